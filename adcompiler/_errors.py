@@ -1,0 +1,76 @@
+"""The exceptions and the warning that users meet."""
+
+import linecache
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Location(NamedTuple):
+    """A line of source, and the function that it is in."""
+
+    filename: str
+    lineno: int
+    function: str
+
+    def __str__(self) -> str:
+        return f"{self.filename}:{self.lineno}, in {self.function}"
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.filename, self.lineno).strip()
+
+
+class ADError(Exception):
+    """The base class of adcompiler's errors."""
+
+    filename: str | None = None
+    lineno: int | None = None
+
+    @classmethod
+    def at(cls, calls: Sequence[Location], reason: str, advice: str = "") -> "ADError":
+        """An error at the last of `calls`, the user's frames from the outermost in."""
+        if not calls:
+            return cls(f"{reason}\n{advice}".strip())
+        where = calls[-1]
+        lines = [f"{where}: {reason}"]
+        if where.text:
+            lines.append(f"    {where.text}")
+        if advice:
+            lines.append(advice)
+        for caller in calls[-2:-22:-1]:
+            lines.append(f"  called from {caller}: {caller.text}")
+        error = cls("\n".join(lines))
+        error.filename, error.lineno = where.filename, where.lineno
+        return error
+
+
+class UnsupportedError(ADError):
+    """A construct or a call cannot be differentiated."""
+
+
+class SourceError(ADError):
+    """A function's source cannot be found, or is no longer what was loaded."""
+
+
+class PerformanceWarning(UserWarning):
+    """A slow path was taken that the user can avoid."""
+
+
+class Refusal(Exception):
+    """Raised by a rule that does not know where it was called; becomes an `UnsupportedError`."""
+
+    def __init__(self, reason: str, advice: str = "") -> None:
+        super().__init__(reason)
+        self.reason, self.advice = reason, advice
+
+
+class Untypable(Exception):
+    """Code has no typed form, so it takes the run-time path. Never reaches the user."""
+
+    def __init__(self, reason: str, where: Location | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.where = reason, where
+
+
+for _public in (ADError, UnsupportedError, SourceError, PerformanceWarning):
+    _public.__module__ = "adcompiler"
