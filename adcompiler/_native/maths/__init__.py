@@ -1,7 +1,7 @@
 """Elementary functions as LLVM text, with the same bits in scalars and in vectors of any length."""
 
 from adcompiler._native import machine
-from adcompiler._native.maths import exponential, logarithm, special, trigonometric
+from adcompiler._native.maths import exponential, logarithm, power, special, trigonometric
 from adcompiler._native.maths.builder import INLINE, SHARED, Kernel, Type, define
 from adcompiler._native.maths.libm import libm
 
@@ -30,7 +30,7 @@ _FUNCTIONS: dict[str, tuple[Kernel | None, str | None]] = {
     "arctan": (trigonometric.arctan, "atan"),
     "arctan2": (trigonometric.arctan2, "atan2"),
     "hypot": (trigonometric.hypot, "hypot"),
-    "power": (None, "pow"),
+    "power": (power.power, "pow"),
     "cbrt": (None, "cbrt"),
     "erf": (special.erf, "erf"),
     "erfc": (None, "erfc"),

@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from adcompiler._native.maths.builder import (
+    Operand,
     Value,
     at_least,
     at_most,
@@ -17,15 +18,20 @@ from adcompiler._native.maths.builder import (
 from adcompiler._native.maths.coefficients import LN2, fit, split
 
 
-def _exp_remainder(r: Decimal) -> Decimal:
+def exp_remainder(r: Decimal) -> Decimal:
     return (r.exp() - 1 - r) / (r * r)
 
 
-def nearest_integer(x: Value, factor: float) -> tuple[Value, Value]:
+def nearest_integer(x: Value, factor: Operand) -> tuple[Value, Value]:
     """`x*factor` rounded: as a float, and in the low bits of an integer."""
     shift = 1.5 * 2.0**x.fraction_bits
     shifted = fma(x, factor, shift)
     return shifted - shift, shifted.reinterpret()
+
+
+def power_of_two(n: Value, doublings: int = 0) -> Value:
+    """2**(n + doublings), from the low bits of n."""
+    return ((n + (n.bias + doublings)) << n.fraction_bits).reinterpret()
 
 
 class Reduced(NamedTuple):
@@ -35,15 +41,10 @@ class Reduced(NamedTuple):
     r: Value
     remainder: Value
 
-    def scale(self, doublings: int = 0) -> Value:
-        return ((self.n + (self.n.bias + doublings)) << self.n.fraction_bits).reinterpret()
-
-    def times(self, scale: Value) -> Value:
-        """`scale * exp(r)`, for a power of two far from both ends of the range."""
-        return fma(self.r * self.r * scale, self.remainder, fma(self.r, scale, scale))
-
     def moderate(self, doublings: int = 0) -> Value:
-        return self.times(self.scale(doublings))
+        """The number times 2**doublings, if that is far from both ends of the range."""
+        scale = power_of_two(self.n, doublings)
+        return fma(self.r * self.r * scale, self.remainder, fma(self.r, scale, scale))
 
     def anywhere(self, doublings: int = 0) -> Value:
         """Scales in two steps, so that overflow and gradual underflow come out right."""
@@ -54,32 +55,34 @@ class Reduced(NamedTuple):
 
     def minus_one(self, doublings: int = 0) -> Value:
         """`(2**n * exp(r) - 1) * 2**doublings`."""
-        scale = self.scale(doublings)
+        scale = power_of_two(self.n, doublings)
         linear = fma(self.r, scale, scale - 2.0**doublings)
         return fma(self.r * self.r * scale, self.remainder, linear)
 
 
-def expand(n: Value, r: Value, count: int | None = None) -> Reduced:
-    count = count or (11 if r.bits == 64 else 5)
-    return Reduced(n, r, polynomial(r, fit(_exp_remainder, -0.3467, 0.3467, count)))
+def _expand(n: Value, r: Value, early: Value) -> Reduced:
+    """`early` is an estimate of r that is ready sooner, and good enough for the small terms."""
+    terms = fit(exp_remainder, -0.3467, 0.3467, 10 if r.bits == 64 else 5)
+    return Reduced(n, r, fma(early * early, polynomial(early, terms[2:]), polynomial(r, terms[:2])))
 
 
 def reduce(x: Value) -> Reduced:
     whole, n = nearest_integer(x, 1 / math.log(2))
     high, low = split(LN2, x.bits)
-    return expand(n, fma(whole, -low, fma(whole, -high, x)))
+    early = fma(whole, -high, x)
+    return _expand(n, fma(whole, -low, early), early)
 
 
-def saturation(x: Value) -> float:
+def _saturation(x: Value) -> float:
     """A magnitude beyond which exp is 0 or infinite, even after a few doublings."""
     return 760 if x.bits == 64 else 110
 
 
-def clamp(x: Value, limit: float) -> Value:
+def _clamp(x: Value, limit: float) -> Value:
     return at_least(at_most(x, limit), -limit)
 
 
-def is_moderate(x: Value) -> Value:
+def _is_moderate(x: Value) -> Value:
     """Whether exp(x) is so far from underflow that no intermediate value loses a bit."""
     return abs(x) < (600 if x.bits == 64 else 50)
 
@@ -87,17 +90,18 @@ def is_moderate(x: Value) -> Value:
 def exp(x: Value, doublings: int = 0) -> Value:
     return shortcut(
         f"exp.{doublings}",
-        lambda x: reduce(clamp(x, saturation(x))).anywhere(doublings),
+        lambda x: reduce(_clamp(x, _saturation(x))).anywhere(doublings),
         lambda x: reduce(x).moderate(doublings),
-        is_moderate,
+        _is_moderate,
         x,
     )
 
 
 def exp2(x: Value) -> Value:
-    x = clamp(x, 1.5 * saturation(x))
+    x = _clamp(x, 1.5 * _saturation(x))
     whole, n = nearest_integer(x, 1)
-    return expand(n, (x - whole) * math.log(2)).anywhere()
+    r = (x - whole) * math.log(2)
+    return _expand(n, r, r).anywhere()
 
 
 def expm1(x: Value) -> Value:
@@ -107,7 +111,7 @@ def expm1(x: Value) -> Value:
 
 
 def sinh(x: Value) -> Value:
-    reduced = reduce(at_most(abs(x), saturation(x)))
+    reduced = reduce(at_most(abs(x), _saturation(x)))
     grown = reduced.minus_one()
     moderate = (grown + grown / (grown + 1)) * 0.5
     return copysign(where(abs(x) > 20, reduced.anywhere(-1), moderate), x)
@@ -125,7 +129,7 @@ def tanh(x: Value) -> Value:
 
 def sech2(x: Value) -> Value:
     tail = exp(abs(x) * -2, doublings=2)
-    return tail / polynomial(tail, [1, fma(tail, 1 / 16, 0.5)])
+    return tail / fma(tail, fma(tail, 1 / 16, 0.5), 1)
 
 
 def expit(x: Value) -> Value:

@@ -33,6 +33,8 @@ def libm(name: str) -> Kernel:
 
 def _call(name: str, arguments: tuple[Value, ...]) -> Value:
     body, type = arguments[0].body, arguments[0].type
+    if type.bits == 32 and name in ("lgamma", "tgamma"):  # the float versions lose several bits
+        return _call(name, (arguments[0].to_width(64),)).to_width(32)
     symbol = name + ("f" if type.bits == 32 else "")
     parameters, operands = [str(type)] * len(arguments), [str(x) for x in arguments]
     if name == "lgamma":  # the plain version writes the sign to a global

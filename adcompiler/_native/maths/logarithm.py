@@ -35,19 +35,14 @@ def is_positive_normal(x: Value) -> Value:
     return x.reinterpret() - (1 << x.fraction_bits) < (2 * x.bias << x.fraction_bits)
 
 
-def normalize(x: Value) -> tuple[Value, Value]:
+def _normalize(x: Value) -> tuple[Value, Value]:
     """A subnormal `x` doubled into the normal range, and the number of doublings."""
     is_tiny = x < 2.0 ** (1 - x.bias)
     return where(is_tiny, x * 2.0**x.bits, x), where(is_tiny, x.bits, x.like(0))
 
 
-def log_near_one(f: Value, count: int) -> Value:
-    """`(log1p(f) - f) / f**2`."""
-    return polynomial(f, fit(log_remainder, -0.293, 0.4143, count))
-
-
 def _combine(n: Value, f: Value, log_of_base: Decimal) -> Value:
-    remainder = log_near_one(f, 21 if f.bits == 64 else 9)
+    remainder = polynomial(f, fit(log_remainder, -0.293, 0.4143, 21 if f.bits == 64 else 9))
     per_doubling, per_doubling_low = split(Fraction(LN2) / Fraction(log_of_base), f.bits)
     if log_of_base == 1:
         return fma(f * f, remainder, fma(n, per_doubling, f))
@@ -58,8 +53,8 @@ def _combine(n: Value, f: Value, log_of_base: Decimal) -> Value:
 
 
 def _with_limits(result: Value, x: Value) -> Value:
-    limit = where(x.equals(0), -math.inf, where(x < 0, math.nan, x))
-    return where((x > 0) & (x < math.inf), result, limit)
+    result = where(x < math.inf, result, x)
+    return where(x.equals(0), -math.inf, where(x < 0, math.nan, result))
 
 
 def _logarithm(name: str, x: Value, log_of_base: Decimal) -> Value:
@@ -68,7 +63,7 @@ def _logarithm(name: str, x: Value, log_of_base: Decimal) -> Value:
         return _combine(n, mantissa - 1, log_of_base)
 
     def general(x: Value) -> Value:
-        normal, doublings = normalize(x)
+        normal, doublings = _normalize(x)
         n, mantissa, _ = decompose(normal)
         return _with_limits(_combine(n - doublings, mantissa - 1, log_of_base), x)
 

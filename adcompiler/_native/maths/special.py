@@ -70,9 +70,10 @@ def trigamma(argument: Value) -> Value:
     x = argument.to_width(64)
     positive, angle = _reflect(x)
     u = 1 / (positive + _STEPS)
-    result = fma(u * u, fma(u, polynomial(u * u, _BERNOULLI), 0.5), u)
+    small = u * u * fma(u, polynomial(u * u, _BERNOULLI), 0.5)
     for k in reversed(range(_STEPS)):
         inverse = 1 / (positive + k)
-        result = fma(inverse, inverse, result)
+        small = fma(inverse, inverse, small)
+    result = u + small
     cosecant = math.pi / sin(angle)
     return where(x < 0, fma(cosecant, cosecant, -result), result).to_width(argument.bits)

@@ -5,6 +5,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from adcompiler._native.maths.builder import (
+    Operand,
     Value,
     copysign,
     fma,
@@ -34,27 +35,37 @@ def _arctan_remainder(square: Decimal) -> Decimal:
     return (series(1 / (1 + square), lambda k: ratio * 2 * k / (2 * k + 1)) - 1) / square
 
 
-def _quadrant(x: Value) -> tuple[Value, Value, Value]:
-    """n, sin(r) and cos(r) for x = n pi/2 + r: the same text in sin, cos and tan, to be shared."""
-    whole, n = nearest_integer(x, 2 / math.pi)
-    r = x
-    for part in split(Fraction(PI) / 2, x.bits, 3):
-        r = fma(whole, -part, r)
-    square, count = r * r, 6 if x.bits == 64 else 3
-    sine_terms = fit(_sin_remainder, 0, 0.63, count + 1)
-    sine = fma(r * square, polynomial(square, sine_terms), r)
-    cosine_terms = fit(_cos_remainder, 0, 0.63, count)
-    cosine = fma(square * square, polynomial(square, cosine_terms), fma(square, -0.5, 1))
-    return n, sine, cosine
+class _Quadrant:
+    """x = n pi/2 + r. The text is the same in sin, cos and tan, so that LLVM can share it."""
 
+    def __init__(self, x: Value) -> None:
+        whole, self.n = nearest_integer(x, 2 / math.pi)
+        remainders = [x]
+        for part in split(Fraction(PI) / 2, x.bits, 3):
+            # When n is 0, both forms add -0, which keeps the sign of a zero x.
+            factors = (whole, -part) if part > 0 else (0 - whole, part)
+            remainders.append(fma(*factors, remainders[-1]))
+        # The last part matters only where r is tiny, so the polynomials need not wait for it.
+        self.r, self.square = remainders[3], remainders[2] * remainders[2]
+        self.terms = 6 if x.bits == 64 else 3
 
-def _is_odd(n: Value) -> Value:
-    return (n & 1).equals(1)
+    def sine(self, sign: Operand = 1) -> Value:
+        remainder = polynomial(self.square, fit(_sin_remainder, 0, 0.63, self.terms + 1))
+        r = self.r * sign
+        return fma(fma(r, self.square, 0), remainder, r)  # adding 0 keeps sin(-0) negative
 
+    def cosine(self, sign: Operand = 1) -> Value:
+        remainder = polynomial(self.square, fit(_cos_remainder, 0, 0.63, self.terms))
+        return fma(self.square * self.square * sign, remainder, fma(self.square, -0.5, 1) * sign)
 
-def _sine_in_quadrant(n: Value, sine: Value, cosine: Value) -> Value:
-    sign = (((n >> 1) << (n.bits - 1)) | sine.like(1).reinterpret()).reinterpret()
-    return where(_is_odd(n), cosine, sine) * sign
+    def is_odd(self) -> Value:
+        # Comparing floats gives a blend; comparing integers would give scalars a random branch.
+        return abs((self.n << (self.n.bits - 2)).reinterpret()) > 1
+
+    def sign(self, quarter_turns: int) -> Value:
+        """The sign of the sine, that many quadrants on."""
+        sign_bit = ((self.n + quarter_turns) >> 1) << (self.n.bits - 1)
+        return (sign_bit | self.r.like(1).reinterpret()).reinterpret()
 
 
 def _unless_huge(name: str, result: Value, x: Value) -> Value:
@@ -64,25 +75,28 @@ def _unless_huge(name: str, result: Value, x: Value) -> Value:
 
 
 def sin(x: Value) -> Value:
-    return _unless_huge("sin", where(x.equals(0), x, _sine_in_quadrant(*_quadrant(x))), x)
+    angle = _Quadrant(x)
+    sign = angle.sign(0)
+    return _unless_huge("sin", where(angle.is_odd(), angle.cosine(sign), angle.sine(sign)), x)
 
 
 def cos(x: Value) -> Value:
-    n, sine, cosine = _quadrant(x)
-    return _unless_huge("cos", _sine_in_quadrant(n + 1, sine, cosine), x)
+    angle = _Quadrant(x)
+    sign = angle.sign(1)
+    return _unless_huge("cos", where(angle.is_odd(), angle.sine(sign), angle.cosine(sign)), x)
 
 
 def tan(x: Value) -> Value:
-    n, sine, cosine = _quadrant(x)
-    is_odd = _is_odd(n)
-    result = where(is_odd, -cosine, sine) / where(is_odd, sine, cosine)
-    return _unless_huge("tan", where(x.equals(0), x, result), x)
+    angle = _Quadrant(x)
+    is_odd, sine, cosine = angle.is_odd(), angle.sine(), angle.cosine()
+    return _unless_huge("tan", where(is_odd, -cosine, sine) / where(is_odd, sine, cosine), x)
 
 
 def _arctan_to_one(r: Value) -> Value:
     square = r * r
     terms = fit(_arctan_remainder, 0, 1, 21 if r.bits == 64 else 9)
-    return fma(r * square, polynomial(square, terms), r)
+    # Correctly rounded on the diagonal, since people write pi as 4 * arctan(1).
+    return where(r.equals(1), math.pi / 4, fma(r * square, polynomial(square, terms), r))
 
 
 def arctan(x: Value) -> Value:
