@@ -26,6 +26,7 @@ DECLARATIONS = {
     "ad_gemm_f32": f"declare i32 @ad_gemm_f32({_GEMM_PARAMETERS})",
 }
 _POOL_EXPORTS = "ad_parallel", "ad_scratch", "ad_pool_setup", "ad_pool_forget"
+_MOST_THREADS = 256
 
 _lock = threading.RLock()
 _libraries: dict[str, machine.Library] = {}
@@ -102,7 +103,6 @@ def _module_text(name: str) -> str:
     return gemm.module_text(name, tiling.Tiling.for_host(int(name.removeprefix("ad_gemm_f"))))
 
 
-_MOST_THREADS = 256
 _thread_limit = ctypes.c_int64(min(_default_threads(), _MOST_THREADS))
 
 if hasattr(os, "register_at_fork"):

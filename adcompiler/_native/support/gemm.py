@@ -10,7 +10,7 @@ from adcompiler._native.support.matrices import (
     Matrix,
     Product,
     copy_routine,
-    write_result,
+    write_results,
 )
 from adcompiler._native.support.tiling import DEPTH, Tiling
 from adcompiler._native.support.writer import Function, Value
@@ -123,7 +123,7 @@ def _share(
             first = partial.at(i, j)
             with f.loop(0, slices, carried=[f.zero(f.element)]) as (s, total):
                 total.updated = [f.add(total.values[0], f.load(f.element, first + s * slice_size))]
-            write_result(f, total.values[0], c.at(i, j), accumulate)
+            write_results(f, total.values, [c.at(i, j)], accumulate)
         f.run("@free", partial.data)
     return f.load("i32", _field(f, job, len(_JOB_TYPES) - 1))
 

@@ -6,15 +6,18 @@ memory where they do not lie that way. There are no masks: at an edge the last r
 the last vector overlaps the one before, so some elements are written twice with the same value.
 """
 
-from adcompiler._native.support.matrices import PRODUCT_TYPES, Matrix, Product
-from adcompiler._native.support.tiling import DEPTH, TILE_VECTORS, Tiling
+from adcompiler._native.support.matrices import PRODUCT_TYPES, Matrix, Product, write_results
+from adcompiler._native.support.tiling import BAND_ROWS, DEPTH, TILE_VECTORS, Tiling
 from adcompiler._native.support.writer import Function, Value
 
 # Packing B pays once this many rows read it, unless it is small enough for the level 1 cache.
 _ROWS_WORTH_PACKING = 32
 _SMALL_BLOCK_BYTES = 16 * 1024
-# Packing a strip of a transposed A pays once this many panels read it.
+# Packing a transposed A pays once this many panels read it.
 _PANELS_WORTH_PACKING = 3
+# Where a step along k moves this little through A and B, a shallow block of both fits in level 1.
+_SHORT_STEP_BYTES = 400
+_SHALLOW_DEPTH = 64
 
 
 def routines(tiling: Tiling) -> str:
@@ -52,12 +55,7 @@ def _strip(tiling: Tiling) -> str:
                     total = sums.values[len(sums.updated)]
                     sums.updated.append(f.multiply_add(weight, factor, total))
         targets = [start + offset for start in [row + j for row in c_rows] for offset in offsets]
-        # Every load comes before any store, because targets may coincide.
-        with f.when(accumulate, *sums.values) as results:
-            pairs = zip(sums.values, targets, strict=True)
-            results.updated = [f.add(total, f.load(vector, target)) for total, target in pairs]
-        for result, target in zip(results.values, targets, strict=True):
-            f.store(result, target)
+        write_results(f, sums.values, targets, accumulate)
 
     with f.loop(0, n, lambda j: j + width) as (j, _):
         width: Value = _panel_width(f, tiling, n - j)
@@ -74,7 +72,10 @@ def _tiles(tiling: Tiling) -> str:
     m, n, k, a, b, c, accumulate = Product.from_values(f.arguments)
     scratch = f.call("ptr", "@ad_scratch")
     f.return_if(scratch.equals(f.zero("ptr")), lambda: f.constant("i32", "1"))
-    block_depth = k.ceil_div(k.ceil_div(DEPTH))
+    # The depth sets the order of summation, so it must not depend on this thread's m and n.
+    short_steps = abs(a.col) + abs(b.row) <= _SHORT_STEP_BYTES // tiling.element_bytes
+    is_shallow = short_steps & a.row.equals(1) & b.col.equals(1)
+    block_depth = k.ceil_div(k.ceil_div(f.select(is_shallow, _SHALLOW_DEPTH, DEPTH)))
 
     with f.loop(0, n, lambda j: j + columns) as (j, _):
         left = n - j
@@ -91,10 +92,10 @@ def _tiles(tiling: Tiling) -> str:
 def _block(f: Function, tiling: Tiling, product: Product, scratch: Value) -> None:
     m, n, k, a, b, c, accumulate = product
     a_scratch = scratch + DEPTH * tiling.block_columns
-    c_scratch = Matrix.by_rows(a_scratch + DEPTH * tiling.rows, tiling.block_columns)
+    c_scratch = Matrix.by_rows(a_scratch + DEPTH * BAND_ROWS, tiling.block_columns)
     narrow, padded_n = n < tiling.lanes, n.at_least(tiling.lanes)
 
-    is_large = k * b.row.at_least(b.row * -1) > _SMALL_BLOCK_BYTES // tiling.element_bytes
+    is_large = k * abs(b.row) > _SMALL_BLOCK_BYTES // tiling.element_bytes
     packs_b = narrow | ~b.col.equals(1) | (is_large & (m >= _ROWS_WORTH_PACKING))
     with f.when(narrow):
         # Stale values in the padding could be subnormal, which is slow.
@@ -112,11 +113,13 @@ def _block(f: Function, tiling: Tiling, product: Product, scratch: Value) -> Non
     with f.loop(0, m, tiling.rows) as (i, _):
         rows = (m - i).at_most(tiling.rows)
         a_strip, c_strip = a.starting_at(i, 0), c.starting_at(i, 0)
-        packs_a = a_worth_packing & rows.equals(tiling.rows)
-        with f.when(packs_a), f.loop(0, k) as (p, _):
-            column = f.load(f.vector(tiling.rows), a_strip.data + a.col * p)
-            f.store(column, a_scratch + p * tiling.rows)
-        a_strip = a_strip.replaced_if(packs_a, Matrix.by_rows(a_scratch, tiling.rows).T)
+        packs_a, row_in_band = a_worth_packing & (i < (m & -BAND_ROWS)), i % BAND_ROWS
+        with f.when(packs_a & row_in_band.equals(0)), f.loop(0, k) as (p, _):
+            read, write = a_strip.data + a.col * p, a_scratch + p * tiling.rows
+            for row in range(0, BAND_ROWS, tiling.rows):
+                f.store(f.load(f.vector(tiling.rows), read + row), write + row * DEPTH)
+        packed_strip = Matrix.by_rows(a_scratch + row_in_band * DEPTH, tiling.rows).T
+        a_strip = a_strip.replaced_if(packs_a, packed_strip)
         with f.when(stages_c & accumulate):
             f.run("@copy", rows, n, *c_strip, *c_scratch)
         target = c_strip.replaced_if(stages_c, c_scratch)

@@ -1,6 +1,6 @@
 """Products with a vector on one thread. They use each element of the matrix once, so no tiles."""
 
-from adcompiler._native.support.matrices import PRODUCT_TYPES, Matrix, Product, write_result
+from adcompiler._native.support.matrices import PRODUCT_TYPES, Matrix, Product, write_results
 from adcompiler._native.support.tiling import Tiling
 from adcompiler._native.support.writer import Function, Value
 
@@ -19,7 +19,6 @@ def _dots(tiling: Tiling) -> str:
     f = Function("dots", tiling.element, PRODUCT_TYPES, "internal i32")
     m, n, k, a, b, c, accumulate = Product.from_values(f.arguments)
     buffer = Matrix.by_rows(f.value("ptr", f"alloca [{_CHUNK} x {f.element}], align 64"), 0)
-    grouped = m & -_GROUP
     with f.loop(0, n) as (j, _), f.loop(0, k.at_least(1), _CHUNK) as (p, _):
         length, adds = (k - p).at_most(_CHUNK), accumulate | (p > 0)
         by_vectors = a.col.equals(1) & (length >= tiling.lanes)
@@ -28,19 +27,23 @@ def _dots(tiling: Tiling) -> str:
         with f.when(gathers):
             f.run("@copy", 1, length, *x, *buffer)
         x = x.replaced_if(gathers, buffer)
+        # A lone scalar sum is as slow as a group, so a short group just repeats its last row.
+        grouped = f.select(by_vectors, m & -_GROUP, m)
+        # Rows that share one target must add to it in turn.
+        grouped = f.select(c.row.equals(0), 0, grouped)
         for start, stop, count in (0, grouped, _GROUP), (grouped, m, 1):
             lanes = tiling.lanes * _GROUP // count
             vector_length = f.select(by_vectors, length & -lanes, 0)
             with f.loop(start, stop, count) as (i, _):
-                first, target = a.at(i, p), c.at(i, j)
-                rows = [first + a.row * row for row in range(count)]
-                totals = _vector_dots(f, rows, x.data, vector_length, lanes)
-                with f.loop(vector_length, length, carried=totals) as (q, sums):
+                group = [i, *((i + row).at_most(m - 1) for row in range(1, count))]
+                rows = [a.at(row, p) for row in group]
+                with f.when(by_vectors, *[f.zero(f.element)] * count) as totals:
+                    totals.updated = _vector_dots(f, rows, x.data, vector_length, lanes)
+                with f.loop(vector_length, length, carried=totals.values) as (q, sums):
                     offset = a.col * q
                     factor = f.load(f.element, x.data + x.col * q)
                     sums.updated = _add_products(f, [r + offset for r in rows], factor, sums.values)
-                for row, total in enumerate(sums.values):
-                    write_result(f, total, target + c.row * row, adds)
+                write_results(f, sums.values, [c.at(row, j) for row in group], adds)
     return f.finish("i32 0")
 
 
@@ -95,5 +98,5 @@ def _row_sums(tiling: Tiling) -> str:
         whole, shift = length & -lanes, length.round_up(lanes) - length
         with f.loop(0, length) as (q, _):
             total = f.load(f.element, sums + f.select(q < whole, q, q + shift))
-            write_result(f, total, c.data + c.col * (j + q), accumulate)
+            write_results(f, [total], [c.data + c.col * (j + q)], accumulate)
     return f.finish("i32 0")

@@ -68,9 +68,13 @@ class Product(NamedTuple):
         return Product.from_values([x if x is y else select(condition, x, y) for x, y in pairs])
 
 
-def write_result(f: Function, value: Value, target: Value, accumulate: Value) -> None:
-    old = f.select(accumulate, f.load(value.type, target), f.zero(value.type))
-    f.store(f.add(old, value), target)
+def write_results(f: Function, sums: list[Value], targets: list[Value], accumulate: Value) -> None:
+    """Every load comes before any store, so a repeated target is only added to once."""
+    with f.when(accumulate, *sums) as results:
+        pairs = zip(sums, targets, strict=True)
+        results.updated = [f.add(total, f.load(total.type, target)) for total, target in pairs]
+    for result, target in zip(results.values, targets, strict=True):
+        f.store(result, target)
 
 
 def copy_routine(tiling: Tiling) -> str:

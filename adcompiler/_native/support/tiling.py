@@ -13,8 +13,10 @@ TILE_VECTORS = 3
 DEPTH = 256
 # A packed block of B stays in a level 2 cache of 512 KiB.
 BLOCK_ROW_BYTES = 1024
-# A block of B, then one strip each of A and of C.
-SCRATCH_BYTES = DEPTH * BLOCK_ROW_BYTES + 8 * (DEPTH * 8 + BLOCK_ROW_BYTES)
+# Rows of a transposed A that are packed together, so as to use whole cache lines.
+BAND_ROWS = 16
+# A block of B, a band of A and a strip of C.
+SCRATCH_BYTES = DEPTH * BLOCK_ROW_BYTES + BAND_ROWS * (DEPTH * 8 + BLOCK_ROW_BYTES)
 
 
 @dataclass(frozen=True)

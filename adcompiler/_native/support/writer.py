@@ -67,6 +67,9 @@ class Value:
     def round_up(self, multiple: int) -> Value:
         return self.ceil_div(multiple) * multiple
 
+    def __abs__(self) -> Value:
+        return self.at_least(self * -1)
+
     def at_most(self, bound: Value | int) -> Value:
         return self.function.select(self < bound, self, bound)
 
