@@ -33,6 +33,7 @@ _IMPORTS = """
 @ad_thread_limit = external global i64
 declare void @ad_parallel(ptr, ptr, i64)
 declare ptr @ad_scratch()
+declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
 declare ptr @malloc(i64)
 declare void @free(ptr)
 declare ptr @memset(ptr, i32, i64)

@@ -18,6 +18,7 @@ _PANELS_WORTH_PACKING = 3
 # Where a step along k moves this little through A and B, a shallow block of both fits in level 1.
 _SHORT_STEP_BYTES = 400
 _SHALLOW_DEPTH = 64
+_LINE_BYTES = 64
 
 
 def routines(tiling: Tiling) -> str:
@@ -34,11 +35,13 @@ def _panel_width(f: Function, tiling: Tiling, columns_left: Value) -> Value:
 def _strip(tiling: Tiling) -> str:
     """A product with at most a tile's rows. Column j of B's panels starts at `j * b.col`.
 
-    Packed panels lie one after the other, each as narrow as it can be.
+    Packed panels lie one after the other, each as narrow as it can be. Between tiles, it
+    prefetches columns of the band of A that will be packed next.
     """
-    f = Function("strip", tiling.element, [*PRODUCT_TYPES, "i1"])
+    f = Function("strip", tiling.element, [*PRODUCT_TYPES, "i1", "ptr", "i64", "i64"])
     m, n, k, a, b, c, accumulate = Product.from_values(f.arguments)
-    packed, lanes, vector = f.arguments[-1], tiling.lanes, f.vector(tiling.lanes)
+    packed, band, band_col, band_columns = f.arguments[len(PRODUCT_TYPES) :]
+    lanes, vector = tiling.lanes, f.vector(tiling.lanes)
     rows = [(m - 1).at_most(i) for i in range(1, tiling.rows)]
     a_rows = [a.data, *(a.data + a.row * i for i in rows)]
     c_rows = [c.data, *(c.data + c.row * i for i in rows)]
@@ -59,6 +62,10 @@ def _strip(tiling: Tiling) -> str:
 
     with f.loop(0, n, lambda j: j + width) as (j, _):
         width: Value = _panel_width(f, tiling, n - j)
+        first, end = (edge * band_columns // tiling.block_columns for edge in (j, j + width))
+        with f.loop(first, end) as (column, _):
+            for row in range(BAND_ROWS - 1, 0, -_LINE_BYTES // tiling.element_bytes):
+                f.prefetch(band + band_col * column + row)
         needed = width.ceil_div(lanes).at_least(tiling.fewest_vectors)
         for vectors in range(tiling.fewest_vectors, TILE_VECTORS + 1):
             with f.when(needed.equals(vectors)):
@@ -124,6 +131,8 @@ def _block(f: Function, tiling: Tiling, product: Product, scratch: Value) -> Non
             f.run("@copy", rows, n, *c_strip, *c_scratch)
         target = c_strip.replaced_if(stages_c, c_scratch)
         strip = Product(rows, padded_n, k, a_strip, panels, target, accumulate)
-        f.run("@strip", *strip.values, packs_b)
+        next_band = a.at(i - row_in_band + BAND_ROWS, row_in_band * k // BAND_ROWS)
+        share = f.select(packs_a, k // (BAND_ROWS // tiling.rows), 0)
+        f.run("@strip", *strip.values, packs_b, next_band, a.col, share)
         with f.when(stages_c):
             f.run("@copy", n, rows, *c_scratch.T, *c_strip.T)

@@ -131,6 +131,10 @@ class Function:
     def store(self, value: Value, pointer: Value) -> None:
         self._lines.append(f"store {value}, {pointer}, align 1")
 
+    def prefetch(self, pointer: Value) -> None:
+        """Ask for a line in the level 2 cache. Any address is safe."""
+        self._lines.append(f"call void @llvm.prefetch.p0({pointer}, i32 0, i32 2, i32 1)")
+
     def shuffle(self, first: Value, second: Value, lanes: Sequence[int]) -> Value:
         mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
         return self.value(self.vector(len(lanes)), f"shufflevector {first}, {second}, {mask}")
