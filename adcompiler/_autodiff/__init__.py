@@ -1,0 +1,1 @@
+"""Reverse and forward mode, as passes over the typed IR."""

@@ -1,0 +1,1 @@
+"""The typed IR: structured SSA over scalars and arrays."""
