@@ -44,7 +44,7 @@ def emit_pullback(boundary: Boundary, forward: Block, backward: Block) -> str:
     held = _held_for(backward, forward)
     code = _start(boundary, forward, copied=held if boundary.copies_inputs else set())
     results = code.fresh_results(forward, held)
-    back, dy = code.variable("back"), code.variable("dy")
+    back, dy = code.variable("back"), code.variable(fallback="dy")
     definition = code.add("def", "", back, dy)
     with code.inside(definition):
         _unpack(code, boundary.cotangent, backward.params, dy)
@@ -85,7 +85,7 @@ def _start(boundary: Boundary, program: Block, copied: set[Value]) -> Lowering:
 def _unpack(code: Lowering, template: str, params: list[Value], dy: Variable) -> None:
     if not params:
         return
-    given = [code.variable(param.name or "dy") for param in params]
+    given = [code.variable(param.name, "dy") for param in params]
     pattern = template.format(*(variable.at() for variable in given))
     code.mentions(template)
     if pattern == given[0].at():
@@ -96,9 +96,7 @@ def _unpack(code: Lowering, template: str, params: list[Value], dy: Variable) ->
         converted = call(type_name(param.dtype), variable.at())
         if param.shape:
             converted = call(f"{NP}.asarray", variable.at(), type_name(param.dtype))
-        target = code.define(param)
-        target.name = variable.name
-        code.assign(target, converted)
+        code.assign(code.define(param, "dy"), converted)
 
 
 def _finish(

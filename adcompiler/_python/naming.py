@@ -140,7 +140,7 @@ def _alive_before(statements: list[Statement], alive: int, rivals: dict[int, int
             # It may run at any later time, and many times, so what it reads must stay as it is.
             (body,) = statement.bodies
             captured = _bits(number for inner in walk(body) for number in inner.reads)
-            captured &= ~_bits(t.number for inner in walk(body) for t in inner.targets)
+            captured &= ~_bits(t.number for inner in walk([statement]) for t in inner.targets)
             alive = assign(statement, _alive_before(body, captured, rivals) | captured | alive)
         else:
             alive = assign(statement, alive)
