@@ -1,0 +1,227 @@
+"""Whole programs in machine code: memory, the entry point, calls out, and failures."""
+
+import gc
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from native_programs import Program, compare_random
+
+from adcompiler._errors import Location, Untypable
+from adcompiler._ir.nodes import F64, FOREVER, I64, ONE, TRUE, ZERO, Callback, Stack, Value, const
+from adcompiler._native import machine, support
+
+
+def run_script(script, **environment):
+    command = [sys.executable, "-c", f"from native_programs import *\n{script}"]
+    options = {"cwd": Path(__file__).parent, "env": {**os.environ, **environment}}
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_programs(seed):
+    compare_random(seed)
+
+
+@pytest.mark.parametrize("bits", [128, 256])
+def test_narrower_vectors(bits, monkeypatch):
+    support.symbols(support.DECLARATIONS)
+    monkeypatch.setattr(machine, "vector_bits", lambda: bits)
+    for seed in range(bits, bits + 4):
+        compare_random(seed)
+
+
+def test_guard_bytes_catch_a_stray_write_and_nothing_else():
+    script = """
+for seed in range(100, 108):
+    compare_random(seed)
+p = Program()
+x, i = p.param(F64, [None]), p.param(I64)
+p.write(buffer := p.like("buffer", x), [i], const(1.0, F64))
+entry = p.native(p.like("freeze", buffer))
+for index in (4, 5, -1):
+    try:
+        print(entry(np.zeros(5), index)[0].sum())
+    except SystemError:
+        print("caught")
+"""
+    assert run_script(script, ADCOMPILER_GUARD_BYTES="1").split() == ["1.0", "caught", "caught"]
+
+
+def test_the_pool_keeps_no_more_than_its_limit():
+    script = """
+from adcompiler._native.loading import pooled_bytes
+p = Program()
+x = p.param(F64, [None])
+entry = p.native(p.load(p.map("exp", x), [ONE]))
+for size in (50_000, 1_000_000):
+    entry(np.zeros(size))
+    print(pooled_bytes())
+"""
+    assert run_script(script, ADCOMPILER_POOL_MB="1").split() == ["400000", "0"]
+
+
+def test_arguments_are_checked():
+    p = Program()
+    x, k = p.param(F64, [None, 3]), p.param("i2")
+    y = p.param("i8", x.shape[:1], dense=False)
+    entry = p.native(k, y)
+    a, b = np.zeros((4, 3)), np.arange(8)[::-2]
+    assert entry(a, np.int16(5), b)[1].tolist() == [7, 5, 3, 1]
+    assert entry(a, 5, b.astype(np.longlong))[0] == 5
+    misaligned = np.zeros(97, np.uint8)[1:].view(F64).reshape(4, 3)
+    wrong = [a.astype("f4"), a.astype(">f8"), a.astype("i8"), a.astype("c8"), np.ma.array(a)]
+    for array in (*wrong, np.asfortranarray(a), misaligned, a[:3], a[0], np.zeros((4, 2)), None):
+        assert entry(array, 5, b) == -1
+    for number in (2**15, 2**70, 1.5, "5"):
+        assert entry(a, number, b) == -1
+    assert entry(a[:1], 5, b[:1]) == entry(a, 5) == entry(a, 5, b, b) == -1
+
+
+def test_results_are_fresh():
+    p, array = Program(), np.arange(100.0)
+    x = p.param(F64, [None])
+    y = p.map("negative", x)
+    results = [array, *p.native(x, y, y)(array)]
+    for position, result in enumerate(results):
+        assert result.flags.owndata and np.abs(result).tolist() == array.tolist()
+        assert not any(np.shares_memory(result, other) for other in results[:position])
+
+
+def test_a_failed_check_is_named_and_guards_what_follows():
+    p = Program()
+    x, i = p.param(F64, [None]), p.param(I64)
+    p.where = Location('odd "name".py', 7, "f")
+    p.check(p.map("less", i, x.shape[0]), "out of range")
+    entry = p.native(p.load(p.map("exp", x), [i]))
+    assert entry(np.zeros(3), 2) == (1.0,)
+    assert p.compiled.checks[entry(np.zeros(3), 2**50)] == ("out of range", 'odd "name".py', 7)
+
+
+def test_absurd_sizes_raise_memory_error():
+    p = Program()
+    n = p.param(I64)
+    buffer = p.like("buffer", p.zeros(Value(F64, [n, n])))
+    entry = p.native(p.load(buffer, [ZERO, p.subtract(n, ONE)]))
+    for size in (2**24, 2**32, 2**61):
+        with pytest.raises(MemoryError):
+            entry(size)
+    assert entry(3) == (0.0,)
+
+
+def test_other_dtypes_are_refused():
+    p = Program()
+    with pytest.raises(Untypable, match="float16"):
+        p.native(p.param("f2"))
+
+
+def test_lists_and_stacks_of_varying_arrays():
+    p = Program()
+    x, count = p.param(F64, [None]), p.param(I64)
+    rows = p.make("growable", [], F64, [ZERO, *x.shape])
+    stack = Stack("parts", "f64[:]", once=False)
+
+    def forward(i):
+        p.emit("reserve", [rows, p.add(i, ONE)])
+        p.write(rows, [i], p.multiply(x, p.cast(i, F64)))
+        p.emit("push", [p.map("negative", p.view(x, [1], [ZERO], [i]))], (), stack)
+        return [TRUE]
+
+    def backward(i, total):
+        return [TRUE, p.add(total, p.reduce("add", p.make("pop", [], F64, [i], stack), [0]))]
+
+    p.repeat(count, [], forward)
+    _, total = p.repeat(const(-1), [const(0.0, F64)], backward, p.subtract(count, ONE), -1)
+    length = p.make("length", [rows], I64)
+    stacked = p.like("snapshot", p.view(rows, [1, "all"], [ZERO], [length, *x.shape]))
+    entry, array = p.native(stacked, total), np.arange(300.0)
+    for n in (0, 300, 5):
+        got, total = entry(array, n)
+        np.testing.assert_array_equal(got, np.outer(np.arange(n), array))
+        assert total == -sum(array[:i].sum() for i in range(n))
+
+
+def calling_program():
+    p = Program()
+    x, k = p.param(F64, [None]), p.param(I64)
+    outs = [Value(F64, x.shape), Value(I64)]
+    y, number = p.emit("call", [p.map("negative", x), k], outs, Callback("g({0}, {1})", "output"))
+    return p.native(p.add(y, x), number)
+
+
+def test_callbacks():
+    entry, array = calling_program(), np.arange(4.0)
+    got = entry(array, 3, lambda number, y, k: ((y * k).astype("f4")[::-1], k + number))
+    assert (got[0].tolist(), got[1]) == ([-9, -5, -1, 3], 3)
+    for results in (array[:3], 1), (array, 1.5), (None, 1), (array + 1j, 1), (array, [1]):
+        assert entry(array, 3, lambda *_, results=results: results) in (0, 1)
+    with pytest.raises(ZeroDivisionError):
+        entry(array, 3, lambda *_: 1 / 0)
+    again = entry(array, 3, lambda _, y, k: entry(y, k, lambda _, z, k: (2 * z, k)))
+    assert again[0].tolist() == (2 * array).tolist()
+
+
+def test_calls_leak_no_objects():
+    entry, array = calling_program(), np.arange(4.0)
+
+    def blocks_after_calls():
+        for _ in range(2000):
+            entry(array, 1000, lambda _, y, k: (y, k))
+            entry(array, 1000, lambda _, y, k: (y[1:], k))
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    assert -blocks_after_calls() + blocks_after_calls() < 100
+
+
+def test_draws_match_the_generator():
+    p, generator = Program(), np.random.default_rng(5)
+    address, scale = p.param(I64), p.param(F64)
+    draw = Callback("", "draw", symbol="random_normal")
+    draws = [p.make("call", [address, const(1.0, F64), scale], F64, (), draw) for _ in range(3)]
+    got = p.native(*draws)(generator.bit_generator.ctypes.bit_generator.value, 2.0)
+    assert list(got) == np.random.default_rng(5).normal(1, 2, 3).tolist()
+
+
+def test_results_do_not_depend_on_threads_or_on_other_callers():
+    p, array = Program(), np.random.default_rng(0).normal(size=400_003)
+    x = p.param(F64, [None])
+    y = p.map("exp", x)
+    entry, threads = p.native(p.reduce("add", p.multiply(y, p.reduce("add", y, [0])), [0])), []
+    before = support.get_num_threads()
+    try:
+        for count in (1, 3):
+            support.set_num_threads(count)
+            with ThreadPoolExecutor(4) as pool:
+                threads += pool.map(entry, [array] * 12)
+    finally:
+        support.set_num_threads(before)
+    assert set(threads) == {threads[0]}
+    assert threads[0][0] == pytest.approx(np.exp(array).sum() ** 2, rel=1e-12)
+
+
+def test_an_endless_loop_frees_the_gil_and_can_be_interrupted():
+    p = Program()
+    entry = p.native(*p.repeat(const(FOREVER), [p.param()], lambda i, x: [TRUE, p.map("sin", x)]))
+    timer = threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT])
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            entry(1.0)
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def test_loading_imports_no_generator():
+    script = "import sys, adcompiler._native.loading; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "adcompiler._native.loading" in modules and "adcompiler._native.text" not in modules
