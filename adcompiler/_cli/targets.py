@@ -1,0 +1,98 @@
+"""Loads the function that `FILE.py:FUNC` or `package.module:FUNC` names."""
+
+import difflib
+import importlib
+import importlib.machinery
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from adcompiler._cli.errors import UsageError, one_line
+
+_SCRIPT_PACKAGE = "_script_folder"  # lets a file outside any package import `from . import x`
+
+
+def load_function(target: str) -> Callable[..., Any]:
+    place, _, dotted = target.rpartition(":")
+    if not place or not dotted:
+        raise UsageError(f"expected FILE.py:FUNC or package.module:FUNC, not {target!r}")
+    found: Any = _load_module(place)
+    for name in dotted.split("."):
+        owner = found
+        try:
+            found = getattr(owner, name)
+        except AttributeError:
+            near = difflib.get_close_matches(name, dir(owner), n=1)
+            hint = f"; did you mean {near[0]}?" if near else ""
+            raise UsageError(f"{place} has no {dotted}{hint}") from None
+    if isinstance(found, type):
+        raise UsageError(f"{dotted} is a class: name one of its methods, as {dotted}.METHOD")
+    if not callable(found):
+        raise UsageError(f"{dotted} is of type {type(found).__name__}, which cannot be called")
+    if isinstance(owner, type) and _needs_instance(inspect.getattr_static(owner, name)):
+        return getattr(_instance(owner, name), name)
+    return found
+
+
+def _needs_instance(attribute: Any) -> bool:
+    return hasattr(attribute, "__get__") and not isinstance(attribute, staticmethod | classmethod)
+
+
+def _instance(cls: type, method: str) -> Any:
+    try:
+        inspect.signature(cls).bind()
+    except TypeError:
+        raise UsageError(
+            f"{cls.__name__}() needs arguments: "
+            f"make an instance in the module and name its method, as INSTANCE.{method}"
+        ) from None
+    return cls()
+
+
+def _load_module(place: str) -> ModuleType:
+    is_file = place.endswith(".py") or os.sep in place
+    if is_file and not os.path.isfile(place):
+        raise UsageError(f"there is no file {place}")
+    arguments, sys.argv = sys.argv, [place]  # a script may read its own options as it loads
+    try:
+        if is_file:
+            return _load_file(Path(place).resolve())
+        sys.path.insert(0, os.getcwd())
+        return importlib.import_module(place)
+    except SystemExit:
+        advice = 'put its script under `if __name__ == "__main__":`'
+        raise UsageError(f"{place} exits as it is imported: {advice}") from None
+    except Exception as error:
+        raise UsageError(f"cannot import {place}: {one_line(error)}") from None
+    finally:
+        sys.argv = arguments
+
+
+def _load_file(path: Path) -> ModuleType:
+    root = path.parent
+    while (root / "__init__.py").is_file() and "." not in root.name and root != root.parent:
+        root = root.parent
+    sys.path.insert(0, str(root))
+    if root == path.parent:
+        package = _SCRIPT_PACKAGE
+        folder = importlib.machinery.ModuleSpec(package, None, is_package=True)
+        folder.submodule_search_locations = [str(root)]
+        sys.modules[package] = importlib.util.module_from_spec(folder)
+    else:
+        # Last, so that a package's own `random.py` does not hide the library's.
+        sys.path.append(str(path.parent))
+        package = ".".join(path.parent.relative_to(root).parts)
+        importlib.import_module(package)
+    name = package if path.stem == "__init__" else f"{package}.{path.stem.replace('.', '_')}"
+    if getattr(sys.modules.get(name), "__file__", None) != str(path):
+        loader = importlib.machinery.SourceFileLoader(name, str(path))
+        spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+        assert spec is not None
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        loader.exec_module(sys.modules[name])
+    return sys.modules[name]
