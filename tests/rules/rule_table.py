@@ -1,0 +1,244 @@
+"""The table of rule tests: what a row is, and how it is checked.
+
+Each `cases_*.py` beside this file has a list `CASES`:
+
+    Case(np.prod, (2, 3, 4), axis=[None, -1, (0, 2)], keepdims=[False, True], complex=True)
+    Case([np.log, np.sqrt], positive(3))
+    Case([np.hstack, np.vstack], (2, 3), (2, 3), call=lambda f, a, b: f([a, b]))
+    Case(np.max, at=[[1.0, 5.0, 5.0]], gradient=[[0.0, 0.5, 0.5]])
+
+- First comes the rule's target, or a list of targets that are each tested in the same way.
+- Then the positional arguments. Those that are differentiated are a shape (`()` is a scalar), a
+  `Draw`, or an `Input(lambda rng, dtype: ...)`. Anything else is a constant, and `Const` makes a
+  constant of a tuple.
+- A keyword that is a list gives alternatives, and every combination of them is a variant.
+- `call(f, *arguments, **keywords)` stands in for `f(*arguments, **keywords)`.
+- `complex=True` adds complex arguments, and `dtypes` replaces float64 and float32.
+- `order=1` or `modes=("reverse",)` is for a rule that refuses the rest.
+- `at` and `gradient` pin the gradient of the summed result where differences cannot judge it.
+- `covers` names further rules that the row reaches, such as a composite's private primitive.
+
+Every variant runs on the `numpy` backend, and the first also in forward mode and to second order.
+Compiling takes longer, so `auto` gets the first and the last, unless FULL_RULE_TABLE is set.
+"""
+
+import importlib
+import inspect
+import itertools
+import linecache
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import adcompiler as ad
+from adcompiler.testing import check_grads
+
+BOTH_MODES = ("reverse", "forward")
+_serial_numbers = itertools.count()
+
+
+@dataclass
+class Const:
+    value: object
+
+
+class Input:
+    """A differentiated argument, which `make(rng, dtype)` builds."""
+
+    def __init__(self, make):
+        self.make = make
+
+
+class Draw(Input):
+    """Random numbers between two bounds, no two of them close, passed through `then`."""
+
+    def __init__(self, shape, low=-1.5, high=1.5, then=None):
+        self.shape, self.low, self.high, self.then = shape, low, high, then
+
+    def make(self, rng, dtype):
+        numbers = self.spread(rng)
+        if np.dtype(dtype).kind == "c":
+            numbers = numbers + 0.5j * self.spread(rng)
+        return np.asarray(self.then(numbers) if self.then else numbers).astype(dtype)[()]
+
+    def spread(self, rng):
+        size = int(np.prod(self.shape))
+        fractions = (rng.permutation(size) + rng.uniform(0.2, 0.8, size)) / max(size, 1)
+        return np.reshape(self.low + (self.high - self.low) * fractions, self.shape)
+
+
+def positive(*shape):
+    return Draw(shape, 0.4, 2.5)
+
+
+def unit(*shape):
+    return Draw(shape, 0.1, 0.9)
+
+
+def increasing(*shape):
+    return Draw(shape, then=np.sort)
+
+
+def invertible(*shape):
+    return Draw(shape, -1, 1, then=lambda a: a + 3 * np.eye(*shape[-2:]))
+
+
+def definite(*shape):
+    """Hermitian and positive definite."""
+    return Draw(shape, then=lambda a: a @ a.conj().mT + np.eye(shape[-1]))
+
+
+def name_of(target):
+    owner = getattr(target, "__self__", None)
+    name = getattr(target, "__qualname__", None) or getattr(target, "__name__", None)
+    if isinstance(owner, np.ufunc):
+        return f"{owner.__name__}.{target.__name__}"
+    module = str(getattr(target, "__module__", "")).removeprefix("numpy").strip(".")
+    prefix = "" if module in ("", "None") else module + "."
+    return prefix + (name or type(target).__name__)
+
+
+class Case:
+    def __init__(
+        self,
+        targets,
+        /,
+        *arguments,
+        call=None,
+        complex=False,
+        dtypes=(np.float64, np.float32),
+        modes=BOTH_MODES,
+        order=2,
+        at=None,
+        gradient=None,
+        covers=(),
+        keywords=None,  # those whose names this signature takes for itself
+        **options,
+    ):
+        self.targets = targets if isinstance(targets, list) else [targets]
+        self.call, self.modes, self.order, self.gradient = call, modes, order, gradient
+        self.dtypes = [*dtypes, *[np.complex128] * complex]
+        self.covers = list(covers)
+        self.arguments = [Draw(a) if type(a) is tuple else a for a in arguments]
+        if at is not None:
+            self.arguments[:0] = map(_fixed, at)
+        options |= keywords or {}
+        choices = [value if type(value) is list else [value] for value in options.values()]
+        self.variants = [dict(zip(options, c, strict=True)) for c in itertools.product(*choices)]
+
+    def trials(self):
+        for target, (number, options) in itertools.product(self.targets, enumerate(self.variants)):
+            is_first, is_last = number == 0, number == len(self.variants) - 1
+            for dtype, backend in itertools.product(self.dtypes, ("numpy", "auto")):
+                if dtype == np.float32:
+                    is_quick = is_last or backend == "numpy"
+                else:
+                    is_quick = backend == "numpy" or (is_first and dtype == self.dtypes[0])
+                is_deep = is_first and dtype != np.float32 and backend == "numpy"
+                if os.environ.get("FULL_RULE_TABLE"):
+                    yield Trial(self, target, options, dtype, backend, dtype != np.float32)
+                elif is_quick:
+                    yield Trial(self, target, options, dtype, backend, is_deep)
+
+
+def _fixed(values):
+    if isinstance(values, Input | Const):
+        return values
+    kind = 1j if np.iscomplexobj(values) else 1.0
+    return Input(lambda _, dtype: np.array(values, np.result_type(dtype, kind))[()])
+
+
+@dataclass
+class Trial:
+    case: Case
+    target: object
+    options: dict
+    dtype: type
+    backend: str
+    is_deep: bool
+
+    def __str__(self):
+        options = [f"{name}={_brief(value)}" for name, value in self.options.items()]
+        pinned = ["pinned"] * (self.case.gradient is not None)
+        words = [name_of(self.target), *options, *pinned, np.dtype(self.dtype).name, self.backend]
+        return "-".join(words)
+
+    def check(self):
+        case, rng = self.case, np.random.default_rng(7)
+        point = [a.make(rng, self.dtype) for a in case.arguments if isinstance(a, Input)]
+        if case.gradient is not None:
+            return self.check_pinned(point)
+        modes, order = (case.modes, case.order) if self.is_deep else (case.modes[:1], 1)
+        check_grads(self.function("{}"), point, modes=modes, order=order, backend=self.backend)
+
+    def check_pinned(self, point):
+        loss, argnums = self.function("np.sum(np.real({}))"), tuple(range(len(point)))
+        with np.errstate(all="ignore"):
+            expected = loss(*(x.copy() for x in point))
+            value, found = ad.value_and_grad(loss, argnums, backend=self.backend)(*point)
+        rtol = 100 * np.finfo(self.dtype).eps
+        np.testing.assert_allclose(value, expected, rtol=rtol, atol=rtol)
+        for x, gradient, pinned in zip(point, found, self.case.gradient, strict=True):
+            assert (np.shape(gradient), np.result_type(gradient)) == (x.shape, x.dtype)
+            np.testing.assert_allclose(gradient, pinned, rtol=rtol, atol=rtol)
+
+    def function(self, template):
+        """The call as a user would write it, in a function that has source."""
+        scope = {"__name__": __name__, "np": np, "f": self.target, "call": self.case.call}
+
+        def spelled(value):
+            if _is_literal(value):
+                return repr(value)
+            scope[name := f"constant{len(scope)}"] = value
+            return name
+
+        parameters, words = [], []
+        for argument in self.case.arguments:
+            if isinstance(argument, Input):
+                parameters.append(f"x{len(parameters)}")
+                words.append(parameters[-1])
+            else:
+                words.append(spelled(argument.value if isinstance(argument, Const) else argument))
+        words += [f"{name}={spelled(value)}" for name, value in self.options.items()]
+        if self.case.call:
+            expression = f"call(f, {', '.join(words)})"
+        elif inspect.ismethoddescriptor(self.target) and words[0] in parameters:
+            expression = f"{words[0]}.{self.target.__name__}({', '.join(words[1:])})"
+        else:
+            expression = f"f({', '.join(words)})"
+        source = f"def row({', '.join(parameters)}):\n    return {template.format(expression)}\n"
+        filename = f"<row {next(_serial_numbers)}>"
+        linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
+        exec(compile(source, filename, "exec"), scope)
+        return scope["row"]
+
+
+def _is_literal(value):
+    if type(value) is tuple:
+        return all(map(_is_literal, value))
+    return value is None or type(value) in (bool, int, str)
+
+
+def _brief(value):
+    is_short = _is_literal(value) or type(value) is float
+    text = str(value) if is_short else getattr(value, "__name__", type(value).__name__)
+    return text.replace(" ", "")
+
+
+def all_cases():
+    paths = sorted(Path(__file__).parent.glob("cases_*.py"))
+    return [case for path in paths for case in importlib.import_module(path.stem).CASES]
+
+
+def identity(target):
+    """Each access makes a new bound method, so those are known by their owner and name."""
+    owner = getattr(target, "__self__", None)
+    if owner is None or inspect.ismodule(owner) or isinstance(target, type):
+        return id(target)
+    return id(owner), target.__name__
+
+
+def identities_with_a_row():
+    return {identity(target) for case in all_cases() for target in (*case.targets, *case.covers)}
