@@ -13,7 +13,19 @@ from adcompiler._autodiff.activity import active_set
 from adcompiler._autodiff.partials import Partials
 from adcompiler._autodiff.tape import Tape
 from adcompiler._ir.builder import Builder
-from adcompiler._ir.nodes import ALL, I64, NEW, TRUE, VIEWS, Block, Op, Value, all_reads, const
+from adcompiler._ir.nodes import (
+    ALL,
+    I64,
+    NEW,
+    TRUE,
+    VIEWS,
+    Adjoint,
+    Block,
+    Op,
+    Value,
+    all_reads,
+    const,
+)
 from adcompiler._ir.rewriter import Rewriter
 from adcompiler._optimize.dead import drop_dead
 
@@ -112,7 +124,7 @@ class _Reverse:
 
     def block(self, forward: Block) -> None:
         for op in reversed(forward.ops):
-            self.b.where = op.where
+            self.b.where = Adjoint.of(op.where)
             if op.blocks:
                 if not self.active.isdisjoint(all_reads(op)):
                     getattr(self, f"reverse_{op.kind}")(op, forward)
@@ -230,7 +242,7 @@ class _Reverse:
                     self.add(result, cotangent, side)
                 self.block(side)
             sides.append((backward, self.pending))
-        self.pending, b.where = outer, op.where
+        self.pending, b.where = outer, Adjoint.of(op.where)
         scalars = list({**sides[0][1], **sides[1][1]})
         for backward, pending in sides:
             backward.results = [pending.get(value, const(0, value.dtype)) for value in scalars]
@@ -252,7 +264,7 @@ class _Reverse:
             for k in carried:
                 self.add(body.results[k], backward.add_param(self.blank(body.params[k])), body)
             self.block(body)
-            b.where = op.where
+            b.where = Adjoint.of(op.where)
             backward.results = [TRUE, *(self.take_or_zeros(body.params[k]) for k in carried)]
             scalars = list(self.pending)
             for value in scalars:
@@ -272,7 +284,9 @@ class _Reverse:
         """Runs the region again, this time keeping its values, and reverses that."""
         (body,) = op.blocks
         cotangents = [self.take(out) for out in op.outs]
-        outside = [v for v in dict.fromkeys(all_reads(op)) if v.block and v.block.depth < body.depth]
+        outside = [
+            v for v in dict.fromkeys(all_reads(op)) if v.block and v.block.depth < body.depth
+        ]
         rewriter = Rewriter()
         for value in sorted(outside, key=lambda v: bool(v.shape)):
             rewriter.new[value] = rewriter.b.block.add_param(rewriter.blank(value))

@@ -145,6 +145,14 @@ class Callback:
         return Callback(f"{function}({operands})", function=function)
 
 
+class Adjoint(Location):
+    """Marks the arithmetic of derivatives, which may be reordered as the user's may not."""
+
+    @classmethod
+    def of(cls, where: Location | None) -> "Adjoint | None":
+        return cls(*where) if where else None
+
+
 @dataclass(eq=False, slots=True)
 class Op:
     kind: str
@@ -165,6 +173,10 @@ class Op:
             return []
         arrays = [*self.outs, *self.args]
         return self.args + [dim for value in arrays for dim in value.shape]
+
+    @property
+    def is_adjoint(self) -> bool:
+        return isinstance(self.where, Adjoint)
 
     @property
     def has_effect(self) -> bool:
