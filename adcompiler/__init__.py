@@ -1,0 +1,37 @@
+"""Compiles the gradient of ordinary Python and NumPy code."""
+
+import importlib
+from typing import Any
+
+from adcompiler._api.extending import definition, forward_rule, rule, stop_gradient
+from adcompiler._api.flattening import flatten
+from adcompiler._api.gradients import differentiable, grad, pullback, value_and_grad
+from adcompiler._api.higher import hessian, hvp, jacobian, jvp
+from adcompiler._errors import ADError, PerformanceWarning, SourceError, UnsupportedError
+
+__version__ = "0.1.0"
+__all__ = [
+    "ADError",
+    "PerformanceWarning",
+    "SourceError",
+    "UnsupportedError",
+    "definition",
+    "differentiable",
+    "flatten",
+    "forward_rule",
+    "grad",
+    "hessian",
+    "hvp",
+    "jacobian",
+    "jvp",
+    "pullback",
+    "rule",
+    "stop_gradient",
+    "value_and_grad",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("nn", "testing"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

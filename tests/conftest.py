@@ -1,28 +1,9 @@
-import sys
-
 import pytest
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """The tests neither read nor fill the user's own store of compiled code."""
+    """No test reads or writes the user's own cache of compiled code."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ADCOMPILER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Runs `adcompiler WORDS...` in `tmp_path`, and gives its status, output and errors."""
-    from adcompiler._cli import main
-
-    def run(*words):
-        status = main(words)
-        return status, *capsys.readouterr()
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    yield run
-    for name, module in list(sys.modules.items()):
-        if str(tmp_path) in repr(getattr(module, "__spec__", None)):
-            del sys.modules[name]

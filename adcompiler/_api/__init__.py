@@ -1,0 +1,1 @@
+"""The public functions, as a thin layer over the two tiers."""

@@ -1,0 +1,38 @@
+"""The run-time path: a right gradient for any Python, with types looked up as the code runs.
+
+Each function is rewritten to call the runtime that is put together here, which records the
+operations on active values. To run other code as one step of a recording, use `is_active` or
+`reaches_active`, `announce_write` before any write, `keep` for a saved array, and `record_step`.
+"""
+
+from adcompiler._dynamic import access, introspection, iteration, opaque, operators  # noqa: F401
+from adcompiler._dynamic.dispatch import RUNTIME, direct, resolve
+from adcompiler._dynamic.driver import Pullback, detached, transformed_source, transposed, vjp
+from adcompiler._dynamic.reach import reaches_active
+from adcompiler._dynamic.refusals import raise_if_refused
+from adcompiler._dynamic.steps import announce_write, keep, record_step
+from adcompiler._dynamic.tape import is_active, state
+
+__all__ = [
+    "Pullback",
+    "announce_write",
+    "detached",
+    "direct",
+    "is_active",
+    "keep",
+    "reaches_active",
+    "record_step",
+    "state",
+    "transformed_source",
+    "transposed",
+    "vjp",
+]
+
+vars(RUNTIME).update(operators.OPERATORS)
+for _member in (
+    *(access.get_item, access.assign_item, access.open_item, access.update, access.Target),
+    *(access.get_attribute, access.open_attribute, access.match_subject, access.getter),
+    *(iteration.iterate, iteration.unpack, iteration.unpack_each, iteration.unpack_for_each),
+    *(iteration.context, opaque.shown, opaque.text, raise_if_refused, resolve, slice),
+):
+    setattr(RUNTIME, _member.__name__, _member)

@@ -1,0 +1,71 @@
+"""The ways in which a user tells the compiler about a function."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from adcompiler import _dynamic
+from adcompiler._dynamic import direct
+from adcompiler._rules import registry
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+def _existing(target: Any) -> registry.Rule | None:
+    if not callable(target):
+        raise TypeError(f"a rule is for a callable, not for a {type(target).__name__}")
+    # This also loads the library's own rules, which would otherwise replace the user's later.
+    return registry.lookup(target)
+
+
+def _register(rule: registry.Rule) -> None:
+    registry.register(rule)
+    registry.generation[0] += 1
+
+
+def rule(target: Any) -> Callable[[F], F]:
+    """Register `rule(*args, **kwargs) -> (y, back)` as the pullback of `target`.
+
+    `back(dy)` returns one cotangent per positional argument, or None for one that has none.
+    """
+    _existing(target)
+
+    def define(pullback: F) -> F:
+        _register(registry.Custom(target, pullback))
+        return pullback
+
+    return define
+
+
+def forward_rule(target: Any) -> Callable[[F], F]:
+    """Give the rule of `target` a forward half: `(primals, tangents, **kwargs) -> (y, dy)`."""
+    existing = _existing(target)
+    if not isinstance(existing, registry.Custom):
+        raise ValueError(f"{target!r} needs a pullback from @ad.rule before its forward half")
+
+    def define(forward: F) -> F:
+        _register(dataclasses.replace(existing, forward=forward))
+        return forward
+
+    return define
+
+
+def definition(target: Any) -> Callable[[F], F]:
+    """Register a function in plain Python that computes what `target` does.
+
+    It is differentiated in place of `target` wherever an argument needs a gradient.
+    """
+    _existing(target)
+
+    def define(function: F) -> F:
+        _register(registry.Composite(target, function))
+        return function
+
+    return define
+
+
+@direct
+def stop_gradient(x: T) -> T:
+    """`x` as a constant. Where it has a gradient, the result is a copy."""
+    return _dynamic.detached(x)

@@ -1,0 +1,45 @@
+"""The float members of a container as one vector."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adcompiler._containers import is_inexact, leaves, map_leaves
+from adcompiler._dynamic import direct
+from adcompiler._dynamic.dispatch import call
+
+
+class _Unflatten:
+    def __init__(self, params: Any) -> None:
+        self.template = map_leaves(lambda _, leaf: leaf, params)
+        self.size = sum(np.size(leaf) for _, leaf in leaves(params) if is_inexact(leaf))
+
+    @direct
+    def __call__(self, vector: Any) -> Any:
+        vector, start = call(np.asarray, vector), 0
+        if vector.shape != (self.size,):
+            raise ValueError(f"expected a vector of length {self.size}, not shape {vector.shape}")
+
+        def member(_: Any, like: Any) -> Any:
+            nonlocal start
+            if not is_inexact(like):
+                return like
+            part = vector[start : start + np.size(like)].reshape(np.shape(like))
+            start += part.size
+            part = call(
+                np.array, part if np.iscomplexobj(like) else part.real, np.result_type(like)
+            )
+            if isinstance(like, np.ndarray):
+                return part
+            return call(type(like), call(np.ndarray.__getitem__, part, ()))
+
+        return map_leaves(member, self.template)
+
+
+@direct
+def flatten(params: Any) -> tuple[np.ndarray, Callable[[Any], Any]]:
+    """The float members of `params` as one vector, and the way back from such a vector."""
+    parts = [call(np.asarray, leaf) for _, leaf in leaves(params) if is_inexact(leaf)]
+    vector = call(np.concatenate, parts, axis=None) if parts else np.zeros(0)
+    return vector, _Unflatten(params)

@@ -1,0 +1,223 @@
+"""Takes apart and rebuilds the containers that arguments, results and gradients come in."""
+
+import enum
+import functools
+import sys
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterator
+from types import BuiltinFunctionType, MemberDescriptorType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_HEAP_TYPE = 1 << 9
+# The standard library's other objects, such as loggers and paths, hold no parameters.
+_STANDARD_CONTAINERS = {"types", "argparse", "collections", "abc"}
+
+
+class Attribute(NamedTuple):
+    """The key of a member that is an attribute, since an object can have items as well."""
+
+    name: str
+
+
+def is_inexact(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "fc"
+    return isinstance(value, float | complex | np.inexact)
+
+
+def is_integer(value: Any) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "iub"
+    return isinstance(value, int)
+
+
+def is_sparse(value: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(value))
+
+
+@functools.lru_cache(maxsize=1024)
+def _storage(kind: type) -> type | None:
+    """The built-in type that holds an instance's members, or None if it is not a container."""
+    for base in (tuple, list, OrderedDict, defaultdict, dict, deque, SimpleNamespace):
+        if issubclass(kind, base):
+            return base
+    package = str(kind.__module__).partition(".")[0]
+    if package in sys.stdlib_module_names and package not in _STANDARD_CONTAINERS:
+        module = getattr(sys.modules.get(package), "__file__", None)
+        if module is None or module.startswith(sys.base_prefix):
+            return None
+    if package == "adcompiler" or issubclass(kind, enum.Enum):
+        return None
+    if not all(base.__flags__ & _HEAP_TYPE for base in kind.__mro__[:-1]) or kind is object:
+        return None
+    # A class written in Python adds nothing to an instance but slots, a dict and weak references.
+    pointers = len(_slots(kind)) + 2
+    if kind.__basicsize__ > object.__basicsize__ + pointers * tuple.__itemsize__:
+        return None
+    if any(
+        isinstance(vars(base).get("__new__"), BuiltinFunctionType) for base in kind.__mro__[:-1]
+    ):
+        return None
+    return object
+
+
+@functools.lru_cache(maxsize=1024)
+def _slots(kind: type) -> dict[str, Any]:
+    return {
+        name: slot
+        for base in reversed(kind.__mro__)
+        if "__slots__" in vars(base)
+        for name, slot in vars(base).items()
+        if isinstance(slot, MemberDescriptorType)
+    }
+
+
+def members(value: Any) -> dict[Any, Any] | None:
+    """A container's members by key, or None for anything else. A sparse matrix has its `data`."""
+    kind: Any = type(value)
+    if kind is dict:
+        return dict(value)
+    if kind is tuple or kind is list:
+        return dict(enumerate(value))
+    storage: Any = _storage(kind)
+    if storage is None:
+        return None
+    if is_sparse(value) and value.format not in ("lil", "dok"):
+        return {Attribute("data"): value.data}
+    found: dict[Any, Any] = {}
+    if issubclass(storage, dict):
+        found.update(storage.items(value))  # type: ignore[arg-type]
+    elif storage in (tuple, list, deque):
+        found.update(enumerate(storage.__iter__(value)))
+    state = getattr(value, "__dict__", None) if kind.__dictoffset__ else None
+    if state is not None and state is not value:
+        found.update((Attribute(name), member) for name, member in state.items())
+    for name, slot in _slots(kind).items():
+        try:
+            found[Attribute(name)] = slot.__get__(value)
+        except AttributeError:
+            continue
+    return found
+
+
+def blank(template: Any) -> Any:
+    """An empty container of the same class as a mutable one, made without running its code."""
+    storage: Any = _storage(type(template))  # type: ignore[arg-type]
+    made = storage.__new__(type(template))
+    if storage is defaultdict:
+        defaultdict.__init__(made, template.default_factory)
+    elif storage is deque:
+        deque.__init__(made, (), template.maxlen)
+    elif is_sparse(template):
+        vars(made).update(vars(template))
+    if storage is not object and getattr(template, "__dict__", None) is template:
+        object.__setattr__(made, "__dict__", made)
+    return made
+
+
+def fill(container: Any, contents: dict[Any, Any]) -> None:
+    """Replace the members of a container. A tuple keeps its items."""
+    kind: Any = type(container)
+    storage: Any = _storage(kind)
+    items = {key: member for key, member in contents.items() if type(key) is not Attribute}
+    if issubclass(storage, dict):
+        storage.clear(container)
+        for key, member in items.items():
+            storage.__setitem__(container, key, member)
+    elif storage in (list, deque):
+        storage.clear(container)
+        storage.extend(container, items.values())
+    slots = _slots(kind)
+    for key, member in contents.items():
+        if type(key) is Attribute and key.name in slots:
+            slots[key.name].__set__(container, member)
+        elif type(key) is Attribute:
+            vars(container)[key.name] = member
+
+
+def rebuilt(template: Any, contents: dict[Any, Any]) -> Any:
+    if isinstance(template, tuple):
+        items = [member for key, member in contents.items() if type(key) is not Attribute]
+        try:
+            made = tuple.__new__(type(template), items)
+        except TypeError:  # a tuple type defined in C
+            made = type(template)(items)
+    else:
+        made = blank(template)
+    fill(made, contents)
+    return made
+
+
+def leaves(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Each member that is not a container, with its keys, in the order of `map_leaves`."""
+    found: list[tuple[tuple[Any, ...], Any]] = []
+    _map(lambda keys, leaf: found.append((keys, leaf)), value, path, _memo_for(value), False)
+    return iter(found)
+
+
+def map_leaves(function: Callable[[tuple[Any, ...], Any], Any], value: Any) -> Any:
+    """The same containers, holding `function(path, leaf)` in place of each leaf."""
+    return _map(function, value, (), _memo_for(value), True)
+
+
+def _memo_for(value: Any) -> dict[int, Any] | None:
+    """A container that is met twice is visited twice, unless the structure has a cycle."""
+    return {} if has_cycle(value) else None
+
+
+def has_cycle(value: Any) -> bool:
+    finished: dict[int, bool] = {}
+
+    def visit(node: Any) -> bool:
+        if id(node) in finished:
+            return not finished[id(node)]
+        if not (contents := members(node)):
+            return False
+        finished[id(node)] = False
+        found = any(map(visit, contents.values()))
+        finished[id(node)] = True
+        return found
+
+    return visit(value)
+
+
+def _map(
+    function: Any, value: Any, path: tuple[Any, ...], memo: dict[int, Any] | None, builds: bool
+) -> Any:
+    contents = members(value)
+    if contents is None:
+        return function(path, value)
+    if memo is not None and id(value) in memo:
+        return memo[id(value)]
+    made = blank(value) if builds and not isinstance(value, tuple) else None
+    if memo is not None and not isinstance(value, tuple):
+        memo[id(value)] = made
+    mapped = {k: _map(function, m, (*path, k), memo, builds) for k, m in contents.items()}
+    if not builds:
+        return None
+    if made is None:
+        return rebuilt(value, mapped)
+    if is_sparse(made):
+        _copy_pattern(made)
+    fill(made, mapped)
+    return made
+
+
+def _copy_pattern(matrix: Any) -> None:
+    for name, part in vars(matrix).items():
+        if isinstance(part, np.ndarray) and name != "data":
+            vars(matrix)[name] = part.copy()
+        elif name == "coords":
+            vars(matrix)[name] = tuple(axis.copy() for axis in part)
+
+
+def member_at(value: Any, path: tuple[Any, ...]) -> Any:
+    """The member at a path from `leaves`, or None if there is a None on the way to it."""
+    for key in path:
+        if value is None:
+            break
+        value = getattr(value, key.name) if type(key) is Attribute else value[key]
+    return value

@@ -1,0 +1,179 @@
+"""Applies a rule from the registry to one call, with the keywords that all of NumPy shares."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from adcompiler._dynamic import opaque, primitives
+from adcompiler._dynamic.elementwise import REALS, apply_elementwise, record_doubles
+from adcompiler._dynamic.items import store_result, write_elements
+from adcompiler._dynamic.reach import ATOMS, SCALARS, reachable, reaches_active
+from adcompiler._dynamic.refusals import name_of, refuse
+from adcompiler._dynamic.steps import announce_write
+from adcompiler._dynamic.sweep import DOUBLES
+from adcompiler._dynamic.tape import is_active, state
+from adcompiler._errors import Refusal
+from adcompiler._rules import registry
+from adcompiler._rules.registry import Function, Rule
+
+_UFUNC_OPTIONS = frozenset({"dtype", "casting", "order", "subok", "signature"})
+_FLAT = ATOMS | SCALARS | {np.ndarray}
+
+
+def _out_position(target: Any) -> int | None:
+    if isinstance(target, np.ufunc):
+        return target.nin
+    # Before NumPy 2.4 methods have no signature, but they follow the function of the same name.
+    for candidate in (target, getattr(np, getattr(target, "__name__", ""), None)):
+        try:
+            names = primitives.parameters(candidate).positional
+        except (TypeError, ValueError):
+            continue
+        if "out" in names:
+            return names.index("out")
+        if getattr(target, "__objclass__", None) is not np.ndarray:
+            break
+    return None
+
+
+class RuleCall:
+    """Stands in for a function that has a rule."""
+
+    def __init__(
+        self, rule: Rule, function: Function, transformed: Callable[[Any], Function]
+    ) -> None:
+        self.rule, self.function, self.transformed = rule, function, transformed
+        self.special_cases = registry.special_cases(rule)
+        self.written = registry.written_argument(rule)
+        self.out_position = _out_position(rule.target)
+        self.is_ufunc = isinstance(rule.target, np.ufunc)
+        self.arity = len(rule.partials) if isinstance(rule, registry.Elementwise) else None
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == self.arity and not kwargs and REALS.issuperset(map(type, args)):
+            if tape := state.only:
+                result = self.function(*args)
+                if type(result) in DOUBLES and not any(result is arg for arg in args):
+                    record_doubles(tape, self.rule, args, result)  # type: ignore[arg-type]
+                    return result
+        position = self.out_position
+        if position is not None and len(args) > position:
+            args, kwargs = self._with_keyword_out(position, args, kwargs)
+        if kwargs.get("out") is not None and (position is not None or self._out_is_array(kwargs)):
+            return self._into(args, kwargs)
+        if "out" in kwargs and position is not None:
+            del kwargs["out"]
+        return self._value(args, kwargs)
+
+    def _out_is_array(self, kwargs: dict[str, Any]) -> bool:
+        module = getattr(self.rule.target, "__module__", None) or "numpy"
+        return isinstance(kwargs["out"], np.ndarray) and module.startswith(("numpy", "scipy"))
+
+    def _with_keyword_out(
+        self, position: int, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if self.is_ufunc:
+            return args[:position], {**kwargs, "out": args[position:]}
+        if len(args) == position + 1:
+            return args[:position], {**kwargs, "out": args[position]}
+        target = self.rule.target
+        is_method = inspect.ismethoddescriptor(target) and hasattr(np, target.__name__)
+        names = primitives.parameters(getattr(np, target.__name__) if is_method else target)
+        later = zip(names.positional[position:], args[position:], strict=False)
+        return args[:position], {**kwargs, **dict(later)}
+
+    def _into(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        given = kwargs["out"]
+        outs = given if isinstance(given, tuple) else (given,)
+        arrays = [out for out in outs if isinstance(out, np.ndarray)]
+        for out in arrays:
+            announce_write(out)
+        if not arrays and any(out not in (None, ...) for out in outs):
+            return self.function(*args, **kwargs)  # which raises
+        if not reaches_active(*args, *kwargs.values()):
+            return self.function(*args, **kwargs)
+        del kwargs["out"]
+        mask = kwargs.pop("where", True) if self.is_ufunc else True
+        with np.errstate(**({} if mask is True else {"all": "ignore"})):  # type: ignore[arg-type]
+            computed = self._value(args, kwargs)
+        results = list(computed) if len(outs) > 1 else [computed]
+        casting = kwargs.get("casting", "same_kind") if self.is_ufunc else "unsafe"
+        for position, (out, result) in enumerate(zip(outs, results, strict=True)):
+            if not isinstance(out, np.ndarray):
+                continue
+            if not self.is_ufunc and np.shape(result) != out.shape:
+                raise ValueError(f"an output of shape {out.shape} cannot hold {np.shape(result)}")
+            if mask is True:
+                store_result(out, result, casting)
+            else:
+                chosen = np.broadcast_to(mask, out.shape)
+                write_elements(out, chosen, self.transformed(_selected)(result, chosen))
+            results[position] = out
+        return tuple(results) if len(outs) > 1 else results[0]
+
+    def _value(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        rule, function = self.rule, self.function
+        values = (*args, *kwargs.values()) if kwargs else args
+        if self.written is not None:
+            position, name = self.written
+            target = args[position] if position < len(args) else kwargs.get(name)
+            for array in reachable([target]):
+                if isinstance(array, np.ndarray):
+                    announce_write(array)
+        elif type(rule) is registry.Inert and not self.special_cases:
+            return function(*args, **kwargs)
+        if not reaches_active(*values):
+            if _FLAT.issuperset(map(type, values)) or not any(map(_is_callback, values)):
+                return opaque.check_parsed(function(*args, **kwargs), args)
+            return opaque.run_unseen(function, args, kwargs, reachable(values))
+        try:
+            for applies, definition in self.special_cases:
+                if applies(*args, **kwargs):
+                    return self._defined_by(definition, args, kwargs)
+            return self._active_value(args, kwargs)
+        except Refusal as refusal:
+            raise refuse(refusal.reason, refusal.advice) from None
+
+    def _active_value(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        function = self.function
+        if self.is_ufunc and "where" in kwargs:
+            # With no `out`, the elements that are left out may hold anything.
+            kwargs = {name: value for name, value in kwargs.items() if name != "where"}
+        match rule := self.rule:
+            case registry.Elementwise():
+                known = primitives.Parameters(("x",) * len(rule.partials), _UFUNC_OPTIONS, False)
+                if len(args) != self.arity:
+                    function(*args, **kwargs)  # which raises, if the call is simply wrong
+                    raise refuse(f"cannot differentiate {name_of(rule.target)} called like this")
+                primitives.check_arguments(rule.target, known, args, kwargs)
+                return apply_elementwise(rule, function, args, kwargs)
+            case registry.Primitive():
+                return primitives.apply_primitive(rule, function, args, kwargs)
+            case registry.Composite():
+                return self._defined_by(rule.definition, args, kwargs)
+            case registry.Rearranges():
+                return primitives.apply_rearrangement(rule, function, args, kwargs)
+            case registry.Converts():
+                return primitives.apply_conversion(function, args, kwargs)
+            case registry.View():
+                return primitives.apply_view(function, args, kwargs)
+        assert isinstance(rule, registry.Inert)
+        if self.written is not None and is_active(args[self.written[0]]):
+            raise refuse(f"cannot differentiate the write that {name_of(rule.target)} makes")
+        return function(*args, **kwargs)
+
+    def _defined_by(self, definition: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        primitives.check_arguments(
+            self.rule.target, primitives.parameters(definition), args, kwargs
+        )
+        return self.transformed(definition)(*args, **kwargs)
+
+
+def _selected(values: Any, mask: np.ndarray) -> Any:
+    return np.broadcast_to(values, mask.shape)[mask]
+
+
+def _is_callback(value: Any) -> bool:
+    return callable(value) and not isinstance(value, type)

@@ -1,0 +1,57 @@
+"""Built-in functions that look at their caller's frame, or turn values into text."""
+
+import functools
+import sys
+import warnings
+from types import CodeType
+from typing import Any
+
+from adcompiler._dynamic import opaque
+from adcompiler._dynamic.dispatch import construct, direct, handles
+from adcompiler._dynamic.reach import named_in, reachable
+from adcompiler._dynamic.refusals import refuse
+from adcompiler._dynamic.tape import is_active
+from adcompiler._frontend.transform import RUNTIME_NAME
+
+for _function in (super, globals, dir, breakpoint, sys._getframe, sys.exc_info, warnings.warn):
+    direct(_function)
+
+for _function in (str, repr, format, ascii):
+    handles(_function)(functools.partial(opaque.call_formatter, _function))
+
+handles(type.__call__)(construct)
+
+
+def _variables(depth: int) -> dict[str, Any]:
+    found = sys._getframe(depth + 1).f_locals
+    return {name: value for name, value in found.items() if name != RUNTIME_NAME}
+
+
+@handles(locals, vars)
+def _vars(*owner: Any) -> Any:
+    return vars(*owner) if owner else _variables(1)
+
+
+def _evaluator(function: Any) -> Any:
+    def evaluate(source: Any, globals: Any = None, locals: Any = None) -> Any:
+        if globals is None:
+            globals = sys._getframe(1).f_globals
+            locals = _variables(1) if locals is None else locals
+        code = source
+        if not isinstance(source, CodeType):
+            text = source.lstrip() if function is eval else source
+            code = compile(text, "<string>", function.__name__)
+        exposed = list(reachable([*named_in(code, globals), *named_in(code, locals or {})]))
+        is_indirect = not {"locals", "vars", "globals", "eval"}.isdisjoint(code.co_names)
+        if is_indirect or any(map(is_active, exposed)):
+            raise refuse(
+                f"cannot differentiate {function.__name__} of code that needs a gradient",
+                "Write the code as a function in a file.",
+            )
+        return opaque.run_unseen(function, (source, globals, locals), {}, exposed)
+
+    return evaluate
+
+
+handles(eval)(_evaluator(eval))
+handles(exec)(_evaluator(exec))

@@ -1,0 +1,141 @@
+"""Iteration, unpacking and `with`, as rewritten code calls them."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from types import GeneratorType
+from typing import Any
+
+import numpy as np
+
+from adcompiler._dynamic.access import get_item
+from adcompiler._dynamic.dispatch import CONTAINERS, call, handles, python_method
+from adcompiler._dynamic.reach import ATOMS, reaches_active
+from adcompiler._dynamic.refusals import refuse
+
+_PLAIN = CONTAINERS | ATOMS | {GeneratorType, zip, enumerate, map}
+_MISSING = object()
+
+
+def iterate(values: Any) -> Any:
+    """An iterable with the same members, which keep their gradients."""
+    kind = type(values)
+    if kind in _PLAIN:
+        return values
+    if method := python_method(kind, "__iter__"):
+        iterator = call(method, values)
+        return _stepped(iterator) if _needs_stepping(iterator) else iterator
+    if isinstance(values, np.ndarray):
+        if values.ndim != 1 or values.dtype.kind not in "fc":
+            return values
+        return map(functools.partial(get_item, values), range(len(values)))
+    if kind is np.flatiter:
+        return _stepped(values)
+    if not hasattr(kind, "__iter__") and python_method(kind, "__getitem__"):
+        return _indexed(values)
+    if kind in (memoryview, np.nditer, np.void) and reaches_active(values):
+        raise refuse(f"cannot differentiate a loop over a {kind.__name__}", "Loop over the array.")
+    return values
+
+
+def _needs_stepping(iterator: Any) -> bool:
+    return type(iterator) is np.flatiter or bool(python_method(type(iterator), "__next__"))
+
+
+def _stepped(iterator: Any) -> Iterator[Any]:
+    end = object()
+    while (member := _next(iterator, end)) is not end:
+        yield member
+
+
+def _indexed(sequence: Any) -> Iterator[Any]:
+    for position in itertools.count():
+        try:
+            member = get_item(sequence, position)
+        except IndexError:
+            return
+        yield member
+
+
+@handles(iter, np.ndarray.__iter__)
+def _iter(source: Any, *sentinel: Any) -> Any:
+    if sentinel:
+        return iter(functools.partial(call, source), *sentinel)
+    if method := python_method(type(source), "__iter__"):
+        return call(method, source)
+    return source if type(source) is np.flatiter else iter(iterate(source))
+
+
+@handles(next)
+def _next(iterator: Any, default: Any = _MISSING, /) -> Any:
+    try:
+        if method := python_method(type(iterator), "__next__"):
+            return call(method, iterator)
+        member = next(iterator)
+    except StopIteration:
+        if default is _MISSING:
+            raise
+        return default
+    return get_item(iterator, iterator.index - 1) if type(iterator) is np.flatiter else member
+
+
+@handles(reversed)
+def _reversed(sequence: Any) -> Any:
+    if method := python_method(type(sequence), "__reversed__"):
+        return call(method, sequence)
+    if isinstance(sequence, np.ndarray) or python_method(type(sequence), "__getitem__"):
+        return map(functools.partial(get_item, sequence), reversed(range(len(sequence))))
+    return reversed(sequence)
+
+
+def _extreme(choose: Any, /, *args: Any, **options: Any) -> Any:
+    if options.get("key") is not None:
+        options["key"] = functools.partial(call, options["key"])
+    return choose(iterate(args[0]), **options) if len(args) == 1 else choose(*args, **options)
+
+
+handles(max)(functools.partial(_extreme, max))
+handles(min)(functools.partial(_extreme, min))
+
+
+def unpack(value: Any, nesting: Any) -> Any:
+    """`value`, ready to be assigned to nested targets."""
+    if nesting is None or nesting == "*":
+        return value
+    values = iterate(value)
+    if not any(type(part) is tuple for part in nesting):
+        return values
+    # One member too many is enough for Python to raise its own error.
+    members = list(values if "*" in nesting else itertools.islice(values, len(nesting) + 1))
+    if len(members) >= len(nesting) - ("*" in nesting):
+        star = nesting.index("*") if "*" in nesting else len(nesting)
+        for position, part in enumerate(nesting):
+            if position != star:
+                at = position if position < star else position - len(nesting)
+                members[at] = unpack(members[at], part)
+    return members
+
+
+def unpack_each(values: Any, nesting: Any) -> Iterator[Any]:
+    return (unpack(value, nesting) for value in iterate(values))
+
+
+def unpack_for_each(value: Any, nestings: tuple[Any, ...]) -> list[Any]:
+    return [unpack(value, nesting) for nesting in nestings]
+
+
+class _Context:
+    def __init__(self, manager: Any, nesting: Any) -> None:
+        self.manager, self.nesting = manager, nesting
+
+    def __enter__(self) -> Any:
+        return unpack(call(type(self.manager).__enter__, self.manager), self.nesting)
+
+    def __exit__(self, *exception: Any) -> Any:
+        return call(type(self.manager).__exit__, self.manager, *exception)
+
+
+def context(manager: Any, nesting: Any) -> Any:
+    kind = type(manager)
+    is_python = python_method(kind, "__enter__") or python_method(kind, "__exit__")
+    return _Context(manager, nesting) if is_python and kind is not np.errstate else manager

@@ -1,0 +1,93 @@
+"""Where an array lies in the memory that it shares with its views."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+
+class _Borrowed:
+    """Stands between an alias and its array, where NumPy would collapse the chain of bases."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.__array_interface__, self.base = array.__array_interface__, array
+
+
+def alias(array: np.ndarray) -> np.ndarray:
+    """A view that its own views can be traced back to."""
+    made = np.asarray(_Borrowed(array))
+    return made if type(array) is np.ndarray else made.view(type(array))
+
+
+def parent(array: np.ndarray) -> np.ndarray | None:
+    """The array that this one is a view of."""
+    base: Any = array.base
+    while base is not None and not isinstance(base, np.ndarray):
+        base = base.obj if type(base) is memoryview else getattr(base, "base", None)
+    return base
+
+
+def root_of(array: np.ndarray) -> np.ndarray:
+    while array.base is not None and (above := parent(array)) is not None:
+        array = above
+    return array
+
+
+def address(array: np.ndarray) -> int:
+    return array.__array_interface__["data"][0]
+
+
+def overlaps_itself(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool:
+    """Whether two indices may name one element."""
+    span = itemsize
+    for stride, length in sorted(zip(map(abs, strides), shape, strict=True)):
+        if length > 1:
+            if stride < span:
+                return True
+            span += stride * (length - 1)
+    return False
+
+
+class Memory:
+    """The bytes of one root array. Its shadow has the same layout, so views carry over."""
+
+    __slots__ = ("slot", "dtype", "shape", "strides", "nbytes", "start", "is_converted")
+
+    def __init__(self, root: np.ndarray, slot: int) -> None:
+        self.slot, self.dtype = slot, root.dtype
+        self.shape, self.strides, self.nbytes = root.shape, root.strides, root.nbytes
+        self.start = 0  # of the first element, from the lowest byte
+        self.is_converted = False  # a float copy of an integer argument
+        if not root.flags.owndata:
+            low, high = byte_bounds(root)
+            self.start, self.nbytes = address(root) - low, high - low
+
+
+class Place:
+    """An array's position in a `Memory`. It does not keep the array alive."""
+
+    __slots__ = ("memory", "offset", "shape", "strides", "dtype", "is_whole", "watcher")
+
+    watcher: Any
+
+    def __init__(self, memory: Memory, array: np.ndarray, offset: int) -> None:
+        self.memory, self.offset = memory, offset
+        self.shape, self.strides, self.dtype = array.shape, array.strides, array.dtype
+        self.is_whole = (
+            offset == memory.start
+            and self.shape == memory.shape
+            and self.strides == memory.strides
+            and self.dtype == memory.dtype
+        )
+
+    @property
+    def overlaps_itself(self) -> bool:
+        return overlaps_itself(self.shape, self.strides, self.dtype.itemsize)
+
+    def within(self, shadow: np.ndarray) -> np.ndarray:
+        return np.ndarray(self.shape, self.dtype, shadow, self.offset, self.strides)
+
+
+def component(dtype: np.dtype) -> np.dtype:
+    """The real dtype that a complex one is made of."""
+    return np.empty(0, dtype).real.dtype if dtype.kind == "c" else dtype

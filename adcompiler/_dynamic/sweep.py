@@ -1,0 +1,147 @@
+"""One backward pass over a tape.
+
+All its arithmetic goes through `Sweep.call`. While another tape is recording that is the
+compiler's dispatch, so the pass can itself be differentiated.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adcompiler._dynamic.memory import Memory, Place
+from adcompiler._dynamic.tape import Ref, Tape, state
+from adcompiler._rules.indexing import add_at
+from adcompiler._rules.kernels import mulz
+
+DOUBLES = frozenset({float, np.float64})
+
+
+def fit(g: Any, shape: tuple[int, ...], dtype: np.dtype) -> Any:
+    """A cotangent, summed over the axes that its value was broadcast along, in that dtype."""
+    g = np.asarray(g)
+    if g.dtype.kind == "c" and dtype.kind != "c":
+        g = g.real
+    if g.shape != shape:
+        extra = g.ndim - len(shape)
+        axes = tuple(i for i, n in enumerate(g.shape) if i < extra or n != 1 == shape[i - extra])
+        if axes:
+            g = np.sum(g, axis=axes, keepdims=True, dtype=np.result_type(g.dtype, dtype))
+        if extra > 0:
+            g = g.reshape(g.shape[extra:])
+        if g.shape != shape:
+            g = np.broadcast_to(g, shape)
+    return g.astype(dtype, copy=False)
+
+
+def _fit_scalar(g: Any, dtype: np.dtype) -> Any:
+    return fit(g, (), dtype)[()]
+
+
+class Sweep:
+    def __init__(self, tape: Tape, call: Callable[..., Any], is_forward_mode: bool) -> None:
+        self.tape, self.is_forward_mode = tape, is_forward_mode
+        self.is_recorded = bool(state.tapes)
+        self.call = call if self.is_recorded else operator.call
+        # By slot. An array here belongs to someone else, and is never written.
+        self.cotangents: list[Any] = [None] * len(tape.values)
+        self.shadows: dict[int, np.ndarray] = {}  # by slot, as flat buffers
+
+    def run(self) -> None:
+        cotangents, is_recorded = self.cotangents, self.is_recorded
+        step: Any
+        for step in reversed(self.tape.steps):
+            if type(step) is not tuple:
+                step(self)
+                continue
+            result, a, da, b, db = step
+            if (g := cotangents[result]) is None:
+                continue
+            if is_recorded:
+                for slot, partial in ((a, da), (b, db)):
+                    if slot is not None:
+                        self.add(slot, g if partial == 1 else self.call(mulz, g, partial))
+            elif g:
+                if a is not None:
+                    held = cotangents[a]
+                    cotangents[a] = g * da if held is None else held + g * da
+                if b is not None:
+                    held = cotangents[b]
+                    cotangents[b] = g * db if held is None else held + g * db
+
+    def add(self, ref: Ref, g: Any) -> None:
+        call = self.call
+        if isinstance(ref, int):
+            value, held = self.tape.values[ref], self.cotangents[ref]
+            if type(g) not in DOUBLES or type(value) not in DOUBLES:
+                g = call(_fit_scalar, g, np.result_type(value))
+            self.cotangents[ref] = g if held is None else call(operator.add, held, g)
+            return
+        if type(g) is not np.ndarray or g.shape != ref.shape or g.dtype != ref.dtype:
+            g = call(fit, g, ref.shape, ref.dtype)
+        slot = ref.memory.slot
+        if ref.is_whole and slot not in self.shadows:
+            held = self.cotangents[slot]
+            self.cotangents[slot] = g if held is None else call(np.add, held, g)
+        elif ref.overlaps_itself:
+            self.add_at(ref, ..., g)
+        else:
+            call(operator.iadd, self.shadow(ref), g)
+
+    def add_at(self, place: Place, index: Any, g: Any) -> None:
+        """Add to some elements of an array's cotangent, which may repeat."""
+        shadow = self.shadow(place)
+        if place.overlaps_itself:
+            size = place.dtype.itemsize
+            axes = np.indices(place.shape, sparse=True)
+            offsets = place.offset + sum(i * n for i, n in zip(axes, place.strides, strict=True))
+            first = place.offset % size
+            count = (place.memory.nbytes - first) // size
+            shadow = np.ndarray(count, place.dtype, self.shadows[place.memory.slot], first)
+            index = np.asarray(offsets // size)[index]
+        self.call(add_at, shadow, index, g)
+
+    def has(self, ref: Ref) -> bool:
+        slot = ref if isinstance(ref, int) else ref.memory.slot
+        return slot in self.shadows or self.cotangents[slot] is not None
+
+    def take(self, ref: Ref) -> Any:
+        """A value's cotangent, or None, at the step that made it. None of it goes further back."""
+        if isinstance(ref, int):
+            return self.cotangents[ref]
+        slot = ref.memory.slot
+        if ref.is_whole:
+            if slot in self.shadows:
+                return ref.within(self.shadows.pop(slot))
+            g, self.cotangents[slot] = self.cotangents[slot], None
+            return g if g is None or type(g) is np.ndarray else self.call(np.asarray, g)
+        if not self.has(ref):
+            return None
+        shadow = self.shadow(ref)
+        g = self.call(np.array, shadow)
+        self.call(operator.setitem, shadow, ..., 0)
+        return g
+
+    def read(self, place: Place) -> np.ndarray:
+        """An array's cotangent so far, in memory of its own."""
+        held = self.cotangents[place.memory.slot]
+        if place.is_whole and held is not None:
+            return self.call(np.array, held)
+        if not self.has(place):
+            return np.zeros(place.shape, place.dtype)
+        return self.call(np.array, self.shadow(place))
+
+    def shadow(self, place: Place) -> np.ndarray:
+        """An array's cotangent, to be written in place."""
+        buffer = self.shadows.get(place.memory.slot)
+        return place.within(self._allocate(place.memory) if buffer is None else buffer)
+
+    def _allocate(self, memory: Memory) -> np.ndarray:
+        slot, dtype = memory.slot, memory.dtype
+        buffer = self.shadows[slot] = np.zeros(-(-memory.nbytes // dtype.itemsize), dtype)
+        held, self.cotangents[slot] = self.cotangents[slot], None
+        if held is not None:
+            whole = np.ndarray(memory.shape, dtype, buffer, memory.start, memory.strides)
+            self.call(operator.setitem, whole, ..., held)
+        return buffer

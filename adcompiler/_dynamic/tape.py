@@ -1,0 +1,175 @@
+"""The record of one differentiated call: which values are active, and the steps that undo it.
+
+Active values are the user's own objects. A scalar is known by its identity and an array by its
+memory, so a value stays active through any container, attribute or global.
+"""
+
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from adcompiler._dynamic.memory import Memory, Place, address, parent, root_of
+from adcompiler._errors import ADError
+
+# Where a value's cotangent is kept: a scalar's slot, or an array's place.
+Ref = int | Place
+# A function of the sweep, or for arithmetic on doubles (result, a, da, b, db) with slots a and b.
+Step = Callable[[Any], None] | tuple[Any, ...]
+
+
+class Tape:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.slots: dict[int, int] = {}  # by a scalar's id
+        self.values: list[Any] = []  # by slot; holding a scalar keeps its id from being reused
+        self.places: dict[int, Place] = {}  # by the id of a live root or argument
+        # By a root's id, where its views are saved: they are copied before it is written.
+        self.readers: dict[int, list[tuple[Any, Any]]] = {}
+        # By a root's id, the arguments in it that have a shadow of their own until it is written.
+        self.aliases: dict[int, list[tuple[np.ndarray, Memory]]] = {}
+        # By id, the containers that stand for one container of the caller's, itself included.
+        self.twins: dict[int, list[Any]] = {}
+        self.texts: list[str] = []  # formatted from active values
+        self.libraries: set[int] = set()  # the ids of the globals of those given an active value
+        self.refusal: ADError | None = None
+        self._same_slot: list[Any] = []
+
+    def ref(self, value: Any) -> Ref | None:
+        if isinstance(value, np.ndarray):
+            return self.place(value)
+        return self.slots.get(id(value))
+
+    def place(self, array: np.ndarray) -> Place | None:
+        if place := self.places.get(id(array)):
+            return place
+        if array.base is None or not array.size:
+            return None
+        above = parent(array)
+        while above is not None:
+            if place := self.places.get(id(above)):
+                if place.memory.dtype.names and array.dtype.kind in "iubSU":
+                    return None  # a field that holds no floats
+                return Place(place.memory, array, place.offset + address(array) - address(above))
+            above = parent(above)
+        return None
+
+    def holds(self, value: Any) -> bool:
+        if not isinstance(value, np.ndarray):
+            return id(value) in self.slots
+        if id(value) in self.places:
+            return True
+        array = value
+        while array.base is not None and (above := parent(array)) is not None:
+            if id(above) in self.places:
+                return value.size > 0 and value.dtype.kind in "fcV"
+            array = above
+        return False
+
+    def activate(self, value: Any) -> Ref:
+        if isinstance(value, np.ndarray):
+            return self.activate_array(value)
+        slot = self.slots[id(value)] = len(self.values)
+        self.values.append(value)
+        return slot
+
+    def activate_array(self, array: np.ndarray) -> Place:
+        if place := self.place(array):
+            return place
+        root = root_of(array)
+        memory = self.new_memory(root)
+        place = self.watch(root, Place(memory, root, memory.start))
+        if root is array:
+            return place
+        return Place(memory, array, memory.start + address(array) - address(root))
+
+    def activate_alias(self, alias: np.ndarray) -> Place:
+        root = root_of(alias)
+        memory = self.new_memory(root)
+        self.aliases.setdefault(id(root), []).append((alias, memory))
+        return self.watch(
+            alias, Place(memory, alias, memory.start + address(alias) - address(root))
+        )
+
+    def new_memory(self, root: np.ndarray) -> Memory:
+        self.values.append(None)
+        return Memory(root, len(self.values) - 1)
+
+    def watch(self, array: np.ndarray, place: Place) -> Place:
+        key, forget = id(array), self.places.pop
+        place.watcher = weakref.ref(array, lambda _: forget(key, None))
+        self.places[key] = place
+        return place
+
+    def reshaped(self, array: np.ndarray) -> None:
+        if place := self.places.get(id(array)):
+            place.watcher = None
+            self.watch(array, Place(place.memory, array, place.offset))
+
+    def share_slot(self, scalar: Any, copy: Any) -> None:
+        if (slot := self.slots.get(id(scalar))) is not None:
+            self.slots[id(copy)] = slot
+            self._same_slot.append(copy)
+
+    def save(self, holder: Any, key: Any) -> None:
+        """Keep the array `holder[key]` as it is now, by copying it if it is about to change."""
+        self.readers.setdefault(id(root_of(holder[key])), []).append((holder, key))
+
+    def join_aliases(self, root: np.ndarray, written: np.ndarray) -> None:
+        """Once an argument is written, all names for its memory share one shadow."""
+        aliases = self.aliases.pop(id(root))
+        touched = [array for array, _ in aliases if np.may_share_memory(array, written)]
+        for array, memory in aliases:
+            if any(np.may_share_memory(array, other) for other in touched):
+                memory.slot = self.activate_array(root).memory.slot
+            else:
+                self.aliases.setdefault(id(root), []).append((array, memory))
+
+    def close(self) -> None:
+        """Drop what only the forward pass needs."""
+        for place in self.places.copy().values():
+            place.watcher = None
+        for table in (self.places, self.slots, self.readers, self.aliases, self.twins):
+            table.clear()
+
+
+class _Runtime(threading.local):
+    """The tapes that are recording on this thread, outermost first."""
+
+    def __init__(self) -> None:
+        self.tapes: tuple[Tape, ...] = ()
+        self.only: Tape | None = None  # the tape, where there is exactly one
+        self.showed_active = False
+
+
+state = _Runtime()
+
+
+@contextmanager
+def recording(tapes: tuple[Tape, ...]) -> Iterator[None]:
+    before = state.tapes, state.only
+    state.tapes, state.only = tapes, tapes[0] if len(tapes) == 1 else None
+    try:
+        yield
+    finally:
+        state.tapes, state.only = before
+
+
+def is_active(value: Any) -> bool:
+    """Whether a scalar or an array depends on a differentiated argument."""
+    for tape in state.tapes:
+        if tape.holds(value):
+            return True
+    return False
+
+
+def fresh(scalar: Any) -> Any:
+    """An equal scalar with an identity of its own."""
+    if isinstance(scalar, np.generic):
+        return np.array(scalar)[()]
+    if isinstance(scalar, complex):
+        return complex(scalar.real, scalar.imag)
+    return float.__mul__(scalar, 1.0)

@@ -1,0 +1,236 @@
+"""Rewrites a function's tree so that each operation that can carry a gradient calls the runtime.
+
+Control flow, comparisons and local variables stay as they are. So do the bodies of nested
+functions, which are rewritten when they are called.
+"""
+
+import ast
+import copy
+from types import CodeType
+from typing import Any
+
+from adcompiler._frontend.source import FunctionNode
+
+RUNTIME_NAME = "_ad_"
+
+OPERATOR_NAMES: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and_",
+    ast.BitOr: "or_",
+    ast.BitXor: "xor",
+    ast.USub: "neg",
+    ast.UAdd: "pos",
+    ast.Invert: "invert",
+}
+
+
+def rewritten(node: FunctionNode, code: CodeType, class_name: str | None) -> ast.FunctionDef:
+    """The function as a `def` with no decorators, defaults or annotations: it is never executed."""
+    node = copy.deepcopy(node)
+    arguments = node.args
+    arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
+    for part in ast.walk(arguments):
+        if isinstance(part, ast.arg):
+            part.annotation = None
+    if isinstance(node, ast.Lambda):
+        name, body = "_lambda_", [ast.copy_location(ast.Return(node.body), node.body)]
+    else:
+        name, body = node.name, node.body  # type: ignore[assignment]
+    definition: Any = ast.parse("def f(): pass").body[0]
+    definition.name, definition.args = name, arguments
+    definition.body = _Rewriter(code, class_name).block(body)
+    return ast.fix_missing_locations(ast.copy_location(definition, node))
+
+
+def _runtime(name: str) -> ast.expr:
+    return ast.Attribute(ast.Name(RUNTIME_NAME, ast.Load()), name, ast.Load())
+
+
+def _call(name: str, at: ast.AST, *args: ast.expr) -> ast.Call:
+    return ast.copy_location(ast.Call(_runtime(name), list(args), []), at)
+
+
+def _statement(name: str, at: ast.AST, *args: ast.expr) -> ast.stmt:
+    return ast.copy_location(ast.Expr(_call(name, at, *args)), at)
+
+
+def _nesting(target: ast.expr) -> Any:
+    """None for a single target, "*" for a starred one, and a tuple of these for a sequence."""
+    if isinstance(target, ast.Tuple | ast.List):
+        return tuple(_nesting(element) for element in target.elts)
+    return "*" if isinstance(target, ast.Starred) else None
+
+
+def _unpacked(value: ast.expr, target: ast.expr) -> ast.expr:
+    nesting = _nesting(target)
+    if nesting is None or (isinstance(value, ast.Tuple) and not any(nesting)):
+        return value
+    return _call("unpack", value, value, ast.Constant(nesting))
+
+
+def _iterated(iterable: ast.expr, target: ast.expr) -> ast.expr:
+    if (nesting := _nesting(target)) is None:
+        return _call("iterate", iterable, iterable)
+    return _call("unpack_each", iterable, iterable, ast.Constant(nesting))
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, code: CodeType, class_name: str | None) -> None:
+        self.code, self.class_name = code, class_name
+
+    def block(self, statements: list[Any]) -> list[ast.stmt]:
+        holder = ast.Module(statements, [])
+        self.generic_visit(holder)
+        return holder.body
+
+    def attribute_name(self, node: ast.Attribute) -> ast.expr:
+        name, owner = node.attr, (self.class_name or "").lstrip("_")
+        is_private = owner and name.startswith("__") and not name.endswith("__")
+        return ast.Constant(f"_{owner}{name}" if is_private else name)
+
+    def visit_loop(self, node: ast.For | ast.While) -> Any:
+        """Every loop statement of `self.code` passes here, untouched so far."""
+        self.generic_visit(node)
+        if isinstance(node, ast.For):
+            node.iter = _iterated(node.iter, node.target)
+        return node
+
+    visit_For = visit_While = visit_loop
+
+    def visit_comprehension(self, node: ast.comprehension) -> Any:
+        self.generic_visit(node)
+        node.iter = _iterated(node.iter, node.target)
+        return node
+
+    def visit_function(self, node: Any) -> Any:
+        arguments = node.args
+        arguments.defaults = [self.visit(value) for value in arguments.defaults]
+        arguments.kw_defaults = [value and self.visit(value) for value in arguments.kw_defaults]
+        if not isinstance(node, ast.Lambda):
+            node.decorator_list = [_call("resolve", d, self.visit(d)) for d in node.decorator_list]
+        return node
+
+    visit_FunctionDef = visit_AsyncFunctionDef = visit_Lambda = visit_function
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> Any:
+        node.body = _Rewriter(self.code, node.name).block(node.body)
+        return node
+
+    def visit_TypeAlias(self, node: ast.AST) -> Any:
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        left, right = self.visit(node.left), self.visit(node.right)
+        return _call(OPERATOR_NAMES[type(node.op)], node, left, right)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Not) or isinstance(node.operand, ast.Constant):
+            return node
+        return _call(OPERATOR_NAMES[type(node.op)], node, node.operand)
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        self.generic_visit(node)
+        # The call itself stays in the user's frame, so recursion goes as deep as it did.
+        node.func = _call("resolve", node.func, node.func)
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        owner = self.visit(node.value)
+        if isinstance(node.ctx, ast.Load):
+            return _call("get_attribute", node, owner, self.attribute_name(node))
+        node.value = _call("Target", node, owner)
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            return _call("get_item", node, node.value, node.slice)
+        node.value = _call("Target", node, node.value)
+        return node
+
+    def visit_Slice(self, node: ast.Slice) -> Any:
+        parts = (node.lower, node.upper, node.step)
+        return _call("slice", node, *(self.visit(part or ast.Constant(None)) for part in parts))
+
+    def visit_Starred(self, node: ast.Starred) -> Any:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            node.value = _call("iterate", node, node.value)
+        return node
+
+    def visit_YieldFrom(self, node: ast.YieldFrom) -> Any:
+        node.value = _call("iterate", node, self.visit(node.value))
+        return node
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        first = node.targets[0]
+        if len(node.targets) == 1 and isinstance(first, ast.Subscript):
+            parts = (node.value, first.value, first.slice)
+            return _statement("assign_item", node, *map(self.visit, parts))
+        self.generic_visit(node)
+        if len(node.targets) == 1:
+            node.value = _unpacked(node.value, first)
+        elif any(_nesting(target) is not None for target in node.targets):
+            nestings = ast.Constant(tuple(_nesting(target) for target in node.targets))
+            node.value = _call("unpack_for_each", node, node.value, nestings)
+            node.targets = [ast.Tuple(node.targets, ast.Store())]
+        return node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
+        if node.value is not None:
+            node.target, node.value = self.visit(node.target), self.visit(node.value)
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        name = "i" + OPERATOR_NAMES[type(node.op)].rstrip("_")
+        target, value = node.target, self.visit(node.value)
+        if isinstance(target, ast.Name):
+            current = ast.copy_location(ast.Name(target.id, ast.Load()), target)
+            return ast.copy_location(ast.Assign([target], _call(name, node, current, value)), node)
+        owner = self.visit(target.value)
+        if isinstance(target, ast.Attribute):
+            opened = _call("open_attribute", target, owner, self.attribute_name(target))
+        else:
+            opened = _call("open_item", target, owner, self.visit(target.slice))
+        return _statement("update", node, opened, _runtime(name), value)
+
+    def visit_withitem(self, node: ast.withitem) -> Any:
+        self.generic_visit(node)
+        nesting = ast.Constant(node.optional_vars and _nesting(node.optional_vars))  # type: ignore[arg-type]
+        node.context_expr = _call("context", node.context_expr, node.context_expr, nesting)
+        return node
+
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> Any:
+        self.generic_visit(node)
+        node.body.insert(0, _statement("raise_if_refused", node))
+        return node
+
+    def visit_Match(self, node: ast.Match) -> Any:
+        node.subject = self.visit(node.subject)
+        names: list[str] = []
+        for case in node.cases:
+            case.guard = case.guard and self.visit(case.guard)
+            case.body = self.block(case.body)
+            for pattern in ast.walk(case.pattern):
+                if isinstance(pattern, ast.MatchClass):
+                    names += [*pattern.kwd_attrs, "__match_args__"]
+        if names:
+            read: Any = tuple(names)
+            node.subject = _call("match_subject", node.subject, node.subject, ast.Constant(read))
+        return node
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> Any:
+        for part in node.values:
+            if isinstance(part, ast.FormattedValue):
+                part.value = _call("shown", part.value, self.visit(part.value))
+        return _call("text", node, node)

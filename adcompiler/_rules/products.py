@@ -1,0 +1,63 @@
+"""Matrix products."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from adcompiler._rules.kernels import mulz
+from adcompiler._rules.registry import composite, primitive
+
+
+def matmulz(cotangent: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """`cotangent @ matrix` for stacks of matrices, in which a zero cotangent gives zero."""
+    with np.errstate(invalid="ignore"):
+        product = cotangent @ matrix
+        if not np.isnan(product.sum()):
+            return product
+        finite = np.isfinite(matrix)
+        product = cotangent @ np.where(finite, matrix, 0)
+        spoiled = ~finite.all(axis=(*range(matrix.ndim - 2), -1))
+        for k in np.flatnonzero(spoiled):
+            row = np.where(finite[..., k : k + 1, :], 0, matrix[..., k : k + 1, :])
+            product += mulz(cotangent[..., k : k + 1], row)
+        return product
+
+
+def _adjoint(a: np.ndarray) -> np.ndarray:
+    return a.mT.conj()
+
+
+def _as_matrices(g: Any, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, ...]:
+    g = np.asarray(g)
+    if b.ndim == 1:
+        g, b = g[..., None], b[:, None]
+    if a.ndim == 1:
+        g, a = g[..., None, :], a[None]
+    return g, a, b
+
+
+def _left_vjp(g: Any, y: Any, a: np.ndarray, b: np.ndarray, *, dtype: Any = None) -> np.ndarray:
+    g, _, right = _as_matrices(g, a, b)
+    return matmulz(g, _adjoint(right))
+
+
+def _right_vjp(g: Any, y: Any, a: np.ndarray, b: np.ndarray, *, dtype: Any = None) -> np.ndarray:
+    g, left, _ = _as_matrices(g, a, b)
+    transposed = matmulz(g.mT, left.conj())
+    return transposed if b.ndim == 1 else transposed.mT
+
+
+primitive(np.matmul, _left_vjp, _right_vjp, also=(operator.matmul, matmulz))
+
+
+@composite(np.dot, np.ndarray.dot)
+def dot(a: Any, b: Any) -> Any:
+    a, b = np.asanyarray(a), np.asanyarray(b)
+    if a.ndim == 0 or b.ndim == 0:
+        return np.multiply(a, b)
+    if b.ndim <= 2:
+        return np.matmul(a, b)
+    columns = np.moveaxis(b, -2, 0)
+    product = np.matmul(a, columns.reshape(len(columns), -1))
+    return product.reshape(a.shape[:-1] + columns.shape[1:])
