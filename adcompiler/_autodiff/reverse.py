@@ -12,6 +12,7 @@ from typing import Any
 from adcompiler._autodiff.activity import active_set
 from adcompiler._autodiff.partials import Partials
 from adcompiler._autodiff.tape import Tape
+from adcompiler._errors import Location
 from adcompiler._ir.builder import Builder
 from adcompiler._ir.nodes import (
     ALL,
@@ -124,6 +125,8 @@ class _Reverse:
 
     def block(self, forward: Block) -> None:
         for op in reversed(forward.ops):
+            if op.blocks and op.where:
+                op.where = Location(*op.where)  # its own, by which its backward half knows it
             self.b.where = Adjoint.of(op.where)
             if op.blocks:
                 if not self.active.isdisjoint(all_reads(op)):

@@ -148,9 +148,15 @@ class Callback:
 class Adjoint(Location):
     """Marks the arithmetic of derivatives, which may be reordered as the user's may not."""
 
+    origin: Location  # for a region, the very object that its forward half has
+
     @classmethod
     def of(cls, where: Location | None) -> "Adjoint | None":
-        return cls(*where) if where else None
+        if where is None:
+            return None
+        marked = cls(*where)
+        marked.origin = where
+        return marked
 
 
 @dataclass(eq=False, slots=True)
