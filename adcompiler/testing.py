@@ -8,7 +8,7 @@ import numpy as np
 
 import adcompiler as ad
 from adcompiler._checking.comparison import Comparison, Settings, positional_names
-from adcompiler._checking.leaves import leaves, member_at
+from adcompiler._checking.leaves import floats
 
 __all__ = ["check_grads"]
 
@@ -64,16 +64,18 @@ def check_grads(
         with np.errstate(all="ignore"):
             comparison = Comparison(function, title, point, settings)
             comparison.run()
-        if remaining:
-            function = ad.grad(_as_scalar(comparison), positions, backend=backend)
-            title = f"the gradient of {title}"
+        if remaining and comparison.is_real_scalar:
+            function = ad.grad(function, positions, backend=backend)
+        elif remaining:
+            function = comparison.gradient(comparison.random_weights())
+        title = f"the gradient of {title}"
 
 
 def _positions(
     f: Callable[..., Any], args: Sequence[Any], argnums: int | str | Sequence[int | str] | None
 ) -> tuple[int, ...]:
     if argnums is None:
-        return tuple(k for k, arg in enumerate(args) if any(leaves(arg)))
+        return tuple(k for k, arg in enumerate(args) if floats(arg))
     names, positions = positional_names(f)[: len(args)], []
     for argnum in [argnums] if isinstance(argnums, int | str) else argnums:
         if argnum in names:
@@ -89,19 +91,3 @@ def _as_float(arg: Any) -> Any:
     if isinstance(arg, np.ndarray | np.generic) and arg.dtype.kind in "iu":
         return arg.astype(np.float64)
     return float(arg) if type(arg) is int else arg
-
-
-def _as_scalar(comparison: Comparison) -> Callable[..., Any]:
-    """The function itself, or a random weighted sum of its results."""
-    function = comparison.function
-    if comparison.is_real_scalar:
-        return function
-    weights = [(path, np.conj(weight)) for path, weight in comparison.random_weights().items()]
-
-    def weighted(*args: Any) -> Any:
-        result, total = function(*args), 0.0
-        for path, weight in weights:
-            total = total + np.sum(np.real(weight * member_at(result, path)))
-        return total
-
-    return weighted

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 
@@ -7,3 +9,20 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ADCOMPILER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs `adcompiler WORDS...` in `tmp_path`, and gives its status, output and errors."""
+    from adcompiler._cli import main
+
+    def run(*words):
+        status = main(words)
+        return status, *capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield run
+    for name, module in list(sys.modules.items()):
+        if str(tmp_path) in repr(getattr(module, "__spec__", None)):
+            del sys.modules[name]

@@ -9,18 +9,8 @@ import numpy as np
 
 import adcompiler as ad
 from adcompiler._checking.differences import Differences, Slope, Weights, products
-from adcompiler._checking.leaves import (
-    Path,
-    describe,
-    entries,
-    is_inexact,
-    is_sparse,
-    leaves,
-    member_at,
-    private_copy,
-    rebuilt,
-    with_entries,
-)
+from adcompiler._checking.leaves import Path, describe, floats, like, private_copy
+from adcompiler._containers import is_inexact, map_leaves, member_at
 
 _RTOL_BY_BITS = {16: 5e-2, 32: 2e-3}
 _DOUBLE_RTOL = 1e-6
@@ -48,17 +38,17 @@ class Comparison:
         self.result = function(*private_copy(args))
         if isinstance(self.result, int):  # as after `return 0`
             self.result = float(self.result)
-        self.inputs = {path: leaf for k in settings.argnums for path, leaf in leaves(args[k], (k,))}
-        self.outputs = dict(leaves(self.result))
+        self.inputs = {p: leaf for p, leaf in floats(args).items() if p[0] in settings.argnums}
+        self.outputs = floats(self.result)
         if not self.inputs:
             raise ValueError(f"the arguments of {title} hold no floats, so nothing can be checked")
         if not self.outputs:
             raise ValueError(f"the result of {title} holds no floats, so nothing can be checked")
         numbers = [*self.inputs.values(), *self.outputs.values()]
-        self.precision = min((np.finfo(entries(x).dtype) for x in numbers), key=lambda i: i.bits)
+        self.precision = min((np.finfo(np.asarray(x).dtype) for x in numbers), key=lambda i: i.bits)
         default = _RTOL_BY_BITS.get(self.precision.bits, _DOUBLE_RTOL)
         self.rtol = default if settings.rtol is None else settings.rtol
-        self.differences = Differences(function, args, self.result)
+        self.differences = Differences(function, args)
 
     @property
     def is_real_scalar(self) -> bool:
@@ -71,7 +61,7 @@ class Comparison:
             weights = self.random_weights(by_element)
             gradients = self.reverse(weights) if "reverse" in self.settings.modes else None
             for path, leaf in self.inputs.items():
-                direction = self.random_direction(entries(leaf), by_element)
+                direction = self.random_direction(np.asarray(leaf), by_element)
                 slope = self.differences.slope(path, direction, weights)
                 if not slope.is_reliable:
                     continue
@@ -107,7 +97,7 @@ class Comparison:
         return np.asarray(self.noise(numbers) * scale * np.isfinite(numbers), numbers.dtype)
 
     def random_weights(self, by_element: bool = False) -> Weights:
-        results = {path: entries(leaf) for path, leaf in self.outputs.items()}
+        results = {path: np.asarray(leaf) for path, leaf in self.outputs.items()}
         largest = max(_sizes(numbers).max(initial=0) for numbers in results.values())
         floor = largest * float(self.precision.eps) ** 0.5
         weights = {}
@@ -124,26 +114,38 @@ class Comparison:
 
     # The compiler's answers
 
+    def gradient(self, weights: Weights, has_aux: bool = False) -> Callable[..., Any]:
+        """Of the weighted sum of the results, which are themselves the auxiliary value."""
+        function, settings = self.function, self.settings
+        terms = [(path, np.conj(weight)) for path, weight in weights.items()]
+
+        def weighted(*args: Any) -> Any:
+            result, total = function(*args), 0.0
+            for path, weight in terms:
+                total = total + np.sum(np.real(weight * member_at(result, path)))
+            return (total, result) if has_aux else total
+
+        return ad.grad(weighted, settings.argnums, has_aux=has_aux, backend=settings.backend)
+
     def reverse(self, weights: Weights) -> dict[Path, np.ndarray]:
         argnums, backend = self.settings.argnums, self.settings.backend
         args, factor = private_copy(self.args), 1.0
-        if self.is_real_scalar:
+        if self.is_real_scalar:  # so check the very call that its user will make
             result, found = ad.value_and_grad(self.function, argnums, backend=backend)(*args)
-            cotangents, factor = dict(zip(argnums, found, strict=True)), float(weights[()])
+            factor = float(weights[()])
         else:
-            function = ad.differentiable(argnums=argnums, backend=backend)(self.function)
-            result, back = function.pullback(*args)
-            cotangents = dict(enumerate(back(_mirror(self.result, weights))))
+            found, result = self.gradient(weights, has_aux=True)(*args)
         self.expect_same_result("reverse", result)
-        gradients = {}
+        cotangents, gradients = dict(zip(argnums, found, strict=True)), {}
         for path, leaf in self.inputs.items():
             numbers = self.numbers(f"the gradient for {self.name(path)}", cotangents, path, leaf)
             gradients[path] = np.float64(factor) * numbers
         return gradients
 
     def forward(self, path: Path, direction: np.ndarray, weights: Weights) -> np.ndarray:
-        moving = {place: np.zeros_like(entries(leaf)) for place, leaf in self.inputs.items()}
-        mirrored = _mirror(self.args, moving | {path: direction})
+        moving = {place: np.zeros_like(np.asarray(leaf)) for place, leaf in self.inputs.items()}
+        moving[path] = direction
+        mirrored = map_leaves(lambda p, x: like(x, moving[p]) if p in moving else None, self.args)
         tangents = tuple(t if k in self.settings.argnums else None for k, t in enumerate(mirrored))
         result, change = ad.jvp(
             self.function, private_copy(self.args), tangents, backend=self.settings.backend
@@ -155,18 +157,16 @@ class Comparison:
             terms.append(products(weights[place], self.numbers(what, change, place, leaf)))
         return np.concatenate(terms)
 
-    def numbers(self, what: str, container: Any, path: Path, like: Any) -> np.ndarray:
+    def numbers(self, what: str, container: Any, path: Path, model: Any) -> np.ndarray:
         try:
             found = member_at(container, path)
         except (LookupError, AttributeError):
             found = None
         if found is None:
             self.fail(f"{what} is missing")
-        if np.shape(found) != np.shape(like) or is_sparse(found) != is_sparse(like):
-            self.fail(f"{what} is {_kind(found)}, not {_kind(like)}")
-        numbers = entries(found, like)
-        if hasattr(like, "dtype") and numbers.dtype != like.dtype:
-            self.fail(f"{what} is {_kind(found)}, not {_kind(like)}")
+        numbers = np.asarray(found)
+        if numbers.shape != np.shape(model) or (np.ndim(model) and numbers.dtype != model.dtype):
+            self.fail(f"{what} is {_kind(found)}, not {_kind(model)}")
         return numbers
 
     # Verdicts
@@ -174,24 +174,24 @@ class Comparison:
     def expect_same_result(self, mode: str, result: Any) -> None:
         for path, leaf in self.outputs.items():
             what = f"in {mode} mode, result{describe(self.result, path)}"
-            given, plain = self.numbers(what, result, path, leaf), entries(leaf)
+            given, plain = self.numbers(what, result, path, leaf), np.asarray(leaf)
             allowed = self.rtol * _sizes(plain).max(initial=0) + 100 * self.input_rounding()
             if not np.allclose(given, plain, rtol=0, atol=allowed, equal_nan=True):
                 self.fail(f"{what} differs from the plain call's", f"{given} against {plain}")
 
     def input_rounding(self) -> float:
         """A result that cancels to nothing is only known as well as its inputs are."""
-        largest = max(_sizes(entries(leaf)).max(initial=0) for leaf in self.inputs.values())
+        largest = max(_sizes(np.asarray(leaf)).max(initial=0) for leaf in self.inputs.values())
         return float(self.precision.eps) * largest
 
     def agrees(self, terms: np.ndarray, slope: Slope, weights: Weights) -> bool:
-        results = (products(abs(w), abs(entries(self.outputs[p]))) for p, w in weights.items())
+        results = (products(abs(w), abs(np.asarray(self.outputs[p]))) for p, w in weights.items())
         rounding = float(self.precision.eps) * sum(map(np.sum, results))
         allowed = self.rtol * np.hypot.reduce(terms, initial=0.0) + 4 * (slope.error + rounding)
         return bool(np.isfinite(terms).all() and abs(terms.sum() - slope.value) <= allowed)
 
     def worst_elements(self, path: Path, gradient: np.ndarray, weights: Weights) -> Iterator[str]:
-        numbers, rows = entries(self.inputs[path]), []
+        numbers, rows = np.asarray(self.inputs[path]), []
         if not numbers.shape:
             return
         order = self.settings.rng.permutation(numbers.size)
@@ -207,7 +207,7 @@ class Comparison:
                 rows.append((tuple(map(int, index)), terms.sum() / length, slope.value / length))
         rows.sort(key=lambda row: -np.nan_to_num(abs(row[1] - row[2]), nan=np.inf))
         for index, computed, measured in rows[:_ELEMENTS_SHOWN]:
-            place = f"{self.name(path)}{'.data' * is_sparse(self.inputs[path])}{list(index)}"
+            place = f"{self.name(path)}{list(index)}"
             yield f"at {place}: derivative {computed:.8g}, finite differences {measured:.8g}"
 
     def disagree(
@@ -245,12 +245,5 @@ def _sizes(numbers: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(numbers), abs(numbers), 0).astype(np.float64)
 
 
-def _kind(x: Any) -> str:
-    return f"a {entries(x).dtype} {type(x).__name__} of shape {np.shape(x)}"
-
-
-def _mirror(container: Any, numbers: dict[Path, np.ndarray]) -> Any:
-    """The container with these numbers for its leaves, and None for its other members."""
-    return rebuilt(
-        container, lambda path, leaf: with_entries(leaf, numbers[path]) if path in numbers else None
-    )
+def _kind(numbers: Any) -> str:
+    return f"{np.asarray(numbers).dtype} of shape {np.shape(numbers)}"

@@ -6,15 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adcompiler._checking.leaves import (
-    Path,
-    entries,
-    is_inexact,
-    member_at,
-    private_copy,
-    rebuilt,
-    with_entries,
-)
+from adcompiler._checking.leaves import Path, like, private_copy
+from adcompiler._containers import is_inexact, map_leaves, member_at
 
 Weights = dict[Path, np.ndarray]  # a cotangent, by the path of each leaf of the result
 STEPS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
@@ -38,9 +31,8 @@ def products(weights: np.ndarray, numbers: np.ndarray) -> np.ndarray:
 class Differences:
     """Slopes of the plain function at one point, in double precision if it will run so."""
 
-    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], result: Any) -> None:
-        self.function, self.result = function, result
-        self.args = rebuilt(args, _widened)
+    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        self.function, self.args = function, map_leaves(_widened, args)
         try:
             function(*private_copy(self.args))
         except (TypeError, ValueError, AssertionError):
@@ -54,11 +46,11 @@ class Differences:
             fine, rounding = self.central(path, direction, weights, step / _RATIO)
             if math.isfinite(coarse - fine):
                 value = fine + (fine - coarse) / (_RATIO**2 - 1)
-                estimates.append((abs(coarse - fine) + rounding, value, rounding))
                 steepest = max(steepest, abs(coarse))
+                estimates.append((abs(coarse - fine) + rounding, value, rounding, steepest))
         if not estimates:
             return Slope(math.nan, math.inf, is_reliable=False)
-        error, value, rounding = min(estimates)
+        error, value, rounding, steepest = min(estimates)
         return Slope(value, error, is_reliable=error <= max(1e-2 * steepest, 10 * rounding))
 
     def central(
@@ -71,8 +63,7 @@ class Differences:
             return math.nan, math.nan
         change = rounding = 0.0
         for place, weight in weights.items():
-            like = member_at(self.result, place)
-            first, second = (entries(member_at(side, place), like) for side in (ahead, behind))
+            first, second = (np.asarray(member_at(side, place)) for side in (ahead, behind))
             if not first.shape == second.shape == weight.shape:
                 return math.nan, math.nan
             change += products(weight, 1.0 * first - 1.0 * second).sum()
@@ -82,12 +73,9 @@ class Differences:
 
     def moved(self, path: Path, offset: np.ndarray) -> Any:
         def move(place: Path, leaf: Any) -> Any:
-            if place != path:
-                return leaf
-            numbers = entries(leaf)
-            return with_entries(leaf, np.asarray(numbers + offset, numbers.dtype))
+            return like(leaf, np.asarray(leaf + offset)) if place == path else leaf
 
-        return self.function(*rebuilt(private_copy(self.args), move))
+        return self.function(*map_leaves(move, private_copy(self.args)))
 
 
 def _widened(_: Path, leaf: Any) -> Any:

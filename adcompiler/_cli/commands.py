@@ -7,7 +7,6 @@ import io
 import os
 import sys
 from collections.abc import Callable, Sequence
-from importlib import metadata
 from typing import Any, NoReturn
 
 import adcompiler as ad
@@ -50,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="adcompiler", description="Show and check the gradients of NumPy code.")
-    parser.add_argument("--version", action="version", version=_version())
+    parser.add_argument("--version", action="version", version=f"adcompiler {ad.__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
     def command(run: Callable[..., Any], argnums: str = "") -> argparse.ArgumentParser:
@@ -78,13 +77,6 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--rtol", type=float, help="default: 1e-6, or 2e-3 for float32")
     command(cache).add_argument("action", choices=["info", "clear"])
     return parser
-
-
-def _version() -> str:
-    try:
-        return f"adcompiler {metadata.version('adcompiler')}"
-    except metadata.PackageNotFoundError:
-        return "adcompiler (not installed)"
 
 
 def _argnums(text: str) -> int | str | tuple[int | str, ...]:
