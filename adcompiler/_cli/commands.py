@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import adcompiler as ad
 from adcompiler import _api, _cache, testing
+from adcompiler._api.gradients import Differentiable
 from adcompiler._checking.comparison import Disagreement
 from adcompiler._cli.arguments import FREE_LENGTH, example_arguments
 from adcompiler._cli.errors import UsageError, one_line
@@ -66,9 +67,9 @@ def _parser() -> argparse.ArgumentParser:
         return sub
 
     backends = ["auto", "native", "numpy"]
-    sub = command(dump, argnums="0")
+    sub = command(dump, argnums="the decorator's, or 0")
     sub.add_argument("--mode", choices=["reverse", "forward"], default="reverse")
-    sub = command(explain, argnums="0")
+    sub = command(explain, argnums="the decorator's, or 0")
     sub.add_argument("--backend", choices=backends, default="auto")
     sub = command(check, argnums="all with floats")
     sub.add_argument("--mode", choices=["reverse", "forward", "both"], default="reverse")
@@ -89,6 +90,10 @@ def _argnums(text: str) -> int | str | tuple[int | str, ...]:
 
 def _call(options: argparse.Namespace) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     function = load_function(options.target)
+    if isinstance(function, Differentiable):
+        if options.argnums is None and options.run is not check:
+            options.argnums = function.argnums
+        function = function.function
     bound = example_arguments(function, options.types)
     return function, bound.args, bound.kwargs
 
