@@ -183,7 +183,7 @@ class Builder:
         elif args[1].const is not None:
             form = linear.combine({}, first, args[1].const)
         else:
-            return self._hoisted(name, args)
+            return self.hoisted(name, args)
         small = all(abs(weight) < 2**62 for weight in form.values())
         return self.from_terms(form) if small else None
 
@@ -201,16 +201,16 @@ class Builder:
         last = None if offset else max(symbols, key=lambda s: (linear.depth(s), form[s] < 0))
         rest = {symbol: weight for symbol, weight in form.items() if symbol is not last}
         if not rest:
-            result = self._hoisted("multiply", [const(form[last]), symbols[0]])
+            result = self.hoisted("multiply", [const(form[last]), symbols[0]])
         else:
             part = self.from_terms({last: abs(form[last])})
             name = "add" if form[last] > 0 else "subtract"
-            result = self._hoisted(name, [self.from_terms(rest), part])
+            result = self.hoisted(name, [self.from_terms(rest), part])
         assert result.block is not None
         result.terms, result.block.known[key] = form, result
         return result
 
-    def _hoisted(self, name: str, args: Sequence[Value]) -> Value:
+    def hoisted(self, name: str, args: Sequence[Value]) -> Value:
         """Integers go as far out as they can, so that a shape outlives the region that made it."""
         block, needed = self.block, max(map(linear.depth, args))
         while block.depth > needed and block.parent is not None:

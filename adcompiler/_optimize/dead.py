@@ -7,7 +7,7 @@ from typing import Any
 from adcompiler._ir.nodes import FOREVER, WRITES, Block, Op, flows
 
 
-def live_set(blocks: Iterable[Block]) -> set[Any]:
+def live_set(blocks: Iterable[Block], keep_writes: bool = False) -> set[Any]:
     """The values, operations and stacks on which results and effects depend."""
     needs: dict[Any, list[Any]] = defaultdict(list)
     pending: list[Any] = []
@@ -34,6 +34,7 @@ def live_set(blocks: Iterable[Block]) -> set[Any]:
             needs[op] += op.reads
             if op.kind in WRITES:
                 needs[op.args[0].root].append(op)
+                pending.extend([op] * keep_writes)
             elif op.kind == "push":
                 needs[op.attr].append(op)
             elif op.kind == "pop":
@@ -52,9 +53,12 @@ def live_set(blocks: Iterable[Block]) -> set[Any]:
     return live
 
 
-def drop_dead(*blocks: Block) -> set[Any]:
-    """Edits the blocks, which may read each other's values. Gives what is live."""
-    live = live_set(blocks)
+def drop_dead(*blocks: Block, keep_writes: bool = False) -> set[Any]:
+    """Edits the blocks, which may read each other's values. Gives what is live.
+
+    Until buffers are separated, a write may reach other arrays, so `keep_writes` is needed.
+    """
+    live = live_set(blocks, keep_writes)
 
     def sweep(block: Block) -> None:
         block.ops = [op for op in block.ops if op in live]

@@ -1,0 +1,138 @@
+"""Reductions and scans that are made of sums, extremes and loops."""
+
+from typing import Any
+
+import numpy as np
+
+from adcompiler._specialize.table import defines, method
+
+
+def inexact(a: Any) -> Any:
+    a = np.asarray(a)
+    return a if a.dtype.kind == "f" else a.astype(float)
+
+
+def _widened(a: Any) -> Any:
+    a = np.asarray(a)
+    return a if a.dtype.kind == "f" else a.astype(np.uint64 if a.dtype.kind == "u" else np.int64)
+
+
+def _axis_first(a: Any, axis: Any) -> Any:
+    return np.ravel(a.copy()) if axis is None else np.moveaxis(a, axis, 0)
+
+
+@defines(np.mean)
+def _mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    a = inexact(a)
+    return np.sum(a, axis, keepdims=keepdims) / np.size(a, axis)
+
+
+@defines(np.var)
+def _var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    a = inexact(a)
+    centred = a - np.mean(a, axis, keepdims=True)
+    return np.sum(centred * centred, axis, keepdims=keepdims) / max(np.size(a, axis) - ddof, 0)
+
+
+@defines(np.std)
+def _std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    return np.sqrt(np.var(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+@defines(np.count_nonzero)
+def _count_nonzero(a: Any, axis: Any = None) -> Any:
+    return np.sum(np.not_equal(a, False), axis)
+
+
+@defines(np.prod)
+def _prod(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    a = _widened(a)
+    if isinstance(axis, tuple) or a.ndim == 0:
+        raise NotImplementedError
+    rows = _axis_first(a, axis)
+    total = np.ones(rows.shape[1:], a.dtype) * 1
+    for row in rows:
+        total = total * row
+    if keepdims:
+        return np.expand_dims(total, tuple(range(a.ndim)) if axis is None else axis)
+    return total
+
+
+def _scan(function: Any, a: Any, axis: Any) -> Any:
+    if a.ndim == 0:
+        raise NotImplementedError
+    out = a.flatten() if axis is None else a.copy()
+    if out.ndim == 2 and axis in (1, -1):
+        for row in out:
+            _scan_rows(function, row)
+    else:
+        _scan_rows(function, out if axis is None else np.moveaxis(out, axis, 0))
+    return out
+
+
+def _scan_rows(function: Any, rows: Any) -> None:
+    for k in range(1, len(rows)):
+        rows[k] = function(rows[k - 1], rows[k])
+
+
+@defines(np.cumsum)
+def _cumsum(a: Any, axis: Any = None) -> Any:
+    return _scan(np.add, _widened(a), axis)
+
+
+@defines(np.cumprod)
+def _cumprod(a: Any, axis: Any = None) -> Any:
+    return _scan(np.multiply, _widened(a), axis)
+
+
+@method(np.ufunc, "outer")
+def _outer(ufunc: Any, a: Any, b: Any) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    return ufunc(np.expand_dims(a, tuple(range(a.ndim, a.ndim + b.ndim))), b)
+
+
+def _position(a: Any, axis: Any, best: Any) -> Any:
+    """Of the first element that is `best`, or NaN."""
+    rows = _axis_first(a, axis)
+    steps = np.expand_dims(np.arange(len(rows)), tuple(range(1, rows.ndim)))
+    return np.min(np.where((rows == best) | (rows != rows), steps, len(rows)), 0)
+
+
+@defines(np.argmax)
+def _argmax(a: Any, axis: Any = None) -> Any:
+    return _position(np.asarray(a), axis, np.max(a, axis))
+
+
+@defines(np.argmin)
+def _argmin(a: Any, axis: Any = None) -> Any:
+    return _position(np.asarray(a), axis, np.min(a, axis))
+
+
+@defines(np.diff)
+def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+    a = np.asarray(a)
+    if a.dtype == np.bool_ or n < 1:
+        raise NotImplementedError
+    before = (slice(None),) * (axis % a.ndim)
+    a = a[(*before, slice(1, None))] - a[(*before, slice(None, -1))]
+    return a if n == 1 else _diff(a, n - 1, axis)
+
+
+@defines(np.searchsorted)
+def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    a, v = np.asarray(a), np.asarray(v)
+    if v.ndim:
+        out = np.empty(v.shape, np.int64)
+        for k in range(len(v)):
+            out[k] = _searchsorted(a, v[k], side)
+        return out
+    if a.ndim != 1 or v != v or side not in ("left", "right"):
+        raise ValueError
+    low, high = 0, len(a)
+    while low < high:
+        middle = (low + high) // 2
+        if a[middle] < v if side == "left" else a[middle] <= v:
+            low = middle + 1
+        else:
+            high = middle
+    return np.int64(low)

@@ -1,0 +1,312 @@
+"""Types a call, or one loop of a running function, and says how to get in and out of the program."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from adcompiler._errors import Untypable
+from adcompiler._ir.nodes import FALSE, TRUE, Block, Value
+from adcompiler._optimize.buffers import separate_buffers
+from adcompiler._optimize.dead import drop_dead
+from adcompiler._specialize import definitions, effects  # noqa: F401  (they fill the tables)
+from adcompiler._specialize.context import UNROLLED, Conflict, Dead, Decisions, Restart
+from adcompiler._specialize.guards import Guards, Path
+from adcompiler._specialize.interpreter import Interpreter
+from adcompiler._specialize.render import Renderer, scalar, template, tuple_of
+from adcompiler._specialize.values import (
+    UNBOUND,
+    Abstract,
+    Arr,
+    Bound,
+    Column,
+    Fields,
+    Num,
+    Record,
+    Ref,
+    Tup,
+    Unread,
+    describe,
+)
+
+_MOST_ATTEMPTS = 60
+Key = int | str  # an argument's position or keyword
+
+
+@dataclass
+class Interface:
+    """Python text over the guards' variables. `{0}`, `{1}`... are the program's results."""
+
+    inputs: list[str]  # for each of the program's parameters
+    result: str
+    after: list[str]  # the statements that make the program's writes real
+    outputs: list[int]  # the results that are the float leaves of the function's value
+    selectors: list[str] | None  # how each is taken from the value, if that can be said
+    shaped: str  # the value's structure, over one array or number for each of `outputs`
+    is_scalar: bool  # whether the value, or its first item given `has_aux`, is a real scalar
+    wrt: list[int] = field(default_factory=list)  # the parameters that are differentiated
+    mirrors: list[str] = field(default_factory=list)  # for each argument, over their gradients
+    places: list[tuple[int, str]] = field(default_factory=list)  # each one's argument and selector
+    generators: list[str] = field(default_factory=list)
+    repeatable: bool = True
+    columns: list[str] = field(default_factory=list)  # the lists that were made into arrays
+
+
+Run = Callable[[Interpreter, list[Abstract], dict[str, Abstract]], Abstract]
+
+
+def call_function(cx: Interpreter, args: list[Abstract], kwargs: dict[str, Abstract]) -> Abstract:
+    return cx.call(cx.outside.load(cx.guards.root("f", "function")), args, kwargs)
+
+
+@dataclass
+class Request:
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    active: Sequence[Key] = ()
+    has_aux: bool = False
+    names: Sequence[str] = ()  # of the positional arguments, for readers
+    run: Run = call_function
+    keeps_identities: bool = False  # the value is not only read, so its aliasing matters
+
+
+@dataclass
+class Typed:
+    guards: Guards
+    program: Block | None = None
+    interface: Interface | None = None
+    failure: Untypable | None = None
+
+
+def specialize(request: Request, decisions: Decisions) -> Typed:
+    """Where it fails, the guards say for which calls it would fail again."""
+    for _ in range(_MOST_ATTEMPTS):
+        guards = Guards(request.function, request.args, request.kwargs)
+        cx = Interpreter(guards, decisions)
+        try:
+            return _Attempt(cx, request).run()
+        except Restart:
+            continue
+        except Conflict as conflict:
+            failure: Untypable = conflict
+            if _peel(decisions, cx.unstable if conflict.loop is None else {conflict.loop}):
+                continue
+        except Untypable as error:
+            failure = error
+        except Dead as dead:
+            failure = Untypable(f"{dead}, whatever the values are", cx.b.where)
+        except RecursionError:
+            failure = Untypable("calls or branches are nested too deeply", cx.b.where)
+        if not cx.outside.learnt:
+            return Typed(guards, failure=failure)
+    return Typed(guards, failure=Untypable("the types do not settle", cx.b.where))
+
+
+def _peel(decisions: Decisions, loops: set[Any]) -> bool:
+    loops = {loop for loop in loops if loop and decisions.loops.get(loop, 0) < UNROLLED}
+    for loop in loops:
+        decisions.loops[loop] = decisions.loops.get(loop, 0) + 1
+    return bool(loops)
+
+
+class _Attempt:
+    def __init__(self, cx: Interpreter, request: Request) -> None:
+        self.cx, self.request, self.outside = cx, request, cx.outside
+        self.wrt: list[Value] = []
+        self.places: list[tuple[int, str]] = []
+        self.walked: set[Ref] = set()
+        self.converted: list[Value] = []
+
+    def run(self) -> Typed:
+        cx, request, guards = self.cx, self.request, self.cx.guards
+        guards.fact("len(args)"), guards.fact("tuple(kwargs)")
+        names = [
+            *request.names,
+            *(f"args[{k}]" for k in range(len(request.names), len(request.args))),
+        ]
+        given: dict[Key, Abstract] = {}
+        for key in (*range(len(request.args)), *request.kwargs):
+            source = f"args[{key}]" if isinstance(key, int) else f"kwargs[{key!r}]"
+            given[key] = self.argument(
+                guards.root(source, names[key] if isinstance(key, int) else key), key
+            )
+        mirrors = [template(self.mirror(given[key], k, "")) for k, key in enumerate(request.active)]
+        args = [given.pop(position) for position in range(len(request.args))]
+        value = request.run(cx, args, given)  # type: ignore[arg-type]
+        program = cx.b.block
+        interface = self.interface(value, program)
+        if self.outside.learnt:
+            raise Restart
+        if self.walked & self.outside.shared:
+            cx.refuse("a differentiated container is reached in two ways")
+        program.params.sort(key=lambda param: bool(param.shape))
+        paths = [self.outside.inputs.get(param) for param in program.params]
+        interface.inputs = [path.name if path else "None" for path in paths]
+        interface.wrt = [program.params.index(value) for value in self.wrt]
+        interface.mirrors, interface.places = mirrors, self.places
+        drop_dead(program, keep_writes=True)
+        program = separate_buffers(program)
+        drop_dead(program)
+        return Typed(guards, program, interface)
+
+    def argument(self, path: Path, key: Key) -> Abstract:
+        guards, obj = self.cx.guards, path.obj
+        if key not in self.request.active:
+            return Unread(path)
+        if type(obj) is int or isinstance(obj, np.integer):
+            guards.fact(f"type({path.name})")
+            path = guards.step(path, "float(@)" if type(obj) is int else "np.float64(@)", path.text)
+        elif type(obj) is np.ndarray and obj.dtype.kind in "iu":
+            guards.fact(f"type({path.name})"), guards.fact(f"{path.name}.dtype.kind")
+            path = guards.step(path, "@.astype(float)", f"{path.text}.astype(float)")
+            self.converted += [getattr(self.outside.load(path), "value", FALSE).root]
+        loaded = self.cx.force(self.outside.load(path))
+        if not isinstance(loaded, Ref | Tup) and not (
+            hasattr(loaded, "value") and loaded.value.is_float
+        ):
+            self.cx.refuse(f"{describe(loaded)} is differentiated")
+        return loaded
+
+    def mirror(self, x: Abstract, argument: int, selector: str) -> str:
+        """An expression for the gradient of an argument, whose float leaves become `wrt`."""
+        cx, x = self.cx, self.cx.force(x)
+        if isinstance(x, Num | Arr | Column) and x.value.is_float:
+            slot = f"\0{len(self.wrt)}\0"
+            self.wrt.append(x.value.root)
+            self.places.append((argument, selector))
+            if isinstance(x, Column):
+                return f"{x.cls.obj.__name__}({slot}{'.tolist()' * (x.python is TRUE)})"
+            return slot if isinstance(x, Arr) else scalar(x.value.dtype, x.python is TRUE, slot)
+        if isinstance(x, Column | Bound):
+            cx.refuse(f"{describe(x)} is among what is differentiated")
+        if not isinstance(x, Ref | Tup):
+            return "None"
+        if isinstance(x, Ref):
+            if x in self.walked:
+                cx.refuse("a differentiated container is reached in two ways")
+            self.walked.add(x)
+        return _structure(cx, x, lambda item, step: self.mirror(item, argument, selector + step))
+
+    def interface(self, value: Abstract, program: Block) -> Interface:
+        cx, request = self.cx, self.request
+        renderer = Renderer(cx, escapes=True)
+        main, aux = cx.force(value), None
+        if request.has_aux:
+            if not isinstance(main, Tup) or len(main.items) != 2:
+                cx.refuse("the result is not a pair")
+            main, aux = cx.force(main.items[0]), main.items[1]
+        after = self.write_backs(renderer)
+        renderer.escapes = request.keeps_identities
+        result = renderer.render(main)
+        outputs: list[int] = []
+        selectors: Any = []
+
+        def leaves(x: Abstract, selector: str) -> str:
+            x = cx.force(x)
+            if isinstance(x, Num | Arr) and x.value.is_float:
+                renderer.slot(x.value)
+                outputs.append(renderer.values.index(x.value))
+                selectors.append(selector)
+                slot = f"\0{len(outputs) - 1}\0"
+                return slot if isinstance(x, Arr) else scalar(x.value.dtype, x.python is TRUE, slot)
+            if (
+                isinstance(x, Column)
+                or getattr(x, "growth", None)
+                or getattr(x, "appended_only", 0)
+            ):
+                selectors.append(None)
+            elif isinstance(x, Tup | Ref | Record):
+                return _structure(cx, x, lambda item, step: leaves(item, selector + step))
+            return "None"
+
+        shaped = "None" if request.keeps_identities else leaves(main, "")
+        renderer.escapes = True
+        if aux is not None:
+            result = f"({result}, {renderer.render(aux)})"
+        program.results = renderer.values
+        return Interface(
+            inputs=[],
+            result=template(result),
+            after=list(map(template, after)),
+            outputs=outputs,
+            selectors=None if None in selectors else selectors,
+            shaped=template(shaped),
+            is_scalar=isinstance(main, Num) and main.value.dtype.kind != "b",
+            generators=[name for name in cx.generators if not name.startswith("#")],
+            repeatable=cx.repeatable,
+            columns=[path.name for path, x in self.outside.loaded.items() if isinstance(x, Column)],
+        )
+
+    def write_backs(self, renderer: Renderer) -> list[str]:
+        cx, outside = self.cx, self.outside
+        lines: list[str] = []
+        changed = False
+        for key, contents in list(cx.state.items()):
+            owner = key[0] if type(key) is tuple else key
+            if owner.path is None or contents is outside.initial(key):
+                continue
+            name, changed = owner.path.name, True
+            if type(key) is tuple:
+                if contents is UNBOUND:
+                    continue
+                target = (
+                    f"{name}[{key[1]!r}]"
+                    if type(owner.path.obj) is dict
+                    else f"{name}.cell_contents"
+                )
+                lines.append(f"{target} = {renderer.render(contents)}")
+            elif owner.cls.obj is list:
+                items = renderer.elements(owner, cx.force(contents))
+                lines.append(
+                    f"{name}.extend({items})" if owner.appended_only else f"{name}[:] = {items}"
+                )
+            else:
+                lines += self.changed_fields(owner, cx.force(contents), renderer)
+        others = [x.path.name for x in outside.objects.values()]
+        if changed and len(others) > 1:
+            cx.guards.fact(f"distinct({', '.join(others)})")
+        return self.written_arrays(renderer) + lines
+
+    def changed_fields(self, owner: Ref, contents: Any, renderer: Renderer) -> list[str]:
+        before: Any = self.outside.initial(owner)
+        if contents.keys[: len(before.keys)] != before.keys:
+            self.cx.refuse(f"a key is removed from a {describe(owner)} that outlives the call")
+        assert owner.path is not None
+        form = "{}[{}] = {}" if owner.cls.obj is dict else "object.__setattr__({}, {}, {})"
+        old = before.entries
+        return [
+            form.format(owner.path.name, renderer.constant(key), renderer.render(value))
+            for key, value in contents.entries.items()
+            if value is not old.get(key)
+        ]
+
+    def written_arrays(self, renderer: Renderer) -> list[str]:
+        cx, inputs = self.cx, self.outside.inputs
+        roots = {op.args[0].root for op in cx.b.block.walk() if op.kind in ("store", "assign")}
+        written = [value for value in inputs if value in roots]
+        if not written:
+            return []
+        if any(value in roots for value in self.converted):
+            cx.refuse("an array of integers is differentiated and written")
+        read = [value for value in inputs if value.shape and value not in roots]
+        groups = [tuple_of([inputs[value].name for value in group]) for group in (written, read)]
+        if not cx.guards.fact(f"separate({groups[0]}, {groups[1]})"):
+            cx.refuse("an array that is written is read-only, or shares memory with another")
+        return [f"{inputs[value].name}[...] = {renderer.slot(value)}" for value in written]
+
+
+def _structure(cx: Interpreter, x: Any, part: Callable[[Abstract, str], str]) -> str:
+    """A container of the same kind. `part` is given each member, and the way to it."""
+    contents = x if isinstance(x, Tup) else cx.contents(x)
+    cls, renderer = x.cls.obj, Renderer(cx)
+    if isinstance(contents, Fields):
+        form = "[{!r}]" if cls is dict else ".{}"
+        entries = contents.entries.items()
+        body = ", ".join(f"{renderer.constant(k)}: {part(v, form.format(k))}" for k, v in entries)
+        return f"{{{body}}}" if cls is dict else f"build({renderer.render(x.cls)}, {{{body}}})"
+    parts = [part(item, f"[{k}]") for k, item in enumerate(contents.items)]
+    if cls is list:
+        return f"[{', '.join(parts)}]"
+    return tuple_of(parts) if cls is tuple else f"{renderer.render(x.cls)}._make({tuple_of(parts)})"

@@ -1,0 +1,34 @@
+"""Which library functions have a typed form: a handler of abstract values, or plain Python."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# By id, as in the registry of rules. The targets live as long as their libraries.
+HANDLERS: dict[int, Callable[..., Any]] = {}
+DEFINITIONS: dict[int, Callable[..., Any]] = {}
+METHODS: dict[tuple[type, str], Callable[..., Any]] = {}
+
+
+def handles(*targets: Any) -> Callable[[F], F]:
+    """The handler takes the context, then abstract values for the target's arguments."""
+    return _filing(HANDLERS, [id(target) for target in targets])
+
+
+def defines(*targets: Any) -> Callable[[F], F]:
+    """The definition is typed like a user's code. It raises NotImplementedError to opt out."""
+    return _filing(DEFINITIONS, [id(target) for target in targets])
+
+
+def method(owner: type, *names: str) -> Callable[[F], F]:
+    """A handler if its first parameter is `cx`, and otherwise a definition."""
+    return _filing(METHODS, [(owner, name) for name in names])
+
+
+def _filing(table: dict[Any, Any], keys: list[Any]) -> Callable[[F], F]:
+    def file(function: F) -> F:
+        table.update(dict.fromkeys(keys, function))
+        return function
+
+    return file
