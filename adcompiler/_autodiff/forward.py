@@ -9,6 +9,7 @@ from typing import Any
 
 from adcompiler._autodiff.activity import active_set
 from adcompiler._autodiff.partials import Partials
+from adcompiler._errors import Untypable
 from adcompiler._ir.builder import Builder
 from adcompiler._ir.nodes import VIEWS, Block, Op, Stack, Value
 from adcompiler._ir.rewriter import Rewriter
@@ -90,6 +91,8 @@ class Forward(Rewriter):
             right = given[1] and rules.matmul(args[0], given[1], weight_is_left=False)
             return [self.total([left, right])]
         if op.kind == "call":
+            if not op.attr.function:
+                raise Untypable("a random draw has a parameter that needs a gradient", op.where)
             moving = tuple(position for position, t in enumerate(given) if t is not None)
             operands = [*args, *filter(None, given)]
             function = f"pushforward_of({op.attr.function}, {len(args)}, {moving})"

@@ -13,6 +13,7 @@ from adcompiler._autodiff.activity import active_set
 from adcompiler._autodiff.partials import Partials
 from adcompiler._autodiff.tape import Tape
 from adcompiler._errors import Location
+from adcompiler._errors import Untypable
 from adcompiler._ir.builder import Builder
 from adcompiler._ir.nodes import (
     ALL,
@@ -188,6 +189,8 @@ class _Reverse:
 
     def reverse_call(self, op: Op, here: Block, *cotangents: Value | None) -> None:
         """The run-time path supplies the pullback of a library function."""
+        if not op.attr.function:
+            raise Untypable("a random draw has a parameter that needs a gradient", op.where)
         wanted = tuple(position for position, arg in enumerate(op.args) if arg in self.active)
         given = [c or self.b.zeros(self.blank(o)) for c, o in zip(cotangents, op.outs, strict=True)]
         function = f"pullback_of({op.attr.function}, {len(op.args)}, {wanted})"

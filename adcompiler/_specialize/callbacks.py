@@ -74,6 +74,7 @@ def call_back(
     callback = Callback.applying(text, len(operands))
     callback = replace(callback, effect=effect, function="") if effect else callback
     cx.writes += bool(effect)
+    cx.called_back[callback] = name
     # The result may be a view of an operand, unless it is drawn.
     sources = [cx.b.like("borrow", v) if v.shape and _may_alias(function) else v for v in operands]
     values = cx.b.emit("call", sources, [value for value, _ in outs], callback)

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from adcompiler._errors import Location, Untypable
 from adcompiler._ir import linear
 from adcompiler._ir.builder import Builder
-from adcompiler._ir.nodes import FALSE, Value
+from adcompiler._ir.nodes import FALSE, Callback, Value
 from adcompiler._specialize.guards import Guards
 from adcompiler._specialize.outside import Outside
 from adcompiler._specialize.values import (
@@ -73,6 +73,7 @@ class Context:
         self.unstable: set[Site] = set()  # loops that changed the kind of a number
         self.indices: dict[Value, tuple[Site, Value, Value]] = {}
         self.generators: dict[str, None] = {}  # those from outside that are drawn from
+        self.called_back: dict[Callback, str] = {}  # with the name of the function
         self.repeatable = True  # given the generators' states, a second run draws the same
 
     def call(self, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:

@@ -1,11 +1,12 @@
 """Types a call, or one loop of a running function, and says how to get in and out of the program."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from adcompiler._containers import Attribute
 from adcompiler._errors import Untypable
 from adcompiler._ir.nodes import FALSE, TRUE, Block, Value
 from adcompiler._optimize.buffers import separate_buffers
@@ -13,7 +14,9 @@ from adcompiler._optimize.dead import drop_dead
 from adcompiler._specialize import definitions, effects  # noqa: F401  (they fill the tables)
 from adcompiler._specialize.context import UNROLLED, Conflict, Dead, Decisions, Restart
 from adcompiler._specialize.guards import Guards, Path
+from adcompiler._specialize.interface import Interface, Key, Request, Route
 from adcompiler._specialize.interpreter import Interpreter
+from adcompiler._specialize.outlined import run_loop
 from adcompiler._specialize.render import Renderer, scalar, template, tuple_of
 from adcompiler._specialize.values import (
     UNBOUND,
@@ -31,45 +34,6 @@ from adcompiler._specialize.values import (
 )
 
 _MOST_ATTEMPTS = 60
-Key = int | str  # an argument's position or keyword
-
-
-@dataclass
-class Interface:
-    """Python text over the guards' variables. `{0}`, `{1}`... are the program's results."""
-
-    inputs: list[str]  # for each of the program's parameters
-    result: str
-    after: list[str]  # the statements that make the program's writes real
-    outputs: list[int]  # the results that are the float leaves of the function's value
-    selectors: list[str] | None  # how each is taken from the value, if that can be said
-    shaped: str  # the value's structure, over one array or number for each of `outputs`
-    is_scalar: bool  # whether the value, or its first item given `has_aux`, is a real scalar
-    wrt: list[int] = field(default_factory=list)  # the parameters that are differentiated
-    mirrors: list[str] = field(default_factory=list)  # for each argument, over their gradients
-    places: list[tuple[int, str]] = field(default_factory=list)  # each one's argument and selector
-    generators: list[str] = field(default_factory=list)
-    repeatable: bool = True
-    columns: list[str] = field(default_factory=list)  # the lists that were made into arrays
-
-
-Run = Callable[[Interpreter, list[Abstract], dict[str, Abstract]], Abstract]
-
-
-def call_function(cx: Interpreter, args: list[Abstract], kwargs: dict[str, Abstract]) -> Abstract:
-    return cx.call(cx.outside.load(cx.guards.root("f", "function")), args, kwargs)
-
-
-@dataclass
-class Request:
-    function: Any
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    active: Sequence[Key] = ()
-    has_aux: bool = False
-    names: Sequence[str] = ()  # of the positional arguments, for readers
-    run: Run = call_function
-    keeps_identities: bool = False  # the value is not only read, so its aliasing matters
 
 
 @dataclass
@@ -115,13 +79,14 @@ class _Attempt:
     def __init__(self, cx: Interpreter, request: Request) -> None:
         self.cx, self.request, self.outside = cx, request, cx.outside
         self.wrt: list[Value] = []
-        self.places: list[tuple[int, str]] = []
+        self.places: list[Route] = []
         self.walked: set[Ref] = set()
         self.converted: list[Value] = []
 
     def run(self) -> Typed:
         cx, request, guards = self.cx, self.request, self.cx.guards
-        guards.fact("len(args)"), guards.fact("tuple(kwargs)")
+        guards.fact("len(args)")
+        guards.fact("tuple(kwargs)")
         names = [
             *request.names,
             *(f"args[{k}]" for k in range(len(request.names), len(request.args))),
@@ -132,9 +97,13 @@ class _Attempt:
             given[key] = self.argument(
                 guards.root(source, names[key] if isinstance(key, int) else key), key
             )
-        mirrors = [template(self.mirror(given[key], k, "")) for k, key in enumerate(request.active)]
+        mirrors = [template(self.mirror(given[key], (k,))) for k, key in enumerate(request.active)]
         args = [given.pop(position) for position in range(len(request.args))]
-        value = request.run(cx, args, given)  # type: ignore[arg-type]
+        function = self.outside.load(guards.root("f", "function"))
+        if request.loop is None:
+            value = cx.call(function, args, given)  # type: ignore[arg-type]
+        else:
+            value = run_loop(cx, function, request.loop, given)  # type: ignore[arg-type]
         program = cx.b.block
         interface = self.interface(value, program)
         if self.outside.learnt:
@@ -149,6 +118,15 @@ class _Attempt:
         drop_dead(program, keep_writes=True)
         program = separate_buffers(program)
         drop_dead(program)
+        lengths = {dim for param in program.params for dim in param.shape}
+        interface.passed = [k for k, param in enumerate(program.params) if param not in lengths]
+        calls = [op for op in program.walk() if op.kind == "call" and not op.attr.symbol]
+        interface.calls_back = bool(calls)
+        interface.interpreted = [
+            (cx.called_back[op.attr], *(op.where or ("", 0))[:2])
+            for op in calls
+            if not op.attr.effect
+        ]
         return Typed(guards, program, interface)
 
     def argument(self, path: Path, key: Key) -> Abstract:
@@ -159,7 +137,8 @@ class _Attempt:
             guards.fact(f"type({path.name})")
             path = guards.step(path, "float(@)" if type(obj) is int else "np.float64(@)", path.text)
         elif type(obj) is np.ndarray and obj.dtype.kind in "iu":
-            guards.fact(f"type({path.name})"), guards.fact(f"{path.name}.dtype.kind")
+            guards.fact(f"type({path.name})")
+            guards.fact(f"{path.name}.dtype.kind")
             path = guards.step(path, "@.astype(float)", f"{path.text}.astype(float)")
             self.converted += [getattr(self.outside.load(path), "value", FALSE).root]
         loaded = self.cx.force(self.outside.load(path))
@@ -169,13 +148,13 @@ class _Attempt:
             self.cx.refuse(f"{describe(loaded)} is differentiated")
         return loaded
 
-    def mirror(self, x: Abstract, argument: int, selector: str) -> str:
+    def mirror(self, x: Abstract, route: Route) -> str:
         """An expression for the gradient of an argument, whose float leaves become `wrt`."""
         cx, x = self.cx, self.cx.force(x)
         if isinstance(x, Num | Arr | Column) and x.value.is_float:
             slot = f"\0{len(self.wrt)}\0"
             self.wrt.append(x.value.root)
-            self.places.append((argument, selector))
+            self.places.append(route)
             if isinstance(x, Column):
                 return f"{x.cls.obj.__name__}({slot}{'.tolist()' * (x.python is TRUE)})"
             return slot if isinstance(x, Arr) else scalar(x.value.dtype, x.python is TRUE, slot)
@@ -187,7 +166,7 @@ class _Attempt:
             if x in self.walked:
                 cx.refuse("a differentiated container is reached in two ways")
             self.walked.add(x)
-        return _structure(cx, x, lambda item, step: self.mirror(item, argument, selector + step))
+        return _structure(cx, x, lambda item, step: self.mirror(item, (*route, step)))
 
     def interface(self, value: Abstract, program: Block) -> Interface:
         cx, request = self.cx, self.request
@@ -198,40 +177,38 @@ class _Attempt:
                 cx.refuse("the result is not a pair")
             main, aux = cx.force(main.items[0]), main.items[1]
         after = self.write_backs(renderer)
-        renderer.escapes = request.keeps_identities
+        renderer.escapes = request.loop is not None
         result = renderer.render(main)
         outputs: list[int] = []
-        selectors: Any = []
+        routes: Any = []
 
-        def leaves(x: Abstract, selector: str) -> str:
+        def leaves(x: Abstract, route: Route) -> str:
             x = cx.force(x)
             if isinstance(x, Num | Arr) and x.value.is_float:
                 renderer.slot(x.value)
                 outputs.append(renderer.values.index(x.value))
-                selectors.append(selector)
-                slot = f"\0{len(outputs) - 1}\0"
-                return slot if isinstance(x, Arr) else scalar(x.value.dtype, x.python is TRUE, slot)
+                routes.append(route)
+                return f"\0{len(outputs) - 1}\0"
             if (
                 isinstance(x, Column)
                 or getattr(x, "growth", None)
                 or getattr(x, "appended_only", 0)
             ):
-                selectors.append(None)
+                routes.append(None)
             elif isinstance(x, Tup | Ref | Record):
-                return _structure(cx, x, lambda item, step: leaves(item, selector + step))
+                return _structure(cx, x, lambda item, step: leaves(item, (*route, step)))
             return "None"
 
-        shaped = "None" if request.keeps_identities else leaves(main, "")
+        shaped = "None" if request.loop else leaves(main, ())
         renderer.escapes = True
         if aux is not None:
             result = f"({result}, {renderer.render(aux)})"
         program.results = renderer.values
         return Interface(
-            inputs=[],
             result=template(result),
             after=list(map(template, after)),
             outputs=outputs,
-            selectors=None if None in selectors else selectors,
+            routes=None if None in routes else routes,
             shaped=template(shaped),
             is_scalar=isinstance(main, Num) and main.value.dtype.kind != "b",
             generators=[name for name in cx.generators if not name.startswith("#")],
@@ -297,16 +274,16 @@ class _Attempt:
         return [f"{inputs[value].name}[...] = {renderer.slot(value)}" for value in written]
 
 
-def _structure(cx: Interpreter, x: Any, part: Callable[[Abstract, str], str]) -> str:
+def _structure(cx: Interpreter, x: Any, part: Callable[[Abstract, Any], str]) -> str:
     """A container of the same kind. `part` is given each member, and the way to it."""
     contents = x if isinstance(x, Tup) else cx.contents(x)
     cls, renderer = x.cls.obj, Renderer(cx)
     if isinstance(contents, Fields):
-        form = "[{!r}]" if cls is dict else ".{}"
+        step: Any = (lambda key: key) if cls is dict else Attribute
         entries = contents.entries.items()
-        body = ", ".join(f"{renderer.constant(k)}: {part(v, form.format(k))}" for k, v in entries)
+        body = ", ".join(f"{renderer.constant(k)}: {part(v, step(k))}" for k, v in entries)
         return f"{{{body}}}" if cls is dict else f"build({renderer.render(x.cls)}, {{{body}}})"
-    parts = [part(item, f"[{k}]") for k, item in enumerate(contents.items)]
+    parts = [part(item, k) for k, item in enumerate(contents.items)]
     if cls is list:
         return f"[{', '.join(parts)}]"
     return tuple_of(parts) if cls is tuple else f"{renderer.render(x.cls)}._make({tuple_of(parts)})"

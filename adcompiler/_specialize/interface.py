@@ -1,0 +1,41 @@
+"""What the typing stage is asked, and what it says about getting in and out of the program."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+Key = int | str  # an argument's position or keyword
+Route = tuple[Any, ...]  # the way to a leaf of a container, as `_containers.member_at` takes it
+
+
+@dataclass
+class Request:
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    active: Sequence[Key] = ()
+    has_aux: bool = False
+    names: Sequence[str] = ()  # of the positional arguments, for readers
+    loop: Any = None  # if set, an `OutlinedLoop` of the function is typed, and not a call of it
+
+
+@dataclass
+class Interface:
+    """Python text over the guards' variables. `{0}`, `{1}`... are the program's results."""
+
+    result: str
+    after: list[str]  # the statements that make the program's writes real
+    outputs: list[int]  # the results that are the float leaves of the function's value
+    routes: list[Route] | None  # where each is in the value, if that can be said
+    shaped: str  # the value's structure, over one slot for each of `outputs`
+    is_scalar: bool  # whether the value, or its first item given `has_aux`, is a real scalar
+    generators: list[str]  # the random generators from outside that are drawn from
+    repeatable: bool  # whether a second run draws the same, given their states
+    columns: list[str]  # the lists that were made into arrays
+    inputs: list[str] = field(default_factory=list)  # for each of the program's parameters
+    passed: list[int] = field(default_factory=list)  # the parameters that are not lengths
+    wrt: list[int] = field(default_factory=list)  # those that are differentiated
+    places: list[Route] = field(default_factory=list)  # each one's argument, and its route there
+    mirrors: list[str] = field(default_factory=list)  # for each argument, over their gradients
+    calls_back: bool = False
+    interpreted: list[tuple[str, str, int]] = field(default_factory=list)  # what, file and line

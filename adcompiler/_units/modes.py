@@ -1,0 +1,21 @@
+"""The derivatives that can be made of a typed program."""
+
+from typing import NamedTuple
+
+VALUE, GRADIENT, PULLBACK = "value", "gradient", "pullback"
+NAN_FOUND = "a derivative is NaN"
+
+
+class Mode(NamedTuple):
+    """A program takes its own inputs, then any cotangents, then any tangents.
+
+    It gives its own results, unless it is a pullback; then the gradients, unless it is for the
+    value; then the tangents of those gradients, or else of `outputs`.
+    """
+
+    kind: str
+    wrt: tuple[int, ...] = ()  # parameters
+    outputs: tuple[int, ...] = ()  # results
+    directions: int = 0  # with more than one, each tangent has a first axis over them
+    basis: tuple[tuple[int, ...], ...] = ()  # the shapes of `wrt`, if the tangents are all of theirs
+    careful: bool = False  # zero times inf is zero
