@@ -3,6 +3,7 @@
 import importlib
 from typing import Any
 
+from adcompiler._api.checkpoints import checkpoint, checkpointed_range
 from adcompiler._api.extending import definition, forward_rule, rule, stop_gradient
 from adcompiler._api.flattening import flatten
 from adcompiler._api.gradients import differentiable, grad, pullback, value_and_grad
@@ -15,6 +16,8 @@ __all__ = [
     "PerformanceWarning",
     "SourceError",
     "UnsupportedError",
+    "checkpoint",
+    "checkpointed_range",
     "definition",
     "differentiable",
     "flatten",

@@ -39,7 +39,7 @@ def is_sparse(value: Any) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _storage(kind: type) -> type | None:
+def _storage(kind: Any) -> type | None:
     """The built-in type that holds an instance's members, or None if it is not a container."""
     for base in (tuple, list, OrderedDict, defaultdict, dict, deque, SimpleNamespace):
         if issubclass(kind, base):

@@ -49,7 +49,7 @@ class Selection:
             is_known = argnum in self.parameters and not _is_variadic(self.parameters[argnum])
             is_known = is_known or inspect.Parameter.VAR_KEYWORD in kinds
         else:
-            is_known = -len(self.positional) <= argnum < len(self.positional)
+            is_known = -len(self.positional) <= int(argnum) < len(self.positional)
             is_known = is_known or inspect.Parameter.VAR_POSITIONAL in kinds
         if not is_known:
             raise ValueError(f"argnums has {argnum!r}, but {self.name} takes {self.signature}")

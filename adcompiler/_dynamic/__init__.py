@@ -7,7 +7,14 @@ operations on active values. To run other code as one step of a recording, use `
 
 from adcompiler._dynamic import access, introspection, iteration, opaque, operators  # noqa: F401
 from adcompiler._dynamic.dispatch import RUNTIME, direct, resolve
-from adcompiler._dynamic.driver import Pullback, detached, transformed_source, transposed, vjp
+from adcompiler._dynamic.driver import (
+    Pullback,
+    call_checkpointed,
+    detached,
+    transformed_source,
+    transposed,
+    vjp,
+)
 from adcompiler._dynamic.reach import reaches_active
 from adcompiler._dynamic.refusals import raise_if_refused
 from adcompiler._dynamic.steps import announce_write, keep, record_step
@@ -16,6 +23,7 @@ from adcompiler._dynamic.tape import is_active, state
 __all__ = [
     "Pullback",
     "announce_write",
+    "call_checkpointed",
     "detached",
     "direct",
     "is_active",

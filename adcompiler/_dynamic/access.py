@@ -22,7 +22,7 @@ from adcompiler._rules.registry import Function
 
 _PLAIN = (CONTAINERS - {defaultdict}) | ATOMS
 _PLAIN_OWNERS = _PLAIN | {ModuleType, FunctionType}
-_STORES = (*CONTAINERS, type)
+_STORES: tuple[type, ...] = (*CONTAINERS, type)
 _POINTERS = {"ctypes", "__array_interface__", "__array_struct__"}
 _MISSING = object()
 
@@ -277,7 +277,7 @@ def getter(function: Any) -> Function:
 
     def get(owner: Any) -> Any:
         if type(function) is operator.methodcaller:
-            name, *args = (*getattr(maker, "args", ()), *keys)
+            name, *args = list(getattr(maker, "args", [])) + list(keys)
             return call(get_attribute(owner, name), *args, **getattr(maker, "keywords", {}))
         if type(function) is operator.itemgetter:
             found = [get_item(owner, key) for key in keys]

@@ -1,6 +1,5 @@
 """Applies a rule from the registry to one call, with the keywords that all of NumPy shares."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,23 +18,34 @@ from adcompiler._rules import registry
 from adcompiler._rules.registry import Function, Rule
 
 _UFUNC_OPTIONS = frozenset({"dtype", "casting", "order", "subok", "signature"})
+_UFUNC_METHODS = {
+    "reduce": ("array", "axis", "dtype", "out", "keepdims", "initial", "where"),
+    "accumulate": ("array", "axis", "dtype", "out"),
+    "reduceat": ("array", "indices", "axis", "dtype", "out"),
+}
+_NO_VALUE = np._NoValue  # type: ignore[attr-defined]
 _FLAT = ATOMS | SCALARS | {np.ndarray}
+
+
+def _positional_names(target: Any) -> tuple[str, ...]:
+    name = getattr(target, "__name__", "")
+    if isinstance(getattr(target, "__self__", None), np.ufunc):
+        return _UFUNC_METHODS.get(name, ())
+    # Before NumPy 2.4 methods have no signature, but they follow the function of the same name.
+    is_method = getattr(target, "__objclass__", None) is np.ndarray
+    for candidate in (target, *([getattr(np, name, None)] if is_method else [])):
+        try:
+            return primitives.parameters(candidate).positional
+        except (TypeError, ValueError):
+            continue
+    return ("a", "b", "out") if name == "dot" else ()
 
 
 def _out_position(target: Any) -> int | None:
     if isinstance(target, np.ufunc):
         return target.nin
-    # Before NumPy 2.4 methods have no signature, but they follow the function of the same name.
-    for candidate in (target, getattr(np, getattr(target, "__name__", ""), None)):
-        try:
-            names = primitives.parameters(candidate).positional
-        except (TypeError, ValueError):
-            continue
-        if "out" in names:
-            return names.index("out")
-        if getattr(target, "__objclass__", None) is not np.ndarray:
-            break
-    return None
+    names = _positional_names(target)
+    return names.index("out") if "out" in names else None
 
 
 class RuleCall:
@@ -63,8 +73,10 @@ class RuleCall:
             args, kwargs = self._with_keyword_out(position, args, kwargs)
         if kwargs.get("out") is not None and (position is not None or self._out_is_array(kwargs)):
             return self._into(args, kwargs)
-        if "out" in kwargs and position is not None:
-            del kwargs["out"]
+        if kwargs:
+            kwargs = {name: value for name, value in kwargs.items() if value is not _NO_VALUE}
+            if position is not None:
+                kwargs.pop("out", None)
         return self._value(args, kwargs)
 
     def _out_is_array(self, kwargs: dict[str, Any]) -> bool:
@@ -76,12 +88,7 @@ class RuleCall:
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if self.is_ufunc:
             return args[:position], {**kwargs, "out": args[position:]}
-        if len(args) == position + 1:
-            return args[:position], {**kwargs, "out": args[position]}
-        target = self.rule.target
-        is_method = inspect.ismethoddescriptor(target) and hasattr(np, target.__name__)
-        names = primitives.parameters(getattr(np, target.__name__) if is_method else target)
-        later = zip(names.positional[position:], args[position:], strict=False)
+        later = zip(_positional_names(self.rule.target)[position:], args[position:], strict=False)
         return args[:position], {**kwargs, **dict(later)}
 
     def _into(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -132,9 +139,12 @@ class RuleCall:
             for applies, definition in self.special_cases:
                 if applies(*args, **kwargs):
                     return self._defined_by(definition, args, kwargs)
-            return self._active_value(args, kwargs)
+            result = self._active_value(args, kwargs)
         except Refusal as refusal:
             raise refuse(refusal.reason, refusal.advice) from None
+        if (tape := state.only) and tape.journal and type(rule) is not registry.Composite:
+            tape.journal.note(function, args, kwargs, result)
+        return result
 
     def _active_value(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         function = self.function

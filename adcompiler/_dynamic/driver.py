@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,9 @@ import numpy as np
 from adcompiler._containers import is_inexact, leaves, map_leaves, member_at
 from adcompiler._dynamic.arguments import Arguments, gradients
 from adcompiler._dynamic.dispatch import call, direct, resolve
+from adcompiler._dynamic.journal import Journal
 from adcompiler._dynamic.reach import reaches_active
-from adcompiler._dynamic.steps import as_operand, check_plain, copy_saved, ref_of
+from adcompiler._dynamic.steps import as_operand, check_plain, copy_saved, keep, ref_of
 from adcompiler._dynamic.sweep import Sweep
 from adcompiler._dynamic.tape import Ref, Tape, fresh, is_active, recording, state
 from adcompiler._frontend.rebuild import rewritten_ast
@@ -26,7 +26,11 @@ class Pullback:
         self._tape, self._outputs, self._templates = tape, outputs, templates
 
     @direct
-    def __call__(self, cotangent: Any, is_forward_mode: bool = False) -> tuple[Any, ...]:
+    def __call__(self, cotangent: Any) -> tuple[Any, ...]:
+        return self._run(cotangent, False)
+
+    @direct
+    def _run(self, cotangent: Any, is_forward_mode: bool) -> tuple[Any, ...]:
         sweep = Sweep(self._tape, call, is_forward_mode)
         with np.errstate(all="ignore"):
             for path, ref, shape in self._outputs:
@@ -99,10 +103,10 @@ def _outputs(tape: Tape, value: Any) -> list[Output]:
 
 
 @direct
-def transposed(back: Pullback, value: Any) -> Callable[[tuple[Any, ...]], Any]:
+def transposed(back: Pullback, value: Any) -> Callable[[Sequence[Any]], Any]:
     """The map from tangents of the arguments to the tangent of `value`."""
     zeros = map_leaves(lambda _, leaf: _zeros(leaf), value)
-    _, forward = vjp(back, (zeros, True), {}, (0,))
+    _, forward = vjp(back._run, (zeros, True), {}, (0,))
     return forward
 
 
@@ -124,6 +128,22 @@ def detached(value: Any) -> Any:
     return map_leaves(detach, value) if reaches_active(value) else value
 
 
-def transformed_source(f: FunctionType) -> str:
+@direct
+def call_checkpointed(f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Under several tapes the saved arrays are themselves active, so they are all kept."""
+    tape = state.only
+    if tape is None or tape.journal:
+        return resolve(f)(*args, **kwargs)
+    journal = tape.journal = Journal(tape, keep)
+    tape.steps.append(journal.release)
+    try:
+        return resolve(f)(*args, **kwargs)
+    finally:
+        journal.drop_saved()
+        tape.journal = None
+        tape.steps.append(journal.replay)
+
+
+def transformed_source(f: Any) -> str:
     """The function as the run-time path runs it, with `_ad_` for the runtime."""
     return ast.unparse(rewritten_ast(f)) + "\n"

@@ -13,9 +13,12 @@ from adcompiler._dynamic.steps import as_operand, keep, own_result, ref_of
 from adcompiler._dynamic.sweep import DOUBLES, Sweep
 from adcompiler._dynamic.tape import Ref, Tape, state
 from adcompiler._rules.kernels import mulz
-from adcompiler._rules.registry import Elementwise, Function
+from adcompiler._rules.registry import Elementwise, Function, elementwise_named
 
-REALS = DOUBLES | {int}
+REALS = DOUBLES | {int, bool, np.int64}
+
+# Through this partial flows a tangent, which a factor of 0 stops as it stopped the cotangent.
+_TANGENT_PARTIAL = elementwise_named("mulz").partials[0]  # type: ignore[union-attr]
 
 
 @functools.cache
@@ -102,7 +105,10 @@ def _step(
                 sweep.add(ref, g if factor == 1 else call(np.negative, g))
             else:
                 factor = call(np.conjugate, factor) if dtype.kind == "c" else factor
-                sweep.add(ref, call(mulz, g, factor) if sweep.is_recorded else _times(g, factor))
+                product = call(mulz, g, factor) if sweep.is_recorded else _times(g, factor)
+                if partial is _TANGENT_PARTIAL and np.isnan(product).any():
+                    product = call(np.where, np.isnan(product) & (factor == 0), 0, product)
+                sweep.add(ref, product)
 
     return back
 

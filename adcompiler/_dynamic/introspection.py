@@ -13,6 +13,7 @@ from adcompiler._dynamic.refusals import refuse
 from adcompiler._dynamic.tape import is_active
 from adcompiler._frontend.transform import RUNTIME_NAME
 
+_function: Any
 for _function in (super, globals, dir, breakpoint, sys._getframe, sys.exc_info, warnings.warn):
     direct(_function)
 
@@ -20,6 +21,13 @@ for _function in (str, repr, format, ascii):
     handles(_function)(functools.partial(opaque.call_formatter, _function))
 
 handles(type.__call__)(construct)
+
+
+@handles(print)
+def _print(*values: Any, **options: Any) -> None:
+    if options.get("file") is not None:  # from which it could be read back
+        opaque.call_formatter(repr, values)
+    print(*values, **options)
 
 
 def _variables(depth: int) -> dict[str, Any]:

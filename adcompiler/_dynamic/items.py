@@ -42,6 +42,8 @@ def read_elements(array: np.ndarray, index: Any) -> Any:
             assert isinstance(place, Place)
             check_plain(result)
             tape.steps.append(_read_step(place, _kept_index(tape, index), tape.activate(result)))
+            if tape.journal and type(result) is np.ndarray:
+                tape.journal.note(_get, (array, index), {}, result)
     return result
 
 
@@ -58,6 +60,14 @@ def _read_step(place: Place, parts: list[Any], result: Ref) -> Callable[[Sweep],
 
 
 def write_elements(array: np.ndarray, index: Any, value: Any) -> None:
+    journal = state.only and state.only.journal
+    log = journal and journal.prepare_store(array, index, value)
+    _write(array, index, value)
+    if log:
+        log()
+
+
+def _write(array: np.ndarray, index: Any, value: Any) -> None:
     announce_write(array)
     kind = array.dtype.kind
     if kind not in "fc":

@@ -1,5 +1,6 @@
 """Where an array lies in the memory that it shares with its views."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,14 @@ class Place:
     @property
     def overlaps_itself(self) -> bool:
         return overlaps_itself(self.shape, self.strides, self.dtype.itemsize)
+
+    def without_repeats(self) -> "Place":
+        """The same elements, with length 1 along the axes that they were broadcast along."""
+        place = copy.copy(self)
+        place.shape = tuple(
+            n if step else 1 for n, step in zip(self.shape, self.strides, strict=True)
+        )
+        return place
 
     def within(self, shadow: np.ndarray) -> np.ndarray:
         return np.ndarray(self.shape, self.dtype, shadow, self.offset, self.strides)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from adcompiler._containers import is_inexact, leaves, map_leaves
-from adcompiler._dynamic.reach import ATOMS, SCALARS, reachable, reaches_active
+from adcompiler._dynamic.memory import root_of
+from adcompiler._dynamic.reach import ATOMS, reachable, reaches_active
 from adcompiler._dynamic.refusals import name_of, refuse, user_calls
-from adcompiler._dynamic.steps import announce_write, own_result, protect
+from adcompiler._dynamic.steps import announce_write, protect
 from adcompiler._dynamic.sweep import Sweep
-from adcompiler._dynamic.tape import Ref, is_active, state
+from adcompiler._dynamic.tape import Ref, fresh, is_active, state
 from adcompiler._errors import UnsupportedError
 from adcompiler._rules.registry import Function
 
@@ -31,9 +32,7 @@ def run_unseen(
 
 def call_compiled(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     owner = getattr(function, "__self__", function)
-    exposed = [] if _are_plain_scalars(owner, *args, *kwargs.values()) else None
-    if exposed is None:
-        exposed = list(reachable([owner, *args, *kwargs.values()]))
+    exposed = list(reachable([owner, *args, *kwargs.values()]))
     if not any(map(is_active, exposed)):
         return run_unseen(function, args, kwargs, exposed)
     name = name_of(function)
@@ -55,15 +54,17 @@ def call_compiled(function: Function, /, *args: Any, **kwargs: Any) -> Any:
         raise refuse(reason, advice)
     if result is None and not written:
         raise refuse(reason, advice)
+    roots = {id(root_of(array)) for array in arrays}
+    for part in parts:
+        # It may have worked in place on what it returns, even if no value changed.
+        if isinstance(part, np.ndarray) and id(root_of(part)) in roots:
+            if not is_inexact(part) and is_inexact(root_of(part)):
+                raise refuse(reason, advice)
+            written.append(part)
     for array in written:
         announce_write(array)
     poison(written, reason, advice)
-    # What it returns of its arguments is either unchanged or poisoned by now.
-    return poisoned(result, reason, advice, spare=arrays)
-
-
-def _are_plain_scalars(*values: Any) -> bool:
-    return all(type(v) in ATOMS or (type(v) in SCALARS and not is_active(v)) for v in values)
+    return poisoned(result, reason, advice)
 
 
 def _is_number(value: Any) -> bool:
@@ -82,18 +83,14 @@ def _is_numerical(function: Any) -> bool:
     return is_fortran or str(module).partition(".")[0] in _NUMERICAL_PACKAGES
 
 
-def poisoned(result: Any, reason: str, advice: str, spare: Sequence[Any] = ()) -> Any:
+def poisoned(result: Any, reason: str, advice: str) -> Any:
     """A result whose gradient is unknown, which is refused only if it is needed."""
-    outputs = []
 
     def own(_: Any, leaf: Any) -> Any:
-        if is_inexact(leaf):
-            if not (any(leaf is array for array in spare) and is_active(leaf)):
-                outputs.append(leaf := own_result(leaf, spare))
-        return leaf
+        return fresh(leaf) if is_inexact(leaf) and not isinstance(leaf, np.ndarray) else leaf
 
     result = map_leaves(own, result)
-    poison(outputs, reason, advice)
+    poison([leaf for _, leaf in leaves(result)], reason, advice)
     return result
 
 

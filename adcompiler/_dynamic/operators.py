@@ -21,6 +21,7 @@ from adcompiler._dynamic.iteration import iterate
 from adcompiler._dynamic.reach import ATOMS, SCALARS, reaches_active
 from adcompiler._dynamic.steps import announce_write, check_plain
 from adcompiler._dynamic.tape import state
+from adcompiler._frontend.origin import is_library
 from adcompiler._frontend.transform import OPERATOR_NAMES
 from adcompiler._rules import registry
 from adcompiler._rules.registry import Function
@@ -28,7 +29,7 @@ from adcompiler._rules.registry import Function
 Binary = Callable[[Any, Any], Any]
 
 _NUMBERS = SCALARS | {np.ndarray, int, bool} | {k for k in ATOMS if issubclass(k, np.generic)}
-_BUILT_IN = (*CONTAINERS, *ATOMS, float, complex)
+_BUILT_IN: tuple[type, ...] = (*CONTAINERS, *ATOMS, float, complex)
 
 OPERATORS: dict[str, Function] = {}
 
@@ -183,6 +184,34 @@ def _base(value: Any) -> Any:
 
 for _spelling in (*OPERATOR_NAMES.values(), "abs"):
     _define(_spelling)
+
+
+def _comparison(name: str, mirrored: str) -> Binary:
+    """A user's class may answer a comparison with more than a truth value."""
+    plain = getattr(operator, name)
+
+    def apply(a: Any, b: Any) -> Any:
+        if type(a) not in _NUMBERS or type(b) not in _NUMBERS:
+            attempts = [(name, a, b), (mirrored, b, a)]
+            if type(a) is not type(b) and isinstance(b, type(a)):
+                attempts.reverse()
+            for spelling, first, second in attempts:
+                method = python_method(type(first), f"__{spelling}__")
+                if method and not is_library(filename := method.__code__.co_filename):
+                    if filename == "<string>" or isinstance(a, np.ndarray):
+                        break
+                    if (result := call(method, first, second)) is not NotImplemented:
+                        return result
+                elif type(first) not in _NUMBERS:
+                    break
+        return plain(a, b)
+
+    return apply
+
+
+for _name, _mirrored in (("lt", "gt"), ("le", "ge"), ("eq", "eq"), ("ne", "ne")):
+    OPERATORS[_name] = _comparison(_name, _mirrored)
+    OPERATORS[_mirrored] = _comparison(_mirrored, _name)
 
 handles(abs)(OPERATORS["abs"])
 

@@ -99,7 +99,6 @@ def apply_primitive(
     if not rule.needs_values:
         saved[:count] = [zeros_like(arg) if is_inexact(arg) else arg for arg in args[:count]]
         saved_outputs = [zeros_like(y) if is_inexact(y) else y for y in outputs]
-    # The outermost tape outlives the others, but the innermost may be all that a pullback keeps.
     for tape in state.tapes:
         for holder in (saved, saved_outputs):
             for position in range(len(holder)):

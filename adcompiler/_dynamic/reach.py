@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._dynamic.tape import Tape, is_active, state
+from adcompiler._dynamic.tape import is_active, state
 from adcompiler._frontend.origin import is_library
 from adcompiler._frontend.source import nested_code
 
@@ -17,7 +17,7 @@ ATOMS = frozenset(
     {int, bool, str, bytes, type(None), type(...), slice, range, np.bool_, np.ufunc, CodeType}
     | {np.dtype(code).type for code in np.typecodes["AllInteger"]}
     | {type(np.dtype(code)) for code in np.typecodes["All"]}
-    | {np.random.Generator, np.random.RandomState, FrameType, Tape}
+    | {np.random.Generator, np.random.RandomState, FrameType}
 )
 SCALARS = frozenset({float, complex} | {np.dtype(code).type for code in np.typecodes["AllFloat"]})
 

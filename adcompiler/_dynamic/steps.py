@@ -1,5 +1,7 @@
 """What recording any operation takes: its operands, its results, and the values that it saves."""
 
+from array import ArrayType
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -58,12 +60,12 @@ def nested(value: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, 
 
 def as_operand(value: Any) -> Any:
     """An argument as a number or an array, which is how NumPy would take it."""
-    if type(value) in SCALARS or type(value) in ATOMS:
+    if type(value) in SCALARS or (type(value) in ATOMS and type(value) is not range):
         return value
     if isinstance(value, np.ndarray):
         check_plain(value)
         return value
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range):
         array = np.array(value)
         if reaches_active(value):
             record_conversion(value, array)
@@ -147,6 +149,8 @@ def keep(tape: Tape, holder: Any, key: Any) -> None:
         tape.save(holder, key)
     elif type(value) in (list, tuple):
         holder[key] = _snapshot(value)
+    elif isinstance(value, deque | ArrayType):
+        holder[key] = np.array(value)
     elif is_sparse(value):
         holder[key] = blank(value)
         for name in vars(value):
@@ -164,7 +168,8 @@ def _snapshot(value: Any) -> Any:
 def copy_saved(readers: list[tuple[Any, Any]]) -> None:
     copies: dict[int, tuple[np.ndarray, np.ndarray]] = {}
     for holder, key in readers:
-        array = holder[key]
+        if (array := holder[key]) is None:  # a checkpoint will compute it again
+            continue
         if id(array) not in copies:
             copies[id(array)] = array, tracked_copy(array)
         holder[key] = copies[id(array)][1]
@@ -172,18 +177,23 @@ def copy_saved(readers: list[tuple[Any, Any]]) -> None:
 
 def protect(array: np.ndarray) -> None:
     """Copy whatever a backward pass needs from an array that might be written."""
-    key = id(root_of(array))
+    root = root_of(array)
     for tape in state.tapes:
-        if readers := tape.readers.pop(key, None):
-            copy_saved(readers)
+        _protect(tape, root)
+
+
+def _protect(tape: Tape, root: np.ndarray) -> None:
+    if tape.journal:
+        tape.journal.before_write(root)
+    if readers := tape.readers.pop(id(root), None):
+        copy_saved(readers)
 
 
 def announce_write(array: np.ndarray) -> None:
     """To be called before any write to an array, active or not."""
     root = array if array.base is None else root_of(array)
     for tape in state.tapes:
-        if readers := tape.readers.pop(id(root), None):
-            copy_saved(readers)
+        _protect(tape, root)
         if id(root) in tape.aliases:
             tape.join_aliases(root, array)
         if (place := tape.places.get(id(root))) and place.memory.is_converted:
@@ -215,7 +225,7 @@ def record_step(
         sources = [ref_of(tape, value) for value in inputs]
         if any(source is not None for source in sources):
             results = [
-                tape.activate(value) if is_inexact(value) and getattr(value, "size", 1) else None
+                tape.activate(value) if is_inexact(value) and np.size(value) else None
                 for value in outputs
             ]
             tape.steps.append(_general_step(sources, results, back))

@@ -27,7 +27,7 @@ def fit(g: Any, shape: tuple[int, ...], dtype: np.dtype) -> Any:
         extra = g.ndim - len(shape)
         axes = tuple(i for i, n in enumerate(g.shape) if i < extra or n != 1 == shape[i - extra])
         if axes:
-            g = np.sum(g, axis=axes, keepdims=True, dtype=np.result_type(g.dtype, dtype))
+            g = np.sum(g, axis=axes, keepdims=True, dtype=np.result_type(g.dtype, dtype, "f4"))
         if extra > 0:
             g = g.reshape(g.shape[extra:])
         if g.shape != shape:
@@ -43,7 +43,7 @@ class Sweep:
     def __init__(self, tape: Tape, call: Callable[..., Any], is_forward_mode: bool) -> None:
         self.tape, self.is_forward_mode = tape, is_forward_mode
         self.is_recorded = bool(state.tapes)
-        self.call = call if self.is_recorded else operator.call
+        self.call: Callable[..., Any] = call if self.is_recorded else operator.call
         # By slot. An array here belongs to someone else, and is never written.
         self.cotangents: list[Any] = [None] * len(tape.values)
         self.shadows: dict[int, np.ndarray] = {}  # by slot, as flat buffers
@@ -84,6 +84,8 @@ class Sweep:
         if ref.is_whole and slot not in self.shadows:
             held = self.cotangents[slot]
             self.cotangents[slot] = g if held is None else call(np.add, held, g)
+        elif 0 in ref.strides and (distinct := ref.without_repeats()).shape != ref.shape:
+            self.add(distinct, g)
         elif ref.overlaps_itself:
             self.add_at(ref, ..., g)
         else:
@@ -94,7 +96,7 @@ class Sweep:
         shadow = self.shadow(place)
         if place.overlaps_itself:
             size = place.dtype.itemsize
-            axes = np.indices(place.shape, sparse=True)
+            axes: Any = np.indices(place.shape, sparse=True)
             offsets = place.offset + sum(i * n for i, n in zip(axes, place.strides, strict=True))
             first = place.offset % size
             count = (place.memory.nbytes - first) // size

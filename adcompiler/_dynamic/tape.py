@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._dynamic.journal import Journal
 from adcompiler._dynamic.memory import Memory, Place, address, parent, root_of
 from adcompiler._errors import ADError
 
@@ -36,6 +37,7 @@ class Tape:
         self.texts: list[str] = []  # formatted from active values
         self.libraries: set[int] = set()  # the ids of the globals of those given an active value
         self.refusal: ADError | None = None
+        self.journal: Journal | None = None  # inside a checkpoint
         self._same_slot: list[Any] = []
 
     def ref(self, value: Any) -> Ref | None:
@@ -117,6 +119,8 @@ class Tape:
     def save(self, holder: Any, key: Any) -> None:
         """Keep the array `holder[key]` as it is now, by copying it if it is about to change."""
         self.readers.setdefault(id(root_of(holder[key])), []).append((holder, key))
+        if self.journal:
+            self.journal.saved.append((holder, key))
 
     def join_aliases(self, root: np.ndarray, written: np.ndarray) -> None:
         """Once an argument is written, all names for its memory share one shadow."""

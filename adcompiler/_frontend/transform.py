@@ -1,6 +1,6 @@
 """Rewrites a function's tree so that each operation that can carry a gradient calls the runtime.
 
-Control flow, comparisons and local variables stay as they are. So do the bodies of nested
+Control flow and local variables stay as they are. So do the bodies of nested
 functions, which are rewritten when they are called.
 """
 
@@ -30,6 +30,15 @@ OPERATOR_NAMES: dict[type, str] = {
     ast.USub: "neg",
     ast.UAdd: "pos",
     ast.Invert: "invert",
+}
+
+_COMPARISONS: dict[type, str] = {
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
 }
 
 
@@ -138,6 +147,11 @@ class _Rewriter(ast.NodeTransformer):
             return node
         return _call(OPERATOR_NAMES[type(node.op)], node, node.operand)
 
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        self.generic_visit(node)
+        name = _COMPARISONS.get(type(node.ops[0])) if len(node.ops) == 1 else None
+        return _call(name, node, node.left, *node.comparators) if name else node
+
     def visit_Call(self, node: ast.Call) -> Any:
         self.generic_visit(node)
         # The call itself stays in the user's frame, so recursion goes as deep as it did.
@@ -181,8 +195,8 @@ class _Rewriter(ast.NodeTransformer):
         if len(node.targets) == 1:
             node.value = _unpacked(node.value, first)
         elif any(_nesting(target) is not None for target in node.targets):
-            nestings = ast.Constant(tuple(_nesting(target) for target in node.targets))
-            node.value = _call("unpack_for_each", node, node.value, nestings)
+            nestings: Any = tuple(_nesting(target) for target in node.targets)
+            node.value = _call("unpack_for_each", node, node.value, ast.Constant(nestings))
             node.targets = [ast.Tuple(node.targets, ast.Store())]
         return node
 

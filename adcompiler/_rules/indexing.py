@@ -32,7 +32,7 @@ def add_at(a: np.ndarray, indices: Any, b: Any) -> None:
 @composite(add_at, np.add.at)
 def _add_at(a: np.ndarray, indices: Any, b: Any, /) -> None:
     # Summing the repeats first keeps the work in proportion to the elements that are touched.
-    grids = np.indices(a.shape, sparse=True)
+    grids: Any = np.indices(a.shape, sparse=True)
     coordinates = [np.broadcast_to(grid, a.shape)[indices] for grid in grids]
     if np.ndim(coordinates[0] if coordinates else 0) == 0:
         a[indices] += b

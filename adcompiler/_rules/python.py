@@ -45,6 +45,8 @@ moves(itertools.islice, itertools.cycle, itertools.pairwise, itertools.tee, iter
 moves(itertools.combinations, itertools.combinations_with_replacement, iterables=_FIRST)
 moves(itertools.permutations, itertools.compress, iterables=_FIRST)
 moves(zip, itertools.chain, itertools.product, itertools.zip_longest, iterables=_ALL)
+moves(dict.fromkeys, iterables=_FIRST)
+moves(set.union, set.intersection, set.symmetric_difference, iterables=slice(1, None))
 moves(list.extend, list.__init__, tuple.__new__, set.update, iterables=_SECOND)
 moves(collections.deque.extend, collections.deque.extendleft, iterables=_SECOND)
 moves(map, iterables=slice(1, None), callbacks=(0,))

@@ -128,7 +128,6 @@ primitive(np.cumprod, _cumprod_vjp, also=(np.ndarray.cumprod,))
 
 def _reduce_with(function: Any) -> Any:
     def reduce(array: Any, axis: Any = 0, dtype: Any = None, **options: Any) -> Any:
-        options = {k: v for k, v in options.items() if v is not np._NoValue}  # type: ignore[attr-defined]
         return function(array if dtype is None else np.asarray(array, dtype), axis, **options)
 
     return reduce

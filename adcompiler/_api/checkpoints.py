@@ -1,0 +1,32 @@
+"""Trading time for memory in the backward pass."""
+
+from typing import Any
+
+from adcompiler import _dynamic
+from adcompiler._api.argnums import check_options
+from adcompiler._api.derived import Derived, Function
+from adcompiler._dynamic import direct
+
+
+class Checkpoint(Derived):
+    def __init__(self, f: Function) -> None:
+        super().__init__(f)
+        check_options(f, "auto")
+        self.__doc__ = f.__doc__
+
+    @direct
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _dynamic.call_checkpointed(self.function, args, kwargs)
+
+
+def checkpoint(f: Function) -> Checkpoint:
+    """`f`, with its intermediate arrays computed again in the backward pass instead of stored.
+
+    Its random draws and side effects still happen once.
+    """
+    return Checkpoint(f)
+
+
+def checkpointed_range(*bounds: int) -> range:
+    """A `range` that marks its loop as one whose steps may be recomputed instead of stored."""
+    return range(*bounds)
