@@ -6,6 +6,7 @@ import random
 import numpy as np
 
 from adcompiler._autodiff.reverse import backward_pass
+from adcompiler._errors import Location
 from adcompiler._ir.builder import Builder
 from adcompiler._ir.nodes import ALL, AT, F64, I64, ONE, TRUE, ZERO, Value, const
 from adcompiler._ir.rewriter import Rewriter
@@ -81,6 +82,7 @@ class RandomProgram(Program):
 
     def __init__(self, seed):
         super().__init__()
+        self.where = Location("random", seed, "f")
         self.random = r = random.Random(seed)
         self.sizes = {ONE: 1}
         self.dims = [self.new_dim(), self.new_dim()]
@@ -223,9 +225,86 @@ class RandomProgram(Program):
         return self.choose(condition, *[lambda: self.scoped(depth, likes)] * 2)
 
 
-def compare_random(seed):
+class RandomLoops(Program):
+    """Loops over elements and short rows, of which many can be jammed or vectorised."""
+
+    def __init__(self, seed):
+        super().__init__()
+        self.where = Location("loops", seed, "f")
+        self.random, numbers = random.Random(seed), np.random.default_rng(seed)
+        self.n, size = self.dim(), self.random.choice([3, 9, 16, 21])
+        self.arrays = [self.param(F64, [self.n, *rest]) for rest in ([], [3], [self.n])]
+        self.order, self.scalars = self.param(I64, [self.n]), [self.param(), const(0.3, F64)]
+        self.arguments = [numbers.normal(size=[size, *rest]) for rest in ([], [3], [size])]
+        self.arguments += [numbers.integers(size, size=size), 0.7]
+        self.buffers = [self.like("buffer", array) for array in self.arrays]
+        self.indices, self.rows, self.writes = [], [], self.random.choice([0, 0.1, 0.3])
+        loss = const(0.0, F64)
+        for _ in range(self.random.randint(1, 2)):
+            loss = self.nest(loss, self.random.randint(1, 2))
+        finals = [self.like("snapshot", buffer) for buffer in self.buffers]
+        if self.writes:
+            for final in finals:
+                total = self.reduce("add", self.map("sin", final), range(len(final.shape)))
+                loss = self.add(loss, total)
+        self.block.results = [loss, *finals]
+        drop_dead(self.block)
+
+    def nest(self, total, depth):
+        def body(index, total):
+            self.indices.append(index)
+            total = self.nest(total, depth - 1) if depth > 1 else self.statements(total, 0)
+            self.indices.pop()
+            return [TRUE, total]
+
+        start = self.random.choice([ONE, *(self.add(i, ONE) for i in self.indices)])
+        if self.random.random() < 0.2:
+            return self.repeat(ZERO, [total], body, self.subtract(self.n, ONE), -1)[1]
+        return self.repeat(self.n, [total], body, start)[1]
+
+    def index(self, dim):
+        r, inner = self.random, self.indices[-1]
+        if dim.const:
+            return const(r.randrange(dim.const))
+        others = [self.subtract(inner, ONE), self.load(self.order, [inner]), ZERO, *self.indices]
+        return inner if r.random() < 0.5 else r.choice(others)
+
+    def term(self):
+        r = self.random
+        array = r.choice(self.arrays + (self.buffers if r.random() < self.writes else []))
+        if r.random() < 0.4:
+            return self.load(array, [self.index(dim) for dim in array.shape])
+        if r.random() < 0.2:
+            row = self.subtract(*(self.row(self.arrays[1], [self.index(self.n)]) for _ in "ab"))
+            self.rows.append(row)
+            return r.choice([self.matmul(row, row), self.load(row, [ONE])])
+        x, y = r.choice(self.scalars), self.scalars[-1]
+        return self.map("sin", self.map(r.choice(["add", "multiply", "maximum"]), x, y))
+
+    def statements(self, total, depth):
+        r, scalars, rows = self.random, list(self.scalars), list(self.rows)
+        for _ in range(r.randint(1, 4)):
+            for _ in range(r.randint(1, 3)):
+                self.scalars.append(self.term())
+            last, buffer = self.scalars[-1], r.choice(self.buffers)
+            if r.random() < self.writes and self.rows:
+                self.write(self.buffers[1], [self.index(self.n)], self.rows[-1], r.random() < 0.5)
+            elif r.random() < self.writes:
+                index = [self.index(dim) for dim in buffer.shape]
+                self.write(buffer, index, self.map("sin", last), r.random() < 0.5)
+            elif r.random() < 0.3 and depth < 2:
+                sides = [lambda t=total: [self.statements(t, depth + 1)], lambda t=total: [t]]
+                condition = self.map("less", last, const(0.2, F64))
+                (total,) = self.choose(condition, sides[0], r.choice(sides))
+            else:
+                total = self.map(r.choice(["add", "subtract"]), total, last)
+        self.scalars, self.rows = scalars, rows
+        return total
+
+
+def compare_random(seed, kind=RandomProgram):
     """Its values and its gradient are the same in machine code and in Python, call after call."""
-    source = RandomProgram(seed)
+    source = kind(seed)
     expected = as_python(source.block)(*source.arguments)
     plain = as_native(source.block)(*source.arguments)
     program = with_gradient(source.block)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from native_programs import Program, compare_random
+from native_programs import Program, RandomLoops, compare_random
 
 from adcompiler._errors import Location, Untypable
 from adcompiler._ir.nodes import F64, FOREVER, I64, ONE, TRUE, ZERO, Callback, Stack, Value, const
@@ -26,9 +26,14 @@ def run_script(script, **environment):
     return result.stdout.strip()
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 def test_random_programs(seed):
     compare_random(seed)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_loops(seed):
+    compare_random(seed, RandomLoops)
 
 
 @pytest.mark.parametrize("bits", [128, 256])
@@ -37,6 +42,7 @@ def test_narrower_vectors(bits, monkeypatch):
     monkeypatch.setattr(machine, "vector_bits", lambda: bits)
     for seed in range(bits, bits + 4):
         compare_random(seed)
+        compare_random(seed, RandomLoops)
 
 
 def test_guard_bytes_catch_a_stray_write_and_nothing_else():

@@ -133,5 +133,5 @@ def _multiply(frame: Frame, c: Memory, left: Value, right: Value, accumulate: bo
         total = f.variable_from(before if accumulate else before.constant(0))
         with f.counting(0, k) as p:
             factors = a.load(f, [i, p]), b.load(f, [p, j])
-            total.set(elements.multiply_add(f, left.dtype, *factors, total.get()))
+            total.set(elements.apply(f, "multiply_add", left.dtype, *factors, total.get()))
         c.store(f, [i, j], total.get())

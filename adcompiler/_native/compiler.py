@@ -12,6 +12,9 @@ from adcompiler._native.lowering import Lowering
 from adcompiler._native.memory import Memory, Storage
 from adcompiler._native.stacks import origin_of
 from adcompiler._native.text import INVARIANT, NULL, Function, Module, Reg, reg
+from adcompiler._optimize.jamming import jam
+from adcompiler._optimize.scalars import spell_out_small_arrays
+from adcompiler._optimize.simplify import simplified
 
 
 def compile_program(program: Block) -> Compiled:
@@ -43,7 +46,7 @@ class _Entry:
 
     def __init__(self, program: Block) -> None:
         _check_dtypes(program)
-        self.program = program
+        self.program = program = spell_out_small_arrays(jam(simplified(program)))
         self.f = Function(Module(), ["ptr", "ptr", "i64"])
         self.frame = Frame(self.f, program)
         self.calls = Calls(self.frame)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from adcompiler._ir.functions import OVERFLOWS
 from adcompiler._ir.nodes import Op
 from adcompiler._native import maths
 from adcompiler._native.text import Function, Reg, element_of, literal
+from adcompiler._optimize.orders import in_pairs
 
 _LONGEST_PRODUCT = 16  # the error of a power by multiplication grows with the exponent
 _ORDERS = {"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"}
@@ -21,6 +23,7 @@ _FLOAT_OPCODES = {
 }
 _FLOAT_INTRINSICS = {
     "absolute": "fabs",
+    "multiply_add": "fmuladd",
     **{name: name for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
 }
 _INTEGER_OPCODES = {
@@ -59,22 +62,12 @@ def apply(f: Function, name: str, dtype: np.dtype, *args: Reg) -> Reg:
     return result
 
 
-def multiply_add(f: Function, dtype: np.dtype, left: Reg, right: Reg, total: Reg) -> Reg:
-    if dtype.kind == "f":
-        return f.intrinsic("fmuladd", left, right, total)
-    return apply(f, "add", dtype, apply(f, "multiply", dtype, left, right), total)
-
-
 def fold(f: Function, name: str, dtype: np.dtype, parts: Sequence[Reg]) -> Reg:
-    """Combines the parts pairwise."""
-    if len(parts) == 1:
-        return parts[0]
-    halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
-    return apply(f, name, dtype, *(fold(f, name, dtype, half) for half in halves))
+    return in_pairs(parts, partial(apply, f, name, dtype))
 
 
 def fold_lanes(f: Function, name: str, dtype: np.dtype, vector: Reg, width: int = 1) -> Reg:
-    """Combines the consecutive groups of `width` lanes."""
+    """Combines the consecutive groups of `width` lanes, in the order of `orders.in_halves`."""
     parts = []
     while (count := vector.lanes // width) > 1:
         half = count // 2 * width
@@ -83,6 +76,10 @@ def fold_lanes(f: Function, name: str, dtype: np.dtype, vector: Reg, width: int 
         low, high = f.pick(vector, range(half)), f.pick(vector, range(half, 2 * half))
         vector = apply(f, name, dtype, low, high)
     return fold(f, name, dtype, [vector, *parts])
+
+
+def add_in_order(f: Function, total: Reg, terms: Reg) -> Reg:
+    return f.call(total.element, f"llvm.vector.reduce.fadd.{terms.suffix}", total, terms)
 
 
 def cast(f: Function, value: Reg, source: np.dtype, target: np.dtype) -> Reg:
@@ -177,6 +174,8 @@ def _integer(f: Function, name: str, dtype: np.dtype, *args: Reg) -> Reg | None:
             return x
         case "isnan" | "isinf" | "isfinite":
             return literal("i1", name == "isfinite", x.lanes)
+        case "multiply_add":
+            return apply(f, "add", dtype, f.binary("mul", x, args[1]), y)
         case "signbit":
             return f.binary(f"icmp {sign}lt", x, 0)
         case "negative":

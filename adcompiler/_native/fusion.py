@@ -30,7 +30,7 @@ def domain(op: Op) -> tuple[Value, ...]:
 
 
 def arithmetic_cost(op: Op) -> int:
-    if op.kind != "map" or op.attr in CHEAP:
+    if op.kind != "map" or op.attr in CHEAP or op.attr == "multiply_add":
         return 1
     if op.attr == "power" and op.args[1].const is not None and op.args[1].const % 1 == 0:
         return 3

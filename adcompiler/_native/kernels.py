@@ -375,24 +375,11 @@ class _Kernel:
         elif mask is None and address.lanes == 1:
             stored = f.load(element, address, lanes)
         else:
-            zero = literal(element, 0, lanes)
-            name = f"llvm.masked.{'load' if address.lanes == 1 else 'gather'}"
-            operands = (
-                address,
-                literal("i32", dtype.itemsize),
-                mask or literal("i1", 1, lanes),
-                zero,
-            )
-            stored = f.call(
-                element, f"{name}.{zero.suffix}.{address.suffix}", *operands, lanes=lanes
-            )
+            stored = f.load_lanes(element, address, mask or literal("i1", 1, lanes))
         return from_stored(f, stored, dtype)
 
     def store(self, stream: _Stream, column: Int, mask: Reg | None, value: Reg) -> None:
-        f, address, value = self.f, self.address(stream, column), to_stored(self.f, value)
+        f, address = self.f, self.address(stream, column)
         if mask is None and address.lanes == 1:
-            return f.store(value, address)
-        name = f"llvm.masked.{'store' if address.lanes == 1 else 'scatter'}"
-        alignment = literal("i32", stream.memory.dtype.itemsize)
-        operands = value, address, alignment, mask or literal("i1", 1, self.lanes)
-        f.call("void", f"{name}.{value.suffix}.{address.suffix}", *operands)
+            return f.store(to_stored(f, value), address)
+        f.store_lanes(value, address, mask or literal("i1", 1, self.lanes))

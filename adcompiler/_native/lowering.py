@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from adcompiler._errors import Untypable
 from adcompiler._ir.nodes import Block, Op, Value
-from adcompiler._native import arrays, elements, kernels, small
+from adcompiler._native import arrays, elements, kernels, lanes, small
 from adcompiler._native.accesses import Accesses, is_alias
 from adcompiler._native.calls import Calls
 from adcompiler._native.frame import RAISED, Frame
@@ -79,6 +79,8 @@ class Lowering:
                 frame.require(frame.scalar(op.args[0]), frame.new_check(op.attr, op.where))
             case "if" | "checkpoint":
                 self.branch(op)
+            case "loop" if found := lanes.plan(op, self.stacks):
+                lanes.Lanes(frame, self.stacks, op, found).write(lambda: self.burn_fuel(op))
             case "loop":
                 self.loop(op, dying)
             case _:

@@ -10,6 +10,7 @@ from adcompiler._ir.nodes import ALL, AT, NEW, Op, Value
 from adcompiler._native import elements
 from adcompiler._native.frame import Frame
 from adcompiler._native.text import Function, Reg, literal, vector_literal
+from adcompiler._optimize.orders import sum_of_products
 
 
 def sizes(value: Value) -> list[int]:
@@ -60,20 +61,16 @@ def reduce(frame: Frame, op: Op) -> Reg:
 
 
 def matmul(frame: Frame, op: Op) -> Reg:
-    """A sum of outer products, in two chains to shorten the wait."""
+    """A sum of outer products."""
     f, (left, right), dtype = frame.f, op.args, op.outs[0].dtype
     a, b = frame.vector(left, left.shape), frame.vector(right, right.shape)
     depth = right.shape[0].const
     rows, columns = a.lanes // depth, b.lanes // depth
-    totals: list[Reg] = []
-    for k in range(depth):
-        x = _pick(f, a, np.repeat(_lanes([rows, depth])[:, k], columns))
-        y = _pick(f, b, np.tile(_lanes([depth, columns])[k], rows))
-        if k < (2 if depth > 3 else 1):
-            totals.append(elements.apply(f, "multiply", dtype, x, y))
-        else:
-            totals.append(elements.multiply_add(f, dtype, x, y, totals.pop(0)))
-    return elements.fold(f, "add", dtype, totals)
+    factors = [
+        (_pick(f, a, np.repeat(column, columns)), _pick(f, b, np.tile(row, rows)))
+        for column, row in zip(_lanes([rows, depth]).T, _lanes([depth, columns]), strict=True)
+    ]
+    return sum_of_products(factors, lambda name, *args: elements.apply(f, name, dtype, *args))
 
 
 def invert(frame: Frame, op: Op) -> tuple[Reg, Reg]:

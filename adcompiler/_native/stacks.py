@@ -133,6 +133,24 @@ class Stacks:
         pile = self.piles[stack]
         return self.frame.dense(like, pile.grow(self.padded_size(like)), pile.storage)
 
+    def has_own_records(self, block: Block) -> bool:
+        """Whether each run of the block pushes or pops whole records, once."""
+        sites = [op for op in block.ops if op.kind in ("push", "pop")]
+        return len({op.attr for op in sites}) == len(sites)
+
+    def all_records(self, block: Block, count: Int) -> dict[Op, tuple[Reg, int]]:
+        """Pushes or pops for `count` runs. Gives each field's lowest address, and the spacing."""
+        f, bases, places = self.frame.f, dict[_Record, Reg](), {}
+        for op in block.ops:
+            if op.kind in ("push", "pop") and op.attr in self.records:
+                record = self.records[op.attr]
+                if record not in bases:
+                    size, overflows = f.with_overflow("umul", reg(count), reg(record.size))
+                    move = record.pile.grow if op.kind == "push" else record.pile.shrink
+                    bases[record] = move(f.select(overflows, reg(-1), size))
+                places[op] = f.offset(bases[record], record.offsets[op.attr]), record.size
+        return places
+
     def push(self, op: Op) -> None:
         frame, stack, (value,) = self.frame, op.attr, op.args
         if stack in self.variables:

@@ -93,6 +93,10 @@ def symbol(name: str) -> Reg:
     return Reg("ptr", 1, f"@{name}")
 
 
+def _alignment(vector: Reg) -> Reg:
+    return literal("i32", int(_SUFFIXES.get(vector.element, vector.element)[1:]) // 8)
+
+
 class Module:
     def __init__(self) -> None:
         self.definitions: dict[str, str] = {}
@@ -304,6 +308,20 @@ class Function:
 
     def store(self, value: Int, pointer: Reg, tag: str = "") -> None:
         self.write(f"store {reg(value)}, {pointer}, align 1{tag}")
+
+    def load_lanes(self, element: str, address: Reg, mask: Reg) -> Reg:
+        """From adjacent elements, or from one address for each lane. Lanes that are off get 0."""
+        zero = literal("i8" if element == "i1" else element, 0, mask.lanes)
+        name = f"llvm.masked.{'load' if address.lanes == 1 else 'gather'}.{zero.suffix}"
+        operands = address, _alignment(zero), mask, zero
+        found = self.call(zero.element, f"{name}.{address.suffix}", *operands, lanes=mask.lanes)
+        return self.binary("icmp ne", found, 0) if element == "i1" else found
+
+    def store_lanes(self, value: Reg, address: Reg, mask: Reg) -> None:
+        if value.element == "i1":
+            value = self.convert("zext", value, "i8")
+        name = f"llvm.masked.{'store' if address.lanes == 1 else 'scatter'}.{value.suffix}"
+        self.call("void", f"{name}.{address.suffix}", value, address, _alignment(value), mask)
 
     def words(self, values: Sequence[Int]) -> Reg:
         """The address of these values, eight bytes apart."""
