@@ -29,6 +29,7 @@ import linecache
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from types import MethodDescriptorType
 
 import numpy as np
 
@@ -204,7 +205,7 @@ class Trial:
         words += [f"{name}={spelled(value)}" for name, value in self.options.items()]
         if self.case.call:
             expression = f"call(f, {', '.join(words)})"
-        elif inspect.ismethoddescriptor(self.target) and words[0] in parameters:
+        elif isinstance(self.target, MethodDescriptorType) and words[0] in parameters:
             expression = f"{words[0]}.{self.target.__name__}({', '.join(words[1:])})"
         else:
             expression = f"f({', '.join(words)})"
