@@ -4,11 +4,13 @@ from typing import Any
 
 from adcompiler import _dynamic
 from adcompiler._api.argnums import check_options
-from adcompiler._api.derived import Derived, Function
+from adcompiler._api.derived import Derived, Function, typed_as
 from adcompiler._dynamic import direct
 
 
 class Checkpoint(Derived):
+    typed_as = "checkpointed_call"
+
     def __init__(self, f: Function) -> None:
         super().__init__(f)
         check_options(f, "auto")
@@ -19,6 +21,7 @@ class Checkpoint(Derived):
         return _dynamic.call_checkpointed(self.function, args, kwargs)
 
 
+@typed_as("checkpoint")
 def checkpoint(f: Function) -> Checkpoint:
     """`f`, with its intermediate arrays computed again in the backward pass instead of stored.
 
@@ -27,6 +30,7 @@ def checkpoint(f: Function) -> Checkpoint:
     return Checkpoint(f)
 
 
+@typed_as("checkpointed_range")
 def checkpointed_range(*bounds: int) -> range:
     """A `range` that marks its loop as one whose steps may be recomputed instead of stored."""
     return range(*bounds)

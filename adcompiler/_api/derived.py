@@ -4,9 +4,20 @@ import functools
 import sys
 from collections.abc import Callable
 from types import MethodType
-from typing import Any
+from typing import Any, TypeVar
 
 Function = Callable[..., Any]
+F = TypeVar("F", bound=Function)
+
+
+def typed_as(name: str) -> Callable[[F], F]:
+    """Names the form that a public function has in typed code. Classes set the attribute."""
+
+    def mark(function: F) -> F:
+        function.typed_as = name  # type: ignore[attr-defined]
+        return function
+
+    return mark
 
 
 class Derived:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from adcompiler import _dynamic
+from adcompiler._api.derived import typed_as
 from adcompiler._dynamic import direct
 from adcompiler._rules import registry
 
@@ -66,6 +67,7 @@ def definition(target: Any) -> Callable[[F], F]:
 
 
 @direct
+@typed_as("stop_gradient")
 def stop_gradient(x: T) -> T:
     """`x` as a constant. Where it has a gradient, the result is a copy."""
     return _dynamic.detached(x)

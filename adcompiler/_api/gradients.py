@@ -7,11 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler import _dynamic
+from adcompiler._api import tiers
 from adcompiler._api.argnums import Argnums, Selection, check_options
 from adcompiler._api.derived import Derived, Function
 from adcompiler._containers import is_inexact, is_integer, members
 from adcompiler._dynamic import direct
+from adcompiler._specialize.interface import Request
+from adcompiler._units import derivatives
+from adcompiler._units.invocation import Invocation
+from adcompiler._units.modes import GRADIENT
+from adcompiler._units.report import Report
+from adcompiler._units.shortcut import Shortcut, shortcut
 
 
 class Gradient(Derived):
@@ -24,26 +30,85 @@ class Gradient(Derived):
         check_options(f, backend)
         self.selection = Selection(f, argnums)
         self.has_aux, self.backend, self.with_value = has_aux, backend, with_value
+        self._call: Shortcut = self._general
+        self._shortcuts: dict[Any, Shortcut | None] = {}
 
     @direct
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(args, kwargs)
+
+    def request(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Request, list[int]]:
+        """The call, and for each argnum its place among the distinct ones."""
         args, kwargs, keys = self.selection.locate(args, kwargs)
         active = list(dict.fromkeys(keys))
-        result, back = _dynamic.vjp(
-            self.function, args, kwargs, active, converts_integers=True, outlives_writes=False
-        )
-        if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-            raise TypeError(f"with has_aux, {self.selection.name} must return (value, aux)")
-        _check_real_scalar(self.selection.name, result[0] if self.has_aux else result)
-        found = back((1.0, None) if self.has_aux else 1.0)
-        gradient = self.selection.answer([found[active.index(key)] for key in keys])
+        return Request(self.function, args, kwargs, active, self.has_aux), list(map(active.index, keys))
+
+    def _general(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        request, order = self.request(args, kwargs)
+
+        def from_unit(call: Invocation) -> tuple[Any, Any]:
+            answer = derivatives.gradient(call)
+            if request.args is args and request.kwargs is kwargs:
+                self._take_shortcut(call, order)
+            return answer
+
+        result, found = tiers.typed(request, self.backend, from_unit) or self._interpreted(request)
+        gradient = self.selection.answer([found[position] for position in order])
         if self.with_value:
             return result, gradient
         return (gradient, result[1]) if self.has_aux else gradient
 
+    def _interpreted(self, request: Request) -> tuple[Any, Any]:
+        result, back = tiers.first_order(
+            request, self.backend, converts_integers=True, outlives_writes=False
+        )
+        if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+            raise TypeError(f"with has_aux, {self.selection.name} must return (value, aux)")
+        _check_real_scalar(self.selection.name, result[0] if self.has_aux else result)
+        return result, back((1.0, None) if self.has_aux else 1.0)
+
+    def _take_shortcut(self, call: Invocation, order: list[int]) -> None:
+        """From the second call of a kind, so that a gradient that is used once pays nothing."""
+
+        def answer(result: str, mirrors: list[str]) -> str:
+            parts = ", ".join(mirrors[position] for position in order)
+            gradient = f"({parts},)" if self.selection.is_many else parts
+            if self.with_value:
+                return f"{result}, {gradient}"
+            return f"{gradient}, {result}[1]" if self.has_aux else gradient
+
+        mode = call.mode(GRADIENT)
+        key = call.variant, mode in call.variant.needs_care
+        if key not in self._shortcuts:
+            self._shortcuts[key] = None
+            return
+        if self._shortcuts[key] is None:
+            made = shortcut(call.variant, mode, self.function, answer, self._general)
+            self._shortcuts[key] = made or self._general
+        self._call = self._shortcuts[key] or self._general
+
+    def for_readers(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
+        request, _ = self.request(args, kwargs)
+        request.names = self.selection.positional
+        return request
+
     def source(self, /, *args: Any, **kwargs: Any) -> str:
-        """The Python that runs for these arguments."""
-        return _dynamic.transformed_source(self.function)
+        """The generated Python for arguments of these types, as a module. `f` is not called."""
+        from adcompiler._units.reading import pullback_source
+
+        return pullback_source(self.for_readers(args, kwargs))
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Report:
+        """What is native for arguments of these types, and what is saved. `f` is not called."""
+        from adcompiler._units.reading import explain
+
+        return explain(self.for_readers(args, kwargs))
+
+
+def forward_source(f: Function, args: tuple[Any, ...], argnums: Argnums) -> str:
+    from adcompiler._units import reading
+
+    return reading.forward_source(Gradient(f, argnums, False, "auto", False).for_readers(args, {}))
 
 
 def _check_real_scalar(name: str, value: Any) -> None:
@@ -88,11 +153,31 @@ def pullback(f: Function, /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[[
     `back(dy)` gives one cotangent per positional argument, or None where there is none.
     """
     check_options(f, "auto")
-    return _dynamic.vjp(f, args, kwargs, range(len(args)))
+    return _pullback(f, args, kwargs, "auto")
+
+
+def _pullback(f: Function, args: tuple[Any, ...], kwargs: Any, backend: str) -> tuple[Any, Any]:
+    active = [k for k, arg in enumerate(args) if is_inexact(arg) or members(arg) is not None]
+    if found := tiers.typed(Request(f, args, kwargs, active), backend, derivatives.pullback):
+        value, back = found
+        return value, _Back(back, active, len(args))
+    return tiers.first_order(Request(f, args, kwargs, range(len(args))), backend)
+
+
+class _Back:
+    def __init__(self, back: Function, active: list[int], count: int) -> None:
+        self._back, self._active, self._count = back, active, count
+
+    @direct
+    def __call__(self, cotangent: Any) -> tuple[Any, ...]:
+        found = dict(zip(self._active, self._back(cotangent), strict=True))
+        return tuple(map(found.get, range(self._count)))
 
 
 class Differentiable(Derived):
     """A function that is called as before, and has `grad`, `value_and_grad` and `pullback`."""
+
+    typed_as = "plain_call"
 
     def __init__(self, f: Function, argnums: Argnums, backend: str) -> None:
         super().__init__(f, argnums, backend)
@@ -116,8 +201,15 @@ class Differentiable(Derived):
     def value_and_grad(self) -> Gradient:
         return Gradient(self.function, self.argnums, False, self.backend, True)
 
+    @direct
     def pullback(self, /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[[Any], Any]]:
-        return pullback(self.function, *args, **kwargs)
+        return _pullback(self.function, args, kwargs, self.backend)
+
+    def source(self, /, *args: Any, **kwargs: Any) -> str:
+        return self.grad.source(*args, **kwargs)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Report:
+        return self.grad.explain(*args, **kwargs)
 
 
 def differentiable(

@@ -1,5 +1,6 @@
 """Forward mode, Jacobians and second derivatives."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler import _dynamic
+from adcompiler._api import tiers
 from adcompiler._api.argnums import Argnums, Selection, check_options
 from adcompiler._api.derived import Derived, Function
 from adcompiler._api.gradients import Gradient
@@ -14,6 +16,8 @@ from adcompiler._containers import is_inexact, is_integer, leaves, map_leaves, m
 from adcompiler._dynamic import direct
 from adcompiler._dynamic.dispatch import call
 from adcompiler._errors import UnsupportedError
+from adcompiler._specialize.interface import Request
+from adcompiler._units import derivatives
 
 
 @direct
@@ -27,10 +31,14 @@ def jvp(
     if len(primals) != len(tangents):
         raise ValueError(f"there are {len(primals)} primals but {len(tangents)} tangents")
     active = [position for position, tangent in enumerate(tangents) if tangent is not None]
+    given = [tangents[position] for position in active]
+    request = Request(f, tuple(primals), {}, active)
+    if found := tiers.typed(request, backend, lambda unit: derivatives.jvp(unit, given)):
+        return found  # type: ignore[no-any-return]
     value, back = _dynamic.vjp(
         f, primals, {}, active, converts_integers=True, outlives_writes=False
     )
-    (tangent,) = _dynamic.transposed(back, value)([tangents[position] for position in active])
+    (tangent,) = _dynamic.transposed(back, value)(given)
     return value, 0.0 if is_integer(value) and not np.ndim(value) else tangent
 
 
@@ -40,26 +48,45 @@ class Jacobian(Derived):
     def __init__(self, f: Function, argnums: Argnums, backend: str) -> None:
         super().__init__(f, argnums, backend)
         check_options(f, backend)
-        self.selection = Selection(f, argnums)
+        self.selection, self.backend = Selection(f, argnums), backend
+
+    def _from_unit(self, request: Request) -> Any:
+        """A gradient's own Jacobian is forward mode over its reverse pass."""
+        inner = self.function
+        if not isinstance(inner, Gradient):
+            return tiers.typed(request, self.backend, lambda unit: derivatives.jacobian(unit, False))
+        own, order = inner.request(request.args, request.kwargs)
+        is_hessian = own.active == request.active and order == list(range(len(order)))
+        if inner.has_aux or inner.with_value or not is_hessian:
+            return None
+        found = tiers.typed(own, self.backend, lambda unit: derivatives.jacobian(unit, True))
+        if not found or inner.selection.is_many:
+            return found and (tuple(found[0]), *found[1:])
+        return found[0][0], found[1], {(y[1:], x): block for (y, x), block in found[2].items()}
+
+    def _interpreted(self, request: Request) -> tuple[Any, Any, dict[Any, Any]]:
+        value, back = _dynamic.vjp(
+            self.function,
+            request.args,
+            request.kwargs,
+            request.active,
+            converts_integers=True,
+            outlives_writes=False,
+        )
+        zeros = back(None)
+        outputs, inputs = _floats(value), _floats(zeros)
+        is_real = not any(np.iscomplexobj(leaf) for _, leaf in (*outputs, *inputs))
+        if is_real and 0 < 2 * _size(inputs) < _size(outputs):
+            with contextlib.suppress(UnsupportedError):  # such as a rule with no forward half
+                return value, zeros, _by_columns(_dynamic.transposed(back, value), zeros, outputs)
+        return value, zeros, _by_rows(back, value, inputs)
 
     @direct
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         args, kwargs, keys = self.selection.locate(args, kwargs)
         active = list(dict.fromkeys(keys))
-        value, back = _dynamic.vjp(
-            self.function, args, kwargs, active, converts_integers=True, outlives_writes=False
-        )
-        zeros = back(None)
-        outputs, inputs = _floats(value), _floats(zeros)
-        blocks = None
-        is_real = not any(np.iscomplexobj(leaf) for _, leaf in (*outputs, *inputs))
-        if is_real and 0 < 2 * _size(inputs) < _size(outputs):
-            try:
-                blocks = _by_columns(_dynamic.transposed(back, value), zeros, outputs)
-            except UnsupportedError:  # such as a rule with no forward half
-                pass
-        if blocks is None:
-            blocks = _by_rows(back, value, inputs)
+        request = Request(self.function, args, kwargs, active)
+        value, zeros, blocks = self._from_unit(request) or self._interpreted(request)
 
         def for_output(output: Any, y: Any) -> Any:
             if not (is_inexact(y) or is_integer(y)):
@@ -149,6 +176,10 @@ class HessianProduct(Derived):
 
     @direct
     def __call__(self, x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
+        request, _ = self.gradient.request((x, *args), kwargs)
+        backend = self.gradient.backend
+        if found := tiers.typed(request, backend, lambda u: [derivatives.hessian_product(u, v)]):
+            return found[0]
         _, back = _dynamic.vjp(
             self.gradient, (x, *args), kwargs, (0,), converts_integers=True, outlives_writes=False
         )

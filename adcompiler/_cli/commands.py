@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import adcompiler as ad
-from adcompiler import _api, _cache, testing
-from adcompiler._api.gradients import Differentiable
+from adcompiler import _cache, testing
+from adcompiler._api.gradients import Differentiable, forward_source
 from adcompiler._checking.comparison import Disagreement
 from adcompiler._cli.arguments import FREE_LENGTH, example_arguments
 from adcompiler._cli.errors import UsageError, one_line
@@ -106,7 +106,7 @@ def dump(options: argparse.Namespace) -> tuple[str, int]:
         return ad.grad(function, argnums).source(*args, **kwargs), 0
     if kwargs:
         function = functools.partial(function, **kwargs)
-    return _api.forward_source(function, args, argnums), 0
+    return forward_source(function, args, argnums), 0
 
 
 def explain(options: argparse.Namespace) -> tuple[str, int]:

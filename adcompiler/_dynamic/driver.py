@@ -34,13 +34,13 @@ class Pullback:
         sweep = Sweep(self._tape, call, is_forward_mode)
         with np.errstate(all="ignore"):
             for path, ref, shape in self._outputs:
-                if (g := _part(cotangent, path, shape)) is not None and ref is not None:
+                if (g := cotangent_part(cotangent, path, shape)) is not None and ref is not None:
                     sweep.add(ref, g)
             sweep.run()
             return gradients(self._templates, sweep)
 
 
-def _part(cotangent: Any, path: tuple[Any, ...], shape: tuple[int, ...]) -> Any:
+def cotangent_part(cotangent: Any, path: tuple[Any, ...], shape: tuple[int, ...]) -> Any:
     try:
         g = member_at(cotangent, path)
     except (LookupError, AttributeError, TypeError):
@@ -146,4 +146,4 @@ def call_checkpointed(f: Callable[..., Any], args: Sequence[Any], kwargs: dict[s
 
 def transformed_source(f: Any) -> str:
     """The function as the run-time path runs it, with `_ad_` for the runtime."""
-    return ast.unparse(rewritten_ast(f)) + "\n"
+    return ast.unparse(rewritten_ast(f, outlines=False)) + "\n"

@@ -32,7 +32,7 @@ def _print(*values: Any, **options: Any) -> None:
 
 def _variables(depth: int) -> dict[str, Any]:
     found = sys._getframe(depth + 1).f_locals
-    return {name: value for name, value in found.items() if name != RUNTIME_NAME}
+    return {name: value for name, value in found.items() if not name.startswith(RUNTIME_NAME)}
 
 
 @handles(locals, vars)

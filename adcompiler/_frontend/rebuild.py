@@ -12,8 +12,8 @@ from adcompiler._frontend.transform import RUNTIME_NAME, rewritten
 _compiled: dict[int, tuple[CodeType, tuple[int, ...], weakref.ref[CodeType]]] = {}
 
 
-def rewritten_ast(function: FunctionType) -> ast.FunctionDef:
-    return rewritten(function_ast(function), function.__code__, enclosing_class(function))
+def rewritten_ast(function: FunctionType, outlines: bool = True) -> ast.FunctionDef:
+    return rewritten(function_ast(function), function.__code__, enclosing_class(function), outlines)
 
 
 def rebuild(function: FunctionType, runtime: CellType) -> FunctionType:

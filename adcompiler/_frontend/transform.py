@@ -9,9 +9,11 @@ import copy
 from types import CodeType
 from typing import Any
 
+from adcompiler._frontend import loops
 from adcompiler._frontend.source import FunctionNode
 
-RUNTIME_NAME = "_ad_"
+RUNTIME_NAME = "_ad_"  # the other names that are added begin with it
+_LEFT = "_ad_left_"
 
 OPERATOR_NAMES: dict[type, str] = {
     ast.Add: "add",
@@ -42,9 +44,11 @@ _COMPARISONS: dict[type, str] = {
 }
 
 
-def rewritten(node: FunctionNode, code: CodeType, class_name: str | None) -> ast.FunctionDef:
+def rewritten(
+    node: FunctionNode, code: CodeType, class_name: str | None, outlines: bool = True
+) -> ast.FunctionDef:
     """The function as a `def` with no decorators, defaults or annotations: it is never executed."""
-    node = copy.deepcopy(node)
+    original, node = node, copy.deepcopy(node)
     arguments = node.args
     arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
     for part in ast.walk(arguments):
@@ -56,7 +60,7 @@ def rewritten(node: FunctionNode, code: CodeType, class_name: str | None) -> ast
         name, body = node.name, node.body  # type: ignore[assignment]
     definition: Any = ast.parse("def f(): pass").body[0]
     definition.name, definition.args = name, arguments
-    definition.body = _Rewriter(code, class_name).block(body)
+    definition.body = _Rewriter(code, class_name, original if outlines else None).block(body)
     return ast.fix_missing_locations(ast.copy_location(definition, node))
 
 
@@ -93,8 +97,9 @@ def _iterated(iterable: ast.expr, target: ast.expr) -> ast.expr:
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, code: CodeType, class_name: str | None) -> None:
-        self.code, self.class_name = code, class_name
+    def __init__(self, code: CodeType, class_name: str | None, function: Any = None) -> None:
+        """`function` is the untouched tree, if its loops may be outlined."""
+        self.code, self.class_name, self.function = code, class_name, function
 
     def block(self, statements: list[Any]) -> list[ast.stmt]:
         holder = ast.Module(statements, [])
@@ -107,11 +112,33 @@ class _Rewriter(ast.NodeTransformer):
         return ast.Constant(f"_{owner}{name}" if is_private else name)
 
     def visit_loop(self, node: ast.For | ast.While) -> Any:
-        """Every loop statement of `self.code` passes here, untouched so far."""
+        """Offers the loop to the compiler first, which gives back the variables that it leaves."""
+        number = self.function and loops.describe_loop(node, self.function, self.code, self.class_name)
         self.generic_visit(node)
+        if number is None:
+            if isinstance(node, ast.For):
+                node.iter = _iterated(node.iter, node.target)
+            return node
+        loop = loops.outlined_loops[number]
+        items = loops.ITEMS if isinstance(node, ast.For) else None
+        lines = [
+            f"{_LEFT} = {RUNTIME_NAME}.outline({number}, lambda: [{', '.join(loop.cells)}], {items})",
+            f"if {_LEFT} is None: pass",
+            f"elif {loops.RETURNED!r} in {_LEFT}: return {_LEFT}[{loops.RETURNED!r}]",
+            "else:",
+            *(f" if {name!r} in {_LEFT}: {name} = {_LEFT}[{name!r}]" for name in loop.leaves),
+            f" {_LEFT} = {loops.ITEMS} = None",
+        ]
+        offer: Any = ast.parse("\n".join(lines)).body
+        for part in (part for statement in offer for part in ast.walk(statement)):
+            ast.copy_location(part, node.iter if isinstance(node, ast.For) else node.test)
+        offer[1].body = [node]
         if isinstance(node, ast.For):
-            node.iter = _iterated(node.iter, node.target)
-        return node
+            target = ast.Name(loops.ITEMS, ast.Store())
+            offer.insert(0, ast.copy_location(ast.Assign([target], node.iter), node.iter))
+            given = ast.copy_location(ast.Name(loops.ITEMS, ast.Load()), node.iter)
+            node.iter = _iterated(given, node.target)
+        return offer
 
     visit_For = visit_While = visit_loop
 

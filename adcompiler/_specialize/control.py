@@ -60,6 +60,28 @@ def branch(
     return fill(outcome, outs)
 
 
+def checkpointed(cx: Context, run: Side) -> Abstract:
+    """Runs code in a region whose values the backward pass computes again."""
+    b, before = cx.b, cx.state
+    cx.state = dict(before)
+    with b.inside(b.child()) as block:
+        result = run() or NONE
+    merger = Merger(cx, b.block, None, repeats=False)
+    changed = {key: x for key, x in cx.state.items() if x is not before.get(key)}
+    templates = {key: merger.join(x, None) for key, x in changed.items()}
+    outcome = merger.join(result, None)
+    with b.inside(block):
+        block.results = [
+            value
+            for template, x in zip([*templates.values(), outcome], [*changed.values(), result], strict=True)
+            for value in merger.fit(template, x, cx.state)
+        ]
+    blanks = [Value(value.dtype, value.shape, value.name) for value in block.results]
+    outs = iter(b.emit("checkpoint", [], blanks, 0, [block]))
+    cx.state.update({key: fill(template, outs) for key, template in templates.items()})
+    return fill(outcome, outs)
+
+
 class Loop:
     """Calls `trip` for each index of a range, until `halted` gives true."""
 

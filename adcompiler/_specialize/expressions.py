@@ -25,7 +25,7 @@ from adcompiler._specialize.values import (
     Tup,
     python_number,
 )
-from adcompiler._specialize.variables import Variables
+from adcompiler._specialize.variables import Scopes
 
 OPERATORS = {
     gast.Add: "add",
@@ -54,7 +54,7 @@ OPERATORS = {
 MOST_STEPS = 400_000
 
 
-class Expressions(Variables):
+class Expressions(Scopes):
     steps = 0
 
     def assign(self, target: Any, value: Abstract) -> None:

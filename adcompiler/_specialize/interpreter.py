@@ -10,6 +10,7 @@ import gast
 import numpy as np
 
 from adcompiler._errors import ADError, Untypable
+from adcompiler._frontend.source import enclosing_class
 from adcompiler._ir.functions import FUNCTIONS
 from adcompiler._rules import registry
 from adcompiler._specialize import (
@@ -27,11 +28,11 @@ from adcompiler._specialize import (
 )
 from adcompiler._specialize.context import Conflict, Dead, Kwargs, Restart
 from adcompiler._specialize.guards import RULE
+from adcompiler._specialize.marks import MARKED
 from adcompiler._specialize.render import name_of
 from adcompiler._specialize.statements import Statements
 from adcompiler._specialize.table import DEFINITIONS, HANDLERS
 from adcompiler._specialize.values import (
-    NONE,
     Abstract,
     Arr,
     Bound,
@@ -39,6 +40,7 @@ from adcompiler._specialize.values import (
     Fields,
     Frame,
     Intrinsic,
+    Mark,
     Static,
     Stream,
     Tup,
@@ -63,6 +65,8 @@ class Interpreter(Statements):
             return self.handle(function.function, "a method", args, kwargs)
         if isinstance(function, Closure):
             return self.inline(function, args, kwargs)
+        if isinstance(function, Mark):
+            return self.handle(MARKED[function.name], function.name, args, kwargs)
         if isinstance(function, Static) and callable(function.obj):
             return self.call_known(function, args, kwargs)
         if method := objects.special(self, function, "__call__"):
@@ -160,6 +164,8 @@ class Interpreter(Statements):
             return self.call_library(function, None, args, kwargs)
         if not isinstance(target, types.FunctionType):
             self.refuse(f"{describe(function)} has no native form")
+        if mark := getattr(target, "typed_as", None):
+            return self.handle(MARKED[mark], describe(function), args, kwargs)
         if objects.is_generated_init(target, args):
             return objects.initialise(self, function, args, kwargs)
         package = outside.package_of(target)
@@ -236,6 +242,7 @@ class Interpreter(Statements):
         def run(on_yield: Callable[[Abstract], None] | None = None) -> Abstract:
             name = getattr(node, "name", "<lambda>")
             frame = Frame(self.b.block, None, source, name, names, global_names, parent, site)
+            frame.class_name = parent.class_name if parent else enclosing_class(source.obj)
             frame.first_argument, frame.on_yield = next(iter(args), None), on_yield
             return self.run_body(frame, node, given)
 

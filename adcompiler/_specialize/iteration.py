@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from adcompiler._ir.nodes import FALSE, ONE, ZERO, Value, const
+from adcompiler._ir.nodes import F64, FALSE, I64, ONE, ZERO, Value, const
 from adcompiler._specialize import containers, integers
 from adcompiler._specialize.context import Context, Dead, Restart
-from adcompiler._specialize.control import Loop, branch, nothing
+from adcompiler._specialize.control import Loop, branch, checkpointed, nothing
 from adcompiler._specialize.values import (
     Abstract,
     Arr,
+    CheckpointedRange,
     Column,
     Fields,
     Lazy,
@@ -120,6 +121,8 @@ def iterate(
                 cx.refuse("a loop over a generator may stop early")
 
         return _claimed(cx, x).run(visit_to_the_end)  # type: ignore[no-any-return]
+    if isinstance(x, CheckpointedRange):
+        return _in_segments(cx, sequence(cx, x), visit, halted)
     if isinstance(x, Range):
         start, stop, step = range_bounds(cx, x)
         if step.const is not None:
@@ -137,6 +140,20 @@ def iterate(
     for k in range(cx.known_integer(items.length, "the length of a loop over a tuple or a list")):
         cx.site = site
         branch(cx, halted(), nothing, lambda k=k: trip(const(k)))  # type: ignore[misc]
+
+
+def _in_segments(cx: Context, items: Lazy, visit: Visit, halted: Callable[[], Value]) -> None:
+    """About the square root of the trips in each, so that memory grows as that root."""
+    b, site = cx.b, cx.site
+    width = b.add(b.cast(b.map("sqrt", b.cast(items.length, F64)), I64), ONE)
+
+    def trips(segment: Value) -> None:
+        start = b.multiply(segment, width)
+        stop = b.map("minimum", b.add(start, width), items.length)
+        cx.site = (*site, "segment")
+        Loop(cx, (start, stop, 1), lambda k: visit(items.item(k)), halted).run()
+
+    Loop(cx, (ZERO, width, 1), lambda k: checkpointed(cx, lambda: trips(k)), halted).run()  # type: ignore[arg-type]
 
 
 def _expect_unchanged(cx: Context, items: Lazy) -> None:

@@ -19,6 +19,7 @@ from adcompiler._specialize.values import (
     Compound,
     Frame,
     Intrinsic,
+    Mark,
     Maybe,
     Mixed,
     Num,
@@ -237,7 +238,7 @@ class Merger:
                 return first
             case Opaque() if second is None and not self.is_inner(first.born):
                 return first
-            case Column() | Unread() | Intrinsic() if second is None:
+            case Column() | Unread() | Intrinsic() | Mark() if second is None:
                 return first
         return self.mixed(first, second)
 

@@ -83,7 +83,7 @@ def _applied(cx: Context, member: Static, instance: Abstract | None, cls: Static
         return instance.items[member.obj.__reduce__()[1][0]]
     if member.obj is object.__init__:
         return Intrinsic(lambda cx: NONE)
-    binds = kind is types.FunctionType or hasattr(member.obj, "__wrapped_for_gradients__")
+    binds = kind is types.FunctionType or hasattr(kind, "typed_as")
     if hasattr(kind, "__get__") and not binds:
         cx.refuse(f"a {kind.__name__} has no native form")
     value = reach(cx, member, "@") if member.path is None else cx.outside.load(member.path)

@@ -20,6 +20,7 @@ from adcompiler._specialize.values import (
     Arr,
     Column,
     Fields,
+    Mark,
     Mixed,
     Num,
     Opaque,
@@ -162,6 +163,10 @@ class Outside:
         if cls in (slice, range):
             parts = [self.follow(path, f"@.{part}") for part in ("start", "stop", "step")]
             return (Slice if cls is slice else Range)(tuple(parts))
+        if cls.__module__.startswith("adcompiler."):
+            if not hasattr(cls, "typed_as"):
+                return Mixed(f"{path.text} is a derivative, which has no native form here")
+            return bind(Mark(cls.typed_as), self.follow(path, "@.function"))
         if cls.__module__.startswith("numba") and hasattr(obj, "py_func"):
             return self.follow(path, "@.py_func")
         if cls in (list, dict) or is_plain_class(cls):

@@ -44,7 +44,7 @@ def member(cls: type, name: str, after: type | None = None) -> Any:
 
 @functools.lru_cache(256)
 def _slots(cls: type) -> tuple[str, ...]:
-    members = (item for base in cls.__mro__ for item in base.__dict__.items())
+    members = (item for base in cls.__mro__[::-1] for item in base.__dict__.items())
     return tuple(name for name, value in members if type(value).__name__ == "member_descriptor")
 
 
@@ -140,4 +140,6 @@ def _substituted(x: Any, operands: Sequence[Any]) -> Any:
 
 
 def namespace() -> dict[str, Any]:
-    return {name: value for name, value in globals().items() if not name.startswith("_")}
+    own = {name: x for name, x in globals().items() if getattr(x, "__module__", 0) == __name__}
+    public = {name: x for name, x in own.items() if not name.startswith("_")}
+    return {**public, "np": np, "module": module, "rule_of": rule_of}

@@ -28,6 +28,7 @@ from adcompiler._specialize.values import (
     Text,
     Tup,
     Unread,
+    Variables,
     describe,
 )
 
@@ -95,16 +96,23 @@ class Renderer:
                 items = self.slot(x.value) + ".tolist()" * (x.python is TRUE)
                 return f"{x.cls.obj.__name__}({items})"
             case Slice() | Range():
-                return f"{type(x).__name__.lower()}({', '.join(map(self.render, x.items))})"
+                return f"{'slice' if isinstance(x, Slice) else 'range'}({', '.join(map(self.render, x.items))})"
             case Tup():
                 items = tuple_of(list(map(self.render, x.items)))
                 return items if x.cls.obj is tuple else f"{self.render(x.cls)}._make({items})"
             case Ref() | Record():
                 return self.container(x)
+            case Variables():
+                return f"{{{', '.join(map(self.variable, x.keys, x.items))}}}"
         forced = cx.force(x)
         if forced is x:
             cx.refuse(f"{describe(x)} cannot leave native code")
         return self.render(forced)
+
+    def variable(self, name: str, x: Abstract) -> str:
+        if isinstance(x, Maybe) and not x.optional:
+            return f"**({{{name!r}: {self.render(x.value)}}} if {self.slot(x.present)} else {{}})"
+        return f"{name!r}: {self.render(x)}"
 
     def is_by_path(self, x: Abstract) -> bool:
         if isinstance(x, Static):

@@ -6,7 +6,7 @@ from typing import Any
 import gast
 import numpy as np
 
-from adcompiler._ir.nodes import FALSE, FOREVER, TRUE, ZERO, const
+from adcompiler._ir.nodes import FALSE, FOREVER, ONE, TRUE, ZERO, const
 from adcompiler._specialize import (
     arithmetic,
     containers,
@@ -29,6 +29,7 @@ from adcompiler._specialize.values import (
     Num,
     Ref,
     describe,
+    python_number,
 )
 from adcompiler._specialize.variables import DONE, RESULT, SKIP, STOP
 
@@ -36,6 +37,8 @@ _FLAGS = SKIP, STOP, RETURNED
 
 
 class Statements(Expressions):
+    trip_counter: Any = None  # the key of a variable that counts the trips of all loops
+
     def run(self, statements: Sequence[Any]) -> None:
         for position, statement in enumerate(statements):
             if self.flag(SKIP) is not FALSE:
@@ -227,6 +230,8 @@ class Statements(Expressions):
 
     def trip(self, node: Any, item: Abstract | None = None) -> None:
         self.set_flags(FALSE, *_FLAGS)
+        if count := self.state.get(self.trip_counter):
+            self.state[self.trip_counter] = python_number(self.b.add(count.value, ONE))  # type: ignore[attr-defined]
         if item is not None:
             self.assign(node.target, item)
         self.frame.loops += 1

@@ -68,13 +68,17 @@ class Fields(Compound):
     def tag(self) -> Any:
         return self.keys
 
-    @staticmethod
-    def of(entries: dict[Any, Abstract]) -> "Fields":
-        return Fields(tuple(entries.values()), tuple(entries))
+    @classmethod
+    def of(cls, entries: dict[Any, Abstract]) -> "Fields":
+        return cls(tuple(entries.values()), tuple(entries))
 
     @property
     def entries(self) -> dict[Any, Abstract]:
         return dict(zip(self.keys, self.items, strict=True))
+
+
+class Variables(Fields):
+    """Those that an outlined loop leaves, some of which may be unbound."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +97,10 @@ class Slice(Compound):
 
 
 class Range(Compound):
+    pass
+
+
+class CheckpointedRange(Range):
     pass
 
 
@@ -129,6 +137,7 @@ class Frame(Scope):
     site: Site = ()
     captured: bool = False  # its variables may be read after it returns
     loops: int = 0
+    class_name: str | None = None
     first_argument: Abstract | None = None
     on_yield: Callable[[Abstract], None] | None = None
 
@@ -219,6 +228,13 @@ class Intrinsic(Abstract):
     """A function of the context and of abstract values."""
 
     function: Callable[..., Abstract]
+
+
+@dataclass(frozen=True, eq=False)
+class Mark(Abstract):
+    """Names the typed form of one of this package's own callables."""
+
+    name: str
 
 
 @dataclass(frozen=True, eq=False)

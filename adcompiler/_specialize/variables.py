@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from adcompiler._errors import Location
-from adcompiler._frontend.source import enclosing_class
 from adcompiler._ir.nodes import FALSE, Value
 from adcompiler._specialize.context import Context, Dead
 from adcompiler._specialize.merging import RETURNED
@@ -26,7 +25,7 @@ from adcompiler._specialize.values import (
 SKIP, STOP, DONE, RESULT = "%skip", "%stop", "%done", "%result"
 
 
-class Variables(Context):
+class Scopes(Context):
     def at(self, node: Any) -> None:
         frame = self.frame
         self.site = (*frame.site, node)
@@ -70,7 +69,7 @@ class Variables(Context):
 
     def mangled(self, name: str) -> str:
         if name.startswith("__") and not name.endswith("__"):
-            if owner := (enclosing_class(self.frame.function.obj) or "").lstrip("_"):
+            if owner := (self.frame.class_name or "").lstrip("_"):
                 return f"_{owner}{name}"
         return name
 

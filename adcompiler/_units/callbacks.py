@@ -37,4 +37,12 @@ def _unpacked(items: tuple[Any, ...]) -> Any:
     return items if len(items) > 1 else items[0]
 
 
-NAMESPACE = {**probes.namespace(), "pullback_of": pullback_of, "pushforward_of": pushforward_of}
+kept: dict[int, Any] = {}  # the functions that dumped source refers to, where they have no name
+NAMESPACE = dict(probes.namespace(), pullback_of=pullback_of, pushforward_of=pushforward_of, kept=kept)
+
+
+def __getattr__(name: str) -> Any:
+    """Dumped source imports all that it names from here."""
+    if name not in NAMESPACE:
+        raise AttributeError(name)
+    return NAMESPACE[name]

@@ -86,10 +86,17 @@ class Shelf:
         return Variant(typing, typed.guards.lines, self.backend)
 
 
+def underlying(function: Any) -> Any:
+    if hasattr(type(function), "typed_as"):
+        return underlying(function.function)
+    if type(function) is functools.partial:
+        return underlying(function.func)
+    return underlying(function.__func__) if type(function) is types.MethodType else function
+
+
 def _owner(function: Any) -> Any:
     """What tells functions apart well enough to file them. The guards do the rest."""
-    while type(function) in (functools.partial, types.MethodType):
-        function = function.func if type(function) is functools.partial else function.__func__
+    function = underlying(function)
     if type(function) is types.FunctionType:
         return function.__code__
     return function if registry.lookup(function) or isinstance(function, type) else type(function)

@@ -17,7 +17,7 @@ from adcompiler._optimize.dead import drop_dead
 from adcompiler._units.modes import GRADIENT, NAN_FOUND, PULLBACK, VALUE, Mode
 
 
-def derive(program: Block, mode: Mode, native: bool) -> Block:
+def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True) -> Block:
     """Uses up `program`."""
     tuned = native and not mode.careful
     if tuned:
@@ -29,7 +29,7 @@ def derive(program: Block, mode: Mode, native: bool) -> Block:
         targets = list(range(own, len(program.results)))
     if mode.directions:
         program = _with_tangents(program, mode, targets)
-    if not mode.careful:
+    if checks_for_nan and not mode.careful:
         _check_for_nan(program, program.results[own:])
     drop_dead(program)
     return program

@@ -9,7 +9,7 @@ import numpy as np
 from adcompiler._dynamic.tape import recording
 from adcompiler._errors import Location, UnsupportedError, Untypable
 from adcompiler._python.runtime import CheckFailed
-from adcompiler._specialize.interface import Interface, Request
+from adcompiler._specialize.interface import Request
 from adcompiler._units import catalog
 from adcompiler._units.callbacks import NAMESPACE
 from adcompiler._units.executables import Scope
@@ -155,9 +155,3 @@ def _untyped(error: Untypable, backend: str) -> Untypable:
         advice = 'With backend="auto", the interpreter runs what is not native.'
         raise UnsupportedError.at(calls, f"cannot compile to native code: {error.reason}", advice)
     return error
-
-
-def require(interface: Interface, condition: Any) -> None:
-    """Leaves an odd call to the run-time path, which has the error messages."""
-    if not condition:
-        raise CheckFailed("the call is not of the usual kind")

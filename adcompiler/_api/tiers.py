@@ -1,0 +1,25 @@
+"""Sends a call to a typed unit if there is one, and otherwise to the run-time path."""
+
+from collections.abc import Callable
+from typing import Any
+
+from adcompiler import _dynamic
+from adcompiler._errors import Untypable
+from adcompiler._specialize.interface import Request
+from adcompiler._units.invocation import Invocation, attempt, resolve_backend
+from adcompiler._units.loops import compiling_loops
+
+
+def typed(request: Request, backend: str, use: Callable[[Invocation], Any]) -> Any:
+    """None if it has to be the run-time path, as it does inside a differentiated function."""
+    if _dynamic.state.tapes:
+        return None
+    outcome = attempt(request, resolve_backend(backend), use)
+    return None if isinstance(outcome, Untypable) else outcome
+
+
+def first_order(request: Request, backend: str, **options: Any) -> tuple[Any, Any]:
+    """The value and the pullback by the run-time path, with its loops native where they can be."""
+    compiles = not _dynamic.state.tapes and resolve_backend(backend) in ("auto", "native")
+    with compiling_loops(compiles):
+        return _dynamic.vjp(request.function, request.args, request.kwargs, request.active, **options)

@@ -1,0 +1,119 @@
+"""What a loop takes from the function around it, and what it leaves there."""
+
+import ast
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any
+
+from adcompiler._errors import Location
+
+# Keys among a loop's variables: what it goes over, how many trips it made, and what it returned.
+ITEMS, TRIPS, RETURNED = "_ad_items_", "%trips", "%returned"
+_PLAIN_ITERATORS = {"zip", "enumerate", "reversed", "range", "len"}
+
+
+@dataclass(eq=False)
+class OutlinedLoop:
+    node: Any
+    key: str
+    where: Location
+    class_name: str | None
+    names: frozenset[str]  # the function's plain local variables
+    cells: list[str]  # those that it shares with other functions
+    reads: list[str]  # the locals whose values on entry may matter
+    leaves: list[str]  # those that it assigns, and that may be used later
+    evaluates_items: bool  # it works out what it goes over itself, as an iterator hides that
+    rests: int = 0  # how many more times it is left to the interpreter
+    has_warned: bool = False
+
+
+outlined_loops: list[OutlinedLoop] = []
+
+
+def describe_loop(
+    loop: ast.For | ast.While, function: ast.AST, code: CodeType, class_name: str | None
+) -> int | None:
+    """Its number in `outlined_loops`, or None if it cannot run apart from its function."""
+    twins = (node for node in ast.walk(function) if type(node) is type(loop))
+    loop = next(node for node in twins if _position(node) == _position(loop))  # type: ignore[assignment]
+    inside = list(ast.walk(loop))
+    exits = (node for part in loop.orelse for node in ast.walk(part))
+    if any(isinstance(node, ast.Break | ast.Continue) for node in exits):
+        return None
+    if any(isinstance(node, ast.Yield | ast.YieldFrom | ast.Await | ast.Delete) for node in inside):
+        return None
+    shared = {*code.co_cellvars, *code.co_freevars}
+    names = frozenset(code.co_varnames) - shared
+    exposed = _exposed([loop], set())
+    position = loop.lineno, loop.col_offset
+    others = [node for node in ast.walk(function) if not _is_within(node, loop)]
+    is_repeated = any(isinstance(n, ast.For | ast.While) and _is_within(loop, n) for n in others)
+    later = _read([n for n in others if is_repeated or _position(n) > position])
+    if later & {"locals", "vars", "eval", "exec"}:
+        return None
+    stored = {n.id for n in inside if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    stored |= {getattr(n, "asname", None) or getattr(n, "name", None) or "" for n in inside}
+    if any(name.startswith("__") for name in stored | exposed):
+        return None  # Python mangles them
+    identity = ast.dump(function, include_attributes=True), position, class_name
+    outlined_loops.append(
+        OutlinedLoop(
+            node=loop,
+            key=hashlib.sha256(ascii(identity).encode()).hexdigest(),
+            where=Location(code.co_filename, loop.lineno, code.co_name),
+            class_name=class_name,
+            names=names,
+            cells=sorted(shared & {node.id for node in inside if isinstance(node, ast.Name)}),
+            reads=sorted(names & exposed),
+            leaves=sorted(names & stored & (later | exposed if is_repeated else later)),
+            evaluates_items=isinstance(loop, ast.For) and _hides_its_items(loop.iter),
+        )
+    )
+    return len(outlined_loops) - 1
+
+
+def _position(node: Any) -> tuple[int, int]:
+    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+
+
+def _is_within(node: Any, outer: Any) -> bool:
+    return _position(outer) <= _position(node) < (outer.end_lineno, outer.end_col_offset)
+
+
+def _read(nodes: Iterable[ast.AST]) -> set[str]:
+    found = [node.target if isinstance(node, ast.AugAssign) else node for node in nodes
+             if not isinstance(getattr(node, "ctx", None), ast.Store)]
+    return {node.id for node in found if isinstance(node, ast.Name)}
+
+
+def _bound_by(target: ast.AST) -> set[str]:
+    if isinstance(target, ast.Tuple | ast.List):
+        return {name for part in target.elts for name in _bound_by(part)}
+    return {target.id} if isinstance(target, ast.Name) else set()
+
+
+def _exposed(statements: list[Any], assigned: set[str]) -> set[str]:
+    """The names that may be read before they are assigned."""
+    exposed, assigned = set(), set(assigned)
+    for node in statements:
+        if isinstance(node, ast.For | ast.While | ast.If):
+            heads = [node.iter, node.target] if isinstance(node, ast.For) else [node.test]
+            exposed |= _read(part for head in heads for part in ast.walk(head)) - assigned
+            own = _bound_by(node.target) if isinstance(node, ast.For) else set()
+            exposed |= _exposed(node.body, assigned | own) | _exposed(node.orelse, assigned)
+            continue
+        exposed |= _read(ast.walk(node)) - assigned
+        for target in node.targets if isinstance(node, ast.Assign) else ():
+            assigned |= _bound_by(target)
+    return exposed
+
+
+def _hides_its_items(iterable: ast.expr) -> bool:
+    """Whether it makes an iterator, and does nothing that would show if it were done twice."""
+    calls = [node.func for node in ast.walk(iterable) if isinstance(node, ast.Call)]
+    if not isinstance(iterable, ast.Call) or getattr(iterable.func, "id", "range") == "range":
+        return False
+    is_plain = all(getattr(function, "id", None) in _PLAIN_ITERATORS for function in calls)
+    return is_plain and not any(isinstance(n, ast.NamedExpr) for n in ast.walk(iterable))

@@ -1,0 +1,152 @@
+"""Runs a loop as a typed unit, where the function around it is on the run-time path."""
+
+import contextlib
+import functools
+import linecache
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from adcompiler import _dynamic
+from adcompiler._dynamic.dispatch import RUNTIME, transformed
+from adcompiler._dynamic.tape import fresh
+from adcompiler._errors import PerformanceWarning, UnsupportedError, Untypable
+from adcompiler._frontend.loops import ITEMS, TRIPS, OutlinedLoop, outlined_loops
+from adcompiler._frontend.origin import is_library
+from adcompiler._specialize.guards import STEP
+from adcompiler._specialize.interface import Request
+from adcompiler._units import storage
+from adcompiler._units.callbacks import NAMESPACE
+from adcompiler._units.derivatives import as_seed
+from adcompiler._units.executables import filled
+from adcompiler._units.fingerprints import digest
+from adcompiler._units.invocation import Invocation, attempt
+from adcompiler._units.modes import PULLBACK, VALUE, Mode
+from adcompiler._units.variants import VARIABLE, Variant
+
+# Shorter loops are not worth compiling. A library's are rarely the hot ones.
+_SHORT, _SHORT_IN_A_LIBRARY = 8, 256
+# A unit copies its arrays whole. This many elements cost as much as one interpreted trip.
+_ELEMENTS_PER_TRIP = 4000
+_RETRY_AFTER = 256
+
+
+class _Setting(threading.local):
+    enabled = False
+
+
+_setting = _Setting()
+
+
+@contextlib.contextmanager
+def compiling_loops(enabled: bool) -> Iterator[None]:
+    """Only for a first-order backward pass, since a unit's own is not recorded."""
+    before, _setting.enabled = _setting.enabled, enabled
+    try:
+        yield
+    finally:
+        _setting.enabled = before
+
+
+def outline(number: int, scope: FunctionType, items: Any = None) -> dict[str, Any] | None:
+    """The variables that the loop leaves, or None if the interpreter has to run it.
+
+    `scope` is a function made beside the loop, which holds its globals and its cells.
+    """
+    if not _setting.enabled or len(_dynamic.state.tapes) != 1:
+        return None
+    loop = outlined_loops[number]
+    trips = len(items) if type(items) in (range, list, tuple) or np.ndim(items if type(items) is np.ndarray else 0) else None
+    in_library = is_library(loop.where.filename)
+    if (trips or 0) < _SHORT_IN_A_LIBRARY if in_library else trips is not None and trips < _SHORT:
+        return None
+    if loop.rests:
+        loop.rests -= 1
+        return None
+    found = sys._getframe(1).f_locals
+    variables = {name: found[name] for name in loop.reads if name in found}
+    if not loop.evaluates_items:
+        variables[ITEMS] = items
+    request = Request(scope, (), variables, loop=loop)
+    outcome = attempt(request, "auto", functools.partial(_run, loop))
+    if isinstance(outcome, dict):
+        return outcome
+    loop.rests = _RETRY_AFTER if outcome is None else 0
+    is_over_objects = type(items) in (list, tuple) and not isinstance(items[0], float | int)
+    if outcome is not None and not (in_library or is_over_objects or loop.has_warned):
+        loop.has_warned = True
+        _warn(loop, outcome)
+    return None
+
+
+def _warn(loop: OutlinedLoop, error: Untypable) -> None:
+    line = f" ({error.where.filename}:{error.where.lineno})" if error.where else ""
+    message = f"this loop runs in the interpreter, because {error.reason}{line}"
+    warnings.warn_explicit(message, PerformanceWarning, loop.where.filename, loop.where.lineno)
+
+
+def _run(loop: OutlinedLoop, call: Invocation) -> dict[str, Any]:
+    interface, (tape,) = call.interface, _dynamic.state.tapes
+    wrt = tuple(k for k in interface.passed if _dynamic.is_active(call.params[k]))
+    if any(_dynamic.reaches_active(call.scope[name]) for name in interface.columns):
+        raise Untypable("it reads a long list of values that need gradients; use an array")
+    if wrt and not interface.repeatable:
+        raise Untypable("it makes a random generator with no seed")
+    mode = Mode(PULLBACK, wrt, _varied(call.variant, wrt))
+    if mode.outputs:
+        call.variant.executable(mode)
+    results = [fresh(x) if isinstance(x, float) else x for x in call.run(Mode(VALUE))]
+    if mode.outputs:
+        inputs, outputs = [call.params[k] for k in wrt], [results[k] for k in mode.outputs]
+        likes = [np.broadcast_to(y.dtype.type(0), y.shape) if np.ndim(y) else y for y in outputs]
+        for position in interface.passed:
+            _dynamic.keep(tape, call.params, position)
+        _dynamic.record_step(inputs, outputs, functools.partial(_back, call, mode, likes))
+    call.flush()
+    finish, names = _finisher(call.variant)
+    variables = transformed(finish)(results, *(call.scope[name] for name in names))
+    elements = sum(x.size for x in call.params if isinstance(x, np.ndarray))
+    if elements > _ELEMENTS_PER_TRIP * (variables.pop(TRIPS) + _SHORT):
+        loop.rests = _RETRY_AFTER
+    return variables  # type: ignore[no-any-return]
+
+
+def _back(
+    call: Invocation, mode: Mode, likes: list[Any], sweep: Any, cotangents: list[Any], wanted: Any
+) -> Sequence[Any]:
+    if sweep.is_recorded:
+        raise UnsupportedError("call ad.pullback inside the function that is differentiated")
+    return call.run(mode, list(map(as_seed, cotangents, likes)))
+
+
+@functools.lru_cache(1024)
+def _varied(variant: Variant, wrt: tuple[int, ...]) -> tuple[int, ...]:
+    """The results that depend on these parameters."""
+    from adcompiler._autodiff.activity import active_set
+
+    program = storage.load(variant.typing.program)
+    varied = active_set(program, [program.params[k] for k in wrt], None)
+    return tuple(k for k, result in enumerate(program.results) if result in varied)
+
+
+@functools.lru_cache(1024)
+def _finisher(variant: Variant) -> tuple[FunctionType, list[str]]:
+    """A function with source, so that the run-time path sees where the results go."""
+    assert variant.interface is not None
+    lines = [*variant.interface.after, f"return {variant.interface.result}"]
+    body = filled("".join(f"    {line}\n" for line in lines), "_r_")
+    names = sorted(set(VARIABLE.findall(body)) & {line.expected for line in variant.lines if line.kind == STEP})
+    source = f"def finish({', '.join(['_r_', *names])}):\n{body}"
+    filename = f"<adcompiler {digest(source)}>"
+    linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
+    scope = {**NAMESPACE, "__name__": "adcompiler._units"}
+    exec(compile(source, filename, "exec"), scope)
+    return scope["finish"], names
+
+
+RUNTIME.outline = outline  # type: ignore[attr-defined]
