@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._rules.numpy_matrices import constant
-from adcompiler._rules.registry import composite, structural
+from adcompiler._rules.registry import composite, mutates, structural, view
 
 
 @composite(np.arange)
@@ -14,7 +14,7 @@ def arange(
 ) -> Any:
     if stop is None or start is None:
         start, stop = 0, start if stop is None else stop
-    plain = np.arange(_number(start), _number(stop), _number(step), dtype)
+    plain = np.arange(_number(start), _number(stop), _number(step), dtype=dtype)
     if plain.dtype.kind not in "fc":
         return plain
     # NumPy's own values, exactly, moved by terms that are zero but have the right slope.
@@ -45,3 +45,17 @@ def fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
 def to_device(a: Any, device: Any, /, *, stream: Any = None) -> Any:
     np.empty(0).to_device(device, stream=stream)  # raises for any but the CPU
     return a
+
+
+@composite(np.from_dlpack)
+def from_dlpack(x: Any, /, *, copy: Any = None) -> Any:
+    return x.copy(order="K") if copy else x.view()
+
+
+@composite(np.ndarray.setfield)
+def setfield(a: Any, val: Any, dtype: Any, offset: int = 0) -> None:
+    a.getfield(dtype, offset)[...] = val
+
+
+view(np.ndarray.getfield)
+mutates(np.ndarray.setfield)

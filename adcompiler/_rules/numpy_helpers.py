@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy._core._multiarray_umath import _array_converter
 
-from adcompiler._rules.registry import composite, rearranges
+from adcompiler._rules.registry import composite, rearranges, structural, view
 
 _PYTHON_NUMBERS = (int, float, complex)
 
@@ -77,6 +77,28 @@ def array_wrap(like: Any, result: Any, context: Any = None, return_scalar: Any =
     return result[()] if return_scalar and result.ndim == 0 else result
 
 
-composite(_array_converter)(lambda *given: Converter(*given))
+def over_buffer(buffer: Any, kind: type, *layout: Any) -> Any:
+    shape, dtype, offset, strides, order = layout
+    return np.ndarray.__new__(kind, shape, dtype, buffer, offset, strides, order)
+
+
+view(over_buffer)
+
+
+@composite(np.ndarray.__new__)
+def new_array(
+    kind: type,
+    shape: Any,
+    dtype: Any = float,
+    buffer: Any = None,
+    offset: int = 0,
+    strides: Any = None,
+    order: Any = None,
+) -> Any:
+    """How `np.matrix` and other subclasses wrap their data."""
+    return over_buffer(buffer, kind, shape, dtype, offset, strides, order)
+
+
+structural(_array_converter)(lambda *given: Converter(*given))
 composite(np.broadcast)(lambda *given: Broadcast(*given))
 rearranges(np.block, data=("arrays",))

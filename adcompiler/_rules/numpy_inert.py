@@ -13,7 +13,7 @@ _FUNCTIONS = """
     common_type min_scalar_type mintypecode typename isdtype isfortran iterable iinfo
     base_repr binary_repr busday_count busday_offset is_busday datetime_as_string datetime_data
     get_include get_printoptions set_printoptions printoptions getbufsize setbufsize geterr seterr
-    geterrcall info show_config show_runtime
+    geterrcall seterrcall info show_config show_runtime
 """
 
 inert(*(getattr(np, name) for name in _FUNCTIONS.split() if hasattr(np, name)))

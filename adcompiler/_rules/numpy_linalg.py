@@ -126,13 +126,13 @@ _UNSET: Any = object()
 
 @composite(np.linalg.pinv)
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> Any:
+    sizes = np.linalg.svd(constant(a), compute_uv=False, hermitian=hermitian)
     a = from_lower(np.asarray(a)) if hermitian else np.asarray(a)
     rounding = max(a.shape[-2:]) * np.finfo(a.dtype).eps
     if rcond is None:
         rcond = 1e-15 if rtol is _UNSET else rounding if rtol is None else rtol
     elif rtol is not _UNSET:
         raise ValueError("give either rcond or rtol, not both")
-    sizes = np.linalg.svdvals(constant(a))
     is_kept = sizes > np.asarray(rcond)[..., None] * sizes[..., :1]
     if np.all(is_kept | (sizes <= rounding * sizes[..., :1])):
         return pseudoinverse(a, rcond)

@@ -48,7 +48,7 @@ def spared(gradient: Any, *cotangents: Any) -> Any:
     stack = gradient.shape[:-2]
     for g in cotangents:
         if g is not None:
-            is_lost &= ~np.reshape(g, (*stack, -1)).any(axis=-1)[..., None, None]
+            is_lost &= np.all(np.reshape(g, (*stack, 1, -1)) == 0, axis=-1, keepdims=True)
     return np.where(is_lost, 0, gradient)
 
 

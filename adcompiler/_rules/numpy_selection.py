@@ -13,9 +13,7 @@ _Array = np.ndarray
 @composite(np.choose)
 def choose(a: Any, choices: Any, *, mode: Any = "raise") -> Any:
     index, *options = np.broadcast_arrays(a, *choices)
-    index = np.take(np.arange(len(options)), index, mode=mode)
-    if mode == "raise" and np.any(np.less(a, 0)):
-        raise ValueError("a choice is negative")
+    index = np.choose(index, np.arange(len(options)), mode=mode)
     dtype = np.result_type(*[np.asarray(x) if isinstance(x, list | tuple) else x for x in choices])
     return np.take_along_axis(np.stack(options).astype(dtype), np.asarray(index)[None], 0)[0]
 
@@ -81,9 +79,9 @@ mutates(np.place, argument=(0, "arr"))
 @composite(np.unique)
 def unique(
     ar: Any,
-    return_index: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
     axis: Any = None,
     **options: Any,
 ) -> Any:

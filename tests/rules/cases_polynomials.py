@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy import polynomial
-from rule_table import Case, Draw, increasing
+from rule_table import Case, Draw, increasing, unit
 
 DOUBLE = (np.float64,)
 FAMILIES = {
@@ -13,6 +13,7 @@ FAMILIES = {
     "herm": polynomial.hermite,
     "herme": polynomial.hermite_e,
 }
+ORTHOGONAL = {stem: module for stem, module in FAMILIES.items() if stem != "poly"}
 CLASSES = [polynomial.Polynomial, polynomial.Chebyshev, polynomial.Legendre]
 CLASSES += [polynomial.Laguerre, polynomial.Hermite, polynomial.HermiteE]
 MONIC = Draw((4,), then=lambda c: c + [0, 0, 0, 3])
@@ -48,6 +49,10 @@ CASES = [
     Case(in_every_basis("pow"), (3,), 2, dtypes=DOUBLE, order=1),
     Case(in_every_basis("line"), (), (), dtypes=DOUBLE, order=1),
     Case(in_every_basis("fit"), increasing(6), (6,), 2, dtypes=DOUBLE, order=1),
+    Case([getattr(m, f"{stem}2poly") for stem, m in ORTHOGONAL.items()], (4,), order=1),
+    Case([getattr(m, f"poly2{stem}") for stem, m in ORTHOGONAL.items()], (4,), order=1),
+    Case([getattr(m, f"{stem}weight") for stem, m in ORTHOGONAL.items()], unit(3), order=1),
+    Case(polynomial.chebyshev.chebinterpolate, (), call=lambda f, k: f(np.hypot, 3, (k,))),
     Case(polynomial.polynomial.polyvalfromroots, (2,), (3,)),
     Case(CLASSES, (3,), (2,), call=calculus, dtypes=DOUBLE, order=1),
     Case(CLASSES[:2], increasing(6), (6,), call=lambda f, x, y: f.fit(x, y, 2)(0.3), dtypes=DOUBLE),

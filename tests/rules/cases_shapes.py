@@ -4,9 +4,10 @@ import copy
 import itertools
 
 import numpy as np
-from numpy._core._multiarray_umath import _array_converter
 from numpy.lib import stride_tricks
 from rule_table import Case, Const, Draw, positive
+
+from adcompiler._rules import numpy_helpers
 
 Array = np.ndarray
 FLOAT_TYPES = [np.float32, np.float64, np.longdouble, np.complex64, np.complex128, np.clongdouble]
@@ -16,6 +17,21 @@ PADDINGS += ["mean", "median", "maximum", "minimum"]
 
 def of_a_list(f, *arrays, **options):
     return f(list(arrays), **options)
+
+
+def with_imaginary_parts(f, a):
+    z = a * a + 0j
+    f(z, a, np.float64, 8)
+    return z
+
+
+def updated_by_index(f, a):
+    a = (a * a).T
+    with f(a, flags=["multi_index", "c_index"], op_flags=["readwrite"]) as steps:
+        while not steps.finished:
+            steps[0] *= a[0, 0] + steps.multi_index[1] + steps.index
+            steps.iternext()
+    return a
 
 
 def bend(x, scale=1.0):
@@ -43,9 +59,18 @@ CASES = [
     Case(Array.__copy__, (3,), call=lambda _, a: copy.copy(a)),
     Case(Array.__deepcopy__, (3,), call=lambda _, a: copy.deepcopy(a)),
     Case(Array.__array_wrap__, (2,), (3,)),
+    Case(Array.getfield, (3,), np.float64, 8, dtypes=(np.complex128,)),
+    Case(Array.setfield, (3,), call=with_imaginary_parts, dtypes=(np.float64,)),
+    Case(np.from_dlpack, (2, 3)),
     Case(Array.to_device, (3,), "cpu"),
     Case(Array.view, (3,), np.float64, dtypes=(np.complex128,)),
     Case([np.asmatrix, np.matrix], (3, 3), call=lambda f, a: np.asarray(f(a) * f(a).T)),
+    Case(
+        np.matrix,
+        (),
+        call=lambda f, a: (f([[a, 1.0], [2.0, a * a]]).I ** 2).A,
+        covers=[Array.__new__, numpy_helpers.over_buffer],
+    ),
     Case(np.bmat, (2, 2), (2, 1), call=lambda f, a, b: np.asarray(f([[a, b]]))),
     # Made from numbers
     Case(np.full, Const((2, 3)), (3,), complex=True),
@@ -67,10 +92,19 @@ CASES = [
     Case(type(np.mgrid), (), positive(), call=lambda _, a, b: np.mgrid[a:2:3j, 0:b:2j]),
     Case(type(np.ogrid), (), positive(), call=lambda _, a, b: np.ogrid[a:2:3j, 0:b:2j]),
     # Views
-    Case([np.reshape, Array.reshape], (2, 3), Const((3, -1)), keywords={"order": ["C", "F"]}, complex=True),
+    Case(
+        [np.reshape, Array.reshape],
+        (2, 3),
+        Const((3, -1)),
+        keywords={"order": ["C", "F"]},
+        complex=True,
+    ),
     Case([np.ravel, Array.ravel, Array.flatten], (2, 3), keywords={"order": ["C", "F", "K"]}),
     Case(
-        [np.ravel, Array.flatten], (2, 3), call=lambda f, a, order: f(a.T, order), keywords={"order": ["A", "K"]}
+        [np.ravel, Array.flatten],
+        (2, 3),
+        call=lambda f, a, order: f(a.T, order),
+        keywords={"order": ["A", "K"]},
     ),
     Case([np.transpose, Array.transpose, np.permute_dims], (2, 3, 4), Const((1, 2, 0))),
     Case([np.matrix_transpose, np.linalg.matrix_transpose, np.fliplr, np.flipud], (2, 3, 4)),
@@ -81,6 +115,7 @@ CASES = [
     Case(np.broadcast_to, (3, 1), Const((2, 3, 4)), complex=True),
     Case(np.broadcast_arrays, (3, 1), (2,)),
     Case(np.broadcast, (2, 1), (3,), call=lambda f, a, b: [x * y for x, y in f(a, b)]),
+    Case(np.ndenumerate, (2, 3), call=lambda f, a: [j * x * x for (_, j), x in f(a)]),
     Case(np.flip, (2, 3), axis=[None, 1, (0, 1)]),
     Case(np.rot90, (2, 3), k=[1, 2, 3]),
     Case([np.diagonal, Array.diagonal], (2, 3, 4), offset=[0, 1], axis1=1, axis2=2),
@@ -114,12 +149,23 @@ CASES = [
     Case([np.diag, np.diagflat, np.tril, np.triu], (3,), k=[0, -1]),
     Case([np.diag, np.tril, np.triu], (3, 4), k=1, complex=True),
     # Functions as arguments
-    Case(np.apply_along_axis, np.cumprod, 0, (2, 3), covers=[_array_converter]),
+    Case(np.apply_along_axis, np.cumprod, 0, (2, 3)),
     Case(np.apply_over_axes, np.prod, (2, 3, 2), [0, 2]),
-    Case(np.vectorize, (2, 3), (3,), call=lambda f, a, b: f(bend)(a, b)),
+    Case(np.nditer, (2, 3), (3,), call=lambda f, a, b: [x * y for x, y in f([a[::-1], b])]),
+    Case(np.nditer, (2, 3), call=updated_by_index),
+    Case(np.vectorize, (3,), call=lambda f, a: f(divmod, cache=True)(a, 0.37)),
+    Case(
+        np.vectorize,
+        (2, 3),
+        (3,),
+        call=lambda f, a, b: f(bend)(a, b),
+        covers=[np.vectorize._vectorize_call],
+    ),
     Case(np.vectorize, (3,), (), call=lambda f, a, b: f(bend, otypes=[float])(a, scale=b)),
     Case(np.vectorize, (2, 3), call=lambda f, a: f(np.outer, signature="(n),(n)->(n,n)")(a, a)),
     Case(np.piecewise, (6,), call=lambda f, x: f(x, [x < 0, x > 1], [np.sin, 2.0, np.square])),
 ]
+if hasattr(np, "row_stack"):
+    CASES.append(Case(np.row_stack, (3,), (2, 3), call=of_a_list))
 if hasattr(np, "unstack"):
     CASES.append(Case(np.unstack, (2, 3), axis=[0, 1]))

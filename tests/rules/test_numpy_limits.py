@@ -1,0 +1,101 @@
+"""NumPy's functions where they have no derivative, or are called wrongly."""
+
+import numpy as np
+import pytest
+
+import adcompiler as ad
+from adcompiler.testing import check_grads
+
+C = np.array([[1.0, -2.0, 3.0], [0.5, 1.0, 2.5], [2.0, 1.0, 1.0]])
+PAIRED = np.diag([0.5, 0.5, 1.0])
+
+
+def matrix_logarithm(a):
+    values, vectors = np.linalg.eigh(a)
+    return np.sum(C * (vectors * np.log(values) @ vectors.T))
+
+
+def rebuilt_from_svd(a):
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    return np.sum(C[:, : a.shape[1]] * (u * s @ vh))
+
+
+def leading_eigenvector(a):
+    vector = np.linalg.eigh(a)[1][:, -1]
+    return vector @ C @ vector
+
+
+def leading_singular_pair(a):
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    return s[0] * (u[:, 0] @ C[:, : a.shape[1]] @ vh[0])
+
+
+@pytest.mark.parametrize(
+    ("f", "a", "reason"),
+    [
+        (matrix_logarithm, PAIRED, "repeated"),
+        (matrix_logarithm, np.eye(3), "repeated"),  # where every vector's cotangent is zero
+        (rebuilt_from_svd, PAIRED, "repeated"),
+        (rebuilt_from_svd, np.outer([1.0, 2.0, 3.0], [1.0, 1.0]), "full rank"),
+        (lambda a: np.linalg.eig(a)[1][0, 0], PAIRED, "repeated"),
+        (lambda a: np.sum(np.linalg.eigvals(a) ** 2), np.triu(np.ones((2, 2))), "too few"),
+        (lambda a: np.sum(np.linalg.svd(a).U), C[:, :1], "complete a basis"),
+        (lambda a: np.sum(np.linalg.qr(a, "complete").Q), C[:, :1], "complete a basis"),
+        (lambda a: np.sum(np.linalg.qr(a).Q), C * [1, 0, 1], "full rank"),
+        (lambda a: np.sum(np.linalg.qr(a, "raw")[0]), C, "mode='raw'"),
+        (lambda a: np.sum(np.vecdot(a, a, axes=[0, 0])), C, "keyword 'axes'"),
+    ],
+)
+def test_what_the_matrix_does_not_determine_is_refused(f, a, reason):
+    with pytest.raises(ad.UnsupportedError, match=rf"test_numpy_limits\.py:\d+.*{reason}"):
+        ad.grad(f)(a)
+
+
+@pytest.mark.parametrize(
+    ("f", "a"),
+    [
+        (lambda a: np.sum(np.exp(np.linalg.eigh(a)[0])), PAIRED),
+        (lambda a: np.sum(np.linalg.svd(a).S ** 3), PAIRED),
+        (leading_eigenvector, PAIRED),
+        (leading_singular_pair, PAIRED),
+        (leading_singular_pair, np.outer([1.0, 2.0, 3.0], [1.0, 1.0])),
+        (lambda a: np.sum(C * np.linalg.pinv(a)), np.eye(3)),
+    ],
+)
+def test_what_it_does_determine_is_right_beside_the_rest(f, a):
+    check_grads(f, [a], modes=("reverse", "forward"))
+
+
+def test_forward_mode_gives_nan_only_for_undetermined_vectors():
+    _, change = ad.jvp(lambda a: np.linalg.eigh(a)[1], (PAIRED,), (C,))
+    np.testing.assert_array_equal(np.isnan(change), [[True, True, False]] * 3)
+
+
+def test_third_derivatives_of_the_determinant():
+    check_grads(np.linalg.det, [np.eye(3)], order=3)
+    check_grads(np.linalg.det, [C * [1, 1, 0]], order=3)
+
+
+@pytest.mark.parametrize(
+    ("f", "error"),
+    [
+        (lambda a: np.linalg.inv(0 * a), np.linalg.LinAlgError),
+        (lambda a: np.linalg.solve(0 * a, a), np.linalg.LinAlgError),
+        (lambda a: np.linalg.cholesky(-a), np.linalg.LinAlgError),
+        (lambda a: np.linalg.lstsq(a, a[0, :2])[0], np.linalg.LinAlgError),
+        (lambda a: np.linalg.norm(a[0], "fro"), ValueError),
+        (lambda a: np.linalg.norm(a, 3), ValueError),
+        (lambda a: np.einsum("ij,jk", a, a[:2]), ValueError),
+        (lambda a: np.einsum("ij->k", a), ValueError),
+        (lambda a: np.einsum("ii", a[:2]), ValueError),
+        (lambda a: np.vecdot(a, a[:, :1]), ValueError),
+        (lambda a: np.interp(0.5, a[0], a[1, :2]), ValueError),
+        (lambda a: np.choose([-1, 0, 1], a), ValueError),
+        (lambda a: np.bincount([0, 1], a[0]), ValueError),
+        (lambda a: np.subtract.reduce(a, axis=(0, 1)), ValueError),
+    ],
+)
+def test_a_wrong_call_raises_as_in_numpy(f, error):
+    for function in (f, ad.grad(lambda a: np.sum(f(a)))):
+        with pytest.raises(error):
+            function(C)
