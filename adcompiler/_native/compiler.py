@@ -14,6 +14,7 @@ from adcompiler._native.stacks import origin_of
 from adcompiler._native.text import INVARIANT, NULL, Function, Module, Reg, reg
 from adcompiler._optimize.jamming import jam
 from adcompiler._optimize.scalars import spell_out_small_arrays
+from adcompiler._optimize.shadows import gather_additions
 from adcompiler._optimize.simplify import simplified
 
 
@@ -34,6 +35,14 @@ def module_text(program: Block) -> str:
     return _Entry(program).write()
 
 
+def _tuned(program: Block) -> Block:
+    """A copy, after the passes that only machine code gains from."""
+    program = simplified(program)
+    for improve in (jam, gather_additions, spell_out_small_arrays):
+        program = improve(program)
+    return program
+
+
 def _check_dtypes(program: Block) -> None:
     typed = [(value, None) for value in program.params + program.results]
     for value, where in [*typed, *((v, o.where) for o in program.walk() for v in o.args + o.outs)]:
@@ -46,7 +55,7 @@ class _Entry:
 
     def __init__(self, program: Block) -> None:
         _check_dtypes(program)
-        self.program = program = spell_out_small_arrays(jam(simplified(program)))
+        self.program = program = _tuned(program)
         self.f = Function(Module(), ["ptr", "ptr", "i64"])
         self.frame = Frame(self.f, program)
         self.calls = Calls(self.frame)

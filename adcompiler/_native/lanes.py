@@ -72,7 +72,9 @@ class Lanes:
         low, high = (start, end) if loop.attr > 0 else (f.add(end, 1), f.add(start, 1))
         places = self.stacks.all_records(body, f.sub(high, low))
         totals = [
-            f.variable_from(frame.scalar(initial) if total.is_ordered else self.nothing(initial))
+            f.variable_from(
+                frame.scalar(initial) if total.is_ordered else self.nothing(initial, total.function)
+            )
             for initial, total in zip(loop.args[3:], self.found.sums, strict=True)
         ]
         with f.counting(low, high, lanes) as first:
@@ -84,16 +86,19 @@ class Lanes:
             self.trip(body, f.binary("icmp slt", index, f.splat(reg(high), lanes)), totals)
             end_trip()
         frame.define(loop.outs[0], end)
-        for initial, out, total in zip(loop.args[3:], loop.outs[1:], totals, strict=True):
-            result = total.get()
-            if result.lanes > 1:
-                partial = elements.fold_lanes(f, "add", out.dtype, result)
-                result = elements.apply(f, "add", out.dtype, frame.scalar(initial), partial)
+        carried = zip(loop.args[3:], loop.outs[1:], self.found.sums, totals, strict=True)
+        for initial, out, total, variable in carried:
+            result = variable.get()
+            if not total.is_ordered:
+                partial = elements.fold_lanes(f, total.function, out.dtype, result)
+                result = elements.apply(
+                    f, total.function, out.dtype, frame.scalar(initial), partial
+                )
             frame.define(out, result)
 
-    def nothing(self, like: Value) -> Reg:
-        """What leaves any sum as it is."""
-        return literal(element_of(like.dtype), -0.0, self.lanes)
+    def nothing(self, like: Value, function: str = "add") -> Reg:
+        """What leaves any total as it is."""
+        return literal(element_of(like.dtype), function == "minimum" or -0.0, self.lanes)
 
     def trip(self, body: Block, mask: Reg, totals: list[Variable]) -> None:
         f = self.f

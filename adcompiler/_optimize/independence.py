@@ -6,8 +6,15 @@ from dataclasses import dataclass, field
 
 from adcompiler._ir import linear
 from adcompiler._ir.linear import Terms
-from adcompiler._ir.nodes import ALL, AT, NEW, TRUE, Block, Op, Value
+from adcompiler._ir.nodes import ALL, AT, BOOL, FALSE, NEW, TRUE, Block, Op, Value
 
+# For each way to combine terms: the functions that may take the total, and in which positions.
+_STEPS: dict[str, dict[str, tuple[list[int], ...]]] = {
+    "add": {"add": ([1, 0], [0, 1]), "subtract": ([1, 0],)},
+    "minimum": {"bitwise_and": ([1, 0], [0, 1])},
+    "maximum": {"bitwise_or": ([1, 0], [0, 1])},
+}
+_FINAL = {"minimum": FALSE, "maximum": TRUE}  # what no further term can change
 _MOST_ACCESSES = 48  # to one buffer: each pair has to be compared
 
 
@@ -15,6 +22,7 @@ _MOST_ACCESSES = 48  # to one buffer: each pair has to be compared
 class Sum:
     """A carried value to which each trip only adds."""
 
+    function: str  # "add", or for a flag "minimum" or "maximum"
     is_ordered: bool  # the user's own: its terms are added one by one, as Python adds them
     stages: list[Value]  # its successive values; each trip adds one term at most between two
 
@@ -46,7 +54,8 @@ def independent(loop: Op) -> Independent | None:
     found = Independent(body.params[0], set(body.params))
     _mark_varying(body, found.varying)
     for param, result in zip(body.params[1:], body.results[1:], strict=True):
-        total = _as_sum(body, param, result)
+        functions = ("minimum", "maximum") if param.dtype == BOOL else ("add",)
+        total = next(filter(None, (_as_sum(body, param, result, each) for each in functions)), None)
         if total is None or (total.is_ordered and loop.attr < 0):
             return None
         found.sums.append(total)
@@ -82,7 +91,8 @@ def _mark_varying(block: Block, varying: set[Value]) -> None:
             varying.update(op.outs)
 
 
-def _as_sum(body: Block, param: Value, result: Value) -> Sum | None:
+def _as_sum(body: Block, param: Value, result: Value, function: str) -> Sum | None:
+    allowed, final = {**_STEPS[function], "where": ([0, 1, 1],)}, _FINAL.get(function)
     terms = {param: 0}  # the total's values, and the most terms added since the last stage
     made: list[Op] = []
 
@@ -91,13 +101,12 @@ def _as_sum(body: Block, param: Value, result: Value) -> Sum | None:
             return False
         for out, *sides in zip(op.outs, *(side.results for side in op.blocks), strict=True):
             if any(side in terms for side in sides):
-                if not all(side in terms for side in sides):
+                if not all(side in terms or side is final for side in sides):
                     return False
-                terms[out] = max(terms[side] for side in sides)
+                terms[out] = max(terms.get(side, 0) for side in sides)
         uses = [arg in terms for arg in op.args]
         if not any(uses):
             return True
-        allowed = {"add": ([1, 0], [0, 1]), "subtract": ([1, 0],), "where": ([0, 1, 1],)}
         if op.kind != "map" or uses not in allowed.get(op.attr, ()):
             return False
         made.append(op)
@@ -114,10 +123,13 @@ def _as_sum(body: Block, param: Value, result: Value) -> Sum | None:
         if len(alive) == 1 and alive[0] in op.outs:
             stages.append(alive[0])
             terms = dict.fromkeys(terms, 0)
-    if [value for value in body.results if value in terms] != [result] or stages[-1:] != [result]:
+    passed_on = [value for value in body.results if value in terms]
+    if result is final and not passed_on:
+        return Sum(function, False, [])
+    if passed_on != [result] or stages[-1:] != [result]:
         return None
     is_ordered = param.is_float and not all(op.is_adjoint for op in made)
-    return None if is_ordered and most > 1 else Sum(is_ordered, stages)
+    return None if is_ordered and most > 1 else Sum(function, is_ordered, stages)
 
 
 def _operands(op: Op) -> list[Value]:
@@ -157,7 +169,8 @@ def _accesses_commute(loop: Op, found: Independent) -> bool:
                 return False
             continue
         while array.op is not None and array.kind in ("view", "transpose"):
-            array, index = array.op.args[0], through_view(array.op, index)
+            index = through_view(array.op, index)
+            array = array.op.args[0]
         accesses.setdefault(array.root, []).append((op, array, index))
     for root, group in accesses.items():
         if all(op.kind == "store" and op.attr and op.is_adjoint for op, _, _ in group):

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 def in_halves(items: Sequence[T], combine: Callable[[T, T], T]) -> T:
     """Combines the first half with the second, over and over."""
-    odd_ones = []
+    odd_ones: list[T] = []
     while len(items) > 1:
         half = len(items) // 2
         odd_ones += items[2 * half :]
