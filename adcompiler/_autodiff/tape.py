@@ -57,7 +57,8 @@ class Tape:
             where = op.where if op else None
             if op is None or is_saved(value):
                 label = "branches" if value.dtype == BOOL and not value.shape else "saved"
-                name = f"{label}_{value.name}" if value.name else label
+                holder = value.operands[0].root if value.kind in ("load", "snapshot") else value
+                name = f"{label}_{value.name or holder.name}".rstrip("_")
                 stack = Stack(name, value.type_name, once=not forward.loop_depth)
                 pushes[op].append(Op("push", [value], [], stack, (), where))
                 prologue.append(Op("pop", [], [stand_in], stack, (), where))

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 from adcompiler._python.code import IMPORT_MARK, VARIABLE_MARK, Binds, Statement, walk
 
-_WIDEST = 56  # a longer expression keeps a line of its own
+_WIDEST = 72  # a longer expression keeps a line of its own
 
 
 def simplify(statements: list[Statement]) -> None:

@@ -83,7 +83,8 @@ class Lowering:
             if op.kind == "push" and stack not in self.stacks:
                 self.stacks[stack] = self.new_stack(stack, op.args[0])
             elif op.kind == "pop" and stack in earlier and not stack.once:
-                cursor = self.cursors[stack] = self.variable(f"old_{op.outs[0].name or 'values'}")
+                name = f"old_{stack.name}".replace("old_saved", "old")
+                cursor = self.cursors[stack] = self.variable(name)
                 self.add("effect", call(imported("reversed"), self.stacks[stack].at()).text, cursor)
 
     def new_stack(self, stack: Stack, element: Value) -> Variable:
@@ -105,6 +106,9 @@ class Lowering:
             self.values.operands[op.outs[0]] = self.values[op.args[0]]
             return
         source, expression = op.args[0], self.values.of(op)
+        if _is_offset(op) and isinstance(self.values[source], Variable):
+            self.values.operands[op.outs[0]] = expression
+            return
         fallback = _fallback_name(op.outs[0])
         targets = [self.define(out, fallback, expression.weak) for out in op.outs]
         statement = self.add("value", expression.text, *targets, binds=expression.binds)
@@ -308,6 +312,13 @@ def _is_new(array: Value, block: Block) -> bool:
     if array.kind == "map":
         return not is_identity(array.op) and not array.made_by("broadcast")
     return array.kind in ("reduce", "matmul", "snapshot", "call")
+
+
+def _is_offset(op: Op) -> bool:
+    """Such as `i - 1`, which reads better written out at each use."""
+    if op.attr not in ("add", "subtract") or op.outs[0].shape or op.outs[0].name:
+        return False
+    return op.outs[0].dtype == I64 and op.args[1].const is not None
 
 
 def _is_flag(value: Value) -> bool:
