@@ -6,6 +6,7 @@ import importlib.machinery
 import importlib.util
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -78,6 +79,8 @@ def _load_file(path: Path) -> ModuleType:
     while (root / "__init__.py").is_file() and "." not in root.name and root != root.parent:
         root = root.parent
     sys.path.insert(0, str(root))
+    if root == path.parent and _can_load_by_name(path):
+        return importlib.import_module(path.stem)
     if root == path.parent:
         package = _SCRIPT_PACKAGE
         folder = importlib.machinery.ModuleSpec(package, None, is_package=True)
@@ -96,3 +99,13 @@ def _load_file(path: Path) -> ModuleType:
         sys.modules[name] = importlib.util.module_from_spec(spec)
         loader.exec_module(sys.modules[name])
     return sys.modules[name]
+
+
+def _can_load_by_name(path: Path) -> bool:
+    """Its own name is best, since a dump that reads its globals can then import it."""
+    if not path.stem.isidentifier() or re.search(rb"from\s*\.", path.read_bytes()):
+        return False
+    if path.stem in sys.modules:
+        return getattr(sys.modules[path.stem], "__file__", None) == str(path)
+    importlib.invalidate_caches()
+    return getattr(importlib.util.find_spec(path.stem), "origin", None) == str(path)

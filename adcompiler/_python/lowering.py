@@ -32,7 +32,7 @@ from adcompiler._python.expressions import (
     type_name,
 )
 
-_WORD = re.compile(r"[^\W\d]\w*")
+_WORD = re.compile(r"(?<![.\w])[^\W\d]\w*")  # attributes apart
 
 
 class Lowering:
