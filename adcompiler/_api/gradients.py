@@ -41,7 +41,9 @@ class Gradient(Derived):
         """The call, and for each argnum its place among the distinct ones."""
         args, kwargs, keys = self.selection.locate(args, kwargs)
         active = list(dict.fromkeys(keys))
-        return Request(self.function, args, kwargs, active, self.has_aux), list(map(active.index, keys))
+        return Request(self.function, args, kwargs, active, self.has_aux), list(
+            map(active.index, keys)
+        )
 
     def _general(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         request, order = self.request(args, kwargs)

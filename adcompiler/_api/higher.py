@@ -54,7 +54,9 @@ class Jacobian(Derived):
         """A gradient's own Jacobian is forward mode over its reverse pass."""
         inner = self.function
         if not isinstance(inner, Gradient):
-            return tiers.typed(request, self.backend, lambda unit: derivatives.jacobian(unit, False))
+            return tiers.typed(
+                request, self.backend, lambda unit: derivatives.jacobian(unit, False)
+            )
         own, order = inner.request(request.args, request.kwargs)
         is_hessian = own.active == request.active and order == list(range(len(order)))
         if inner.has_aux or inner.with_value or not is_hessian:

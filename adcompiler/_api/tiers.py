@@ -22,4 +22,6 @@ def first_order(request: Request, backend: str, **options: Any) -> tuple[Any, An
     """The value and the pullback by the run-time path, with its loops native where they can be."""
     compiles = not _dynamic.state.tapes and resolve_backend(backend) in ("auto", "native")
     with compiling_loops(compiles):
-        return _dynamic.vjp(request.function, request.args, request.kwargs, request.active, **options)
+        return _dynamic.vjp(
+            request.function, request.args, request.kwargs, request.active, **options
+        )

@@ -11,7 +11,17 @@ from adcompiler._errors import Location
 
 # Keys among a loop's variables: what it goes over, how many trips it made, and what it returned.
 ITEMS, TRIPS, RETURNED = "_ad_items_", "%trips", "%returned"
-_PLAIN_ITERATORS = {"zip", "enumerate", "reversed", "range", "len"}
+_PLAIN_ITERATORS = {
+    "zip",
+    "enumerate",
+    "reversed",
+    "range",
+    "len",
+    ".items",
+    ".values",
+    "checkpointed_range",
+}
+_PLAIN_ITERATORS |= {".checkpointed_range", ".ndindex", ".product", ".combinations"}
 
 
 @dataclass(eq=False)
@@ -83,8 +93,11 @@ def _is_within(node: Any, outer: Any) -> bool:
 
 
 def _read(nodes: Iterable[ast.AST]) -> set[str]:
-    found = [node.target if isinstance(node, ast.AugAssign) else node for node in nodes
-             if not isinstance(getattr(node, "ctx", None), ast.Store)]
+    found = [
+        node.target if isinstance(node, ast.AugAssign) else node
+        for node in nodes
+        if not isinstance(getattr(node, "ctx", None), ast.Store)
+    ]
     return {node.id for node in found if isinstance(node, ast.Name)}
 
 
@@ -110,10 +123,14 @@ def _exposed(statements: list[Any], assigned: set[str]) -> set[str]:
     return exposed
 
 
+def _name(function: Any) -> str:
+    return getattr(function, "id", None) or f".{getattr(function, 'attr', '')}"
+
+
 def _hides_its_items(iterable: ast.expr) -> bool:
     """Whether it makes an iterator, and does nothing that would show if it were done twice."""
     calls = [node.func for node in ast.walk(iterable) if isinstance(node, ast.Call)]
-    if not isinstance(iterable, ast.Call) or getattr(iterable.func, "id", "range") == "range":
+    if not isinstance(iterable, ast.Call) or _name(iterable.func) == "range":
         return False
-    is_plain = all(getattr(function, "id", None) in _PLAIN_ITERATORS for function in calls)
+    is_plain = all(_name(function) in _PLAIN_ITERATORS for function in calls)
     return is_plain and not any(isinstance(n, ast.NamedExpr) for n in ast.walk(iterable))

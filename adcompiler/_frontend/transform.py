@@ -113,7 +113,9 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_loop(self, node: ast.For | ast.While) -> Any:
         """Offers the loop to the compiler first, which gives back the variables that it leaves."""
-        number = self.function and loops.describe_loop(node, self.function, self.code, self.class_name)
+        number = self.function and loops.describe_loop(
+            node, self.function, self.code, self.class_name
+        )
         self.generic_visit(node)
         if number is None:
             if isinstance(node, ast.For):

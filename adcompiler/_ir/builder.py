@@ -349,7 +349,9 @@ class Builder:
 
     def branch(self, condition: Value, then: Block, otherwise: Block) -> list[Value]:
         pairs = list(zip(then.results, otherwise.results, strict=True))
-        if not then.ops and not otherwise.ops and not any(first.shape for first, _ in pairs):
+        # A backward block may own values that it has yet to be given operations for.
+        is_plain = not any(v.shape or v.block in (then, otherwise) for pair in pairs for v in pair)
+        if is_plain and not then.ops and not otherwise.ops:
             return [self.map("where", condition, first, second) for first, second in pairs]
         outs = [Value(first.dtype, first.shape, first.name or other.name) for first, other in pairs]
         return self.emit("if", [condition], outs, None, (then, otherwise))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._ir import linear
 from adcompiler._ir.functions import COMPARISONS, evaluator
 from adcompiler._ir.nodes import ALL, BOOL, F64, FALSE, I64, ONE, TRUE, ZERO, Value, const
 from adcompiler._specialize import integers
@@ -175,7 +176,8 @@ def _power_operands(cx: Context, operands: Sequence[Numeric], python: Value) -> 
     base, exponent = operands
     if cx.outside.pin(exponent.value, most=cx.decisions.small):
         raise Restart
-    if python is TRUE and not base.value.is_float and (exponent.value.const or 0) < 0:
+    are_ints = base.value.dtype == exponent.value.dtype == I64
+    if python is TRUE and are_ints and linear.at_most(exponent.value, ZERO, gap=1):
         return [Num(cx.b.cast(base.value, F64), TRUE), exponent]
     if isinstance(base, Num) and base.loose and (exponent.value.const or 0) > 0:
         return [Num(base.value, base.python), exponent]

@@ -286,6 +286,21 @@ def _iter(cx: Context, x: Abstract) -> Abstract:
     return x if isinstance(x, Stream) else iteration.combined(cx, [x], lambda k, item: item)
 
 
+@handles(set, frozenset)
+def _set(cx: Context, items: Abstract = _EMPTY) -> Abstract:
+    """Only of constants, and with no way to change it or to go through it."""
+    return Static(frozenset(containers.key_of(cx, item) for item in members(cx, items)))
+
+
+@handles(sorted)
+def _sorted(cx: Context, items: Abstract, /, *, reverse: Abstract = NONE) -> Abstract:
+    return operators.fold(cx, sorted, Tup(tuple(members(cx, items))), reverse=_flag(cx, reverse))
+
+
+def _flag(cx: Context, x: Abstract) -> Abstract:
+    return python_number(operators.truth(cx, x))
+
+
 handles(reversed)(iteration.backwards)
 handles(tuple)(lambda cx, items=_EMPTY: Tup(tuple(members(cx, items))))
 

@@ -142,22 +142,13 @@ def members(cx: Context, x: Abstract) -> list[Abstract]:
 
     def gather(item: Abstract) -> None:
         if cx.b.block is not block:
-            sites = [(i, s) for i, s in cx.indices.items() if i.block and _encloses(i.block, cx)]
-            for index, (site, start, stop) in sites:
-                if index.block is not None and index.block.depth > block.depth:
-                    cx.unroll(site, start, stop, f"the length of {describe(x)}")
+            for loop in cx.loops_within(block):
+                cx.unroll(loop, f"the length of {describe(x)}")
             cx.refuse(f"the length of {describe(x)} is not known before the call")
         gathered.append(item)
 
     cx.iterate(x, gather)
     return gathered
-
-
-def _encloses(block: Any, cx: Context) -> bool:
-    here: Any = cx.b.block
-    while here is not None and here is not block:
-        here = here.parent
-    return here is block
 
 
 def _length(cx: Context, x: Abstract) -> Value | None:
@@ -207,13 +198,12 @@ def _template(cx: Context, x: Abstract, kinds_only: bool = False) -> Any:
 
 def _unroll_instead(cx: Context, reason: str) -> None:
     """A list that has no native form may still be taken apart, if its loops are short."""
-    for index, (site, start, stop) in reversed(cx.indices.items()):
-        if _encloses(index.block, cx):
-            try:
-                cx.unroll(site, start, stop, reason)
-            except Restart:
-                cx.decisions.growing.clear()
-                raise
+    for loop in reversed(cx.open_loops):
+        try:
+            cx.unroll(loop, "the type or size of a list's items")
+        except Restart:
+            cx.decisions.growing.clear()
+            raise
     cx.refuse(reason)
 
 

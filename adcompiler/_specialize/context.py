@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from adcompiler._errors import Location, Untypable
 from adcompiler._ir import linear
 from adcompiler._ir.builder import Builder
-from adcompiler._ir.nodes import FALSE, Callback, Value
+from adcompiler._ir.nodes import FALSE, FOREVER, Block, Callback, Value
 from adcompiler._specialize.guards import Guards
 from adcompiler._specialize.outside import Outside
 from adcompiler._specialize.values import (
@@ -44,6 +44,15 @@ class Conflict(Untypable):
         self.loop = loop
 
 
+class OpenLoop(NamedTuple):
+    """One whose body is being typed."""
+
+    site: Site
+    start: Value
+    stop: Value
+    depth: int
+
+
 @dataclass
 class Decisions:
     small: int  # lengths up to this are constants
@@ -71,7 +80,8 @@ class Context:
         self.site: Site = ()
         self.writes = 0
         self.unstable: set[Site] = set()  # loops that changed the kind of a number
-        self.indices: dict[Value, tuple[Site, Value, Value]] = {}
+        self.indices: dict[Value, OpenLoop] = {}
+        self.open_loops: list[OpenLoop] = []
         self.generators: dict[str, None] = {}  # those from outside that are drawn from
         self.called_back: dict[Callback, str] = {}  # with the name of the function
         self.repeatable = True  # given the generators' states, a second run draws the same
@@ -138,8 +148,7 @@ class Context:
         if value.const is not None:
             return int(value.const)
         if value in self.indices:
-            site, start, stop = self.indices[value]
-            self.unroll(site, start, stop, purpose)
+            self.unroll(self.indices[value], purpose)
         if self.outside.pin(value):
             raise Restart
         if value.kind == "map":
@@ -148,11 +157,17 @@ class Context:
                     self.known_integer(operand, purpose)
         self.refuse(f"{purpose} is not known before the call")
 
-    def unroll(self, site: Site, start: Value, stop: Value, purpose: str) -> NoReturn:
-        trips = self.outside.present_value(
-            linear.combine(linear.terms(stop), linear.terms(start), -1)
-        )
-        if abs(trips or 0) > MOST_UNROLLED or self.decisions.loops.get(site) == UNROLLED:
+    def span(self, loop: OpenLoop) -> int | None:
+        """How far a loop's index goes in this call, if the inputs decide that."""
+        form = linear.combine(linear.terms(loop.stop), linear.terms(loop.start), -1)
+        return self.outside.present_value(form)
+
+    def unroll(self, loop: OpenLoop, purpose: str) -> NoReturn:
+        is_long = loop.stop.const != FOREVER and abs(self.span(loop) or 0) > MOST_UNROLLED
+        if is_long or self.decisions.loops.get(loop.site) == UNROLLED:
             self.refuse(f"{purpose} changes from trip to trip")
-        self.decisions.loops[site] = UNROLLED
+        self.decisions.loops[loop.site] = UNROLLED
         raise Restart
+
+    def loops_within(self, block: Block | None) -> list[OpenLoop]:
+        return [loop for loop in self.open_loops if loop.depth > (block.depth if block else 0)]

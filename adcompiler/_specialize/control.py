@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from adcompiler._ir import linear
-from adcompiler._ir.nodes import FALSE, FOREVER, I64, ONE, TRUE, ZERO, Block, Value, const
+from adcompiler._ir.nodes import FALSE, FOREVER, I64, ONE, TRUE, ZERO, Block, Op, Value, const
 from adcompiler._specialize.context import (
     MOST_UNROLLED,
     PEELED,
@@ -12,6 +12,7 @@ from adcompiler._specialize.context import (
     WHOLE,
     Context,
     Dead,
+    OpenLoop,
 )
 from adcompiler._specialize.integers import at_least_zero, compare
 from adcompiler._specialize.merging import Merger, State, fill, holes
@@ -19,7 +20,15 @@ from adcompiler._specialize.values import NONE, Abstract, Site
 
 Side = Callable[[], Abstract | None]
 _MOST_PASSES = 12
+_MOST_ARRAY_WORK = 150  # operations in an unrolled loop; more take longer to compile than they save
 _SHORT_LOOP, _SMALL_BODY = 8, 320  # trips, and operations over all trips
+
+
+def _array_work(ops: list[Op]) -> int:
+    inner = sum(_array_work(block.ops) for op in ops for block in op.blocks)
+    return inner + sum(
+        op.kind in ("map", "reduce", "matmul") and any(v.shape for v in op.args) for op in ops
+    )
 
 
 def nothing() -> None:
@@ -73,7 +82,9 @@ def checkpointed(cx: Context, run: Side) -> Abstract:
     with b.inside(block):
         block.results = [
             value
-            for template, x in zip([*templates.values(), outcome], [*changed.values(), result], strict=True)
+            for template, x in zip(
+                [*templates.values(), outcome], [*changed.values(), result], strict=True
+            )
             for value in merger.fit(template, x, cx.state)
         ]
     blanks = [Value(value.dtype, value.shape, value.name) for value in block.results]
@@ -106,8 +117,9 @@ class Loop:
         within = compare(self.b, "less" if self.step > 0 else "greater", start, self.stop)
         return self.b.map("bitwise_and", within, self.b.negate(self.halted()))
 
-    def run(self, unrolled: bool = False) -> None:
-        way = UNROLLED if unrolled else self.cx.decisions.loops.get(self.site, WHOLE)
+    def run(self) -> None:
+        way = self.cx.decisions.loops.get(self.site, WHOLE)
+        self.is_forced = way == UNROLLED
         if way == UNROLLED:
             self.unroll()
         elif way == PEELED:
@@ -134,16 +146,28 @@ class Loop:
             return
         purpose = "the length of a loop in which a type, a size or a key changes"
         offsets = range(0, cx.known_integer(b.subtract(self.stop, start), purpose), self.step)
+        first = len(b.block.ops)
         for offset in offsets:
+            if self.is_forced and _array_work(b.block.ops[first:]) > _MOST_ARRAY_WORK:
+                cx.refuse("a type, a size or a key changes from trip to trip")
             index = b.add(start, const(offset))
             branch(cx, self.halted(), nothing, lambda index=index: self.trip(index))  # type: ignore[misc]
 
     def repeat(self, start: Value) -> None:
-        """Types the body again and again, until what it carries has settled."""
+        self.cx.open_loops.append(OpenLoop(self.site, start, self.stop, self.b.block.depth + 1))
+        try:
+            is_short = self.settle(start)
+        finally:
+            self.cx.open_loops.pop()
+        if is_short:
+            self.unroll(start)
+
+    def settle(self, start: Value) -> bool:
+        """Types the body until what it carries has settled, unless it turns out to be short."""
         cx, b, entry = self.cx, self.b, self.cx.state
         enters, go = self.enters(start), b.negate(self.halted())
         if enters is FALSE:
-            return
+            return False
         merger = Merger(cx, b.block, self.site, repeats=True)
         carried: State = {}
         for _ in range(_MOST_PASSES):
@@ -151,10 +175,11 @@ class Loop:
                 body = self.body(start, entry, carried)
             except Dead as dead:
                 cx.state = entry
-                return cx.check(b.negate(enters), str(dead))
+                cx.check(b.negate(enters), str(dead))
+                return False
             if self.is_short(start, body):
                 cx.state = entry
-                return self.unroll(start)
+                return True
             assumed = {**entry, **carried}
             joined = merger.join_states(assumed, cx.state)
             changed = {k: t for k, t in joined.items() if t is not merger.entry(assumed, k)}
@@ -169,8 +194,12 @@ class Loop:
         _, *finals = b.loop(start, self.stop, self.step, go, initial, body)
         if go is TRUE and body.results[0] is TRUE:
             finals = list(map(self.counted, finals, initial, body.params[1:], body.results[1:]))
+        if enters is TRUE:
+            lasts = zip(body.results[1:], finals, strict=True)
+            finals = [final if last.const is None else last for last, final in lasts]
         outs = iter(finals)
         cx.state = {**entry, **{key: fill(template, outs) for key, template in carried.items()}}
+        return False
 
     def body(self, start: Value, entry: State, carried: State) -> Block:
         cx, b = self.cx, self.b
@@ -178,7 +207,7 @@ class Loop:
             index = body.add_param(Value(I64))
             last = b.subtract(self.stop, ONE if self.step > 0 else const(-1))
             index.low, index.high = (start, last) if self.step > 0 else (last, start)
-            cx.indices[index], self.first = (self.site, start, self.stop), start
+            cx.indices[index], self.first = cx.open_loops[-1], start
             cx.state = dict(entry)
             for key, template in carried.items():
                 params = [body.add_param(Value(h.dtype, h.shape, h.name)) for h in holes(template)]

@@ -157,6 +157,8 @@ class _Attempt:
             self.places.append(route)
             if isinstance(x, Column):
                 return f"{x.cls.obj.__name__}({slot}{'.tolist()' * (x.python is TRUE)})"
+            if isinstance(x, Num) and x.zero_d:
+                return f"np.array({slot}, np.{x.value.dtype.name})"
             return slot if isinstance(x, Arr) else scalar(x.value.dtype, x.python is TRUE, slot)
         if isinstance(x, Column | Bound):
             cx.refuse(f"{describe(x)} is among what is differentiated")
@@ -268,6 +270,8 @@ class _Attempt:
         if any(value in roots for value in self.converted):
             cx.refuse("an array of integers is differentiated and written")
         read = [value for value in inputs if value.shape and value not in roots]
+        if any(getattr(x, "zero_d", False) for x in self.outside.loaded.values()):
+            cx.refuse("an array of no dimensions may be part of one that is written")
         groups = [tuple_of([inputs[value].name for value in group]) for group in (written, read)]
         if not cx.guards.fact(f"separate({groups[0]}, {groups[1]})"):
             cx.refuse("an array that is written is read-only, or shares memory with another")

@@ -41,6 +41,7 @@ from adcompiler._specialize.values import (
     Frame,
     Intrinsic,
     Mark,
+    Num,
     Static,
     Stream,
     Tup,
@@ -51,6 +52,8 @@ from adcompiler._specialize.variables import RESULT
 _signature = functools.lru_cache(1024)(inspect.signature)
 _PURE_RULES = registry.Primitive, registry.Composite, registry.Elementwise, registry.Rearranges
 _DEEPEST_CALLS = 40
+# In our own definitions these shape the code, so they are made constants.
+_AXIS_PARAMETERS = {"axis", "axes", "axis1", "axis2", "source", "destination", "ord", "decimals"}
 
 
 class Interpreter(Statements):
@@ -234,6 +237,9 @@ class Interpreter(Statements):
                 node, parent, source = syntax.tree_of(function.obj), None, function
             except ADError:
                 self.refuse(f"the source of {describe(function)} cannot be had")
+        for name in _AXIS_PARAMETERS & given.keys() if source.path is None else ():
+            if isinstance(axis := self.force(given[name]), Num | Tup):
+                given[name] = outside.constant(containers.known(self, axis, "an axis"))
         if isinstance(node, gast.AsyncFunctionDef):
             self.refuse("a coroutine has no native form")
         names, global_names, is_generator = syntax.scope_of(node)

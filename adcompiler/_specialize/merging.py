@@ -1,5 +1,6 @@
 """Merges the values of two paths into a template, whose holes are what a region passes on."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -35,6 +36,7 @@ from adcompiler._specialize.values import (
 
 State = dict[Any, Abstract]
 RETURNED = "%returned"
+_FEW_ITEMS = 8  # a list that gains no more than this keeps each item as a variable
 
 
 class Hole(Value):
@@ -134,6 +136,10 @@ class Merger:
     def expect_one_length(self, ref: Ref, first: Abstract | None, second: Abstract | None) -> None:
         if isinstance(first, Tup) and isinstance(second, Tup):
             if len(first.items) != len(second.items) and ref.site not in self.cx.decisions.growing:
+                loops = self.cx.loops_within(ref.born)
+                spans = [self.cx.b.subtract(loop.stop, loop.start).const for loop in loops]
+                if loops and None not in spans and abs(math.prod(spans)) <= _FEW_ITEMS:
+                    self.cx.unroll(loops[0], "the length of a list")
                 if ref.path is None or ref.appended_only:
                     self.cx.decisions.growing[ref.site] = None
                     raise Restart

@@ -297,6 +297,8 @@ def update(
 def get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
     if isinstance(owner, Arr):
         return indexing.read(cx, owner, indexing.select(cx, owner.value, index))
+    if isinstance(owner, Num) and owner.python is FALSE and getattr(index, "items", 0) == ():
+        return Num(owner.value, loose=owner.loose)
     if method := objects.special(cx, owner, "__getitem__"):
         return cx.call(method, [index], {})
     if is_a(owner, dict):

@@ -61,6 +61,13 @@ def package_of(function: Any) -> str:
     return str(function.__globals__.get("__name__")).partition(".")[0]
 
 
+def _is_compiled_function(obj: Any) -> bool:
+    owner = getattr(obj, "__self__", None)
+    is_method = not (owner is None or isinstance(owner, types.ModuleType | np.ufunc))
+    is_compiled = type(obj).__module__ in ("builtins", "numpy") or "cython" in type(obj).__name__
+    return callable(obj) and is_compiled and not is_method
+
+
 def is_key(key: Any) -> bool:
     if type(key) is tuple:
         return all(map(is_key, key))
@@ -117,7 +124,7 @@ class Outside:
             guards.fact(f"{path.name}.__code__")
             return Static(obj, path)
         if isinstance(obj, type | types.ModuleType | enum.Enum | types.FunctionType) or (
-            callable(obj) and cls.__module__ in ("builtins", "numpy") and not self._is_method(obj)
+            _is_compiled_function(obj)
         ):
             return Static(guards.fact(path.name), path)
         kind = self.class_of(path)
@@ -140,11 +147,6 @@ class Outside:
     def class_of(self, path: Path) -> Static:
         self.guards.fact(f"type({path.name})")
         return Static(type(path.obj), self.guards.step(path, "type(@)"))
-
-    @staticmethod
-    def _is_method(obj: Any) -> bool:
-        owner = getattr(obj, "__self__", None)
-        return not (owner is None or isinstance(owner, types.ModuleType | np.ufunc))
 
     def _object(self, path: Path, kind: Static) -> Abstract:
         obj, cls = path.obj, type(path.obj)
@@ -252,8 +254,14 @@ class Outside:
             return Mixed(f"{path.text} is not aligned")
         fixed = tuple(length if length <= self.small else None for length in array.shape)
         dense = array.flags.c_contiguous
-        self.guards.state(LAYOUT, path.name, (array.dtype.str, dense, fixed))
-        if not is_supported(array.dtype) or not array.ndim or not array.size:
+        if array.ndim:
+            self.guards.state(LAYOUT, path.name, (array.dtype.str, dense, fixed))
+        else:
+            self.guards.fact(f"layout({path.name})")
+        if is_supported(array.dtype) and not array.ndim:
+            number = self.guards.step(path, "@[()]", path.text)
+            return Num(self._input(number, Value(array.dtype)), zero_d=True)
+        if not is_supported(array.dtype) or not array.size:
             return Mixed(
                 f"{path.text} is {array.dtype}{list(array.shape)}, which has no native form"
             )

@@ -38,7 +38,9 @@ def _unpacked(items: tuple[Any, ...]) -> Any:
 
 
 kept: dict[int, Any] = {}  # the functions that dumped source refers to, where they have no name
-NAMESPACE = dict(probes.namespace(), pullback_of=pullback_of, pushforward_of=pushforward_of, kept=kept)
+NAMESPACE = dict(
+    probes.namespace(), pullback_of=pullback_of, pushforward_of=pushforward_of, kept=kept
+)
 
 
 def __getattr__(name: str) -> Any:

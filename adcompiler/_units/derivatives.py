@@ -76,7 +76,11 @@ def _like(value: Any, parts: dict[Route, Any]) -> Any:
     def part(route: Route, leaf: Any) -> Any:
         if route not in parts or isinstance(parts[route], np.ndarray):
             return parts.get(route)
-        return np.array(parts[route], leaf.dtype) if type(leaf) is np.ndarray else type(leaf)(parts[route])
+        return (
+            np.array(parts[route], leaf.dtype)
+            if type(leaf) is np.ndarray
+            else type(leaf)(parts[route])
+        )
 
     return map_leaves(part, value)
 
@@ -126,7 +130,9 @@ def jvp(call: Invocation, given: Sequence[Any]) -> tuple[Any, Any]:
     value = call.finish(results)
     if is_integer(value) and not np.ndim(value):
         return value, 0.0
-    return value, _like(value, dict(zip(routes, results[len(results) - len(routes) :], strict=True)))
+    return value, _like(
+        value, dict(zip(routes, results[len(results) - len(routes) :], strict=True))
+    )
 
 
 def hessian_product(call: Invocation, vector: Any) -> Any:
@@ -150,7 +156,9 @@ def jacobian(call: Invocation, of_gradient: bool) -> tuple[Any, list[Any], Block
         results = results[: -len(routes)]
     else:
         results = call.run(call.mode(GRADIENT) if of_gradient else Mode(VALUE))
-        outputs = results[-len(inputs) :] if of_gradient else [results[k] for k in interface.outputs]
+        outputs = (
+            results[-len(inputs) :] if of_gradient else [results[k] for k in interface.outputs]
+        )
         if of_gradient or count <= 2 * sum(map(np.size, outputs)):
             images = _by_columns(call, kind, len(routes))
         else:

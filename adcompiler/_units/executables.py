@@ -86,7 +86,9 @@ class Generated:
         result = f"({''.join(f'{{{k}}}, ' for k in range(len(block.results)))})"
         boundary = Boundary("program", parameters, [], set(), inputs, [], result)
         self.module: Scope = {}
-        exec(compile(emit_function(boundary, block), f"<adcompiler {identity}>", "exec"), self.module)
+        exec(
+            compile(emit_function(boundary, block), f"<adcompiler {identity}>", "exec"), self.module
+        )
 
     def __call__(self, inputs: Sequence[Any], scope: Scope) -> tuple[Any, ...]:
         function = types.FunctionType(self.module["program"].__code__, {**scope, **self.module})

@@ -59,7 +59,12 @@ def _of_class(cls: type) -> str:
         parts.append(repr(getattr(cls, name, None)))
     parts += sorted(getattr(cls, "__abstractmethods__", None) or ()) if cls is not type else ()
     for field in getattr(cls, "__dataclass_fields__", {}).values():
-        parts += field.name, field.init, type(field.default).__name__, callable(field.default_factory)
+        parts += (
+            field.name,
+            field.init,
+            type(field.default).__name__,
+            callable(field.default_factory),
+        )
     return digest(repr(parts))
 
 

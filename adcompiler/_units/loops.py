@@ -61,7 +61,11 @@ def outline(number: int, scope: FunctionType, items: Any = None) -> dict[str, An
     if not _setting.enabled or len(_dynamic.state.tapes) != 1:
         return None
     loop = outlined_loops[number]
-    trips = len(items) if type(items) in (range, list, tuple) or np.ndim(items if type(items) is np.ndarray else 0) else None
+    trips = (
+        len(items)
+        if type(items) in (range, list, tuple) or np.ndim(items if type(items) is np.ndarray else 0)
+        else None
+    )
     in_library = is_library(loop.where.filename)
     if (trips or 0) < _SHORT_IN_A_LIBRARY if in_library else trips is not None and trips < _SHORT:
         return None
@@ -140,7 +144,9 @@ def _finisher(variant: Variant) -> tuple[FunctionType, list[str]]:
     assert variant.interface is not None
     lines = [*variant.interface.after, f"return {variant.interface.result}"]
     body = filled("".join(f"    {line}\n" for line in lines), "_r_")
-    names = sorted(set(VARIABLE.findall(body)) & {line.expected for line in variant.lines if line.kind == STEP})
+    names = sorted(
+        set(VARIABLE.findall(body)) & {line.expected for line in variant.lines if line.kind == STEP}
+    )
     source = f"def finish({', '.join(['_r_', *names])}):\n{body}"
     filename = f"<adcompiler {digest(source)}>"
     linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename

@@ -17,5 +17,7 @@ class Mode(NamedTuple):
     wrt: tuple[int, ...] = ()  # parameters
     outputs: tuple[int, ...] = ()  # results
     directions: int = 0  # with more than one, each tangent has a first axis over them
-    basis: tuple[tuple[int, ...], ...] = ()  # the shapes of `wrt`, if the tangents are all of theirs
+    basis: tuple[
+        tuple[int, ...], ...
+    ] = ()  # the shapes of `wrt`, if the tangents are all of theirs
     careful: bool = False  # zero times inf is zero

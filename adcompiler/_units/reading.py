@@ -137,7 +137,10 @@ def _header(function: Any, words: set[str]) -> list[str]:
     lines = ["held = {}"] * ("held" in words)
     if "function" in words:
         home = getattr(function, "__module__", None)
-        if getattr(sys.modules.get(home or ""), getattr(function, "__name__", ""), None) is function:
+        if (
+            getattr(sys.modules.get(home or ""), getattr(function, "__name__", ""), None)
+            is function
+        ):
             lines.append(f"function = module({home!r}).{function.__name__}")
         else:
             callbacks.kept[id(function)] = function
@@ -196,11 +199,18 @@ def forward_source(request: Request) -> str:
 
 def _interpreted(request: Request, error: Untypable, kind: str) -> str:
     function, name = request.function, _name(request.function)
-    notes = [f"{name} takes the run-time path: {error.reason}", f"({error.where})" * bool(error.where)]
+    notes = [
+        f"{name} takes the run-time path: {error.reason}",
+        f"({error.where})" * bool(error.where),
+    ]
     if inspect.isfunction(inner := underlying(function)):
         notes += ["It runs as this, where `_ad_` records each operation for the backward pass:", ""]
         notes += _dynamic.transformed_source(inner).splitlines()
-    call = "ad.jvp(function, primals, tangents)" if kind == "jvp" else "ad.pullback(function, *args, **kwargs)"
+    call = (
+        "ad.jvp(function, primals, tangents)"
+        if kind == "jvp"
+        else "ad.pullback(function, *args, **kwargs)"
+    )
     parameters = "primals, tangents" if kind == "jvp" else "*args, **kwargs"
     lines = [
         *(f"# {line}".rstrip() for note in notes for line in note.splitlines() or [""]),

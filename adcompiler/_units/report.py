@@ -38,7 +38,11 @@ class Report:
         lines += ["fallbacks:"] * bool(self.fallbacks)
         for filename, lineno, reason in self.fallbacks:
             lines.append(f"  {filename}:{lineno}: {reason}")
-            lines += [f"      {text}" for text in [linecache.getline(filename, lineno).strip()] if text]
+            lines += [
+                f"      {text}" for text in [linecache.getline(filename, lineno).strip()] if text
+            ]
         if not self.type_stable:
-            lines.append("The interpreter runs the function, and each loop that can be typed is native.")
+            lines.append(
+                "The interpreter runs the function, and each loop that can be typed is native."
+            )
         return "\n".join(lines)

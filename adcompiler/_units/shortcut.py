@@ -37,7 +37,9 @@ def shortcut(
         for mirror in interface.mirrors
     ]
     inputs = ", ".join(interface.inputs[k] for k in interface.passed)
-    usual = f"_errors_() is _quiet_ and not _state_.tapes and _rules_[0] == {registry.generation[0]}"
+    usual = (
+        f"_errors_() is _quiet_ and not _state_.tapes and _rules_[0] == {registry.generation[0]}"
+    )
     body = [
         *guards,
         f"_r_ = _entry_({inputs})",
@@ -45,7 +47,11 @@ def shortcut(
         *(filled(line, "_r_") for line in interface.after),
         f"return {answer(filled(interface.result, '_r_'), mirrors)}",
     ]
-    lines = ["def call(args, kwargs):", f"    while {usual}:", *(f"        {line}" for line in body)]
+    lines = [
+        "def call(args, kwargs):",
+        f"    while {usual}:",
+        *(f"        {line}" for line in body),
+    ]
     # The entry gives Python's floats already.
     source = re.sub(r"\bfloat\((_r_\[-?[0-9]+\])\)", r"\1", "\n".join([*lines, f"    {miss}"]))
     exec(compile(source, "<adcompiler>", "exec"), scope)

@@ -47,15 +47,16 @@ def _count_nonzero(a: Any, axis: Any = None) -> Any:
 @defines(np.prod)
 def _prod(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     a = _widened(a)
-    if isinstance(axis, tuple) or a.ndim == 0:
-        raise NotImplementedError
-    rows = _axis_first(a, axis)
-    total = np.ones(rows.shape[1:], a.dtype) * 1
-    for row in rows:
-        total = total * row
-    if keepdims:
-        return np.expand_dims(total, tuple(range(a.ndim)) if axis is None else axis)
-    return total
+    axes = tuple(range(a.ndim)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
+    shape = np.sum(a, axes, keepdims=keepdims).shape
+    total = a * 1
+    for k in axes:
+        rows = np.moveaxis(total, k, 0)
+        product = np.ones(rows.shape[1:], a.dtype) * 1
+        for row in rows:
+            product = product * row
+        total = np.expand_dims(product, k)
+    return total.copy().reshape(shape) if shape else np.sum(total)
 
 
 def _scan(function: Any, a: Any, axis: Any) -> Any:
