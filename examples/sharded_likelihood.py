@@ -5,51 +5,29 @@ It starts a cluster on this machine's loopback interface, unless given a schedul
 
 import contextlib
 
+import _survival as survival
 import numpy as np
 from _report import command_line, progress
 from scipy.optimize import minimize
 
 import adcompiler as ad
 
-NAMES = "log shape", "intercept", "load", "temperature", "vibration"
-TRUTH = np.array([0.4, 1.0, -0.5, -0.3, 0.2])
-STUDY_LENGTH = 4.0
-
-
-def negative_log_likelihood(theta, shard):
-    """Weibull lifetimes. A part that outlasts the study only says that it survived so long."""
-    conditions, times, failed = shard
-    shape, total = np.exp(theta[0]), 0.0
-    for i in range(len(times)):
-        z = shape * (np.log(times[i]) - theta[1] - conditions[i] @ theta[2:])
-        total += np.exp(z)
-        if failed[i]:
-            total -= theta[0] + z - np.log(times[i])
-    return total
-
-
-def make_shard(seed, rows):
-    rng = np.random.default_rng(seed)
-    conditions = rng.standard_normal((rows, 3))
-    lifetimes = np.exp(TRUTH[1] + conditions @ TRUTH[2:]) * rng.weibull(np.exp(TRUTH[0]), rows)
-    return conditions, np.minimum(lifetimes, STUDY_LENGTH), lifetimes < STUDY_LENGTH
-
 
 def summed(theta, client, shards):
     """The gradient function is pickled to each worker, which compiles it for its own processor."""
-    value_and_grad = ad.value_and_grad(negative_log_likelihood)
+    value_and_grad = ad.value_and_grad(survival.negative_log_likelihood)
     parts = client.gather([client.submit(value_and_grad, theta, s, pure=False) for s in shards])
     return sum(value for value, _ in parts), sum(gradient for _, gradient in parts)
 
 
 def fit(client, count, rows):
-    shards = client.map(make_shard, range(count), rows=rows)
+    shards = client.map(survival.make_shard, range(count), rows=rows)
 
     def objective(theta):
         value, gradient = summed(theta, client, shards)
         return value / (count * rows), gradient / (count * rows)
 
-    start = np.zeros(len(TRUTH))
+    start = np.zeros(len(survival.TRUTH))
     return minimize(objective, start, jac=True, method="L-BFGS-B", callback=progress(every=2)).x
 
 
@@ -65,7 +43,10 @@ def connect(address=None):
                 n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
             )
             address = stack.enter_context(cluster)
-        yield stack.enter_context(Client(address))
+        client = stack.enter_context(Client(address))
+        if isinstance(address, str):
+            client.upload_file(survival.__file__)
+        yield client
 
 
 def main(argv=None):
@@ -78,7 +59,7 @@ def main(argv=None):
         print(f"{options.shards} shards of {options.rows:,} on {len(client.nthreads())} workers")
         theta = fit(client, options.shards, options.rows)
     print(f"\n{'':12}{'true':>8}{'fitted':>8}")
-    for name, true, found in zip(NAMES, TRUTH, theta, strict=True):
+    for name, true, found in zip(survival.NAMES, survival.TRUTH, theta, strict=True):
         print(f"{name:12}{true:8.3f}{found:8.3f}")
     return theta
 

@@ -46,14 +46,14 @@ def test_sparse_regression(example):
 
 
 def test_shards_on_a_cluster_sum_to_the_one_process_result(example):
-    sharded = example("sharded_likelihood")
-    theta, shards = 0.5 * sharded.TRUTH, [sharded.make_shard(seed, 2000) for seed in range(3)]
+    sharded, model = example("sharded_likelihood"), example("_survival")
+    theta, shards = 0.5 * model.TRUTH, [model.make_shard(seed, 2000) for seed in range(3)]
     whole = tuple(np.concatenate(column) for column in zip(*shards, strict=True))
     with sharded.connect() as client:
         value, gradient = sharded.summed(theta, client, client.scatter(shards))
         address = client.scheduler.address
         fitted = sharded.main(["--scheduler", address, "--shards", "3", "--rows", "2000"])
-    assert value == pytest.approx(sharded.negative_log_likelihood(theta, whole), rel=1e-12)
-    expected = ad.grad(sharded.negative_log_likelihood)(theta, whole)
+    assert value == pytest.approx(model.negative_log_likelihood(theta, whole), rel=1e-12)
+    expected = ad.grad(model.negative_log_likelihood)(theta, whole)
     np.testing.assert_allclose(gradient, expected, rtol=1e-10)
-    np.testing.assert_allclose(fitted, sharded.TRUTH, atol=0.05)
+    np.testing.assert_allclose(fitted, model.TRUTH, atol=0.05)
