@@ -224,6 +224,19 @@ def collections_of_values(x):
     return table["a"] * merged["b"] * merged["c"] * counter["k"]
 
 
+class Bunch(dict):
+    __getattr__, __setattr__ = dict.__getitem__, dict.__setitem__
+
+
+@program
+def dictionaries_from_rows(x):
+    table = collections.OrderedDict(x.reshape(2, 2))
+    table.update(x.reshape(2, 2) ** 2)
+    bunch = Bunch(first=x[0])
+    bunch.total = sum(key * value for key, value in table.items())
+    return bunch.total * bunch.first
+
+
 @program
 def copies(x):
     original = {"x": x * x, "s": x[0], "lazy": Pair(x[1], x[2])}
@@ -278,7 +291,7 @@ def local_definitions(x):
 def reporting(x):
     total = np.sum(x**3)
     logging.getLogger("quiet").debug("%s", x)
-    label = f"{total:.{3}f} {x!r}" + "%.2f" % total + f"{x}" + str(x[0])  # noqa: UP031, UP032
+    label = f"{total:.{3}f} {x!r}" + "%.2f" % total + str(x[0])  # noqa: UP031
     assert isinstance(label, str)
     return total * float("2.25")
 

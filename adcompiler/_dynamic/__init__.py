@@ -41,6 +41,14 @@ for _member in (
     *(access.get_item, access.assign_item, access.open_item, access.update, access.Target),
     *(access.get_attribute, access.open_attribute, access.match_subject, access.getter),
     *(iteration.iterate, iteration.unpack, iteration.unpack_each, iteration.unpack_for_each),
-    *(iteration.context, opaque.shown, opaque.text, raise_if_refused, resolve, slice),
+    *(
+        iteration.pairs,
+        iteration.context,
+        opaque.shown,
+        opaque.text,
+        raise_if_refused,
+        resolve,
+        slice,
+    ),
 ):
     setattr(RUNTIME, _member.__name__, _member)

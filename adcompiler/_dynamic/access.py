@@ -75,7 +75,7 @@ def set_item(owner: Any, index: Any, value: Any) -> None:
         if type(index) is slice and isinstance(owner, list):
             value = call(list, value)
         for container in (owner, *_twins(owner)):
-            container[index] = value
+            container[index] = value  # type: ignore[index]
     elif kind is np.flatiter:
         index = _flat_index(owner, index)
         write_elements(owner.base, index, call(np.resize, value, np.shape(index[0])))
@@ -122,8 +122,8 @@ def get_attribute(owner: Any, name: str) -> Any:
             return call(method, owner, name)
         return _find_attribute(owner, name)
     except AttributeError:
-        if method := python_method(kind, "__getattr__"):
-            return call(method, owner, name)
+        if fallback := _class_member(kind.__mro__, "__getattr__"):
+            return call(fallback.__get__(owner, kind), name)
         raise
 
 

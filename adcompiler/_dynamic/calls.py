@@ -68,6 +68,11 @@ class RuleCall:
                 if type(result) in DOUBLES and not any(result is arg for arg in args):
                     record_doubles(tape, self.rule, args, result)  # type: ignore[arg-type]
                     return result
+        if len(args) == self.arity and not kwargs and not self.special_cases:
+            if _are_plain(args) and (tape := state.only) and not tape.journal:
+                if not any(map(tape.holds, args)):
+                    return self.function(*args)
+                return apply_elementwise(self.rule, self.function, args, kwargs)  # type: ignore[arg-type]
         position = self.out_position
         if position is not None and len(args) > position:
             args, kwargs = self._with_keyword_out(position, args, kwargs)
@@ -179,6 +184,13 @@ class RuleCall:
             self.rule.target, primitives.parameters(definition), args, kwargs
         )
         return self.transformed(definition)(*args, **kwargs)
+
+
+def _are_plain(args: Sequence[Any]) -> bool:
+    for arg in args:
+        if type(arg) not in REALS and not (type(arg) is np.ndarray and arg.dtype.kind == "f"):
+            return False
+    return True
 
 
 def _selected(values: Any, mask: np.ndarray) -> Any:

@@ -42,7 +42,7 @@ RUNTIME = ModuleType("adcompiler runtime")
 _RUNTIME_CELL = CellType(RUNTIME)
 
 # Their compiled methods only store, find and hand back objects.
-CONTAINERS = frozenset(
+CONTAINERS: frozenset[type] = frozenset(
     {list, tuple, dict, set, frozenset, deque, OrderedDict, defaultdict, MappingProxyType}
     | {SimpleNamespace, type({}.keys()), type({}.values()), type({}.items())}
 )
@@ -306,7 +306,7 @@ def update_twins(container: Any) -> None:
 def _call_mover(rule: registry.Moves, function: Function, /, *args: Any, **kwargs: Any) -> Any:
     given = list(args)
     for position in range(len(args))[rule.iterables]:
-        given[position] = RUNTIME.iterate(args[position])
+        given[position] = (RUNTIME.pairs if rule.takes_pairs else RUNTIME.iterate)(args[position])
     for key in rule.callbacks:
         holder: Any = kwargs if isinstance(key, str) else given
         if (key in kwargs if isinstance(key, str) else key < len(args)) and holder[key]:

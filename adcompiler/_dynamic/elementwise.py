@@ -1,8 +1,11 @@
 """Records element-wise functions, from the table of partials."""
 
+import cmath
 import dis
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -57,7 +60,9 @@ def apply_elementwise(
     rule: Elementwise, function: Function, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     args = [as_operand(arg) for arg in args]
-    result = own_result(function(*args, **kwargs), args)
+    result = function(*args, **kwargs)
+    if type(result) is not np.ndarray or type(function) is FunctionType or result.dtype.kind != "f":
+        result = own_result(result, args)  # NumPy's own loops always make a new array
     if not is_inexact(result):
         if isinstance(result, np.ndarray | np.generic | int):
             return result
@@ -68,53 +73,62 @@ def apply_elementwise(
     if not getattr(result, "size", 1):
         return result
     for tape in state.tapes:
-        terms = [
-            (ref, partial)
-            for arg, partial in zip(args, rule.partials, strict=True)
-            if partial is not None and (ref := ref_of(tape, arg)) is not None
-        ]
-        if not terms:
-            continue
-        saved: list[Any] = [None] * (len(args) + 1)
-        for _, partial in terms:
-            for position in _reads(partial):
-                if saved[position] is None:
-                    saved[position] = args[position] if position < len(args) else result
-                    keep(tape, saved, position)
-        tape.steps.append(_step(terms, saved, tape.activate(result), np.result_type(result)))
+        terms: list[tuple[Ref, Function]] = []
+        saved: list[Any] = []
+        for arg, partial in zip(args, rule.partials, strict=True):
+            if partial is not None and (ref := ref_of(tape, arg)) is not None:
+                terms.append((ref, partial))
+                for position in _reads(partial):
+                    saved = saved or [None] * (len(args) + 1)
+                    if saved[position] is None:
+                        saved[position] = args[position] if position < len(args) else result
+                        keep(tape, saved, position)
+        if terms:
+            dtype = result.dtype if type(result) is np.ndarray else np.result_type(result)
+            tape.steps.append(_Step(terms, saved, tape.activate(result), dtype))
     return result
 
 
-def _step(
-    terms: list[tuple[Ref, Function]], saved: list[Any], result: Ref, dtype: np.dtype
-) -> Callable[[Sweep], None]:
-    def back(sweep: Sweep) -> None:
-        if (g := sweep.take(result)) is None:
+@dataclass(slots=True)
+class _Step:
+    terms: list[tuple[Ref, Function]]
+    saved: list[Any]
+    result: Ref
+    dtype: np.dtype
+
+    def __call__(self, sweep: Sweep) -> None:
+        if (g := sweep.take(self.result)) is None:
             return
-        call = sweep.call
+        call, dtype = sweep.call, self.dtype
         # In the result's dtype, Python's numbers cannot raise and integers cannot wrap.
         values = [
             value
             if value is None or getattr(value, "dtype", None) is dtype
             else call(np.asarray, value, dtype)
-            for value in saved
+            for value in self.saved
         ]
-        for ref, partial in terms:
-            factor = call(partial, *values)
+        for ref, partial in self.terms:
+            factor = call(partial, *values) if values else _constant(partial)
             if type(factor) is int and factor in (1, -1):
                 sweep.add(ref, g if factor == 1 else call(np.negative, g))
-            else:
-                factor = call(np.conjugate, factor) if dtype.kind == "c" else factor
-                product = call(mulz, g, factor) if sweep.is_recorded else _times(g, factor)
-                if partial is _TANGENT_PARTIAL and np.isnan(product).any():
-                    product = call(np.where, np.isnan(product) & (factor == 0), 0, product)
-                sweep.add(ref, product)
+                continue
+            factor = call(np.conjugate, factor) if dtype.kind == "c" else factor
+            product = call(mulz, g, factor) if sweep.is_recorded else _times(g, factor)
+            if partial is _TANGENT_PARTIAL and np.isnan(product).any():
+                product = call(np.where, np.isnan(product) & (factor == 0), 0, product)
+            sweep.add(ref, product)
 
-    return back
+
+@functools.cache
+def _constant(partial: Function) -> Any:
+    """The value of a partial that reads none of its parameters."""
+    return partial(*[None] * partial.__code__.co_argcount)
 
 
 def _times(g: Any, factor: Any) -> Any:
     """`mulz`, with a cheaper look for NaN."""
     product = np.multiply(g, factor)
+    if not getattr(factor, "ndim", 0) and cmath.isfinite(factor):
+        return product
     total = np.add.reduce(product, None)
     return product if total == total else mulz(g, factor)

@@ -120,6 +120,15 @@ def unpack_each(values: Any, nesting: Any) -> Iterator[Any]:
     return (unpack(value, nesting) for value in iterate(values))
 
 
+def pairs(source: Any) -> Any:
+    """What `dict` takes: a mapping, or an iterable of keys with values."""
+    if not hasattr(source, "keys"):
+        return unpack_each(source, (None, None))
+    if isinstance(source, dict):
+        return source
+    return [(key, get_item(source, key)) for key in iterate(call(source.keys))]
+
+
 def unpack_for_each(value: Any, nestings: tuple[Any, ...]) -> list[Any]:
     return [unpack(value, nesting) for nesting in nestings]
 

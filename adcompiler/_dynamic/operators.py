@@ -75,11 +75,12 @@ def _overloaded(plain: Binary, name: str, a: Any, b: Any) -> Any:
 
 
 def _binary(plain: Binary, name: str) -> Binary:
+    rule = registry.lookup(plain)
+    numeric = plain if rule is None else by_rule(rule, plain)
+
     def apply(a: Any, b: Any) -> Any:
         if type(a) in _NUMBERS and type(b) in _NUMBERS:
-            if type(a) is int is type(b) or not reaches_active(a, b):
-                return plain(a, b)
-            return _numeric(plain, a, b)
+            return plain(a, b) if type(a) is int is type(b) else numeric(a, b)
         return _overloaded(plain, name, a, b)
 
     return apply
@@ -226,6 +227,13 @@ def _divmod(a: Any, b: Any) -> Any:
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
         return a // b, OPERATORS["mod"](a, b)
     return _overloaded(divmod, "divmod", a, b)
+
+
+@handles(round)
+def _round(number: Any, ndigits: Any = None) -> Any:
+    if method := python_method(type(number), "__round__"):
+        return call(method, number) if ndigits is None else call(method, number, ndigits)
+    return round(number, ndigits)
 
 
 def _conversion(kind: type, name: str) -> Function:

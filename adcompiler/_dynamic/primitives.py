@@ -83,7 +83,7 @@ def apply_primitive(
     count = len(args) if rule.is_joint else min(len(rule.vjps), len(args))
     _check_inactive(rule.target, {**dict(list(enumerate(args))[count:]), **kwargs})
     for position in range(count):
-        if reaches_active(args[position]) or not rule.is_joint and rule.vjps[position]:
+        if (not rule.is_joint and rule.vjps[position]) or reaches_active(args[position]):
             args[position] = as_operand(args[position])
     result = function(*args, **kwargs)
     is_many = isinstance(result, tuple | list)

@@ -13,7 +13,7 @@ from adcompiler._frontend.origin import is_library
 from adcompiler._frontend.source import nested_code
 
 # These hold nothing and are never active.
-ATOMS = frozenset(
+ATOMS: frozenset[type] = frozenset(
     {int, bool, str, bytes, type(None), type(...), slice, range, np.bool_, np.ufunc, CodeType}
     | {np.dtype(code).type for code in np.typecodes["AllInteger"]}
     | {type(np.dtype(code)) for code in np.typecodes["All"]}

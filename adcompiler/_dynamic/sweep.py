@@ -4,6 +4,7 @@ All its arithmetic goes through `Sweep.call`. While another tape is recording th
 compiler's dispatch, so the pass can itself be differentiated.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -23,11 +24,13 @@ def fit(g: Any, shape: tuple[int, ...], dtype: np.dtype) -> Any:
     g = np.asarray(g)
     if g.dtype.kind == "c" and dtype.kind != "c":
         g = g.real
+    if not g.ndim and shape and math.prod(shape) < 1000:
+        return np.zeros(shape, dtype) + g.astype(dtype)  # quicker than a broadcast view
     if g.shape != shape:
         extra = g.ndim - len(shape)
         axes = tuple(i for i, n in enumerate(g.shape) if i < extra or n != 1 == shape[i - extra])
         if axes:
-            g = np.sum(g, axis=axes, keepdims=True, dtype=np.result_type(g.dtype, dtype, "f4"))
+            g = g.sum(axis=axes, keepdims=True, dtype=np.result_type(g.dtype, dtype, "f4"))
         if extra > 0:
             g = g.reshape(g.shape[extra:])
         if g.shape != shape:

@@ -57,7 +57,10 @@ moves(list.sort, bisect.insort_left, bisect.insort_right, callbacks=("key",))
 moves(heapq.heappush, heapq.heappop, heapq.heapify, heapq.heapreplace, heapq.heappushpop)
 moves(functools.partial, itertools.repeat, types.SimpleNamespace, types.MappingProxyType)
 moves(types.MethodType, property, staticmethod, classmethod, typing.cast, delattr)
-moves(collections.OrderedDict, collections.defaultdict, operator.delitem, functools.update_wrapper)
+moves(dict, collections.OrderedDict, iterables=_FIRST, takes_pairs=True)
+moves(dict.update, dict.__init__, collections.defaultdict, iterables=_SECOND, takes_pairs=True)
+moves(collections.OrderedDict.update, iterables=_SECOND, takes_pairs=True)
+moves(operator.delitem, functools.update_wrapper)
 if hasattr(itertools, "batched"):
     moves(itertools.batched, iterables=_FIRST)
 
@@ -86,13 +89,6 @@ def exact_sum(values: np.ndarray) -> float:
 
 
 primitive(exact_sum, lambda g, y, values: g, needs_values=False)
-
-
-@structural(dict)
-def dict_(pairs: Any = (), /, **named: Any) -> dict[Any, Any]:
-    if hasattr(pairs, "keys"):
-        return {**{key: pairs[key] for key in pairs.keys()}, **named}
-    return {**{key: value for key, value in pairs}, **named}
 
 
 @structural(itertools.accumulate)

@@ -36,6 +36,8 @@ def _sum_vjp(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
+    if axis is None and where is True and not keepdims and not np.ndim(g):
+        return g
     return _masked(np.broadcast_to(with_kept_axes(g, a, axis), np.shape(a)), where)
 
 
@@ -68,6 +70,10 @@ def _extreme_vjp(
 ) -> Any:
     y = with_kept_axes(y, a, axis)
     chosen = ((a == y) | (a != a)) & where
+    if initial is None and not np.all(np.any(chosen, reduced_axes(a, axis))):
+        # A checkpoint has computed `a` again, with another rounding.
+        gaps = np.where(where, np.abs(a - y), np.inf)
+        chosen = chosen | (gaps == np.min(gaps, reduced_axes(a, axis), keepdims=True))
     ties = np.sum(chosen, reduced_axes(a, axis), keepdims=True)
     if initial is not None:
         ties = ties + (y == initial)

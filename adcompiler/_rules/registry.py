@@ -148,6 +148,7 @@ class Moves(Rule):
 
     iterables: slice
     callbacks: tuple[int | str, ...]
+    takes_pairs: bool  # its iterables are what `dict` takes
 
 
 _rules: dict[int, Rule] = {}  # by id, since targets need not hash; a rule keeps its target alive
@@ -288,10 +289,13 @@ def inert(*targets: Any) -> None:
 
 
 def moves(
-    *targets: Any, iterables: slice = slice(0), callbacks: tuple[int | str, ...] = ()
+    *targets: Any,
+    iterables: slice = slice(0),
+    callbacks: tuple[int | str, ...] = (),
+    takes_pairs: bool = False,
 ) -> None:
     for target in targets:
-        register(Moves(target, iterables, callbacks))
+        register(Moves(target, iterables, callbacks, takes_pairs))
 
 
 def mutates(*targets: Any, argument: tuple[int, str] = (0, "a")) -> None:
