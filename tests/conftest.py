@@ -26,3 +26,18 @@ def command(tmp_path, monkeypatch, capsys):
     for name, module in list(sys.modules.items()):
         if str(tmp_path) in repr(getattr(module, "__spec__", None)):
             del sys.modules[name]
+
+
+@pytest.fixture
+def untyped(monkeypatch):
+    """Sends every call to the run-time path, as if nothing could be typed."""
+    from adcompiler._api import tiers
+
+    monkeypatch.setattr(tiers, "typed", lambda request, backend, use: None)
+    monkeypatch.setenv("ADCOMPILER_BACKEND", "numpy")
+
+
+@pytest.fixture(params=["untyped", "typed"])
+def each_tier(request):
+    if request.param == "untyped":
+        request.getfixturevalue("untyped")

@@ -16,6 +16,8 @@ from numpy.testing import assert_allclose
 
 import adcompiler as ad
 
+pytestmark = pytest.mark.usefixtures("each_tier")
+
 X = np.array([0.7, 1.3, 0.4])
 
 
@@ -269,6 +271,7 @@ def test_flatten_and_back():
     assert_allclose(gradient, [0.5] * 4 + [4])
 
 
+@pytest.mark.usefixtures("untyped")
 @pytest.mark.parametrize("in_place", [False, True])
 def test_checkpoint_saves_memory_and_runs_once(in_place):
     runs = []

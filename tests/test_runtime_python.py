@@ -19,6 +19,8 @@ import pytest
 
 import adcompiler as ad
 
+pytestmark = pytest.mark.usefixtures("untyped")
+
 W = np.array([1.0, -2.0, 3.0, 0.5])
 PROGRAMS = []
 

@@ -15,6 +15,8 @@ from scipy import special
 
 import adcompiler as ad
 
+pytestmark = pytest.mark.usefixtures("each_tier")
+
 X = np.array([0.7, 1.3, 0.4])
 
 
