@@ -16,7 +16,11 @@ import adcompiler as ad
 def summed(theta, client, shards):
     """The gradient function is pickled to each worker, which compiles it for its own processor."""
     value_and_grad = ad.value_and_grad(survival.negative_log_likelihood)
-    parts = client.gather([client.submit(value_and_grad, theta, s, pure=False) for s in shards])
+
+    def on_worker(shard):
+        return value_and_grad(theta.copy(), shard)  # an array off the wire may be misaligned
+
+    parts = client.gather(client.map(on_worker, shards, pure=False))
     return sum(value for value, _ in parts), sum(gradient for _, gradient in parts)
 
 

@@ -49,11 +49,11 @@ def test_shards_on_a_cluster_sum_to_the_one_process_result(example):
     sharded, model = example("sharded_likelihood"), example("_survival")
     theta, shards = 0.5 * model.TRUTH, [model.make_shard(seed, 2000) for seed in range(3)]
     whole = tuple(np.concatenate(column) for column in zip(*shards, strict=True))
+    expected = ad.grad(model.negative_log_likelihood)(theta, whole)
     with sharded.connect() as client:
         value, gradient = sharded.summed(theta, client, client.scatter(shards))
         address = client.scheduler.address
         fitted = sharded.main(["--scheduler", address, "--shards", "3", "--rows", "2000"])
     assert value == pytest.approx(model.negative_log_likelihood(theta, whole), rel=1e-12)
-    expected = ad.grad(model.negative_log_likelihood)(theta, whole)
     np.testing.assert_allclose(gradient, expected, rtol=1e-10)
     np.testing.assert_allclose(fitted, model.TRUTH, atol=0.05)
