@@ -22,7 +22,7 @@ def _existing(target: Any) -> registry.Rule | None:
 
 def _register(rule: registry.Rule) -> None:
     registry.register(rule)
-    registry.generation[0] += 1
+    registry.generation["rules"] += 1
 
 
 def rule(target: Any) -> Callable[[F], F]:

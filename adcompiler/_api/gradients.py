@@ -15,13 +15,21 @@ from adcompiler._dynamic import direct
 from adcompiler._specialize.interface import Request
 from adcompiler._units import derivatives
 from adcompiler._units.invocation import Invocation
-from adcompiler._units.modes import GRADIENT
+from adcompiler._units.modes import GRADIENT, Form
 from adcompiler._units.report import Report
-from adcompiler._units.shortcut import Shortcut, shortcut
+from adcompiler._units.shortcut import shortcut
 
 
-class Gradient(Derived):
-    """The gradient of a function, called as the function is."""
+class Gradient(Derived, functools.partial):  # type: ignore[type-arg]
+    """The gradient of a function, called as the function is.
+
+    It is a `partial` only so that a call can reach machine code without a Python frame.
+    """
+
+    works_with_tapes = True
+
+    def __new__(cls, f: Function, *options: Any) -> "Gradient":
+        return super().__new__(cls, callable)
 
     def __init__(
         self, f: Function, argnums: Argnums, has_aux: bool, backend: str, with_value: bool
@@ -30,12 +38,16 @@ class Gradient(Derived):
         check_options(f, backend)
         self.selection = Selection(f, argnums)
         self.has_aux, self.backend, self.with_value = has_aux, backend, with_value
-        self._call: Shortcut = self._general
-        self._shortcuts: dict[Any, Shortcut | None] = {}
+        self.__signature__ = self.selection.signature
+        self._shortcuts: dict[Any, Function | None] = {}
+        self._send_calls_to(self._general)
 
-    @direct
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._call(args, kwargs)
+    @property
+    def func(self) -> Function:  # type: ignore[override]
+        return self._general
+
+    def _send_calls_to(self, target: Function) -> None:
+        functools.partial.__setstate__(self, (target, (), None, vars(self)))  # type: ignore[attr-defined]
 
     def request(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Request, list[int]]:
         """The call, and for each argnum its place among the distinct ones."""
@@ -45,7 +57,7 @@ class Gradient(Derived):
             map(active.index, keys)
         )
 
-    def _general(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _general(self, /, *args: Any, **kwargs: Any) -> Any:
         request, order = self.request(args, kwargs)
 
         def from_unit(call: Invocation) -> tuple[Any, Any]:
@@ -72,22 +84,15 @@ class Gradient(Derived):
     def _take_shortcut(self, call: Invocation, order: list[int]) -> None:
         """From the second call of a kind, so that a gradient that is used once pays nothing."""
 
-        def answer(result: str, mirrors: list[str]) -> str:
-            parts = ", ".join(mirrors[position] for position in order)
-            gradient = f"({parts},)" if self.selection.is_many else parts
-            if self.with_value:
-                return f"{result}, {gradient}"
-            return f"{gradient}, {result}[1]" if self.has_aux else gradient
-
         mode = call.mode(GRADIENT)
         key = call.variant, mode in call.variant.needs_care
         if key not in self._shortcuts:
             self._shortcuts[key] = None
             return
         if self._shortcuts[key] is None:
-            made = shortcut(call.variant, mode, self.function, answer, self._general)
-            self._shortcuts[key] = made or self._general
-        self._call = self._shortcuts[key] or self._general
+            form = Form(order, self.selection.is_many, self.with_value, self.has_aux)
+            self._shortcuts[key] = shortcut(call, mode, form, self._general)
+        self._send_calls_to(self._shortcuts[key] or self._general)
 
     def for_readers(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
         request, _ = self.request(args, kwargs)

@@ -130,6 +130,8 @@ def _by_kind(function: Any) -> Any:
         return _descriptor(function)
     if kind is functools.partial:
         return functools.partial(resolve(function.func), *function.args, **function.keywords)
+    if getattr(kind, "works_with_tapes", False):
+        return function
     if kind is staticmethod:
         return resolve(function.__func__)
     if kind is _ARRAY_FUNCTION or kind is _CACHED_FUNCTION:

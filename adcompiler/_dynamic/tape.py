@@ -150,16 +150,19 @@ class _Runtime(threading.local):
 
 
 state = _Runtime()
+recorders: list[None] = []  # empty while no thread is recording, which machine code can see
 
 
 @contextmanager
 def recording(tapes: tuple[Tape, ...]) -> Iterator[None]:
     before = state.tapes, state.only
     state.tapes, state.only = tapes, tapes[0] if len(tapes) == 1 else None
+    recorders.append(None)
     try:
         yield
     finally:
         state.tapes, state.only = before
+        recorders.pop()
 
 
 def is_active(value: Any) -> bool:

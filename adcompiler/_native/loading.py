@@ -68,15 +68,17 @@ def load(compiled: Compiled) -> Callable[..., Any]:
     if compiled.needs_runtime:
         imports.update(_runtime_imports())
     library = machine.Library(compiled.code, [ENTRY], imports)
-    definition = _MethodDefinition(b"compiled", library[ENTRY], _METH_FASTCALL, None)
+    return builtin(library[ENTRY], _METH_FASTCALL, library, draws)
+
+
+def builtin(address: int, flags: int, *needs: Any) -> Callable[..., Any]:
+    """A C function as a callable. Its `self` is a tuple that begins with `needs`, and keeps them."""
+    definition = _MethodDefinition(b"compiled", address, flags, None)
     signature = ctypes.PYFUNCTYPE(
         ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
     )
     new_function = signature(("PyCFunction_NewEx", ctypes.pythonapi))
-    # The function's `self` keeps all that it needs alive.
-    entry: Callable[..., Any]
-    entry = new_function(ctypes.addressof(definition), (definition, library, draws), None)
-    return entry
+    return new_function(ctypes.addressof(definition), (*needs, definition), None)  # type: ignore[no-any-return]
 
 
 def pooled_bytes() -> int:

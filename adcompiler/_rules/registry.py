@@ -160,8 +160,8 @@ _special_cases: dict[int, list[tuple[Function, Function]]] = {}
 _waiting: dict[str, str] = {}  # a module of rules, and the library that it waits for
 _loading = threading.RLock()
 _modules_seen = 0
-# Grows whenever a user adds a rule. A list, so that guards can hold it.
-generation = [0]
+# Grows whenever a user adds a rule. In a dict, so that guards can watch it.
+generation = {"rules": 0}
 
 
 def _key(target: Any) -> int:

@@ -121,7 +121,7 @@ class _Attempt:
         lengths = {dim for param in program.params for dim in param.shape}
         interface.passed = [k for k, param in enumerate(program.params) if param not in lengths]
         calls = [op for op in program.walk() if op.kind == "call" and not op.attr.symbol]
-        interface.calls_back = bool(calls)
+        interface.results = len(program.results)
         interface.interpreted = [
             (cx.called_back[op.attr], *(op.where or ("", 0))[:2])
             for op in calls

@@ -37,5 +37,5 @@ class Interface:
     wrt: list[int] = field(default_factory=list)  # those that are differentiated
     places: list[Route] = field(default_factory=list)  # each one's argument, and its route there
     mirrors: list[str] = field(default_factory=list)  # for each argument, over their gradients
-    calls_back: bool = False
+    results: int = 0  # how many the program has
     interpreted: list[tuple[str, str, int]] = field(default_factory=list)  # what, file and line

@@ -105,7 +105,7 @@ def _owner(function: Any) -> Any:
 def shelf_for(request: Request, backend: str) -> Shelf:
     options = tuple(request.active), request.has_aux, request.loop and request.loop.key
     owner = _owner(request.function)
-    return _shelf(_Same(owner), options, backend, registry.generation[0])
+    return _shelf(_Same(owner), options, backend, registry.generation["rules"])
 
 
 class _Same:

@@ -29,7 +29,7 @@ def _expect(condition: Any) -> None:
 def gradient(call: Invocation) -> tuple[Any, list[Any]]:
     _expect(call.interface.is_scalar)
     results = call.run(call.mode(GRADIENT))
-    gradients = call.mirrored(results[len(results) - len(call.interface.wrt) :])
+    gradients = call.mirrored(results[call.interface.results :])
     return call.finish(results), gradients
 
 

@@ -21,3 +21,12 @@ class Mode(NamedTuple):
         tuple[int, ...], ...
     ] = ()  # the shapes of `wrt`, if the tangents are all of theirs
     careful: bool = False  # zero times inf is zero
+
+
+class Form(NamedTuple):
+    """How a gradient's answer is laid out."""
+
+    order: list[int]  # for each argnum, its place among the distinct ones
+    is_many: bool
+    with_value: bool
+    has_aux: bool

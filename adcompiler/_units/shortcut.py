@@ -8,51 +8,65 @@ from numpy._core import umath
 
 from adcompiler._dynamic import state
 from adcompiler._rules import registry
+from adcompiler._specialize.interface import Interface
 from adcompiler._units.executables import Native, filled
-from adcompiler._units.modes import Mode
-from adcompiler._units.variants import Variant
+from adcompiler._units.invocation import Invocation, traps_float_errors
+from adcompiler._units.modes import Form, Mode
 
-Shortcut = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+Function = Callable[..., Any]
 
 
-def shortcut(
-    variant: Variant, mode: Mode, f: Any, answer: Callable[[str, list[str]], str], general: Shortcut
-) -> Shortcut | None:
-    """`answer` joins the texts of the value and of the gradients. Other calls go to `general`."""
-    interface = variant.interface
-    assert interface is not None
+def shortcut(call: Invocation, mode: Mode, form: Form, general: Function) -> Function:
+    """Takes calls like this one, and hands any other to `general`."""
+    variant, interface = call.variant, call.interface
     executable = variant.executable(mode._replace(careful=mode in variant.needs_care))
-    error_state = getattr(umath, "_extobj_contextvar", None)
-    if not isinstance(executable, Native) or executable.callbacks or interface.generators:
-        return None
-    if error_state is None:
-        return None
-    miss = "return _general_(args, kwargs)"
+    # It holds what `np.errstate` set, and is far quicker to read than `np.geterr()`.
+    errors = getattr(umath, "_extobj_contextvar", None)
+    is_plain = isinstance(executable, Native) and not (executable.callbacks or interface.generators)
+    if not isinstance(executable, Native) or not is_plain or errors is None:
+        return general
     guards, scope = variant.guard_script("break", checks_layouts=False)
-    scope.update(f=f, _general_=general, _entry_=executable.entry, _state_=state)
-    scope.update(_errors_=error_state.get, _quiet_=error_state.get(), _rules_=registry.generation)
-    count = len(interface.wrt)
-    mirrors = [
-        re.sub(r"_g_\[([0-9]+)\]", lambda k: f"_r_[{int(k[1]) - count}]", filled(mirror, "_g_"))
-        for mirror in interface.mirrors
-    ]
-    inputs = ", ".join(interface.inputs[k] for k in interface.passed)
-    usual = (
-        f"_errors_() is _quiet_ and not _state_.tapes and _rules_[0] == {registry.generation[0]}"
+    scope.update(
+        f=call.scope["f"],
+        _general_=general,
+        _entry_=executable.entry,
+        _traps_=traps_float_errors,
+        _state_=state,
     )
+    scope.update(_errors_=errors.get, _quiet_=errors.get(), _generation_=registry.generation)
+    unchanged = f"_generation_['rules'] == {registry.generation['rules']}"
     body = [
         *guards,
-        f"_r_ = _entry_({inputs})",
+        f"_r_ = _entry_({', '.join(interface.inputs[k] for k in interface.passed)})",
         "if type(_r_) is int: break",
         *(filled(line, "_r_") for line in interface.after),
-        f"return {answer(filled(interface.result, '_r_'), mirrors)}",
+        f"return {_answer(interface, form)}",
     ]
     lines = [
-        "def call(args, kwargs):",
-        f"    while {usual}:",
+        "def call(*args, **kwargs):",
+        f"    while (_errors_() is _quiet_ or not _traps_()) and not _state_.tapes and {unchanged}:",
         *(f"        {line}" for line in body),
+        "    return _general_(*args, **kwargs)",
     ]
-    # The entry gives Python's floats already.
-    source = re.sub(r"\bfloat\((_r_\[-?[0-9]+\])\)", r"\1", "\n".join([*lines, f"    {miss}"]))
-    exec(compile(source, "<adcompiler>", "exec"), scope)
-    return scope["call"]  # type: ignore[no-any-return]
+    exec(compile("\n".join(lines), "<adcompiler>", "exec"), scope)
+
+    from adcompiler._units.pinning import pinned
+
+    context = errors, errors.get()
+    return (
+        pinned(variant, call.scope, executable.entry, context, scope["call"], form) or scope["call"]
+    )  # type: ignore[no-any-return]
+
+
+def _answer(interface: Interface, form: Form) -> str:
+    mirrors = ", ".join(filled(interface.mirrors[position], "_g_") for position in form.order)
+    gradient = re.sub(
+        r"_g_\[([0-9]+)\]", lambda k: f"_r_[{interface.results + int(k[1])}]", mirrors
+    )
+    gradient, result = (
+        f"({gradient},)" if form.is_many else gradient,
+        filled(interface.result, "_r_"),
+    )
+    if form.with_value:
+        return f"{result}, {gradient}"
+    return f"{gradient}, {result}[1]" if form.has_aux else gradient

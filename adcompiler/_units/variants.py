@@ -81,7 +81,7 @@ class Variant:
                 body.append(f"{expected} = {expression}")
                 continue
             # A new rule outdates every variant, but a function may be a new one with old code.
-            if kind == RULE and (not registry.generation[0] or expression in identified):
+            if kind == RULE and (not registry.generation["rules"] or expression in identified):
                 continue
             constants[name] = expected
             if kind == LAYOUT:
