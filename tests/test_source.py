@@ -23,6 +23,10 @@ def body(function):
     return ast.unparse(node.body if isinstance(node, ast.Lambda) else node.body[-1])
 
 
+def test_constant_lambdas_that_share_a_line():
+    assert [body(f) for f in (lambda x: 1, lambda x: -1, lambda x: x)] == ["1", "-1", "x"]
+
+
 def test_lambdas_that_share_a_line():
     first, second, nested = (lambda x: x + 1), (lambda x: x + 2), (lambda x: lambda y: x * y)
     assert [body(f) for f in (first, second, nested(1))] == ["x + 1", "x + 2", "x * y"]

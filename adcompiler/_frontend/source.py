@@ -18,6 +18,7 @@ from adcompiler._errors import ADError, Location, SourceError
 PACKAGE_DIRECTORY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 FunctionNode = ast.FunctionDef | ast.Lambda
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_CONSTANT_BODY = ("RESUME", "RETURN_CONST")
 
 
 class _Definition(NamedTuple):
@@ -154,12 +155,20 @@ def _runs_body_of(code: CodeType, node: Any) -> bool:
     if not isinstance(node, ast.Lambda):
         return True
     body: Any = node.body
+    if all(step.opname in _CONSTANT_BODY for step in dis.get_instructions(code)):
+        return _returns_same_constant(code, node)
     start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
     return any(
         start <= (line, column) < (end_line, end_column) <= end
         for line, end_line, column, end_column in code.co_positions()
         if column is not None
     )
+
+
+def _returns_same_constant(code: CodeType, node: ast.Lambda) -> bool:
+    """Python 3.12 gives such a lambda no position. Any that compiles the same will do."""
+    fresh = next(nested_code(compile_like(code, [ast.copy_location(ast.Expr(node), node)])))
+    return _fingerprint(fresh) == _fingerprint(code)
 
 
 def _is_current(code: CodeType, found: _Definition, tree: ast.Module) -> bool:
