@@ -84,7 +84,7 @@ def test_constant_powers_and_mulz():
     p, (a, b) = Program(), pairs(np.dtype("f8"))
     x = p.param("f8", [None])
     y = p.param("f8", x.shape)
-    exponents = [3, 4, 7, -2, -12, 0.5, 2.5, 40]
+    exponents = [3, 4, 7, -2, -12, 0.5, -0.5, -1.5, 2.5, 2.3, 40]
     powers = [p.map("power", x, const(exponent, x.dtype)) for exponent in exponents]
     product, *results = p.native(p.map("mulz", x, y), *powers)(a, b)
     np.testing.assert_array_equal(product, np.where(a == 0, 0, a * b))

@@ -12,10 +12,14 @@ from adcompiler._native.lowering import Lowering
 from adcompiler._native.memory import Memory, Storage
 from adcompiler._native.stacks import origin_of
 from adcompiler._native.text import INVARIANT, NULL, Function, Module, Reg, reg
+from adcompiler._optimize.batching import batch_outer_products
 from adcompiler._optimize.jamming import jam
+from adcompiler._optimize.overwrites import drop_pointless_writes
 from adcompiler._optimize.scalars import spell_out_small_arrays
 from adcompiler._optimize.shadows import gather_additions
 from adcompiler._optimize.simplify import simplified
+
+_PASSES = jam, gather_additions, batch_outer_products, spell_out_small_arrays, drop_pointless_writes
 
 
 def compile_program(program: Block) -> Compiled:
@@ -38,7 +42,7 @@ def module_text(program: Block) -> str:
 def _tuned(program: Block) -> Block:
     """A copy, after the passes that only machine code gains from."""
     program = simplified(program)
-    for improve in (jam, gather_additions, spell_out_small_arrays):
+    for improve in _PASSES:
         program = improve(program)
     return program
 

@@ -40,6 +40,8 @@ def evaluate(f: Function, op: Op, args: Sequence[Reg]) -> Reg:
     if op.attr == "power" and exponent is not None:
         if exponent == 0.5:
             return f.intrinsic("sqrt", args[0])
+        if abs(exponent) <= _LONGEST_PRODUCT and exponent % 1 == 0.5:
+            return _half_power(f, dtype, args[0], exponent)
         if abs(exponent) <= _LONGEST_PRODUCT and exponent == int(exponent):
             if exponent >= 0 or dtype.kind == "f":
                 return _constant_power(f, dtype, args[0], int(exponent))
@@ -107,6 +109,15 @@ def _constant_power(f: Function, dtype: np.dtype, base: Reg, exponent: int) -> R
         return base if exponent else base.constant(1)
     square = apply(f, "square", dtype, _constant_power(f, dtype, base, exponent // 2))
     return apply(f, "multiply", dtype, square, base) if exponent % 2 else square
+
+
+def _half_power(f: Function, dtype: np.dtype, base: Reg, exponent: float) -> Reg:
+    size = f.intrinsic("fabs", base)
+    # As in C's pow, -0 and -inf count as positive.
+    is_end = f.binary("or", f.binary("fcmp oeq", base, 0), f.binary("fcmp oeq", base, -math.inf))
+    root = f.intrinsic("sqrt", f.select(is_end, size, base))
+    power = f.binary("fmul", _constant_power(f, dtype, size, int(abs(exponent))), root)
+    return power if exponent > 0 else f.binary("fdiv", base.constant(1), power)
 
 
 def _float(f: Function, name: str, dtype: np.dtype, *args: Reg) -> Reg | None:

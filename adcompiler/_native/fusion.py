@@ -32,8 +32,8 @@ def domain(op: Op) -> tuple[Value, ...]:
 def arithmetic_cost(op: Op) -> int:
     if op.kind != "map" or op.attr in CHEAP or op.attr == "multiply_add":
         return 1
-    if op.attr == "power" and op.args[1].const is not None and op.args[1].const % 1 == 0:
-        return 3
+    if op.attr == "power" and op.args[1].const is not None and op.args[1].const % 0.5 == 0:
+        return 3 if op.args[1].const % 1 == 0 and op.args[1].const > 0 else 5
     return 5 if op.attr in DIVISIONS else 20
 
 

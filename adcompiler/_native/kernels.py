@@ -6,6 +6,7 @@ A kernel takes its operands in a block of words and the number of a chunk of one
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -30,6 +31,7 @@ from adcompiler._native.text import (
 )
 
 _LONGEST_UNROLLED = 16  # a constant innermost length up to this is one vector
+_BAND = 16
 _LEAST_COLUMNS = 64  # of a chunk of the innermost axis
 
 
@@ -55,6 +57,9 @@ class _Total:
     @property
     def function(self) -> str:
         return str(self.op.attr[0])
+
+    def is_along(self, axis: int) -> bool:
+        return axis >= 0 and self.stream is not None and self.stream.strides[axis] == 0
 
     def start(self, lanes: int) -> Reg:
         return literal(element_of(self.dtype), identity(self.function, self.dtype), lanes)
@@ -105,8 +110,8 @@ def _combiner(caller: Function, total: _Total) -> str:
     f, element = Function(caller.module, ["ptr", "i64"]), element_of(total.dtype)
     (partials, count), result = f.arguments, f.variable_from(total.start(1))
     with f.counting(0, count) as chunk:
-        partial = f.load(element, f.offset(partials, chunk, "i64"))
-        result.set(elements.apply(f, total.function, total.dtype, result.get(), partial))
+        part = f.load(element, f.offset(partials, chunk, "i64"))
+        result.set(elements.apply(f, total.function, total.dtype, result.get(), part))
     f.write(f"ret {result.get()}")
     return f.module.share(f, element)
 
@@ -237,21 +242,60 @@ class _Kernel:
         by_row = [t for t in nest.totals.values() if t.stream and t.stream.strides[-1] == 0]
         self.prepare_outputs()
         self.open(whole)
+        columns = [t for t in nest.totals.values() if t.stream and t not in by_row]
+        # Sums down columns stay in registers over a band of rows.
+        is_banded = columns and not by_row and all(t.is_along(len(bounds) - 2) for t in columns)
         with ExitStack() as loops:
-            index = [loops.enter_context(f.counting(*pair)) for pair in bounds[:-1]]
-            for stream in nest.streams.values():
-                offset = f.dot(index, map(self.integer, stream.strides[:-1]))
-                element = stored_element(stream.memory.dtype)
-                self.rows[stream] = f.offset(self.capture(stream.memory.data), offset, element)
-            self.open(by_row)
-            self.row(*bounds[-1])
-            for total in by_row:
-                self.finish_row(total)
+            index = [
+                loops.enter_context(f.counting(*pair)) for pair in bounds[: -2 if is_banded else -1]
+            ]
+            if is_banded:
+                first, last = bounds[-2]
+                band = loops.enter_context(f.counting(first, last, _BAND))
+                rows = band, f.intrinsic("smin", f.binary("add", band, _BAND), reg(last))
+                self.row(*bounds[-1], partial(self.band, columns, index, rows))
+            else:
+                self.move_to(index)
+                self.open(by_row)
+                self.row(*bounds[-1], self.body)
+                for total in by_row:
+                    self.finish_row(total)
         for total in whole:
             self.partials[total] = self.frame.f.alloca(f"[{MOST_CHUNKS} x i64]")
             f.store(self.close(total), f.offset(self.capture(self.partials[total]), chunk, "i64"))
         f.write("ret void")
         return f
+
+    def move_to(self, index: Sequence[Int]) -> None:
+        for stream in self.nest.streams.values():
+            offset = self.f.dot(index, map(self.integer, stream.strides[:-1]))
+            element = stored_element(stream.memory.dtype)
+            self.rows[stream] = self.f.offset(self.capture(stream.memory.data), offset, element)
+
+    def band(
+        self,
+        totals: list[_Total],
+        index: list[Reg],
+        rows: tuple[Reg, Reg],
+        column: Int,
+        mask: Reg | None,
+    ) -> None:
+        self.open(totals)
+        with self.f.counting(*rows) as row:
+            self.move_to([*index, row])
+            self.body(column, mask)
+        self.move_to([*index, rows[0]])
+        for total in totals:
+            assert total.stream is not None and total.accumulator is not None
+            dtype = total.result.dtype
+            part = elements.cast(self.f, total.accumulator.get(), total.dtype, dtype)
+            before = self.load(total.stream, column, mask)
+            self.store(
+                total.stream,
+                column,
+                mask,
+                elements.apply(self.f, total.function, dtype, before, part),
+            )
 
     def prepare_outputs(self) -> None:
         """Reductions along outer axes accumulate in their results, which start as the identity."""
@@ -278,19 +322,19 @@ class _Kernel:
             result = elements.apply(f, total.function, dtype, before, result)
         f.store(to_stored(f, result), self.rows[stream])
 
-    def row(self, first: Int, last: Int) -> None:
+    def row(self, first: Int, last: Int, visit: Callable[[Int, Reg | None], None]) -> None:
         f, lanes = self.f, self.lanes
         if self.nest.is_unrolled:
-            return self.body(0, None)
+            return visit(0, None)
         if machine.vector_bits() < 512:  # where masks are slow, only the last vector has one
             rest = f.sub(last, f.binary("and", f.sub(last, first), lanes - 1))
             with f.counting(first, rest, lanes) as column:
-                self.body(column, None)
+                visit(column, None)
             with f.unless(f.binary("icmp eq", rest, last), likely=False):
-                self.body(rest, self.mask(f.sub(last, rest)))
+                visit(rest, self.mask(f.sub(last, rest)))
             return
         with f.counting(first, last, lanes) as column:
-            self.body(column, self.mask(f.sub(last, column)))
+            visit(column, self.mask(f.sub(last, column)))
 
     def mask(self, count: Int) -> Reg:
         f, element = self.f, f"i{8 * self.nest.widest}"

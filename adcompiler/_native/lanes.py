@@ -48,7 +48,7 @@ def _cycles(op: Op, found: Independent, body: Block, lanes: int) -> _Cycles:
         cost = _MAP_CYCLES[arithmetic_cost(op)]
         return _Cycles(cost, 2 * cost / lanes)
     if op.kind in ("push", "pop"):
-        return _Cycles(1, 2.5)
+        return _Cycles(1, 4 / lanes)
     if op.kind in ("load", "store") and not is_private(op.args[0], body):
         pattern, scalar = pattern_of(op, found), 0.5 if op.kind == "load" else 1 + op.attr
         return _Cycles(scalar, 2 + scalar if pattern == "scattered" else 3 * scalar / lanes)
@@ -62,7 +62,8 @@ class Lanes:
         self.values: dict[Value, Reg] = {}
         self.private: dict[Value, dict[tuple[int, ...], Variable]] = {}
         self.memory = LaneMemory(frame, found, self.values, self.lanes)
-        self.places: dict[Op, Reg] = {}  # of what is pushed and popped, in each lane
+        self.places: dict[Op, tuple[Reg, int, int]] = {}
+        self.records: dict[Reg, Reg] = {}  # from each stack's first record to lane 0's
         self.terms: dict[Value, list[Reg]] = {}  # for each stage of an ordered sum, the sum's list
 
     def write(self, end_trip: Callable[[], None]) -> None:
@@ -70,7 +71,7 @@ class Lanes:
         (body,), (start, stop) = loop.blocks, map(frame.scalar, loop.args[:2])
         end = f.intrinsic("smax" if loop.attr > 0 else "smin", start, stop)
         low, high = (start, end) if loop.attr > 0 else (f.add(end, 1), f.add(start, 1))
-        places = self.stacks.all_records(body, f.sub(high, low))
+        self.places = self.stacks.all_records(body, f.sub(high, low))
         totals = [
             f.variable_from(
                 frame.scalar(initial) if total.is_ordered else self.nothing(initial, total.function)
@@ -80,9 +81,8 @@ class Lanes:
         with f.counting(low, high, lanes) as first:
             index = f.binary("add", f.splat(first, lanes), vector_literal("i64", range(lanes)))
             self.values[self.found.index], self.memory.first = index, first
-            trips_before = f.binary("sub", index, f.splat(reg(low), lanes))
-            for op, (base, size) in places.items():
-                self.places[op] = f.offset(base, f.binary("mul", trips_before, size))
+            for base, _, size in self.places.values():
+                self.records[base] = f.offset(base, f.mul(f.sub(first, low), size))
             self.trip(body, f.binary("icmp slt", index, f.splat(reg(high), lanes)), totals)
             end_trip()
         frame.define(loop.outs[0], end)
@@ -157,11 +157,17 @@ class Lanes:
                 self.values[op.outs[0]] = self.memory.load(op)
             case "store":
                 self.memory.store(op, self.vector(args[-1]))
-            case "push" if op in self.places:
-                f.store_lanes(self.vector(args[0]), self.places[op], mask)
-            case "pop":
-                (out,) = op.outs
-                self.values[out] = f.load_lanes(element_of(out.dtype), self.places[op], mask)
+            case "push" | "pop" if op in self.places:
+                base, offset, size = self.places[op]
+                record = self.records[base]
+                if op.kind == "push":
+                    self.memory.store_field(
+                        record, offset, size, args[0].dtype, self.vector(args[0])
+                    )
+                else:
+                    self.values[op.outs[0]] = self.memory.load_field(
+                        record, offset, size, op.outs[0].dtype
+                    )
 
     def make_private(self, op: Op) -> None:
         f, initial, here = self.f, self.vector(op.args[0]), self.f.bookmark()

@@ -13,6 +13,7 @@ from adcompiler._ir.builder import same_extent
 from adcompiler._ir.nodes import ONE, Block, Op, Value
 from adcompiler._native.accesses import Access, Accesses, are_disjoint, is_alias
 from adcompiler._native.fusion import Cluster, choose_stored, domain
+from adcompiler._optimize.overwrites import UNINITIALISED
 
 _REMEMBERED_ACCESSES = 24  # of each buffer; older ones conflict with everything
 
@@ -37,7 +38,7 @@ def schedule(block: Block, accesses: Accesses) -> list[Step]:
     return _with_lifetimes(actions, block, accesses)
 
 
-def fills_itself(buffer: Op) -> bool:
+def _fills_itself(buffer: Op) -> bool:
     """Whether a `buffer` operation copies or takes over its operand. Else an `assign` follows."""
     return buffer.outs[0].is_small or buffer.args[0].kind != "map"
 
@@ -47,10 +48,11 @@ def _prepared(block: Block, accesses: Accesses) -> list[Op]:
     ops, absorbed = [], set()
     for op in block.ops:
         source = op.args[-1] if op.kind == "assign" else None
-        if op.kind == "buffer" and not fills_itself(op):
+        if op.kind == "buffer" and (op.attr == UNINITIALISED or not _fills_itself(op)):
             ops.append(Op("allocate", [], [], op.outs[0], (), op.where))
             ops[-1].outs = op.outs
-            ops.append(Op("assign", [op.outs[0], op.args[0]], [], False, (), op.where))
+            if op.attr != UNINITIALISED:
+                ops.append(Op("assign", [op.outs[0], op.args[0]], [], False, (), op.where))
         elif (
             source is not None
             and source.kind == "matmul"

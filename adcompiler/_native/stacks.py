@@ -138,8 +138,8 @@ class Stacks:
         sites = [op for op in block.ops if op.kind in ("push", "pop")]
         return len({op.attr for op in sites}) == len(sites)
 
-    def all_records(self, block: Block, count: Int) -> dict[Op, tuple[Reg, int]]:
-        """Pushes or pops for `count` runs. Gives each field's lowest address, and the spacing."""
+    def all_records(self, block: Block, count: Int) -> dict[Op, tuple[Reg, int, int]]:
+        """Pushes or pops for `count` runs. Gives each field's first record, offset and spacing."""
         f, bases, places = self.frame.f, dict[_Record, Reg](), {}
         for op in block.ops:
             if op.kind in ("push", "pop") and op.attr in self.records:
@@ -148,7 +148,7 @@ class Stacks:
                     size, overflows = f.with_overflow("umul", reg(count), reg(record.size))
                     move = record.pile.grow if op.kind == "push" else record.pile.shrink
                     bases[record] = move(f.select(overflows, reg(-1), size))
-                places[op] = f.offset(bases[record], record.offsets[op.attr]), record.size
+                places[op] = bases[record], record.offsets[op.attr], record.size
         return places
 
     def push(self, op: Op) -> None:
