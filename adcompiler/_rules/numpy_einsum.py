@@ -1,6 +1,8 @@
-"""`np.einsum`, as a sequence of products of two operands."""
+"""`np.einsum`, as a sequence of products of two operands.
 
-import functools
+The plan depends on the subscripts and ranks alone, so native code works it out as it is compiled.
+"""
+
 import math
 import string
 from typing import Any
@@ -10,52 +12,74 @@ import numpy as np
 from adcompiler._rules.registry import composite, inert, view
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
-Shapes = tuple[tuple[int, ...], ...]
 
 
 def _spelled(sublist: Any) -> str:
-    return "".join("..." if label is ... else _LETTERS[label] for label in sublist)
-
-
-@functools.lru_cache(maxsize=1024)
-def _plan(subscripts: str, shapes: Shapes) -> tuple[tuple[str, ...], str, tuple[Any, ...]]:
-    """A letter for each axis of the operands and of the result, and the order of the products."""
-    # With no length above 1, NumPy checks the subscripts at no cost.
-    np.einsum(subscripts, *(np.zeros([min(n, 1) for n in shape]) for shape in shapes))
-    blanks = [np.broadcast_to(0.0, shape) for shape in shapes]
-    path = np.einsum_path(subscripts, *blanks, optimize=("greedy", 2**62))[0][1:]
-    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
-    terms = inputs.split(",")
-    hidden = [len(s) - len(t.replace("...", "")) for t, s in zip(terms, shapes, strict=True)]
-    spare = "".join(letter for letter in _LETTERS if letter not in subscripts)[: max(hidden)]
-    if not arrow:
-        output = "..." + "".join(letter for letter in _LETTERS if inputs.count(letter) == 1)
-    terms = [t.replace("...", spare[len(spare) - n :]) for t, n in zip(terms, hidden, strict=True)]
-    return tuple(terms), output.replace("...", spare), tuple(path)
+    return "".join(["..." if label is ... else _LETTERS[label] for label in sublist])
 
 
 def _only(labels: str, wanted: str) -> str:
-    return "".join(label for label in dict.fromkeys(labels) if label in wanted)
+    return "".join([x for k, x in enumerate(labels) if x in wanted and labels.index(x) == k])
 
 
 def _without(labels: str, unwanted: str) -> str:
-    return "".join(label for label in labels if label not in unwanted)
+    return "".join([label for label in labels if label not in unwanted])
 
 
-inert(_spelled, _plan, _only, _without)
+def _labels(subscripts: str, ranks: tuple[int, ...]) -> tuple[tuple[str, ...], str]:
+    """A letter for each axis of the operands, and of the result."""
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    terms = inputs.split(",")
+    if len(terms) != len(ranks):
+        raise ValueError(f"{subscripts!r} is for {len(terms)} operands, not {len(ranks)}")
+    hidden = [ranks[k] - len(term.replace("...", "")) for k, term in enumerate(terms)]
+    spare = _without(_LETTERS, subscripts)[: max(hidden)] if "..." in inputs else ""
+    if not arrow:
+        output = "..." + "".join([x for x in _LETTERS if inputs.count(x) == 1])
+    terms = [t.replace("...", spare[len(spare) - hidden[k] :]) for k, t in enumerate(terms)]
+    output, known = output.replace("...", spare), "".join(terms)
+    is_valid = tuple([len(term) for term in terms]) == ranks and not _without(known, _LETTERS)
+    if not is_valid or _only(output, known) != output or _without(spare, output):
+        raise ValueError(f"{subscripts!r} does not fit operands of {ranks} dimensions")
+    return tuple(terms), output
 
 
-def relabelled(x: Any, labels: str, wanted: str) -> Any:
-    """The view with its axes in the wanted order, and the diagonal of those that repeat."""
+def _others(items: tuple[Any, ...], positions: tuple[int, ...]) -> tuple[Any, ...]:
+    return tuple([item for k, item in enumerate(items) if k not in positions])
+
+
+def _smallest_pair(terms: tuple[str, ...], output: str) -> tuple[int, int]:
+    """The two operands whose product has the fewest axes."""
+    best, fewest = (0, 1), len(_LETTERS)
+    for j in range(len(terms)):
+        for i in range(j):
+            rank = len(_only(terms[i] + terms[j], output + "".join(_others(terms, (i, j)))))
+            if rank < fewest:
+                best, fewest = (i, j), rank
+    return best
+
+
+def _cheapest_pair(terms: tuple[str, ...], output: str, arrays: Any) -> tuple[int, ...]:
+    subscripts = f"{','.join(terms)}->{output}"
+    return tuple(np.einsum_path(subscripts, *arrays, optimize=("greedy", 2**62))[0][1][:2])
+
+
+def diagonals(x: Any, labels: str, wanted: str) -> Any:
+    """A view that can be written to, which `np.diagonal`'s cannot."""
     return np.einsum(f"{labels}->{wanted}", x)
 
 
-view(relabelled)
+inert(_cheapest_pair)
+view(diagonals)
 
 
 def _reduced(x: Any, labels: str, wanted: str) -> Any:
+    """With the wanted axes in order, and summed over the others."""
     order = wanted + _without(_only(labels, labels), wanted)
-    x = x if order == labels else relabelled(x, labels, order)
+    if len(order) < len(labels):
+        x = diagonals(x, labels, order)
+    elif order != labels:
+        x = np.transpose(x, tuple([labels.index(label) for label in order]))
     return x if order == wanted else np.sum(x, tuple(range(len(wanted), len(order))), x.dtype)
 
 
@@ -63,23 +87,28 @@ def _product(a: Any, of_a: str, b: Any, of_b: str, needed: str) -> tuple[Any, st
     shared = _only(of_a, of_b)
     batch, summed = _only(shared, needed), _without(shared, needed)
     rows, columns = _without(_only(of_a, needed), shared), _without(_only(of_b, needed), shared)
-    a, b = _reduced(a, of_a, batch + rows + summed), _reduced(b, of_b, batch + summed + columns)
-    start, a_end, b_end = len(batch), len(batch + rows), len(batch + summed)
-    row_shape, column_shape = a.shape[start:a_end], b.shape[b_end:]
-    inner = a.shape[a_end:]
-    if inner != b.shape[start:b_end]:
-        inner = np.broadcast_shapes(inner, b.shape[start:b_end])
-        a = np.broadcast_to(a, a.shape[:a_end] + inner)
-        b = np.broadcast_to(b, b.shape[:start] + inner + column_shape)
-    a = np.reshape(a, (*a.shape[:start], math.prod(row_shape), math.prod(inner)))
-    b = np.reshape(b, (*b.shape[:start], math.prod(inner), math.prod(column_shape)))
-    if not summed:
-        result = a * b
-    elif batch and not rows and not columns:
-        result = np.sum(a * np.swapaxes(b, -1, -2), axis=-1, keepdims=True)
-    else:
-        result = a @ b
-    return result.reshape(result.shape[:-2] + row_shape + column_shape), batch + rows + columns
+    a = _reduced(a, of_a, batch + rows + summed)
+    start, middle, labels = len(batch), len(batch + rows), batch + rows + columns
+    if not summed or not (rows or columns):
+        b = _reduced(b, of_b, batch + columns + summed)
+        a = np.expand_dims(a, tuple(range(middle, len(labels))))
+        b = np.expand_dims(b, tuple(range(start, middle)))
+        return _reduced(a * b, labels + summed, labels), labels
+    b = _reduced(b, of_b, batch + summed + columns)
+    row_shape, column_shape = a.shape[start:middle], b.shape[len(batch + summed) :]
+    for k in range(len(summed)):  # a length of 1 broadcasts here too
+        if a.shape[middle + k] == 1:
+            b = np.sum(b, start + k, b.dtype, keepdims=True)
+        elif b.shape[start + k] == 1:
+            a = np.sum(a, middle + k, a.dtype, keepdims=True)
+        elif a.shape[middle + k] != b.shape[start + k]:
+            raise ValueError(f"the axes labelled {summed[k]!r} have different lengths")
+    if len(rows) == len(columns) == len(summed) == 1:
+        return a @ b, labels
+    inner = math.prod(a.shape[middle:])
+    a = a.reshape((*a.shape[:start], math.prod(row_shape), inner))
+    result = a @ b.reshape((*b.shape[:start], inner, math.prod(column_shape)))
+    return result.reshape(result.shape[:start] + row_shape + column_shape), labels
 
 
 @composite(np.einsum)
@@ -96,22 +125,19 @@ def einsum(
         given = operands[0 : len(operands) // 2 * 2 : 2]
         subscripts = ",".join([_spelled(sublist) for sublist in operands[1::2]])
         subscripts += "->" + _spelled(operands[-1]) if len(operands) % 2 else ""
-    arrays = [np.asarray(x) for x in given]
-    terms, output, path = _plan(subscripts, tuple([x.shape for x in arrays]))
-    dtype = np.result_type(*arrays) if dtype is None else dtype
-    pending = [
-        (x.astype(dtype, casting=casting, copy=False), terms[i]) for i, x in enumerate(arrays)
-    ]
-    for positions in path:
-        group = [pending.pop(position) for position in sorted(positions, reverse=True)]
-        result, labels = group.pop()
-        while group:
-            other, other_labels = group.pop()
-            needed = output + "".join([term for _, term in pending + group])
-            result, labels = _product(result, labels, other, other_labels, needed)
-        pending.append((result, labels))
-    result = _reduced(result, labels, output)
+    arrays = tuple([np.asarray(x) for x in given])
+    terms, output = _labels(subscripts, tuple([x.ndim for x in arrays]))
+    if dtype is not None:
+        arrays = tuple([x.astype(dtype, casting=casting) for x in arrays])
+    elif len(arrays) > 1:
+        arrays = tuple([np.asarray(x, np.result_type(*arrays)) for x in arrays])
+    for _ in range(len(given) - 1):
+        is_free = optimize and len(arrays) > 2
+        i, j = _cheapest_pair(terms, output, arrays) if is_free else _smallest_pair(terms, output)
+        rest = _others(terms, (i, j))
+        product, labels = _product(arrays[i], terms[i], arrays[j], terms[j], output + "".join(rest))
+        arrays, terms = (*_others(arrays, (i, j)), product), (*rest, labels)
+    result = _reduced(arrays[0], terms[0], output)
     if not output:
         return result[()]
-    # Code that reshapes the result and writes to it counts on its layout.
-    return result if len(arrays) == 1 else np.asarray(result, order="F" if order == "F" else "C")
+    return np.asarray(result, order=order) if order in ("C", "F") else result

@@ -56,7 +56,7 @@ def interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Any:
     x, xp = np.asarray(x, np.float64), np.asarray(xp, np.float64)
-    fp = np.asarray(fp, np.complex128 if np.iscomplexobj(fp) else np.float64)
+    fp = np.asarray(fp, np.result_type(np.asarray(fp), np.float64))
     if xp.ndim != 1 or xp.shape != fp.shape or len(xp) == 0:
         raise ValueError("xp and fp must be vectors of the same length, and not empty")
     if period is not None:
@@ -72,26 +72,12 @@ def interp(
     last = len(xp) - 1
     low = np.clip(np.searchsorted(xp, x, side="right") - 1, 0, max(last - 1, 0))
     high = np.minimum(low + 1, last)
-    width = xp[high] - xp[low]
-    fraction = np.where(width == 0, 1, (x - xp[low]) / np.where(width == 0, 1, width))
+    x0, x1, f0, f1 = xp[low], xp[high], fp[low], fp[high]
+    fraction = np.where(x0 == x1, 1, (x - x0) / np.where(x0 == x1, 1, x1 - x0))
     with np.errstate(invalid="ignore"):
-        inside = fp[low] + fraction * (fp[high] - fp[low])
-    if not np.all(np.isfinite(fp)):
-        exact = np.interp(constant(x), constant(xp), constant(fp))
-        inside = np.where(np.isfinite(inside), inside, np.where(x == xp[low], fp[low], exact))
+        # Beside an infinite value only the knots themselves are finite.
+        unbounded = np.where(x == x1, f1, np.where(x == x0, f0, f0 + f1))
+        inside = np.where(np.isfinite(f1 - f0), f0 + fraction * (f1 - f0), unbounded)
+    inside = np.where(np.isnan(x) & (last > 0), x, inside)
     inside = np.where(x > xp[last], fp[last] if right is None else right, inside)
     return np.where(x < xp[0], fp[0] if left is None else left, inside)[()]
-
-
-@composite(np.nanmedian)
-def nanmedian(
-    a: Any, axis: Any = None, *, overwrite_input: Any = False, keepdims: Any = False
-) -> Any:
-    a = np.asarray(a)
-    axes = reduced_axes(a, axis)
-    rows = np.moveaxis(a, axes, range(len(axes)))
-    rows = np.sort(rows.reshape((-1, *rows.shape[len(axes) :])), axis=0)  # NaN comes last
-    counts = np.sum(~np.isnan(rows), axis=0, keepdims=True)
-    middle = np.take_along_axis(rows, np.concatenate([(counts - 1) // 2, counts // 2]), axis=0)
-    median = np.mean(middle, axis=0)
-    return np.expand_dims(median, axes) if keepdims else median

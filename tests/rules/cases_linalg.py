@@ -31,7 +31,7 @@ CASES = [
     Case(linalg.solve, invertible(3, 3), (2, 3, 2), complex=True),
     Case(linalg.cholesky, definite(2, 3, 3), upper=False, complex=True),
     Case(linalg.cholesky, definite(3, 3), upper=True, complex=True),
-    Case(linalg.matrix_power, invertible(2, 2, 2), n=[5, 1, 2, 3, -2], complex=True),
+    Case(linalg.matrix_power, invertible(2, 2, 2), n=[6, 1, 2, 3, -2], complex=True),
     Case(linalg.tensorinv, invertible(4, 4), call=lambda f, a: f(a.reshape(2, 2, 4))),
     Case(linalg.tensorsolve, invertible(4, 4), (4,), call=lambda f, a, b: f(a.reshape(4, 2, 2), b)),
     *[Case(linalg.pinv, s, complex=True, covers=[numpy_linalg.pseudoinverse]) for s in SHAPES],

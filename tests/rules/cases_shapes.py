@@ -141,6 +141,7 @@ CASES = [
     Case(np.resize, (2, 3), Const((3, 3))),
     Case(np.roll, (2, 3), 1, axis=[None, 1, (0, 1)]),
     Case(np.pad, (3, 4), Const(((1, 2), (2, 1))), mode=PADDINGS),
+    Case(np.pad, (2, 3), pad_width=[1, 4], mode=["wrap", "edge", "constant"]),
     Case(np.pad, (3,), 5, mode=["reflect", "symmetric"], reflect_type="odd"),
     Case(np.pad, (3,), (), call=lambda f, a, c: f(a, 2, constant_values=c), complex=True),
     Case(np.pad, (3,), (2,), call=lambda f, a, c: f(a, 2, "linear_ramp", end_values=c)),
