@@ -1,0 +1,1 @@
+"""Differential testing on generated programs."""
