@@ -8,6 +8,8 @@ import numpy as np
 from contenders import compiled, is_native
 from harness import Table, agreement, finish, hardware, need, race, ratio, show
 
+WORDS = "dup mean cos * weights + tanh".split()
+
 
 def ledger(rates, events, xp):
     """Accounts open as their names turn up, and each record has fields of its own."""
@@ -35,9 +37,10 @@ def ledger_args():
 
 
 def stack_machine(weights, program, xp):
-    """The stack holds scalars and vectors, as the program's text decides."""
+    """The stack holds scalars and vectors, as an array of instructions decides."""
     stack = [weights]
-    for word in program.split():
+    for instruction in program:
+        word = WORDS[instruction]
         if word == "dup":
             stack.append(stack[-1])
         elif word == "weights":
@@ -52,7 +55,7 @@ def stack_machine(weights, program, xp):
 
 
 def stack_machine_args():
-    return np.linspace(-0.5, 1, 20), "dup mean cos * weights + tanh " * 300
+    return np.linspace(-0.5, 1, 20), np.tile(np.arange(len(WORDS)), 300)
 
 
 PROBLEMS = {"ledger": (ledger, ledger_args), "stack machine": (stack_machine, stack_machine_args)}
