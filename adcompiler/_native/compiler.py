@@ -26,17 +26,13 @@ def compile_program(program: Block) -> Compiled:
     entry = _Entry(program)
     text, declared = entry.write(), entry.f.module.definitions
     return Compiled(
-        code=machine.compile_module(text),
+        code=machine.compile_module(text, kernels=entry.f.module.kernels.text()),
         checks=entry.frame.checks,
         callbacks=entry.calls.templates,
         routines=[name for name in support.DECLARATIONS if name in declared],
         draws=sorted(entry.calls.draws),
         needs_runtime="ad_open" in declared,
     )
-
-
-def module_text(program: Block) -> str:
-    return _Entry(program).write()
 
 
 def _tuned(program: Block) -> Block:

@@ -1,7 +1,7 @@
 """The IR's element-wise functions on scalars and vectors, with NumPy's meaning."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from adcompiler._native.text import Function, Reg, element_of, literal
 from adcompiler._optimize.orders import in_pairs
 
 _LONGEST_PRODUCT = 16  # the error of a power by multiplication grows with the exponent
+_MOST_INLINED = 24
 _ORDERS = {"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"}
 _BITWISE = {"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
 _FLOAT_OPCODES = {
@@ -30,6 +31,11 @@ _INTEGER_OPCODES = {
     **{"add": "add", "subtract": "sub", "multiply": "mul", "mulz": "mul"},
     **{"equal": "icmp eq", "not_equal": "icmp ne", **_BITWISE},
 }
+
+
+def is_worth_inlining(ops: Iterable[Op]) -> bool:
+    """Whether code that runs many times has few enough elementary functions to expand them all."""
+    return sum(op.kind == "map" and op.attr in maths.NAMES for op in ops) <= _MOST_INLINED
 
 
 def evaluate(f: Function, op: Op, args: Sequence[Reg]) -> Reg:
@@ -128,7 +134,8 @@ def _float(f: Function, name: str, dtype: np.dtype, *args: Reg) -> Reg | None:
         return f.intrinsic(_FLOAT_INTRINSICS[name], *args)
     if name in maths.NAMES:
         symbol = maths.require(name, 8 * dtype.itemsize, x.lanes, f.module.definitions)
-        return f.call(x.element, symbol, *args, lanes=x.lanes)
+        call = f"call {x.type} @{symbol}({', '.join(map(str, args))})"
+        return f.op(x.element, x.lanes, call if f.inlines_maths else f"{call} noinline")
     match name:
         case "negative":
             return f.op(x.element, x.lanes, f"fneg {x}")

@@ -107,13 +107,13 @@ def run(frame: Frame, cluster: Cluster) -> None:
 
 
 def _combiner(caller: Function, total: _Total) -> str:
-    f, element = Function(caller.module, ["ptr", "i64"]), element_of(total.dtype)
+    f, element = Function(caller.module.kernels, ["ptr", "i64"]), element_of(total.dtype)
     (partials, count), result = f.arguments, f.variable_from(total.start(1))
     with f.counting(0, count) as chunk:
         part = f.load(element, f.offset(partials, chunk, "i64"))
         result.set(elements.apply(f, total.function, total.dtype, result.get(), part))
     f.write(f"ret {result.get()}")
-    return f.module.share(f, element)
+    return caller.module.share(f, element)
 
 
 def _uniform(value: Value) -> Value | None:
@@ -208,7 +208,8 @@ class _Nest:
 class _Kernel:
     def __init__(self, frame: Frame, nest: _Nest) -> None:
         self.frame, self.nest = frame, nest
-        self.f = Function(frame.f.module, ["ptr", "i64"])
+        self.f = Function(frame.f.module.kernels, ["ptr", "i64"])
+        self.f.inlines_maths = elements.is_worth_inlining(nest.cluster.ops)
         self.top = self.f.bookmark()
         self.captured: dict[Reg, Reg] = {}
         self.partials: dict[_Total, Reg] = {}

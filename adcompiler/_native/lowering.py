@@ -79,10 +79,14 @@ class Lowering:
                 frame.require(frame.scalar(op.args[0]), frame.new_check(op.attr, op.where))
             case "if" | "checkpoint":
                 self.branch(op)
-            case "loop" if found := lanes.plan(op, self.stacks):
-                lanes.Lanes(frame, self.stacks, op, found).write(lambda: self.burn_fuel(op))
             case "loop":
-                self.loop(op, dying)
+                outside = self.f.inlines_maths
+                self.f.inlines_maths = elements.is_worth_inlining(op.blocks[0].walk())
+                if found := lanes.plan(op, self.stacks):
+                    lanes.Lanes(frame, self.stacks, op, found).write(lambda: self.burn_fuel(op))
+                else:
+                    self.loop(op, dying)
+                self.f.inlines_maths = outside
             case _:
                 raise Untypable(f"{op.kind} has no native form", op.where)
 

@@ -62,21 +62,40 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler()
 
 
-def compile_module(text: str, optimize: bool = True) -> bytes:
-    """An object file. Loops are vectorised by their generators, never here."""
+def compile_module(text: str, optimize: bool = True, kernels: str = "") -> bytes:
+    """An object file. Loops are vectorised by their generators, never here.
+
+    `kernels` is a second module, whose loops are so plain that a few quick passes do as well.
+    """
     with _lock:
-        machine = _target_machine()
-        module = llvm.parse_assembly(text)
-        module.triple = llvm.get_process_triple()
-        module.data_layout = str(machine.target_data)
-        module.verify()
+        module = _parsed(text)
         if optimize:
-            options = llvm.create_pipeline_tuning_options(speed_level=2)
-            options.loop_vectorization = options.slp_vectorization = False
-            options.loop_unrolling = options.loop_interleaving = False
-            builder = llvm.create_pass_builder(machine, options)
+            builder = _pass_builder()
             builder.getModulePassManager().run(module, builder)
-        return bytes(machine.emit_object(module))
+        if kernels:
+            passes, second = llvm.create_new_module_pass_manager(), _parsed(kernels)
+            passes.add_always_inliner_pass()
+            passes.add_sroa_pass()
+            passes.add_instruction_combine_pass()
+            passes.add_simplify_cfg_pass()
+            passes.run(second, _pass_builder())
+            module.link_in(second)
+        return bytes(_target_machine().emit_object(module))
+
+
+def _parsed(text: str) -> Any:
+    layout = str(_target_machine().target_data)
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = llvm.get_process_triple(), layout
+    module.verify()
+    return module
+
+
+def _pass_builder() -> Any:
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.slp_vectorization = False
+    options.loop_unrolling = options.loop_interleaving = False
+    return llvm.create_pass_builder(_target_machine(), options)
 
 
 class Library:

@@ -1,5 +1,6 @@
 """Writes the LLVM text of a program. Variables are allocas, which LLVM turns into registers."""
 
+import functools
 import itertools
 import struct
 from collections.abc import Iterable, Iterator, Sequence
@@ -109,16 +110,23 @@ class Module:
         self._metadata += [f'!{{!"m{number}", !2, i64 0}}', f"!{{!{number}, !{number}, i64 0}}"]
         return f", !tbaa !{number + 1}"
 
+    @functools.cached_property
+    def kernels(self) -> "Module":
+        """Where the functions go that this module calls."""
+        return Module()
+
     def external(self, name: str) -> Reg:
         self.definitions.setdefault(name, f"@{name} = external global i8")
         return symbol(name)
 
     def share(self, function: "Function", returns: str = "void") -> str:
-        """Adds the function unless an identical one is there, and gives the name."""
-        text = function.text(f"internal {returns}", "{name}", "noinline")
+        """Gives a name for a function of another module, where identical ones are kept once."""
+        text = function.text(f"hidden {returns}", "{name}")
         if text not in self._shared:
             name = self._shared[text] = f"kernel{len(self._shared)}"
-            self.definitions[name] = text.replace("{name}", name, 1)
+            function.module.definitions[name] = text.replace("{name}", name, 1)
+            types = ", ".join(argument.type for argument in function.arguments)
+            self.definitions[name] = f"declare hidden {returns} @{name}({types}) nounwind"
         return self._shared[text]
 
     def text(self) -> str:
@@ -149,6 +157,7 @@ class Function:
         self._allocas: Lines = []
         self._all = self._lines = ["entry:", self._allocas]
         self._numbers = itertools.count()
+        self.inlines_maths = False
 
     def text(self, returns: str, name: str, attributes: str = "") -> str:
         def flat(lines: Lines) -> str:

@@ -17,6 +17,13 @@ class Footprint:
     checks: bool = False
     calls: bool = False
 
+    def including(self, other: "Footprint") -> "Footprint":
+        """Adds the other's accesses to its own."""
+        self.reads |= other.reads
+        self.adds |= other.adds
+        self.sets |= other.sets
+        return self
+
     def conflicts(self, other: "Footprint") -> bool:
         return bool(
             self.sets & (other.reads | other.adds | other.sets)

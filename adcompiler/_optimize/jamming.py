@@ -12,6 +12,8 @@ from adcompiler._optimize.footprints import Footprint, footprint
 from adcompiler._optimize.independence import never_breaks
 from adcompiler._optimize.simplify import simplified
 
+_MOST_MOVED = 200  # operations, to bring one pair together
+
 
 def jam(program: Block) -> Block:
     """Takes a simplified program, which it may edit."""
@@ -78,7 +80,11 @@ class _Jammer:
         for backward in regions.values():
             if isinstance(backward.where, Adjoint):
                 forward = regions.get(id(backward.where.origin))
-                if forward and _mirrors(forward, backward):
+                if (
+                    forward
+                    and (block.loop_depth or forward.kind == "loop")
+                    and _mirrors(forward, backward)
+                ):
                     self.bring_together(block, forward, backward)
         for op in block.ops:
             for inner in () if op in self.merged else op.blocks:
@@ -110,17 +116,15 @@ class _Jammer:
         if backward.kind == "loop" and (written & theirs.sets or written & theirs.reads):
             return
         wanted, moved, guarded = set(self.wants(backward)), list[Op](), False
+        pulling = Footprint().including(theirs)
         for op in reversed(block.ops[first + 1 : last]):
             own = self.footprint(op)
-            if (
-                not wanted.isdisjoint(op.outs)
-                or (guarded and own.checks)
-                or any(own.conflicts(self.footprint(other)) for other in (backward, *moved))
-            ):
-                if own.calls or own.conflicts(ours):
+            if not wanted.isdisjoint(op.outs) or (guarded and own.checks) or own.conflicts(pulling):
+                if own.calls or own.conflicts(ours) or len(moved) > _MOST_MOVED:
                     return
                 moved.append(op)
                 wanted |= own.needs
+                pulling.including(own)
                 guarded |= not _is_harmless(op)
         if not wanted.isdisjoint(forward.outs) or (
             ours.calls and any(self.footprint(op).checks for op in moved)
