@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, NullFormatter
 
 RIVALS = {
     "jax": ("JAX, rewritten", "o", "#0072b2"),
@@ -31,6 +31,9 @@ def draw(document):
     axes.axvline(1, color="#009e73", linewidth=2, label="adcompiler")
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}×"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    low, high = axes.get_xlim()
+    axes.set_xlim(min(low, 0.1), max(high, 10))
     axes.set_yticks(range(len(rows)), [f"{row['name']} ({row['kind']})" for row in rows])
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.set_xlabel("time over adcompiler's: to the right of the line, adcompiler is faster")
