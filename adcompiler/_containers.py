@@ -76,7 +76,7 @@ def _slots(kind: type) -> dict[str, Any]:
 
 
 def members(value: Any) -> dict[Any, Any] | None:
-    """A container's members by key, or None for anything else. A sparse matrix has its `data`."""
+    """A container's members by key, or None for anything else. A sparse matrix has its values."""
     kind: Any = type(value)
     if kind is dict:
         return dict(value)
@@ -85,8 +85,8 @@ def members(value: Any) -> dict[Any, Any] | None:
     storage: Any = _storage(kind)
     if storage is None:
         return None
-    if is_sparse(value) and value.format not in ("lil", "dok"):
-        return {Attribute("data"): value.data}
+    if is_sparse(value):
+        return _stored_values(value)
     found: dict[Any, Any] = {}
     if issubclass(storage, dict):
         found.update(storage.items(value))  # type: ignore[arg-type]
@@ -101,6 +101,28 @@ def members(value: Any) -> dict[Any, Any] | None:
         except AttributeError:
             continue
     return found
+
+
+def _stored_values(matrix: Any) -> dict[Any, Any]:
+    if matrix.format == "dok":
+        return dict(matrix.items())
+    if matrix.format == "lil":
+        rows = enumerate(zip(matrix.rows, matrix.data, strict=True))
+        return {(i, j): x for i, row in rows for j, x in zip(*row, strict=True)}
+    return {Attribute("data"): matrix.data}
+
+
+def _store_values(matrix: Any, contents: dict[Any, Any]) -> None:
+    if matrix.format == "dok":
+        matrix._dict = dict(contents)
+    elif matrix.format == "lil":
+        empty = type(matrix)(matrix.shape)
+        matrix.rows, matrix.data = empty.rows, empty.data
+        for (i, j), x in contents.items():
+            matrix.rows[i].append(j)
+            matrix.data[i].append(x)
+    else:
+        matrix.data = contents[Attribute("data")]
 
 
 def blank(template: Any) -> Any:
@@ -120,6 +142,8 @@ def blank(template: Any) -> Any:
 
 def fill(container: Any, contents: dict[Any, Any]) -> None:
     """Replace the members of a container. A tuple keeps its items."""
+    if is_sparse(container):
+        return _store_values(container, contents)
     kind: Any = type(container)
     storage: Any = _storage(kind)
     items = {key: member for key, member in contents.items() if type(key) is not Attribute}

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._dynamic import opaque
+from adcompiler._dynamic import opaque, patterns
 from adcompiler._dynamic.dispatch import CONTAINERS, call, handles, python_method, twins_of
 from adcompiler._dynamic.items import read_elements, write_elements
 from adcompiler._dynamic.reach import ATOMS, SCALARS, reachable, reaches_active
@@ -117,6 +117,8 @@ def get_attribute(owner: Any, name: str) -> Any:
             value = getattr(call(np.array, owner), name)
             return value if name == "flat" else call(type(getattr(owner, name)), value)
         return value
+    if name in patterns.STORAGE:
+        patterns.check_storage_read(owner, name)
     try:
         if method := python_method(kind, "__getattribute__"):
             return call(method, owner, name)

@@ -13,7 +13,6 @@ import numpy as np
 
 from adcompiler import _containers as containers
 from adcompiler._dynamic.memory import alias, overlaps_itself, root_of
-from adcompiler._dynamic.refusals import refuse
 from adcompiler._dynamic.steps import check_plain, tracked_copy
 from adcompiler._dynamic.sweep import Sweep
 from adcompiler._dynamic.tape import Ref, Tape, fresh
@@ -49,6 +48,8 @@ class Arguments:
         if converts_integers and containers.is_integer(value):
             stand_in = self._converted(value)
         else:
+            if converts_integers and containers.is_sparse(value) and value.dtype.kind in "iub":
+                value = value.astype(np.float64)
             first = len(self._copies)
             stand_in = self._stand_in(value, {} if containers.has_cycle(value) else None)
             self._rebind_callables(first)
@@ -97,11 +98,6 @@ class Arguments:
     def _stand_in(self, value: Any, memo: dict[int, Any] | None) -> Any:
         if containers.is_inexact(value):
             return self._leaf(value)
-        if containers.is_sparse(value) and value.format in ("lil", "dok"):
-            reason = (
-                f"cannot differentiate with respect to a sparse matrix in {value.format} format"
-            )
-            raise refuse(reason, "Convert it with .tocsr().")
         contents = containers.members(value)
         if not contents:
             return value

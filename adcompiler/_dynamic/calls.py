@@ -1,6 +1,7 @@
 """Applies a rule from the registry to one call, with the keywords that all of NumPy shares."""
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,13 @@ def _out_position(target: Any) -> int | None:
     return names.index("out") if "out" in names else None
 
 
+def _parameter_names(rule: Rule) -> Iterable[str]:
+    try:
+        return inspect.signature(rule.target).parameters
+    except (TypeError, ValueError):
+        return ()
+
+
 class RuleCall:
     """Stands in for a function that has a rule."""
 
@@ -59,6 +67,7 @@ class RuleCall:
         self.written = registry.written_argument(rule)
         self.out_position = _out_position(rule.target)
         self.is_ufunc = isinstance(rule.target, np.ufunc)
+        self.overwrites = any(n.startswith("overwrite") for n in _parameter_names(rule))
         self.arity = len(rule.partials) if isinstance(rule, registry.Elementwise) else None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -83,6 +92,11 @@ class RuleCall:
             if position is not None:
                 kwargs.pop("out", None)
         return self._value(args, kwargs)
+
+    def _may_overwrite(self, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+        """Whether an option such as SciPy's `overwrite_a` lets the call spoil its arguments."""
+        given = {**dict(zip(_positional_names(self.rule.target), args, strict=False)), **kwargs}
+        return any(value for name, value in given.items() if name.startswith("overwrite"))
 
     def _out_is_array(self, kwargs: dict[str, Any]) -> bool:
         module = getattr(self.rule.target, "__module__", None) or "numpy"
@@ -137,7 +151,8 @@ class RuleCall:
         elif type(rule) is registry.Inert and not self.special_cases:
             return function(*args, **kwargs)
         if not reaches_active(*values):
-            if _FLAT.issuperset(map(type, values)) or not any(map(_is_callback, values)):
+            is_plain = _FLAT.issuperset(map(type, values)) or not any(map(_is_callback, values))
+            if is_plain and not (self.overwrites and self._may_overwrite(args, kwargs)):
                 return opaque.check_parsed(function(*args, **kwargs), args)
             return opaque.run_unseen(function, args, kwargs, reachable(values))
         try:

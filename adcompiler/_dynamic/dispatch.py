@@ -1,5 +1,6 @@
 """Decides what runs in place of each function that differentiated code calls."""
 
+import dis
 import functools
 import inspect
 import operator
@@ -8,9 +9,11 @@ from collections.abc import Callable
 from types import (
     BuiltinFunctionType,
     CellType,
+    CodeType,
     FunctionType,
     GeneratorType,
     MappingProxyType,
+    MemberDescriptorType,
     MethodDescriptorType,
     MethodType,
     MethodWrapperType,
@@ -46,7 +49,14 @@ CONTAINERS: frozenset[type] = frozenset(
     {list, tuple, dict, set, frozenset, deque, OrderedDict, defaultdict, MappingProxyType}
     | {SimpleNamespace, type({}.keys()), type({}.values()), type({}.items())}
 )
-_HARMLESS_OWNERS = CONTAINERS | {object, type, GeneratorType, property, FunctionType}
+_HARMLESS_OWNERS = CONTAINERS | {
+    object,
+    type,
+    GeneratorType,
+    property,
+    FunctionType,
+    MemberDescriptorType,
+}
 # They are told about active values, and give none back.
 _READERS = {"logging", "warnings", "pprint", "traceback", "matplotlib", "tqdm"}
 # They keep no values in their globals between calls.
@@ -200,10 +210,20 @@ def _call_asynchronous(function: FunctionType, /, *args: Any, **kwargs: Any) -> 
     return function(*args, **kwargs)
 
 
+@functools.lru_cache(maxsize=256)
+def _only_regroups(code: CodeType) -> bool:
+    """Whether it just returns its arguments in tuples, as generated argument parsers do."""
+    steps = [step.opname for step in dis.get_instructions(code)]
+    harmless = ("RESUME", "LOAD_FAST", "LOAD_CONST", "BUILD_TUPLE", "RETURN_VALUE")
+    return "BUILD_TUPLE" in steps and all(step.startswith(harmless) for step in steps)
+
+
 def _call_sourceless(
     function: FunctionType, error: SourceError, /, *args: Any, **kwargs: Any
 ) -> Any:
     if str(function.__globals__.get("__name__")).startswith("namedtuple_"):
+        return function(*args, **kwargs)
+    if _only_regroups(function.__code__):
         return function(*args, **kwargs)
     is_generated = function.__code__.co_filename.startswith("<")
     if is_generated and args and hasattr(type(args[0]), "__dataclass_fields__"):

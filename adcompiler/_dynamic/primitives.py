@@ -9,7 +9,7 @@ import numpy as np
 
 from adcompiler._containers import is_inexact, rebuilt
 from adcompiler._dynamic.memory import component
-from adcompiler._dynamic.reach import reaches_active
+from adcompiler._dynamic.reach import SCALARS, reaches_active
 from adcompiler._dynamic.refusals import name_of, refuse, user_calls
 from adcompiler._dynamic.steps import (
     as_operand,
@@ -197,6 +197,8 @@ def apply_conversion(function: Function, args: Sequence[Any], kwargs: dict[str, 
     if isinstance(result, np.ndarray):
         if result.dtype.kind in "SU":
             raise refuse("cannot differentiate through a conversion to text")
+        if result.dtype.kind == "O" and _holds_the_same_objects(result, source):
+            return result
         # Views, and conversions that had nothing to do, are active already.
         if not is_active(result) and result is not source:
             record_conversion(source, result)
@@ -204,6 +206,16 @@ def apply_conversion(function: Function, args: Sequence[Any], kwargs: dict[str, 
         result = fresh(result)
         record_conversion(source, result)
     return result
+
+
+def _holds_the_same_objects(array: np.ndarray, source: Any) -> bool:
+    """Such as the blocks of a sparse matrix, which stay active wherever they are kept."""
+    held = set(map(id, array.flat))
+    is_table = isinstance(source, np.ndarray) and source.dtype.kind == "O"
+    parts = source.flat if is_table else [part for _, part in nested(source)]
+    return all(
+        id(part) in held and type(part) not in SCALARS for part in parts if reaches_active(part)
+    )
 
 
 def apply_view(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
