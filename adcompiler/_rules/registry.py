@@ -162,6 +162,7 @@ _loading = threading.RLock()
 _modules_seen = 0
 # Grows whenever a user adds a rule. In a dict, so that guards can watch it.
 generation = {"rules": 0}
+user_targets: set[str] = set()  # the names of what those rules are for
 
 
 def _key(target: Any) -> int:
@@ -192,6 +193,8 @@ def load_after(library: str, module: str) -> None:
 
 def _load_waiting() -> None:
     global _modules_seen
+    if not hasattr(sys.modules["adcompiler"], "__version__"):
+        return  # the package is still being imported, and the waiting modules need all of it
     with _loading:
         while ready := [module for module, library in _waiting.items() if library in sys.modules]:
             del _waiting[ready[0]]
