@@ -22,6 +22,8 @@ def _existing(target: Any) -> registry.Rule | None:
 
 def _register(rule: registry.Rule) -> None:
     registry.register(rule)
+    names = (getattr(rule.target, part, "") for part in ("__module__", "__name__"))
+    registry.user_targets.add(f"{type(rule).__name__} {'.'.join(map(str, names))}")
     registry.generation["rules"] += 1
 
 

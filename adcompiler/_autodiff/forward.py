@@ -11,10 +11,21 @@ from adcompiler._autodiff.activity import active_set
 from adcompiler._autodiff.partials import Partials
 from adcompiler._errors import Untypable
 from adcompiler._ir.builder import Builder
-from adcompiler._ir.nodes import VIEWS, Block, Op, Stack, Value
+from adcompiler._ir.nodes import VIEWS, Block, Op, Stack, Value, const
 from adcompiler._ir.rewriter import Rewriter
 
 Tangents = list[Value | None]  # one for each direction; None is zero
+
+
+class _Symmetric(Partials):
+    """A partial of 0 stops an infinite tangent, as in reverse it would stop the cotangent."""
+
+    def scale(self, weight: Value, factor: Value) -> Value:
+        b, product = self.b, super().scale(weight, factor)
+        if not self.careful or factor.const:
+            return product
+        zero = const(0, factor.dtype)
+        return b.map("where", b.map("equal", factor, zero), zero, product)
 
 
 class Forward(Rewriter):
@@ -24,7 +35,7 @@ class Forward(Rewriter):
         super().__init__(builder)
         self.active = active_set(program, inputs, program.results) | set(inputs)
         self.count = count
-        self.partials = Partials(builder, careful)
+        self.partials = _Symmetric(builder, careful)
         self.tangents: dict[Value, Tangents] = {}
         self.stacks: dict[Stack, list[Stack]] = {}
 

@@ -15,6 +15,7 @@ A program is a pure function of its inputs. Its operations, as `kind(arguments) 
     snapshot(a) -> x              an immutable copy of (a view of) a buffer
     freeze(a) -> x                the same with no copy, as the buffer is never written again
     borrow(a) -> x                a copy that stands for an alias, so neither may be written
+    pad(a) -> x                   a copy with zeros after it, which stands for `a` itself
     growable() -> a               a list's buffer; reserve(a, n) grows it, length(a) measures it
     push(x), pop() -> x           `attr` is the Stack
     call(*operands) -> *outputs   `attr` is the Callback

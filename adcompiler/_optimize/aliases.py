@@ -61,7 +61,7 @@ def written_roots(program: Block) -> set[Value]:
             if op.kind == "loop":
                 carried = op.blocks[0].params[1:], op.outs[1:]
                 hand_over(op, list(zip(op.args[3:], *carried, strict=True)), place)
-            elif op.kind == "borrow":
+            elif op.kind in ("borrow", "pad"):
                 hand_over(op, [(op.args[0], op.outs[0])], place)
             elif op.kind not in VIEWS:
                 for arg in op.args:

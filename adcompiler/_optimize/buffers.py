@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from adcompiler._ir import linear
-from adcompiler._ir.nodes import ALL, VIEWS, WRITES, Block, Op, Value, all_reads
+from adcompiler._ir.nodes import ALL, VIEWS, WRITES, ZERO, Block, Op, Value, all_reads
 from adcompiler._ir.rewriter import Rewriter
 from adcompiler._optimize.aliases import written_roots
 
@@ -61,6 +61,11 @@ class _Separation(Rewriter):
     def rebuild(self, op: Op) -> list[Value]:
         if op.kind == "borrow":
             return [self.operand(op.args[0])]
+        if op.kind == "pad":
+            b, array, rank = self.b, self.operand(op.args[0]), len(op.args[0].shape)
+            padded = b.like("buffer", b.zeros(self.blank(op.outs[0])))
+            b.write(b.view(padded, [1] * rank, [ZERO] * rank, array.shape), (), array)
+            return [b.like("freeze", padded)]
         if op.kind == "checkpoint":
             return self.checkpoint(op)
         outs = super().rebuild(op)

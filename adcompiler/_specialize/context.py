@@ -7,22 +7,24 @@ from typing import Any, NamedTuple, NoReturn
 from adcompiler._errors import Location, Untypable
 from adcompiler._ir import linear
 from adcompiler._ir.builder import Builder
-from adcompiler._ir.nodes import FALSE, FOREVER, Block, Callback, Value
+from adcompiler._ir.nodes import FALSE, FOREVER, ZERO, Block, Callback, Value
 from adcompiler._specialize.guards import Guards
 from adcompiler._specialize.outside import Outside
 from adcompiler._specialize.values import (
     Abstract,
+    Arr,
     Frame,
     Maybe,
     Mixed,
     Record,
     Ref,
+    Shrinking,
     Site,
     Unread,
 )
 
 # How a loop is typed, from the first choice to the last.
-WHOLE, PEELED, PEELED_AND_ENTERED, UNROLLED = range(4)
+WHOLE, PEELED, PEELED_AND_ENTERED, SHRINKING, UNROLLED = range(5)
 MOST_UNROLLED = 128
 
 Kwargs = dict[str, Abstract]
@@ -118,6 +120,9 @@ class Context:
         if isinstance(x, Maybe):
             self.check(x.present, "a value is None" if x.optional else "a variable is unbound")
             return self.force(x.value)
+        if isinstance(x, Shrinking):
+            rank = len(x.lengths)
+            return Arr(self.b.view(x.padded, [1] * rank, [ZERO] * rank, x.lengths), rank == 1)
         if isinstance(x, Mixed):
             raise Conflict(x.reason, self.b.where, x.loop or ())
         return x

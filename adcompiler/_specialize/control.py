@@ -8,6 +8,7 @@ from adcompiler._specialize.context import (
     MOST_UNROLLED,
     PEELED,
     PEELED_AND_ENTERED,
+    SHRINKING,
     UNROLLED,
     WHOLE,
     Context,
@@ -124,7 +125,7 @@ class Loop:
             self.unroll()
         elif way == PEELED:
             branch(self.cx, self.enters(self.start), self.peel, nothing, self.site)
-        elif way == PEELED_AND_ENTERED:
+        elif way in (PEELED_AND_ENTERED, SHRINKING):
             self.cx.check(self.enters(self.start), "a loop that sets a type has no trips")
             self.peel()
         else:

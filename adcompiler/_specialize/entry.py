@@ -11,7 +11,7 @@ from adcompiler._errors import Untypable
 from adcompiler._ir.nodes import FALSE, TRUE, Block, Value
 from adcompiler._optimize.buffers import separate_buffers
 from adcompiler._optimize.dead import drop_dead
-from adcompiler._specialize import definitions, effects  # noqa: F401  (they fill the tables)
+from adcompiler._specialize import contraction, definitions, effects  # noqa: F401  (they fill the tables)
 from adcompiler._specialize.context import UNROLLED, Conflict, Dead, Decisions, Restart
 from adcompiler._specialize.guards import Guards, Path
 from adcompiler._specialize.interface import Interface, Key, Request, Route
@@ -46,6 +46,7 @@ class Typed:
 
 def specialize(request: Request, decisions: Decisions) -> Typed:
     """Where it fails, the guards say for which calls it would fail again."""
+    definitions.load_for_scipy()
     for _ in range(_MOST_ATTEMPTS):
         guards = Guards(request.function, request.args, request.kwargs)
         cx = Interpreter(guards, decisions)

@@ -172,7 +172,7 @@ class Interpreter(Statements):
         if objects.is_generated_init(target, args):
             return objects.initialise(self, function, args, kwargs)
         package = outside.package_of(target)
-        if package == "numpy" or target.__globals__["__name__"].startswith(_OUR_MACHINERY):
+        if package == "numpy" or str(target.__globals__.get("__name__")).startswith(_OUR_MACHINERY):
             self.refuse(f"{describe(function)} has no native form")
         return self.inline(Static(target) if package == "adcompiler" else function, args, kwargs)
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from adcompiler._ir import linear
 from adcompiler._ir.nodes import F32, F64, FALSE, I64, TRUE, Block, Value, const
-from adcompiler._specialize.context import Context, Restart
+from adcompiler._specialize import integers
+from adcompiler._specialize.context import SHRINKING, Context, Restart
 from adcompiler._specialize.values import (
     NONE,
     UNBOUND,
@@ -27,6 +28,7 @@ from adcompiler._specialize.values import (
     Opaque,
     Record,
     Ref,
+    Shrinking,
     Site,
     Static,
     Tup,
@@ -54,6 +56,8 @@ def fill(template: Abstract, values: Iterator[Value]) -> Abstract:
             return replace(template, value=leaf(template.value), python=leaf(template.python))
         case Arr():
             return replace(template, value=leaf(template.value))
+        case Shrinking():
+            return Shrinking(leaf(template.padded), tuple(map(leaf, template.lengths)))
         case Maybe():
             return Maybe(fill(template.value, values), leaf(template.present), template.optional)
         case Compound():
@@ -67,6 +71,8 @@ def holes(template: Abstract) -> list[Value]:
             return [leaf for leaf in (template.value, template.python) if isinstance(leaf, Hole)]
         case Arr():
             return [template.value] * isinstance(template.value, Hole)
+        case Shrinking():
+            return [x for x in (template.padded, *template.lengths) if isinstance(x, Hole)]
         case Maybe():
             return holes(template.value) + [template.present] * isinstance(template.present, Hole)
         case Compound():
@@ -183,6 +189,8 @@ class Merger:
                 return self.join_maybe(first, second, optional)
         if isinstance(first, Ref | Record):
             return self.join_containers(first, second)
+        if Shrinking in (type(first), type(second)):
+            return self.join_shrinking(first, second)
         if second is not None and type(first) is not type(second):
             return self.mixed(first, second)
         return self.join_alike(first, second)
@@ -266,12 +274,43 @@ class Merger:
             not self.is_inner(dim.block) and self.cx.agree(dim, other)
             for dim, other in zip(mine.shape, theirs.shape, strict=True)
         ):
-            return self.mixed(first, second)
+            may_shrink = self.repeats and self.cx.decisions.loops.get(self.site or ()) == SHRINKING
+            return (self.join_shrinking if may_shrink else self.mixed)(first, second)
         value = self.leaf(mine, second and theirs)
         if value is mine and not isinstance(mine, Hole):
             return first
         ordered = all(x.ordered and x.value.dense for x in (first, second or first))
         return first if value is mine and ordered == first.ordered else Arr(value, ordered)
+
+    def join_shrinking(self, first: Abstract, second: Abstract | None) -> Abstract:
+        both = [x for x in (first, second) if x is not None]
+        if not all(isinstance(x, Arr | Shrinking) for x in both):
+            return self.mixed(first, second)
+        arrays = [x.padded if isinstance(x, Shrinking) else x.value for x in both]  # type: ignore[attr-defined]
+        room = arrays[isinstance(second, Shrinking) and not isinstance(first, Shrinking)]
+        if any((a.dtype, len(a.shape)) != (room.dtype, len(room.shape)) for a in arrays) or any(
+            self.is_inner(dim.block) or linear.at_most(dim, own, gap=1)
+            for array in arrays
+            for dim, own in zip(room.shape, array.shape, strict=True)
+        ):
+            return self.mixed(first, second)
+        lengths = [x.lengths if isinstance(x, Shrinking) else x.value.shape for x in both]  # type: ignore[attr-defined]
+        joined = Shrinking(
+            room if isinstance(room, Hole) else Hole(room.dtype, room.shape, room.name),
+            tuple(map(self.leaf, lengths[0], lengths[-1])),
+        )
+        return first if vars(joined) == vars(first) else joined
+
+    def fit_shrinking(self, template: Shrinking, x: Any) -> list[Value]:
+        b, room = self.cx.b, template.padded.shape
+        array = x.padded if isinstance(x, Shrinking) else x.value
+        lengths = x.lengths if isinstance(x, Shrinking) else array.shape
+        if array.shape != room:
+            for own, dim in zip(array.shape, room, strict=True):
+                b.check(integers.compare(b, "less_equal", own, dim), "an array grows in a loop")
+            array = b.make("pad", [array], array.dtype, room)
+        pairs = zip(template.lengths, lengths, strict=True)
+        return [array, *(length for hole, length in pairs if isinstance(hole, Hole))]
 
     def fit(self, template: Abstract, x: Any, state: State) -> list[Value]:
         """What `x` puts in each hole, computed where the builder is."""
@@ -285,6 +324,8 @@ class Merger:
                 return [self.convert(v, hole.dtype) for hole, v in pairs if isinstance(hole, Hole)]
             case Arr():
                 return [x.value]
+            case Shrinking():
+                return self.fit_shrinking(template, x)
             case Maybe():
                 value, present = _unwrapped(x, template.optional)
                 flags = [present] * isinstance(template.present, Hole)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._ir.nodes import FALSE
+from adcompiler._rules import registry
 from adcompiler._specialize import conversion, probes
 from adcompiler._specialize.context import Context, Dead, Kwargs
 from adcompiler._specialize.outside import constant, is_plain_class
@@ -176,6 +177,10 @@ def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
         if obj.__name__ in _CONSTANT_MODULES and (found is None or type(found) is float):
             return constant(found)
     is_fixed = isinstance(obj, str | bytes | np.dtype | np.finfo | np.iinfo | set | frozenset)
+    if isinstance(found, types.MethodType) and probes.library_name(obj):
+        if (rule := registry.lookup(found)) is None:
+            cx.refuse(f"{probes.library_name(obj)}.{name} has no native form")
+        return Static(rule.target)
     if is_fixed or owner.path is None:
         return constant(found)
     if not isinstance(obj, types.ModuleType | type | enum.Enum | types.FunctionType):

@@ -19,6 +19,7 @@ from adcompiler._specialize import (
 )
 from adcompiler._specialize.containers import is_a, known, members
 from adcompiler._specialize.context import MOST_UNROLLED, Context, Dead, Restart
+from adcompiler._specialize.table import DEFINITIONS
 from adcompiler._specialize.values import (
     NONE,
     Abstract,
@@ -303,6 +304,8 @@ def get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
         return cx.call(method, [index], {})
     if is_a(owner, dict):
         return containers.lookup(cx, owner, index)
+    if isinstance(owner, Static) and (owner.obj is np.r_ or owner.obj is np.c_):
+        return cx.call(Static(DEFINITIONS[id(np.r_)]), [literal(owner.obj is np.c_), index], {})
     if isinstance(owner, Static) and isinstance(owner.obj, str | bytes):
         return fold(cx, operator.getitem, owner, index)
     if isinstance(owner, Static) and (owner.obj is np.s_ or isinstance(owner.obj, enum.EnumType)):

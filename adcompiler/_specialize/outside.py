@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler import _containers
 from adcompiler._ir import linear
 from adcompiler._ir.builder import Builder
 from adcompiler._ir.nodes import ALL, FALSE, I64, ONE, TRUE, ZERO, Value, const
@@ -127,6 +128,8 @@ class Outside:
             _is_compiled_function(obj)
         ):
             return Static(guards.fact(path.name), path)
+        if probes.library_name(obj):
+            return Static(guards.fact(path.name), path)
         kind = self.class_of(path)
         if cls is int:
             return python_number(self._integer(path)) if abs(obj) < 2**63 else Mixed("a huge int")
@@ -171,7 +174,7 @@ class Outside:
             return bind(Mark(cls.typed_as), self.follow(path, "@.function"))
         if cls.__module__.startswith("numba") and hasattr(obj, "py_func"):
             return self.follow(path, "@.py_func")
-        if cls in (list, dict) or is_plain_class(cls):
+        if cls in (list, dict) or (is_plain_class(cls) and not _containers.is_sparse(obj)):
             return self._unique(path, Ref(kind, None, (path.key,), path))  # type: ignore[no-any-return]
         return Mixed(f"{path.text} is a {cls.__name__}, which has no native form")
 

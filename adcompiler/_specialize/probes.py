@@ -3,6 +3,7 @@
 import functools
 import importlib
 import itertools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -92,6 +93,15 @@ def _takes_writes(array: np.ndarray) -> bool:
 
 def _overlap(first: np.ndarray, second: np.ndarray) -> bool:
     return np.may_share_memory(first, second, 1000)  # type: ignore[call-arg,arg-type]
+
+
+def library_name(obj: Any) -> str | None:
+    """The name of an object that a library has one of, such as a distribution or `np.r_`."""
+    home = type(obj).__module__
+    if home.startswith("scipy.stats"):
+        name = str(getattr(obj, "name", ""))
+        return f"stats.{name}" if getattr(sys.modules["scipy.stats"], name, None) is obj else None
+    return next((name for name in ("r_", "c_", "s_") if getattr(np, name) is obj), None)
 
 
 def rule_kind(target: Any) -> str:

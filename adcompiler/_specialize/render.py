@@ -13,6 +13,7 @@ from adcompiler._specialize import containers
 from adcompiler._specialize.context import Context
 from adcompiler._specialize.merging import fill
 from adcompiler._specialize.outside import is_key
+from adcompiler._specialize.probes import library_name
 from adcompiler._specialize.values import (
     Abstract,
     Arr,
@@ -51,7 +52,9 @@ def scalar(dtype: np.dtype, python: bool, expression: str) -> str:
 
 def name_of(obj: Any) -> str | None:
     """An expression for a library's function or class."""
-    name = getattr(obj, "__name__", "")
+    name, owner = getattr(obj, "__name__", ""), library_name(getattr(obj, "__self__", None))
+    if owner and owner.startswith("stats."):
+        return f"module('scipy').{owner}.{name}"
     for home in ("builtins", "numpy", getattr(obj, "__module__", None), "scipy.special"):
         if getattr(sys.modules.get(home or ""), name, None) is obj:
             return {"builtins": name, "numpy": f"np.{name}"}.get(

@@ -39,6 +39,14 @@ class Arr(Abstract):
 
 
 @dataclass(frozen=True, eq=False)
+class Shrinking(Abstract):
+    """An array whose lengths fall from trip to trip, in the corner of one that keeps its shape."""
+
+    padded: Value
+    lengths: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Compound(Abstract):
     """Immutable, and made of other values. Two can be merged if their tags are equal."""
 

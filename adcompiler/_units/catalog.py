@@ -54,7 +54,8 @@ class Shelf:
     @functools.cached_property
     def key(self) -> str | None:
         with contextlib.suppress(Unportable):
-            return f"typings {fingerprint(self.owner)} {self.options} {self.backend} {__debug__}"
+            settings = self.options, self.backend, __debug__, sorted(registry.user_targets)
+            return f"typings {fingerprint(self.owner)} {settings}"
         return None
 
     def stored(self) -> list[Typing]:

@@ -6,6 +6,8 @@ import sys
 import types
 from typing import Any
 
+from adcompiler._specialize.probes import library_name
+
 _HEAP_TYPE = 1 << 9
 _CODE_PARTS = (
     "co_code co_consts co_names co_varnames co_freevars co_cellvars co_argcount co_posonlyargcount "
@@ -37,6 +39,8 @@ def fingerprint(x: Any) -> str:
         return f"{x.__module__} {x.__qualname__} {fingerprint(x.__code__)}"
     if isinstance(x, types.WrapperDescriptorType | types.MethodDescriptorType):
         return repr(x)
+    if singleton := library_name(x):
+        return f"{singleton} {_version(type(x).__module__)}"
     name = getattr(x, "__name__", "")
     for home in (getattr(x, "__module__", None), "numpy", "scipy.special"):
         if getattr(sys.modules.get(home or ""), name, None) is x:

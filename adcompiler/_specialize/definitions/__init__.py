@@ -4,6 +4,9 @@ These are typed, never run. `raise NotImplementedError` says that the arguments 
 and any other exception abandons the run, so that the library's own function raises it.
 """
 
+import importlib
+import sys
+
 from adcompiler._specialize.definitions import (  # noqa: F401
     creation,
     draws,
@@ -13,3 +16,9 @@ from adcompiler._specialize.definitions import (  # noqa: F401
     python,
     reductions,
 )
+
+
+def load_for_scipy() -> None:
+    """Never the first to import SciPy."""
+    if "scipy.linalg" in sys.modules:
+        importlib.import_module(f"{__name__}.scipy_linalg")

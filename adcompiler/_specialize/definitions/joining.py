@@ -135,3 +135,68 @@ def _take(a: Any, indices: Any, axis: Any = None) -> Any:
     if axis is None:
         return a.flatten()[indices]
     return a[(slice(None),) * _axis(axis, a.ndim) + (indices,)].copy()
+
+
+@defines(np.tile)
+def _tile(A: Any, reps: Any) -> Any:
+    a, counts = np.array(A), tuple(reps) if np.ndim(reps) else (reps,)
+    shape, counts = (1,) * (len(counts) - a.ndim) + a.shape, (1,) * (a.ndim - len(counts)) + counts
+    pairs = tuple(zip(counts, shape, strict=True))
+    spread = a.reshape([length for _, own in pairs for length in (1, own)])
+    tiled = np.full([length for pair in pairs for length in pair], spread)
+    return tiled.reshape([count * own for count, own in pairs])
+
+
+@defines(np.repeat)
+def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    if np.ndim(repeats):
+        raise NotImplementedError
+    a = np.array(a).flatten() if axis is None else np.asarray(a)
+    k = 0 if axis is None else _axis(axis, a.ndim)
+    before, after = a.shape[:k], a.shape[k + 1 :]
+    spread = np.full((*before, a.shape[k], repeats, *after), np.expand_dims(a, k + 1))
+    return spread.reshape((*before, a.shape[k] * repeats, *after))
+
+
+@defines(np.meshgrid)
+def _meshgrid(*xi: Any, indexing: str = "xy") -> Any:
+    if indexing not in ("xy", "ij"):
+        raise ValueError
+    places = list(range(len(xi)))
+    if indexing == "xy" and len(xi) > 1:
+        places[0], places[1] = 1, 0
+    lines = [np.array(x).flatten() for x in xi]
+    shape = [len(lines[k]) for k in places]
+    others = [tuple([k for k in range(len(xi)) if k != own]) for own in places]
+    return tuple(
+        [np.full(shape, np.expand_dims(x, new)) for x, new in zip(lines, others, strict=True)]
+    )
+
+
+@defines(np.take_along_axis)
+def _take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Any:
+    if axis is None or indices.dtype.kind != "i":
+        raise NotImplementedError
+    same_length(arr.ndim, indices.ndim)
+    index = []
+    for k in tuple(range(arr.ndim)):
+        others = tuple([j for j in range(arr.ndim) if j != k])
+        own = np.expand_dims(np.arange(arr.shape[k]), others)
+        index.append(indices if k == _axis(axis, arr.ndim) else own)
+    return arr[tuple(index)]
+
+
+@defines(np.r_)
+def _joined_by_index(as_columns: bool, items: Any) -> Any:
+    """`np.r_[...]` and `np.c_[...]`, of arrays and NumPy's or Python's floats."""
+    parts = items if isinstance(items, tuple) else (items,)
+    arrays = [np.asarray(part) for part in parts]
+    if np.result_type(*arrays) != np.result_type(
+        *[p if np.isscalar(p) else np.asarray(p) for p in parts]
+    ):
+        raise NotImplementedError
+    return (
+        np.column_stack(arrays)
+        if as_columns
+        else np.concatenate([np.atleast_1d(a) for a in arrays])
+    )

@@ -59,7 +59,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     raise NotImplementedError
 
 
-def _small_square(a: Any) -> Any:
+def small_square(a: Any) -> Any:
     a = inexact(a)
     if a.ndim != 2 or not is_small(a.shape[0]):
         raise NotImplementedError
@@ -69,17 +69,17 @@ def _small_square(a: Any) -> Any:
 
 @defines(np.linalg.inv)
 def _inv(a: Any) -> Any:
-    return inverse_and_determinant(_small_square(a))[0]
+    return inverse_and_determinant(small_square(a))[0]
 
 
 @defines(np.linalg.det)
 def _det(a: Any) -> Any:
-    return inverse_and_determinant(_small_square(a))[1]
+    return inverse_and_determinant(small_square(a))[1]
 
 
 @defines(np.linalg.slogdet)
 def _slogdet(a: Any) -> Any:
-    det = np.linalg.det(_small_square(a))
+    det = np.linalg.det(small_square(a))
     if not np.finfo(det.dtype).tiny < abs(det) < np.inf:
         raise OverflowError
     return _SlogdetResult(np.sign(det), np.log(np.absolute(det)))
@@ -90,7 +90,7 @@ _SlogdetResult = type(np.linalg.slogdet([[1.0]]))
 
 @defines(np.linalg.solve)
 def _solve(a: Any, b: Any) -> Any:
-    a, b = _small_square(a), inexact(b)
+    a, b = small_square(a), inexact(b)
     a = a.astype(np.result_type(a, b))
     inverse = np.linalg.inv(a)
     x = inverse @ b

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._specialize.arrays import same_length
 from adcompiler._specialize.table import defines, method
 
 
@@ -137,3 +138,60 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
         else:
             high = middle
     return np.int64(low)
+
+
+@defines(np.bincount)
+def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
+    x = np.asarray(x)
+    if x.ndim != 1 or x.dtype.kind != "i":
+        raise NotImplementedError
+    if np.min(x) < 0 or minlength < 0:
+        raise ValueError
+    length = int(np.max(x)) + 1
+    if minlength:
+        if length > minlength:
+            raise IndexError  # the length is then not the one that the types rest on
+        length = minlength
+    out = np.zeros(length, np.int64 if weights is None else float)
+    if weights is not None:
+        same_length(len(x), len(weights))
+    np.add.at(out, x, 1 if weights is None else np.asarray(weights, float))
+    return out
+
+
+@defines(np.average)
+def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    if weights is None:
+        return np.mean(a, axis)
+    a, weights = inexact(a), np.asarray(weights)
+    if weights.ndim != a.ndim:
+        if weights.ndim != 1 or not isinstance(axis, int):
+            raise NotImplementedError
+        a, axis = np.moveaxis(a, axis, -1), -1
+    for mine, theirs in zip(a.shape[::-1], weights.shape[::-1], strict=False):
+        same_length(mine, theirs)
+    total = np.sum(weights.astype(np.result_type(a, weights)), axis)
+    if np.any(total == 0):
+        raise ZeroDivisionError
+    return np.sum(a * weights, axis) / total
+
+
+@method(np.ufunc, "accumulate")
+def _accumulate(ufunc: Any, array: Any, axis: int = 0) -> Any:
+    if np.asarray(array).dtype.kind != "f":
+        raise NotImplementedError
+    return _scan(ufunc, np.asarray(array), axis)
+
+
+@method(np.ufunc, "reduce")
+def _reduce(ufunc: Any, array: Any, axis: Any = 0) -> Any:
+    for own, reduction in ((np.add, np.sum), (np.maximum, np.max), (np.minimum, np.min)):
+        if ufunc is own:
+            return reduction(array, axis)
+    if np.asarray(array).dtype.kind != "f" or not isinstance(axis, int):
+        raise NotImplementedError
+    rows = np.moveaxis(np.asarray(array), axis, 0)
+    total = rows[0] * 1
+    for k in range(1, len(rows)):
+        total = ufunc(total, rows[k])
+    return total
