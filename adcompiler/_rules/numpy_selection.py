@@ -13,7 +13,7 @@ _Array = np.ndarray
 @composite(np.choose)
 def choose(a: Any, choices: Any, *, mode: Any = "raise") -> Any:
     index, *options = np.broadcast_arrays(a, *choices)
-    index = np.choose(index, np.arange(len(options)), mode=mode)
+    index = np.choose(constant(index), np.arange(len(options)), mode=mode)
     dtype = np.result_type(*[np.asarray(x) if isinstance(x, list | tuple) else x for x in choices])
     return np.take_along_axis(np.stack(options).astype(dtype), np.asarray(index)[None], 0)[0]
 

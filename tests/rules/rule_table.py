@@ -18,10 +18,12 @@ Each `cases_*.py` beside this file has a list `CASES`:
 - `at` and `gradient` pin the gradient of the summed result where differences cannot judge it.
 - `covers` names further rules that the row reaches, such as a composite's private primitive.
 
-Every variant runs on the `numpy` backend, and the first also in forward mode and to second order.
-Compiling takes longer, so `auto` gets the first and the last, unless FULL_RULE_TABLE is set.
+The interpreter, which applies the rules as they are written, runs every variant, and the first also
+in forward mode and to second order. Compiling takes longer, so `numpy` gets the first variant and
+`auto` the first and the last. With FULL_RULE_TABLE set, every backend gets everything.
 """
 
+import copy
 import importlib
 import inspect
 import itertools
@@ -36,6 +38,7 @@ import numpy as np
 import adcompiler as ad
 from adcompiler.testing import check_grads
 
+BACKENDS = ("interpreter", "numpy", "auto")
 BOTH_MODES = ("reverse", "forward")
 _serial_numbers = itertools.count()
 
@@ -130,18 +133,17 @@ class Case:
         self.variants = [dict(zip(options, c, strict=True)) for c in itertools.product(*choices)]
 
     def trials(self):
+        is_full = bool(os.environ.get("FULL_RULE_TABLE"))
+        first, last = (self.dtypes[0], 0), (self.dtypes[:2][-1], len(self.variants) - 1)
+        sampled = {"numpy": [first], "auto": [first, last]}
         for target, (number, options) in itertools.product(self.targets, enumerate(self.variants)):
-            is_first, is_last = number == 0, number == len(self.variants) - 1
-            for dtype, backend in itertools.product(self.dtypes, ("numpy", "auto")):
-                if dtype == np.float32:
-                    is_quick = is_last or backend == "numpy"
-                else:
-                    is_quick = backend == "numpy" or (is_first and dtype == self.dtypes[0])
-                is_deep = is_first and dtype != np.float32 and backend == "numpy"
-                if os.environ.get("FULL_RULE_TABLE"):
-                    yield Trial(self, target, options, dtype, backend, dtype != np.float32)
-                elif is_quick:
+            for dtype, backend in itertools.product(self.dtypes, BACKENDS):
+                is_double = np.finfo(dtype).bits >= 64
+                if is_full or backend == "interpreter" or self.gradient is not None:
+                    is_deep = is_double and (is_full or number == 0)
                     yield Trial(self, target, options, dtype, backend, is_deep)
+                elif (dtype, number) in sampled[backend]:
+                    yield Trial(self, target, options, dtype, backend, is_deep=False)
 
 
 def _fixed(values):
@@ -172,10 +174,25 @@ class Trial:
         if case.gradient is not None:
             return self.check_pinned(point)
         modes, order = (case.modes, case.order) if self.is_deep else (case.modes[:1], 1)
-        check_grads(self.function("{}"), point, modes=modes, order=order, backend=self.backend)
+        function = self.function("y")
+        if self.backend != "interpreter":
+            function = self.weighted_sum(function(*copy.deepcopy(point)), rng) or function
+        check_grads(function, point, modes=modes, order=order, backend=self.backend)
+
+    def weighted_sum(self, result, rng):
+        """A scalar loss of real results, which is the form that `grad` compiles whole."""
+        is_many = isinstance(result, tuple)
+        terms, weights = [], {}
+        for k, part in enumerate(result if is_many else [result]):
+            is_number = type(part) is np.ndarray or np.isscalar(part)
+            if not is_number or np.result_type(part).kind != "f" or not np.isfinite(part).all():
+                return None
+            weights[f"w{k}"] = Draw(np.shape(part), 0.5, 1.5).make(rng, np.result_type(part))
+            terms.append(f"np.sum(w{k} * y{f'[{k}]' * is_many})")
+        return self.function(" + ".join(terms), **weights) if terms else None
 
     def check_pinned(self, point):
-        loss, argnums = self.function("np.sum(np.real({}))"), tuple(range(len(point)))
+        loss, argnums = self.function("np.sum(np.real(y))"), tuple(range(len(point)))
         with np.errstate(all="ignore"):
             expected = loss(*(x.copy() for x in point))
             value, found = ad.value_and_grad(loss, argnums, backend=self.backend)(*point)
@@ -185,9 +202,10 @@ class Trial:
             assert (np.shape(gradient), np.result_type(gradient)) == (x.shape, x.dtype)
             np.testing.assert_allclose(gradient, pinned, rtol=rtol, atol=rtol)
 
-    def function(self, template):
-        """The call as a user would write it, in a function that has source."""
+    def function(self, returned, **constants):
+        """A function with source that makes the call as a user would, and names its result `y`."""
         scope = {"__name__": __name__, "np": np, "f": self.target, "call": self.case.call}
+        scope |= constants
 
         def spelled(value):
             if _is_literal(value):
@@ -209,7 +227,7 @@ class Trial:
             expression = f"{words[0]}.{self.target.__name__}({', '.join(words[1:])})"
         else:
             expression = f"f({', '.join(words)})"
-        source = f"def row({', '.join(parameters)}):\n    return {template.format(expression)}\n"
+        source = f"def row({', '.join(parameters)}):\n    y = {expression}\n    return {returned}\n"
         filename = f"<row {next(_serial_numbers)}>"
         linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
         exec(compile(source, filename, "exec"), scope)
