@@ -5,7 +5,7 @@ operations on active values. To run other code as one step of a recording, use `
 `reaches_active`, `announce_write` before any write, `keep` for a saved array, and `record_step`.
 """
 
-from adcompiler._dynamic import access, introspection, iteration, opaque, operators  # noqa: F401
+from adcompiler._dynamic import access, files, introspection, iteration, opaque, operators  # noqa: F401
 from adcompiler._dynamic.dispatch import RUNTIME, direct, resolve
 from adcompiler._dynamic.driver import (
     Pullback,

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ _UFUNC_METHODS = {
     "reduceat": ("array", "indices", "axis", "dtype", "out"),
 }
 _NO_VALUE = np._NoValue  # type: ignore[attr-defined]
+_OVERRIDES = ("__array_ufunc__", "__array_function__", "__array_wrap__")
 _FLAT = ATOMS | SCALARS | {np.ndarray}
 
 
@@ -32,6 +34,8 @@ def _positional_names(target: Any) -> tuple[str, ...]:
     name = getattr(target, "__name__", "")
     if isinstance(getattr(target, "__self__", None), np.ufunc):
         return _UFUNC_METHODS.get(name, ())
+    if getattr(target, "__objclass__", None) is np.ufunc:
+        return ("self", *_UFUNC_METHODS.get(name, ()))
     # Before NumPy 2.4 methods have no signature, but they follow the function of the same name.
     is_method = getattr(target, "__objclass__", None) is np.ndarray
     for candidate in (target, *([getattr(np, name, None)] if is_method else [])):
@@ -68,6 +72,8 @@ class RuleCall:
         self.out_position = _out_position(rule.target)
         self.is_ufunc = isinstance(rule.target, np.ufunc)
         self.overwrites = any(n.startswith("overwrite") for n in _parameter_names(rule))
+        home = getattr(rule.target, "__module__", None) or "numpy"
+        self.is_numpy = home.startswith("numpy")
         self.arity = len(rule.partials) if isinstance(rule, registry.Elementwise) else None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -120,13 +126,15 @@ class RuleCall:
             return self.function(*args, **kwargs)  # which raises
         if not reaches_active(*args, *kwargs.values()):
             return self.function(*args, **kwargs)
-        del kwargs["out"]
+        kwargs = {name: x for name, x in kwargs.items() if x is not _NO_VALUE and name != "out"}
         mask = kwargs.pop("where", True) if self.is_ufunc else True
         with np.errstate(**({} if mask is True else {"all": "ignore"})):  # type: ignore[arg-type]
             computed = self._value(args, kwargs)
         results = list(computed) if len(outs) > 1 else [computed]
         casting = kwargs.get("casting", "same_kind") if self.is_ufunc else "unsafe"
         for position, (out, result) in enumerate(zip(outs, results, strict=True)):
+            if out is ...:  # asks for an array where there would be a scalar
+                results[position] = self.transformed(np.asanyarray)(result)
             if not isinstance(out, np.ndarray):
                 continue
             if not self.is_ufunc and np.shape(result) != out.shape:
@@ -155,6 +163,11 @@ class RuleCall:
             if is_plain and not (self.overwrites and self._may_overwrite(args, kwargs)):
                 return opaque.check_parsed(function(*args, **kwargs), args)
             return opaque.run_unseen(function, args, kwargs, reachable(values))
+        if self.is_numpy and not _FLAT.issuperset(map(type, args)):
+            if self.written is None and any(type(arg) is np.matrix for arg in args):
+                if type(rule) is registry.Composite:
+                    return self._with_matrices(args, kwargs)
+            args = [self._as_array(arg) for arg in args]
         try:
             for applies, definition in self.special_cases:
                 if applies(*args, **kwargs):
@@ -165,6 +178,19 @@ class RuleCall:
         if (tape := state.only) and tape.journal and type(rule) is not registry.Composite:
             tape.journal.note(function, args, kwargs, result)
         return result
+
+    def _as_array(self, value: Any) -> Any:
+        """What NumPy makes of an object that offers `__array__` and no other protocol."""
+        method = getattr(type(value), "__array__", None)
+        if type(method) is not FunctionType or any(hasattr(value, name) for name in _OVERRIDES):
+            return value
+        return self.transformed(method)(value) if reaches_active(value) else value
+
+    def _with_matrices(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Definitions are written for arrays, so the plain call says what is a `matrix` again."""
+        like = self.function(*args, **kwargs)
+        result = self._value([np.asarray(x) if type(x) is np.matrix else x for x in args], kwargs)
+        return self.transformed(_shaped_like)(result, like)
 
     def _active_value(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         function = self.function
@@ -206,6 +232,12 @@ def _are_plain(args: Sequence[Any]) -> bool:
         if type(arg) not in REALS and not (type(arg) is np.ndarray and arg.dtype.kind == "f"):
             return False
     return True
+
+
+def _shaped_like(result: Any, like: Any) -> Any:
+    if type(like) is tuple:
+        return tuple([_shaped_like(part, like[k]) for k, part in enumerate(result)])
+    return np.asmatrix(np.reshape(result, like.shape)) if type(like) is np.matrix else result
 
 
 def _selected(values: Any, mask: np.ndarray) -> Any:

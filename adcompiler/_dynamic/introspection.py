@@ -6,6 +6,8 @@ import warnings
 from types import CodeType
 from typing import Any
 
+import numpy as np
+
 from adcompiler._dynamic import opaque
 from adcompiler._dynamic.dispatch import construct, direct, handles
 from adcompiler._dynamic.reach import named_in, reachable
@@ -17,7 +19,9 @@ _function: Any
 for _function in (super, globals, dir, breakpoint, sys._getframe, sys.exc_info, warnings.warn):
     direct(_function)
 
-for _function in (str, repr, format, ascii):
+_NUMPY_FORMATTERS: tuple[Any, ...] = (np.array2string, np.array_repr, np.array_str)
+_NUMPY_FORMATTERS += (np.format_float_positional, np.format_float_scientific)
+for _function in (str, repr, format, ascii, *_NUMPY_FORMATTERS):
     handles(_function)(functools.partial(opaque.call_formatter, _function))
 
 handles(type.__call__)(construct)

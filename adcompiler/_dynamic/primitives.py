@@ -105,11 +105,11 @@ def apply_primitive(
                 keep(tape, holder, position)
         for name in kwargs:
             keep(tape, kwargs, name)
-    calls = user_calls(limit=1)
+    calls, marks_unused = user_calls(limit=1), rule.marks_unused
 
     def back(sweep: Sweep, cotangents: list[Any], wanted: list[bool]) -> list[Any]:
         cotangents = [
-            _as_numpy(sweep, g, y) if is_inexact(y) else None
+            _as_numpy(sweep, g, y) if is_inexact(y) and not (g is None and marks_unused) else None
             for g, y in zip(cotangents, saved_outputs, strict=True)
         ]
         g, y = (tuple(parts) if is_many else parts[0] for parts in (cotangents, saved_outputs))

@@ -29,6 +29,8 @@ def reachable(roots: Iterable[Any]) -> Iterator[Any]:
         value = pending.pop()
         kind = type(value)
         if kind in ATOMS:
+            if kind is slice:  # `np.mgrid` and `np.r_` take floats in one
+                pending += (value.start, value.stop, value.step)
             continue
         if kind in SCALARS:
             yield value

@@ -34,6 +34,7 @@ class Tape:
         self.aliases: dict[int, list[tuple[np.ndarray, Memory]]] = {}
         # By id, the containers that stand for one container of the caller's, itself included.
         self.twins: dict[int, list[Any]] = {}
+        self.saved_to_file = False  # whether an active value was
         self.texts: list[str] = []  # formatted from active values
         self.libraries: set[int] = set()  # the ids of the globals of those given an active value
         self.refusal: ADError | None = None

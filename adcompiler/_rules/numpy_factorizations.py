@@ -102,7 +102,7 @@ def _eigh_vjp(g: Any, y: Any, a: Any, UPLO: str = "L") -> tuple[Any]:
     return (spared(lower if is_lower else adjoint(lower), *g),)
 
 
-joint(np.linalg.eigh, _eigh_vjp)
+joint(np.linalg.eigh, _eigh_vjp, marks_unused=True)
 
 
 @composite(np.linalg.eigvalsh)
@@ -136,7 +136,7 @@ def _eig_vjp(g: Any, y: Any, a: Any) -> tuple[Any]:
     return (np.linalg.solve(basis, refused_where(inner, is_defective, *_DEFECTIVE) @ basis),)
 
 
-joint(np.linalg.eig, _eig_vjp)
+joint(np.linalg.eig, _eig_vjp, marks_unused=True)
 
 
 @composite(np.linalg.eigvals)
@@ -202,7 +202,7 @@ def _svd_vjp(
     return (gradient,)
 
 
-joint(np.linalg.svd, _svd_vjp)
+joint(np.linalg.svd, _svd_vjp, marks_unused=True)
 
 
 def _is_other_svd(

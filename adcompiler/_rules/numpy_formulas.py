@@ -156,8 +156,6 @@ def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "x
 
 @composite(np.kron)
 def kron(a: Any, b: Any) -> Any:
-    if isinstance(a, np.matrix) or isinstance(b, np.matrix):
-        return np.asmatrix(np.kron(np.asarray(a), np.asarray(b)))
     rank = max(np.ndim(a), np.ndim(b))
     a, b = _with_rank(a, rank), _with_rank(b, rank)
     odd, even = tuple(range(1, 2 * rank, 2)), tuple(range(0, 2 * rank, 2))
@@ -167,7 +165,7 @@ def kron(a: Any, b: Any) -> Any:
 
 @composite(np.linalg.matrix_power)
 def matrix_power(a: Any, n: Any) -> Any:
-    a = np.asanyarray(a)
+    a = np.asarray(a)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise np.linalg.LinAlgError("only square matrices have powers")
     if not isinstance(n, (int, np.integer)):

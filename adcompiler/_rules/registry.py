@@ -28,7 +28,7 @@ A `vjp` is plain NumPy over functions that have rules, so it can be differentiat
 - It must not write to `g`, `y` or an argument, but may return one or a view of one. The driver sums
   its result over broadcast axes, broadcasts it, casts it, and drops an unwanted imaginary part.
 - Where `y` is a tuple so is `g`, with zeros for unused members and None for those that are not
-  floats.
+  floats. With `marks_unused=True`, unused members are None too.
 - `g` is dL/dRe + 1j*dL/dIm, so a linear map's `vjp` is its conjugate transpose.
 - Multiply by `kernels.mulz(g, factor)` and `products.matmulz(g, matrix)`, so that a zero cotangent
   gives zero against inf and NaN. It must be linear in `g`, with no branch on `g`'s values: `jvp`
@@ -116,6 +116,7 @@ class Primitive(Rule):
     vjps: tuple[Function | None, ...]
     is_joint: bool = False
     needs_values: bool = True
+    marks_unused: bool = False
 
 
 @dataclass(frozen=True)
@@ -266,9 +267,11 @@ def primitive(
         register(Primitive(spelling, vjps, False, needs_values))
 
 
-def joint(target: Any, vjp: Function, also: tuple[Any, ...] = ()) -> None:
+def joint(
+    target: Any, vjp: Function, also: tuple[Any, ...] = (), marks_unused: bool = False
+) -> None:
     for spelling in (target, *also):
-        register(Primitive(spelling, (vjp,), is_joint=True))
+        register(Primitive(spelling, (vjp,), is_joint=True, marks_unused=marks_unused))
 
 
 def rearranges(*targets: Any, data: tuple[str, ...] | str = ("a",)) -> None:

@@ -52,6 +52,7 @@ CASES = [
     Case(np.vecdot, (2, 3), (3,), keepdims=True),
     Case([np.tensordot, np.linalg.tensordot], (2, 3, 4), (3, 4, 2), axes=[2, 0, ((0, 2), (2, 1))]),
     Case([np.cross, np.linalg.cross], (2, 3), (3,), complex=True),
+    Case(np.cross, (3,), (3,)),
     Case(np.cross, (3, 2), (3, 2), axis=0),
     Case(np.linalg.multi_dot, (2,), (2, 3), (3, 4), (4, 2), call=lambda f, *chain: f(chain)),
     *[Case(np.einsum, text, *shapes, complex=True) for text, shapes in EINSUMS.items()],

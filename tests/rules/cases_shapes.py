@@ -71,6 +71,11 @@ CASES = [
         call=lambda f, a: (f([[a, 1.0], [2.0, a * a]]).I ** 2).A,
         covers=[Array.__new__, numpy_helpers.over_buffer],
     ),
+    Case(
+        [np.var, np.ptp, np.average, np.nansum, np.sort],
+        (3, 3),
+        call=lambda f, a: (f(np.asmatrix(a), 0) * a).A,
+    ),
     Case(np.bmat, (2, 2), (2, 1), call=lambda f, a, b: np.asarray(f([[a, b]]))),
     # Made from numbers
     Case(np.full, Const((2, 3)), (3,), complex=True),

@@ -32,6 +32,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 from types import MethodDescriptorType
+from unittest import mock
 
 import numpy as np
 
@@ -169,6 +170,11 @@ class Trial:
         return "-".join(words)
 
     def check(self):
+        # The interpreter alone can only be chosen as the meaning of "auto".
+        with mock.patch.dict(os.environ, ADCOMPILER_BACKEND=self.backend):
+            self.check_on_chosen_backend()
+
+    def check_on_chosen_backend(self):
         case, rng = self.case, np.random.default_rng(7)
         point = [a.make(rng, self.dtype) for a in case.arguments if isinstance(a, Input)]
         if case.gradient is not None:
@@ -177,7 +183,7 @@ class Trial:
         function = self.function("y")
         if self.backend != "interpreter":
             function = self.weighted_sum(function(*copy.deepcopy(point)), rng) or function
-        check_grads(function, point, modes=modes, order=order, backend=self.backend)
+        check_grads(function, point, modes=modes, order=order)
 
     def weighted_sum(self, result, rng):
         """A scalar loss of real results, which is the form that `grad` compiles whole."""
@@ -195,7 +201,7 @@ class Trial:
         loss, argnums = self.function("np.sum(np.real(y))"), tuple(range(len(point)))
         with np.errstate(all="ignore"):
             expected = loss(*(x.copy() for x in point))
-            value, found = ad.value_and_grad(loss, argnums, backend=self.backend)(*point)
+            value, found = ad.value_and_grad(loss, argnums)(*point)
         rtol = 100 * np.finfo(self.dtype).eps
         np.testing.assert_allclose(value, expected, rtol=rtol, atol=rtol)
         for x, gradient, pinned in zip(point, found, self.case.gradient, strict=True):

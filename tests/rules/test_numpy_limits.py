@@ -99,3 +99,25 @@ def test_a_wrong_call_raises_as_in_numpy(f, error):
     for function in (f, ad.grad(lambda a: np.sum(f(a)))):
         with pytest.raises(error):
             function(C)
+
+
+def test_an_active_array_may_be_saved_but_not_read_back(tmp_path):
+    def saving(a):
+        np.save(tmp_path / "a.npy", a)
+        assert np.array2string(a[0], precision=1) == "[ 1. -2.  3.]"
+        return np.sum(a * a)
+
+    def reading(a):
+        return saving(a) + np.sum(np.load(tmp_path / "a.npy"))
+
+    np.testing.assert_array_equal(ad.grad(saving)(C), 2 * C)
+    with pytest.raises(ad.UnsupportedError, match="through a file"):
+        ad.grad(reading)(C)
+
+
+def test_the_covariance_of_a_draw_is_refused_unless_its_factor_is_known():
+    def drawn(cov):
+        return np.sum(np.random.default_rng(0).multivariate_normal(np.zeros(3), cov))
+
+    with pytest.raises(ad.UnsupportedError, match="method='cholesky'"):
+        ad.grad(drawn)(PAIRED)
