@@ -6,7 +6,7 @@ Python would run a class's special methods unseen, so each is looked up and call
 import functools
 import operator
 from collections import defaultdict
-from types import FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -185,6 +185,8 @@ def _store_attribute(owner: Any, name: str, value: Any, store: Any = object.__se
         call(setter, member, owner, value)
     elif isinstance(member, property) and member.fset:
         call(member.fset, owner, value)
+    elif type(owner) is CellType:
+        store(owner, name, value)
     elif type(member).__name__ == "getset_descriptor" and not name.startswith("__"):
         if reaches_active(value):
             raise refuse(f"cannot differentiate a store to {type(owner).__name__}.{name}")

@@ -136,7 +136,7 @@ class Callback:
     """A Python expression, with `{0}`, `{1}`... for the operands."""
 
     template: str
-    effect: str = ""  # "output" or "draw"; empty if it may be dropped or repeated
+    effect: str = ""  # "output", "draw" or "error"; empty if it may be dropped or repeated
     function: str = ""  # if set, it is this function of its operands, and can be differentiated
     symbol: str = ""  # NumPy's C function for the draw, whose operand is the generator's address
 

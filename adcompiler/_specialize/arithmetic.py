@@ -151,6 +151,9 @@ def elementwise(
         check_if(cx, python, b.map("isfinite", result), "a power is complex or too large")
     if result.shape:
         return wrap(result, all(x.ordered for x in operands if isinstance(x, Arr)))
+    if loose:
+        limit = const(2.0 ** (np.finfo(dtype).nmant + 1), dtype)
+        cx.check(b.map("less", b.map("absolute", result), limit), "an int is too large for a float")
     return Num(result, python, loose)
 
 

@@ -366,6 +366,7 @@ def _invert(cx: Context, a: Abstract) -> Abstract:
         cx.refuse("only small square matrices are inverted natively")
     value = cx.b.cast(value, value.dtype if value.is_float else F64)
     outs = cx.b.emit("invert", [value], [Value(value.dtype, value.shape), Value(value.dtype)])
+    cx.check(arithmetic.truth_of(cx, outs[1]), "a matrix is singular")  # even if nothing is used
     return Tup(tuple(map(wrap, outs)))
 
 

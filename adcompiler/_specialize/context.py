@@ -86,6 +86,7 @@ class Context:
         self.open_loops: list[OpenLoop] = []
         self.generators: dict[str, None] = {}  # those from outside that are drawn from
         self.called_back: dict[Callback, str] = {}  # with the name of the function
+        self.checkpoints = 0  # how many regions are open
         self.repeatable = True  # given the generators' states, a second run draws the same
 
     def call(self, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
@@ -129,7 +130,7 @@ class Context:
 
     def contents(self, owner: Ref | Record) -> Any:
         if isinstance(owner, Record):
-            return owner.items[0]
+            return self.force(owner.items[0])
         if owner.appended_only:
             assert owner.path is not None
             self.decisions.read_lists.add(owner.path.key)

@@ -1,7 +1,7 @@
-"""Types a call, or one loop of a running function, and says how to get in and out of the program."""
+"""Types a call, or one loop of a running function, and says how to get in and out of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ from adcompiler._containers import Attribute
 from adcompiler._errors import Untypable
 from adcompiler._ir.nodes import FALSE, TRUE, Block, Value
 from adcompiler._optimize.buffers import separate_buffers
-from adcompiler._optimize.dead import drop_dead
+from adcompiler._optimize.dead import drop_dead, live_set
 from adcompiler._specialize import contraction, definitions, effects  # noqa: F401  (they fill the tables)
 from adcompiler._specialize.context import UNROLLED, Conflict, Dead, Decisions, Restart
 from adcompiler._specialize.guards import Guards, Path
+from adcompiler._specialize.identities import Identities
 from adcompiler._specialize.interface import Interface, Key, Request, Route
 from adcompiler._specialize.interpreter import Interpreter
 from adcompiler._specialize.outlined import run_loop
@@ -106,7 +107,11 @@ class _Attempt:
         else:
             value = run_loop(cx, function, request.loop, given)  # type: ignore[arg-type]
         program = cx.b.block
-        interface = self.interface(value, program)
+        identities = Identities(cx)
+        interface = self.interface(value, program, identities)
+        if identities.settle():
+            interface = self.interface(value, program, identities)
+            interface.after.insert(0, template(identities.table()))
         if self.outside.learnt:
             raise Restart
         if self.walked & self.outside.shared:
@@ -116,6 +121,7 @@ class _Attempt:
         interface.inputs = [path.name if path else "None" for path in paths]
         interface.wrt = [program.params.index(value) for value in self.wrt]
         interface.mirrors, interface.places = mirrors, self.places
+        _keep_unused_calls(cx, program)
         drop_dead(program, keep_writes=True)
         program = separate_buffers(program)
         drop_dead(program)
@@ -126,7 +132,7 @@ class _Attempt:
         interface.interpreted = [
             (cx.called_back[op.attr], *(op.where or ("", 0))[:2])
             for op in calls
-            if not op.attr.effect
+            if op.attr.effect in ("", "error")
         ]
         return Typed(guards, program, interface)
 
@@ -171,16 +177,16 @@ class _Attempt:
             self.walked.add(x)
         return _structure(cx, x, lambda item, step: self.mirror(item, (*route, step)))
 
-    def interface(self, value: Abstract, program: Block) -> Interface:
+    def interface(self, value: Abstract, program: Block, identities: Identities) -> Interface:
         cx, request = self.cx, self.request
-        renderer = Renderer(cx, escapes=True)
+        renderer = Renderer(cx, identities)
         main, aux = cx.force(value), None
         if request.has_aux:
             if not isinstance(main, Tup) or len(main.items) != 2:
                 cx.refuse("the result is not a pair")
             main, aux = cx.force(main.items[0]), main.items[1]
         after = self.write_backs(renderer)
-        renderer.escapes = request.loop is not None
+        renderer.escapes = renderer.shows_types = request.loop is not None
         result = renderer.render(main)
         outputs: list[int] = []
         routes: Any = []
@@ -203,7 +209,7 @@ class _Attempt:
             return "None"
 
         shaped = "None" if request.loop else leaves(main, ())
-        renderer.escapes = True
+        renderer.escapes = renderer.shows_types = True
         if aux is not None:
             result = f"({result}, {renderer.render(aux)})"
         program.results = renderer.values
@@ -245,6 +251,7 @@ class _Attempt:
             else:
                 lines += self.changed_fields(owner, cx.force(contents), renderer)
         others = [x.path.name for x in outside.objects.values()]
+        others += [path.name for path, x in outside.loaded.items() if isinstance(x, Column)]
         if changed and len(others) > 1:
             cx.guards.fact(f"distinct({', '.join(others)})")
         return self.written_arrays(renderer) + lines
@@ -277,6 +284,16 @@ class _Attempt:
         if not cx.guards.fact(f"separate({groups[0]}, {groups[1]})"):
             cx.refuse("an array that is written is read-only, or shares memory with another")
         return [f"{inputs[value].name}[...] = {renderer.slot(value)}" for value in written]
+
+
+def _keep_unused_calls(cx: Interpreter, program: Block) -> None:
+    """A call may be made only to see whether it raises, as `np.linalg.cholesky` often is."""
+    calls = [op for op in program.walk() if op.kind == "call" and not op.attr.effect]
+    live = live_set([program]) if calls else set()
+    for op in calls:
+        if op not in live:
+            name, op.attr = cx.called_back[op.attr], replace(op.attr, effect="error")
+            cx.called_back[op.attr] = name
 
 
 def _structure(cx: Interpreter, x: Any, part: Callable[[Abstract, Any], str]) -> str:

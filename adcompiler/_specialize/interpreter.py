@@ -45,6 +45,7 @@ from adcompiler._specialize.values import (
     Static,
     Stream,
     Tup,
+    Unread,
     describe,
 )
 from adcompiler._specialize.variables import RESULT
@@ -119,10 +120,10 @@ class Interpreter(Statements):
         if handler := HANDLERS.get(id(target)):
             return self.handle(handler, name, args, kwargs)
         if definition := DEFINITIONS.get(id(target)):
-            return self.inline(Static(definition), args, kwargs)
+            return self.inline_definition(definition, args, kwargs)
         if isinstance(rule, registry.Composite) and not registry.special_cases(rule):
             if function.path is None or outside.package_of(rule.definition) == "adcompiler":
-                return self.inline(Static(rule.definition), args, kwargs)
+                return self.inline_definition(rule.definition, args, kwargs)
             return self.call(
                 self.outside.follow(function.path, "rule_of(@).definition"), args, kwargs
             )
@@ -138,6 +139,23 @@ class Interpreter(Statements):
             if target.__module__ == "math":
                 return operators.fold(self, target, *args, **kwargs)
         self.refuse(f"{name} has no native form")
+
+    def inline_definition(
+        self, function: Any, args: Sequence[Abstract], kwargs: Kwargs
+    ) -> Abstract:
+        """NumPy's own function tends to lay its result out as its arguments are."""
+        result = self.inline(Static(function), args, kwargs)
+        if isinstance(result, Arr) and len(result.value.shape) > 1:
+            return Arr(result.value, result.ordered and all(map(self.is_in_c_order, args)))
+        return result
+
+    def is_in_c_order(self, x: Abstract) -> bool:
+        x = self.state.get(x, x)
+        if isinstance(x, Unread):
+            x = self.outside.loaded.get(x.path, x)
+        if isinstance(x, Tup):
+            return all(map(self.is_in_c_order, x.items))
+        return not isinstance(x, Arr) or x.ordered or len(x.value.shape) < 2
 
     def call_into(self, ufunc: Static, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
         """A ufunc with `out`."""

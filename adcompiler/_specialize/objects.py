@@ -190,7 +190,7 @@ def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
 
 def _of_array(cx: Context, owner: Num | Arr, name: str) -> Abstract | None:
     if name in ("real", "conjugate", "conj") and owner.value.is_float:
-        return owner if name == "real" else bind(Static(np.positive), owner)
+        return owner if name == "real" else Intrinsic(lambda cx: owner)
     if isinstance(owner, Num) and owner.python is not FALSE:
         if owner.python.const is None:
             cx.conflict("a number may be Python's or NumPy's")

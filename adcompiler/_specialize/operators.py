@@ -297,7 +297,11 @@ def update(
 
 def get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
     if isinstance(owner, Arr):
-        return indexing.read(cx, owner, indexing.select(cx, owner.value, index))
+        found = indexing.read(cx, owner, indexing.select(cx, owner.value, index))
+        entries = index.items if isinstance(index, Tup) else [index]
+        if isinstance(found, Arr) and any(getattr(k, "zero_d", False) for k in entries):
+            return Arr(cx.b.like("borrow", found.value), False)  # such an index may make a copy
+        return found
     if isinstance(owner, Num) and owner.python is FALSE and getattr(index, "items", 0) == ():
         return Num(owner.value, loose=owner.loose)
     if method := objects.special(cx, owner, "__getitem__"):

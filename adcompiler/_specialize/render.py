@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._ir.nodes import FALSE, TRUE, Value
+from adcompiler._ir.nodes import FALSE, I64, TRUE, ZERO, Value
 from adcompiler._specialize import containers
 from adcompiler._specialize.context import Context
+from adcompiler._specialize.identities import TABLE, Identities
 from adcompiler._specialize.merging import fill
 from adcompiler._specialize.outside import is_key
 from adcompiler._specialize.probes import library_name
@@ -66,10 +67,12 @@ def name_of(obj: Any) -> str | None:
 class Renderer:
     """With `escapes`, what is rebuilt outlives the call, so identities must come out right."""
 
-    def __init__(self, cx: Context, escapes: bool = False) -> None:
-        self.cx, self.escapes = cx, escapes
+    def __init__(self, cx: Context, identities: Identities | None = None) -> None:
+        self.cx, self.identities, self.escapes = cx, identities, identities is not None
         self.values: list[Value] = []
         self.built: set[Ref] = set()
+        self.shows_types = True
+        self.row_tags: dict[Value, Value] = {}
 
     def slot(self, value: Value) -> str:
         if value not in self.values:
@@ -99,7 +102,8 @@ class Renderer:
                 items = self.slot(x.value) + ".tolist()" * (x.python is TRUE)
                 return f"{x.cls.obj.__name__}({items})"
             case Slice() | Range():
-                return f"{'slice' if isinstance(x, Slice) else 'range'}({', '.join(map(self.render, x.items))})"
+                name = "slice" if isinstance(x, Slice) else "range"
+                return f"{name}({', '.join(map(self.render, x.items))})"
             case Tup():
                 items = tuple_of(list(map(self.render, x.items)))
                 return items if x.cls.obj is tuple else f"{self.render(x.cls)}._make({items})"
@@ -125,6 +129,8 @@ class Renderer:
 
     def number(self, x: Num) -> str:
         value = x.value
+        if x.loose and self.shows_types:
+            self.expect_float(x)
         if value.const is not None and x.python is TRUE and not x.zero_d:
             return self.constant(value.const)
         slot = self.slot(value) if value.const is None else self.constant(value.const)
@@ -135,6 +141,12 @@ class Renderer:
         either = scalar(value.dtype, True, slot), scalar(value.dtype, False, slot)
         return f"({either[0]} if {self.slot(x.python)} else {either[1]})"
 
+    def expect_float(self, x: Num) -> None:
+        """A whole number might be an int, which would show."""
+        b = self.cx.b
+        is_fraction = b.map("not_equal", b.map("floor", x.value), x.value)
+        b.check(b.map("bitwise_or", b.negate(x.python), is_fraction), "a number may be an int")
+
     def array(self, value: Value) -> str:
         if self.escapes:
             source = self.cx.outside.inputs.get(value.root)
@@ -144,7 +156,16 @@ class Renderer:
                 v.root is value.root and v is not value for v in self.values
             ):
                 self.cx.refuse("a view of another array is stored or returned")
-        return self.slot(value)
+        tag = self.tag_of(value)
+        if tag is None:
+            return self.slot(value)
+        number = self.slot(tag) if tag.const is None else tag.const
+        return f"{TABLE}.setdefault({number}, {self.slot(value)})"
+
+    def tag_of(self, value: Value) -> Value | None:
+        if self.escapes and self.identities:
+            return self.identities.tag_of(value)
+        return self.row_tags.get(value)
 
     def constant(self, obj: Any) -> str:
         if type(obj) is float:
@@ -175,8 +196,15 @@ class Renderer:
             return "[]"
         columns = containers.columns(self.cx, x)
         inner = Renderer(self.cx)
+        inner.shows_types = False
         parts = [Value(column.dtype, column.shape[1:]) for column in columns]
         inner.values = list(parts)
+        for part, buffer in zip(parts, x.growth.buffers, strict=True):
+            if part.shape and (tags := self.tag_of(buffer)):
+                columns.append(
+                    self.cx.b.copy(self.cx.b.view(tags, [1], [ZERO], columns[0].shape[:1]))
+                )
+                inner.slot(inner.row_tags.setdefault(part, Value(I64)))
         element = inner.render(fill(x.growth.element, iter(parts)))
         element = re.sub("\0([0-9]+)\0", r"_row_[\1]", element)
         return f"[{element} for _row_ in zip({', '.join(map(self.slot, columns))})]"

@@ -6,6 +6,7 @@ python -m fuzz.campaign shrink FOLDER/SEED.txt      prints a smaller program tha
 """
 
 import argparse
+import gc
 import json
 import multiprocessing
 import random
@@ -19,7 +20,7 @@ from fuzz.judge import Plan, judge
 from fuzz.programs import from_seed
 from fuzz.shrinking import headline, shrink
 
-_BATCH = 250  # programs for each worker, since machine code is never unloaded
+_BATCH = 1000  # programs for each worker, since machine code is never unloaded
 _PATIENCE = 300  # seconds for one program
 _REPORT = "\n# ---\n"
 
@@ -52,6 +53,7 @@ def entries(folder):
 
 
 def work(folder, current, stop, native_share):
+    gc.set_threshold(200_000)
     for seed in range(current.value, stop):
         counts, start = Counter(), time.process_time()
         try:

@@ -98,7 +98,8 @@ BRANCHES = {
     """),
     "K": table("""
         ({K} + {K}) ;; ({K} - 1) ;; ({K} // 2) ;; ({K} % 3) ;; min({K}, {K}) ;; max({K}, 0)
-        (-{K}) ;; abs({K}) ;; int({C}) ;; np.sum({V} > {T}) ;; order[{I}] ;; int(np.tanh({S}) * 2.317)
+        (-{K}) ;; abs({K}) ;; int({C}) ;; np.sum({V} > {T}) ;; order[{I}]
+        int(np.tanh({S}) * 2.317)
     """),
     "C": table("""
         3: {S} > {T} ;; ({C} and {C}) ;; ({C} or {C}) ;; (not {C}) ;; np.any({V} > {T})

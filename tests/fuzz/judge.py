@@ -85,8 +85,8 @@ def moved(value, direction, step):
 class Trial:
     """One program at one pair of lengths. `counts` says what ran, and on which tier."""
 
-    def __init__(self, module, lengths, is_single, counts):
-        self.f, self.makers, self.lengths = module["f"], module["ARGUMENTS"], lengths
+    def __init__(self, f, makers, lengths, is_single, counts):
+        self.f, self.makers, self.lengths = f, makers, lengths
         self.counts = counts
         arguments = self.arguments()
         self.argnums = tuple(k for k, argument in enumerate(arguments) if is_float(argument))
@@ -262,14 +262,17 @@ def watching(counts):
         yield
 
 
-def judge(source, plan=EVERYTHING, counts=None):
+def judge_function(f, makers, lengths, is_single=False, plan=EVERYTHING, counts=None):
     counts = Counter() if counts is None else counts
-    module = load(source)
-    n, m = module["LENGTHS"]
-    is_single = "'f4'" in source or "float32" in source
     with watching(counts):
-        Trial(module, (n, m), is_single, counts).check(plan)
+        Trial(f, makers, lengths, is_single, counts).check(plan)
         if plan.other_lengths:
-            again = Plan(plan.gradient, jvp=())
-            Trial(module, (n + 3, m + 1), is_single, counts).check(again)
+            others = lengths[0] + 3, lengths[1] + 1
+            Trial(f, makers, others, is_single, counts).check(Plan(plan.gradient, jvp=()))
     return counts
+
+
+def judge(source, plan=EVERYTHING, counts=None):
+    module, is_single = load(source), "'f4'" in source or "float32" in source
+    described = module["f"], module["ARGUMENTS"], module["LENGTHS"]
+    return judge_function(*described, is_single, plan, counts)

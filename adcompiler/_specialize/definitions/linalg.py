@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._specialize.arrays import inverse_and_determinant, is_small, same_length
-from adcompiler._specialize.definitions.reductions import inexact
+from adcompiler._specialize.definitions.reductions import inexact, root
 from adcompiler._specialize.table import defines
 
 
@@ -49,9 +49,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     x = inexact(x)
     of_vectors = x.ndim == 1 if axis is None else not isinstance(axis, tuple)
     if ord is None or (ord == 2 and of_vectors) or (ord == "fro" and x.ndim == 2 and axis is None):
-        squares = np.sum(x * x, axis, keepdims=keepdims)
-        # At 0 the gradient is 0, where that of the square root alone would be inf.
-        return np.sqrt(np.where(squares == 0, 1.0, squares)) * (squares != 0)
+        return root(np.sum(x * x, axis, keepdims=keepdims))
     if of_vectors and ord == 1:
         return np.sum(np.absolute(x), axis, keepdims=keepdims)
     if of_vectors and ord == np.inf:

@@ -129,6 +129,8 @@ def _ndindex(*shape: Any) -> Any:
 def _combinations(pool: Any, r: int) -> Iterator[Any]:
     if r != 2 or isinstance(pool, list):
         raise NotImplementedError
+    if isinstance(pool, np.ndarray):
+        pool = np.broadcast_to(pool, pool.shape)  # its numbers are read at once: it must not change
     for i in range(len(pool)):
         for j in range(i + 1, len(pool)):
             yield pool[i], pool[j]

@@ -13,6 +13,11 @@ def inexact(a: Any) -> Any:
     return a if a.dtype.kind == "f" else a.astype(float)
 
 
+def root(squares: Any) -> Any:
+    """At 0 the gradient is 0, where that of the square root alone would be inf."""
+    return np.sqrt(np.where(squares == 0, 1.0, squares)) * (squares != 0)
+
+
 def _widened(a: Any) -> Any:
     a = np.asarray(a)
     return a if a.dtype.kind == "f" else a.astype(np.uint64 if a.dtype.kind == "u" else np.int64)
@@ -37,7 +42,7 @@ def _var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> 
 
 @defines(np.std)
 def _std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    return np.sqrt(np.var(a, axis, ddof=ddof, keepdims=keepdims))
+    return root(np.var(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 @defines(np.count_nonzero)
