@@ -11,12 +11,14 @@ from typing import Any
 
 from adcompiler._autodiff.activity import active_set
 from adcompiler._autodiff.partials import Partials
+from adcompiler._autodiff.replay import Replay
 from adcompiler._autodiff.tape import Tape
 from adcompiler._errors import Location
 from adcompiler._errors import Untypable
 from adcompiler._ir.builder import Builder
 from adcompiler._ir.nodes import (
     ALL,
+    F64,
     I64,
     NEW,
     TRUE,
@@ -293,21 +295,28 @@ class _Reverse:
         outside = [
             v for v in dict.fromkeys(all_reads(op)) if v.block and v.block.depth < body.depth
         ]
-        rewriter = Rewriter()
-        for value in sorted(outside, key=lambda v: bool(v.shape)):
+        lists = [value for value in outside if value.kind == "growable"]
+        outside = [value for value in outside if value not in lists]
+        shadows = {value: self.shadow(value) for value in lists if value in self.active}
+        outside += dict.fromkeys(
+            d for v in shadows for d in v.shape if d.block and d not in outside
+        )
+        rewriter = Replay(lists)
+        for value in sorted([*outside, *shadows], key=lambda v: bool(v.shape)):
             rewriter.new[value] = rewriter.b.block.add_param(rewriter.blank(value))
             rewriter.new[value].dense = value.dense
         again, params = rewriter.b.block, {new: old for old, new in rewriter.new.items()}
         results = rewriter.inline(body)
         wanted = [value for value in outside if value in self.active]
         seeds, splice = [], Rewriter(self.b)
-        splice.new = {new: self.recall(old) for new, old in params.items()}
+        splice.new = {new: shadows.get(old) or self.recall(old) for new, old in params.items()}
+        if shadows:
+            seeds.append((rewriter.b.load(rewriter.tally, [const(0)]), const(1, F64)))
         for result, cotangent in zip(results, cotangents, strict=True):
             if cotangent is not None:
                 seeds.append((result, again.add_param(Value(result.dtype, result.shape))))
                 splice.new[seeds[-1][1]] = cotangent
         backward = backward_pass(again, rewriter.values(wanted), seeds, self.partials.careful)
-        again.ops = [o for o in again.ops if o.kind != "check"]
         splice.inline(replace(again, results=[]))
         for value, cotangent in zip(wanted, splice.inline(backward), strict=True):
             self.add(value, cotangent, here)

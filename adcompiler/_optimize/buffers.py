@@ -26,6 +26,24 @@ def _covers_nearly_all(view: Value) -> bool:
     return True
 
 
+def _only_appends(block: Block, lists: set[Value]) -> bool:
+    has_room: set[Value] = set()
+    for op in block.walk():
+        used = [arg.root for arg in op.args if arg.root in lists]
+        if used and op.kind == "reserve":
+            has_room.add(used[0])
+        elif (
+            used
+            and op.kind in ("store", "assign")
+            and used == [op.args[0].root]
+            and used[0] in has_room
+        ):
+            has_room.remove(used[0])
+        elif used and op.kind != "view":
+            return False
+    return True
+
+
 class _Separation(Rewriter):
     def __init__(self, written: set[Value]) -> None:
         super().__init__()
@@ -81,11 +99,11 @@ class _Separation(Rewriter):
         outside = [v for v in dict.fromkeys(all_reads(op)) if v in self.new and v.shape]
         outside = [v for v in outside if self.new[v].in_buffer and linear.depth(v) < body.depth]
         roots = list(dict.fromkeys(value.root for value in outside))
-        # Draws happen once, and a list cannot be copied: such a region keeps its values.
-        if any(o.kind == "call" and o.has_effect for o in inner) or any(
-            root.kind == "growable" for root in roots
-        ):
+        lists = {root for root in roots if root.kind == "growable"}
+        if not _only_appends(body, lists):  # a list cannot be copied, so the values are kept
             return self.inline(body)
+        roots = [root for root in roots if root not in lists]
+        outside = [value for value in outside if value.root not in lists]
         changed = {o.args[0].root for o in inner if o.kind in WRITES}
         before, renames = [self.operand(root) for root in roots], dict(self.new)
         self.snapshots = {}
@@ -97,7 +115,9 @@ class _Separation(Rewriter):
             block.results = self.inline(body)
             block.results += [self.b.like("freeze", self.new[r]) for r in roots if r in changed]
         self.new, self.snapshots = renames, {}
-        outs = self.b.emit(op.kind, [], [Value(r.dtype, r.shape) for r in block.results], 0, [block])
+        outs = self.b.emit(
+            op.kind, [], [Value(r.dtype, r.shape) for r in block.results], 0, [block]
+        )
         after = outs[len(op.outs) :]
         for root, contents in zip([r for r in roots if r in changed], after, strict=True):
             self.b.write(self.new[root], (), contents)

@@ -3,6 +3,7 @@
 The types are checked again at every call, so a wrong guess costs time and nothing else.
 """
 
+import itertools
 import re
 import warnings
 from collections.abc import Sequence
@@ -69,6 +70,10 @@ def call_back(
     except Exception:
         outs = []
     if not outs:
+        # It may need some of its lengths to be equal. Learning that starts the typing again.
+        for first, second in itertools.combinations({d: 0 for v in operands for d in v.shape}, 2):
+            if first.const is None and second.const is None:
+                cx.agree(first, second)
         cx.refuse(f"{name} has no native form, and the type of its result is not known")
     text = f"applied({expression}, {arguments})".replace("{", "{{").replace("}", "}}")
     callback = Callback.applying(text, len(operands))

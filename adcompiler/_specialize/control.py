@@ -3,7 +3,19 @@
 from collections.abc import Callable
 
 from adcompiler._ir import linear
-from adcompiler._ir.nodes import FALSE, FOREVER, I64, ONE, TRUE, ZERO, Block, Op, Value, const
+from adcompiler._ir.nodes import (
+    FALSE,
+    FOREVER,
+    I64,
+    ONE,
+    TRUE,
+    ZERO,
+    Block,
+    Callback,
+    Op,
+    Value,
+    const,
+)
 from adcompiler._specialize.context import (
     MOST_UNROLLED,
     PEELED,
@@ -74,8 +86,16 @@ def checkpointed(cx: Context, run: Side) -> Abstract:
     """Runs code in a region whose values the backward pass computes again."""
     b, before = cx.b, cx.state
     cx.state = dict(before)
-    with b.inside(b.child()) as block:
-        result = run() or NONE
+    cx.checkpoints += 1
+    try:
+        with b.inside(b.child()) as block:
+            result = run() or NONE
+    finally:
+        cx.checkpoints -= 1
+    if any(op.kind == "call" and op.attr.effect == "draw" for op in block.walk()):
+        # When the region is run again, its generators go back to where they were.
+        mark = b.make("call", (), I64, (), Callback("draws.mark()", "draw"))
+        block.ops.insert(0, Op("call", [mark], [], Callback("draws.rewind({0})", "draw")))
     merger = Merger(cx, b.block, None, repeats=False)
     changed = {key: x for key, x in cx.state.items() if x is not before.get(key)}
     templates = {key: merger.join(x, None) for key, x in changed.items()}

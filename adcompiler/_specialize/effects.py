@@ -79,11 +79,13 @@ def _generator(cls: type, maker: str, cx: Context, seed: Abstract = NONE) -> Abs
     if isinstance(seed, Opaque) and seed.cls is cls is np.random.Generator:
         return seed
     cx.repeatable &= not containers.is_none(seed)
+    if cx.checkpoints:
+        cx.refuse("a random generator is made inside a checkpoint")
     number = len(cx.generators)
     cx.generators[f"#{number}"] = None
-    prefix = f"hold(held, {number}, np.random.{maker}("
+    prefix = f"draws.hold({number}, np.random.{maker}("
     (address,) = _emit(cx, prefix, [seed], {}, "draw", [Value(I64)])
-    return Opaque(cls, f"held[{number}]", cx.b.block, address=address)
+    return Opaque(cls, f"draws.made[{number}]", cx.b.block, address=address)
 
 
 handles(np.random.default_rng)(partial(_generator, np.random.Generator, "default_rng"))

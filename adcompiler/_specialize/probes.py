@@ -117,10 +117,47 @@ def output(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
     function(*args, **kwargs)
 
 
-def hold(held: dict[int, Any], number: int, generator: Any) -> int:
-    """Keeps a random generator that the program made, until the run ends."""
-    held[number] = generator
-    return address(generator) if isinstance(generator, np.random.Generator) else 0
+class Draws:
+    """The random generators of one run, and the states that they can be put back to."""
+
+    def __init__(self, given: Sequence[Any] = ()) -> None:
+        self.given = given
+        self.made: dict[int, Any] = {}
+        self.marks: list[list[tuple[Any, Any]]] = []
+        self.passed: set[int] = set()
+        self.final: list[tuple[Any, Any]] | None = None
+
+    def hold(self, number: int, generator: Any) -> int:
+        self.made[number] = generator
+        return address(generator) if isinstance(generator, np.random.Generator) else 0
+
+    def states(self) -> list[tuple[Any, Any]]:
+        return [
+            (g, g.bit_generator.state if isinstance(g, np.random.Generator) else g.get_state(False))
+            for g in (*self.given, *self.made.values())
+        ]
+
+    @staticmethod
+    def restore(states: Sequence[tuple[Any, Any]]) -> None:
+        for generator, state in states:
+            if isinstance(generator, np.random.Generator):
+                generator.bit_generator.state = state
+            else:
+                generator.set_state(state)
+
+    def mark(self) -> int:
+        self.marks.append(self.states())
+        return len(self.marks) - 1
+
+    def rewind(self, mark: int) -> None:
+        """The first time for a mark is the forward pass, which is there already."""
+        if mark in self.passed:
+            self.final = self.final or self.states()
+            self.restore(self.marks[mark])
+        self.passed.add(mark)
+
+    def finish(self) -> None:
+        self.restore(self.final or ())
 
 
 class Operand(NamedTuple):

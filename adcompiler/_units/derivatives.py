@@ -99,7 +99,7 @@ class Back:
     def __call__(self, cotangent: Any) -> list[Any]:
         call, pairs = self._call, zip(self._routes, self._likes, strict=True)
         parts = [cotangent_part(cotangent, route, np.shape(like)) for route, like in pairs]
-        gradients = call.run(call.mode(PULLBACK), list(map(as_seed, parts, self._likes)))
+        gradients = call.run_backward(call.mode(PULLBACK), list(map(as_seed, parts, self._likes)))
         mirrored = call.mirrored(gradients)
         if any(map(_dynamic.is_active, parts)):
             leaves = [member_at(mirrored, place) for place in call.interface.places]
@@ -111,7 +111,7 @@ class Back:
             raise UnsupportedError("call ad.pullback inside the function that is differentiated")
         call = self._call
         tangents = list(map(_as_tangent, cotangents, _inputs(call)))
-        return call.run(call.mode(VALUE, directions=1), tangents)[-len(self._likes) :]
+        return call.run_backward(call.mode(VALUE, directions=1), tangents)[-len(self._likes) :]
 
 
 def pullback(call: Invocation) -> tuple[Any, Back]:

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from adcompiler._dynamic.tape import recording
-from adcompiler._errors import Location, UnsupportedError, Untypable
+from adcompiler._errors import ADError, Location, UnsupportedError, Untypable
 from adcompiler._python.runtime import CheckFailed
 from adcompiler._specialize.interface import Request
+from adcompiler._specialize.probes import Draws
 from adcompiler._units import catalog
 from adcompiler._units.callbacks import NAMESPACE
 from adcompiler._units.executables import Scope
@@ -39,7 +40,7 @@ class Invocation:
         self.scope = {**NAMESPACE, **scope, "output": self._defer}
         self.params = [scope.get(name) for name in self.interface.inputs]
         self.generators = [eval(name, self.scope) for name in self.interface.generators]
-        self.entry_states = list(map(_state, self.generators))
+        self.entry_states = Draws(self.generators).states()
         self.has_run = False
         self.outputs: list[tuple[Any, ...]] = []
 
@@ -67,12 +68,13 @@ class Invocation:
     def _run(self, mode: Mode, extra: Sequence[Any]) -> tuple[Any, ...]:
         executable = self.variant.executable(mode)
         inputs = [*(self.params[k] for k in self.interface.passed), *extra]
-        states = list(map(_state, self.generators))
-        self.restore(self.entry_states)
-        self.scope["held"], keeps_draws = {}, False
+        draws = self.scope["draws"] = Draws(self.generators)
+        states, keeps_draws = draws.states(), False
+        draws.restore(self.entry_states)
         try:
             with recording(()):
                 results = executable(inputs, self.scope)
+            draws.finish()
             keeps_draws, self.has_run = not self.has_run, True
             return results
         except (CheckFailed, MemoryError):
@@ -83,14 +85,14 @@ class Invocation:
             if not self.has_run:
                 self.outputs.clear()
             if not keeps_draws:
-                self.restore(states)
+                draws.restore(states)
 
-    def restore(self, states: Sequence[Any]) -> None:
-        for generator, state in zip(self.generators, states, strict=True):
-            if isinstance(generator, np.random.Generator):
-                generator.bit_generator.state = state
-            else:
-                generator.set_state(state)
+    def run_backward(self, mode: Mode, extra: Sequence[Any]) -> tuple[Any, ...]:
+        """Once the call has had its effects, there is no other path to take."""
+        try:
+            return self.run(mode, extra)
+        except CheckFailed as failure:
+            raise failure.__cause__ or ADError(f"the backward pass failed: {failure}") from None
 
     def keep_inputs(self, keep: Callable[[np.ndarray], Any] = np.copy) -> None:
         """For runs that come after the arguments may have changed."""
@@ -110,12 +112,6 @@ class Invocation:
 
     def mirrored(self, gradients: Sequence[Any]) -> list[Any]:
         return eval(self.variant.mirroring, {**self.scope, "_g_": gradients})  # type: ignore[no-any-return]
-
-
-def _state(generator: Any) -> Any:
-    if isinstance(generator, np.random.Generator):
-        return generator.bit_generator.state
-    return generator.get_state(legacy=False)
 
 
 def attempt(request: Request, backend: str, use: Callable[[Invocation], T]) -> T | Untypable | None:
@@ -139,10 +135,10 @@ def attempt(request: Request, backend: str, use: Callable[[Invocation], T]) -> T
     try:
         return use(invocation)
     except Untypable as error:
-        invocation.restore(invocation.entry_states)
+        Draws.restore(invocation.entry_states)
         return _untyped(error, backend)
     except CheckFailed as failure:
-        invocation.restore(invocation.entry_states)
+        Draws.restore(invocation.entry_states)
         if variant.typing.careful or not str(failure).startswith("a slice"):
             return None
     shelf.make_careful(variant, request)

@@ -125,7 +125,7 @@ def _back(
 ) -> Sequence[Any]:
     if sweep.is_recorded:
         raise UnsupportedError("call ad.pullback inside the function that is differentiated")
-    return call.run(mode, list(map(as_seed, cotangents, likes)))
+    return call.run_backward(mode, list(map(as_seed, cotangents, likes)))
 
 
 @functools.lru_cache(1024)

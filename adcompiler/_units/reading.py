@@ -134,7 +134,8 @@ class _Wording:
 
 
 def _header(function: Any, words: set[str]) -> list[str]:
-    lines = ["held = {}"] * ("held" in words)
+    lines = ["draws = Draws()"] * ("draws" in words)
+    words = words | ({"Draws"} if lines else set())
     if "function" in words:
         home = getattr(function, "__module__", None)
         if (

@@ -1,0 +1,148 @@
+"""Loops are native even where the function around them is on the run-time path."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import adcompiler as ad
+from adcompiler._units import loops
+
+pytestmark = pytest.mark.filterwarnings("error::adcompiler.PerformanceWarning")
+TOTAL = 0.0
+
+
+def untypable():
+    return len(bin(5))
+
+
+def carries_scalars(x):
+    total, last = untypable() * x[0], None
+    for i in range(len(x)):
+        last = x[i] * total
+        total = np.sin(last) + 0.5
+    return total * last * i
+
+
+def writes_an_array_that_was_read(x):
+    u = x * untypable()
+    before = np.sum(u * u)
+    for i in range(1, len(u)):
+        u[i] = np.tanh(u[i - 1] * u[i])
+    return before + np.sum(u * x)
+
+
+def fills_a_constant_array_and_a_list(x):
+    out, history, times = np.zeros(len(x)), [x[0] * untypable()], []
+    for k, (a, b) in enumerate(zip(x, x[::-1], strict=True)):
+        out[k] = a * b
+        history.append(a * a * k)
+        times.append(0.5 * k)
+    return np.sum(out**2) + sum(history) * float.fromhex(times[-1].hex())
+
+
+def returns_from_inside(x):
+    y = x[0] + untypable()
+    while True:
+        y = 0.5 * (y + (2 + x[1]) / y)
+        if abs(y * y - 2 - x[1]) < 1e-13:
+            return y * x[2]
+
+
+def shares_cells_and_globals(x):
+    global TOTAL
+    TOTAL, cost, weight = 0.0, 0.0, untypable() * x[0]
+
+    def charge(amount):
+        nonlocal cost
+        cost += weight * amount
+
+    for v in x:
+        weight = 0.9 * weight + v
+        charge(v * v)
+        TOTAL += cost
+    return cost + TOTAL
+
+
+class Filter:
+    def __init__(self, gain):
+        self.gain, self.__level = gain, 0.0
+
+    def run(self, xs):
+        untypable()
+        for x in xs:
+            self.__level += self.gain * (x - self.__level)
+        return self.__level
+
+
+def writes_an_object(x):
+    return Filter(x[0]).run(x) ** 2
+
+
+def draws(x):
+    rng, y = np.random.default_rng(untypable()), x[0]
+    for v in x:
+        y = y * np.cos(v) + v * rng.normal()
+    return y * rng.random()
+
+
+def runs_inside_an_interpreted_loop(x):
+    total = 0.0
+    for name in ("a", "bb", "ccc"):
+        scale = len(name.encode().hex()) * untypable() / 50
+        for j in range(len(x)):
+            total += scale * x[j] * np.cos(total)
+    return total
+
+
+@pytest.fixture
+def native_runs(monkeypatch):
+    runs, run = [], loops._run
+
+    def counted(loop, call):
+        variables = run(loop, call)
+        runs.append(loop)
+        return variables
+
+    monkeypatch.setattr(loops, "_run", counted)
+    return runs
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        carries_scalars,
+        writes_an_array_that_was_read,
+        fills_a_constant_array_and_a_list,
+        returns_from_inside,
+        shares_cells_and_globals,
+        writes_an_object,
+        draws,
+        runs_inside_an_interpreted_loop,
+    ],
+)
+def test_an_outlined_loop_gives_what_the_interpreter_does(f, native_runs):
+    x = np.linspace(0.1, 0.9, 12)
+    assert not ad.grad(f).explain(x).type_stable
+    expected = ad.grad(f, backend="numpy")(x)
+    assert not native_runs
+    value, gradient = ad.value_and_grad(f)(x)
+    assert native_runs
+    assert_allclose(value, f(x), rtol=1e-10)
+    assert_allclose(gradient, expected, rtol=1e-9)
+    _, back = ad.pullback(f, x)
+    x[:] = 0
+    assert_allclose([back(1.0)[0], back(1.0)[0]], [expected] * 2, rtol=1e-9)
+
+
+def test_an_error_in_an_outlined_loop_shows_the_users_line():
+    def f(x):
+        untypable()
+        for i in range(len(x) + 1):
+            x[i] *= 2
+        return x.sum()
+
+    x = np.ones(12)
+    with pytest.raises(IndexError) as caught:
+        ad.grad(f)(x)
+    assert any("x[i] *= 2" in str(entry.statement) for entry in caught.traceback)
+    assert_allclose(x, 2)

@@ -1,0 +1,150 @@
+"""`source` and `explain`."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import adcompiler as ad
+from adcompiler._api.gradients import forward_source
+
+SCALE = 3.0
+
+
+def foo(x):
+    if x > 0:
+        a, b = 2 * x, 3 * x
+    else:
+        a, b = -2 * x, -3 * x
+    return a, b
+
+
+def foo_in_loops(xs):
+    s = 0.0
+    for x in xs:
+        while s > 1:
+            s = s * s / 4 - 0.5
+        a, b = foo(x - s)
+        s += math.sin(a) * b
+    return s
+
+
+def defined(source, name):
+    scope = {}
+    exec(compile(source, "<dump>", "exec"), scope)
+    return scope[name]
+
+
+def test_a_branch_that_returns_a_tuple_is_type_stable_and_native():
+    report = ad.grad(foo).explain(1.0)
+    assert report.type_stable and report.native and not report.fallbacks
+    value, back = defined(ad.grad(foo).source(1.0), "foo_pullback")(-2.0)
+    assert value == (4.0, 6.0) and back((1.0, 10.0)) == (-32.0,)
+
+
+def test_in_loops_every_stack_has_a_concrete_type():
+    xs = np.linspace(-0.5, 0.5, 30)
+    report = ad.grad(foo_in_loops).explain(xs)
+    assert report.type_stable and report.native
+    assert {stack.type for stack in report.stacks} == {"bool", "f64", "i64"}
+    assert all(stack.name in str(report) for stack in report.stacks)
+    source = ad.grad(foo_in_loops).source(xs)
+    assert "while " in source and "test_units_reading.py:" in source and "Stack[bool]" in source
+    value, back = defined(source, "foo_in_loops_pullback")(xs)
+    assert_allclose(value, foo_in_loops(xs))
+    for _ in range(2):
+        assert_allclose(back(1.0)[0], ad.grad(foo_in_loops)(xs))
+
+
+class Model:
+    def __init__(self):
+        self.w, self.calls = np.arange(12.0), 0
+
+    def loss(self, x, weight=0.5):
+        self.calls += 1
+        return weight * np.sum(self.w * x * x)
+
+
+def with_everything(p, x, rng, power=2.0, *, log=None):
+    x[0] = 1.0
+    print("at", p["a"])
+    vectors = np.linalg.eigvalsh(np.outer(x, x) + np.diag(x))
+    return SCALE * p["a"] * np.sum(vectors**power) + p["b"][1] * rng.normal()
+
+
+def test_source_runs_with_containers_globals_defaults_draws_and_library_calls(capsys):
+    def args():
+        return {"a": 2.0, "b": (1, 0.5)}, np.linspace(1, 2, 4), np.random.default_rng(0)
+
+    gradient = ad.value_and_grad(with_everything, (0, 1))
+    source = gradient.source(*args())
+    assert capsys.readouterr().out == ""
+    value, back = defined(source, "with_everything_pullback")(*args())
+    assert capsys.readouterr().out == "at 2.0\n"
+    expected, (d_p, d_x) = gradient(*args())
+    assert_allclose(value, expected)
+    assert_allclose(back(1.0)[1], d_x)
+    assert back(1.0)[0] == {"a": pytest.approx(d_p["a"]), "b": (None, pytest.approx(d_p["b"][1]))}
+
+
+def test_source_of_a_method_runs_and_neither_reader_calls_it():
+    model, x = Model(), np.ones(12)
+    source, report = ad.grad(model.loss).source(x), ad.grad(model.loss).explain(x)
+    assert model.calls == 0 and report.native
+    assert_allclose(defined(source, "loss_pullback")(x)[1](1.0)[0], model.w)
+    assert model.calls == 1
+
+
+def test_forward_source_runs():
+    xs, tangent = np.linspace(-0.5, 0.5, 30), np.linspace(1, 2, 30)
+    found = defined(forward_source(foo_in_loops, (xs,), 0), "foo_in_loops_jvp")(xs, tangent)
+    assert_allclose(found, (foo_in_loops(xs), ad.grad(foo_in_loops)(xs) @ tangent))
+
+
+def untypable(x):
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * len(bin(i))
+    return total
+
+
+def test_a_fallback_is_named_by_explain_a_warning_and_the_native_backend():
+    x, line = np.ones(20), untypable.__code__.co_firstlineno + 3
+    report = ad.grad(untypable).explain(x)
+    assert not report.type_stable and not report.native
+    assert [(f.filename, f.lineno) for f in report.fallbacks] == [(__file__, line)]
+    assert "bin" in report.fallbacks[0].reason and "len(bin(i))" in str(report)
+    with pytest.warns(ad.PerformanceWarning, match="bin") as caught:
+        found = [ad.grad(untypable)(x) for _ in range(3)]
+    assert [(w.filename, w.lineno) for w in caught] == [(__file__, line - 1)]
+    assert_allclose(found[0], [len(bin(i)) for i in range(20)])
+    assert_allclose(
+        defined(ad.grad(untypable).source(x), "untypable_pullback")(x)[1](1.0)[0], found[0]
+    )
+    with pytest.raises(ad.UnsupportedError, match=f":{line}, in untypable.*bin"):
+        ad.grad(untypable, backend="native")(x)
+
+
+def test_a_library_call_is_type_stable_but_not_native():
+    def spectrum(a):
+        return np.linalg.eigvalsh(a)[-1]
+
+    a = np.diag(np.arange(12.0))
+    report = ad.grad(spectrum).explain(a)
+    assert report.type_stable and not report.native and "eigvalsh" in report.fallbacks[0].reason
+    with pytest.raises(ad.UnsupportedError, match="eigvalsh"):
+        ad.grad(spectrum, backend="native")(a)
+
+
+def test_names_strings_and_keys_stay_text():
+    hostile = "'\"\\\n{0}{}); raise SystemExit #\0"
+
+    def f(p, np_=2.0):
+        back = Stack = require = p[hostile]  # noqa: N806
+        return back * Stack * require * np_
+
+    for backend in ("native", "numpy"):
+        assert [ad.grad(f, backend=backend)({hostile: 1.0}) for _ in range(3)][-1] == {hostile: 6.0}
+    value, back = defined(ad.grad(f).source({hostile: 1.0}), "f_pullback")({hostile: 1.0})
+    assert value == 2.0 and back(1.0) == ({hostile: 6.0},)
