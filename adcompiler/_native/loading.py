@@ -72,7 +72,7 @@ def load(compiled: Compiled) -> Callable[..., Any]:
 
 
 def builtin(address: int, flags: int, *needs: Any) -> Callable[..., Any]:
-    """A C function as a callable. Its `self` is a tuple that begins with `needs`, and keeps them."""
+    """A C function as a callable. Its `self` is a tuple that begins with `needs`."""
     definition = _MethodDefinition(b"compiled", address, flags, None)
     signature = ctypes.PYFUNCTYPE(
         ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p

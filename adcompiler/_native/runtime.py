@@ -15,6 +15,7 @@ _WORK_PER_CHUNK = 150_000
 _SIGNAL_NANOSECONDS = 50_000_000
 _HUGE_PAGES_FROM = 4 << 20
 _GUARD = 0xA5
+_SELDOM = "noinline optnone nounwind"  # compiles several times faster
 
 
 def module_text() -> str:
@@ -60,7 +61,7 @@ done:
 }}
 
 ; Gives up the GIL, and now and then runs signal handlers. Nonzero if one has raised.
-define i32 @ad_poll(ptr %context) nounwind {{
+define i32 @ad_poll(ptr %context) {_SELDOM} {{
   %time = alloca [2 x i64]
   call i32 @clock_gettime(i32 {time.CLOCK_MONOTONIC}, ptr %time)
   %fraction = getelementptr i64, ptr %time, i64 1
@@ -159,7 +160,7 @@ define internal ptr @slot(ptr %context, i64 %number) alwaysinline nounwind {{
 
 ; The data is aligned to 64 bytes. Before it are the address to free and 56 guard bytes, and after
 ; it 64 more. Gives null, and changes nothing that is kept, when out of memory.
-define internal ptr @resize(ptr %context, ptr %slot, i64 %capacity, i64 %kept) noinline nounwind {{
+define internal ptr @resize(ptr %context, ptr %slot, i64 %capacity, i64 %kept) {_SELDOM} {{
 entry:
   %absurd = icmp ugt i64 %capacity, {2**48}
   br i1 %absurd, label %fail, label %begin
@@ -238,7 +239,7 @@ define internal void @account(ptr %context, ptr %slot, i64 %capacity) alwaysinli
   ret void
 }}
 
-define internal void @empty(ptr %context, ptr %slot) noinline nounwind {{
+define internal void @empty(ptr %context, ptr %slot) {_SELDOM} {{
   %data = load ptr, ptr %slot
   %unused = icmp eq ptr %data, null
   br i1 %unused, label %done, label %free
@@ -254,7 +255,7 @@ done:
   ret void
 }}
 
-define internal void @inspect(ptr %context, ptr %slot) nounwind {{
+define internal void @inspect(ptr %context, ptr %slot) {_SELDOM} {{
   br i1 {guarded}, label %look, label %done
 look:
   %data = load ptr, ptr %slot
@@ -294,7 +295,7 @@ grow:
 }}
 
 ; Room for `size` bytes after `top`. Gives the new place of `top`, or null.
-define ptr @ad_extend(ptr %context, i64 %number, ptr %top, i64 %size) nounwind {{
+define ptr @ad_extend(ptr %context, i64 %number, ptr %top, i64 %size) {_SELDOM} {{
   %slot = call ptr @slot(ptr %context, i64 %number)
   %start = load i64, ptr %slot
   %end = ptrtoint ptr %top to i64
