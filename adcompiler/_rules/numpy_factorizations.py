@@ -14,6 +14,7 @@ from adcompiler._rules.numpy_matrices import (
     from_lower,
     identity_like,
     onto_lower,
+    refused_in_reverse_where,
     refused_where,
     spared,
 )
@@ -73,7 +74,7 @@ def _diagonal_matrix(g_values: Any, values: Any, uses_vectors: bool) -> Any:
         return 0 * eye
     if uses_vectors:
         # In V f(w) V', where f is zero, the vectors matter although their cotangent is zero.
-        g_values = refused_where(g_values, _is_repeated(values), *_REPEATED)
+        g_values = refused_in_reverse_where(g_values, _is_repeated(values), *_REPEATED)
     return g_values[..., None, :] * eye
 
 
@@ -182,7 +183,7 @@ def _svd_vjp(
     gv = refused_where(gv, is_zero & (columns > count or is_complex), *_DEFICIENT)
     if rows != columns:
         # As in `_diagonal_matrix`: U f(s) V' needs the vectors of a zero singular value.
-        inner = refused_where(inner, is_zero, *_DEFICIENT)
+        inner = refused_in_reverse_where(inner, is_zero, *_DEFICIENT)
     if is_complex:
         pull = (_overlaps(u, gu) + _overlaps(v, gv)).imag
         if rows >= columns:

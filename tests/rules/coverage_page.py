@@ -165,7 +165,24 @@ CONVENTIONS = """\
 | Repeated eigenvalues or singular values | exists for the values, and is refused for vectors |
 | Two or more columns that only complete a basis, in `svd` and `qr` | is refused |
 
-Where the gradient is refused in the last two rows, forward mode gives NaN for those vectors."""
+Where the gradient is refused in the last two rows, forward mode gives NaN for those vectors.
+
+## Random draws
+
+`Generator`, `RandomState` and the functions of `numpy.random` draw the same numbers as in the plain
+call. The gradient holds the underlying standard draws fixed.
+
+| Draw | Differentiated with respect to |
+| --- | --- |
+| `normal`, `lognormal`, `laplace`, `logistic`, `gumbel`, `uniform` | both parameters |
+| `exponential`, `rayleigh`, `gamma` | the scale |
+| `multivariate_normal` | the mean, and with `method="cholesky"` the covariance |
+| `choice`, `permutation`, `shuffle` | the elements |
+
+## Files and text
+
+An array that depends on a differentiated argument may be printed, formatted or saved. After such a
+save, a gradient through anything that NumPy loads in the same call is refused."""
 
 SCIPY_INTRODUCTION = """\
 ## SciPy

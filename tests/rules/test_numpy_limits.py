@@ -71,6 +71,11 @@ def test_forward_mode_gives_nan_only_for_undetermined_vectors():
     np.testing.assert_array_equal(np.isnan(change), [[True, True, False]] * 3)
 
 
+@pytest.mark.parametrize("a", [PAIRED, np.eye(3)])
+def test_forward_mode_gives_nan_where_reverse_mode_refuses(a):
+    assert np.isnan(ad.jvp(matrix_logarithm, (a,), (C,))[1])
+
+
 def test_third_derivatives_of_the_determinant():
     check_grads(np.linalg.det, [np.eye(3)], order=3)
     check_grads(np.linalg.det, [C * [1, 1, 0]], order=3)
