@@ -24,8 +24,8 @@ from adcompiler._specialize.values import (
     wrap,
 )
 
-_NO, _YES = literal(False), literal(True)
-LARGEST_INVERSE = 8
+_NO, _YES, _C = literal(False), literal(True), Static("C")
+_LARGEST_ORDER = 48
 _PYTHON_SIZED = {"b": BOOL, "i": I64, "u": I64, "f": F64}
 
 
@@ -36,6 +36,11 @@ def _result(value: Value, ordered: bool = True) -> Abstract:
 
 def _is_ordered(x: Abstract) -> bool:
     return getattr(x, "ordered", True)
+
+
+def _expect_c_order(cx: Context, order: Abstract) -> None:
+    if known(cx, order, "an order") != "C":
+        cx.refuse("only arrays in C order are made natively")
 
 
 def _flag(cx: Context, x: Abstract) -> bool:
@@ -50,6 +55,12 @@ def shape(cx: Context, a: Abstract) -> Abstract:
 @handles(np.ndim)
 def ndim(cx: Context, a: Abstract) -> Abstract:
     return literal(len(numeric(cx, a).value.shape))
+
+
+@handles(np.iscomplexobj)
+def _iscomplexobj(cx: Context, x: Abstract) -> Abstract:
+    numeric(cx, x)
+    return _NO
 
 
 @handles(np.size)
@@ -96,7 +107,10 @@ def _full_like(
 
 
 def _filled(number: int) -> tuple[Callable[..., Abstract], Callable[..., Abstract]]:
-    def fresh(cx: Context, shape: Abstract, dtype: Abstract = NONE) -> Abstract:
+    def fresh(
+        cx: Context, shape: Abstract, dtype: Abstract = NONE, order: Abstract = _C
+    ) -> Abstract:
+        _expect_c_order(cx, order)
         return _full(cx, shape, literal(number), Static(dtype_of(cx, dtype, F64)))
 
     def alike(
@@ -196,7 +210,11 @@ def reshaped(cx: Context, source: Any, dims: Sequence[Value]) -> Abstract:
 
 
 @handles(np.reshape)
-def _reshape(cx: Context, a: Abstract, shape: Abstract) -> Abstract:
+def _reshape(cx: Context, a: Abstract, shape: Abstract, order: Abstract = _C) -> Abstract:
+    if known(cx, order, "an order") == "F":
+        backwards = Tup(tuple(map(python_number, conversion.lengths(cx, shape)[::-1])))
+        return transpose(cx, _reshape(cx, transpose(cx, a), backwards))
+    _expect_c_order(cx, order)
     b, source = cx.b, _asarray(cx, a)
     dims, own = conversion.lengths(cx, shape), list(source.value.shape)  # type: ignore[attr-defined]
     given = [dim for dim in dims if dim.const != -1]
@@ -217,18 +235,19 @@ def _reshape(cx: Context, a: Abstract, shape: Abstract) -> Abstract:
 
 
 @method(np.ndarray, "reshape")
-def _reshape_method(cx: Context, a: Abstract, *shape: Abstract) -> Abstract:
-    return _reshape(cx, a, shape[0] if len(shape) == 1 else Tup(shape))
+def _reshape_method(cx: Context, a: Abstract, *shape: Abstract, order: Abstract = _C) -> Abstract:
+    return _reshape(cx, a, shape[0] if len(shape) == 1 else Tup(shape), order)
 
 
 @handles(np.ravel)
-def _ravel(cx: Context, a: Abstract) -> Abstract:
-    return _reshape(cx, a, literal(-1))
+def _ravel(cx: Context, a: Abstract, order: Abstract = _C) -> Abstract:
+    return _reshape(cx, a, literal(-1), order)
 
 
 @method(np.ndarray, "flatten")
-def _flatten(cx: Context, a: Abstract) -> Abstract:
-    return _ravel(cx, _copy(cx, a))
+def _flatten(cx: Context, a: Abstract, order: Abstract = _C) -> Abstract:
+    is_fortran = known(cx, order, "an order") == "F"
+    return _ravel(cx, _copy(cx, transpose(cx, a) if is_fortran else a), _C if is_fortran else order)
 
 
 @handles(np.transpose)
@@ -361,23 +380,27 @@ def inverse_and_determinant(a: Any) -> Any:
 @handles(inverse_and_determinant)
 def _invert(cx: Context, a: Abstract) -> Abstract:
     value = array(cx, a)
-    n = value.shape[0].const if len(value.shape) == 2 else None
-    if n is None or not 0 < n <= LARGEST_INVERSE or value.shape[1].const != n:
+    if len(value.shape) != 2 or not _is_modest(cx, value.shape[0]):
         cx.refuse("only small square matrices are inverted natively")
+    value = arithmetic.conformed(cx, value, [value.shape[0]] * 2, stretches=False)
     value = cx.b.cast(value, value.dtype if value.is_float else F64)
     outs = cx.b.emit("invert", [value], [Value(value.dtype, value.shape), Value(value.dtype)])
     cx.check(arithmetic.truth_of(cx, outs[1]), "a matrix is singular")  # even if nothing is used
     return Tup(tuple(map(wrap, outs)))
 
 
-def is_small(length: int) -> bool:
-    """Whether a length is a small constant. Only definitions call it."""
-    return length <= LARGEST_INVERSE
+def is_modest(length: int) -> bool:
+    """Whether loops beat LAPACK and the call to it, at this order. Only definitions call it."""
+    return 0 < length <= _LARGEST_ORDER
 
 
-@handles(is_small)
-def _is_small(cx: Context, length: Abstract) -> Abstract:
-    return literal(0 < (containers.integer(cx, length).const or 0) <= LARGEST_INVERSE)
+def _is_modest(cx: Context, length: Value) -> bool:
+    if length.const is not None:
+        return is_modest(length.const)
+    return cx.outside.assume_within(length, 1, _LARGEST_ORDER)
+
+
+handles(is_modest)(lambda cx, length: literal(_is_modest(cx, containers.integer(cx, length))))
 
 
 def same_length(first: int, second: int) -> None:

@@ -14,6 +14,7 @@ from adcompiler._ir.nodes import BOOL, F64, FALSE, I64, ONE, TRUE, ZERO, Value
 from adcompiler._specialize import (
     arithmetic,
     arrays,
+    callbacks,
     containers,
     conversion,
     integers,
@@ -22,7 +23,7 @@ from adcompiler._specialize import (
     operators,
 )
 from adcompiler._specialize.containers import is_a, known, members
-from adcompiler._specialize.context import Context, Dead
+from adcompiler._specialize.context import Context, Dead, Restart
 from adcompiler._specialize.table import DEFINITIONS, handles, method
 from adcompiler._specialize.values import (
     NONE,
@@ -95,9 +96,18 @@ handles(int, math.trunc)(partial(_whole, "trunc"))
 handles(math.floor)(partial(_whole, "floor"))
 handles(math.ceil)(partial(_whole, "ceil"))
 handles(operator.index)(lambda cx, x: python_number(containers.integer(cx, x)))
-handles(round)(lambda cx, number: _whole("rint", cx, number))
 handles(bool)(lambda cx, x=NONE: python_number(operators.truth(cx, x)))
 handles(pow)(lambda cx, base, exp: operators.binary(cx, "power", base, exp))
+
+
+@handles(round)
+def _round(cx: Context, number: Abstract, ndigits: Abstract = NONE) -> Abstract:
+    if containers.is_none(ndigits):
+        return _whole("rint", cx, number)
+    if _scalar(cx, number).python is FALSE:
+        return cx.call(Static(np.round), [number, ndigits], {})
+    flat = dataclasses.replace(number, value=cx.b.map("stop_gradient", number.value))  # type: ignore[type-var,attr-defined]
+    return callbacks.call_back(cx, round, "round", [flat, ndigits], {})
 
 
 def math_function(name: str, cx: Context, *args: Abstract) -> Abstract:
@@ -294,11 +304,10 @@ def _set(cx: Context, items: Abstract = _EMPTY) -> Abstract:
 
 @handles(sorted)
 def _sorted(cx: Context, items: Abstract, /, *, reverse: Abstract = NONE) -> Abstract:
-    return operators.fold(cx, sorted, Tup(tuple(members(cx, items))), reverse=_flag(cx, reverse))
-
-
-def _flag(cx: Context, x: Abstract) -> Abstract:
-    return python_number(operators.truth(cx, x))
+    listed = Tup(tuple(map(cx.force, members(cx, items))))
+    if any(isinstance(x, Num) and x.value.const is None for x in listed.items):
+        return cx.call(Static(DEFINITIONS[id(sorted)]), [listed], {"reverse": reverse})
+    return operators.fold(cx, sorted, listed, reverse=python_number(operators.truth(cx, reverse)))
 
 
 handles(reversed)(iteration.backwards)
@@ -326,7 +335,14 @@ def _extend(cx: Context, target: Abstract, items: Abstract) -> Abstract:
 
 @method(list, "pop")
 def _pop(cx: Context, target: Abstract, index: Abstract = literal(-1)) -> Abstract:  # noqa: B008
-    item, items = operators.get_item(cx, target, index), members(cx, target)
+    item = operators.get_item(cx, target, index)
+    if isinstance(target, Ref) and target.growth and known(cx, index, "an index") == -1:
+        if target.site not in cx.decisions.popped:
+            cx.decisions.popped.add(target.site)
+            raise Restart
+        cx.update(target, python_number(cx.b.subtract(cx.contents(target).value, ONE)))
+        return item
+    items = members(cx, target)
     del items[known(cx, index, "an index")]
     _rewrite(cx, target, items)
     return item

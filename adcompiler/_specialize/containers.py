@@ -230,7 +230,10 @@ def store_element(
         cx.decisions.growing[ref.site] = _template(cx, element, kinds_only=True)
         raise Restart
     for buffer, value in zip(growth.buffers, merger.fit(element, item, cx.state), strict=True):
-        if length is not None:
+        if length is not None and ref.site in cx.decisions.popped:
+            # The buffer keeps its greatest length, which its shadow needs.
+            b.emit("reserve", [buffer, b.map("maximum", b.make("length", [buffer], I64), length)])
+        elif length is not None:
             b.emit("reserve", [buffer, length])
         b.write(buffer, [index], b.like("borrow", value) if value.shape else value)
 

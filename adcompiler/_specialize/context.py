@@ -63,6 +63,7 @@ class Decisions:
     solved: dict[str, dict[str | None, int]] = field(default_factory=dict)
     loops: dict[Site, int] = field(default_factory=dict)
     growing: dict[Site, Abstract | None] = field(default_factory=dict)  # with its scalars' types
+    popped: set[Site] = field(default_factory=set)
     read_lists: set[str] = field(default_factory=set)
     called_back: set[Site] = field(default_factory=set)
     raising_else: set[Site] = field(default_factory=set)

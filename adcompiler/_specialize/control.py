@@ -33,15 +33,15 @@ from adcompiler._specialize.values import NONE, Abstract, Site
 
 Side = Callable[[], Abstract | None]
 _MOST_PASSES = 12
-_MOST_ARRAY_WORK = 150  # operations in an unrolled loop; more take longer to compile than they save
+_MOST_UNROLLED_COST = 4000  # more takes longer to compile than it is likely to save
 _SHORT_LOOP, _SMALL_BODY = 8, 320  # trips, and operations over all trips
 
 
-def _array_work(ops: list[Op]) -> int:
-    inner = sum(_array_work(block.ops) for op in ops for block in op.blocks)
-    return inner + sum(
-        op.kind in ("map", "reduce", "matmul") and any(v.shape for v in op.args) for op in ops
-    )
+def _compile_cost(ops: list[Op]) -> int:
+    """With an operation on scalars as 1."""
+    inner = sum(_compile_cost(block.ops) for op in ops for block in op.blocks)
+    kernels = [op for op in ops if op.kind in ("map", "reduce", "matmul")]
+    return inner + len(ops) + 20 * sum(any(v.shape for v in op.args) for op in kernels)
 
 
 def nothing() -> None:
@@ -169,7 +169,7 @@ class Loop:
         offsets = range(0, cx.known_integer(b.subtract(self.stop, start), purpose), self.step)
         first = len(b.block.ops)
         for offset in offsets:
-            if self.is_forced and _array_work(b.block.ops[first:]) > _MOST_ARRAY_WORK:
+            if self.is_forced and _compile_cost(b.block.ops[first:]) > _MOST_UNROLLED_COST:
                 cx.refuse("a type, a size or a key changes from trip to trip")
             index = b.add(start, const(offset))
             branch(cx, self.halted(), nothing, lambda index=index: self.trip(index))  # type: ignore[misc]

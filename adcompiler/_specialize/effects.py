@@ -1,6 +1,7 @@
 """Prints, log records and random draws, which native code makes through callbacks or NumPy's C."""
 
 import logging
+import time
 import warnings
 from collections.abc import Sequence
 from functools import partial
@@ -64,6 +65,15 @@ for _level in _LOG_LEVELS:
 def _warn(cx: Context, *args: Abstract, **kwargs: Abstract) -> Abstract:
     cx.check(operators.truth(cx, NONE), "a warning is issued")  # the filters may raise it
     return NONE
+
+
+def _clock(name: str, cx: Context) -> Abstract:
+    cx.repeatable = False
+    return python_number(*_emit(cx, f"module('time').{name}(", (), {}, "draw", [Value(F64)]))
+
+
+for _name in ("time", "perf_counter", "monotonic", "process_time"):
+    handles(getattr(time, _name))(partial(_clock, _name))
 
 
 @handles(np.errstate)

@@ -222,7 +222,7 @@ class _Attempt:
             is_scalar=isinstance(main, Num) and main.value.dtype.kind != "b",
             generators=[name for name in cx.generators if not name.startswith("#")],
             repeatable=cx.repeatable,
-            columns=[path.name for path, x in self.outside.loaded.items() if isinstance(x, Column)],
+            copied=[path.name for path in self.outside.copied],
         )
 
     def write_backs(self, renderer: Renderer) -> list[str]:
@@ -275,6 +275,8 @@ class _Attempt:
         written = [value for value in inputs if value in roots]
         if not written:
             return []
+        if self.outside.copies:
+            cx.refuse("an array that is not aligned may be written")
         if any(value in roots for value in self.converted):
             cx.refuse("an array of integers is differentiated and written")
         read = [value for value in inputs if value.shape and value not in roots]

@@ -31,7 +31,7 @@ class Interface:
     is_scalar: bool  # whether the value, or its first item given `has_aux`, is a real scalar
     generators: list[str]  # the random generators from outside that are drawn from
     repeatable: bool  # whether a second run draws the same, given their states
-    columns: list[str]  # the lists that were made into arrays
+    copied: list[str]  # what comes in as a copy, such as a long list of numbers
     inputs: list[str] = field(default_factory=list)  # for each of the program's parameters
     passed: list[int] = field(default_factory=list)  # the parameters that are not lengths
     wrt: list[int] = field(default_factory=list)  # those that are differentiated

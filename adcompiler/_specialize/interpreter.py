@@ -11,7 +11,9 @@ import numpy as np
 
 from adcompiler._errors import ADError, Untypable
 from adcompiler._frontend.source import enclosing_class
+from adcompiler._ir import linear
 from adcompiler._ir.functions import FUNCTIONS
+from adcompiler._ir.nodes import I64
 from adcompiler._rules import registry
 from adcompiler._specialize import (
     arithmetic,
@@ -115,7 +117,11 @@ class Interpreter(Statements):
         self, function: Static, rule: Any, args: Sequence[Abstract], kwargs: Kwargs
     ) -> Abstract:
         target, name = function.obj, describe(function)
-        if isinstance(target, np.ufunc) and (kwargs or len(args) != target.nin):
+        if "out" in kwargs and containers.is_none(self.force(kwargs["out"])):
+            kwargs = {keyword: x for keyword, x in kwargs.items() if keyword != "out"}
+        if "out" in kwargs or (
+            isinstance(target, np.ufunc) and (kwargs or len(args) != target.nin)
+        ):
             return self.call_into(function, args, kwargs)
         if handler := HANDLERS.get(id(target)):
             return self.handle(handler, name, args, kwargs)
@@ -157,17 +163,26 @@ class Interpreter(Statements):
             return all(map(self.is_in_c_order, x.items))
         return not isinstance(x, Arr) or x.ordered or len(x.value.shape) < 2
 
-    def call_into(self, ufunc: Static, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
-        """A ufunc with `out`."""
-        count = ufunc.obj.nin
-        outs = [*args[count:], *kwargs.values()]
+    def call_into(self, function: Static, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+        """A call with `out`."""
+        is_ufunc = isinstance(function.obj, np.ufunc)
+        count = function.obj.nin if is_ufunc else len(args)
+        others = {keyword: x for keyword, x in kwargs.items() if keyword != "out"}
+        outs = [*args[count:], *([kwargs["out"]] if "out" in kwargs else [])]
         if (
             len(outs) != 1
-            or set(kwargs) - {"out"}
+            or (is_ufunc and others)
             or not isinstance(out := self.force(outs[0]), Arr)
         ):
-            self.refuse(f"{describe(ufunc)} has no native form for these arguments")
-        result: Any = self.call(ufunc, args[:count], {})
+            self.refuse(f"{describe(function)} has no native form for these arguments")
+        result: Any = self.call(function, args[:count], others)
+        if not is_ufunc:
+            if (result.value.dtype, len(result.value.shape)) != (
+                out.value.dtype,
+                len(out.value.shape),
+            ):
+                self.refuse(f"{describe(function)} has no native form for this `out`")
+            arithmetic.conformed(self, result.value, out.value.shape, stretches=False)
         if not np.can_cast(result.value.dtype, out.value.dtype, "same_kind"):
             raise Dead("a result does not fit the dtype of `out`")
         if len(result.value.shape) > len(out.value.shape):
@@ -257,7 +272,7 @@ class Interpreter(Statements):
                 self.refuse(f"the source of {describe(function)} cannot be had")
         for name in _AXIS_PARAMETERS & given.keys() if source.path is None else ():
             if isinstance(axis := self.force(given[name]), Num | Tup):
-                given[name] = outside.constant(containers.known(self, axis, "an axis"))
+                given[name] = containers.adopt(self, containers.known(self, axis, "an axis"))
         if isinstance(node, gast.AsyncFunctionDef):
             self.refuse("a coroutine has no native form")
         names, global_names, is_generator = syntax.scope_of(node)
@@ -291,6 +306,12 @@ class Interpreter(Statements):
         outer, depth = self.active_calls, self.b.block.depth
         if frame.function.path is not None:
             if any(own is node and at != depth for own, at in outer) or len(outer) > _DEEPEST_CALLS:
+                for x in given.values():  # a count that the inputs decide may settle the depth
+                    for symbol in (
+                        linear.terms(x.value) if isinstance(x, Num) and x.value.dtype == I64 else ()
+                    ):
+                        if symbol is not None:
+                            self.outside.pin(symbol, most=_DEEPEST_CALLS // 2)
                 self.refuse(f"{frame.name} is recursive, to a depth that depends on the values")
         self.active_calls = (*outer, (node, depth))
         try:

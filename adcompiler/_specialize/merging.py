@@ -1,5 +1,6 @@
 """Merges the values of two paths into a template, whose holes are what a region passes on."""
 
+import enum
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,6 +17,7 @@ from adcompiler._specialize.values import (
     UNBOUND,
     Abstract,
     Arr,
+    Choice,
     Closure,
     Column,
     Compound,
@@ -58,6 +60,8 @@ def fill(template: Abstract, values: Iterator[Value]) -> Abstract:
             return replace(template, value=leaf(template.value))
         case Shrinking():
             return Shrinking(leaf(template.padded), tuple(map(leaf, template.lengths)))
+        case Choice():
+            return Choice(template.options, next(values))
         case Maybe():
             return Maybe(fill(template.value, values), leaf(template.present), template.optional)
         case Compound():
@@ -73,6 +77,8 @@ def holes(template: Abstract) -> list[Value]:
             return [template.value] * isinstance(template.value, Hole)
         case Shrinking():
             return [x for x in (template.padded, *template.lengths) if isinstance(x, Hole)]
+        case Choice():
+            return [template.which]
         case Maybe():
             return holes(template.value) + [template.present] * isinstance(template.present, Hole)
         case Compound():
@@ -189,6 +195,8 @@ class Merger:
                 return self.join_maybe(first, second, optional)
         if isinstance(first, Ref | Record):
             return self.join_containers(first, second)
+        if all(map(_options, (first, second or first))):
+            return self.join_names(first, second or first)
         if Shrinking in (type(first), type(second)):
             return self.join_shrinking(first, second)
         if second is not None and type(first) is not type(second):
@@ -282,6 +290,21 @@ class Merger:
         ordered = all(x.ordered and x.value.dense for x in (first, second or first))
         return first if value is mine and ordered == first.ordered else Arr(value, ordered)
 
+    def join_names(self, first: Abstract, second: Abstract) -> Abstract:
+        mine = _options(first)
+        new = [x for x in _options(second) if not any(_same_constant(x, own) for own in mine)]
+        if not new and (isinstance(first, Static) or isinstance(first.which, Hole)):  # type: ignore[attr-defined]
+            return first
+        return Choice((*mine, *new), Hole(I64))
+
+    def fit_name(self, template: Choice, x: Abstract) -> Value:
+        b, which = self.cx.b, const(0)
+        for own, option in enumerate(_options(x)):
+            place = const([_same_constant(option, other) for other in template.options].index(True))
+            chosen = b.map("equal", x.which, const(own)) if isinstance(x, Choice) else TRUE
+            which = b.map("where", chosen, place, which)
+        return which
+
     def join_shrinking(self, first: Abstract, second: Abstract | None) -> Abstract:
         both = [x for x in (first, second) if x is not None]
         if not all(isinstance(x, Arr | Shrinking) for x in both):
@@ -324,6 +347,8 @@ class Merger:
                 return [self.convert(v, hole.dtype) for hole, v in pairs if isinstance(hole, Hole)]
             case Arr():
                 return [x.value]
+            case Choice():
+                return [self.fit_name(template, x)]
             case Shrinking():
                 return self.fit_shrinking(template, x)
             case Maybe():
@@ -348,6 +373,12 @@ class Merger:
             for key, template in templates.items()
             for value in self.fit(template, self.entry(state, key), state)
         ]
+
+
+def _options(x: Abstract) -> tuple[Static, ...]:
+    if isinstance(x, Static) and isinstance(x.obj, str | enum.Enum) and x is not UNBOUND:
+        return (x,)
+    return x.options if isinstance(x, Choice) else ()
 
 
 def _same_constant(first: Static, second: Static) -> bool:

@@ -23,6 +23,7 @@ from adcompiler._specialize.values import (
     Column,
     Fields,
     Intrinsic,
+    Lazy,
     Num,
     Opaque,
     Range,
@@ -199,6 +200,10 @@ def _of_array(cx: Context, owner: Num | Arr, name: str) -> Abstract | None:
         return cx.call(Static(getattr(np, "transpose" if name == "T" else name)), [owner], {})
     if name == "dtype":
         return Static(conversion.array(cx, owner).dtype)
+    if name == "flat" and isinstance(owner, Arr):
+        whole = cx.b.like("borrow", owner.value)
+        flat = cx.b.reshape(whole, [conversion.size_of(cx, whole.shape)])
+        return Lazy(flat.shape[0], lambda k: Num(cx.b.load(flat, [k])), born=cx.b.block)
     if name == "mT":
         return cx.call(Static(np.swapaxes), [owner, constant(-1), constant(-2)], {})
     if name in _SAME_AS_FUNCTION:

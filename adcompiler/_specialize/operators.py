@@ -2,6 +2,8 @@
 
 import enum
 import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ from adcompiler._specialize.values import (
     NONE,
     Abstract,
     Arr,
+    Choice,
     Column,
     Fields,
     Maybe,
@@ -67,8 +70,17 @@ UNARY_STEMS = {"negative": "neg", "positive": "pos", "invert": "invert", "absolu
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
+def _for_each_option(cx: Context, choice: Choice, test: Callable[[Abstract], Value]) -> Value:
+    holds = FALSE
+    for k, option in enumerate(choice.options):
+        holds = cx.b.map("where", cx.b.map("equal", choice.which, const(k)), test(option), holds)
+    return holds
+
+
 def truth(cx: Context, x: Abstract) -> Value:
     x = cx.force(x)
+    if isinstance(x, Choice):
+        return _for_each_option(cx, x, lambda option: truth(cx, option))
     if isinstance(x, Num | Arr):
         for dim in x.value.shape:
             arithmetic.require_equal(cx, dim, const(1))
@@ -196,6 +208,9 @@ def _repeated(cx: Context, items: Any, count: Abstract) -> Abstract:
 
 def equal(cx: Context, left: Abstract, right: Abstract) -> Value:
     left, right = cx.force(left), cx.force(right)
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, Choice):
+            return _for_each_option(cx, one, partial(equal, cx, other))
     if isinstance(left, Num) and isinstance(right, Num):
         return truth(cx, binary(cx, "equal", left, right))
     if isinstance(left, Tup) and isinstance(right, Tup) or is_a(left, list) and is_a(right, list):
@@ -220,6 +235,9 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
             return cx.b.negate(other.present)
         return const(cx.force(other) is NONE, BOOL)
     left, right = cx.force(left), cx.force(right)
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, Choice):
+            return _for_each_option(cx, one, partial(identical, cx, other))
     if isinstance(left, Static) and isinstance(right, Static):
         if not isinstance(left.obj, str | bytes):
             return const(known(cx, left, "") is known(cx, right, ""), BOOL)
@@ -243,6 +261,8 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
 
 
 def contains(cx: Context, container: Abstract, item: Abstract) -> Value:
+    if isinstance(item, Choice):
+        return _for_each_option(cx, item, partial(contains, cx, container))
     if method := objects.special(cx, container, "__contains__"):
         return truth(cx, cx.call(method, [item], {}))
     if is_a(container, dict):

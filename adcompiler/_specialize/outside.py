@@ -103,6 +103,8 @@ class Outside:
         self.loaded: dict[Path, Abstract] = {}
         self.objects: dict[int, Any] = {}  # the one Ref or Scope of each mutable object
         self.initials: dict[Any, Abstract] = {}
+        self.copies: list[Path] = []  # inputs that only stand for the caller's arrays
+        self.copied: list[Path] = []  # all that comes in as a copy, and so without its identity
         self.shared: set[Ref] = set()  # reached in two ways
 
     def load(self, path: Path) -> Abstract:
@@ -239,6 +241,7 @@ class Outside:
             return None
         self.guards.fact(f"item_type({path.name})")
         loaded = self.load(array)
+        self.copied.append(path)
         assert isinstance(loaded, Arr)
         return Column(loaded.value, self.class_of(path), FALSE if item is np.float64 else TRUE)
 
@@ -254,7 +257,10 @@ class Outside:
         array = path.obj
         if probes.layout(array) is None:
             self.guards.fact(f"layout({path.name})")
-            return Mixed(f"{path.text} is not aligned")
+            copy = self.guards.step(path, "@.copy()", path.text)
+            self.copies.append(copy)
+            self.copied.append(path)
+            return self.load(copy)
         fixed = tuple(length if length <= self.small else None for length in array.shape)
         dense = array.flags.c_contiguous
         if array.ndim:
@@ -263,6 +269,7 @@ class Outside:
             self.guards.fact(f"layout({path.name})")
         if is_supported(array.dtype) and not array.ndim:
             number = self.guards.step(path, "@[()]", path.text)
+            self.copied.append(path)
             return Num(self._input(number, Value(array.dtype)), zero_d=True)
         if not is_supported(array.dtype) or not array.size:
             return Mixed(
@@ -346,6 +353,16 @@ class Outside:
         self.solved[chosen] = {key: -sign * weight for key, weight in named.items()}
         self.learnt = True
         return True
+
+    def assume_within(self, value: Value, low: int, high: int) -> bool:
+        """Whether an integer that the inputs decide is in a range, as it is guarded to stay."""
+        named = self._reduced(linear.terms(value))
+        if named is None:
+            return False
+        parts = [
+            f"{w} * {self.guards.paths[key].name}" if key else str(w) for key, w in named.items()
+        ]
+        return bool(self.guards.fact(f"{low} <= {' + '.join(parts) or 0} <= {high}"))
 
     def pin(self, value: Value, most: int = MOST_MEMBERS) -> bool:
         """Makes an input a constant from the next attempt on, if it is not large."""

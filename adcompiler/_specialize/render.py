@@ -18,6 +18,7 @@ from adcompiler._specialize.probes import library_name
 from adcompiler._specialize.values import (
     Abstract,
     Arr,
+    Choice,
     Column,
     Maybe,
     Num,
@@ -92,6 +93,8 @@ class Renderer:
                 return self.array(x.value)
             case Static():
                 return self.constant(x.obj)
+            case Choice():
+                return f"{tuple_of(list(map(self.render, x.options)))}[{self.slot(x.which)}]"
             case Text():
                 return x.form(*map(self.render, x.items))
             case Opaque():
@@ -150,6 +153,8 @@ class Renderer:
     def array(self, value: Value) -> str:
         if self.escapes:
             source = self.cx.outside.inputs.get(value.root)
+            if source in self.cx.outside.copies:
+                self.cx.refuse("an array that is not aligned is stored or returned")
             if source is not None and self.cx.outside.loaded[source].value is value:  # type: ignore[attr-defined]
                 return source.name
             if source is not None or any(

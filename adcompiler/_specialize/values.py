@@ -246,6 +246,14 @@ class Mark(Abstract):
 
 
 @dataclass(frozen=True, eq=False)
+class Choice(Abstract):
+    """One of several strings or members of an enum. It can be compared, and nothing else."""
+
+    options: tuple[Static, ...]
+    which: Value
+
+
+@dataclass(frozen=True, eq=False)
 class Maybe(Abstract):
     """Where `present` is false, it is None if `optional`, and otherwise an unbound variable."""
 
@@ -298,5 +306,10 @@ def describe(x: Abstract) -> str:
             return str(x.cls.obj.__name__)
         case Opaque():
             return x.cls.__name__
-    names = {Lazy: "an iterator", Stream: "a generator", Text: "a formatted string"}
+    names = {
+        Choice: "a name that depends on the path",
+        Lazy: "an iterator",
+        Stream: "a generator",
+        Text: "a formatted string",
+    }
     return names.get(type(x), f"a {type(x).__name__.lower()}")

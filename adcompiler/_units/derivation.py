@@ -14,6 +14,7 @@ from adcompiler._ir.nodes import I64, ONE, ZERO, Block, Op, Value, const
 from adcompiler._ir.rewriter import Rewriter
 from adcompiler._optimize.branches import flatten_branches, sink_into_branches
 from adcompiler._optimize.dead import drop_dead
+from adcompiler._optimize.inverses import expand_inverses
 from adcompiler._units.modes import GRADIENT, NAN_FOUND, PULLBACK, VALUE, Mode
 
 
@@ -32,7 +33,7 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
     if checks_for_nan and not mode.careful:
         _check_for_nan(program, program.results[own:])
     drop_dead(program)
-    return program
+    return expand_inverses(program) if native else program
 
 
 def _with_gradient(program: Block, mode: Mode, tuned: bool) -> Block:

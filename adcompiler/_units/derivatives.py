@@ -115,7 +115,7 @@ class Back:
 
 
 def pullback(call: Invocation) -> tuple[Any, Back]:
-    _expect(call.interface.repeatable and not call.interface.columns)
+    _expect(call.interface.repeatable)
     _routes(call)
     call.variant.executable(call.mode(PULLBACK))  # a refusal must come before any effect
     results = call.run(Mode(VALUE))
@@ -145,7 +145,7 @@ def hessian_product(call: Invocation, vector: Any) -> Any:
 def jacobian(call: Invocation, of_gradient: bool) -> tuple[Any, list[Any], Blocks]:
     """The value (or the gradients), zero gradients, and a block for each pair of their leaves."""
     interface, inputs = call.interface, _inputs(call)
-    _expect(inputs and not interface.columns and (interface.is_scalar or not of_gradient))
+    _expect(inputs and not interface.copied and (interface.is_scalar or not of_gradient))
     kind, routes = (GRADIENT, interface.places) if of_gradient else (VALUE, _routes(call))
     count = sum(map(np.size, inputs))
     _expect(routes and (interface.repeatable or count <= _MOST_DIRECTIONS))

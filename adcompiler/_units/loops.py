@@ -97,8 +97,8 @@ def _warn(loop: OutlinedLoop, error: Untypable) -> None:
 def _run(loop: OutlinedLoop, call: Invocation) -> dict[str, Any]:
     interface, (tape,) = call.interface, _dynamic.state.tapes
     wrt = tuple(k for k in interface.passed if _dynamic.is_active(call.params[k]))
-    if any(_dynamic.reaches_active(call.scope[name]) for name in interface.columns):
-        raise Untypable("it reads a long list of values that need gradients; use an array")
+    if any(_dynamic.reaches_active(call.scope[name]) for name in interface.copied):
+        raise Untypable("values that need gradients are in a long list, or in an odd array")
     if wrt and not interface.repeatable:
         raise Untypable("it makes a random generator with no seed")
     mode = Mode(PULLBACK, wrt, _varied(call.variant, wrt))

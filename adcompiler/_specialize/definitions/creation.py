@@ -119,6 +119,20 @@ def _triu_indices(n: int, k: int = 0, m: Any = None) -> Any:
     return np.nonzero(~_below((n, n if m is None else m), k - 1))
 
 
+@defines(np.diag_indices)
+def _diag_indices(n: int, ndim: int = 2) -> Any:
+    return (np.arange(n),) * ndim
+
+
+@defines(np.ix_)
+def _ix(*args: Any) -> Any:
+    lines = tuple([np.array(line) for line in args])
+    if any([line.ndim != 1 or line.dtype.kind != "i" for line in lines]):
+        raise NotImplementedError
+    shapes = [(1,) * k + (-1,) + (1,) * (len(lines) - k - 1) for k in tuple(range(len(lines)))]
+    return tuple([line.reshape(shape) for line, shape in zip(lines, shapes, strict=True)])
+
+
 @defines(np.nonzero)
 def _nonzero(a: Any) -> Any:
     a = np.asarray(a)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._specialize.arrays import inverse_and_determinant, is_small, same_length
+from adcompiler._specialize.arrays import inverse_and_determinant, is_modest, same_length
 from adcompiler._specialize.definitions.reductions import inexact, root
 from adcompiler._specialize.table import defines
 
@@ -14,9 +14,54 @@ def _dot(a: Any, b: Any) -> Any:
     a, b = np.asarray(a), np.asarray(b)
     if a.ndim == 0 or b.ndim == 0:
         return a * b
-    if b.ndim > 2:
+    return np.tensordot(a, b, (-1, -2)) if b.ndim > 2 else a @ b
+
+
+@defines(np.tensordot)
+def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    mine, theirs = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
+    mine, theirs = _positions(mine, a.ndim), _positions(theirs, b.ndim)
+    left, right = list(_LABELS[: a.ndim]), list(_LABELS[a.ndim : a.ndim + b.ndim])
+    for i, j in zip(mine, theirs, strict=True):
+        same_length(a.shape[i], b.shape[j])
+        right[j] = left[i]
+    kept = [label for label in left + right if (label in left) != (label in right)]
+    return np.asarray(np.einsum(f"{''.join(left)},{''.join(right)}->{''.join(kept)}", a, b))
+
+
+_LABELS = "abcdefghijklmnopqrstuvwxyz"
+
+
+def _positions(axes: Any, rank: int) -> Any:
+    listed = (axes,) if isinstance(axes, int) else tuple(axes)
+    return tuple([range(rank)[axis] for axis in listed])
+
+
+def _correlation(a: Any, v: Any, before: int, after: int) -> Any:
+    """With `a` between that many zeros."""
+    if a.ndim != 1 or v.ndim != 1 or not is_modest(len(v)):
         raise NotImplementedError
-    return a @ b
+    if len(v) > len(a):
+        raise ArithmeticError  # NumPy swaps them, which gives another length
+    padded = np.zeros(before + len(a) + after, np.result_type(a, v))
+    padded[before : before + len(a)] = a
+    out = np.zeros(len(padded) - len(v) + 1, padded.dtype)
+    for k in range(len(v)):
+        out += v[k] * padded[k : k + len(out)]
+    return out
+
+
+@defines(np.correlate)
+def _correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+    reach, half = len(v) - 1, len(v) // 2
+    margins = {"valid": (0, 0), "same": (half, reach - half), "full": (reach, reach)}[mode]
+    return _correlation(np.asarray(a), np.asarray(v), *margins)
+
+
+@defines(np.convolve)
+def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    return _correlate(a, np.asarray(v)[::-1], mode)
 
 
 @defines(np.inner)
@@ -59,28 +104,33 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
 
 def small_square(a: Any) -> Any:
     a = inexact(a)
-    if a.ndim != 2 or not is_small(a.shape[0]):
+    if a.ndim != 2 or not is_modest(a.shape[0]):
         raise NotImplementedError
     same_length(*a.shape)
     return a
 
 
+def _each_matrix(function: Any, stack: Any) -> Any:
+    return np.array([function(matrix) for matrix in np.array(stack)])
+
+
 @defines(np.linalg.inv)
 def _inv(a: Any) -> Any:
-    return inverse_and_determinant(small_square(a))[0]
+    return _each_matrix(_inv, a) if np.ndim(a) > 2 else inverse_and_determinant(small_square(a))[0]
 
 
 @defines(np.linalg.det)
 def _det(a: Any) -> Any:
-    return inverse_and_determinant(small_square(a))[1]
+    return _each_matrix(_det, a) if np.ndim(a) > 2 else inverse_and_determinant(small_square(a))[1]
 
 
 @defines(np.linalg.slogdet)
 def _slogdet(a: Any) -> Any:
-    det = np.linalg.det(small_square(a))
-    if not np.finfo(det.dtype).tiny < abs(det) < np.inf:
+    det = _det(a)
+    size = np.absolute(det)
+    if not np.all((size > np.finfo(det.dtype).tiny) & (size < np.inf)):
         raise OverflowError
-    return _SlogdetResult(np.sign(det), np.log(np.absolute(det)))
+    return _SlogdetResult(np.sign(det), np.log(size))
 
 
 _SlogdetResult = type(np.linalg.slogdet([[1.0]]))
@@ -88,25 +138,21 @@ _SlogdetResult = type(np.linalg.slogdet([[1.0]]))
 
 @defines(np.linalg.solve)
 def _solve(a: Any, b: Any) -> Any:
-    a, b = small_square(a), inexact(b)
+    a, b = inexact(a), inexact(b)
     a = a.astype(np.result_type(a, b))
-    inverse = np.linalg.inv(a)
-    x = inverse @ b
-    # An inverse loses more digits than elimination does, so an ill-conditioned system is not done here.
-    if not np.max(np.absolute(a)) * np.max(np.absolute(inverse)) * np.finfo(a.dtype).eps < _LOSS:
+    inverse = _inv(a)
+    # An inverse leaves a larger residual than elimination, so a nearly singular system is left out.
+    condition = np.max(np.absolute(a), (-2, -1)) * np.max(np.absolute(inverse), (-2, -1))
+    if not np.all(condition * np.finfo(a.dtype).eps < 1e-3):
         raise ArithmeticError
-    return x
-
-
-_LOSS = 1e-4
+    return inverse @ b
 
 
 @defines(np.linalg.cholesky)
 def _cholesky(a: Any) -> Any:
-    a = inexact(a)
-    if a.ndim != 2 or not is_small(a.shape[0]):
-        raise NotImplementedError
-    same_length(*a.shape)
+    if np.ndim(a) > 2:
+        return _each_matrix(_cholesky, a)
+    a = small_square(a)
     lower = np.zeros(a.shape, a.dtype)
     for i in range(len(a)):
         for j in range(i + 1):

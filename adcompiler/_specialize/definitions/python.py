@@ -76,6 +76,21 @@ def _all(items: Any, /) -> bool:
     return True
 
 
+@defines(sorted)
+def _sorted(items: Any, /, *, reverse: bool = False) -> Any:
+    """Of a few numbers, by exchanges of neighbours, which keep equal ones in order."""
+    found = list(tuple(items))
+    if len(found) > 8 or reverse or not all([np.isscalar(x) for x in found]):
+        raise NotImplementedError
+    for last in tuple(range(1, len(found))):
+        for k in tuple(range(last, 0, -1)):
+            a, b = found[k - 1], found[k]
+            if a != a or b != b:
+                raise ValueError  # with NaN, the order depends on the method
+            found[k - 1], found[k] = (b, a) if b < a else (a, b)
+    return found
+
+
 @defines(divmod)
 def _divmod(a: Any, b: Any, /) -> Any:
     return a // b, a % b
@@ -108,14 +123,24 @@ def _reduce(function: Any, items: Any, /, *initial: Any) -> Any:
 
 @defines(itertools.product)
 def _product(*pools: Any, repeat: int = 1) -> Iterator[Any]:
-    pools = pools * repeat
-    if not all([isinstance(pool, (range, tuple)) for pool in pools]):
-        raise NotImplementedError  # it would read a list or an array when it is made
+    # Python reads each pool at once.
+    read = [
+        p
+        if isinstance(p, range)
+        else p.copy()
+        if isinstance(p, np.ndarray) and p.ndim == 1
+        else tuple(p)
+        for p in pools
+    ]
+    return _tuples(*read * repeat)
+
+
+def _tuples(*pools: Any) -> Iterator[Any]:
     if not pools:
         yield ()
     else:
         for first in pools[0]:
-            for rest in _product(*pools[1:]):
+            for rest in _tuples(*pools[1:]):
                 yield (first, *rest)
 
 
@@ -127,8 +152,15 @@ def _ndindex(*shape: Any) -> Any:
 
 @defines(itertools.combinations)
 def _combinations(pool: Any, r: int) -> Iterator[Any]:
-    if r != 2 or isinstance(pool, list):
+    if r != 2:
         raise NotImplementedError
+    if isinstance(pool, (list, tuple)):
+        items = tuple(pool)
+        return ((a, b) for i, a in enumerate(items) for b in items[i + 1 :])
+    return _pairs(pool)
+
+
+def _pairs(pool: Any) -> Iterator[Any]:
     if isinstance(pool, np.ndarray):
         pool = np.broadcast_to(pool, pool.shape)  # its numbers are read at once: it must not change
     for i in range(len(pool)):
