@@ -72,7 +72,7 @@ def run(folder, count, native_share):
     while current.value < count:
         stop = min(count, current.value + _BATCH)
         task = folder, current, stop, native_share
-        worker = multiprocessing.Process(target=work, args=task, daemon=True)
+        worker = multiprocessing.get_context("fork").Process(target=work, args=task, daemon=True)
         worker.start()
         seen = None
         while worker.is_alive() and seen != current.value:

@@ -54,6 +54,26 @@ STATEMENTS = table("""
     6: {z} = {V} if {z} is None else {z} * {V}
     TABLE[{K} % 3] += {S} ;; print({K})
 """)
+# Some programs draw most of their statements from one of these, so that the statements interact.
+THEMES = [
+    table("""
+        4: if {C}: {v} = {v} ;; 2: {v} = {v} if {C} else {V} ;; SWAP ;; {v} = {v}[::-1]
+        {v} = {E}({v}) ;; 4: {v}[{I}] = {S} ;; 2: {v} *= {s} ;; 2: {s} += {v}[{I}] * {v}[{I}]
+    """),
+    table("""
+        3: {v}[{I}] = {v}[{I}] * {v}[{I}] ;; 2: {v}[{I}] += {E}({v}[{I}]) * {s} ;; {v}[{I}] = {s}
+        2: {m}[{I}, {J}] = {m}[{I}, {J}] * {v}[{I}] ;; {v}[{I}] += {m}[{I}, {J}] * {s}
+        3: {s} += {v}[{I}] * {v}[{I}] ;; {s} = {E}({s} * {v}[{I}]) ;; {s} = max({s}, {v}[{I}])
+        2: if {v}[{I}] > {T}: {v}[{I}] *= {s} ;; if {v}[{I}] < {T}: {s} += {v}[{I}] ** 2
+    """),
+    table("""
+        2: {v}[1:] = {v}[:-1] * {v}[1:] ;; {v}[:-1] += {E}({v}[1:]) ;; {v}[:] = {v}[::-1] * {v}
+        {v} *= {E}({v}) ;; {v} = {v} * {v}.sum() / 9 ;; {v}[1:-1] = {v}[2:] - {s} * {v}[:-2]
+        {m}[{I}] = {m}[{I}] * {m}[{I}] ;; {m}[:, {J}] += {v} * {v} ;; {v} += {m} @ {m}[{I}] / 4
+        {m} -= np.outer({v}, {m}[{I}]) / 4 ;; {s} += {v} @ {v} ;; {v}[{I}] = {v}.mean()
+    """),
+]
+ALIASING = THEMES[0]
 # A header, and the kinds of the variables that it binds as `$0` and `$1`.
 LOOPS = [
     *[("for $0 in range(n):", "i")] * 6,
@@ -99,10 +119,11 @@ class Writer(Expressions):
     def __init__(self, below):
         super().__init__(below, {})
         self.lines, self.indent, self.names, self.loops = [], 1, 0, 0
-        self.budget = 3 + below(8)
+        self.budget = 2 + below(6)
+        self.theme = self.choose([STATEMENTS] * 3 + [ALIASING, *THEMES])
 
     def emit(self, template):
-        self.lines.append("    " * self.indent + self.fill(template, 1 + self.one_in(3)))
+        self.lines.append("    " * self.indent + self.fill(template, 1 + self.one_in(5)))
 
     def fresh(self, kind):
         self.names += 1
@@ -136,7 +157,7 @@ class Writer(Expressions):
         self.choose(forms)()
 
     def simple(self):
-        template = self.choose(self.usable(STATEMENTS))
+        template = self.choose(self.usable(STATEMENTS if self.one_in(4) else self.theme))
         if template == "SWAP":
             first, second = self.fill("{v} {v}", 0).split()
             template = f"{first}, {second} = {second}, {first}"
@@ -236,13 +257,13 @@ class Writer(Expressions):
         self.scope = {"s": ["s"], "v": ["y", "x"], "m": ["A"], "k": ["k"]}
         if self.one_in(12):
             self.declare("o", "box")
-        if self.one_in(8):
+        if self.one_in(12):
             self.emit("untypable()")
             n = max(n, 9)
-        for name in "xyA":  # a write to an argument is rarer than one to a local array
-            if self.one_in(3):
+        for name in "xyA":  # some writes go to an argument, and some to a local array
+            if self.one_in(5) if name == "A" else self.theme is ALIASING or self.one_in(2):
                 self.emit(f"{name} = {name} * 1.0")
-        for _ in range(self.below(4)):
+        for _ in range(self.below(4 if self.theme is STATEMENTS else 2)):
             self.define()
         while self.budget > 0:
             self.statement()

@@ -45,8 +45,8 @@ def _replacements(old):
                 yield old[:k] + statement.body + old[k + 1 :]
 
 
-def shrink(source):
-    wanted, plan = failure(source, EVERYTHING), EVERYTHING
+def shrink(source, plan=EVERYTHING):
+    wanted = failure(source, plan)
     if wanted is None:
         return "It does not fail."
     if way := re.search(r"(gradient|jvp|pullback|hvp) on (numpy|auto)", wanted):
