@@ -70,6 +70,8 @@ class RuleCall:
         self.special_cases = registry.special_cases(rule)
         self.written = registry.written_argument(rule)
         self.out_position = _out_position(rule.target)
+        if self.written and self.written[0] == self.out_position:
+            self.out_position = None  # the rule does the storing itself
         self.is_ufunc = isinstance(rule.target, np.ufunc)
         self.overwrites = any(n.startswith("overwrite") for n in _parameter_names(rule))
         home = getattr(rule.target, "__module__", None) or "numpy"
@@ -167,7 +169,11 @@ class RuleCall:
             if self.written is None and any(type(arg) is np.matrix for arg in args):
                 if type(rule) is registry.Composite:
                     return self._with_matrices(args, kwargs)
+            if self.is_ufunc and (found := self._overridden(args, kwargs)) is not NotImplemented:
+                return found
             args = [self._as_array(arg) for arg in args]
+        elif getattr(function, "__module__", None) == "math":
+            args = [self._as_float(arg) for arg in args]
         try:
             for applies, definition in self.special_cases:
                 if applies(*args, **kwargs):
@@ -179,9 +185,25 @@ class RuleCall:
             tape.journal.note(function, args, kwargs, result)
         return result
 
+    def _overridden(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """What an operand's own `__array_ufunc__` answers."""
+        for arg in args:
+            method = getattr(type(arg), "__array_ufunc__", None)
+            if type(method) is FunctionType and not isinstance(arg, np.ndarray):
+                found = self.transformed(method)(arg, self.function, "__call__", *args, **kwargs)
+                if found is not NotImplemented:
+                    return found
+        return NotImplemented
+
+    def _as_float(self, value: Any) -> Any:
+        method = getattr(type(value), "__float__", None)
+        return self.transformed(method)(value) if type(method) is FunctionType else value
+
     def _as_array(self, value: Any) -> Any:
-        """What NumPy makes of an object that offers `__array__` and no other protocol."""
+        """What NumPy makes of an object that offers `__array__` or is a sequence, and no more."""
         method = getattr(type(value), "__array__", None)
+        if method is None and isinstance(value, Sequence) and not isinstance(value, list | tuple):
+            method = None if hasattr(value, getattr(self.function, "__name__", "")) else _members
         if type(method) is not FunctionType or any(hasattr(value, name) for name in _OVERRIDES):
             return value
         return self.transformed(method)(value) if reaches_active(value) else value
@@ -232,6 +254,10 @@ def _are_plain(args: Sequence[Any]) -> bool:
         if type(arg) not in REALS and not (type(arg) is np.ndarray and arg.dtype.kind == "f"):
             return False
     return True
+
+
+def _members(sequence: Any) -> list[Any]:
+    return [member for member in sequence]
 
 
 def _shaped_like(result: Any, like: Any) -> Any:

@@ -1,10 +1,13 @@
 """Where an array lies in the memory that it shares with its views."""
 
 import copy
+import mmap
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
+
+_LONGEST_CHAIN = 64
 
 
 class _Borrowed:
@@ -23,7 +26,10 @@ def alias(array: np.ndarray) -> np.ndarray:
 def parent(array: np.ndarray) -> np.ndarray | None:
     """The array that this one is a view of."""
     base: Any = array.base
+    steps = 0
     while base is not None and not isinstance(base, np.ndarray):
+        if (steps := steps + 1) > _LONGEST_CHAIN:
+            return None  # a Cython array and its memory view are each other's base
         base = base.obj if type(base) is memoryview else getattr(base, "base", None)
     return base
 
@@ -32,6 +38,19 @@ def root_of(array: np.ndarray) -> np.ndarray:
     while array.base is not None and (above := parent(array)) is not None:
         array = above
     return array
+
+
+def exporter(root: np.ndarray) -> Any:
+    """The object that a root has its memory from, or None."""
+    return root.base.obj if type(root.base) is memoryview else root.base
+
+
+def is_foreign(root: np.ndarray) -> bool:
+    """Whether a root's memory can be written without going through NumPy."""
+    owner = exporter(root)
+    if type(owner) is mmap.mmap:
+        return root.flags.writeable
+    return owner is not None and type(owner) is not bytes
 
 
 def address(array: np.ndarray) -> int:
@@ -52,14 +71,24 @@ def overlaps_itself(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: 
 class Memory:
     """The bytes of one root array. Its shadow has the same layout, so views carry over."""
 
-    __slots__ = ("slot", "dtype", "shape", "strides", "nbytes", "start", "is_converted")
+    __slots__ = (
+        "slot",
+        "dtype",
+        "shape",
+        "strides",
+        "nbytes",
+        "start",
+        "is_converted",
+        "was_constant",
+    )
 
     def __init__(self, root: np.ndarray, slot: int) -> None:
         self.slot, self.dtype = slot, root.dtype
         self.shape, self.strides, self.nbytes = root.shape, root.strides, root.nbytes
         self.start = 0  # of the first element, from the lowest byte
         self.is_converted = False  # a float copy of an integer argument
-        if not root.flags.owndata:
+        self.was_constant = False  # an argument's, read under a name that has no gradient
+        if root.base is not None:
             low, high = byte_bounds(root)
             self.start, self.nbytes = address(root) - low, high - low
 
