@@ -107,6 +107,8 @@ class RuleCall:
         return any(value for name, value in given.items() if name.startswith("overwrite"))
 
     def _out_is_array(self, kwargs: dict[str, Any]) -> bool:
+        if self.written and self.written[1] == "out":
+            return False
         module = getattr(self.rule.target, "__module__", None) or "numpy"
         return isinstance(kwargs["out"], np.ndarray) and module.startswith(("numpy", "scipy"))
 

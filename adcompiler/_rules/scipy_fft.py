@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
+from adcompiler._errors import Refusal
 from adcompiler._rules.registry import Function, composite, primitive
 
 _TRANSPOSED_TYPE = {1: 1, 2: 3, 3: 2, 4: 4}
@@ -108,6 +109,9 @@ def _along_axis(name: str) -> Function:
         workers: Any = None,
         orthogonalize: Any = None,
     ) -> Any:
+        if orthogonalize is not None and np.iscomplexobj(x):
+            # SciPy ignores the keyword there.
+            raise Refusal(f"cannot differentiate a complex {name} with the keyword 'orthogonalize'")
         is_orthogonal = norm == "ortho" if orthogonalize is None else orthogonalize
         return trigonometric(x, name, type, n, axis, norm, is_orthogonal)
 

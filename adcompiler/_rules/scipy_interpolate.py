@@ -1,14 +1,15 @@
 """The compiled evaluators under `scipy.interpolate`, whose Python builds the interpolants."""
 
+import copy
 import math
 from typing import Any
 
 import numpy as np
 from scipy import interpolate, linalg
-from scipy.interpolate import _bsplines, _ppoly, _rgi_cython
+from scipy.interpolate import _bsplines, _ppoly, _rgi, _rgi_cython
 
 from adcompiler._errors import Refusal
-from adcompiler._rules.library import plainly, replaces, with_value
+from adcompiler._rules.library import plainly, present, replaces, with_value
 from adcompiler._rules.registry import composite, mutates
 
 
@@ -81,7 +82,8 @@ def _basis(t: np.ndarray, k: int, x: np.ndarray, order: int = 0) -> tuple[Any, A
 
 @composite(interpolate.BSpline.__call__)
 def _spline_at(self: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
-    value = plainly(self, x, nu, extrapolate)
+    # On a copy, since SciPy replaces the spline's arrays with contiguous ones.
+    value = plainly(plainly(copy.copy, self), x, nu, extrapolate)
     t, c, k, points = self.t, self.c, self.k, np.asarray(x, np.float64)
     flat = points.ravel()
     if (self.extrapolate if extrapolate is None else extrapolate) == "periodic":
@@ -133,6 +135,14 @@ def make_interp_spline(
     return interpolate.BSpline.construct_fast(t, c.reshape(plain.c.shape), k, axis=plain.axis)
 
 
+@replaces(_rgi, "_ndim_coords_from_arrays")
+def as_points(points: Any, ndim: Any = None) -> np.ndarray:
+    if isinstance(points, tuple) and len(points) > 1:
+        return np.stack(np.broadcast_arrays(*points), axis=-1).astype(np.float64)
+    points = np.asarray(points[0] if isinstance(points, tuple) else points)
+    return points.reshape(-1, ndim or 1) if points.ndim == 1 else points
+
+
 @replaces(_rgi_cython, "find_indices")
 def find_indices(grid: Any, xi: Any) -> tuple[Any, Any]:
     cells, fractions = np.zeros(xi.shape, np.intp), np.zeros(xi.shape)
@@ -150,3 +160,6 @@ def bilinear(values: Any, cells: Any, fractions: Any, grid: Any, out: Any) -> An
     (i, j), (u, v) = cells, fractions
     near, far = ((1 - v) * values[row, j] + v * values[row, j + 1] for row in (i, i + 1))
     return (1 - u) * near + u * far
+
+
+mutates(*present(_rgi_cython, "evaluate_linear_2d"), argument=(4, "out"))

@@ -10,7 +10,7 @@ from scipy import linalg
 
 from adcompiler._errors import Refusal
 from adcompiler._rules.kernels import mulz
-from adcompiler._rules.library import plainly, with_value
+from adcompiler._rules.library import plainly, replaces, with_value
 from adcompiler._rules.numpy_matrices import adjoint, from_lower, lower_weights, onto_lower, spared
 from adcompiler._rules.products import matmulz
 from adcompiler._rules.registry import composite, joint, primitive
@@ -69,6 +69,12 @@ def solve(
 ) -> Any:
     a, b = _as_assumed(square(a, check_finite), assume_a, lower), checked(b, check_finite)
     return np.linalg.solve(a.mT if transposed else a, b if b.ndim else b.reshape(1))
+
+
+@replaces(np.linalg._umath_linalg, "solve solve1")  # type: ignore[attr-defined]
+def _solve_directly(a: Any, b: Any, signature: Any = None) -> Any:
+    """The array API layer in SciPy and scikit-learn calls NumPy's kernel itself."""
+    return np.linalg.solve(np.asarray(a, np.result_type(a, np.float64)), b)
 
 
 @composite(linalg.inv)

@@ -3,6 +3,7 @@
 The equation may depend on differentiated values through `args` or through its closure.
 """
 
+import copy
 import warnings
 from typing import Any
 
@@ -11,9 +12,8 @@ from scipy import optimize
 
 from adcompiler._api.extending import stop_gradient
 from adcompiler._dynamic import opaque
-from adcompiler._dynamic.dispatch import direct
+from adcompiler._dynamic.dispatch import call, direct
 from adcompiler._dynamic.driver import vjp
-from adcompiler._dynamic.reach import reachable
 from adcompiler._dynamic.tape import recording
 from adcompiler._errors import Refusal
 from adcompiler._rules.library import implicit
@@ -22,16 +22,23 @@ from adcompiler._rules.registry import Function, composite
 
 @direct
 def _solved(solver: Function, /, *args: Any, **options: Any) -> Any:
-    """Runs a solver, whose calls of the user's functions may write to whatever those can reach."""
-    return stop_gradient(opaque.run_unseen(solver, args, options, reachable([args, options])))
+    """Runs a solver unseen. The user's functions are still followed, since they may keep state."""
+
+    def followed(value: Any) -> Any:
+        if not callable(value):
+            return value
+        return lambda x, *rest: stop_gradient(call(value, copy.copy(x), *rest))
+
+    named = {name: followed(value) for name, value in options.items()}
+    return stop_gradient(solver(*map(followed, args), **named))
 
 
 @direct
 def _inverse_jacobian(residual: Function, root: np.ndarray, is_diagonal: bool) -> Any:
     """None where it is singular or not finite."""
+    value, back = vjp(residual, (root.copy(),), {}, (0,))
+    seeds = [np.ones_like(value)] if is_diagonal else np.eye(value.size, dtype=value.dtype)
     with recording(()):
-        value, back = vjp(residual, (root.copy(),), {}, (0,))
-        seeds = [np.ones_like(value)] if is_diagonal else np.eye(value.size, dtype=value.dtype)
         rows = np.conj([back(seed)[0] for seed in seeds])
     if not np.isfinite(rows).all():
         return None
@@ -165,8 +172,11 @@ def root(
         value = fun(x, *_as_tuple(args))
         return value[0] if jac and not callable(jac) else value
 
-    x, found = found.x, _without_gradient(found, "the details that root reports")
-    found.x = _system(x, equations, found.success)
+    is_found = found.success
+    if method == "lm" and not np.allclose(found.fun, 0, atol=1e-6):
+        is_found = False  # it has settled for a least-squares point
+    x, found = found.x.copy(), _without_gradient(found, "the details that root reports")
+    found.x = _system(x, equations, is_found)
     return found
 
 

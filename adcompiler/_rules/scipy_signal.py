@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
+from adcompiler._errors import Refusal
 from adcompiler._rules.bilinear import zero_proof
 from adcompiler._rules.kernels import mulz
 from adcompiler._rules.library import is_active
@@ -86,6 +87,14 @@ def _in_the_plane(is_correlation: bool) -> Function:
         in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
     ) -> Any:
         a, b = np.asarray(in1), np.asarray(in2)
+        if (
+            is_correlation
+            and mode == "valid"
+            and a.size < b.size
+            and "c" in a.dtype.kind + b.dtype.kind
+        ):
+            # SciPy swaps them without conjugating the result.
+            raise Refusal("cannot differentiate this complex correlate2d", "Put the larger first.")
         b = _reflected(b) if is_correlation else b
         is_filled = boundary in ("fill", "pad")
         if not is_filled and boundary not in _PAD_MODES:

@@ -15,15 +15,32 @@ from adcompiler._dynamic.patterns import may_hold_kept_zeros, note_zeros
 from adcompiler._errors import Refusal
 from adcompiler._rules.library import is_active, plainly, present, replaces, through_source
 from adcompiler._rules.registry import composite, inert, moves, mutates, special_case
-from adcompiler._rules.scipy_sparse_products import diagonal_entries
+from adcompiler._rules.scipy_sparse_products import diagonal_entries, product
 
 _CSR, _CSC, _COO = sparse.csr_array, sparse.csc_array, sparse.coo_array
 _DIA, _BSR, _DOK = sparse.dia_array, sparse.bsr_array, sparse.dok_array
 
 # Said to write nothing, these leave a constant matrix uncopied however often a loop calls them.
-through_source(_CSR.T.fget, _CSR.transpose, _CSC.transpose, _COO.transpose, _COO.__init__)
+through_source(_CSR.T.fget, _CSR.transpose, _CSC.transpose, _COO.transpose)
+through_source(_CSR.__matmul__, _COO.__init__)
 inert(_CSR.shape.fget, sparse.csr_matrix.shape.fget, _CSR.ndim.fget, _CSR.format.fget)
 inert(_CSR.dtype.fget, _CSR.nnz.fget, sparse.issparse, may_hold_kept_zeros)
+
+
+def _is_usual_product(self: Any, other: Any) -> bool:
+    if type(other) is not np.ndarray or self.format not in ("csr", "csc") or self.ndim != 2:
+        return False
+    is_real = self.dtype.char in "fd" and other.dtype.char in "fd"
+    return is_real and other.ndim in (1, 2) and len(other) == self.shape[1] > 0
+
+
+@special_case(_CSR.__matmul__, when=_is_usual_product)
+def _usual_product(self: Any, other: np.ndarray) -> np.ndarray:
+    """Skips several layers of SciPy's Python, which matters in a loop."""
+    rows, columns = self.shape[0], other if other.ndim == 2 else other[:, None]
+    data = self.data[: self.indptr[-1]]
+    y = product(data, columns, self.format, self.indptr, self.indices, rows, False)
+    return y if other.ndim == 2 else y[:, 0]
 
 
 def _is_dense_with_zeros(self: Any, arg1: Any, *args: Any, **kwargs: Any) -> bool:

@@ -36,6 +36,7 @@ elementwise(special.erfinv, lambda a, y: np.exp(y * y) / TWO_OVER_ROOT_PI)
 elementwise(special.erfcinv, lambda a, y: -np.exp(y * y) / TWO_OVER_ROOT_PI)
 elementwise(special.ndtri, lambda a, y: ROOT_TWO_PI * np.exp(0.5 * y * y))
 elementwise(special.log_ndtr, lambda a, y: 2 / ROOT_TWO_PI / special.erfcx(-ROOT_HALF * a))
+elementwise(special.ndtri_exp, lambda a, y: 0.5 * ROOT_TWO_PI * special.erfcx(-ROOT_HALF * y))
 elementwise(special.exp1, lambda a, y: -np.exp(-a) / a)
 elementwise(special.expi, lambda a, y: np.exp(a) / a)
 elementwise(special.exprel, lambda a, y: 0.5 * special.hyp1f1(2, 3, a))
@@ -95,6 +96,12 @@ elementwise(
     lambda x, power, y: -(y ** (1 - power)) * _boxcox_slope(np.log(y), power),
 )
 
+elementwise(
+    special.inv_boxcox1p,
+    lambda x, power, y: (1 + y) ** (1 - power),
+    lambda x, power, y: -((1 + y) ** (1 - power)) * _boxcox_slope(np.log1p(y), power),
+)
+
 elementwise(special.j0, lambda a, y: -special.j1(a))
 elementwise(special.j1, lambda a, y: 0.5 * (special.j0(a) - special.jv(2, a)))
 elementwise(special.y0, lambda a, y: -special.y1(a))
@@ -144,7 +151,7 @@ def _boxcox_slope(log_x: Any, power: Any) -> Any:
 def _in_last_argument(function: Any, slope: Any) -> None:
     """For `function(*orders, x)` with `slope(*orders, x, y)`, and no derivative in its orders."""
 
-    def refused(*values: Any) -> Any:
+    def refused(g: Any, y: Any, *args: Any) -> Any:
         raise Refusal(
             f"cannot differentiate scipy.special.{function.__name__} in any argument but its last",
             "Pass the others through ad.stop_gradient.",
@@ -166,6 +173,7 @@ for _function, _slope in {
     special.kve: lambda v, x, y: y - special.kve(v - 1, x) - v * y / x,
     special.hankel1: lambda v, x, y: special.hankel1(v - 1, x) - v * y / x,
     special.hankel2: lambda v, x, y: special.hankel2(v - 1, x) - v * y / x,
+    special.expn: lambda n, x, y: ((n - 1) * y - np.exp(-x)) / x,
     special.hyp0f1: lambda b, x, y: special.hyp0f1(b + 1, x) / b,
     special.hyp1f1: lambda a, b, x, y: mulz(a / b, special.hyp1f1(a + 1, b + 1, x)),
     special.hyperu: lambda a, b, x, y: -a * special.hyperu(a + 1, b + 1, x),
@@ -231,6 +239,25 @@ primitive(
     special.lambertw,
     lambda g, y, z, k=0, tol=1e-8: mulz(g, np.conjugate(np.exp(-y) / (1 + y))),
 )
+
+
+def _spherical(function: Any, sign: int, neighbour_sign: int) -> None:
+    """The slope at order n is a weighted mean of the functions of orders n - 1 and n + 1."""
+
+    def slope(z: Any, n: Any) -> Any:
+        below, above = function(np.abs(n - 1), z), function(n + 1, z)
+        return sign * (n * below + neighbour_sign * (n + 1) * above) / (2 * n + 1)
+
+    def vjp(g: Any, y: Any, n: Any, z: Any) -> Any:
+        return mulz(g, np.conjugate(slope(z, np.asarray(n))))
+
+    primitive(function, None, vjp)
+
+
+_spherical(special.spherical_jn, 1, -1)
+_spherical(special.spherical_yn, 1, -1)
+_spherical(special.spherical_in, 1, 1)
+_spherical(special.spherical_kn, -1, 1)
 
 
 def _pair(g: Any, first: Any, second: Any) -> Any:

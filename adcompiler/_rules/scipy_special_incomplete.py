@@ -104,6 +104,10 @@ def _student(df: Any, t: Any) -> Any:
     return np.where(is_central, near * np.exp(log_density) * series, tail)
 
 
+def _skewed(z: Any, a: Any) -> Any:
+    return special.ndtr(z) - 2 * special.owens_t(z, a)
+
+
 def _like(function: Function, equivalent: Function) -> Function:
     """A definition with `function`'s value and `equivalent`'s derivatives."""
 
@@ -141,6 +145,9 @@ for _name, _equivalent in {
     "fdtr": lambda m, n, x: _beta_less_constant(m / 2, n / 2, m * x / (m * x + n)),
     "fdtrc": lambda m, n, x: _beta_less_constant(n / 2, m / 2, n / (m * x + n)),
     "stdtr": _student,
+    "_skewnorm_cdf": lambda x, loc, scale, a: _skewed((x - loc) / scale, a),
+    "_cauchy_ppf": lambda p, loc, scale: loc - scale / np.tan(math.pi * p),
+    "_beta_ppf": lambda p, a, b: special.betaincinv(a, b, p),
     "_beta_pdf": _beta_density,
     "_binom_pmf": _binomial_mass,
     "_binom_cdf": _binomial,

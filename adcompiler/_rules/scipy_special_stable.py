@@ -14,10 +14,16 @@ from adcompiler._rules.registry import composite
 ROOT_HALF = math.sqrt(0.5)
 
 
-def as_floats(a: Any, b: Any) -> tuple[Any, Any]:
-    """Both in the dtype that a ufunc would compute in, where Python's numbers are weak."""
-    dtype = np.result_type(_operand(a), _operand(b), 1.0)
-    dtype = np.promote_types(dtype, np.float32)
+# Recent versions of SciPy compute in single precision only if both operands are single.
+_NUMBERS_ARE_WEAK = special.xlogy(np.float32(1), 1.0).dtype == np.float32
+
+
+def as_floats(a: Any, b: Any, is_weak: bool = _NUMBERS_ARE_WEAK) -> tuple[Any, Any]:
+    """Both in the dtype that the function computes in."""
+    if is_weak:
+        dtype = np.promote_types(np.result_type(_operand(a), _operand(b), 1.0), np.float32)
+    else:
+        dtype = np.promote_types(_as_float(a).dtype, _as_float(b).dtype)
     return np.asarray(a, dtype), np.asarray(b, dtype)
 
 
@@ -91,7 +97,7 @@ def logsumexp(
     if b is None:
         a = _as_float(a)
     else:
-        a, b = np.broadcast_arrays(*as_floats(a, b))
+        a, b = np.broadcast_arrays(*as_floats(a, b, is_weak=True))
     if a.ndim == 0:
         a = a.reshape(1)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):

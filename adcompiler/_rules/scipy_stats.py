@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy import special, stats
+from scipy.spatial import distance
 from scipy.special import betaln, gammaln, xlog1py, xlogy
 from scipy.stats import _multivariate
 
@@ -108,6 +109,25 @@ def poisson_logpmf(k: Any, mu: Any, loc: Any = 0) -> Any:
     # The count is discrete, so it has no gradient.
     k, mu = np.where(is_outside, 0, np.floor(k)), np.where(mu >= 0, mu, np.nan)
     return _log_density(xlogy(k, mu) - gammaln(k + 1) - mu, 1.0, is_outside)
+
+
+@composite(stats.gaussian_kde.logpdf)
+def kde_logpdf(self: Any, x: Any) -> Any:
+    points = np.atleast_2d(x)
+    if points.shape == (1, self.d):
+        points = points.T
+    if len(points) != self.d:
+        raise ValueError(f"the points have {len(points)} dimensions, and the data {self.d}")
+    factor = np.linalg.cholesky(self.covariance)
+    whitened = [np.linalg.solve(factor, part).T for part in (points, self.dataset)]
+    exponents = -0.5 * distance.cdist(*whitened, "sqeuclidean")
+    volume = np.sum(np.log(np.diagonal(factor))) + self.d * LOG_ROOT_TWO_PI
+    return special.logsumexp(exponents, 1, self.weights) - volume
+
+
+@composite(stats.gaussian_kde.evaluate)
+def kde_pdf(self: Any, points: Any) -> Any:
+    return np.exp(kde_logpdf(self, points))
 
 
 _Decomposition = _multivariate._PSD
