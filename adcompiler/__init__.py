@@ -8,6 +8,7 @@ from adcompiler._api.extending import definition, forward_rule, rule, stop_gradi
 from adcompiler._api.flattening import flatten
 from adcompiler._api.gradients import differentiable, grad, pullback, value_and_grad
 from adcompiler._api.higher import hessian, hvp, jacobian, jvp
+from adcompiler._api.threads import get_num_threads, set_num_threads
 from adcompiler._errors import ADError, PerformanceWarning, SourceError, UnsupportedError
 
 __version__ = "0.1.0"
@@ -22,6 +23,7 @@ __all__ = [
     "differentiable",
     "flatten",
     "forward_rule",
+    "get_num_threads",
     "grad",
     "hessian",
     "hvp",
@@ -29,6 +31,7 @@ __all__ = [
     "jvp",
     "pullback",
     "rule",
+    "set_num_threads",
     "stop_gradient",
     "value_and_grad",
 ]

@@ -18,7 +18,7 @@ def summed(theta, client, shards):
     value_and_grad = ad.value_and_grad(survival.negative_log_likelihood)
 
     def on_worker(shard):
-        return value_and_grad(theta.copy(), shard)  # an array off the wire may be misaligned
+        return value_and_grad(theta, shard)
 
     parts = client.gather(client.map(on_worker, shards, pure=False))
     return sum(value for value, _ in parts), sum(gradient for _, gradient in parts)

@@ -186,3 +186,55 @@ def test_gradients_work_under_joblib():
     expected = [gradient(*call) for call in CALLS]
     found = joblib.Parallel(2)(joblib.delayed(gradient)(*call) for call in CALLS)
     assert_allclose(found, expected, rtol=1e-14)
+
+
+def test_a_scripts_own_functions_reach_workers_that_have_no_such_file(tmp_path):
+    pytest.importorskip("cloudpickle")
+    script = """
+    import os, pickle, subprocess, sys, cloudpickle, adcompiler as ad
+    def square(x):
+        return x * x
+    @ad.differentiable
+    def cube(x):
+        return x * square(x)
+    class Model:
+        @ad.differentiable
+        def loss(self, x):
+            return 5 * cube(x)
+    gradients = [ad.grad(lambda x: square(x)), cube.grad, Model().loss.grad]
+    assert pickle.loads(pickle.dumps(gradients[1:]))[1](1.0) == 15
+    sent = cloudpickle.dumps(gradients)
+    os.remove(__file__)
+    worker = "import pickle, sys; print(*[g(2.0) for g in pickle.load(sys.stdin.buffer)])"
+    subprocess.run([sys.executable, "-c", worker], input=sent)
+    """
+    assert in_a_process(tmp_path, script) == ["4.0", "12.0", "60.0"]
+
+
+def test_a_pickle_from_the_first_release_opens():
+    stored = (
+        b"cadcompiler._api.derived\n_rebuilt\n(cadcompiler._api.gradients\nGradient\n"
+        b"cmath\nsin\nI00\nN(I0\nI00\nVauto\nI01\nt(ltR."
+    )
+    assert pickle.loads(stored)(0.0) == (0.0, 1.0)
+
+
+def test_an_array_that_is_not_aligned_is_still_native():
+    u = np.frombuffer(bytearray(8 * 20 + 1), offset=1)
+    u[:] = np.linspace(0, 1, 20)
+    assert not u.flags.aligned
+    assert_allclose(ad.grad(relax, backend="native")(u, 0.1, 3), ad.grad(relax)(u.copy(), 0.1, 3))
+
+
+def test_results_do_not_depend_on_the_number_of_threads():
+    gradient, u = ad.value_and_grad(relax, (0, 1)), np.sin(np.arange(500_000.0))
+    before, found = ad.get_num_threads(), []
+    try:
+        for count in (1, 2, 5):
+            ad.set_num_threads(count)
+            assert ad.get_num_threads() == count
+            value, (d_u, d_rate) = gradient(u, 0.1, 2)
+            found.append((value, d_u.tobytes(), d_rate))
+    finally:
+        ad.set_num_threads(before)
+    assert found[0] == found[1] == found[2]

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any, TypeVar
 
+from adcompiler._frontend import shipping
+
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
 
@@ -40,15 +42,20 @@ class Derived:
     def __reduce__(self) -> Any:
         # As a decorator it has taken the function's name, under which pickle would look for that.
         holder = _named_like(self.function)
-        if holder is self:
+        function, instance = self.function, None
+        owner = getattr(function, "__func__", function)
+        is_held = isinstance(holder, Derived) and holder.function is owner
+        if is_held and owner.__module__ == "__main__":
+            # A worker may not have the script, so the function needs a name of its own to go by.
+            owner.__qualname__, is_held = f"{owner.__qualname__}.function", False
+            if owner is not function:
+                instance, function = function.__self__, owner  # type: ignore[attr-defined]
+        elif holder is self:
             return self.__qualname__
-        if not isinstance(holder, Derived):
-            return type(self), (self.function, *self._options)
-        if holder.function is self.function:
-            return _rebuilt, (type(self), holder, None, self._options)
-        if holder.function is getattr(self.function, "__func__", None):
-            return _rebuilt, (type(self), holder, self.function.__self__, self._options)  # type: ignore[attr-defined]
-        return type(self), (self.function, *self._options)
+        if is_held:
+            function, instance = holder, None if owner is function else function.__self__  # type: ignore[attr-defined]
+        texts = shipping.texts_behind(self.function)
+        return _rebuilt, (type(self), function, is_held, instance, self._options, texts)
 
 
 def _named_like(f: Any) -> Any:
@@ -58,6 +65,15 @@ def _named_like(f: Any) -> Any:
     return found
 
 
-def _rebuilt(kind: type, holder: Derived, instance: Any, options: tuple[Any, ...]) -> Any:
-    f = holder.function
+def _rebuilt(
+    kind: type,
+    function: Any,
+    is_held: bool,
+    instance: Any,
+    options: tuple[Any, ...],
+    texts: list[str],
+) -> Any:
+    """Pickles name this function, so it keeps its name and its parameters."""
+    shipping.receive(texts)
+    f = function.function if is_held else function
     return kind(f if instance is None else MethodType(f, instance), *options)

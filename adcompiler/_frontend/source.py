@@ -29,6 +29,7 @@ class _Definition(NamedTuple):
 
 # By id, since code objects from different files can be equal.
 _definitions: dict[int, tuple[weakref.ref[CodeType], _Definition]] = {}
+received_texts: dict[str, list[str]] = {}  # files that came with pickled functions, and their lines
 _trees: dict[str, tuple[list[str], ast.Module]] = {}
 
 
@@ -73,7 +74,8 @@ def _definition(code_or_function: Any) -> _Definition:
         # The cached text may be older than a reloaded module.
         linecache.checkcache(code.co_filename)
         lines = _lines(code, namespace)
-        found = _find(code, lines)
+        texts = lines, *received_texts.copy().values()
+        found = next(filter(None, (_find(code, text) for text in texts)), None)
         if found is None:
             raise _missing(code, bool(lines))
     forget = _definitions.pop

@@ -306,8 +306,8 @@ class Builder:
         return self.view(array, [NEW if axis in axes else ALL for axis in range(rank)], (), shape)
 
     def transpose(self, array: Value, order: Sequence[int] = (1, 0)) -> Value:
-        if array.op is not None and array.op.kind == "transpose":
-            array, order = array.op.args[0], [array.op.attr[axis] for axis in order]
+        if (op := array.op) is not None and op.kind == "transpose":
+            array, order = op.args[0], [op.attr[axis] for axis in order]
         if list(order) == sorted(order):
             return array
         shape = [array.shape[axis] for axis in order]

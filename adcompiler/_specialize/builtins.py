@@ -61,9 +61,24 @@ for _name, _stem in operators.UNARY_STEMS.items():
         lambda cx, a, name=_name: operators.unary(cx, name, a)
     )
 handles(operator.getitem)(operators.get_item)
-for _pure in (np.dtype, np.finfo, np.iinfo, np.issubdtype, np.can_cast, np.promote_types, ord, chr):
-    handles(_pure)(lambda cx, *args, function=_pure: operators.fold(cx, function, *args))
-for _pure in (math.factorial, math.comb, math.gcd, math.isqrt, issubclass):
+_OF_CONSTANTS: list[Any] = [
+    np.dtype,
+    np.finfo,
+    np.iinfo,
+    np.issubdtype,
+    np.can_cast,
+    np.promote_types,
+]
+for _pure in (
+    *_OF_CONSTANTS,
+    ord,
+    chr,
+    issubclass,
+    math.factorial,
+    math.comb,
+    math.gcd,
+    math.isqrt,
+):
     handles(_pure)(lambda cx, *args, function=_pure: operators.fold(cx, function, *args))
 
 

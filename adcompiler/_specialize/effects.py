@@ -131,7 +131,11 @@ def _method(
         if name in _STANDARD and len(args) + len(kwargs) <= 1 and set(kwargs) <= {"size"}:
             return _standard_draw(cx, owner, name, *args, **kwargs)
         if name in _UNCHANGING_DRAWS:
-            scratch = np.random.default_rng(0) if owner.cls is np.random.Generator else owner.cls(0)
+            scratch = (
+                np.random.default_rng(0)
+                if owner.cls is np.random.Generator
+                else np.random.RandomState(0)
+            )
             function = f"{owner.expression}.{name}"
             return callbacks.call_back(cx, getattr(scratch, name), function, args, kwargs, "draw")
     cx.refuse(f"{owner.cls.__name__}.{name} has no native form")

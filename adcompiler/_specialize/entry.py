@@ -184,7 +184,8 @@ class _Attempt:
         if request.has_aux:
             if not isinstance(main, Tup) or len(main.items) != 2:
                 cx.refuse("the result is not a pair")
-            main, aux = cx.force(main.items[0]), main.items[1]
+            first, aux = main.items
+            main = cx.force(first)
         after = self.write_backs(renderer)
         renderer.escapes = renderer.shows_types = request.loop is not None
         result = renderer.render(main)

@@ -146,11 +146,10 @@ class Expressions(Scopes):
         if len(rest) == 1:
             return first
         self.at(rest[0])
-        sides = [lambda: self.short_circuit(node, rest[1:], value_of), lambda: first]
+        holds = operators.truth(self, first)
+        decided = self.b.negate(holds) if isinstance(node.op, gast.And) else holds
         return branch(
-            self,
-            operators.truth(self, first),
-            *sides[:: 1 if isinstance(node.op, gast.And) else -1],
+            self, decided, lambda: first, lambda: self.short_circuit(node, rest[1:], value_of)
         )
 
     def eval_IfExp(self, node: Any) -> Abstract:

@@ -133,7 +133,7 @@ class Interpreter(Statements):
             return self.call(
                 self.outside.follow(function.path, "rule_of(@).definition"), args, kwargs
             )
-        own_name = target.__name__ if getattr(np, name, None) is target else ""
+        own_name = name if getattr(np, name, None) is target else ""
         operation = rule.name if isinstance(rule, registry.Elementwise) else own_name
         if operation in FUNCTIONS and not kwargs:
             if getattr(target, "__module__", "") == "math":

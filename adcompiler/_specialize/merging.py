@@ -268,8 +268,8 @@ class Merger:
         other = second or first
         if (dtype := _common_dtype(first, other)) is None:
             return self.mixed(first, second)
-        value = self.leaf(first.value, second and second.value, dtype)
-        python = self.leaf(first.python, second and second.python)
+        value = self.leaf(first.value, second.value if second else None, dtype)
+        python = self.leaf(first.python, second.python if second else None)
         loose = first.loose or other.loose or first.value.is_float != other.value.is_float
         joined = Num(value, python, loose, first.zero_d or other.zero_d)
         if second and self.site and (python, loose) != (first.python, first.loose):
@@ -284,7 +284,7 @@ class Merger:
         ):
             may_shrink = self.repeats and self.cx.decisions.loops.get(self.site or ()) == SHRINKING
             return (self.join_shrinking if may_shrink else self.mixed)(first, second)
-        value = self.leaf(mine, second and theirs)
+        value = self.leaf(mine, theirs if second else None)
         if value is mine and not isinstance(mine, Hole):
             return first
         ordered = all(x.ordered and x.value.dense for x in (first, second or first))

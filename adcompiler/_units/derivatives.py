@@ -51,7 +51,7 @@ def _as_tangent(tangent: Any, like: Any) -> Any:
         return 0.0 if tangent is None else float(tangent)
     if tangent is None:
         return np.zeros(like.shape, like.dtype)
-    return np.require(tangent, like.dtype, "CAE")
+    return np.require(tangent, like.dtype, ["C", "A"])
 
 
 def _tangents(call: Invocation, given: Sequence[Any]) -> list[Any]:

@@ -61,7 +61,7 @@ class _Operands(dict[int, str]):
 
 def filled(template: str, name: str) -> str:
     """The template with `name[k]` in each slot."""
-    return _FORMATTER.vformat(template, _Operands(name), {})  # type: ignore[arg-type]
+    return _FORMATTER.vformat(template, _Operands(name), {})  # type: ignore[call-overload]
 
 
 _FORMATTER = string.Formatter()

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from adcompiler._dynamic.diagnosis import debugs_nans
 from adcompiler._dynamic.tape import recording
 from adcompiler._errors import ADError, Location, UnsupportedError, Untypable
 from adcompiler._python.runtime import CheckFailed
@@ -26,7 +27,7 @@ def resolve_backend(backend: str) -> str:
     chosen = os.environ.get("ADCOMPILER_BACKEND") or "auto" if backend == "auto" else backend
     if chosen not in (choices := ("auto", "numpy", "native", INTERPRETER)):
         raise ValueError(f"ADCOMPILER_BACKEND must be one of {choices}, not {chosen!r}")
-    return chosen
+    return INTERPRETER if debugs_nans() else chosen
 
 
 def traps_float_errors() -> bool:

@@ -150,7 +150,7 @@ def _finisher(variant: Variant) -> tuple[FunctionType, list[str]]:
     source = f"def finish({', '.join(['_r_', *names])}):\n{body}"
     filename = f"<adcompiler {digest(source)}>"
     linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
-    scope = {**NAMESPACE, "__name__": "adcompiler._units"}
+    scope: dict[str, Any] = {**NAMESPACE, "__name__": "adcompiler._units"}
     exec(compile(source, filename, "exec"), scope)
     return scope["finish"], names
 

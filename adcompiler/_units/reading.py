@@ -1,5 +1,6 @@
 """What people read: the generated Python for a call, and the report on it."""
 
+import builtins
 import dataclasses
 import inspect
 import keyword
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from adcompiler import _dynamic
+from adcompiler._autodiff.activity import active_set
 from adcompiler._autodiff.reverse import backward_pass
 from adcompiler._errors import Location, Untypable
 from adcompiler._frontend.source import function_ast
@@ -53,7 +55,12 @@ def _halves(typed: Typed) -> tuple[Block, Block]:
     outputs = [forward.results[k] for k in interface.outputs]
     seeds = [Value(y.dtype, y.shape, y.name and f"d_{y.name}") for y in outputs]
     inputs = [forward.params[k] for k in interface.wrt]
-    backward = backward_pass(forward, inputs, list(zip(outputs, seeds, strict=True)), False)
+    # A run tries plain products first. A module has one try, so it guards them where `where` hides.
+    active = active_set(forward, inputs, outputs)
+    selects = any(
+        op.attr == "where" and op.outs[0] in active and op.outs[0].shape for op in forward.walk()
+    )
+    backward = backward_pass(forward, inputs, list(zip(outputs, seeds, strict=True)), selects)
     backward.params = [backward.own(seed) for seed in seeds]
     drop_dead(forward, backward)
     return forward, backward
@@ -95,12 +102,17 @@ class _Wording:
         self.texts = {path.name: path.text for path in self.typed.guards.paths.values()}
         self.parameters = [*self.request.names, *self.request.kwargs]
         self.used: list[str] = []
+        self.shadowed = [
+            n for n in self.parameters if n in callbacks.NAMESPACE or hasattr(builtins, n)
+        ]
 
     def __call__(self, text: str, is_template: bool = True) -> str:
         def readable(match: re.Match[str]) -> str:
             found = self.with_defaults(self.texts.get(match[0], match[0]))
             return found.replace("{", "{{").replace("}", "}}") if is_template else found
 
+        for name in self.shadowed:
+            text = re.sub(rf"(?<![.\w'\"]){name}(?=[.(])", f"{name}_", text)
         self.used.append(VARIABLE.sub(readable, text))
         return self.used[-1]
 
@@ -128,6 +140,9 @@ class _Wording:
         worded = {key: self(text) for key, text in templates.items()}
         words = set(re.findall(r"(?<![.\w'])[A-Za-z_]\w*", " ".join(self.used)))
         header = _header(self.request.function, words - set(self.parameters))
+        for own in (name for name in self.shadowed if f"{name}_" in words):
+            home = callbacks.__name__ if own in callbacks.NAMESPACE else "builtins"
+            header.insert(0, f"from {home} import {own} as {own}_")
         name, parameters = f"{_name(self.request.function)}_{suffix}", ", ".join(self.parameters)
         reserved = {word for word in words if not keyword.iskeyword(word)} - set(self.parameters)
         return Boundary(name, parameters, header, reserved, inputs, after, **worded)  # type: ignore[arg-type]
@@ -142,7 +157,7 @@ def _header(function: Any, words: set[str]) -> list[str]:
             getattr(sys.modules.get(home or ""), getattr(function, "__name__", ""), None)
             is function
         ):
-            lines.append(f"function = module({home!r}).{function.__name__}")
+            lines.append(f"function = module({home!r}).{_name(function)}")
         else:
             callbacks.kept[id(function)] = function
             lines.append(f"function = kept[{id(function)}]  # it has no name outside this process")
