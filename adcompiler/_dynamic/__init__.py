@@ -5,7 +5,7 @@ operations on active values. To run other code as one step of a recording, use `
 `reaches_active`, `announce_write` before any write, `keep` for a saved array, and `record_step`.
 """
 
-from adcompiler._dynamic import access, files, introspection, iteration, opaque, operators  # noqa: F401
+from adcompiler._dynamic import access, files, introspection, iteration, opaque, operators, syntax  # noqa: F401
 from adcompiler._dynamic.dispatch import RUNTIME, direct, resolve
 from adcompiler._dynamic.driver import (
     Pullback,
@@ -39,16 +39,10 @@ __all__ = [
 vars(RUNTIME).update(operators.OPERATORS)
 for _member in (
     *(access.get_item, access.assign_item, access.open_item, access.update, access.Target),
-    *(access.get_attribute, access.open_attribute, access.match_subject, access.getter),
+    *(access.get_attribute, access.open_attribute, access.getter),
+    *(syntax.Link, syntax.mapping, syntax.is_in, syntax.not_in, syntax.match_subject),
+    *(syntax.class_option, syntax.class_decorator, iteration.pairs, iteration.context),
     *(iteration.iterate, iteration.unpack, iteration.unpack_each, iteration.unpack_for_each),
-    *(
-        iteration.pairs,
-        iteration.context,
-        opaque.shown,
-        opaque.text,
-        raise_if_refused,
-        resolve,
-        slice,
-    ),
+    *(opaque.shown, opaque.text, raise_if_refused, resolve, slice),
 ):
     setattr(RUNTIME, _member.__name__, _member)

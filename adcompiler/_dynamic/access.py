@@ -5,18 +5,26 @@ Python would run a class's special methods unseen, so each is looked up and call
 
 import functools
 import operator
+import weakref
 from collections import defaultdict
-from types import CellType, FunctionType, ModuleType
+from types import CellType, FunctionType, GetSetDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from adcompiler._dynamic import opaque, patterns
-from adcompiler._dynamic.dispatch import CONTAINERS, call, handles, python_method, twins_of
+from adcompiler._dynamic.dispatch import (
+    CONTAINERS,
+    call,
+    handles,
+    python_method,
+    twins_of,
+    watch_class,
+)
 from adcompiler._dynamic.items import read_elements, write_elements
-from adcompiler._dynamic.reach import ATOMS, SCALARS, reachable, reaches_active
+from adcompiler._dynamic.reach import ATOMS, SCALARS, behind_proxy, reaches_active
 from adcompiler._dynamic.refusals import refuse
-from adcompiler._dynamic.steps import protect
+from adcompiler._dynamic.steps import note_lent, protect
 from adcompiler._dynamic.tape import is_active, state
 from adcompiler._rules.registry import Function
 
@@ -37,6 +45,15 @@ def _flat_index(flat: Any, index: Any) -> Any:
     return np.unravel_index(np.arange(array.size).flat[index], array.shape)
 
 
+def _fields_of(record: np.void) -> np.ndarray:
+    """An element of a structured array, as a view that can be traced back to it."""
+    return np.ndarray((), record.dtype, record)
+
+
+def _field_name(record: np.void, index: Any) -> Any:
+    return record.dtype.names[index] if isinstance(index, int) and record.dtype.names else index
+
+
 @handles(operator.getitem)
 def get_item(owner: Any, index: Any) -> Any:
     kind = type(owner)
@@ -48,18 +65,35 @@ def get_item(owner: Any, index: Any) -> Any:
         return call(method, owner, index)
     if isinstance(owner, np.ndarray):
         return read_elements(owner, index)
-    if isinstance(owner, dict) and not dict.__contains__(owner, index):
-        if method := python_method(kind, "__missing__"):
-            return call(method, owner, index)
-        if isinstance(owner, defaultdict) and owner.default_factory:
-            set_item(owner, index, call(owner.default_factory))
+    if isinstance(owner, dict):
+        return _get_entry(owner, index)
+    if isinstance(owner, type) and hasattr(owner, "__class_getitem__"):
+        if not hasattr(kind, "__getitem__"):
+            return call(owner.__class_getitem__, index)
     if isinstance(owner, _STORES):
         return owner[index]  # type: ignore[index]
+    if kind is np.void and owner.base is not None:
+        return read_elements(_fields_of(owner)[_field_name(owner, index)], ())
     if kind is np.flatiter:
         return read_elements(owner.base, _flat_index(owner, index))
     if kind in SCALARS and isinstance(owner, np.generic):
         return read_elements(call(np.array, owner), index)
     return opaque.call_compiled(operator.getitem, owner, index)
+
+
+@handles(dict.__getitem__)
+def _get_entry(owner: dict[Any, Any], key: Any) -> Any:
+    if not dict.__contains__(owner, key):
+        if method := python_method(type(owner), "__missing__"):
+            return call(method, owner, key)
+        if isinstance(owner, defaultdict) and owner.default_factory:
+            set_item(owner, key, call(owner.default_factory))
+    return dict.__getitem__(owner, key)
+
+
+@handles(list.__setitem__)
+def _set_in_list(owner: list[Any], index: Any, value: Any) -> None:
+    list.__setitem__(owner, index, call(list, value) if type(index) is slice else value)
 
 
 @handles(operator.setitem)
@@ -76,6 +110,8 @@ def set_item(owner: Any, index: Any, value: Any) -> None:
             value = call(list, value)
         for container in (owner, *_twins(owner)):
             container[index] = value  # type: ignore[index]
+    elif kind is np.void and owner.base is not None:
+        write_elements(_fields_of(owner)[_field_name(owner, index)], ..., value)
     elif kind is np.flatiter:
         index = _flat_index(owner, index)
         write_elements(owner.base, index, call(np.resize, value, np.shape(index[0])))
@@ -117,6 +153,10 @@ def get_attribute(owner: Any, name: str) -> Any:
             value = getattr(call(np.array, owner), name)
             return value if name == "flat" else call(type(getattr(owner, name)), value)
         return value
+    if kind in weakref.ProxyTypes and (target := behind_proxy(owner)) is not None:
+        return get_attribute(target, name)
+    if state.tapes and kind not in state.tapes[0].classes:
+        watch_class(kind)
     if name in patterns.STORAGE:
         patterns.check_storage_read(owner, name)
     try:
@@ -147,7 +187,20 @@ def _find_attribute(owner: Any, name: str) -> Any:
             return call(getter, member, instance, type(instance))
     # Unlike `getattr`, this does not go on to `__getattr__`.
     lookup: Any = type(owner).__getattribute__
-    return (object.__getattribute__ if type(lookup) is FunctionType else lookup)(owner, name)
+    found = (object.__getattribute__ if type(lookup) is FunctionType else lookup)(owner, name)
+    return note_lent(found) if type(member) is GetSetDescriptorType else found
+
+
+@handles(property.__get__)
+def _get_property(member: property, instance: Any, owner: Any = None) -> Any:
+    if instance is None or member.fget is None:
+        return property.__get__(member, instance, owner)
+    return call(member.fget, instance)
+
+
+@handles(property.__set__)
+def _set_property(member: property, instance: Any, value: Any) -> None:
+    call(member.fset, instance, value) if member.fset else property.__set__(member, instance, value)
 
 
 @handles(getattr)
@@ -170,6 +223,10 @@ def _hasattr(owner: Any, name: str, /) -> bool:
 
 @handles(setattr)
 def set_attribute(owner: Any, name: str, value: Any) -> None:
+    if type(owner) in weakref.ProxyTypes and (target := behind_proxy(owner)) is not None:
+        owner = target
+    if state.tapes:
+        watch_class(type(owner))
     if method := python_method(type(owner), "__setattr__"):
         call(method, owner, name, value)
     elif isinstance(owner, np.ndarray) and hasattr(np.ndarray, name):
@@ -258,21 +315,6 @@ def _is_view(value: Any, array: np.ndarray) -> bool:
     return (
         type(value) is np.ndarray and array.dtype.kind != "O" and np.may_share_memory(value, array)
     )
-
-
-def match_subject(subject: Any, names: tuple[str, ...]) -> Any:
-    """Class patterns read attributes unseen, which is right unless one is computed."""
-    for value in reachable([subject]):
-        kind = type(value)
-        for name in (*names, *getattr(kind, "__match_args__", ())):
-            is_part = kind in SCALARS and name in ("real", "imag")
-            if is_part or isinstance(getattr(kind, name, None), property):
-                if reaches_active(value):
-                    raise refuse(
-                        f"cannot differentiate a pattern that reads the property {name}",
-                        "Read it in the body of the case.",
-                    )
-    return subject
 
 
 def getter(function: Any) -> Function:

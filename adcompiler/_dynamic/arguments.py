@@ -142,6 +142,10 @@ class Arguments:
                 contents.update({key: rebind(member) for key, member in contents.items()})
                 containers.fill(copy, contents)
 
+    def classes(self) -> set[type]:
+        """Those of the containers that hold differentiated values."""
+        return {type(x) for x, _ in self._originals.values() if not containers.is_inexact(x)}
+
     def _original(self, value: Any) -> Any:
         return self._originals.get(id(value), (value,))[0]
 

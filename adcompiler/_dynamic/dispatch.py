@@ -1,9 +1,12 @@
 """Decides what runs in place of each function that differentiated code calls."""
 
+import contextvars
 import dis
 import functools
 import inspect
 import operator
+import queue
+import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from types import (
@@ -26,7 +29,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from adcompiler._containers import fill, members
-from adcompiler._dynamic import opaque
+from adcompiler._dynamic import implicit, memos, opaque
 from adcompiler._dynamic.calls import RuleCall
 from adcompiler._dynamic.custom import apply_custom
 from adcompiler._dynamic.reach import reachable, reaches_active
@@ -56,6 +59,9 @@ _HARMLESS_OWNERS = CONTAINERS | {
     property,
     FunctionType,
     MemberDescriptorType,
+    weakref.ref,
+    contextvars.ContextVar,
+    queue.SimpleQueue,
 }
 # They are told about active values, and give none back.
 _READERS = {"logging", "warnings", "pprint", "traceback", "matplotlib", "tqdm"}
@@ -65,7 +71,8 @@ _QUERIES = {"get", "items", "keys", "values", "copy", "index", "count", "__getit
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _DESCRIPTORS = (MethodDescriptorType, WrapperDescriptorType)
 _ARRAY_FUNCTION = type(np.sum)
-_CACHED_FUNCTION = type(functools.cache(len))
+_KEY_WRAPPER = type(functools.cmp_to_key(operator.sub))
+_ITERABLE_KEYWORDS = "iterable", "data"
 
 # By id, functions that the runtime implements itself, each with its stand-in.
 _handlers: dict[int, tuple[Any, Function]] = {}
@@ -130,11 +137,13 @@ def _by_kind(function: Any) -> Any:
     kind = type(function)
     if kind is FunctionType:
         if is_library(function.__code__.co_filename):
+            if watched := vars(function).get("watches"):
+                return resolve(watched)
             return functools.partial(_call_library, function)
         return _users_function(function)
     if kind is MethodType:
         return MethodType(resolve(function.__func__), function.__self__)
-    if kind is BuiltinFunctionType or kind is MethodWrapperType:
+    if issubclass(kind, BuiltinFunctionType) or kind is MethodWrapperType:
         return _builtin(function)
     if kind in _DESCRIPTORS:
         return _descriptor(function)
@@ -144,10 +153,14 @@ def _by_kind(function: Any) -> Any:
         return function
     if kind is staticmethod:
         return resolve(function.__func__)
-    if kind is _ARRAY_FUNCTION or kind is _CACHED_FUNCTION:
+    if kind is _KEY_WRAPPER or kind is weakref.ref:
+        return function
+    if kind is memos.CachedFunction:
+        return functools.partial(memos.call_cached, call, function)
+    if kind is _ARRAY_FUNCTION:
         return functools.partial(_call_unwrapped, function, function.__wrapped__)
-    if kind.__module__.startswith("numba.") and hasattr(function, "py_func"):
-        return functools.partial(_call_unwrapped, function, function.py_func)
+    if kind.__module__.startswith("numba."):
+        return _from_numba(function)
     if kind in (operator.itemgetter, operator.attrgetter, operator.methodcaller):
         return RUNTIME.getter(function)
     if method := python_method(kind, "__call__"):
@@ -155,6 +168,29 @@ def _by_kind(function: Any) -> Any:
     if isinstance(function, type):
         return functools.partial(construct, function)
     return functools.partial(opaque.call_compiled, function) if callable(function) else function
+
+
+def _from_numba(function: Any) -> Function:
+    if hasattr(function, "py_func"):
+        return functools.partial(_call_unwrapped, function, function.py_func)
+    if type(function).__name__ == "DUFunc":
+        scalar = function._dispatcher.py_func
+        return functools.partial(_call_unwrapped, function, _over_elements(scalar))
+    return functools.partial(opaque.call_compiled, function)
+
+
+def _over_elements(scalar: Function) -> Function:
+    def elementwise(*args: Any) -> Any:
+        return np.vectorize(scalar, [np.result_type(*args)])(*args)[()]
+
+    return elementwise
+
+
+def watch_class(kind: type) -> None:
+    """To be called for each class whose instances may come to hold active values."""
+    tape = state.tapes[0]
+    if kind not in tape.classes:
+        tape.classes[kind] = implicit.watch(kind, call)
 
 
 def _users_function(function: FunctionType) -> Function:
@@ -171,7 +207,7 @@ def _call_library(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     """A library's code runs as it is unless it could meet an active value."""
     namespace = function.__globals__
     package = str(namespace.get("__name__")).partition(".")[0]
-    if package in _READERS:
+    if package in _READERS or (package, function.__name__) == ("json", "dumps"):
         return opaque.call_formatter(function, *args, **kwargs)
     exposed = []
     if not any(id(namespace) in tape.libraries for tape in state.tapes):
@@ -245,9 +281,22 @@ class _Fields:
         vars(self)["__post_init__"] = args
 
 
+def _with_tracked_factories(init: Any, instance: Any) -> Function:
+    factories = {id(field.default_factory) for field in instance.__dataclass_fields__.values()}
+    cells = [
+        CellType(functools.partial(call, cell.cell_contents))
+        if id(cell.cell_contents) in factories and callable(cell.cell_contents)
+        else cell
+        for cell in init.__closure__ or ()
+    ]
+    made = FunctionType(init.__code__, init.__globals__, None, init.__defaults__, tuple(cells))
+    made.__kwdefaults__ = init.__kwdefaults__
+    return made
+
+
 def _initialize_dataclass(init: Function, instance: Any, /, *args: Any, **kwargs: Any) -> None:
     fields = _Fields()
-    init(fields, *args, **kwargs)
+    _with_tracked_factories(init, instance)(fields, *args, **kwargs)
     later = vars(fields).pop("__post_init__", None)
     is_frozen = instance.__dataclass_params__.frozen
     for name, value in vars(fields).items():
@@ -258,12 +307,16 @@ def _initialize_dataclass(init: Function, instance: Any, /, *args: Any, **kwargs
 
 def construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
     new, init = python_method(kind, "__new__"), python_method(kind, "__init__")
+    if state.tapes:
+        watch_class(kind)
     if new is None and init is None:
         if issubclass(kind, BaseException) or kind.__new__ is object.__new__:
             return kind(*args, **kwargs)
         if base := next((base for base in kind.__mro__ if base in CONTAINERS), None):
             if type(rule := registry.lookup(base)) is registry.Moves:
                 return _call_mover(rule, kind, *args, **kwargs)
+        if issubclass(kind, float):
+            return call(float.__new__, kind, *args, **kwargs)
         return opaque.call_compiled(kind, *args, **kwargs)
     if kind.__new__ is object.__new__:
         instance: Any = object.__new__(kind)
@@ -292,6 +345,8 @@ def _descriptor(method: Any) -> Function:
     owner, name = method.__objclass__, method.__name__
     if owner in _HARMLESS_OWNERS or issubclass(owner, BaseException):
         return method
+    if name == "__next__" and owner.__module__ in ("builtins", "itertools"):
+        return resolve(next)
     if owner is str:
         return functools.partial(opaque.call_formatter, method) if "format" in name else method
     if issubclass(owner, np.generic | float | complex):
@@ -329,8 +384,17 @@ def _call_mover(rule: registry.Moves, function: Function, /, *args: Any, **kwarg
     given = list(args)
     for position in range(len(args))[rule.iterables]:
         given[position] = (RUNTIME.pairs if rule.takes_pairs else RUNTIME.iterate)(args[position])
+    for name in _ITERABLE_KEYWORDS:
+        if name in kwargs and rule.iterables.stop and not rule.takes_pairs:
+            kwargs[name] = RUNTIME.iterate(kwargs[name])
     for key in rule.callbacks:
         holder: Any = kwargs if isinstance(key, str) else given
         if (key in kwargs if isinstance(key, str) else key < len(args)) and holder[key]:
             holder[key] = functools.partial(call, holder[key])
     return function(*given, **kwargs)
+
+
+handles(np.ufunc.__call__)(call)
+handles(memos.CachedFunction.cache_clear)(memos.clear)
+direct(memos.CachedFunction.cache_info)
+direct(functools.partial.__setstate__)  # type: ignore[attr-defined]

@@ -8,7 +8,8 @@ import numpy as np
 
 from adcompiler._containers import is_inexact, leaves, map_leaves, member_at
 from adcompiler._dynamic.arguments import Arguments, gradients
-from adcompiler._dynamic.dispatch import call, direct, resolve
+from adcompiler._dynamic.diagnosis import LocatedSteps, WatchedSweep, debugs_nans
+from adcompiler._dynamic.dispatch import call, direct, resolve, watch_class
 from adcompiler._dynamic.journal import Journal
 from adcompiler._dynamic.reach import reaches_active
 from adcompiler._dynamic.steps import as_operand, check_plain, copy_saved, keep, ref_of
@@ -31,13 +32,17 @@ class Pullback:
 
     @direct
     def _run(self, cotangent: Any, is_forward_mode: bool) -> tuple[Any, ...]:
-        sweep = Sweep(self._tape, call, is_forward_mode)
+        kind = WatchedSweep if type(self._tape.steps) is LocatedSteps else Sweep
+        sweep = kind(self._tape, call, is_forward_mode)
         with np.errstate(all="ignore"):
             for path, ref, shape in self._outputs:
                 if (g := cotangent_part(cotangent, path, shape)) is not None and ref is not None:
                     sweep.add(ref, g)
             sweep.run()
-            return gradients(self._templates, sweep)
+            found = gradients(self._templates, sweep)
+        if isinstance(sweep, WatchedSweep):
+            sweep.check(found)
+        return found
 
 
 def cotangent_part(cotangent: Any, path: tuple[Any, ...], shape: tuple[int, ...]) -> Any:
@@ -70,6 +75,8 @@ def vjp(
     Without `outlives_writes`, the pullback must be called before any array is changed.
     """
     tape = Tape()
+    if debugs_nans():
+        tape.steps = LocatedSteps()
     arguments = Arguments(tape)
     given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
     for key in active:
@@ -78,6 +85,8 @@ def vjp(
         given[key] = arguments.constant(given[key])
     try:
         with recording((*state.tapes, tape)):
+            for kind in arguments.classes():
+                watch_class(kind)
             function = resolve(f)
             value = function(*map(given.get, range(len(args))), **{k: given[k] for k in kwargs})
             if tape.refusal:

@@ -1,6 +1,8 @@
 """Built-in functions that look at their caller's frame, or turn values into text."""
 
 import functools
+import re
+import string
 import sys
 import warnings
 from types import CodeType
@@ -9,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._dynamic import opaque
-from adcompiler._dynamic.dispatch import construct, direct, handles
+from adcompiler._dynamic.dispatch import call, construct, direct, handles
 from adcompiler._dynamic.reach import named_in, reachable
 from adcompiler._dynamic.refusals import refuse
 from adcompiler._dynamic.tape import is_active
@@ -25,6 +27,20 @@ for _function in (str, repr, format, ascii, *_NUMPY_FORMATTERS):
     handles(_function)(functools.partial(opaque.call_formatter, _function))
 
 handles(type.__call__)(construct)
+
+_FIELD_WITH_LOOKUP = re.compile(r"\{[^{}:!]*[.\[]")
+
+
+@handles(str.format)
+def _format(template: str, /, *args: Any, **kwargs: Any) -> str:
+    if _FIELD_WITH_LOOKUP.search(template):
+        return call(string.Formatter().vformat, template, args, kwargs)
+    return opaque.call_formatter(str.format, template, *args, **kwargs)
+
+
+@handles(str.format_map)
+def _format_map(template: str, fields: Any, /) -> str:
+    return call(string.Formatter().vformat, template, (), fields)
 
 
 @handles(print)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._dynamic.memory import Place
+from adcompiler._dynamic.memory import Place, exporter, root_of
 from adcompiler._dynamic.reach import SCALARS, reaches_active
 from adcompiler._dynamic.refusals import refuse
 from adcompiler._dynamic.steps import announce_write, as_operand, check_plain, keep, ref_of
@@ -51,7 +51,7 @@ def _read_step(place: Place, parts: list[Any], result: Ref) -> Callable[[Sweep],
     def back(sweep: Sweep) -> None:
         if (g := sweep.take(result)) is None:
             return
-        if type(result) is int and not sweep.is_recorded:
+        if type(result) is int and not (sweep.is_recorded or sweep.is_watched):
             sweep.shadow(place)[tuple(parts)] += g
         else:
             sweep.add_at(place, tuple(parts), g)
@@ -86,6 +86,9 @@ def _write(array: np.ndarray, index: Any, value: Any) -> None:
         if array.size and (source is not None or tape.holds(array)):
             check_plain(array)
             place = tape.activate_array(array)
+            if array.base is not None and (owner := exporter(root_of(array))) is not None:
+                if not tape.holds(owner):
+                    tape.activate(owner)  # so that reading its bytes some other way is refused
             if not place.is_whole and place.overlaps_itself:
                 raise refuse("cannot differentiate a write to an array whose elements overlap")
             tape.steps.append(_write_step(place, _kept_index(tape, index), source))

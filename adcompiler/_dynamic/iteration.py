@@ -1,19 +1,26 @@
 """Iteration, unpacking and `with`, as rewritten code calls them."""
 
 import functools
+import gc
 import itertools
 from collections.abc import Iterator
-from types import GeneratorType
+from types import FunctionType, GeneratorType
 from typing import Any
 
 import numpy as np
 
+from adcompiler._dynamic import opaque
 from adcompiler._dynamic.access import get_item
 from adcompiler._dynamic.dispatch import CONTAINERS, call, handles, python_method
-from adcompiler._dynamic.reach import ATOMS, reaches_active
+from adcompiler._dynamic.reach import ATOMS, reachable, reaches_active
 from adcompiler._dynamic.refusals import refuse
+from adcompiler._dynamic.tape import is_active
+from adcompiler._frontend.origin import is_library
+from adcompiler._frontend.transform import RUNTIME_NAME
 
-_PLAIN = CONTAINERS | ATOMS | {GeneratorType, zip, enumerate, map}
+_PLAIN = CONTAINERS | ATOMS
+_CALLERS = {map, filter, itertools.starmap, itertools.accumulate}
+_LAZY = _CALLERS | {GeneratorType, zip, enumerate, itertools.islice, itertools.chain}
 _MISSING = object()
 
 
@@ -22,6 +29,8 @@ def iterate(values: Any) -> Any:
     kind = type(values)
     if kind in _PLAIN:
         return values
+    if kind in _LAZY:
+        return _stepped(values) if _runs_unseen(values) else values
     if method := python_method(kind, "__iter__"):
         iterator = call(method, values)
         return _stepped(iterator) if _needs_stepping(iterator) else iterator
@@ -33,13 +42,47 @@ def iterate(values: Any) -> Any:
         return _stepped(values)
     if not hasattr(kind, "__iter__") and python_method(kind, "__getitem__"):
         return _indexed(values)
-    if kind in (memoryview, np.nditer, np.void) and reaches_active(values):
+    if kind in (memoryview, np.nditer, np.void, np.broadcast) and reaches_active(values):
         raise refuse(f"cannot differentiate a loop over a {kind.__name__}", "Loop over the array.")
     return values
 
 
+def _runs_unseen(iterator: Any) -> bool:
+    """Whether it runs a user's code as it was written, having been made before the call."""
+    kind = type(iterator)
+    if kind is GeneratorType:
+        code = iterator.gi_code
+        return RUNTIME_NAME not in code.co_freevars and not is_library(code.co_filename)
+    if kind not in _LAZY:
+        return False
+    for held in gc.get_referents(iterator):
+        if type(held) is FunctionType and kind in _CALLERS:
+            if not is_library(held.__code__.co_filename):
+                return True
+        elif any(map(_runs_unseen, held)) if type(held) is tuple else _runs_unseen(held):
+            return True
+    return False
+
+
+def _resume(method: Any, iterator: Any, /, *args: Any) -> Any:
+    if not _runs_unseen(iterator):
+        return method(iterator, *args)
+    exposed = list(reachable([iterator, *args]))
+    if any(map(is_active, exposed)):
+        raise refuse(
+            "cannot differentiate through an iterator that was made before the call",
+            "Make it inside the function that is differentiated.",
+        )
+    return opaque.run_unseen(method, (iterator, *args), {}, exposed)
+
+
+for _method in (GeneratorType.send, GeneratorType.throw, GeneratorType.__next__):
+    handles(_method)(functools.partial(_resume, _method))
+
+
 def _needs_stepping(iterator: Any) -> bool:
-    return type(iterator) is np.flatiter or bool(python_method(type(iterator), "__next__"))
+    kind = type(iterator)
+    return kind is np.flatiter or bool(python_method(kind, "__next__")) or _runs_unseen(iterator)
 
 
 def _stepped(iterator: Any) -> Iterator[Any]:
@@ -63,7 +106,7 @@ def _iter(source: Any, *sentinel: Any) -> Any:
         return iter(functools.partial(call, source), *sentinel)
     if method := python_method(type(source), "__iter__"):
         return call(method, source)
-    return source if type(source) is np.flatiter else iter(iterate(source))
+    return source if type(source) is np.flatiter or type(source) in _LAZY else iter(iterate(source))
 
 
 @handles(next)
@@ -71,7 +114,7 @@ def _next(iterator: Any, default: Any = _MISSING, /) -> Any:
     try:
         if method := python_method(type(iterator), "__next__"):
             return call(method, iterator)
-        member = next(iterator)
+        member = _resume(next, iterator)
     except StopIteration:
         if default is _MISSING:
             raise

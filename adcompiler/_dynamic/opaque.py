@@ -10,7 +10,7 @@ from adcompiler._containers import is_inexact, leaves, map_leaves
 from adcompiler._dynamic.memory import root_of
 from adcompiler._dynamic.reach import ATOMS, reachable, reaches_active
 from adcompiler._dynamic.refusals import name_of, refuse, user_calls
-from adcompiler._dynamic.steps import announce_write, protect
+from adcompiler._dynamic.steps import announce_write, note_lent, protect, protect_lent
 from adcompiler._dynamic.sweep import Sweep
 from adcompiler._dynamic.tape import Ref, fresh, is_active, state
 from adcompiler._errors import UnsupportedError
@@ -27,7 +27,10 @@ def run_unseen(
     for value in exposed:
         if isinstance(value, np.ndarray):
             protect(value)
-    return check_parsed(function(*args, **kwargs), args)
+    if _is_numerical(function):
+        return check_parsed(function(*args, **kwargs), args)
+    protect_lent()
+    return check_parsed(note_lent(function(*args, **kwargs)), args)
 
 
 def call_compiled(function: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,7 +1,7 @@
 """Python's operators, as rewritten code calls them."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, ItemsView, KeysView
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,9 @@ from adcompiler._dynamic.dispatch import (
 )
 from adcompiler._dynamic.elementwise import REALS
 from adcompiler._dynamic.items import store_result
-from adcompiler._dynamic.iteration import iterate
+from adcompiler._dynamic.iteration import iterate, pairs
 from adcompiler._dynamic.reach import ATOMS, SCALARS, reaches_active
-from adcompiler._dynamic.steps import announce_write, check_plain
+from adcompiler._dynamic.steps import announce_write, check_plain, record_conversion
 from adcompiler._dynamic.tape import state
 from adcompiler._frontend.origin import is_library
 from adcompiler._frontend.transform import OPERATOR_NAMES
@@ -64,6 +64,8 @@ def _overloaded(plain: Binary, name: str, a: Any, b: Any) -> Any:
             return result
     if isinstance(a, str | bytes):
         return opaque.call_formatter(plain, a, b) if name == "mod" else plain(a, b)
+    if isinstance(a, KeysView | ItemsView) and isinstance(b, np.ndarray):
+        return plain(a, iterate(b))
     if is_numpy or isinstance(b, np.ndarray | np.generic):
         is_repeat = any(isinstance(x, np.integer) for x in (a, b)) and name == "mul"
         return plain(a, b) if is_repeat and isinstance(a, list | tuple) else _numeric(plain, a, b)
@@ -122,6 +124,8 @@ def _in_place(plain: Binary, name: str, binary: Binary) -> Binary:
             return binary(a, b)
         if not isinstance(a, _BUILT_IN):
             return opaque.call_compiled(plain, a, b)
+        if name == "or" and isinstance(a, dict):
+            b = pairs(b)
         result = plain(a, iterate(b) if name == "add" else b)
         update_twins(a)
         return result
@@ -213,6 +217,8 @@ def _comparison(name: str, mirrored: str) -> Binary:
 for _name, _mirrored in (("lt", "gt"), ("le", "ge"), ("eq", "eq"), ("ne", "ne")):
     OPERATORS[_name] = _comparison(_name, _mirrored)
     OPERATORS[_mirrored] = _comparison(_mirrored, _name)
+    handles(getattr(operator, _name))(OPERATORS[_name])
+    handles(getattr(operator, _mirrored))(OPERATORS[_mirrored])
 
 handles(abs)(OPERATORS["abs"])
 
@@ -245,6 +251,16 @@ def _conversion(kind: type, name: str) -> Function:
         return by_rule(rule, kind)(*args, **kwargs)
 
     return apply
+
+
+@handles(float.__new__)
+def _new_float(kind: type[float], value: Any = 0.0, /) -> float:
+    plain = call(float, value)
+    if kind is float:
+        return plain
+    made = float.__new__(kind, plain)
+    record_conversion(plain, made)
+    return made
 
 
 handles(float)(_conversion(float, "__float__"))

@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import weakref
 from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
@@ -34,10 +35,19 @@ def reachable(roots: Iterable[Any]) -> Iterator[Any]:
             continue
         if kind in SCALARS:
             yield value
+        elif kind in weakref.ProxyTypes:
+            pending.append(behind_proxy(value))
         elif id(value) not in seen:
             seen.add(id(value))
             yield value
             pending += _referents(value)
+
+
+def behind_proxy(proxy: Any) -> Any:
+    try:
+        return getattr(proxy.__repr__, "__self__", None)
+    except ReferenceError:
+        return None
 
 
 def _referents(value: Any) -> Iterable[Any]:
@@ -55,6 +65,8 @@ def _referents(value: Any) -> Iterable[Any]:
         return ()
     if isinstance(value, np.flatiter | np.void):
         return [value.base]
+    if isinstance(value, np.broadcast):
+        return value.iters
     if isinstance(value, memoryview):
         return [value.obj]
     if isinstance(value, np.nditer):

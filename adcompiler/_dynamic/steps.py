@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._containers import blank, is_inexact, is_sparse
-from adcompiler._dynamic.memory import Place, component, root_of
+from adcompiler._dynamic.memory import Place, component, is_foreign, root_of
 from adcompiler._dynamic.reach import ATOMS, SCALARS, reaches_active
 from adcompiler._dynamic.refusals import refuse
 from adcompiler._dynamic.sweep import Sweep
@@ -182,6 +182,24 @@ def protect(array: np.ndarray) -> None:
         _protect(tape, root)
 
 
+def protect_lent() -> None:
+    """Before code runs that could write to an array that it handed out earlier."""
+    for tape in state.tapes:
+        while tape.at_risk:
+            copy_saved(tape.readers.pop(tape.at_risk.pop(), []))
+
+
+def note_lent(result: Any) -> Any:
+    """The arrays in a result may be buffers that their maker will use again."""
+    for part in result if type(result) in (tuple, list) and len(result) < 16 else (result,):
+        if isinstance(part, np.ndarray):
+            for tape in state.tapes:
+                tape.lent.add(key := id(root_of(part)))
+                if key in tape.readers:
+                    tape.at_risk.add(key)
+    return result
+
+
 def _protect(tape: Tape, root: np.ndarray) -> None:
     if tape.journal:
         tape.journal.before_write(root)
@@ -192,10 +210,16 @@ def _protect(tape: Tape, root: np.ndarray) -> None:
 def announce_write(array: np.ndarray) -> None:
     """To be called before any write to an array, active or not."""
     root = array if array.base is None else root_of(array)
+    if root.base is not None and is_foreign(root):
+        protect_lent()  # another root may have the same memory
+    for tape in state.tapes:
+        if id(root) in tape.aliases and not tape.join_aliases(root, array):
+            raise refuse(
+                "cannot differentiate a write to an argument that was read under another name",
+                "It shares memory with a global or an attribute. Pass a copy of it.",
+            )
     for tape in state.tapes:
         _protect(tape, root)
-        if id(root) in tape.aliases:
-            tape.join_aliases(root, array)
         if (place := tape.places.get(id(root))) and place.memory.is_converted:
             raise refuse(
                 "cannot differentiate with respect to an integer array that is written to",

@@ -46,6 +46,7 @@ class Sweep:
     def __init__(self, tape: Tape, call: Callable[..., Any], is_forward_mode: bool) -> None:
         self.tape, self.is_forward_mode = tape, is_forward_mode
         self.is_recorded = bool(state.tapes)
+        self.is_watched = False  # whether every sum must go through `add` or `add_at`
         self.call: Callable[..., Any] = call if self.is_recorded else operator.call
         # By slot. An array here belongs to someone else, and is never written.
         self.cotangents: list[Any] = [None] * len(tape.values)
@@ -62,9 +63,7 @@ class Sweep:
             if (g := cotangents[result]) is None:
                 continue
             if is_recorded:
-                for slot, partial in ((a, da), (b, db)):
-                    if slot is not None:
-                        self.add(slot, g if partial == 1 else self.call(mulz, g, partial))
+                self.add_products(step, g)
             elif g:
                 if a is not None:
                     held = cotangents[a]
@@ -72,6 +71,11 @@ class Sweep:
                 if b is not None:
                     held = cotangents[b]
                     cotangents[b] = g * db if held is None else held + g * db
+
+    def add_products(self, step: tuple[Any, ...], g: Any) -> None:
+        for slot, partial in (step[1:3], step[3:]):
+            if slot is not None:
+                self.add(slot, g if partial == 1 else self.call(mulz, g, partial))
 
     def add(self, ref: Ref, g: Any) -> None:
         call = self.call

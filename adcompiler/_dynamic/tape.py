@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._dynamic import implicit
 from adcompiler._dynamic.journal import Journal
-from adcompiler._dynamic.memory import Memory, Place, address, parent, root_of
-from adcompiler._errors import ADError
+from adcompiler._dynamic.memory import Memory, Place, address, is_foreign, parent, root_of
+from adcompiler._errors import ADError, Location
 
 # Where a value's cotangent is kept: a scalar's slot, or an array's place.
 Ref = int | Place
@@ -37,6 +38,11 @@ class Tape:
         self.saved_to_file = False  # whether an active value was
         self.texts: list[str] = []  # formatted from active values
         self.libraries: set[int] = set()  # the ids of the globals of those given an active value
+        # The ids of roots that code out of sight may hold, and of those with readers at present.
+        self.lent: set[int] = set()
+        self.at_risk: set[int] = set()
+        self.memos: dict[Any, Any] = {}  # in place of the caches of `functools`
+        self.classes: dict[type, list[tuple[type, str]]] = {}  # each with its wrapped methods
         self.refusal: ADError | None = None
         self.journal: Journal | None = None  # inside a checkpoint
         self._same_slot: list[Any] = []
@@ -49,16 +55,23 @@ class Tape:
     def place(self, array: np.ndarray) -> Place | None:
         if place := self.places.get(id(array)):
             return place
-        if array.base is None or not array.size:
+        if not array.size:
             return None
-        above = parent(array)
-        while above is not None:
+        root = array
+        while root.base is not None and (above := parent(root)) is not None:
             if place := self.places.get(id(above)):
                 if place.memory.dtype.names and array.dtype.kind in "iubSU":
                     return None  # a field that holds no floats
                 return Place(place.memory, array, place.offset + address(array) - address(above))
-            above = parent(above)
+            root = above
+        if id(root) in self.aliases:
+            self._note_constant(array, root)
         return None
+
+    def _note_constant(self, array: np.ndarray, root: np.ndarray) -> None:
+        for alias, memory in self.aliases[id(root)]:
+            if not memory.was_constant and np.shares_memory(alias, array):
+                memory.was_constant = True
 
     def holds(self, value: Any) -> bool:
         if not isinstance(value, np.ndarray):
@@ -70,6 +83,8 @@ class Tape:
             if id(above) in self.places:
                 return value.size > 0 and value.dtype.kind in "fcV"
             array = above
+        if id(array) in self.aliases:
+            self._note_constant(value, array)
         return False
 
     def activate(self, value: Any) -> Ref:
@@ -119,19 +134,28 @@ class Tape:
 
     def save(self, holder: Any, key: Any) -> None:
         """Keep the array `holder[key]` as it is now, by copying it if it is about to change."""
-        self.readers.setdefault(id(root_of(holder[key])), []).append((holder, key))
+        root = root_of(holder[key])
+        self.readers.setdefault(id(root), []).append((holder, key))
+        if id(root) in self.lent or (root.base is not None and is_foreign(root)):
+            self.at_risk.add(id(root))
         if self.journal:
             self.journal.saved.append((holder, key))
 
-    def join_aliases(self, root: np.ndarray, written: np.ndarray) -> None:
-        """Once an argument is written, all names for its memory share one shadow."""
-        aliases = self.aliases.pop(id(root))
+    def join_aliases(self, root: np.ndarray, written: np.ndarray) -> bool:
+        """Once an argument is written, all names for its memory share one shadow.
+
+        False if that comes too late, since one of them has been used as a constant.
+        """
+        aliases, is_in_time = self.aliases.pop(id(root)), True
         touched = [array for array, _ in aliases if np.may_share_memory(array, written)]
         for array, memory in aliases:
             if any(np.may_share_memory(array, other) for other in touched):
                 memory.slot = self.activate_array(root).memory.slot
+                if memory.was_constant and np.shares_memory(array, written):
+                    is_in_time = False
             else:
                 self.aliases.setdefault(id(root), []).append((array, memory))
+        return is_in_time
 
     def close(self) -> None:
         """Drop what only the forward pass needs."""
@@ -139,6 +163,9 @@ class Tape:
             place.watcher = None
         for table in (self.places, self.slots, self.readers, self.aliases, self.twins):
             table.clear()
+        self.memos.clear()
+        while self.classes:
+            implicit.release(self.classes.popitem()[1])
 
 
 class _Runtime(threading.local):
@@ -148,6 +175,9 @@ class _Runtime(threading.local):
         self.tapes: tuple[Tape, ...] = ()
         self.only: Tape | None = None  # the tape, where there is exactly one
         self.showed_active = False
+        self.undoing: list[Location] | None = (
+            None  # where the step that a watched sweep is at began
+        )
 
 
 state = _Runtime()

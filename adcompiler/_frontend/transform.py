@@ -14,6 +14,11 @@ from adcompiler._frontend.source import FunctionNode
 
 RUNTIME_NAME = "_ad_"  # the other names that are added begin with it
 _LEFT = "_ad_left_"
+# They stand among the names of the attributes that a `match` reads.
+MAPPING_PATTERN, SEQUENCE_PATTERN = (
+    "keyed items",
+    "items in order",
+)
 
 OPERATOR_NAMES: dict[type, str] = {
     ast.Add: "add",
@@ -41,6 +46,8 @@ _COMPARISONS: dict[type, str] = {
     ast.GtE: "ge",
     ast.Eq: "eq",
     ast.NotEq: "ne",
+    ast.In: "is_in",
+    ast.NotIn: "not_in",
 }
 
 
@@ -61,7 +68,13 @@ def rewritten(
     definition: Any = ast.parse("def f(): pass").body[0]
     definition.name, definition.args = name, arguments
     definition.body = _Rewriter(code, class_name, original if outlines else None).block(body)
+    definition.body.append(ast.copy_location(ast.Expr(_mark()), node))
     return ast.fix_missing_locations(ast.copy_location(definition, node))
+
+
+def _mark() -> ast.expr:
+    """Code that names the runtime is known to be rewritten, even if it has no operation."""
+    return ast.Name(RUNTIME_NAME, ast.Load())
 
 
 def _runtime(name: str) -> ast.expr:
@@ -123,8 +136,9 @@ class _Rewriter(ast.NodeTransformer):
             return node
         loop = loops.outlined_loops[number]
         items = loops.ITEMS if isinstance(node, ast.For) else None
+        cells = ", ".join(loop.cells)
         lines = [
-            f"{_LEFT} = {RUNTIME_NAME}.outline({number}, lambda: [{', '.join(loop.cells)}], {items})",
+            f"{_LEFT} = {RUNTIME_NAME}.outline({number}, lambda: [{cells}], {items})",
             f"if {_LEFT} is None: pass",
             f"elif {loops.RETURNED!r} in {_LEFT}: return {_LEFT}[{loops.RETURNED!r}]",
             "else:",
@@ -149,6 +163,11 @@ class _Rewriter(ast.NodeTransformer):
         node.iter = _iterated(node.iter, node.target)
         return node
 
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> Any:
+        self.generic_visit(node)
+        node.generators[0].ifs.append(ast.copy_location(_mark(), node))
+        return node
+
     def visit_function(self, node: Any) -> Any:
         arguments = node.args
         arguments.defaults = [self.visit(value) for value in arguments.defaults]
@@ -161,6 +180,11 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_ClassDef(self, node: ast.ClassDef) -> Any:
         node.body = _Rewriter(self.code, node.name).block(node.body)
+        node.decorator_list = [
+            _call("class_decorator", d, self.visit(d)) for d in node.decorator_list
+        ]
+        for option in node.keywords:
+            option.value = _call("class_option", option.value, self.visit(option.value))
         return node
 
     def visit_TypeAlias(self, node: ast.AST) -> Any:
@@ -178,8 +202,26 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         self.generic_visit(node)
-        name = _COMPARISONS.get(type(node.ops[0])) if len(node.ops) == 1 else None
-        return _call(name, node, node.left, *node.comparators) if name else node
+        names = [_COMPARISONS.get(type(op)) for op in node.ops]
+        if len(names) == 1:
+            return _call(names[0], node, node.left, *node.comparators) if names[0] else node
+        if any(isinstance(op, ast.Is | ast.IsNot) for op in node.ops):
+            return node
+        node.left = _call("Link", node.left, node.left)
+        node.comparators = [_call("Link", part, part) for part in node.comparators]
+        return node
+
+    def visit_keyword(self, node: ast.keyword) -> Any:
+        self.generic_visit(node)
+        if node.arg is None:
+            node.value = _call("mapping", node.value, node.value)
+        return node
+
+    def visit_Dict(self, node: ast.Dict) -> Any:
+        self.generic_visit(node)
+        pairs = zip(node.keys, node.values, strict=True)
+        node.values = [value if key else _call("mapping", value, value) for key, value in pairs]
+        return node
 
     def visit_Call(self, node: ast.Call) -> Any:
         self.generic_visit(node)
@@ -267,6 +309,10 @@ class _Rewriter(ast.NodeTransformer):
             for pattern in ast.walk(case.pattern):
                 if isinstance(pattern, ast.MatchClass):
                     names += [*pattern.kwd_attrs, "__match_args__"]
+                elif isinstance(pattern, ast.MatchMapping):
+                    names.append(MAPPING_PATTERN)
+                elif isinstance(pattern, ast.MatchSequence):
+                    names.append(SEQUENCE_PATTERN)
         if names:
             read: Any = tuple(names)
             node.subject = _call("match_subject", node.subject, node.subject, ast.Constant(read))

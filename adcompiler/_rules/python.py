@@ -9,9 +9,11 @@ import heapq
 import itertools
 import math
 import operator
+import sys
 import time
 import types
 import typing
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,14 +30,16 @@ from adcompiler._rules.registry import (
 )
 
 _NOTHING = object()
-_FIRST, _SECOND, _ALL = slice(1), slice(1, 2), slice(None)
+_FIRST, _SECOND, _REST, _ALL = slice(1), slice(1, 2), slice(1, None), slice(None)
 
 inert(len, range, slice, int, bool, round, print, id, hash, type, callable, isinstance, issubclass)
-inert(all, any, object, ord, chr, float.is_integer, time.time, time.perf_counter, time.monotonic)
+inert(
+    sys.getsizeof, object, ord, chr, float.is_integer, time.time, time.perf_counter, time.monotonic
+)
 inert(math.floor, math.ceil, math.trunc, math.isnan, math.isinf, math.isfinite, math.isclose)
 inert(cmath.isnan, cmath.isinf, cmath.isfinite, cmath.isclose, math.ulp)
 inert(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne, operator.is_)
-inert(operator.is_not, operator.not_, operator.truth, operator.index, operator.contains)
+inert(operator.is_not, operator.not_, operator.truth, operator.index)
 inert(operator.floordiv, bisect.bisect_left, bisect.bisect_right, dataclasses.fields)
 inert(dataclasses.is_dataclass)
 converts(float, complex)
@@ -46,21 +50,31 @@ moves(itertools.combinations, itertools.combinations_with_replacement, iterables
 moves(itertools.permutations, itertools.compress, iterables=_FIRST)
 moves(zip, itertools.chain, itertools.product, itertools.zip_longest, iterables=_ALL)
 moves(dict.fromkeys, iterables=_FIRST)
-moves(set.union, set.intersection, set.symmetric_difference, iterables=slice(1, None))
-moves(list.extend, list.__init__, tuple.__new__, set.update, iterables=_SECOND)
+moves(
+    all, any, collections.OrderedDict.fromkeys, collections.defaultdict.fromkeys, iterables=_FIRST
+)
+for _set in (set, frozenset):
+    moves(_set.union, _set.intersection, _set.symmetric_difference, iterables=_REST)
+moves(set.update, set.intersection_update, set.symmetric_difference_update, iterables=_REST)
+moves(list.extend, list.__iadd__, list.__init__, set.__init__, str.join, iterables=_SECOND)
+moves(tuple.__new__, frozenset.__new__, collections.deque.__init__, iterables=_SECOND)
 moves(collections.deque.extend, collections.deque.extendleft, iterables=_SECOND)
-moves(map, iterables=slice(1, None), callbacks=(0,))
+moves(map, iterables=_REST, callbacks=(0,))
 moves(filter, itertools.filterfalse, functools.reduce, iterables=_SECOND, callbacks=(0,))
 moves(itertools.takewhile, itertools.dropwhile, iterables=_SECOND, callbacks=(0,))
 moves(sorted, itertools.groupby, iterables=_FIRST, callbacks=(1, "key"))
 moves(list.sort, bisect.insort_left, bisect.insort_right, callbacks=("key",))
-moves(heapq.heappush, heapq.heappop, heapq.heapify, heapq.heapreplace, heapq.heappushpop)
+moves(*[f for name, f in vars(heapq).items() if name.lstrip("_").startswith("heap")])
+moves(weakref.ref, weakref.proxy, type(functools.cache(len)))
+moves(functools.cmp_to_key, callbacks=(0, "mycmp"))
 moves(functools.partial, itertools.repeat, types.SimpleNamespace, types.MappingProxyType)
 moves(types.MethodType, property, staticmethod, classmethod, typing.cast, delattr)
 moves(dict, collections.OrderedDict, iterables=_FIRST, takes_pairs=True)
 moves(dict.update, dict.__init__, collections.defaultdict, iterables=_SECOND, takes_pairs=True)
-moves(collections.OrderedDict.update, iterables=_SECOND, takes_pairs=True)
-moves(operator.delitem, functools.update_wrapper)
+for _method in (collections.OrderedDict.update, collections.OrderedDict.__init__, dict.__ior__):
+    moves(_method, iterables=_SECOND, takes_pairs=True)
+moves(collections.defaultdict.__init__, iterables=slice(2, 3), takes_pairs=True)
+moves(operator.concat, operator.delitem, functools.update_wrapper)
 if hasattr(itertools, "batched"):
     moves(itertools.batched, iterables=_FIRST)
 
