@@ -38,7 +38,8 @@ LEAVES = {
     "I": table("14: {i} ;; 2: 0 ;; 2: -1 ;; 2: {i} - 1 ;; n - 1 - {i} ;; n // 2 ;; {k} % n ;; "
                "({i} + 1) % n ;; order[{i}] ;; order[0] ;; -1 - {i}"),
     "J": table("10: {j} ;; 2: 0 ;; -1 ;; {j} - 1 ;; {k} % m"),
-    "C": table("4: {S} > {T} ;; 2: {S} < {T} ;; 2: {K} % 2 == 0 ;; {K} < {K} ;; {i} == 1 ;; flag"),
+    "C": table("4: {v}[{I}] > {T} ;; 2: {s} < {T} ;; {S} < {T} ;; 2: {i} % 2 == 0 ;; {k} < {K} ;; "
+               "{i} == 1 ;; flag"),
     "N": table("0.5 ;; 0.3 ;; -0.7 ;; 1.25 ;; 2 ;; 1 ;; 0.0 ;; 0 ;; -1 ;; np.float64(0.9)"),
     # No program arrives at these by chance, so rounding does not decide a branch.
     "T": table("0.1371 ;; -0.2913 ;; 0.6173 ;; 1.0931"),
@@ -81,7 +82,7 @@ BRANCHES = {
     """),
     "P": _elementwise("P") + table("""
         4: ({V} @ {M}) ;; 2: ({M}.T @ {V}) ;; 3: {M}.sum(axis=0) ;; {M}.mean(0) ;; 2: np.zeros(m)
-        2: {M}[{I}] ;; {P}.copy()
+        2: {M}[{I}] ;; {P}.copy() ;; np.einsum('i,ij->j', {V}, {M})
     """),
     "M": _elementwise("M") + table("""
         3: np.outer({V}, {P}) ;; 3: ({M} * {P}) ;; 3: ({M} + {V}[:, None]) ;; 2: {M}.copy()

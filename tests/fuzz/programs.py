@@ -24,10 +24,11 @@ DEFINITIONS = {
     "z": table("None"),
     "f": table("lambda e: e * {S} ;; lambda e, w={S}: {E}(e + w) * {s} ;; scaler({S})"),
 }
+# `$a` and `$b` are two different variables.
 STATEMENTS = table("""
     5: {s} = {S} ;; 8: {s} += {S} ;; 2: {s} *= {E}({S}) ;; 2: {s} = {E}({s}) * {S}
     {s}, {s} = {S}, {S}
-    5: {v} = {V} ;; 3: {v} = {v} ;; 2: {v}, {v} = {v}, {v} ;; 2: {v} = {E}({v}) * {V} ;; SWAP
+    5: {v} = {V} ;; 3: $a = $b ;; 2: $a, $b = $b, $a ;; 2: {v} = {E}({v}) * {V}
     7: {v}[{I}] = {S} ;; 4: {v}[{I}] += {S} ;; 3: {v}[{I}] *= {S} ;; 2: {v} += {V} ;; {v} -= {S}
     2: {v} *= {E}({V}) ;; 2: {v}[:] = {V} ;; {v}[1:] = {V}[:-1] ;; {v}[:-1] += {v}[1:]
     {v}[1:] *= {v}[:-1] ;; {v}[1:-1] = 0.5 * ({v}[2:] + {v}[:-2]) ;; {v}[{K}:{K}] = {S}
@@ -41,7 +42,8 @@ STATEMENTS = table("""
     {m}[1:, :-1] = {M}[:-1, 1:] ;; {m}[{M} > {T}] = {S} ;; {m}[order] += {M} ;; {m}[...] = {P}
     {m}[[0, -1]] = {m}[[-1, 0]] ;; {m}[order, {J}] = {V}
     3: {p} = {P} ;; 3: {p}[{J}] += {S} ;; 2: {p} *= {P}
-    3: {w} = {W} ;; 4: {w} *= {S} ;; 3: {w}[:] = {E}({w}[::-1].sum()) ;; 3: {w}[:1] += {S}
+    3: {w} = {W} ;; 2: {w} = {w}[1:] ;; 2: {w} = {w}[1:] * {w}[:-1]
+    4: {w} *= {S} ;; 3: {w}[:] = {E}({w}[::-1].sum()) ;; 3: {w}[:1] += {S}
     2: {k} += 1 ;; {k} = {K}
     12: {l}.append({S}) ;; 3: {l}[-1] = {S} ;; 3: {l}[0] *= {S} ;; {l} = {l} ;; {l} = {l} + [{S}]
     {l}.extend([{S}, {S}]) ;; 2: {l}.append({l}.pop() * {S}) ;; {l}.reverse() ;; {l} = {l}[-2:]
@@ -57,8 +59,8 @@ STATEMENTS = table("""
 # Some programs draw most of their statements from one of these, so that the statements interact.
 THEMES = [
     table("""
-        4: if {C}: {v} = {v} ;; 2: {v} = {v} if {C} else {V} ;; SWAP ;; {v} = {v}[::-1]
-        {v} = {E}({v}) ;; 4: {v}[{I}] = {S} ;; 2: {v} *= {s} ;; 2: {s} += {v}[{I}] * {v}[{I}]
+        5: if {C}: $a = $b ;; 2: $a = $b if {C} else {V} ;; $a, $b = $b, $a ;; $a = $b[::-1]
+        $a, $b = {E}($a), $a ;; 6: {v}[{I}] = {S} ;; 3: {v} *= {s} ;; 2: {s} += {v}[{I}] * {v}[{I}]
     """),
     table("""
         3: {v}[{I}] = {v}[{I}] * {v}[{I}] ;; 2: {v}[{I}] += {E}({v}[{I}]) * {s} ;; {v}[{I}] = {s}
@@ -119,7 +121,7 @@ class Writer(Expressions):
     def __init__(self, below):
         super().__init__(below, {})
         self.lines, self.indent, self.names, self.loops = [], 1, 0, 0
-        self.budget = 2 + below(6)
+        self.budget = 3 + below(5)
         self.theme = self.choose([STATEMENTS] * 3 + [ALIASING, *THEMES])
 
     def emit(self, template):
@@ -147,7 +149,7 @@ class Writer(Expressions):
 
     def statement(self):
         self.budget -= 1
-        forms = [self.simple] * 9 + [self.define] * 2
+        forms = [self.simple] * 9 + [self.define] * (2 if self.theme is STATEMENTS else 0)
         if self.budget > 0 and self.indent <= _DEEPEST:
             forms += [self.branch] * 3 + [self.leave] * (3 if self.loops else 1)
             if self.loops < 2:
@@ -158,10 +160,9 @@ class Writer(Expressions):
 
     def simple(self):
         template = self.choose(self.usable(STATEMENTS if self.one_in(4) else self.theme))
-        if template == "SWAP":
-            first, second = self.fill("{v} {v}", 0).split()
-            template = f"{first}, {second} = {second}, {first}"
-        self.emit(template)
+        first = self.choose(self.scope["v"])
+        second = self.choose([name for name in self.scope["v"] if name != first])
+        self.emit(template.replace("$a", first).replace("$b", second))
 
     def define(self, kinds="svvvsswwmpkllroduzf"):
         kind = self.choose(kinds)
