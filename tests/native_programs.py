@@ -281,6 +281,29 @@ class RandomLoops(Program):
         x, y = r.choice(self.scalars), self.scalars[-1]
         return self.map("sin", self.map(r.choice(["add", "multiply", "maximum"]), x, y))
 
+    def iteration(self, total, depth):
+        """A recurrence, which may stop early or run for as long as an outer index says."""
+        r, carries_total = self.random, self.random.random() < 0.5
+
+        def body(index, inner_total, x, row):
+            scalars, rows = list(self.scalars), list(self.rows)
+            self.scalars += [self.load(self.arrays[0], [index]), x]
+            self.indices.insert(0, index)
+            inner_total = self.statements(inner_total, depth)
+            x = self.map("sin", self.add(self.add(x, self.term()), self.load(row, [ONE])))
+            self.scalars, self.rows, self.indices = scalars, rows, self.indices[1:]
+            go = r.choice([TRUE, self.map("less", x, const(0.6, F64))])
+            return [go, inner_total, x, self.multiply(self.map("cos", row), x)]
+
+        row = self.row(self.arrays[1], [self.indices[-1]])
+        initial = [total if carries_total else self.scalars[0], self.scalars[-1], row]
+        start, stop = r.choice(
+            [(ONE, self.n), (ZERO, self.indices[-1]), (self.indices[-1], self.n)]
+        )
+        _, inner_total, x, _ = self.repeat(stop, initial, body, start)
+        self.scalars.append(x)
+        return inner_total if carries_total else self.add(total, inner_total)
+
     def statements(self, total, depth):
         r, scalars, rows = self.random, list(self.scalars), list(self.rows)
         for _ in range(r.randint(1, 4)):
@@ -292,6 +315,8 @@ class RandomLoops(Program):
             elif r.random() < self.writes:
                 index = [self.index(dim) for dim in buffer.shape]
                 self.write(buffer, index, self.map("sin", last), r.random() < 0.5)
+            elif r.random() < 0.25 and depth < 2:
+                total = self.iteration(total, depth + 1)
             elif r.random() < 0.3 and depth < 2:
                 sides = [lambda t=total: [self.statements(t, depth + 1)], lambda t=total: [t]]
                 condition = self.map("less", last, const(0.2, F64))

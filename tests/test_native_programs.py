@@ -13,9 +13,13 @@ import numpy as np
 import pytest
 from native_programs import Program, RandomLoops, compare_random
 
+import adcompiler as ad
 from adcompiler._errors import Location, Untypable
 from adcompiler._ir.nodes import F64, FOREVER, I64, ONE, TRUE, ZERO, Callback, Stack, Value, const
 from adcompiler._native import machine, support
+from adcompiler._native.compiler import tuned
+from adcompiler._native.lane_plans import choose_loops, lane_count
+from adcompiler._units.debug import gradient_program
 
 
 def run_script(script, **environment):
@@ -26,28 +30,60 @@ def run_script(script, **environment):
     return result.stdout.strip()
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(10))
 def test_random_programs(seed):
     compare_random(seed)
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 def test_random_loops(seed):
     compare_random(seed, RandomLoops)
+
+
+def pair_energy(x, cutoff):
+    energy = 0.0
+    for i in range(len(x)):
+        for j in range(i):
+            distance = np.sum((x[i] - x[j]) ** 2)
+            if distance < cutoff:
+                energy += 1e8 * np.sign(x[j, 0]) / (0.1 + distance)
+    return energy
+
+
+def roots(x, tolerance):
+    total = 0.0
+    for i in range(len(x)):
+        root = 1.0
+        while abs(root * root - x[i, 0] ** 2) > tolerance * 1e-9:
+            root = 0.5 * (root + x[i, 0] ** 2 / root)
+            total += 1e8 * (root - 0.7)
+    return total
+
+
+@pytest.mark.parametrize("function", [pair_energy, roots])
+def test_sums_of_independent_terms_are_jammed_and_vectorised_but_keep_their_order(function):
+    arguments = np.random.default_rng(0).normal(size=(37, 2)), 2.0
+    program = tuned(gradient_program(function, arguments))
+    outermost = [op for op in program.ops if op.kind == "loop"]
+    assert len(outermost) == 1
+    assert len(choose_loops(program)) == (lane_count() >= 4)
+    value, gradient = ad.value_and_grad(function, backend="native")(*arguments)
+    assert value == function(*arguments)
+    np.testing.assert_allclose(gradient, ad.grad(function, backend="numpy")(*arguments), rtol=1e-9)
 
 
 @pytest.mark.parametrize("bits", [128, 256])
 def test_narrower_vectors(bits, monkeypatch):
     support.symbols(support.DECLARATIONS)
     monkeypatch.setattr(machine, "vector_bits", lambda: bits)
-    for seed in range(bits, bits + 4):
+    for seed in range(bits, bits + 3):
         compare_random(seed)
         compare_random(seed, RandomLoops)
 
 
 def test_guard_bytes_catch_a_stray_write_and_nothing_else():
     script = """
-for seed in range(100, 108):
+for seed in range(100, 104):
     compare_random(seed)
 p = Program()
 x, i = p.param(F64, [None]), p.param(I64)

@@ -7,6 +7,7 @@ from adcompiler._ir.nodes import Block, Value
 from adcompiler._native import kernels, machine, objects, settings, support
 from adcompiler._native.calls import Calls
 from adcompiler._native.frame import MISMATCH, OUT_OF_MEMORY, RAISED, Frame
+from adcompiler._native.lane_plans import choose_loops
 from adcompiler._native.loading import ENTRY, Compiled
 from adcompiler._native.lowering import Lowering
 from adcompiler._native.memory import Memory, Storage
@@ -19,7 +20,13 @@ from adcompiler._optimize.scalars import spell_out_small_arrays
 from adcompiler._optimize.shadows import gather_additions
 from adcompiler._optimize.simplify import simplified
 
-_PASSES = jam, gather_additions, batch_outer_products, spell_out_small_arrays, drop_pointless_writes
+_PASSES = (
+    jam,
+    gather_additions,
+    batch_outer_products,
+    partial(spell_out_small_arrays, choose=choose_loops),
+    drop_pointless_writes,
+)
 
 
 def compile_program(program: Block) -> Compiled:
@@ -35,7 +42,7 @@ def compile_program(program: Block) -> Compiled:
     )
 
 
-def _tuned(program: Block) -> Block:
+def tuned(program: Block) -> Block:
     """A copy, after the passes that only machine code gains from."""
     program = simplified(program)
     for improve in _PASSES:
@@ -55,7 +62,7 @@ class _Entry:
 
     def __init__(self, program: Block) -> None:
         _check_dtypes(program)
-        self.program = program = _tuned(program)
+        self.program = program = tuned(program)
         self.f = Function(Module(), ["ptr", "ptr", "i64"])
         self.frame = Frame(self.f, program)
         self.calls = Calls(self.frame)

@@ -120,7 +120,9 @@ def _constant_power(f: Function, dtype: np.dtype, base: Reg, exponent: int) -> R
 def _half_power(f: Function, dtype: np.dtype, base: Reg, exponent: float) -> Reg:
     size = f.intrinsic("fabs", base)
     # As in C's pow, -0 and -inf count as positive.
-    is_end = f.binary("or", f.binary("fcmp oeq", base, 0), f.binary("fcmp oeq", base, -math.inf))
+    is_end = f.binary(
+        "or", f.binary("fcmp oeq", base, 0), f.binary("fcmp oeq", base, base.constant(-math.inf))
+    )
     root = f.intrinsic("sqrt", f.select(is_end, size, base))
     power = f.binary("fmul", _constant_power(f, dtype, size, int(abs(exponent))), root)
     return power if exponent > 0 else f.binary("fdiv", base.constant(1), power)

@@ -251,9 +251,8 @@ class _Kernel:
                 loops.enter_context(f.counting(*pair)) for pair in bounds[: -2 if is_banded else -1]
             ]
             if is_banded:
-                first, last = bounds[-2]
-                band = loops.enter_context(f.counting(first, last, _BAND))
-                rows = band, f.intrinsic("smin", f.binary("add", band, _BAND), reg(last))
+                band = loops.enter_context(f.counting(*bounds[-2], _BAND))
+                rows = band, f.intrinsic("smin", f.binary("add", band, _BAND), reg(bounds[-2][1]))
                 self.row(*bounds[-1], partial(self.band, columns, index, rows))
             else:
                 self.move_to(index)

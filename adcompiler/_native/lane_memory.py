@@ -31,12 +31,6 @@ def pattern_of(op: Op, found: Independent) -> str:
     return "scattered"
 
 
-def _row_width(size: int, dtype: np.dtype) -> int:
-    """A record's size in elements, or 0 if it cannot be read as a short row."""
-    width, rest = divmod(size, dtype.itemsize)
-    return 0 if rest or width > _LONGEST_ROW else width
-
-
 @dataclass
 class _Rows:
     """Writes to adjacent rows, which are made together."""
@@ -44,7 +38,6 @@ class _Rows:
     address: Reg
     width: int
     dtype: np.dtype
-    adds: bool = True
     columns: dict[int, Reg] = field(default_factory=dict)
 
 
@@ -63,7 +56,7 @@ class LaneMemory:
         self.mask, self.waiting = mask, {}
         yield
         for rows in self.waiting.values():
-            self.write_rows(rows, rows.adds)
+            self.write_rows(rows, adds=True)
         self.mask, self.waiting = outer
 
     def pattern(self, op: Op) -> str:
@@ -118,29 +111,9 @@ class LaneMemory:
             return self.frame.memory(array).load(f, [self.operand(value) for value in op.args[1:]])
         if pattern == "scattered":
             return f.load_lanes(element_of(array.dtype), self.addresses(op), self.mask)
-        return self.read_column(*self.rows(op, pattern))
-
-    def read_column(self, rows: _Rows, column: int) -> Reg:
+        rows, column = self.rows(op, pattern)
         wide = self.f.load_lanes(element_of(rows.dtype), rows.address, self.row_mask(rows.width))
         return self.f.pick(wide, range(column, wide.lanes, rows.width))
-
-    def field_addresses(self, record: Reg, offset: int, size: int) -> Reg:
-        offsets = range(offset, offset + self.lanes * size, size)
-        return self.f.offset(record, vector_literal("i64", offsets))
-
-    def load_field(self, record: Reg, offset: int, size: int, dtype: np.dtype) -> Reg:
-        """From consecutive records of a stack."""
-        if width := _row_width(size, dtype):
-            return self.read_column(_Rows(record, width, dtype), offset // dtype.itemsize)
-        addresses = self.field_addresses(record, offset, size)
-        return self.f.load_lanes(element_of(dtype), addresses, self.mask)
-
-    def store_field(self, record: Reg, offset: int, size: int, dtype: np.dtype, value: Reg) -> None:
-        if width := _row_width(size, dtype):
-            rows = self.waiting.setdefault((record, dtype), _Rows(record, width, dtype, adds=False))
-            rows.columns[offset // dtype.itemsize] = value
-        else:
-            self.f.store_lanes(value, self.field_addresses(record, offset, size), self.mask)
 
     def store(self, op: Op, value: Reg) -> None:
         f, array, pattern = self.f, op.args[0], self.pattern(op)

@@ -1,99 +1,98 @@
 """Runs the independent trips of a scalar loop in the lanes of vectors.
 
-A branch becomes a mask. Code only runs while some lane is on, so what all lanes share is as safe
+A branch, or an inner loop that ends early, becomes a mask. Code only runs while some lane is on, so what all lanes share is as safe
 to read as it was in the scalar loop.
 """
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import NamedTuple
 
-from adcompiler._ir.nodes import Block, Op, Value
-from adcompiler._native import elements, machine
+from adcompiler._ir.nodes import I64, Block, Op, Value
+from adcompiler._native import elements
 from adcompiler._native.frame import Frame
-from adcompiler._native.fusion import arithmetic_cost
-from adcompiler._native.lane_memory import LaneMemory, pattern_of
-from adcompiler._native.stacks import Stacks
+from adcompiler._native.lane_memory import LaneMemory
+from adcompiler._native.lane_plans import lane_count
+from adcompiler._native.stacks import Pile, Stacks
 from adcompiler._native.text import Reg, Variable, element_of, literal, reg, vector_literal
-from adcompiler._optimize.independence import Independent, independent, is_private, position_of
+from adcompiler._optimize.independence import Independent, never_breaks, position_of
+from adcompiler._optimize.totals import Sum
 
-_FEWEST_TRIPS = 8
-_MAP_CYCLES = {1: 0.4, 3: 1.5, 5: 4.0, 20: 20.0}  # for each arithmetic cost
 _UNGUARDED_SIDE = 6  # a side with this little arithmetic, and nothing else, is not worth skipping
 
 
-class _Cycles(NamedTuple):
-    """Rough times for one trip."""
+class _Terms:
+    """Holds a trip's terms of an ordered sum, so that they can be added lane by lane."""
 
-    scalar: float
-    vector: float
+    def __init__(self, frame: Frame, total: Sum) -> None:
+        self.frame, self.f = frame, frame.f
+        self.vectors: list[Reg] = []
+        self.pile = Pile(frame) if total.is_nested else None  # where their number is not known
 
+    def append(self, vector: Reg) -> None:
+        self.vectors.append(vector)
+        if self.pile is not None:
+            self.f.store(vector, self.pile.grow(8 * vector.lanes))
 
-def plan(loop: Op, stacks: Stacks) -> Independent | None:
-    """The loop's analysis, if it can be vectorised and that pays."""
-    lanes, (start, stop) = machine.vector_bits() // 64, (arg.const for arg in loop.args[:2])
-    if lanes < 4 or (start is not None and stop is not None and abs(stop - start) < _FEWEST_TRIPS):
-        return None
-    found, (body,) = independent(loop), loop.blocks
-    if found is None or not stacks.has_own_records(body):
-        return None
-    costs = [_cycles(op, found, body, lanes) for op in body.walk()]
-    ordered = 2 * max((len(total.stages) for total in found.sums if total.is_ordered), default=0)
-    scalar, vector = (1 + sum(column) for column in zip(*costs, strict=True)) if costs else (0, 0)
-    return found if 1.3 * max(vector - 0.75, ordered) < max(scalar, ordered) else None
-
-
-def _cycles(op: Op, found: Independent, body: Block, lanes: int) -> _Cycles:
-    if op.kind == "map":
-        cost = _MAP_CYCLES[arithmetic_cost(op)]
-        return _Cycles(cost, 2 * cost / lanes)
-    if op.kind in ("push", "pop"):
-        return _Cycles(1, 4 / lanes)
-    if op.kind in ("load", "store") and not is_private(op.args[0], body):
-        pattern, scalar = pattern_of(op, found), 0.5 if op.kind == "load" else 1 + op.attr
-        return _Cycles(scalar, 2 + scalar if pattern == "scattered" else 3 * scalar / lanes)
-    return _Cycles(3 if op.kind == "if" else 0.5, 2 / lanes)
+    def add_to(self, total: Variable) -> None:
+        f, lanes, count = self.f, self.vectors[0].lanes, len(self.vectors)
+        if self.pile is None:
+            order = [k * lanes + lane for lane in range(lanes) for k in range(count)]
+            total.set(elements.add_in_order(f, total.get(), f.pick(f.join(self.vectors), order)))
+            return
+        bottom = self.frame.slot_data(self.pile.storage)
+        size = f.sub(*(f.convert("ptrtoint", end, "i64") for end in (self.pile.top.get(), bottom)))
+        with f.counting(0, lanes) as lane, f.counting(0, size, 8 * lanes) as offset:
+            term = f.load(total.element, f.offset(f.offset(bottom, offset), lane, total.element))
+            total.set(f.binary("fadd", total.get(), term))
+        self.pile.top.set(bottom)
 
 
 class Lanes:
-    def __init__(self, frame: Frame, stacks: Stacks, loop: Op, found: Independent) -> None:
+    def __init__(
+        self,
+        frame: Frame,
+        stacks: Stacks,
+        loop: Op,
+        found: Independent,
+        end_trip: Callable[[Op], None],
+    ) -> None:
         self.frame, self.f, self.stacks, self.loop, self.found = frame, frame.f, stacks, loop, found
-        self.lanes = machine.vector_bits() // 64
+        self.end_trip, self.lanes = end_trip, lane_count()
         self.values: dict[Value, Reg] = {}
         self.private: dict[Value, dict[tuple[int, ...], Variable]] = {}
         self.memory = LaneMemory(frame, found, self.values, self.lanes)
-        self.places: dict[Op, tuple[Reg, int, int]] = {}
-        self.records: dict[Reg, Reg] = {}  # from each stack's first record to lane 0's
-        self.terms: dict[Value, list[Reg]] = {}  # for each stage of an ordered sum, the sum's list
+        self.terms: dict[Value, _Terms] = {}  # for each stage of an ordered sum
 
-    def write(self, end_trip: Callable[[], None]) -> None:
+    def write(self) -> None:
         f, frame, loop, lanes = self.f, self.frame, self.loop, self.lanes
         (body,), (start, stop) = loop.blocks, map(frame.scalar, loop.args[:2])
         end = f.intrinsic("smax" if loop.attr > 0 else "smin", start, stop)
         low, high = (start, end) if loop.attr > 0 else (f.add(end, 1), f.add(start, 1))
-        self.places = self.stacks.all_records(body, f.sub(high, low))
-        totals = [
-            f.variable_from(
-                frame.scalar(initial) if total.is_ordered else self.nothing(initial, total.function)
-            )
-            for initial, total in zip(loop.args[3:], self.found.sums, strict=True)
-        ]
-        with f.counting(low, high, lanes) as first:
+        totals = []
+        for initial, total in zip(loop.args[3:], self.found.sums, strict=True):
+            if total.is_ordered:
+                self.terms.update(dict.fromkeys(total.stages, _Terms(frame, total)))
+            nothing = self.nothing(initial, total.function)
+            totals.append(f.variable_from(frame.scalar(initial) if total.is_ordered else nothing))
+        count = f.sub(high, low)
+        with f.counting(0, count, lanes) as done:
+            # A falling loop has the same groups of trips as the rising one that it mirrors.
+            last = f.binary("and", f.sub(count, 1), -lanes)
+            first = reg(f.add(low, done if loop.attr > 0 else f.sub(last, done)))
             index = f.binary("add", f.splat(first, lanes), vector_literal("i64", range(lanes)))
             self.values[self.found.index], self.memory.first = index, first
-            for base, _, size in self.places.values():
-                self.records[base] = f.offset(base, f.mul(f.sub(first, low), size))
             self.trip(body, f.binary("icmp slt", index, f.splat(reg(high), lanes)), totals)
-            end_trip()
+            self.end_trip(loop)
         frame.define(loop.outs[0], end)
         carried = zip(loop.args[3:], loop.outs[1:], self.found.sums, totals, strict=True)
         for initial, out, total, variable in carried:
             result = variable.get()
             if not total.is_ordered:
-                partial = elements.fold_lanes(f, total.function, out.dtype, result)
-                result = elements.apply(
-                    f, total.function, out.dtype, frame.scalar(initial), partial
+                parts = (
+                    frame.scalar(initial),
+                    elements.fold_lanes(f, total.function, out.dtype, result),
                 )
+                result = elements.apply(f, total.function, out.dtype, *parts)
             frame.define(out, result)
 
     def nothing(self, like: Value, function: str = "add") -> Reg:
@@ -104,16 +103,12 @@ class Lanes:
         f = self.f
         for param, total, variable in zip(body.params[1:], self.found.sums, totals, strict=True):
             self.values[param] = self.nothing(param) if total.is_ordered else variable.get()
-            if total.is_ordered:
-                self.terms.update(dict.fromkeys(total.stages, []))
         self.block(body, mask)
         for result, variable in zip(body.results[1:], totals, strict=True):
-            if result not in self.terms:
+            if result in self.terms:
+                self.terms[result].add_to(variable)
+            else:
                 variable.set(f.select(mask, self.vector(result), variable.get()))
-                continue
-            terms = [f.select(mask, term, self.nothing(result)) for term in self.terms[result]]
-            order = [k * self.lanes + lane for lane in range(self.lanes) for k in range(len(terms))]
-            variable.set(elements.add_in_order(f, variable.get(), f.pick(f.join(terms), order)))
 
     def operand(self, value: Value) -> Reg:
         """A scalar, if it is the same in all lanes."""
@@ -134,8 +129,9 @@ class Lanes:
                 self.op(op, mask)
                 for out in op.outs:
                     if out in self.terms:
-                        self.terms[out].append(self.vector(out))
-                        self.values[out] = self.nothing(out)
+                        term, self.values[out] = self.vector(out), self.nothing(out)
+                        if op.kind != "loop":  # which has noted its own terms
+                            self.terms[out].append(self.f.select(mask, term, self.nothing(out)))
 
     def op(self, op: Op, mask: Reg) -> None:
         f, args = self.f, op.args
@@ -157,17 +153,48 @@ class Lanes:
                 self.values[op.outs[0]] = self.memory.load(op)
             case "store":
                 self.memory.store(op, self.vector(args[-1]))
-            case "push" | "pop" if op in self.places:
-                base, offset, size = self.places[op]
-                record = self.records[base]
-                if op.kind == "push":
-                    self.memory.store_field(
-                        record, offset, size, args[0].dtype, self.vector(args[0])
-                    )
-                else:
-                    self.values[op.outs[0]] = self.memory.load_field(
-                        record, offset, size, op.outs[0].dtype
-                    )
+            case "push":
+                self.stacks.push_vector(op.attr, self.vector(args[0]))
+            case "pop":
+                (out,) = op.outs
+                self.values[out] = self.stacks.pop_vector(op.attr, out.dtype, self.lanes)
+            case "loop":
+                self.inner_loop(op, mask)
+
+    def inner_loop(self, op: Op, mask: Reg) -> None:
+        """One index serves all lanes. Each joins in at its own start, and leaves at its own end."""
+        f, (body,), step = self.f, op.blocks, op.attr
+        start, stop, go = map(self.vector, op.args[:3])
+        before = "icmp slt" if step > 0 else "icmp sgt"
+        is_uniform = never_breaks(op) and self.found.varying.isdisjoint(op.args[:2])
+        running = f.binary("and", f.binary("and", mask, go), f.binary(before, start, stop))
+        first = self.operand(op.args[0])
+        if is_staggered := first.lanes > 1:
+            starts = f.select(running, start, start.constant(step * (2**63 - 1)))
+            first = elements.fold_lanes(f, "minimum" if step > 0 else "maximum", I64, starts)
+        counter, unfinished, end = map(f.variable_from, (first, running, start))
+        carried = [f.variable_from(self.vector(initial)) for initial in op.args[3:]]
+        head, trip, after = f.label(), f.label(), f.label()
+        f.jump(head)
+        f.start(head)
+        f.branch(self.any(unfinished.get()), trip, after)
+        f.start(trip)
+        self.values.update(zip(body.params, (v.get() for v in (counter, *carried)), strict=True))
+        index, on = f.splat(counter.get(), self.lanes), mask if is_uniform else unfinished.get()
+        counter.set(f.binary("add", counter.get(), step))
+        following = f.splat(counter.get(), self.lanes)
+        if is_staggered:
+            on = f.binary("and", on, f.binary("xor", f.binary(before, index, start), 1))
+            f.require(self.any(on), head)
+        self.block(body, on)
+        goes_on = f.binary("and", self.vector(body.results[0]), f.binary(before, following, stop))
+        results = following, goes_on, *map(self.vector, body.results[1:])
+        for variable, result in zip((end, unfinished, *carried), results, strict=True):
+            variable.set(result if is_uniform else f.select(on, result, variable.get()))
+        self.end_trip(op)
+        f.jump(head)
+        f.start(after)
+        self.values.update(zip(op.outs, (v.get() for v in (end, *carried)), strict=True))
 
     def make_private(self, op: Op) -> None:
         f, initial, here = self.f, self.vector(op.args[0]), self.f.bookmark()

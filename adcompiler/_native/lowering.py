@@ -7,11 +7,13 @@ from collections.abc import Callable, Sequence
 
 from adcompiler._errors import Untypable
 from adcompiler._ir.nodes import Block, Op, Value
-from adcompiler._native import arrays, elements, kernels, lanes, small
+from adcompiler._native import arrays, elements, kernels, small
 from adcompiler._native.accesses import Accesses, is_alias
 from adcompiler._native.calls import Calls
 from adcompiler._native.frame import RAISED, Frame
 from adcompiler._native.fusion import Cluster
+from adcompiler._native.lane_plans import choose_loops, lane_count
+from adcompiler._native.lanes import Lanes
 from adcompiler._native.memory import Storage
 from adcompiler._native.runtime import FUEL
 from adcompiler._native.schedule import Step, schedule
@@ -27,7 +29,10 @@ class Lowering:
     def __init__(self, frame: Frame, program: Block, calls: Calls) -> None:
         self.frame, self.f = frame, frame.f
         self.accesses = Accesses(program)
-        self.stacks = Stacks(frame, program)
+        self.vectorised = choose_loops(program)
+        inside = (op for loop in self.vectorised for op in loop.blocks[0].walk())
+        wide = {op.attr: lane_count() for op in inside if op.kind in ("push", "pop")}
+        self.stacks = Stacks(frame, program, wide)
         self.fuel = self.f.variable_from(FUEL)
         self.simple: dict[str, Callable[[Frame, Op], None]] = {
             **dict.fromkeys(("snapshot", "freeze"), arrays.alias),
@@ -82,8 +87,8 @@ class Lowering:
             case "loop":
                 outside = self.f.inlines_maths
                 self.f.inlines_maths = elements.is_worth_inlining(op.blocks[0].walk())
-                if found := lanes.plan(op, self.stacks):
-                    lanes.Lanes(frame, self.stacks, op, found).write(lambda: self.burn_fuel(op))
+                if found := self.vectorised.get(op):
+                    Lanes(frame, self.stacks, op, found, self.burn_fuel).write()
                 else:
                     self.loop(op, dying)
                 self.f.inlines_maths = outside

@@ -8,7 +8,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from adcompiler._ir.nodes import Block, Op, Stack, Value
+import numpy as np
+
+from adcompiler._ir.nodes import Block, Op, Stack, Value, const
 from adcompiler._native import kernels, settings
 from adcompiler._native.frame import Frame
 from adcompiler._native.memory import Memory, Storage, from_stored, to_stored
@@ -17,7 +19,7 @@ from adcompiler._native.text import Int, Reg, Variable, element_of, reg, stored_
 _Site = tuple[Op, Block]
 
 
-class _Pile:
+class Pile:
     """The memory of a stack."""
 
     def __init__(self, frame: Frame) -> None:
@@ -45,7 +47,7 @@ class _Pile:
 
 @dataclass(eq=False)
 class _Record:
-    pile: _Pile
+    pile: Pile
     offsets: dict[Stack, int] = field(default_factory=dict)
     size: int = 0
     current: Reg | None = None
@@ -61,12 +63,13 @@ class _Record:
 
 
 class Stacks:
-    def __init__(self, frame: Frame, program: Block) -> None:
+    def __init__(self, frame: Frame, program: Block, lanes: dict[Stack, int]) -> None:
+        """`lanes` has the stacks of vectorised loops."""
         self.frame = frame
         self.variables: dict[Stack, Variable] = {}
         self.records: dict[Stack, _Record] = {}
         self.cells: dict[Stack, Storage] = {}  # for one large array
-        self.piles: dict[Stack, _Pile] = {}
+        self.piles: dict[Stack, Pile] = {}
         self.in_place: set[Stack] = set()
         self.placed: dict[Stack, Memory] = {}  # what has been computed there, ahead of its push
         pushes: dict[Stack, list[_Site]] = defaultdict(list)
@@ -81,11 +84,13 @@ class Stacks:
             if not all(value.is_small and value.shape == like.shape for value in values):
                 self.add_large(stack, pushes[stack][0] if is_paired else None)
             elif stack.once:
-                lanes = like.static_size or 1
-                self.variables[stack] = frame.f.variable(element_of(like.dtype), lanes)
+                self.variables[stack] = frame.f.variable(
+                    element_of(like.dtype), like.static_size or 1
+                )
             else:
                 key = tuple(blocks) if is_paired and blocks[0] is not blocks[1] else stack
-                shared[key].append((stack, like))
+                wide = Value(like.dtype, [const(lanes[stack])]) if stack in lanes else like
+                shared[key].append((stack, wide))
         for fields in shared.values():
             self.add_record(fields)
 
@@ -96,7 +101,7 @@ class Stacks:
         def alignment(value: Value) -> int:
             return min(size_of(value) & -size_of(value), 64)
 
-        record = _Record(_Pile(self.frame))
+        record = _Record(Pile(self.frame))
         for stack, like in sorted(fields, key=lambda pair: -alignment(pair[1])):
             self.records[stack], record.offsets[stack] = record, record.size
             record.size += size_of(like)
@@ -108,7 +113,7 @@ class Stacks:
         if stack.once:
             self.cells[stack] = self.frame.lasting_storage()
         else:
-            self.piles[stack] = _Pile(self.frame)
+            self.piles[stack] = Pile(self.frame)
         if only_push is None:
             return
         self.in_place.add(stack)
@@ -133,46 +138,34 @@ class Stacks:
         pile = self.piles[stack]
         return self.frame.dense(like, pile.grow(self.padded_size(like)), pile.storage)
 
-    def has_own_records(self, block: Block) -> bool:
-        """Whether each run of the block pushes or pops whole records, once."""
-        sites = [op for op in block.ops if op.kind in ("push", "pop")]
-        return len({op.attr for op in sites}) == len(sites)
+    def push_vector(self, stack: Stack, vector: Reg) -> None:
+        if (record := self.records.get(stack)) is not None:
+            address, f = record.place_of(stack, pushing=True), self.frame.f
+            f.store(to_stored(f, vector), address, record.pile.storage.tag)
 
-    def all_records(self, block: Block, count: Int) -> dict[Op, tuple[Reg, int, int]]:
-        """Pushes or pops for `count` runs. Gives each field's first record, offset and spacing."""
-        f, bases, places = self.frame.f, dict[_Record, Reg](), {}
-        for op in block.ops:
-            if op.kind in ("push", "pop") and op.attr in self.records:
-                record = self.records[op.attr]
-                if record not in bases:
-                    size, overflows = f.with_overflow("umul", reg(count), reg(record.size))
-                    move = record.pile.grow if op.kind == "push" else record.pile.shrink
-                    bases[record] = move(f.select(overflows, reg(-1), size))
-                places[op] = bases[record], record.offsets[op.attr], record.size
-        return places
+    def pop_vector(self, stack: Stack, dtype: np.dtype, lanes: int) -> Reg:
+        record, f = self.records[stack], self.frame.f
+        address = record.place_of(stack, pushing=False)
+        stored = f.load(stored_element(dtype), address, lanes, record.pile.storage.tag)
+        return from_stored(f, stored, dtype)
 
     def push(self, op: Op) -> None:
         frame, stack, (value,) = self.frame, op.attr, op.args
         if stack in self.variables:
             self.variables[stack].set(frame.vector(value, value.shape))
         elif stack in self.records:
-            record, vector = self.records[stack], frame.vector(value, value.shape)
-            address = record.place_of(stack, pushing=True)
-            frame.f.store(to_stored(frame.f, vector), address, record.pile.storage.tag)
+            self.push_vector(stack, frame.vector(value, value.shape))
         elif stack in self.cells or stack in self.piles:
             placed = self.placed.pop(stack, None)
             if placed is None or placed.data != frame.memory(value).data:
                 kernels.copy(frame, placed or self.new_top(stack, value), value, value)
 
     def pop(self, op: Op) -> None:
-        frame, f, stack, (out,) = self.frame, self.frame.f, op.attr, op.outs
+        frame, stack, (out,) = self.frame, op.attr, op.outs
         if stack in self.variables:
             return frame.define(out, self.variables[stack].get())
         if stack in self.records:
-            record, lanes = self.records[stack], out.static_size or 1
-            address = record.place_of(stack, pushing=False)
-            stored = f.load(stored_element(out.dtype), address, lanes, record.pile.storage.tag)
-            return frame.define(out, from_stored(f, stored, out.dtype))
+            return frame.define(out, self.pop_vector(stack, out.dtype, out.static_size or 1))
         if stack in self.cells:
             memory = frame.dense(out, frame.slot_data(self.cells[stack]), self.cells[stack])
         else:

@@ -1,35 +1,37 @@
 """Spells out the small arrays of a loop as scalars, where that lets its trips run side by side."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from adcompiler._ir import linear
 from adcompiler._ir.builder import Builder
-from adcompiler._ir.nodes import VIEWS, Block, Op, Value, const
+from adcompiler._ir.nodes import VIEWS, Block, Op, Stack, Value, const
 from adcompiler._ir.rewriter import Rewriter
 from adcompiler._optimize.dead import drop_dead
-from adcompiler._optimize.independence import independent, never_breaks, through_view
+from adcompiler._optimize.independence import never_breaks, through_view
 from adcompiler._optimize.orders import in_halves, sum_of_products
 
 _LARGEST = 9  # larger arrays fill vectors well enough by themselves
 _KINDS = frozenset(
-    "map reduce matmul view transpose load store assign buffer snapshot freeze check if".split()
+    "map reduce matmul view transpose load store assign buffer snapshot freeze check if loop "
+    "push pop".split()
 )
 
 
-def spell_out_small_arrays(program: Block) -> Block:
+def spell_out_small_arrays(program: Block, choose: Callable[[Block], Container[Op]]) -> Block:
+    """`choose` gives the loops of a program that would be vectorised."""
     loops = {op for op in program.walk() if op.kind == "loop" and _is_candidate(op)}
     if not loops:
         return program
     trial = _Speller(loops)
     result = trial.program(program)
     drop_dead(result)
-    good = {old for old, new in trial.spelt.items() if independent(new)}
-    if good == loops:
-        return result
+    chosen = choose(result)
+    good = {old for old, new in trial.spelt.items() if new in chosen}
     if good:
         program = _Speller(good).program(program)
         drop_dead(program)
@@ -40,9 +42,7 @@ def _is_candidate(loop: Op) -> bool:
     (body,) = loop.blocks
     arrays = [param for param in body.params if param.shape]
     for op in body.walk():
-        if op.kind not in _KINDS and (
-            op.kind not in ("push", "pop") or (op.args + op.outs)[0].shape
-        ):
+        if op.kind not in _KINDS:
             return False
         if op.kind not in VIEWS | {"load", "store"}:
             arrays += [value for value in op.args + op.outs if value.shape]
@@ -68,11 +68,27 @@ class _Speller(Rewriter):
         self.loops = loops
         self.spelt: dict[Op, Op] = {}
         self.parts: dict[Value, np.ndarray] = {}
+        sites = (op for loop in loops for op in loop.blocks[0].walk())
+        # A stack of arrays becomes one stack for each element, wherever it is used.
+        self.stacks: dict[Stack, list[Stack]] = {}
+        for op in sites:
+            if op.kind in ("push", "pop") and (array := (op.args + op.outs)[0]).shape:
+                self.stacks[op.attr] = [replace(op.attr) for _ in range(array.static_size or 0)]
         self.views: set[Value] = set()  # made inside, and so looked through
 
     def op(self, op: Op) -> None:
-        if op not in self.loops:
+        if op not in self.loops and not (op.kind in ("push", "pop") and op.attr in self.stacks):
             return super().op(op)
+        b = self.b
+        self.spell_op(op)
+        for out in op.outs:
+            if out.shape:
+                array = b.like("buffer", b.zeros(self.blank(out)))
+                for index, part in np.ndenumerate(self.parts.pop(out)):
+                    b.write(array, [const(k) for k in index], part)
+                self.new[out] = b.like("freeze", array)
+
+    def spell_loop(self, op: Op) -> None:
         b, (body,) = self.b, op.blocks
         initial = self.flat(op.args[3:], body.params[1:])
         with b.inside(b.child(is_loop=True)) as block:
@@ -82,13 +98,8 @@ class _Speller(Rewriter):
         b.where = op.where
         start, stop, go = self.values(op.args[:3])
         self.distribute(op.outs, b.loop(start, stop, op.attr, go, initial, block))
-        self.spelt[op] = b.block.ops[-1]
-        for out in op.outs:
-            if out.shape:
-                array = b.like("buffer", b.zeros(self.blank(out)))
-                for index, part in np.ndenumerate(self.parts.pop(out)):
-                    b.write(array, [const(k) for k in index], part)
-                self.new[out] = b.like("freeze", array)
+        if op in self.loops:
+            self.spelt[op] = b.block.ops[-1]
 
     def flat(self, values: Sequence[Value], likes: Sequence[Value]) -> list[Value]:
         pairs = zip(values, likes, strict=True)
@@ -171,6 +182,18 @@ class _Speller(Rewriter):
                     sides.append(block)
                 b.where = op.where
                 self.distribute(op.outs, b.branch(self.value(args[0]), *sides))
+            case "loop":
+                self.spell_loop(op)
+            case "push" if op.attr in self.stacks:
+                for stack, part in zip(
+                    self.stacks[op.attr], self.elements(args[0]).flat, strict=True
+                ):
+                    b.emit("push", [part], (), stack)
+            case "pop" if op.attr in self.stacks:
+                dtype = op.outs[0].dtype
+                self.distribute(
+                    op.outs, [b.make("pop", [], dtype, (), s) for s in self.stacks[op.attr]]
+                )
             case _:
                 super().op(op)
 
