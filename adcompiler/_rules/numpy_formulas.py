@@ -26,7 +26,8 @@ for _name in _PURE.split():
     _function = getattr(getattr(np, _module) if _module else np, _member)
     composite(_function)(inspect.unwrap(_function))
 
-_average, _gradient, _pad = map(inspect.unwrap, (np.average, np.gradient, np.pad))
+_average, _gradient = inspect.unwrap(np.average), inspect.unwrap(np.gradient)
+_pad = inspect.unwrap(np.pad)
 
 
 def _along(axis: int, rank: int, index: Any) -> tuple[Any, ...]:
@@ -173,7 +174,7 @@ def matrix_power(a: Any, n: Any) -> Any:
     if n == 0:
         return np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape).copy()
     square = result = np.linalg.inv(a) if n < 0 else a
-    remaining = abs(n) - 1
+    remaining = abs(int(n)) - 1
     while remaining:
         if remaining % 2:
             result = result @ square

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from adcompiler._rules.registry import composite
+from adcompiler._rules.kernels import mulz
+from adcompiler._rules.registry import composite, primitive
 
 
 def squared_size(x: Any) -> Any:
@@ -16,6 +17,14 @@ def squared_size(x: Any) -> Any:
 def root_of_sum(total: Any) -> Any:
     """A square root that passes no gradient at zero."""
     return np.sqrt(np.where(total == 0, 0, total))
+
+
+def length(x: Any) -> Any:
+    """The Euclidean norm of all the elements, as one step."""
+    return np.linalg.norm(x)
+
+
+primitive(length, lambda g, y, x: mulz(g, x * 0 if y == 0 else x / y))
 
 
 @composite(np.linalg.norm)

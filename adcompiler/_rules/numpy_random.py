@@ -106,6 +106,7 @@ def choice(
     return np.take(a, self.choice(np.shape(a)[axis], size, replace, p, **options), axis)
 
 
+_draws: dict[str, Any]
 for _kind in (np.random.Generator, np.random.RandomState):
     _draws = {f.__name__: f for f in (uniform, lognormal, gamma, permutation, shuffle, choice)}
     for _name in ("normal", "laplace", "logistic", "gumbel"):

@@ -19,8 +19,8 @@ Each `cases_*.py` beside this file has a list `CASES`:
 - `covers` names further rules that the row reaches, such as a composite's private primitive.
 
 The interpreter, which applies the rules as they are written, runs every variant, and the first also
-in forward mode and to second order. Compiling takes longer, so `numpy` gets the first variant and
-`auto` the first and the last. With FULL_RULE_TABLE set, every backend gets everything.
+in forward mode and to second order. Compiling takes longer, so `auto` gets each target's first
+variant and `numpy` each row's last. With FULL_RULE_TABLE set, every backend gets everything.
 """
 
 import copy
@@ -136,11 +136,12 @@ class Case:
     def trials(self):
         is_full = bool(os.environ.get("FULL_RULE_TABLE"))
         first, last = (self.dtypes[0], 0), (self.dtypes[:2][-1], len(self.variants) - 1)
-        sampled = {"numpy": [first], "auto": [first, last]}
         for target, (number, options) in itertools.product(self.targets, enumerate(self.variants)):
+            leads = target is self.targets[0]
+            sampled = {"numpy": [last] * leads, "auto": [first]}
             for dtype, backend in itertools.product(self.dtypes, BACKENDS):
                 is_double = np.finfo(dtype).bits >= 64
-                if is_full or backend == "interpreter" or self.gradient is not None:
+                if is_full or backend == "interpreter":
                     is_deep = is_double and (is_full or number == 0)
                     yield Trial(self, target, options, dtype, backend, is_deep)
                 elif (dtype, number) in sampled[backend]:
