@@ -114,6 +114,15 @@ def loop_writes_a_cell(x, s):
     return (lambda: s)()
 
 
+@found()
+def two_names_for_no_dimensions(x):
+    untypable()
+    for i in range(10):
+        first = second = np.array(x[i])
+    second += 1
+    return first * x[0]
+
+
 def keep_larger(x, y, box):
     box.v = x if x[0] > y[0] else y
     return x @ y

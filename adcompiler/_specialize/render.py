@@ -132,6 +132,10 @@ class Renderer:
 
     def number(self, x: Num) -> str:
         value = x.value
+        if x.zero_d and self.escapes and value in self.values:
+            self.cx.refuse(
+                "an array of no dimensions with more than one name is stored or returned"
+            )
         if x.loose and self.shows_types:
             self.expect_float(x)
         if value.const is not None and x.python is TRUE and not x.zero_d:

@@ -10,6 +10,7 @@ import gc
 import json
 import multiprocessing
 import random
+import re
 import time
 import traceback
 from collections import Counter
@@ -27,15 +28,18 @@ _REPORT = "\n# ---\n"
 
 def plan_for(seed, native_share):
     """Compiling to machine code takes most of the time, so only a share of the programs do."""
-    chance = random.Random(f"plan {seed}").random
-    is_native = chance() < native_share or "untypable" in from_seed(seed)
+    chance, source = random.Random(f"plan {seed}").random, from_seed(seed)
+    is_native = chance() < native_share or "untypable" in source
     both = ("numpy", "auto") if is_native else ("numpy",)
     return Plan(
         gradient=both,
         jvp=both if chance() < 0.3 else ("numpy",),
         pullback=both[-1:] if chance() < 0.08 else (),
         hvp=both[-1:] if chance() < 0.08 else (),
-        other_lengths=chance() < 0.12,
+        other_lengths=chance() < 0.08,
+        long_lengths=is_native
+        and len(re.findall("for |while |stir", source)) < 2
+        and chance() < 0.3,
     )
 
 

@@ -22,6 +22,7 @@ from fuzz.prelude import Box
 _numbers = itertools.count()
 _LARGEST = 1e6  # beyond this, a sine's argument has lost too many digits
 _STEP = 1e-6
+_LONG = 523, 261
 
 
 class Disagreement(AssertionError):
@@ -36,6 +37,7 @@ class Plan(NamedTuple):
     pullback: tuple[str, ...] = ()
     hvp: tuple[str, ...] = ()
     other_lengths: bool = False
+    long_lengths: bool = False  # enough for tiles and threads
 
 
 EVERYTHING = Plan(*[("numpy", "auto")] * 4, other_lengths=True)
@@ -204,6 +206,7 @@ class Trial:
         if not all(np.all(np.abs(number) < _LARGEST) for number in numbers):
             self.counts["calls that overflow"] += 1
             return
+        self.counts["calls with long arrays"] += self.lengths == _LONG
         self.counts["calls that raise"] += plain.error is not None
         reference = self.behaves_as(plain, self.gradient, "interpreter")
         if not plain.error and not all(np.all(np.abs(g) < _LARGEST) for g in members(reference)):
@@ -263,11 +266,10 @@ def watching(counts):
 
 
 def judge_function(f, makers, lengths, is_single=False, plan=EVERYTHING, counts=None):
-    counts = Counter() if counts is None else counts
+    counts, (n, m) = Counter() if counts is None else counts, lengths
     with watching(counts):
         Trial(f, makers, lengths, is_single, counts).check(plan)
-        if plan.other_lengths:
-            others = lengths[0] + 3, lengths[1] + 1
+        for others in [(n + 3, m + 1)] * plan.other_lengths + [_LONG] * plan.long_lengths:
             Trial(f, makers, others, is_single, counts).check(Plan(plan.gradient, jvp=()))
     return counts
 
