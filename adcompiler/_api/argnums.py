@@ -22,6 +22,7 @@ def check_options(f: Any, backend: str) -> None:
 class Selection:
     def __init__(self, f: Callable[..., Any], argnums: Argnums) -> None:
         self.name = getattr(f, "__name__", type(f).__name__)
+        self.given = argnums
         self.is_many = isinstance(argnums, tuple | list)
         self.argnums = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
         try:

@@ -9,7 +9,7 @@ import numpy as np
 
 from adcompiler._api import tiers
 from adcompiler._api.argnums import Argnums, Selection, check_options
-from adcompiler._api.derived import Derived, Function
+from adcompiler._api.derived import Derived, Function, typed_as
 from adcompiler._containers import is_inexact, is_integer, members
 from adcompiler._dynamic import direct
 from adcompiler._specialize.interface import Request
@@ -131,6 +131,7 @@ def _check_real_scalar(name: str, value: Any) -> None:
     raise TypeError(f"a gradient needs a real scalar, but {name} returned {found}.{advice}")
 
 
+@typed_as("grad")
 def grad(
     f: Function | None = None, argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
 ) -> Any:
@@ -144,6 +145,7 @@ def grad(
     return Gradient(f, argnums, has_aux, backend, False)
 
 
+@typed_as("value_and_grad")
 def value_and_grad(
     f: Function | None = None, argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
 ) -> Any:

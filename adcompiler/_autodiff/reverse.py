@@ -13,8 +13,7 @@ from adcompiler._autodiff.activity import active_set
 from adcompiler._autodiff.partials import Partials
 from adcompiler._autodiff.replay import Replay
 from adcompiler._autodiff.tape import Tape
-from adcompiler._errors import Location
-from adcompiler._errors import Untypable
+from adcompiler._errors import Location, Untypable
 from adcompiler._ir.builder import Builder
 from adcompiler._ir.nodes import (
     ALL,
@@ -201,6 +200,12 @@ class _Reverse:
         self.b.emit("call", operands, outs, op.attr.applying(function, len(operands)))
         for position, out in zip(wanted, outs, strict=True):
             self.add(op.args[position], out, here)
+
+    def reverse_inner(self, op: Op, here: Block, *cotangents: Value | None) -> None:
+        wanted = [position for position, arg in enumerate(op.args) if arg in self.active]
+        args, careful = self.recalled(op.args), self.partials.careful
+        for position, found in op.attr.pull_back(self.b, args, cotangents, wanted, careful).items():
+            self.add(op.args[position], found, here)
 
     # Memory
 

@@ -324,7 +324,9 @@ class Builder:
             return self.load(array, [const(0)] * len(array.shape))
         if not array.shape or self._is_uniform(array):
             return self.broadcast(array.operands[0] if array.shape else array, shape)
-        return self.make("reshape", [array if array.dense else self.copy(array)], array.dtype, shape)
+        return self.make(
+            "reshape", [array if array.dense else self.copy(array)], array.dtype, shape
+        )
 
     def load(self, array: Value, index: Shape) -> Value:
         if self._is_uniform(array):
@@ -341,7 +343,9 @@ class Builder:
     def sum_to(self, value: Value, shape: Shape) -> Value:
         """Undoes broadcasting from `shape`."""
         extra = len(value.shape) - len(shape)
-        ones = [a for a, dim in enumerate(shape) if dim is ONE and value.shape[extra + a] is not ONE]
+        ones = [
+            a for a, dim in enumerate(shape) if dim is ONE and value.shape[extra + a] is not ONE
+        ]
         total = self.reduce("add", value, [*range(extra), *(extra + axis for axis in ones)])
         return self.expand(total, ones) if ones else total
 

@@ -19,6 +19,7 @@ A program is a pure function of its inputs. Its operations, as `kind(arguments) 
     growable() -> a               a list's buffer; reserve(a, n) grows it, length(a) measures it
     push(x), pop() -> x           `attr` is the Stack
     call(*operands) -> *outputs   `attr` is the Callback
+    inner(*operands) -> *outputs  `attr` holds a program, which takes its place after differentiation
     check(condition)              abandons the run where false; `attr` says why
     if(condition) -> *outputs     two blocks
     loop(start, stop, go, *initial) -> end, *final
@@ -42,6 +43,7 @@ VIEWS = frozenset({"view", "transpose", "reshape"})
 WRITES = frozenset({"store", "assign", "reserve"})
 BUFFERS = frozenset({"buffer", "growable"})
 FOREVER = 2**62  # the stop of a `while` loop
+NAN_FOUND = "a derivative is NaN"  # the check that sends a run to its careful variant
 SMALL = 64  # arrays of at most this constant size live in registers
 
 

@@ -1,6 +1,7 @@
 """Prints, log records and random draws, which native code makes through callbacks or NumPy's C."""
 
 import logging
+import random
 import time
 import warnings
 from collections.abc import Sequence
@@ -31,6 +32,10 @@ _STANDARD = {
     "random": "random_standard_uniform",
     "standard_normal": "random_standard_normal",
     "standard_exponential": "random_standard_exponential",
+}
+_PYTHON_DRAWS = {
+    **dict.fromkeys("random uniform gauss normalvariate lognormvariate expovariate".split(), F64),
+    **dict.fromkeys(["randint", "randrange"], I64),
 }
 _UNCHANGING_DRAWS = frozenset(
     "integers randint poisson binomial geometric negative_binomial choice permutation gamma beta "
@@ -119,6 +124,13 @@ def _method(
     if issubclass(owner.cls, logging.Logger):
         if name in _LOG_LEVELS:
             return _output(f"{owner.expression}.{name}", cx, *args, **kwargs)
+    elif owner.cls is random.Random:
+        cx.generators[owner.expression] = None
+        if name in _PYTHON_DRAWS and not kwargs and all(isinstance(x, Num) for x in args):
+            drawn = _emit(
+                cx, f"{owner.expression}.{name}(", args, {}, "draw", [Value(_PYTHON_DRAWS[name])]
+            )
+            return python_number(*drawn)
     elif hasattr(owner.cls, name):
         if owner.path is not None:
             cx.generators[owner.expression] = None

@@ -1,6 +1,6 @@
 """Types a call, or one loop of a running function, and says how to get in and out of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from adcompiler._containers import Attribute
 from adcompiler._errors import Untypable
-from adcompiler._ir.nodes import FALSE, TRUE, Block, Value
+from adcompiler._ir.nodes import FALSE, TRUE, Block, Op, Value
 from adcompiler._optimize.buffers import separate_buffers
 from adcompiler._optimize.dead import drop_dead, live_set
 from adcompiler._specialize import contraction, definitions, effects  # noqa: F401  (they fill the tables)
@@ -127,7 +127,7 @@ class _Attempt:
         drop_dead(program)
         lengths = {dim for param in program.params for dim in param.shape}
         interface.passed = [k for k, param in enumerate(program.params) if param not in lengths]
-        calls = [op for op in program.walk() if op.kind == "call" and not op.attr.symbol]
+        calls = [op for op in _all_ops(program) if op.kind == "call" and not op.attr.symbol]
         interface.results = len(program.results)
         interface.interpreted = [
             (cx.called_back[op.attr], *(op.where or ("", 0))[:2])
@@ -291,12 +291,19 @@ class _Attempt:
 
 def _keep_unused_calls(cx: Interpreter, program: Block) -> None:
     """A call may be made only to see whether it raises, as `np.linalg.cholesky` often is."""
-    calls = [op for op in program.walk() if op.kind == "call" and not op.attr.effect]
+    calls = [op for op in _all_ops(program) if op.kind == "call" and not op.attr.effect]
     live = live_set([program]) if calls else set()
     for op in calls:
         if op not in live:
             name, op.attr = cx.called_back[op.attr], replace(op.attr, effect="error")
             cx.called_back[op.attr] = name
+
+
+def _all_ops(program: Block) -> Iterator[Op]:
+    for op in program.walk():
+        yield op
+        if op.kind == "inner":
+            yield from _all_ops(op.attr.program)
 
 
 def _structure(cx: Interpreter, x: Any, part: Callable[[Abstract, Any], str]) -> str:

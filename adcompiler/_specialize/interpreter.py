@@ -22,6 +22,7 @@ from adcompiler._specialize import (
     containers,
     conversion,
     indexing,
+    isolation,
     objects,
     operators,
     outside,
@@ -93,14 +94,21 @@ class Interpreter(Statements):
         if path is not None:
             self.guards.state(RULE, f"rule_kind({path.name})", probes.rule_kind(target))
         if isinstance(rule, registry.Custom):
-            self.refuse(f"{describe(function)} has a rule of its own, which runs in Python")
-        if rule is None and id(target) not in HANDLERS and id(target) not in DEFINITIONS:
+            if path is None:
+                self.refuse(f"{describe(function)} has a rule of its own, and a library calls it")
+            if not self.rules:
+                pullback = self.outside.follow(path, "rule_of(@).pullback")
+                return isolation.call_with_rule(self, describe(function), pullback, args, kwargs)
+            rule = None
+        is_ufunc = isinstance(target, np.ufunc) and bool(name_of(target))
+        if not (rule or is_ufunc or id(target) in HANDLERS or id(target) in DEFINITIONS):
             return self.call_ordinary(function, args, kwargs)
         if path is not None:
             self.guards.fact(path.name)
         site = self.site
-        can_call_back = _is_pure(rule) and site not in self.decisions.called_back
-        if _is_pure(rule) and not can_call_back:
+        is_pure = _is_pure(rule) or (is_ufunc and len(args) == target.nin)
+        can_call_back = is_pure and site not in self.decisions.called_back
+        if is_pure and not can_call_back:
             expression = (
                 path.name if path else name_of(target) or self.refuse("an unnamed function")
             )
@@ -128,8 +136,10 @@ class Interpreter(Statements):
         if definition := DEFINITIONS.get(id(target)):
             return self.inline_definition(definition, args, kwargs)
         if isinstance(rule, registry.Composite) and not registry.special_cases(rule):
-            if function.path is None or outside.package_of(rule.definition) == "adcompiler":
+            if outside.package_of(rule.definition) == "adcompiler":
                 return self.inline_definition(rule.definition, args, kwargs)
+            if function.path is None:
+                self.refuse(f"{name} has a user's definition, and a library calls it")
             return self.call(
                 self.outside.follow(function.path, "rule_of(@).definition"), args, kwargs
             )
@@ -196,8 +206,6 @@ class Interpreter(Statements):
             return objects.instantiate(self, function, args, kwargs)
         if isinstance(getattr(target, "__self__", None), str | bytes):
             return operators.fold(self, target, *args, **kwargs)
-        if isinstance(target, np.ufunc):
-            return self.call_library(function, None, args, kwargs)
         if not isinstance(target, types.FunctionType):
             self.refuse(f"{describe(function)} has no native form")
         if mark := getattr(target, "typed_as", None):
@@ -207,7 +215,9 @@ class Interpreter(Statements):
         package = outside.package_of(target)
         if package == "numpy" or str(target.__globals__.get("__name__")).startswith(_OUR_MACHINERY):
             self.refuse(f"{describe(function)} has no native form")
-        return self.inline(Static(target) if package == "adcompiler" else function, args, kwargs)
+        return self.inline(
+            Static(target) if outside.is_definition(target) else function, args, kwargs
+        )
 
     # Inlining
 

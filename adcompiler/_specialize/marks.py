@@ -1,20 +1,25 @@
 """The typed forms of this package's own public functions, which carry a `typed_as` mark."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from adcompiler._specialize import control
+from adcompiler._specialize import control, isolation
 from adcompiler._specialize.context import Context
 from adcompiler._specialize.values import (
     Abstract,
     Arr,
     CheckpointedRange,
     Intrinsic,
+    Mark,
     Num,
     Static,
     Tup,
     bind,
+    literal,
 )
+
+_FIRST = literal(0)
 
 
 def _stop_gradient(cx: Context, x: Abstract) -> Abstract:
@@ -40,7 +45,16 @@ def _checkpointed_range(cx: Context, *bounds: Abstract) -> Abstract:
     return CheckpointedRange(cx.call(Static(range), bounds, {}).items)  # type: ignore[attr-defined]
 
 
+def _gradient(
+    with_value: bool, cx: Context, f: Abstract, argnums: Abstract = _FIRST, *, backend: Any = None
+) -> Abstract:
+    return bind(Mark("gradient_call"), f, argnums, literal(with_value))
+
+
 MARKED: dict[str, Any] = {
+    "grad": partial(_gradient, False),
+    "value_and_grad": partial(_gradient, True),
+    "gradient_call": isolation.call_gradient,
     "stop_gradient": _stop_gradient,
     "checkpoint": lambda cx, f: bind(Intrinsic(_call_checkpointed), f),
     "checkpointed_call": _call_checkpointed,

@@ -3,6 +3,7 @@
 import enum
 import functools
 import logging
+import random
 import types
 from typing import Any
 
@@ -40,6 +41,10 @@ from adcompiler._specialize.values import (
 
 MOST_MEMBERS = 256
 _SHORT_LIST = 16
+_GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+_DEFINING_MODULES = tuple(
+    f"adcompiler.{n}" for n in ("_rules", "_specialize", "_convolution", "nn")
+)
 _LONGEST_AXIS, _MODEST = const(2**40), 2**31
 _HEAP_TYPE = 1 << 9
 
@@ -60,6 +65,12 @@ def is_plain_class(cls: type) -> bool:
 
 def package_of(function: Any) -> str:
     return str(function.__globals__.get("__name__")).partition(".")[0]
+
+
+def is_definition(function: Any) -> bool:
+    """Whether it is library code of ours, which never changes and so needs no guards."""
+    home = str(function.__globals__.get("__name__"))
+    return home.startswith(_DEFINING_MODULES) and not function.__closure__
 
 
 def _is_compiled_function(obj: Any) -> bool:
@@ -122,7 +133,7 @@ class Outside:
             return self._array(path)
         if obj is None or cls is bool:
             return constant(guards.fact(path.name))
-        if cls is types.FunctionType and package_of(obj) not in ("numpy", "adcompiler"):
+        if cls is types.FunctionType and package_of(obj) != "numpy" and not is_definition(obj):
             guards.fact(f"type({path.name})")
             guards.fact(f"{path.name}.__code__")
             return Static(obj, path)
@@ -155,7 +166,7 @@ class Outside:
 
     def _object(self, path: Path, kind: Static) -> Abstract:
         obj, cls = path.obj, type(path.obj)
-        if cls in (np.random.Generator, np.random.RandomState) or isinstance(obj, logging.Logger):
+        if cls in _GENERATORS or isinstance(obj, logging.Logger):
             return Opaque(cls, path.name, path=path)
         if cls in (types.MethodType, types.BuiltinMethodType):
             owner = self.follow(path, "@.__self__")
@@ -171,6 +182,9 @@ class Outside:
             parts = [self.follow(path, f"@.{part}") for part in ("start", "stop", "step")]
             return (Slice if cls is slice else Range)(tuple(parts))
         if cls.__module__.startswith("adcompiler."):
+            if hasattr(obj, "with_value") and not self.guards.fact(f"{path.name}.has_aux"):
+                names = "function", "selection.given", "with_value"
+                return bind(Mark("gradient_call"), *(self.follow(path, f"@.{n}") for n in names))
             if not hasattr(cls, "typed_as"):
                 return Mixed(f"{path.text} is a derivative, which has no native form here")
             return bind(Mark(cls.typed_as), self.follow(path, "@.function"))

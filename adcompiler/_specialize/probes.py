@@ -117,6 +117,13 @@ def output(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
     function(*args, **kwargs)
 
 
+def _state(generator: Any) -> Any:
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    is_numpys = isinstance(generator, np.random.RandomState)
+    return generator.get_state(legacy=False) if is_numpys else generator.getstate()
+
+
 class Draws:
     """The random generators of one run, and the states that they can be put back to."""
 
@@ -132,18 +139,17 @@ class Draws:
         return address(generator) if isinstance(generator, np.random.Generator) else 0
 
     def states(self) -> list[tuple[Any, Any]]:
-        return [
-            (g, g.bit_generator.state if isinstance(g, np.random.Generator) else g.get_state(False))
-            for g in (*self.given, *self.made.values())
-        ]
+        return [(g, _state(g)) for g in (*self.given, *self.made.values())]
 
     @staticmethod
     def restore(states: Sequence[tuple[Any, Any]]) -> None:
         for generator, state in states:
             if isinstance(generator, np.random.Generator):
                 generator.bit_generator.state = state
-            else:
+            elif isinstance(generator, np.random.RandomState):
                 generator.set_state(state)
+            else:
+                generator.setstate(state)
 
     def mark(self) -> int:
         self.marks.append(self.states())

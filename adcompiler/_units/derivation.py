@@ -2,20 +2,19 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from adcompiler._autodiff.activity import active_set
 from adcompiler._autodiff.forward import Forward
+from adcompiler._autodiff.inner import check_for_nan, expanded, expect_no_rule, joined
 from adcompiler._autodiff.reverse import backward_pass
 from adcompiler._ir.builder import Builder
 from adcompiler._ir.nodes import I64, ONE, ZERO, Block, Op, Value, const
-from adcompiler._ir.rewriter import Rewriter
 from adcompiler._optimize.branches import flatten_branches, sink_into_branches
 from adcompiler._optimize.dead import drop_dead
 from adcompiler._optimize.inverses import expand_inverses
-from adcompiler._units.modes import GRADIENT, NAN_FOUND, PULLBACK, VALUE, Mode
+from adcompiler._units.modes import GRADIENT, PULLBACK, VALUE, Mode
 
 
 def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True) -> Block:
@@ -24,14 +23,17 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
     if tuned:
         program = flatten_branches(program)
     own, targets = len(program.results), list(mode.outputs)
+    if mode.directions:
+        expect_no_rule(program)
     if mode.kind != VALUE:
         own = 0 if mode.kind == PULLBACK else own
         program = _with_gradient(program, mode, tuned)
         targets = list(range(own, len(program.results)))
+    program = expanded(program, mode.careful)
     if mode.directions:
         program = _with_tangents(program, mode, targets)
     if checks_for_nan and not mode.careful:
-        _check_for_nan(program, program.results[own:])
+        check_for_nan(Builder(program), program.results[own:])
     drop_dead(program)
     return expand_inverses(program) if native else program
 
@@ -48,11 +50,7 @@ def _with_gradient(program: Block, mode: Mode, tuned: bool) -> Block:
     backward = backward_pass(program, inputs, seeds, mode.careful)
     if mode.kind == PULLBACK:
         program.results = []
-    drop_dead(program, backward)
-    rewriter = Rewriter()
-    joined = rewriter.program(program)
-    joined.results += rewriter.inline(backward)
-    return joined
+    return joined(program, backward)
 
 
 def _cotangent_input(program: Block, output: Value) -> Value:
@@ -114,11 +112,3 @@ def _stacked(b: Builder, rows: list[Value]) -> Value:
     for k, row in enumerate(rows):
         b.write(buffer, [const(k)], row)
     return b.like("freeze", buffer)
-
-
-def _check_for_nan(program: Block, derivatives: Sequence[Value]) -> None:
-    b: Any = Builder(program)
-    for value in derivatives:
-        if value.const is None:
-            total = b.reduce("add", value, range(len(value.shape)))
-            b.check(b.negate(b.map("isnan", total)), NAN_FOUND)

@@ -9,13 +9,14 @@ import numpy as np
 from adcompiler._dynamic.diagnosis import debugs_nans
 from adcompiler._dynamic.tape import recording
 from adcompiler._errors import ADError, Location, UnsupportedError, Untypable
+from adcompiler._ir.nodes import NAN_FOUND
 from adcompiler._python.runtime import CheckFailed
 from adcompiler._specialize.interface import Request
 from adcompiler._specialize.probes import Draws
 from adcompiler._units import catalog
 from adcompiler._units.callbacks import NAMESPACE
 from adcompiler._units.executables import Scope
-from adcompiler._units.modes import NAN_FOUND, Mode
+from adcompiler._units.modes import Mode
 from adcompiler._units.variants import Variant
 
 T = TypeVar("T")

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 VALUE, GRADIENT, PULLBACK = "value", "gradient", "pullback"
-NAN_FOUND = "a derivative is NaN"
 
 
 class Mode(NamedTuple):

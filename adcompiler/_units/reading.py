@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from adcompiler import _dynamic
-from adcompiler._autodiff.activity import active_set
+from adcompiler._autodiff.inner import Expansion
 from adcompiler._autodiff.reverse import backward_pass
 from adcompiler._errors import Location, Untypable
 from adcompiler._frontend.source import function_ast
+from adcompiler._ir.builder import Builder
 from adcompiler._ir.nodes import Block, Value
 from adcompiler._optimize.dead import drop_dead
 from adcompiler._python.emit import Boundary, emit_function, emit_pullback
@@ -48,6 +49,13 @@ def _typed(request: Request) -> Typed:
     return specialize(request, Decisions(SMALL_LENGTH, careful=False, tuned=False))
 
 
+def _selects(program: Block) -> bool:
+    return any(
+        _selects(op.attr.program) if op.kind == "inner" else op.attr == "where" and op.outs[0].shape
+        for op in program.walk()
+    )
+
+
 def _halves(typed: Typed) -> tuple[Block, Block]:
     forward, interface = typed.program, typed.interface
     if forward is None or interface is None:
@@ -56,13 +64,16 @@ def _halves(typed: Typed) -> tuple[Block, Block]:
     seeds = [Value(y.dtype, y.shape, y.name and f"d_{y.name}") for y in outputs]
     inputs = [forward.params[k] for k in interface.wrt]
     # A run tries plain products first. A module has one try, so it guards them where `where` hides.
-    active = active_set(forward, inputs, outputs)
-    selects = any(
-        op.attr == "where" and op.outs[0] in active and op.outs[0].shape for op in forward.walk()
-    )
+    selects = _selects(forward)
     backward = backward_pass(forward, inputs, list(zip(outputs, seeds, strict=True)), selects)
     backward.params = [backward.own(seed) for seed in seeds]
     drop_dead(forward, backward)
+    if any(op.kind == "inner" for block in (forward, backward) for op in block.walk()):
+        expansion = Expansion(selects)
+        forward = expansion.program(forward)
+        expansion.b = Builder()
+        backward = expansion.program(backward)
+        drop_dead(forward, backward)
     return forward, backward
 
 
