@@ -140,7 +140,13 @@ def apply_rearrangement(
     args, kwargs = _by_position(() if rule.data == "*" else rule.data, args, kwargs)
     count = len(args) if rule.data == "*" else len(rule.data)
     _check_inactive(rule.target, {**dict(list(enumerate(args))[count:]), **kwargs})
-    result = function(*args, **kwargs)
+    return record_rearrangement(rule, function, args, kwargs, function(*args, **kwargs))
+
+
+def record_rearrangement(
+    rule: Rearranges, function: Function, args: Sequence[Any], kwargs: dict[str, Any], result: Any
+) -> Any:
+    count = len(args) if rule.data == "*" else len(rule.data)
     is_many = isinstance(result, tuple | list)
     outputs = list(result) if is_many else [result]
     # A view is active already.
@@ -211,8 +217,11 @@ def apply_conversion(function: Function, args: Sequence[Any], kwargs: dict[str, 
 def _holds_the_same_objects(array: np.ndarray, source: Any) -> bool:
     """Such as the blocks of a sparse matrix, which stay active wherever they are kept."""
     held = set(map(id, array.flat))
-    is_table = isinstance(source, np.ndarray) and source.dtype.kind == "O"
-    parts = source.flat if is_table else [part for _, part in nested(source)]
+    parts = [
+        member
+        for _, part in nested(source)
+        for member in (part.flat if getattr(part, "dtype", None) == np.object_ else [part])
+    ]
     return all(
         id(part) in held and type(part) not in SCALARS for part in parts if reaches_active(part)
     )
