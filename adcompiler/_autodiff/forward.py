@@ -60,7 +60,9 @@ class Forward(Rewriter):
                 self.write(op)
         elif op.kind == "push":
             if op.attr in self.active:
-                for stack, tangent in zip(self.twins(op.attr), self.filled(op.args[0]), strict=True):
+                for stack, tangent in zip(
+                    self.twins(op.attr), self.filled(op.args[0]), strict=True
+                ):
                     self.b.emit("push", [tangent], (), stack)
         elif not self.active.isdisjoint(op.outs):
             columns = [self.tangent(op, direction) for direction in range(self.count)]

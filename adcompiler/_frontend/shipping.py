@@ -1,4 +1,4 @@
-"""The source that must go with a function that is pickled by value, as a script's or a cell's is."""
+"""The source that goes with a function that is pickled by value, as a script's or a cell's is."""
 
 import inspect
 import io

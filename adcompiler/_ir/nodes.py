@@ -19,7 +19,7 @@ A program is a pure function of its inputs. Its operations, as `kind(arguments) 
     growable() -> a               a list's buffer; reserve(a, n) grows it, length(a) measures it
     push(x), pop() -> x           `attr` is the Stack
     call(*operands) -> *outputs   `attr` is the Callback
-    inner(*operands) -> *outputs  `attr` holds a program, which takes its place after differentiation
+    inner(*operands) -> *outputs  `attr` holds a program, which replaces it after differentiation
     check(condition)              abandons the run where false; `attr` says why
     if(condition) -> *outputs     two blocks
     loop(start, stop, go, *initial) -> end, *final

@@ -99,11 +99,13 @@ br label %{name}.test
 
 
 def _require(name: str, comparison: str, otherwise: str = "other") -> str:
-    return f"%{name} = icmp {comparison}\nbr i1 %{name}, label %{name}.ok, label %{otherwise}\n{name}.ok:"
+    jump = f"br i1 %{name}, label %{name}.ok, label %{otherwise}"
+    return f"%{name} = icmp {comparison}\n{jump}\n{name}.ok:"
 
 
 def _word(name: str, base: str, position: int | str, kind: str = "ptr") -> str:
-    return f"%{name}.at = getelementptr i64, ptr {base}, i64 {position}\n%{name} = load {kind}, ptr %{name}.at"
+    address = f"%{name}.at = getelementptr i64, ptr {base}, i64 {position}"
+    return f"{address}\n%{name} = load {kind}, ptr %{name}.at"
 
 
 # In words from an object's start.

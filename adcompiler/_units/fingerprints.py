@@ -11,7 +11,8 @@ from adcompiler._specialize.probes import library_name
 _HEAP_TYPE = 1 << 9
 _CODE_PARTS = (
     "co_code co_consts co_names co_varnames co_freevars co_cellvars co_argcount co_posonlyargcount "
-    "co_kwonlyargcount co_flags co_filename co_qualname co_firstlineno co_linetable co_exceptiontable"
+    "co_kwonlyargcount co_flags co_filename co_qualname co_firstlineno co_linetable "
+    "co_exceptiontable"
 ).split()
 _LAZY_CLASS_MEMBERS = {"__slotnames__", "__annotations__"}
 

@@ -29,6 +29,9 @@ from adcompiler._units.modes import VALUE, Mode
 from adcompiler._units.report import Fallback, Report, StackInfo
 from adcompiler._units.variants import VARIABLE
 
+_NUMPY_FLOAT = re.compile(
+    r"np\.float(?:32|64)\((\{[0-9]+\})\)"
+)  # generated code holds those already
 _SLOT = re.compile(r"(?<!\{)\{([0-9]+)\}")
 
 
@@ -122,6 +125,7 @@ class _Wording:
             found = self.with_defaults(self.texts.get(match[0], match[0]))
             return found.replace("{", "{{").replace("}", "}}") if is_template else found
 
+        text = _NUMPY_FLOAT.sub(r"\1", text)
         for name in self.shadowed:
             text = re.sub(rf"(?<![.\w'\"]){name}(?=[.(])", f"{name}_", text)
         self.used.append(VARIABLE.sub(readable, text))

@@ -35,6 +35,7 @@ def shortcut(call: Invocation, mode: Mode, form: Form, general: Function) -> Fun
     )
     scope.update(_errors_=errors.get, _quiet_=errors.get(), _generation_=registry.generation)
     unchanged = f"_generation_['rules'] == {registry.generation['rules']}"
+    quiet = "(_errors_() is _quiet_ or not _traps_())"
     body = [
         *guards,
         f"_r_ = _entry_({', '.join(interface.inputs[k] for k in interface.passed)})",
@@ -44,7 +45,7 @@ def shortcut(call: Invocation, mode: Mode, form: Form, general: Function) -> Fun
     ]
     lines = [
         "def call(*args, **kwargs):",
-        f"    while (_errors_() is _quiet_ or not _traps_()) and not _state_.tapes and {unchanged}:",
+        f"    while {quiet} and not _state_.tapes and {unchanged}:",
         *(f"        {line}" for line in body),
         "    return _general_(*args, **kwargs)",
     ]
