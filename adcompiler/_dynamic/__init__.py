@@ -6,10 +6,10 @@ operations on active values. To run other code as one step of a recording, use `
 """
 
 from adcompiler._dynamic import access, files, introspection, iteration, opaque, operators, syntax  # noqa: F401
+from adcompiler._dynamic.checkpoints import call_checkpointed, in_segments
 from adcompiler._dynamic.dispatch import RUNTIME, direct, resolve
 from adcompiler._dynamic.driver import (
     Pullback,
-    call_checkpointed,
     detached,
     transformed_source,
     transposed,
@@ -43,6 +43,6 @@ for _member in (
     *(syntax.Link, syntax.mapping, syntax.is_in, syntax.not_in, syntax.match_subject),
     *(syntax.class_option, syntax.class_decorator, iteration.pairs, iteration.context),
     *(iteration.iterate, iteration.unpack, iteration.unpack_each, iteration.unpack_for_each),
-    *(opaque.shown, opaque.text, raise_if_refused, resolve, slice),
+    *(opaque.shown, opaque.text, raise_if_refused, resolve, slice, in_segments),
 ):
     setattr(RUNTIME, _member.__name__, _member)

@@ -22,6 +22,7 @@ from adcompiler._dynamic.dispatch import (
     watch_class,
 )
 from adcompiler._dynamic.items import read_elements, write_elements
+from adcompiler._dynamic.memory import field_of
 from adcompiler._dynamic.reach import ATOMS, SCALARS, behind_proxy, reaches_active
 from adcompiler._dynamic.refusals import refuse
 from adcompiler._dynamic.steps import note_lent, protect
@@ -45,15 +46,6 @@ def _flat_index(flat: Any, index: Any) -> Any:
     return np.unravel_index(np.arange(array.size).flat[index], array.shape)
 
 
-def _fields_of(record: np.void) -> np.ndarray:
-    """An element of a structured array, as a view that can be traced back to it."""
-    return np.ndarray((), record.dtype, record)
-
-
-def _field_name(record: np.void, index: Any) -> Any:
-    return record.dtype.names[index] if isinstance(index, int) and record.dtype.names else index
-
-
 @handles(operator.getitem)
 def get_item(owner: Any, index: Any) -> Any:
     kind = type(owner)
@@ -73,7 +65,7 @@ def get_item(owner: Any, index: Any) -> Any:
     if isinstance(owner, _STORES):
         return owner[index]  # type: ignore[index]
     if kind is np.void and owner.base is not None:
-        return read_elements(_fields_of(owner)[_field_name(owner, index)], ())
+        return read_elements(field_of(owner, index), ())
     if kind is np.flatiter:
         return read_elements(owner.base, _flat_index(owner, index))
     if kind in SCALARS and isinstance(owner, np.generic):
@@ -111,7 +103,7 @@ def set_item(owner: Any, index: Any, value: Any) -> None:
         for container in (owner, *_twins(owner)):
             container[index] = value  # type: ignore[index]
     elif kind is np.void and owner.base is not None:
-        write_elements(_fields_of(owner)[_field_name(owner, index)], ..., value)
+        write_elements(field_of(owner, index), ..., value)
     elif kind is np.flatiter:
         index = _flat_index(owner, index)
         write_elements(owner.base, index, call(np.resize, value, np.shape(index[0])))

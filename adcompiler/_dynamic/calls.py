@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._dynamic import opaque, primitives
-from adcompiler._dynamic.elementwise import REALS, apply_elementwise, record_doubles
+from adcompiler._dynamic import opaque, primitives, quick
+from adcompiler._dynamic.elementwise import REALS, apply_elementwise
 from adcompiler._dynamic.items import store_result, write_elements
 from adcompiler._dynamic.reach import ATOMS, SCALARS, reachable, reaches_active
 from adcompiler._dynamic.refusals import name_of, refuse
 from adcompiler._dynamic.steps import announce_write
-from adcompiler._dynamic.sweep import DOUBLES
 from adcompiler._dynamic.tape import is_active, state
 from adcompiler._errors import Refusal
 from adcompiler._rules import registry
@@ -77,19 +76,13 @@ class RuleCall:
         home = getattr(rule.target, "__module__", None) or "numpy"
         self.is_numpy = home.startswith("numpy")
         self.arity = len(rule.partials) if isinstance(rule, registry.Elementwise) else None
+        self.short_way = quick.short_way(rule, function)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == self.arity and not kwargs and REALS.issuperset(map(type, args)):
-            if tape := state.only:
-                result = self.function(*args)
-                if type(result) in DOUBLES and not any(result is arg for arg in args):
-                    record_doubles(tape, self.rule, args, result)  # type: ignore[arg-type]
+        if self.short_way and (tape := state.only):
+            if not tape.journal or (self.arity and REALS.issuperset(map(type, args))):
+                if (result := self.short_way(tape, args, kwargs)) is not None:
                     return result
-        if len(args) == self.arity and not kwargs and not self.special_cases:
-            if _are_plain(args) and (tape := state.only) and not tape.journal:
-                if not any(map(tape.holds, args)):
-                    return self.function(*args)
-                return apply_elementwise(self.rule, self.function, args, kwargs)  # type: ignore[arg-type]
         position = self.out_position
         if position is not None and len(args) > position:
             args, kwargs = self._with_keyword_out(position, args, kwargs)
@@ -249,13 +242,6 @@ class RuleCall:
             self.rule.target, primitives.parameters(definition), args, kwargs
         )
         return self.transformed(definition)(*args, **kwargs)
-
-
-def _are_plain(args: Sequence[Any]) -> bool:
-    for arg in args:
-        if type(arg) not in REALS and not (type(arg) is np.ndarray and arg.dtype.kind == "f"):
-            return False
-    return True
 
 
 def _members(sequence: Any) -> list[Any]:

@@ -42,7 +42,7 @@ class WatchedSweep(Sweep):
 
     def __init__(self, tape: Tape, call: Callable[..., Any], is_forward_mode: bool) -> None:
         super().__init__(tape, call, is_forward_mode)
-        self.is_watched, self._took_fault = True, False
+        self.is_plain, self._took_fault = False, False
         self._origins: dict[tuple[Location, ...], str] = {}
 
     def run(self) -> None:

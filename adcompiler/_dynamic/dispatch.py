@@ -29,7 +29,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from adcompiler._containers import fill, members
-from adcompiler._dynamic import implicit, memos, opaque
+from adcompiler._dynamic import implicit, memos, opaque, quick
 from adcompiler._dynamic.calls import RuleCall
 from adcompiler._dynamic.custom import apply_custom
 from adcompiler._dynamic.reach import reachable, reaches_active
@@ -76,7 +76,8 @@ _ITERABLE_KEYWORDS = "iterable", "data"
 
 # By id, functions that the runtime implements itself, each with its stand-in.
 _handlers: dict[int, tuple[Any, Function]] = {}
-_rule_calls: dict[tuple[int, int], RuleCall] = {}
+_resolved: dict[int, tuple[int, Function]] = {}  # by id, while no rule has been added
+_rule_calls: dict[tuple[int, int], Function] = {}
 
 
 def handles(*targets: Any) -> Callable[[F], F]:
@@ -112,12 +113,19 @@ def resolve(function: Any) -> Any:
     """A callable that does what `function` does, and records it on the tapes."""
     if not state.tapes:
         return function
+    if (known := _resolved.get(id(function))) and known[0] == registry.generation["rules"]:
+        return known[1]
     rule = registry.lookup(function)
     if type(rule) is registry.Custom:
         return functools.partial(apply_custom, rule, function, resolve, _by_kind)
     if handler := _handlers.get(id(function)):
         return handler[1]
-    return _by_kind(function) if rule is None else by_rule(rule, function)
+    if rule is None:
+        return _by_kind(function)
+    stand_in = by_rule(rule, function)
+    if rule.target is function:  # which the rule keeps alive, so that its id stays its own
+        _resolved[id(function)] = registry.generation["rules"], stand_in
+    return stand_in
 
 
 def by_rule(rule: registry.Rule, function: Any) -> Function:
@@ -129,7 +137,9 @@ def by_rule(rule: registry.Rule, function: Any) -> Function:
         function = rule.target
     key = id(rule), id(function)
     if (known := _rule_calls.get(key)) is None:
-        known = _rule_calls[key] = RuleCall(rule, function, transformed)
+        known = _rule_calls[key] = quick.fronted(
+            rule, function, RuleCall(rule, function, transformed)
+        )
     return known
 
 
@@ -329,6 +339,8 @@ def construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
 
 def _builtin(function: Any) -> Function:
     owner, name = function.__self__, function.__name__
+    if type(owner) is np.ndarray and type(method := vars(np.ndarray).get(name)) in _DESCRIPTORS:
+        return functools.partial(resolve(method), owner)
     if isinstance(owner, type) and (owner in _HARMLESS_OWNERS or issubclass(owner, BaseException)):
         return function
     if owner is not None and not isinstance(owner, ModuleType):

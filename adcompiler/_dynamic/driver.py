@@ -10,9 +10,8 @@ from adcompiler._containers import is_inexact, leaves, map_leaves, member_at
 from adcompiler._dynamic.arguments import Arguments, gradients
 from adcompiler._dynamic.diagnosis import LocatedSteps, WatchedSweep, debugs_nans
 from adcompiler._dynamic.dispatch import call, direct, resolve, watch_class
-from adcompiler._dynamic.journal import Journal
 from adcompiler._dynamic.reach import reaches_active
-from adcompiler._dynamic.steps import as_operand, check_plain, copy_saved, keep, ref_of
+from adcompiler._dynamic.steps import as_operand, check_plain, copy_saved, ref_of
 from adcompiler._dynamic.sweep import Sweep
 from adcompiler._dynamic.tape import Ref, Tape, fresh, is_active, recording, state
 from adcompiler._frontend.rebuild import rewritten_ast
@@ -135,22 +134,6 @@ def detached(value: Any) -> Any:
         return leaf.copy(order="K") if isinstance(leaf, np.ndarray) else fresh(leaf)
 
     return map_leaves(detach, value) if reaches_active(value) else value
-
-
-@direct
-def call_checkpointed(f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Under several tapes the saved arrays are themselves active, so they are all kept."""
-    tape = state.only
-    if tape is None or tape.journal:
-        return resolve(f)(*args, **kwargs)
-    journal = tape.journal = Journal(tape, keep)
-    tape.steps.append(journal.release)
-    try:
-        return resolve(f)(*args, **kwargs)
-    finally:
-        journal.drop_saved()
-        tape.journal = None
-        tape.steps.append(journal.replay)
 
 
 def transformed_source(f: Any) -> str:

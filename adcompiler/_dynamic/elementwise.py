@@ -1,6 +1,5 @@
 """Records element-wise functions, from the table of partials."""
 
-import cmath
 import dis
 import functools
 from collections.abc import Sequence
@@ -11,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from adcompiler._containers import is_inexact
+from adcompiler._dynamic.memory import Whole
 from adcompiler._dynamic.refusals import refuse
 from adcompiler._dynamic.steps import as_operand, keep, own_result, ref_of
-from adcompiler._dynamic.sweep import DOUBLES, Sweep
+from adcompiler._dynamic.sweep import DOUBLE, DOUBLES, Sweep
 from adcompiler._dynamic.tape import Ref, Tape, state
-from adcompiler._rules.kernels import mulz
+from adcompiler._rules.kernels import has_nan, mulz
 from adcompiler._rules.registry import Elementwise, Function, elementwise_named
 
 REALS = DOUBLES | {int, bool, np.int64}
@@ -60,7 +60,12 @@ def apply_elementwise(
     rule: Elementwise, function: Function, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     args = [as_operand(arg) for arg in args]
-    result = function(*args, **kwargs)
+    return record_elementwise(rule, function, args, function(*args, **kwargs))
+
+
+def record_elementwise(
+    rule: Elementwise, function: Function, args: Sequence[Any], result: Any
+) -> Any:
     if type(result) is not np.ndarray or type(function) is FunctionType or result.dtype.kind != "f":
         result = own_result(result, args)  # NumPy's own loops always make a new array
     if not is_inexact(result):
@@ -89,6 +94,77 @@ def apply_elementwise(
     return result
 
 
+def record_array(
+    tape: Tape, rule: Elementwise, args: Sequence[Any], refs: list[Ref | None], result: np.ndarray
+) -> None:
+    """The short way, for a new array of floats from plain operands on the only tape."""
+    terms, saved, values = [], [None] * (len(args) + 1), (*args, result)
+    for ref, partial in zip(refs, rule.partials):  # noqa: B905
+        if ref is not None and partial is not None:
+            terms.append((ref, partial))
+            for position in _reads(partial):
+                if saved[position] is None:
+                    value = saved[position] = values[position]
+                    if type(value) is np.ndarray:
+                        tape.save(saved, position)
+    if terms:
+        tape.steps.append(_Step(terms, saved, tape.activate_new(result), result.dtype))
+
+
+def unary(rule: Elementwise, function: Function, general: Function) -> Function:
+    """Stands in for a ufunc of one operand, with the shortest way for an array of doubles."""
+    (partial,) = rule.partials
+    if partial is None:
+        return general
+    reads_operand, reads_result = (position in _reads(partial) for position in (0, 1))
+
+    def apply(*args: Any, **kwargs: Any) -> Any:
+        if kwargs or len(args) != 1 or type(x := args[0]) is not np.ndarray:
+            return general(*args, **kwargs)
+        tape = state.only
+        if not tape or tape.journal or x.dtype is not DOUBLE or not x.ndim:
+            return general(x)
+        if not (source := tape.places.get(id(x)) or ref_of(tape, x)):
+            return function(x)
+        y = function(x)
+        step = _UnaryStep((x if reads_operand else None, y if reads_result else None))
+        step.partial, step.source, step.result = partial, source, tape.activate_new(y)
+        if reads_operand:
+            tape.save(step, 0)
+        if reads_result:
+            tape.save(step, 1)
+        tape.steps.append(step)
+        return y
+
+    return apply
+
+
+class _UnaryStep(list[Any]):
+    """It holds the operand and the result, where its partial reads them."""
+
+    __slots__ = ("partial", "source", "result")
+
+    partial: Function
+    source: Ref
+    result: Whole
+
+    def __call__(self, sweep: Sweep) -> None:
+        cotangents, slot, source = sweep.cotangents, self.result.slot, self.source
+        if (g := cotangents[slot]) is None or not sweep.is_plain:
+            return _Step([(source, self.partial)], self, self.result, DOUBLE)(sweep)
+        cotangents[slot] = None
+        factor = self.partial(self[0], self[1])
+        if type(factor) is int:
+            product = -g if factor == -1 else g * factor
+        elif has_nan(product := g * factor):
+            product = mulz(g, factor)
+        if type(source) is Whole and source.slot not in sweep.shadows and product.dtype is DOUBLE:
+            held = cotangents[source.slot]
+            cotangents[source.slot] = product if held is None else held + product
+        else:
+            sweep.add(source, product)
+
+
 @dataclass(slots=True)
 class _Step:
     terms: list[tuple[Ref, Function]]
@@ -101,14 +177,13 @@ class _Step:
             return
         call, dtype = sweep.call, self.dtype
         # In the result's dtype, Python's numbers cannot raise and integers cannot wrap.
-        values = [
-            value
-            if value is None or getattr(value, "dtype", None) is dtype
-            else call(np.asarray, value, dtype)
-            for value in self.saved
-        ]
+        values = self.saved
+        for position, value in enumerate(values):
+            if value is not None and getattr(value, "dtype", None) is not dtype:
+                values = values.copy()
+                values[position] = call(np.asarray, value, dtype)
         for ref, partial in self.terms:
-            factor = call(partial, *values) if values else _constant(partial)
+            factor = call(partial, *values) if _reads(partial) else _constant(partial)
             if type(factor) is int and factor in (1, -1):
                 sweep.add(ref, g if factor == 1 else call(np.negative, g))
                 continue
@@ -128,7 +203,4 @@ def _constant(partial: Function) -> Any:
 def _times(g: Any, factor: Any) -> Any:
     """`mulz`, with a cheaper look for NaN."""
     product = np.multiply(g, factor)
-    if not getattr(factor, "ndim", 0) and cmath.isfinite(factor):
-        return product
-    total = np.add.reduce(product, None)
-    return product if total == total else mulz(g, factor)
+    return mulz(g, factor) if has_nan(product) else product

@@ -30,6 +30,8 @@ def _kept_index(tape: Tape, index: Any) -> list[Any]:
 
 def read_elements(array: np.ndarray, index: Any) -> Any:
     result = _get(array, index)
+    if type(index) is slice:
+        return result
     if type(result) in SCALARS:
         if array.dtype.kind == "O":
             return result
@@ -51,7 +53,7 @@ def _read_step(place: Place, parts: list[Any], result: Ref) -> Callable[[Sweep],
     def back(sweep: Sweep) -> None:
         if (g := sweep.take(result)) is None:
             return
-        if type(result) is int and not (sweep.is_recorded or sweep.is_watched):
+        if type(result) is int and sweep.is_plain:
             sweep.shadow(place)[tuple(parts)] += g
         else:
             sweep.add_at(place, tuple(parts), g)

@@ -133,7 +133,7 @@ class _Nested:
 def _rebuilt(part: Any, buffers: Buffers) -> Any:
     if type(part) is _Nested:
         return part.kind(part.members(buffers))
-    return part.within(buffers[part.memory]) if type(part) is Place else part
+    return part.within(buffers[part.memory]) if isinstance(part, Place) else part
 
 
 def _store(buffers: Buffers, place: Place, values: Any) -> None:

@@ -1,13 +1,20 @@
 """Where an array lies in the memory that it shares with its views."""
 
 import copy
+import ctypes
+import functools
+import math
 import mmap
+import weakref
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 _LONGEST_CHAIN = 64
+
+
+_HEADER, _word_at = object.__basicsize__, ctypes.c_size_t.from_address
 
 
 class _Borrowed:
@@ -23,6 +30,17 @@ def alias(array: np.ndarray) -> np.ndarray:
     return made if type(array) is np.ndarray else made.view(type(array))
 
 
+def field_of(record: np.void, name: Any) -> np.ndarray:
+    """A view of one field in one element of a structured array."""
+    if isinstance(name, int | np.integer) and record.dtype.names:
+        name = record.dtype.names[name]
+    borrowed = _Borrowed(np.ndarray((), record.dtype, record)[name])
+    # A record's buffer is always read-only, even where the record is not.
+    data = address(borrowed.base), not record.flags.writeable
+    borrowed.__array_interface__ = {**borrowed.__array_interface__, "data": data}
+    return np.asarray(borrowed)
+
+
 def parent(array: np.ndarray) -> np.ndarray | None:
     """The array that this one is a view of."""
     base: Any = array.base
@@ -35,7 +53,9 @@ def parent(array: np.ndarray) -> np.ndarray | None:
 
 
 def root_of(array: np.ndarray) -> np.ndarray:
-    while array.base is not None and (above := parent(array)) is not None:
+    while (above := array.base) is not None:
+        if type(above) is not np.ndarray and (above := parent(array)) is None:
+            break
         array = above
     return array
 
@@ -54,9 +74,11 @@ def is_foreign(root: np.ndarray) -> bool:
 
 
 def address(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
+    """Of the first element. It follows the object's header, as NumPy's C interface fixes."""
+    return _word_at(id(array) + _HEADER).value
 
 
+@functools.lru_cache(maxsize=1024)
 def overlaps_itself(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool:
     """Whether two indices may name one element."""
     span = itemsize
@@ -93,12 +115,20 @@ class Memory:
             self.start, self.nbytes = address(root) - low, high - low
 
 
+class Watcher(weakref.ref[np.ndarray]):
+    """Tells a tape when an array dies, so that its id can be used again."""
+
+    __slots__ = ("key",)
+
+    key: int
+
+
 class Place:
     """An array's position in a `Memory`. It does not keep the array alive."""
 
     __slots__ = ("memory", "offset", "shape", "strides", "dtype", "is_whole", "watcher")
 
-    watcher: Any
+    watcher: Watcher | None
 
     def __init__(self, memory: Memory, array: np.ndarray, offset: int) -> None:
         self.memory, self.offset = memory, offset
@@ -124,6 +154,26 @@ class Place:
 
     def within(self, shadow: np.ndarray) -> np.ndarray:
         return np.ndarray(self.shape, self.dtype, shadow, self.offset, self.strides)
+
+
+class Whole(Place):
+    """A new array that owns its memory. To be quick to make, it is its own `Memory`."""
+
+    __slots__ = ("slot",)
+
+    offset, start, is_whole, is_converted = 0, 0, True, False
+
+    def __init__(self, array: np.ndarray, slot: int) -> None:
+        self.slot, self.shape, self.strides = slot, array.shape, array.strides
+        self.dtype = array.dtype
+
+    @property
+    def memory(self) -> Any:  # type: ignore[override]
+        return self
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
 
 def component(dtype: np.dtype) -> np.dtype:

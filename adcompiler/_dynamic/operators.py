@@ -111,6 +111,18 @@ def _with_short_way(
     return apply
 
 
+def _with_squares(power: Binary) -> Binary:
+    """NumPy takes `a**2` as a square, whose partial is much cheaper than a power's."""
+    square = by_rule(registry.lookup(np.square), np.square)  # type: ignore[arg-type]
+
+    def apply(a: Any, b: Any) -> Any:
+        if type(b) is int and b == 2 and type(a) is np.ndarray and a.dtype.kind == "f":
+            return square(a)
+        return power(a, b)
+
+    return apply
+
+
 def _in_place(plain: Binary, name: str, binary: Binary) -> Binary:
     def apply(a: Any, b: Any) -> Any:
         if type(a) in SCALARS or type(a) in ATOMS:
@@ -145,10 +157,13 @@ def _update_array(plain: Binary, binary: Binary, array: np.ndarray, other: Any) 
 
 
 def _unary(plain: Function, name: str) -> Function:
+    rule = registry.lookup(plain)
+    numeric = plain if rule is None else by_rule(rule, plain)
+
     def apply(a: Any) -> Any:
         if type(a) not in _NUMBERS and (method := python_method(type(a), f"__{name}__")):
             return call(method, a)
-        return _numeric(plain, a)
+        return numeric(a)
 
     return apply
 
@@ -168,6 +183,8 @@ def _define(spelling: str) -> None:
         handles(plain, getattr(np.ndarray, f"__{name}__"))(unary)
         return
     binary = _binary(plain, name)
+    if name == "pow":
+        binary = _with_squares(binary)
     if name in _SHORT_WAYS:
         binary = _with_short_way(plain, binary, _SHORT_WAYS[name])
     in_place = _in_place(getattr(operator, f"i{name}"), name, binary)

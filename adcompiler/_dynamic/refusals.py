@@ -1,7 +1,7 @@
 """Turns a refusal into an error at the user's line, and keeps the user's code from catching it."""
 
 import sys
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from adcompiler._dynamic.tape import state
@@ -27,6 +27,25 @@ def user_calls(limit: int = 24) -> list[Location]:
                 caller.append(where)
         frame = frame.f_back
     return (calls or in_libraries or caller)[::-1]
+
+
+def user_frame() -> tuple[CodeType, int] | None:
+    """The innermost call, as an instruction. Most are never turned into `locations`."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None:
+        code = frame.f_code
+        if RUNTIME_NAME in code.co_freevars and not is_library(code.co_filename):
+            return code, frame.f_lasti
+        frame = frame.f_back
+    return None
+
+
+def locations(frame: tuple[CodeType, int] | None) -> list[Location]:
+    if frame is None:
+        return []
+    code, offset = frame
+    lines = (line for start, stop, line in code.co_lines() if start <= offset < stop)
+    return [Location(code.co_filename, next(lines, None) or code.co_firstlineno, code.co_name)]
 
 
 def refuse(reason: str, advice: str = "", kind: type[ADError] = UnsupportedError) -> ADError:

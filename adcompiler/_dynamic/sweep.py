@@ -4,6 +4,7 @@ All its arithmetic goes through `Sweep.call`. While another tape is recording th
 compiler's dispatch, so the pass can itself be differentiated.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -17,6 +18,8 @@ from adcompiler._rules.indexing import add_at
 from adcompiler._rules.kernels import mulz
 
 DOUBLES = frozenset({float, np.float64})
+DOUBLE, _total = np.dtype(np.float64), np.add.reduce
+_SMALL = 1000  # with fewer elements, filling an array is quicker than making a broadcast view
 
 
 def fit(g: Any, shape: tuple[int, ...], dtype: np.dtype) -> Any:
@@ -24,18 +27,37 @@ def fit(g: Any, shape: tuple[int, ...], dtype: np.dtype) -> Any:
     g = np.asarray(g)
     if g.dtype.kind == "c" and dtype.kind != "c":
         g = g.real
-    if not g.ndim and shape and math.prod(shape) < 1000:
-        return np.zeros(shape, dtype) + g.astype(dtype)  # quicker than a broadcast view
+    if not g.ndim and shape and math.prod(shape) < _SMALL:
+        return np.zeros(shape, dtype) + g.astype(dtype)
     if g.shape != shape:
         extra = g.ndim - len(shape)
-        axes = tuple(i for i, n in enumerate(g.shape) if i < extra or n != 1 == shape[i - extra])
-        if axes:
+        if axes := _broadcast_axes(g.shape, shape):
             g = g.sum(axis=axes, keepdims=True, dtype=np.result_type(g.dtype, dtype, "f4"))
         if extra > 0:
             g = g.reshape(g.shape[extra:])
         if g.shape != shape:
             g = np.broadcast_to(g, shape)
     return g.astype(dtype, copy=False)
+
+
+@functools.lru_cache(maxsize=1024)
+def _broadcast_axes(given: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
+    extra = len(given) - len(shape)
+    return tuple(i for i, n in enumerate(given) if i < extra or n != 1 == shape[i - extra])
+
+
+def _fit_unrecorded(g: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """`fit`, with less overhead for small arrays of doubles."""
+    if dtype is DOUBLE and (type(g) in DOUBLES or (type(g) is np.ndarray and g.dtype is dtype)):
+        size = math.prod(shape)
+        if axes := _broadcast_axes(getattr(g, "shape", ()), shape):
+            if (summed := np.add.reduce(g, axes, None, None, True)).size == size:
+                return summed.reshape(shape)
+        elif size < _SMALL:
+            spread = np.empty(shape)
+            spread[...] = g
+            return spread
+    return fit(g, shape, dtype)
 
 
 def _fit_scalar(g: Any, dtype: np.dtype) -> Any:
@@ -46,7 +68,7 @@ class Sweep:
     def __init__(self, tape: Tape, call: Callable[..., Any], is_forward_mode: bool) -> None:
         self.tape, self.is_forward_mode = tape, is_forward_mode
         self.is_recorded = bool(state.tapes)
-        self.is_watched = False  # whether every sum must go through `add` or `add_at`
+        self.is_plain = not self.is_recorded  # whether a step may use the tables below itself
         self.call: Callable[..., Any] = call if self.is_recorded else operator.call
         # By slot. An array here belongs to someone else, and is never written.
         self.cotangents: list[Any] = [None] * len(tape.values)
@@ -82,11 +104,14 @@ class Sweep:
         if isinstance(ref, int):
             value, held = self.tape.values[ref], self.cotangents[ref]
             if type(g) not in DOUBLES or type(value) not in DOUBLES:
-                g = call(_fit_scalar, g, np.result_type(value))
+                if type(value) in DOUBLES and type(g) is np.ndarray and g.dtype is DOUBLE:
+                    g = call(_total, g, None)
+                else:
+                    g = call(_fit_scalar, g, np.result_type(value))
             self.cotangents[ref] = g if held is None else call(operator.add, held, g)
             return
         if type(g) is not np.ndarray or g.shape != ref.shape or g.dtype != ref.dtype:
-            g = call(fit, g, ref.shape, ref.dtype)
+            g = call(fit if self.is_recorded else _fit_unrecorded, g, ref.shape, ref.dtype)
         slot = ref.memory.slot
         if ref.is_whole and slot not in self.shadows:
             held = self.cotangents[slot]

@@ -5,7 +5,6 @@ memory, so a value stays active through any container, attribute or global.
 """
 
 import threading
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +13,16 @@ import numpy as np
 
 from adcompiler._dynamic import implicit
 from adcompiler._dynamic.journal import Journal
-from adcompiler._dynamic.memory import Memory, Place, address, is_foreign, parent, root_of
+from adcompiler._dynamic.memory import (
+    Memory,
+    Place,
+    Watcher,
+    Whole,
+    address,
+    is_foreign,
+    parent,
+    root_of,
+)
 from adcompiler._errors import ADError, Location
 
 # Where a value's cotangent is kept: a scalar's slot, or an array's place.
@@ -46,6 +54,8 @@ class Tape:
         self.refusal: ADError | None = None
         self.journal: Journal | None = None  # inside a checkpoint
         self._same_slot: list[Any] = []
+        places = self.places
+        self._forget = lambda watcher: places.pop(watcher.key, None)
 
     def ref(self, value: Any) -> Ref | None:
         if isinstance(value, np.ndarray):
@@ -94,6 +104,15 @@ class Tape:
         self.values.append(value)
         return slot
 
+    def activate_new(self, array: np.ndarray) -> Whole:
+        """For a result that has just been allocated."""
+        place = Whole(array, len(self.values))
+        self.values.append(None)
+        watcher = place.watcher = Watcher(array, self._forget)
+        key = watcher.key = id(array)
+        self.places[key] = place
+        return place
+
     def activate_array(self, array: np.ndarray) -> Place:
         if place := self.place(array):
             return place
@@ -117,8 +136,8 @@ class Tape:
         return Memory(root, len(self.values) - 1)
 
     def watch(self, array: np.ndarray, place: Place) -> Place:
-        key, forget = id(array), self.places.pop
-        place.watcher = weakref.ref(array, lambda _: forget(key, None))
+        watcher = place.watcher = Watcher(array, self._forget)
+        key = watcher.key = id(array)
         self.places[key] = place
         return place
 
@@ -134,7 +153,8 @@ class Tape:
 
     def save(self, holder: Any, key: Any) -> None:
         """Keep the array `holder[key]` as it is now, by copying it if it is about to change."""
-        root = root_of(holder[key])
+        if (root := holder[key]).base is not None:
+            root = root_of(root)
         self.readers.setdefault(id(root), []).append((holder, key))
         if id(root) in self.lent or (root.base is not None and is_foreign(root)):
             self.at_risk.add(id(root))

@@ -134,3 +134,13 @@ def _hides_its_items(iterable: ast.expr) -> bool:
         return False
     is_plain = all(_name(function) in _PLAIN_ITERATORS for function in calls)
     return is_plain and not any(isinstance(n, ast.NamedExpr) for n in ast.walk(iterable))
+
+
+def is_checkpointed(loop: ast.For | ast.While) -> bool:
+    """By the name alone, since a checkpoint changes no result."""
+    if not isinstance(loop, ast.For):
+        return False
+    if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(loop)):
+        return False
+    names = (_name(node.func) for node in ast.walk(loop.iter) if isinstance(node, ast.Call))
+    return any(name.lstrip(".") == "checkpointed_range" for name in names)

@@ -83,6 +83,16 @@ def _definition(code_or_function: Any) -> _Definition:
     return found
 
 
+def _in_timed_cells(code: CodeType, namespace: dict[str, Any]) -> _Definition | None:
+    """IPython keeps the body of a `%%time` cell only in its history, as a string in a call."""
+    for cell in reversed(namespace.get("_ih", ())) if code.co_filename == "<timed exec>" else ():
+        if cell.startswith("get_ipython().run_cell_magic("):
+            statement: Any = ast.parse(cell).body[0]
+            if found := _find(code, statement.value.args[-1].value.splitlines(keepends=True)):
+                return found
+    return None
+
+
 def _missing(code: CodeType, has_text: bool) -> ADError:
     where = [Location(code.co_filename, code.co_firstlineno, code.co_name)]
     if has_text and os.path.exists(code.co_filename):

@@ -13,7 +13,7 @@ from adcompiler._frontend import loops
 from adcompiler._frontend.source import FunctionNode
 
 RUNTIME_NAME = "_ad_"  # the other names that are added begin with it
-_LEFT = "_ad_left_"
+_LEFT, _TRIPS = "_ad_left_", "_ad_trips_"
 # They stand among the names of the attributes that a `match` reads.
 MAPPING_PATTERN, SEQUENCE_PATTERN = (
     "keyed items",
@@ -109,6 +109,13 @@ def _iterated(iterable: ast.expr, target: ast.expr) -> ast.expr:
     return _call("unpack_each", iterable, iterable, ast.Constant(nesting))
 
 
+def _in_segments(loop: Any) -> ast.stmt:
+    """The `with` ends the last segment, however the loop is left."""
+    item = ast.withitem(_call("in_segments", loop.iter, loop.iter), ast.Name(_TRIPS, ast.Store()))
+    loop.iter = ast.Name(_TRIPS, ast.Load())
+    return ast.copy_location(ast.With([item], [loop]), loop)
+
+
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, code: CodeType, class_name: str | None, function: Any = None) -> None:
         """`function` is the untouched tree, if its loops may be outlined."""
@@ -129,11 +136,12 @@ class _Rewriter(ast.NodeTransformer):
         number = self.function and loops.describe_loop(
             node, self.function, self.code, self.class_name
         )
+        is_checkpointed = loops.is_checkpointed(node)
         self.generic_visit(node)
         if number is None:
             if isinstance(node, ast.For):
                 node.iter = _iterated(node.iter, node.target)
-            return node
+            return _in_segments(node) if is_checkpointed else node
         loop = loops.outlined_loops[number]
         items = loops.ITEMS if isinstance(node, ast.For) else None
         cells = ", ".join(loop.cells)
@@ -148,12 +156,13 @@ class _Rewriter(ast.NodeTransformer):
         offer: Any = ast.parse("\n".join(lines)).body
         for part in (part for statement in offer for part in ast.walk(statement)):
             ast.copy_location(part, node.iter if isinstance(node, ast.For) else node.test)
-        offer[1].body = [node]
+        interpreted = offer[1]
         if isinstance(node, ast.For):
             target = ast.Name(loops.ITEMS, ast.Store())
             offer.insert(0, ast.copy_location(ast.Assign([target], node.iter), node.iter))
             given = ast.copy_location(ast.Name(loops.ITEMS, ast.Load()), node.iter)
             node.iter = _iterated(given, node.target)
+        interpreted.body = [_in_segments(node) if is_checkpointed else node]
         return offer
 
     visit_For = visit_While = visit_loop

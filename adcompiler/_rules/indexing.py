@@ -22,6 +22,9 @@ primitive(scatter, lambda g, y, values, positions, size: g[positions], needs_val
 
 def add_at(a: np.ndarray, indices: Any, b: Any) -> None:
     """`np.add.at`, which is slow where nothing can repeat."""
+    if type(indices) is tuple and len(indices) == 1 and type(indices[0]) is np.ndarray:
+        if indices[0].dtype.kind == "i":
+            return np.add.at(a, indices[0], b)
     parts = indices if isinstance(indices, tuple) else (indices,)
     if any(np.ndim(part) and np.asarray(part).dtype != bool for part in parts):
         np.add.at(a, indices, b)

@@ -1,23 +1,32 @@
 """Element-wise functions that derivatives need and NumPy lacks."""
 
+import operator
 from typing import Any
 
 import numpy as np
 
 
+_quiet_product = np.errstate(invalid="ignore")(operator.mul)
+_quiet_cosh = np.errstate(over="ignore")(np.cosh)
+
+
+def has_nan(values: Any) -> bool:
+    if type(values) is np.ndarray and values.size and values.flags.c_contiguous:
+        values = values.item(values.argmax())  # which stops at a NaN, and is quicker than any()
+    return values != values if isinstance(values, float) else bool(np.isnan(values).any())
+
+
 def mulz(cotangent: Any, partial: Any) -> Any:
     """The product, in which a cotangent of exactly 0 gives 0 even against inf or NaN."""
-    with np.errstate(invalid="ignore"):
-        product = cotangent * partial
-    if not np.isnan(product).any():
+    product = _quiet_product(cotangent, partial)
+    if not has_nan(product):
         return product
     return np.where(cotangent == 0, np.zeros_like(product), product)[()]
 
 
 def sech2(x: Any) -> Any:
     """1 / cosh(x)**2. Unlike 1 - tanh(x)**2, it keeps its digits in the tails."""
-    with np.errstate(over="ignore"):
-        return np.square(1 / np.cosh(x))
+    return np.square(np.reciprocal(_quiet_cosh(x)))
 
 
 def digamma(x: Any) -> Any:

@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._rules.kernels import mulz
+from adcompiler._rules.kernels import has_nan, mulz
 from adcompiler._rules.registry import composite, primitive
+
+
+_quiet_matmul = np.errstate(invalid="ignore")(operator.matmul)
 
 
 def matmulz(cotangent: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """`cotangent @ matrix` for stacks of matrices, in which a zero cotangent gives zero."""
+    if not has_nan(product := _quiet_matmul(cotangent, matrix)):
+        return product
     with np.errstate(invalid="ignore"):
-        product = cotangent @ matrix
-        if not np.isnan(product.sum()):
-            return product
         finite = np.isfinite(matrix)
         product = cotangent @ np.where(finite, matrix, 0)
         spoiled = ~finite.all(axis=(*range(matrix.ndim - 2), -1))
@@ -38,17 +40,26 @@ def _as_matrices(g: Any, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, ...]
 
 
 def _left_vjp(g: Any, y: Any, a: np.ndarray, b: np.ndarray, *, dtype: Any = None) -> np.ndarray:
+    if a.ndim == b.ndim == 1:
+        return mulz(g, b.conj())
     g, _, right = _as_matrices(g, a, b)
     return matmulz(g, _adjoint(right))
 
 
 def _right_vjp(g: Any, y: Any, a: np.ndarray, b: np.ndarray, *, dtype: Any = None) -> np.ndarray:
+    if a.ndim == b.ndim == 1:
+        return mulz(g, a.conj())
     g, left, _ = _as_matrices(g, a, b)
     transposed = matmulz(g.mT, left.conj())
-    return transposed if b.ndim == 1 else transposed.mT
+    return transposed[..., 0, :] if b.ndim == 1 else transposed.mT
 
 
 primitive(np.matmul, _left_vjp, _right_vjp, also=(operator.matmul, matmulz))
+
+
+@composite(np.outer)
+def outer(a: Any, b: Any) -> Any:
+    return np.asarray(a).ravel()[:, None] * np.asarray(b).ravel()
 
 
 @composite(np.dot, np.ndarray.dot)

@@ -12,6 +12,8 @@ from adcompiler._rules.registry import composite, primitive
 
 def reduced_axes(a: Any, axis: Any) -> tuple[int, ...]:
     rank = np.ndim(a)
+    if type(axis) is int and -rank <= axis < rank:
+        return (axis % rank,)
     return tuple(range(rank)) if axis is None or not rank else normalize_axis_tuple(axis, rank)
 
 
@@ -38,7 +40,7 @@ def _sum_vjp(
 ) -> Any:
     if axis is None and where is True and not keepdims and not np.ndim(g):
         return g
-    return _masked(np.broadcast_to(with_kept_axes(g, a, axis), np.shape(a)), where)
+    return _masked(with_kept_axes(g, a, axis), where)
 
 
 def _mean_vjp(
@@ -51,6 +53,8 @@ def _mean_vjp(
     keepdims: Any = False,
     where: Any = True,
 ) -> Any:
+    if where is True and axis is None:
+        return g * (1 / max(np.size(a), 1))
     if where is True:
         count = math.prod(np.shape(a)[i] for i in reduced_axes(a, axis))
     else:
@@ -68,6 +72,9 @@ def _extreme_vjp(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
+    if axis is None and initial is None and where is True:
+        if ties := int(np.count_nonzero(chosen := a == y)):
+            return np.where(chosen, g / ties, 0)
     y = with_kept_axes(y, a, axis)
     chosen = ((a == y) | (a != a)) & where
     if initial is None and not np.all(np.any(chosen, reduced_axes(a, axis))):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import linalg
 from rule_table import Case, Const, Draw, definite, invertible
 
-from adcompiler._rules import numpy_linalg, numpy_matrices
+from adcompiler._rules import numpy_linalg, numpy_matrices, numpy_norms
 
 INF = np.inf
 SHAPES = [(2, 3, 3), (4, 2), (2, 4)]
@@ -57,6 +57,7 @@ CASES = [
     Case(linalg.qr, (3, 2), mode="complete"),
     # Norms
     Case(linalg.norm, (2, 3, 2), keepdims=[False, True], complex=True),
+    Case(numpy_norms.length, (2, 3)),
     Case(linalg.norm, (3, 4), ord=[None, 1, 3, 0.5, -1, INF, -INF], axis=1, complex=True),
     Case(linalg.norm, (3, 4), ord=["fro", "nuc", 2, -2, 1, -1, INF, -INF], complex=True),
     Case(linalg.norm, (2, 3, 4), ord=[2, 1, "fro"], axis=(2, 0), keepdims=[False, True]),
