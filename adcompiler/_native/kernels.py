@@ -32,6 +32,7 @@ from adcompiler._native.text import (
 
 _LONGEST_UNROLLED = 16  # a constant innermost length up to this is one vector
 _BAND = 16
+_LIGHT = 8
 _LEAST_COLUMNS = 64  # of a chunk of the innermost axis
 
 
@@ -83,8 +84,7 @@ def run(frame: Frame, cluster: Cluster) -> None:
     f, kernel = frame.f, _Kernel(frame, nest)
     name = f.module.share(kernel.write())
     operands = f.words([0, *kernel.captured])
-    cost = sum(map(arithmetic_cost, cluster.ops)) + 2 * len(nest.streams)
-    work = f.mul(f.product(nest.dims), max(cost * nest.widest // 8, 1))
+    work = f.mul(f.product(nest.dims), max(nest.cost * nest.widest // 8, 1))
     length: Int = 1
     granule = 1
     if nest.split is not None:
@@ -147,6 +147,7 @@ class _Nest:
             self.arrays[value].is_output = True
         values = [v for op in cluster.ops for v in (*op.args, *op.outs)]
         self.widest = max(4, *(value.dtype.itemsize for value in values))
+        self.cost = sum(map(arithmetic_cost, cluster.ops)) + 2 * len(self.streams)
         self.merge_axes()
         self.order_axes()
         self.is_unrolled = isinstance(self.dims[-1], int) and 0 < self.dims[-1] <= _LONGEST_UNROLLED
@@ -243,9 +244,9 @@ class _Kernel:
         by_row = [t for t in nest.totals.values() if t.stream and t.stream.strides[-1] == 0]
         self.prepare_outputs()
         self.open(whole)
-        columns = [t for t in nest.totals.values() if t.stream and t not in by_row]
         # Sums down columns stay in registers over a band of rows.
-        is_banded = columns and not by_row and all(t.is_along(len(bounds) - 2) for t in columns)
+        columns = [total for total in nest.totals.values() if total.is_along(len(bounds) - 2)]
+        is_banded = columns and not by_row
         with ExitStack() as loops:
             index = [
                 loops.enter_context(f.counting(*pair)) for pair in bounds[: -2 if is_banded else -1]
@@ -326,7 +327,9 @@ class _Kernel:
         f, lanes = self.f, self.lanes
         if self.nest.is_unrolled:
             return visit(0, None)
-        if machine.vector_bits() < 512:  # where masks are slow, only the last vector has one
+        # A second copy of the body, without masks, takes time to compile. It pays where masks are
+        # slow, and where there is little to do but wait for memory.
+        if machine.vector_bits() < 512 or self.nest.cost <= _LIGHT:
             rest = f.sub(last, f.binary("and", f.sub(last, first), lanes - 1))
             with f.counting(first, rest, lanes) as column:
                 visit(column, None)
@@ -376,9 +379,10 @@ class _Kernel:
                 values[op.outs[0]] = elements.evaluate(f, op, args) if op.kind == "map" else args[0]
         for value in nest.cluster.stored:
             contents[nest.arrays[value]] = values[value]
-        for stream, result in contents.items():
-            if stream.is_output:
-                self.store(stream, column, mask, result)
+        outputs = {stream: result for stream, result in contents.items() if stream.is_output}
+        for each in f.masked_or_not(mask) if outputs else ():
+            for stream, result in outputs.items():
+                self.store(stream, column, each, result)
 
     def accumulate(
         self,

@@ -1,7 +1,7 @@
 """Runs the independent trips of a scalar loop in the lanes of vectors.
 
-A branch, or an inner loop that ends early, becomes a mask. Code only runs while some lane is on, so what all lanes share is as safe
-to read as it was in the scalar loop.
+A branch, or an inner loop that ends early, becomes a mask. Code only runs while some lane is on,
+so what all lanes share is as safe to read as it was in the scalar loop.
 """
 
 from collections import defaultdict

@@ -366,6 +366,20 @@ class Function:
         self.jump(after)
         self.start(after)
 
+    def masked_or_not(self, mask: Reg | None) -> Iterator[Reg | None]:
+        """The two sides of a branch: no mask where every lane is on, as masked stores are slow."""
+        if mask is None:
+            yield None
+            return
+        bits = self.op(f"i{mask.lanes}", 1, f"bitcast {mask} to i{mask.lanes}")
+        plain, masked, after = self.label(), self.label(), self.label()
+        self.branch(self.binary("icmp eq", bits, -1), plain, masked, likely=True)
+        for label, each in (plain, None), (masked, mask):
+            self.start(label)
+            yield each
+            self.jump(after)
+        self.start(after)
+
     @contextmanager
     def counting(self, start: Int, stop: Int, step: int = 1) -> Iterator[Reg]:
         """Like `range`, with a positive step."""
