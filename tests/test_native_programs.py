@@ -72,6 +72,42 @@ def test_sums_of_independent_terms_are_jammed_and_vectorised_but_keep_their_orde
     np.testing.assert_allclose(gradient, ad.grad(function, backend="numpy")(*arguments), rtol=1e-9)
 
 
+def filtered(log_scale, weights, steps):
+    state = np.ones(len(weights))
+    for _ in range(steps):
+        state = np.tanh(weights @ state * np.exp(log_scale))
+    return np.sum(state)
+
+
+def diffused(u0, rate, steps):
+    u = u0.copy()
+    for _ in range(steps):
+        u[1:-1, 1:-1] += rate * (u[2:, 1:-1] - 2 * u[:-2, 1:-1] + u[1:-1, 2:] * u[1:-1, :-2])
+    return np.sum(np.sin(u))
+
+
+@pytest.mark.parametrize("steps", [0, 1, 32, 45])
+@pytest.mark.parametrize("function", [filtered, diffused])
+def test_hoisted_batched_and_gathered_gradients(function, steps):
+    numbers = np.random.default_rng(steps).normal(0, 0.3, (13, 12))
+    arguments = (numbers[0], numbers[1:]) if function is filtered else (numbers, 0.01)
+    got, expected = (
+        ad.grad(function, (0, 1), backend=backend)(*arguments, steps)
+        for backend in ("native", "numpy")
+    )
+    for mine, theirs in zip(got, expected, strict=True):
+        np.testing.assert_allclose(mine, theirs, rtol=1e-8, atol=1e-13)
+
+
+def test_an_invariant_is_not_saved_and_outer_products_are_batched():
+    program = tuned(gradient_program(filtered, (np.ones(12), np.ones((12, 12)), 50), (0, 1)))
+    in_loops = [op for loop in program.ops for block in loop.blocks for op in block.walk()]
+    assert not any(op.kind == "map" and op.attr == "exp" for op in in_loops)
+    assert [
+        op.kind for op in in_loops if op.outs and op.outs[0].shape == program.params[-1].shape
+    ] == ["matmul"]
+
+
 @pytest.mark.parametrize("bits", [128, 256])
 def test_narrower_vectors(bits, monkeypatch):
     support.symbols(support.DECLARATIONS)

@@ -104,6 +104,8 @@ class _Jammer:
 
     def bring_together(self, block: Block, forward: Op, backward: Op) -> None:
         first, last = block.ops.index(forward), block.ops.index(backward)
+        if first > last:  # the halves of two copies of one program
+            return
         ours, theirs = self.footprint(forward), self.footprint(backward)
         written = {each for each in theirs.sets | theirs.adds if isinstance(each, Value)}
         changed = {each for each in ours.sets | ours.adds if isinstance(each, Value)}

@@ -13,6 +13,7 @@ from adcompiler._ir.builder import Builder
 from adcompiler._ir.nodes import I64, ONE, ZERO, Block, Op, Value, const
 from adcompiler._optimize.branches import flatten_branches, sink_into_branches
 from adcompiler._optimize.dead import drop_dead
+from adcompiler._optimize.hoisting import hoist_invariants
 from adcompiler._optimize.inverses import expand_inverses
 from adcompiler._units.modes import GRADIENT, PULLBACK, VALUE, Mode
 
@@ -21,7 +22,7 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
     """Uses up `program`."""
     tuned = native and not mode.careful
     if tuned:
-        program = flatten_branches(program)
+        program = hoist_invariants(flatten_branches(program))
     own, targets = len(program.results), list(mode.outputs)
     if mode.directions:
         expect_no_rule(program)
