@@ -118,16 +118,17 @@ def _windows(x: np.ndarray, geometry: Geometry, fill: Any) -> np.ndarray:
     if any(before for before, _ in geometry.padding):
         axes = list(zip(geometry.image, geometry.padding, strict=True))
         padded = np.full(x.shape[:2] + tuple(n + sum(pad) for n, pad in axes), fill, x.dtype)
-        padded[(..., *[slice(pad[0], pad[0] + n) for n, pad in axes])] = x
+        inside: Any = (..., *[slice(pad[0], pad[0] + n) for n, pad in axes])
+        padded[inside] = x
         x = padded
     slices = [
         [slice(start, start + (count - 1) * step + 1, step) for start in range(size)]
         for size, count, step in zip(geometry.kernel, geometry.result, geometry.stride, strict=True)
     ]
-    taps = list(itertools.product(*slices))
+    taps: list[Any] = [(..., *tap) for tap in itertools.product(*slices)]
     windows = np.empty((len(taps), *x.shape[:2], *geometry.result), x.dtype)
     for number, tap in enumerate(taps):
-        windows[number] = x[(..., *tap)]
+        windows[number] = x[tap]
     return windows
 
 

@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 
 import adcompiler as ad
+from adcompiler._convolution import passes
 from adcompiler._native import machine, support
 from adcompiler._native.support import shifted
 from adcompiler._native.support.tiling import Tiling
@@ -42,7 +43,9 @@ def check_random_layer(seed, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.longdouble])
-def test_conv_on_random_layers(dtype):
+@pytest.mark.parametrize("threaded_copy", [1, 10**9])
+def test_conv_on_random_layers(dtype, threaded_copy, monkeypatch):
+    monkeypatch.setattr(passes, "_THREADED_COPY", threaded_copy)
     for seed in range(25):
         check_random_layer(seed, dtype)
 
@@ -50,7 +53,7 @@ def test_conv_on_random_layers(dtype):
 @pytest.mark.parametrize("tiling", [Tiling(32, 256, 4), Tiling(64, 128, 8)], ids=["avx2", "neon"])
 def test_conv_with_the_tiles_of_other_processors(tiling, monkeypatch):
     code = machine.compile_module(shifted.module_text(tiling), optimize=False)
-    library = machine.Library(code, ["mix", "dots"])
+    library = machine.Library(code, shifted.ROUTINES)
     monkeypatch.setitem(shifted._libraries, tiling.element_bits, library)
     for seed in range(10):
         check_random_layer(seed, np.dtype(f"f{tiling.element_bytes}"))

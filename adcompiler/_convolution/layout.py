@@ -9,7 +9,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ _LINE_BYTES = 64
 class Phase(NamedTuple):
     """The pixels that one plane holds, and the taps that read it."""
 
-    pixels: tuple[slice, ...]
+    pixels: Any  # an index of the images
     cells: tuple[slice, ...]
     taps: list[int]
     shifts: list[int]
@@ -40,7 +40,7 @@ class Layout:
             key = tuple(remainders.tolist())
             if key not in phases:
                 pixels, held = zip(*self._slices(geometry, key), strict=True)
-                phases[key] = Phase(pixels, held, [], [])
+                phases[key] = Phase((..., *pixels), held, [], [])
             phases[key].taps.append(tap)
             phases[key].shifts.append(int(cells @ steps))
         self.phases = list(phases.values())

@@ -12,6 +12,8 @@ _NATIVE = np.dtype(np.float32), np.dtype(np.float64)
 # Multiply-adds that make a task worth handing to another thread.
 _WORK_PER_TASK = 2_000_000
 _MOST_PARTIAL_SUMS = 16
+# From this many elements, a copy is worth sharing among threads.
+_THREADED_COPY = 30_000
 
 
 def forward(x: np.ndarray, w: np.ndarray, geometry: Geometry) -> np.ndarray:
@@ -20,7 +22,8 @@ def forward(x: np.ndarray, w: np.ndarray, geometry: Geometry) -> np.ndarray:
     layout, groups = layout_of(geometry), geometry.groups
     weights = w.reshape(groups, geometry.outputs // groups, -1).swapaxes(1, 2)
     planes = _image_planes(x, layout).reshape(groups, -1)
-    return layout.images(_mix(weights, planes, _tap_offsets(geometry, layout), layout)).copy()
+    mixed = layout.images(_mix(weights, planes, _tap_offsets(geometry, layout), layout))
+    return _copied(np.empty(mixed.shape, mixed.dtype), mixed)
 
 
 def to_images(y: np.ndarray, w: np.ndarray, geometry: Geometry) -> np.ndarray:
@@ -37,7 +40,7 @@ def to_images(y: np.ndarray, w: np.ndarray, geometry: Geometry) -> np.ndarray:
     for phase in layout.phases:
         weights = kernels[:, :, phase.taps].reshape(groups, -1, w.shape[1])
         mixed = _mix(weights, planes, (starts - phase.shifts).ravel(), layout)
-        x[(..., *phase.pixels)] = layout.images(mixed, phase.cells)
+        _copied(x[phase.pixels], layout.images(mixed, phase.cells))
     return x
 
 
@@ -52,19 +55,33 @@ def to_kernels(y: np.ndarray, x: np.ndarray, geometry: Geometry) -> np.ndarray:
     return _dots(_result_planes(y, layout, 0), planes, offsets, layout).reshape(shape)
 
 
+def _copied(
+    target: np.ndarray, source: np.ndarray, cleared: np.ndarray | None = None
+) -> np.ndarray:
+    """`target`, holding `source`. The planes in `cleared` are zeroed first."""
+    is_plain = source.dtype == target.dtype and source.dtype in _NATIVE and source.flags.aligned
+    has_rows = source.strides[-1] == target.strides[-1] == source.itemsize
+    if is_plain and has_rows and source.size >= _THREADED_COPY and source.shape == target.shape:
+        shifted.copy(target, source, cleared)
+        return target
+    if cleared is not None:
+        cleared.fill(0)
+    target[...] = source
+    return target
+
+
 def _image_planes(x: np.ndarray, layout: Layout) -> np.ndarray:
     count = len(layout.phases)
     planes = layout.planes(x.shape[1] * count, x.dtype)
-    planes.fill(0)
     for number, phase in enumerate(layout.phases):
-        layout.images(planes[number::count], phase.cells)[...] = x[(..., *phase.pixels)]
+        own = planes[number::count]
+        _copied(layout.images(own, phase.cells), x[phase.pixels], cleared=own)
     return planes
 
 
 def _result_planes(y: np.ndarray, layout: Layout, start: int) -> np.ndarray:
     planes = layout.planes(y.shape[1], y.dtype)
-    planes.fill(0)
-    layout.images(planes[:, start:])[...] = y
+    _copied(layout.images(planes[:, start:]), y, cleared=planes)
     return planes
 
 
@@ -122,6 +139,6 @@ def _run(
     layout: Layout,
 ) -> None:
     groups, group_stride = b.shape
-    addresses = [array.ctypes.data for array in (a, b, c, offsets)]
+    addresses = a.ctypes.data, b.ctypes.data, c.ctypes.data, offsets.ctypes.data
     sizes = groups, len(c) // groups, len(offsets), layout.positions, block
     shifted.run(routine, b.dtype, shifted.Job(*addresses, *sizes, group_stride, layout.length))

@@ -124,9 +124,13 @@ def _set_key(self: Any, row: int, col: int, x: Any) -> None:
         self._dict.pop((row, col), None)
 
 
-@replaces(
+_BY_ARRAYS = present(
     _DOK, "_get_array _get_columnXarray _get_arrayXarray _set_int _set_array _set_arrayXarray"
 )
+inert(*_BY_ARRAYS)
+
+
+@special_case(*_BY_ARRAYS, when=lambda *args: True)
 def _several_keys(self: Any, *args: Any) -> None:
     raise Refusal(
         "cannot differentiate this indexing of a matrix in DOK format",

@@ -86,7 +86,7 @@ def sampled(
     return zero_proof(multiply, left, right)
 
 
-def transposed(format: str, first: np.ndarray, second: np.ndarray) -> tuple[Any, ...]:
+def transposed(format: str, first: np.ndarray, second: np.ndarray) -> tuple[str, Any, Any]:
     if format == "coo":
         return format, second, first
     return "csc" if format == "csr" else "csr", first, second
@@ -116,7 +116,8 @@ primitive(
 def _add_product(y: np.ndarray, data: np.ndarray, x: np.ndarray, width: int, *pattern: Any) -> None:
     if y.size and x.size:
         columns = x.reshape(-1, width)
-        y += product(data, columns, *pattern, y.size // width, False).reshape(y.shape)
+        format, first, second = pattern
+        y += product(data, columns, format, first, second, y.size // width, False).reshape(y.shape)
 
 
 def _compressed(format: str) -> Function:
@@ -168,8 +169,9 @@ def slots_in(indptr: np.ndarray, indices: np.ndarray, columns: int) -> Function:
 
 def _terms(columns: int, *patterns: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
     """For A @ B = C, the places in A, B and C of each term, a bounded number at a time."""
-    a_indptr, a_indices, b_indptr, b_indices, *of_c = patterns
-    rows, inner, slot = expanded(a_indptr), a_indices[: a_indptr[-1]], slots_in(*of_c, columns)
+    a_indptr, a_indices, b_indptr, b_indices, c_indptr, c_indices = patterns
+    rows, inner = expanded(a_indptr), a_indices[: a_indptr[-1]]
+    slot = slots_in(c_indptr, c_indices, columns)
     counts = np.diff(b_indptr).astype(np.intp)[inner]
     cuts = np.searchsorted(np.cumsum(counts), np.arange(0, counts.sum(), 4 * _CHUNK))
     for start, stop in itertools.pairwise([*cuts, len(inner)]):

@@ -133,7 +133,7 @@ def _binomial_mass(k: Any, n: Any, p: Any) -> Any:
     return np.where(is_edge, at_edge, inside)
 
 
-for _name, _equivalent in {
+_EQUIVALENTS: dict[str, Function] = {
     "gammainc": _gamma_less_constant,
     "gammaincc": lambda a, x: -_gamma_less_constant(a, x),
     "chdtr": lambda df, x: _gamma_less_constant(df / 2, x / 2),
@@ -155,7 +155,8 @@ for _name, _equivalent in {
     "_nbinom_pmf": lambda k, n, p: n / (n + k) * _binomial_mass(n, n + k, p),
     "_nbinom_cdf": lambda k, n, p: _beta_less_constant(n, k + 1, p),
     "_nbinom_sf": lambda k, n, p: -_beta_less_constant(n, k + 1, p),
-}.items():
+}
+for _name, _equivalent in _EQUIVALENTS.items():
     replaces(_ufuncs, _name)(_like(getattr(_ufuncs, _name, _equivalent), _equivalent))
 
 

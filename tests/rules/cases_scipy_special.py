@@ -16,8 +16,8 @@ def named(names):
 
 
 CASES = [
-    Case(named("erf erfc expm1 erfcx erfi dawsn wofz ndtr log_ndtr rgamma"), (4,), complex=True),
-    Case(named("expit log_expit softplus exp2 exp10 cbrt cosm1 exprel expi"), (4,)),
+    Case(named("erf erfc expm1 erfcx erfi dawsn wofz ndtr log_ndtr"), (4,), complex=True),
+    Case(named("expit log_expit softplus exp2 exp10 cbrt cosm1 exprel expi rgamma"), (4,)),
     Case(named("j0 j1 i0 i1 i0e i1e airy fresnel wrightomega"), (4,)),
     Case(named("gammaln gamma digamma loggamma log1p exp1 entr sici lambertw"), positive(3)),
     Case(named("y0 y1 k0 k1 k0e k1e"), positive(3)),

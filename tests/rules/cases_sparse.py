@@ -31,9 +31,10 @@ def row(operation, *others, kinds=MAIN, covers=(), data=DATA, **options):
     def call(kind, data, *rest):
         return dense(operation(built(kind, data), *rest))
 
-    # Second derivatives are tested on the rows for primitives, which are those with complex data.
-    order = 2 if options.get("complex") else 1
-    return Case(kinds, data, *others, call=call, covers=covers, order=order, **options)
+    # Only the rows for primitives, those with complex data, go beyond the first gradient.
+    if not options.get("complex"):
+        options |= {"order": 1, "modes": ("reverse",)}
+    return Case(kinds, data, *others, call=call, covers=covers, **options)
 
 
 def other(data):

@@ -1,10 +1,11 @@
 """The two inner loops of a convolution: products with a matrix whose rows start anywhere.
 
 Row `t` of B starts `offsets[t]` elements into its group's data, so shifted copies of an image cost
-no memory. Both routines are tasks for `ad_parallel`, and read one `Job` of 64-bit words.
+no memory. The routines are tasks for `ad_parallel`, and read their job as 64-bit words.
 
 - `mix` computes C[i, p] = sum over t of A[t, i] * B[t, p].
 - `dots` computes A[block, i, t] += sum over a block of p of C[i, p] * B[t, p].
+- `copy` moves images to or from the planes that hold them, a channel to a task.
 """
 
 import ctypes
@@ -26,6 +27,12 @@ TERM_MULTIPLE = 6
 ROWS_PER_TASK = 64
 # `dots` works through this many bytes of each row at a time, so that they stay in cache.
 _RUN_BYTES = 6144
+
+ROUTINES = "mix", "dots", "copy"
+_IMPORTS = """
+declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
+declare ptr @memset(ptr, i32, i64)
+"""
 
 
 class Job(NamedTuple):
@@ -49,6 +56,20 @@ def run(routine: str, dtype: np.dtype, job: Job) -> None:
     _parallel()(_library(dtype.itemsize * 8)[routine], words, tasks)
 
 
+def copy(target: np.ndarray, source: np.ndarray, cleared: np.ndarray | None) -> None:
+    """Zero each channel's row of `cleared`, then copy between two `(batch, channel, *space)` views.
+
+    Both are aligned and of one dtype, and the elements of their rows are adjacent.
+    """
+    size, widen = target.itemsize, (slice(None), slice(None)) + (None,) * (5 - target.ndim)
+    target, source = target[widen], source[widen]
+    words = [target.ctypes.data, source.ctypes.data, 0, 0, 0, *target.shape]
+    words += [stride // size for array in (target, source) for stride in array.strides[:4]]
+    if cleared is not None:
+        words[2:5] = cleared.ctypes.data, cleared.strides[0] // size, cleared.shape[1] * size
+    _parallel()(_library(size * 8)["copy"], (ctypes.c_int64 * len(words))(*words), target.shape[1])
+
+
 @functools.cache
 def _parallel() -> Callable[..., None]:
     signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
@@ -67,11 +88,11 @@ def _library(element_bits: int) -> machine.Library:
         code = machine.compile_module(module_text(Tiling.for_host(element_bits)), optimize=False)
         _cache.store(key, code)
     # Where two threads race, the loser's copy is dropped before anything runs it.
-    return _libraries.setdefault(element_bits, machine.Library(code, ["mix", "dots"]))
+    return _libraries.setdefault(element_bits, machine.Library(code, ROUTINES))
 
 
 def module_text(tiling: Tiling) -> str:
-    return _mix(tiling) + _dots(tiling)
+    return _IMPORTS + _mix(tiling) + _dots(tiling) + _copy(tiling)
 
 
 class _Task(NamedTuple):
@@ -129,6 +150,10 @@ def _mix(tiling: Tiling) -> str:
         with f.loop(0, job.terms, carried=zeros) as (t, sums):
             source, weights = b + _word(f, job.offsets, t), a + (t * job.rows + i)
             pixels = [f.load(vector, source + v * lanes) for v in range(TILE_VECTORS)]
+            if height == tiling.rows:
+                # There are more streams than the processor's own prefetcher follows.
+                for line in range(0, TILE_VECTORS * lanes, 64 // tiling.element_bytes):
+                    f.prefetch(source + (2 * TILE_VECTORS * lanes + line))
             totals = iter(sums.values)
             for row in range(height):
                 weight = f.broadcast(weights + row, lanes)
@@ -166,6 +191,25 @@ def _dots(tiling: Tiling) -> str:
     with f.loop(task.start, task.stop, run_length) as (start, _):
         stop = (start + run_length).at_most(task.stop)
         _over_rows(f, task, [tallest, 1], tile)
+    return f.finish()
+
+
+def _copy(tiling: Tiling) -> str:
+    f = Function("copy", tiling.element, ["ptr", "i64"], "void")
+    words, channel = f.arguments
+    target, source, cleared = (_word(f, words, i, "ptr") for i in range(3))
+    pitch, size, batch, _, depth, height, width, *strides = (
+        _word(f, words, i) for i in range(3, 18)
+    )
+    with f.when(size > 0):
+        f.call("ptr", "@memset", cleared + channel * pitch, f.zero("i32"), size)
+    whole = width // tiling.lanes * tiling.lanes
+    with f.loop(0, batch) as (n, _), f.loop(0, depth) as (z, _), f.loop(0, height) as (y, _):
+        for index, there, here in zip((n, channel, z, y), strides[:4], strides[4:], strict=True):
+            target, source = target + index * there, source + index * here
+        for start, stop, lanes in ((0, whole, tiling.lanes), (whole, width, 1)):
+            with f.loop(start, stop, lanes) as (x, _):
+                f.store(f.load(f.vector(lanes), source + x), target + x)
     return f.finish()
 
 
