@@ -19,6 +19,12 @@ def check_options(f: Any, backend: str) -> None:
         raise ValueError(f"backend must be one of {BACKENDS}, not {backend!r}")
 
 
+def describe(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"an array of dtype {value.dtype}"
+    return "None" if value is None else f"a {type(value).__name__}"
+
+
 class Selection:
     def __init__(self, f: Callable[..., Any], argnums: Argnums) -> None:
         self.name = getattr(f, "__name__", type(f).__name__)
@@ -76,7 +82,7 @@ class Selection:
             if not _is_differentiable(value):
                 raise TypeError(
                     f"cannot differentiate {self.name} with respect to argument {argnum!r}, "
-                    f"which is a {type(value).__name__}"
+                    f"which is {describe(value)}"
                 )
             keys.append(key)
         return args, kwargs, keys

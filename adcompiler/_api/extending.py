@@ -20,7 +20,9 @@ def _existing(target: Any) -> registry.Rule | None:
     return registry.lookup(target)
 
 
-def _register(rule: registry.Rule) -> None:
+def _register(rule: registry.Rule, given: Any) -> None:
+    if not callable(given):
+        raise TypeError(f"a rule must be a function, not a {type(given).__name__}")
     registry.register(rule)
     names = (getattr(rule.target, part, "") for part in ("__module__", "__name__"))
     registry.user_targets.add(f"{type(rule).__name__} {'.'.join(map(str, names))}")
@@ -35,7 +37,7 @@ def rule(target: Any) -> Callable[[F], F]:
     _existing(target)
 
     def define(pullback: F) -> F:
-        _register(registry.Custom(target, pullback))
+        _register(registry.Custom(target, pullback), pullback)
         return pullback
 
     return define
@@ -48,7 +50,7 @@ def forward_rule(target: Any) -> Callable[[F], F]:
         raise ValueError(f"{target!r} needs a pullback from @ad.rule before its forward half")
 
     def define(forward: F) -> F:
-        _register(dataclasses.replace(existing, forward=forward))
+        _register(dataclasses.replace(existing, forward=forward), forward)
         return forward
 
     return define
@@ -62,7 +64,7 @@ def definition(target: Any) -> Callable[[F], F]:
     _existing(target)
 
     def define(function: F) -> F:
-        _register(registry.Composite(target, function))
+        _register(registry.Composite(target, function), function)
         return function
 
     return define

@@ -1,6 +1,8 @@
 """Reverse mode: `grad`, `value_and_grad`, `pullback` and `differentiable`."""
 
+import contextlib
 import functools
+import inspect
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._api import tiers
-from adcompiler._api.argnums import Argnums, Selection, check_options
+from adcompiler._api.argnums import Argnums, Selection, check_options, describe
 from adcompiler._api.derived import Derived, Function, typed_as
 from adcompiler._containers import is_inexact, is_integer, members
 from adcompiler._dynamic import direct
@@ -95,6 +97,8 @@ class Gradient(Derived, functools.partial):  # type: ignore[type-arg]
         self._send_calls_to(self._shortcuts[key] or self._general)
 
     def for_readers(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
+        with contextlib.suppress(ValueError):  # compiled functions may have no signature
+            inspect.signature(self.function, follow_wrapped=False).bind(*args, **kwargs)
         request, _ = self.request(args, kwargs)
         request.names = self.selection.positional
         return request
@@ -120,7 +124,7 @@ def forward_source(f: Function, args: tuple[Any, ...], argnums: Argnums) -> str:
 
 def _check_real_scalar(name: str, value: Any) -> None:
     if not (is_inexact(value) or is_integer(value)):
-        found = f"a {type(value).__name__}"
+        found = describe(value)
         advice = " Pass has_aux=True for (value, aux)." if members(value) else ""
     elif np.ndim(value):
         found, advice = f"an array of shape {value.shape}", " Sum it, or use ad.jacobian."
@@ -230,4 +234,6 @@ def differentiable(
     """
     if f is None:
         return functools.partial(differentiable, argnums=argnums, backend=backend)
+    check_options(f, backend)
+    Selection(f, argnums)  # a bad argnums is reported at the decorator
     return Differentiable(f, argnums, backend)

@@ -12,6 +12,7 @@ from adcompiler._api import tiers
 from adcompiler._api.argnums import Argnums, Selection, check_options
 from adcompiler._api.derived import Derived, Function
 from adcompiler._api.gradients import Gradient
+from adcompiler._api.tangents import check_tangent
 from adcompiler._containers import is_inexact, is_integer, leaves, map_leaves, member_at
 from adcompiler._dynamic import direct
 from adcompiler._dynamic.dispatch import call
@@ -32,8 +33,12 @@ def jvp(
         raise ValueError(f"there are {len(primals)} primals but {len(tangents)} tangents")
     active = [position for position, tangent in enumerate(tangents) if tangent is not None]
     given = [tangents[position] for position in active]
+    for position in active:
+        check_tangent(primals[position], tangents[position], f"tangents[{position}]")
     request = Request(f, tuple(primals), {}, active)
-    if found := tiers.typed(request, backend, lambda unit: derivatives.jvp(unit, given)):
+    if found := tiers.typed_with_tangents(
+        request, backend, lambda unit: derivatives.jvp(unit, given)
+    ):
         return found  # type: ignore[no-any-return]
     value, back = _dynamic.vjp(
         f, primals, {}, active, converts_integers=True, outlives_writes=False
@@ -54,14 +59,16 @@ class Jacobian(Derived):
         """A gradient's own Jacobian is forward mode over its reverse pass."""
         inner = self.function
         if not isinstance(inner, Gradient):
-            return tiers.typed(
+            return tiers.typed_with_tangents(
                 request, self.backend, lambda unit: derivatives.jacobian(unit, False)
             )
         own, order = inner.request(request.args, request.kwargs)
         is_hessian = own.active == request.active and order == list(range(len(order)))
         if inner.has_aux or inner.with_value or not is_hessian:
             return None
-        found = tiers.typed(own, self.backend, lambda unit: derivatives.jacobian(unit, True))
+        found = tiers.typed_with_tangents(
+            own, self.backend, lambda unit: derivatives.jacobian(unit, True)
+        )
         if not found or inner.selection.is_many:
             return found and (tuple(found[0]), *found[1:])
         return found[0][0], found[1], {(y[1:], x): block for (y, x), block in found[2].items()}
@@ -174,13 +181,16 @@ class HessianProduct(Derived):
     def __init__(self, f: Function, backend: str) -> None:
         super().__init__(f, backend)
         self.gradient = Gradient(f, 0, False, backend, False)
-        del self.__wrapped__  # type: ignore[attr-defined]
+        self.__wrapped__ = self.__call__  # its signature is not that of `f`
 
     @direct
     def __call__(self, x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
         request, _ = self.gradient.request((x, *args), kwargs)
+        check_tangent(x, v, "v")
         backend = self.gradient.backend
-        if found := tiers.typed(request, backend, lambda u: [derivatives.hessian_product(u, v)]):
+        if found := tiers.typed_with_tangents(
+            request, backend, lambda u: [derivatives.hessian_product(u, v)]
+        ):
             return found[0]
         _, back = _dynamic.vjp(
             self.gradient, (x, *args), kwargs, (0,), converts_integers=True, outlives_writes=False

@@ -1,5 +1,6 @@
 """Sends a call to a typed unit if there is one, and otherwise to the run-time path."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,10 @@ def typed(request: Request, backend: str, use: Callable[[Invocation], Any]) -> A
         return None
     outcome = attempt(request, resolve_backend(backend), use)
     return None if isinstance(outcome, Untypable) else outcome
+
+
+def typed_with_tangents(request: Request, backend: str, use: Callable[[Invocation], Any]) -> Any:
+    return typed(dataclasses.replace(request, has_tangents=True), backend, use)
 
 
 def first_order(request: Request, backend: str, **options: Any) -> tuple[Any, Any]:

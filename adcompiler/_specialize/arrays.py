@@ -390,7 +390,7 @@ def _invert(cx: Context, a: Abstract) -> Abstract:
 
 
 def is_modest(length: int) -> bool:
-    """Whether loops beat LAPACK and the call to it, at this order. Only definitions call it."""
+    """Whether a matrix of this order is best handled unblocked. Only definitions call it."""
     return 0 < length <= _LARGEST_ORDER
 
 

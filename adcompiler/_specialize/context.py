@@ -60,6 +60,7 @@ class Decisions:
     small: int  # lengths up to this are constants
     careful: bool  # slices may reach past the ends
     tuned: bool  # short loops are unrolled for speed
+    has_tangents: bool = False  # forward mode will run on the program
     solved: dict[str, dict[str | None, int]] = field(default_factory=dict)
     loops: dict[Site, int] = field(default_factory=dict)
     growing: dict[Site, Abstract | None] = field(default_factory=dict)  # with its scalars' types

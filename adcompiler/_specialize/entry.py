@@ -48,6 +48,7 @@ class Typed:
 def specialize(request: Request, decisions: Decisions) -> Typed:
     """Where it fails, the guards say for which calls it would fail again."""
     definitions.load_for_scipy()
+    decisions.has_tangents = request.has_tangents
     for _ in range(_MOST_ATTEMPTS):
         guards = Guards(request.function, request.args, request.kwargs)
         cx = Interpreter(guards, decisions)

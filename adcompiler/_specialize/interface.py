@@ -16,6 +16,7 @@ class Request:
     active: Sequence[Key] = ()
     has_aux: bool = False
     names: Sequence[str] = ()  # of the positional arguments, for readers
+    has_tangents: bool = False  # forward mode will run on it
     loop: Any = None  # if set, an `OutlinedLoop` of the function is typed, and not a call of it
 
 

@@ -13,6 +13,7 @@ from adcompiler._optimize.buffers import separate_buffers
 from adcompiler._optimize.dead import drop_dead
 from adcompiler._specialize import containers
 from adcompiler._specialize.context import Context, Kwargs
+from adcompiler._specialize.table import handles
 from adcompiler._specialize.values import (
     NONE,
     Abstract,
@@ -98,19 +99,24 @@ def call_with_rule(
             cx.refuse(f"the rule for {name} does not give one float or one array of floats")
         return y, pair.items[1]
 
-    y, _ = answer(args)
-
-    def backward(stand_in: StandIn) -> list[Value]:
-        seed = replace(y, value=stand_in(y.value))
-        given: list[Any] = [
-            replace(x, value=stand_in(x.value)) if _is_float(x) else x for x in args
-        ]  # type: ignore[type-var,attr-defined]
+    def pull_back(seed: Abstract, given: Sequence[Abstract]) -> Abstract:
         back = answer(given)[1]
         cx.rules += 1
         try:
-            found = cx.force(cx.call(back, [seed], {}))
+            return cx.call(back, [seed], {})
         finally:
             cx.rules -= 1
+
+    return _attached(cx, name, answer(args)[0], args, pull_back)
+
+
+def _attached(cx: Context, name: str, y: Any, args: Sequence[Any], pull_back: Any) -> Abstract:
+    """`y`, with `pull_back(cotangent, args)` as its only link to the arguments."""
+
+    def backward(stand_in: StandIn) -> list[Value]:
+        seed = replace(y, value=stand_in(y.value))
+        given = [replace(x, value=stand_in(x.value)) if _is_float(x) else x for x in args]
+        found = cx.force(pull_back(seed, given))
         parts = found.items if isinstance(found, Tup) else [found]
         if len(parts) != len(args):
             cx.refuse(f"the rule for {name} does not give one cotangent per argument")
@@ -122,6 +128,26 @@ def call_with_rule(
     captured = [k for k in range(len(operands)) if k != seed and k not in inputs]
     inner = InnerRule(name, back, seed, inputs, captured)
     return replace(y, value=cx.b.make("inner", [*operands, value], value.dtype, value.shape, inner))  # type: ignore[no-any-return]
+
+
+def with_pullback(y: Any, back: Callable[[Any], Any], *inputs: Any) -> Any:
+    """For definitions: `back` gives the cotangents of `inputs`, and captures only constants."""
+    return y
+
+
+@handles(with_pullback)
+def _with_pullback(cx: Context, y: Abstract, back: Abstract, *inputs: Abstract) -> Abstract:
+    if cx.decisions.has_tangents:
+        cx.refuse("a large matrix is factorised natively in reverse mode alone")
+    return _attached(cx, "a large matrix", y, inputs, lambda seed, _: cx.call(back, [seed], {}))
+
+
+def constant_copy(array: Any) -> Any:
+    """For definitions: a copy that carries no gradient."""
+    return array.copy()
+
+
+handles(constant_copy)(lambda cx, array: Arr(cx.b.map("stop_gradient", array.value)))
 
 
 def _cotangent(cx: Context, name: str, part: Abstract, like: Value) -> Value:

@@ -104,7 +104,12 @@ def _owner(function: Any) -> Any:
 
 
 def shelf_for(request: Request, backend: str) -> Shelf:
-    options = tuple(request.active), request.has_aux, request.loop and request.loop.key
+    options = (
+        tuple(request.active),
+        request.has_aux,
+        request.has_tangents,
+        request.loop and request.loop.key,
+    )
     owner = _owner(request.function)
     return _shelf(_Same(owner), options, backend, registry.generation["rules"])
 

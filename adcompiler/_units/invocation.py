@@ -93,6 +93,8 @@ class Invocation:
         """Once the call has had its effects, there is no other path to take."""
         try:
             return self.run(mode, extra)
+        except Untypable as error:
+            raise _refusal(error, "Call ad.pullback inside the differentiated function.") from None
         except CheckFailed as failure:
             raise failure.__cause__ or ADError(f"the backward pass failed: {failure}") from None
 
@@ -149,7 +151,10 @@ def attempt(request: Request, backend: str, use: Callable[[Invocation], T]) -> T
 
 def _untyped(error: Untypable, backend: str) -> Untypable:
     if backend == "native":
-        calls = [error.where] if error.where else []
-        advice = 'With backend="auto", the interpreter runs what is not native.'
-        raise UnsupportedError.at(calls, f"cannot compile to native code: {error.reason}", advice)
+        raise _refusal(error, 'With backend="auto", the interpreter runs what is not native.')
     return error
+
+
+def _refusal(error: Untypable, advice: str) -> ADError:
+    calls = [error.where] if error.where else []
+    return UnsupportedError.at(calls, f"cannot compile to native code: {error.reason}", advice)

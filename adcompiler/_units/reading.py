@@ -207,6 +207,7 @@ def pullback_source(request: Request) -> str:
 
 def forward_source(request: Request) -> str:
     """Its function takes the arguments, then a tangent for each float that is differentiated."""
+    request.has_tangents = True
     typed = _typed(request)
     program, interface = typed.program, typed.interface
     try:

@@ -1,4 +1,4 @@
-"""What SciPy's factorisations and solvers come down to, for small matrices."""
+"""What SciPy's factorisations and solvers come down to."""
 
 from typing import Any
 
@@ -6,22 +6,25 @@ import numpy as np
 
 from adcompiler._rules import scipy_linalg_solvers as solvers
 from adcompiler._specialize.arrays import same_length
-from adcompiler._specialize.definitions.linalg import small_square
+from adcompiler._specialize.definitions import factorizations
+from adcompiler._specialize.definitions.linalg import is_large, small_square
 from adcompiler._specialize.table import defines
 
 
 @defines(solvers.lower_factor)
 def _lower_factor(a: Any) -> Any:
-    return np.linalg.cholesky(small_square(a))
+    return np.linalg.cholesky(a)
 
 
 @defines(solvers.triangular)
 def _triangular(a: Any, b: Any, lower: bool, is_adjoint: bool, is_unit: bool = False) -> Any:
-    a = small_square(a).T if is_adjoint else small_square(a)
-    if b.ndim > 2 or b.dtype.kind != "f":
+    if a.ndim != 2 or b.ndim > 2 or b.dtype.kind != "f":
         raise NotImplementedError
     same_length(len(a), len(b))
-    x, last = b.astype(np.result_type(a, b)), len(a) - 1
+    a, x, last = a.T if is_adjoint else a, b.astype(np.result_type(a, b)), len(a) - 1
+    if is_large(a):
+        return factorizations.solve_triangular(a.astype(x.dtype), x, lower != is_adjoint, is_unit)
+    a = small_square(a)
     for step in range(len(a)):
         i = step if lower != is_adjoint else last - step
         for earlier in range(step):
