@@ -73,6 +73,7 @@ class Renderer:
         self.values: list[Value] = []
         self.built: set[Ref] = set()
         self.shows_types = True
+        self.zero_d = 0  # how many such arrays escape
         self.row_tags: dict[Value, Value] = {}
 
     def slot(self, value: Value) -> str:
@@ -132,10 +133,9 @@ class Renderer:
 
     def number(self, x: Num) -> str:
         value = x.value
-        if x.zero_d and self.escapes and value in self.values:
-            self.cx.refuse(
-                "an array of no dimensions with more than one name is stored or returned"
-            )
+        self.zero_d += x.zero_d and self.escapes
+        if self.zero_d > 1:
+            self.cx.refuse("two arrays of no dimensions, which may be one, are stored or returned")
         if x.loose and self.shows_types:
             self.expect_float(x)
         if value.const is not None and x.python is TRUE and not x.zero_d:

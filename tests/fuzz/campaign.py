@@ -29,13 +29,14 @@ _REPORT = "\n# ---\n"
 def plan_for(seed, native_share):
     """Compiling to machine code takes most of the time, so only a share of the programs do."""
     chance, source = random.Random(f"plan {seed}").random, from_seed(seed)
-    is_native = chance() < native_share or "untypable" in source
+    has_long_loop = "for " in source and not re.match(r"LENGTHS = [0-8],", source)
+    is_native = chance() < native_share * (3 if has_long_loop else 1) or "untypable" in source
     both = ("numpy", "auto") if is_native else ("numpy",)
     return Plan(
         gradient=both,
         jvp=both if chance() < 0.3 else ("numpy",),
-        pullback=both[-1:] if chance() < 0.08 else (),
-        hvp=both[-1:] if chance() < 0.08 else (),
+        pullback=both[-1:] if chance() < 0.05 else (),
+        hvp=both[-1:] if chance() < 0.05 else (),
         other_lengths=chance() < 0.08,
         long_lengths=is_native
         and len(re.findall("for |while |stir", source)) < 2

@@ -67,12 +67,14 @@ THEMES = [
         2: {m}[{I}, {J}] = {m}[{I}, {J}] * {v}[{I}] ;; {v}[{I}] += {m}[{I}, {J}] * {s}
         3: {s} += {v}[{I}] * {v}[{I}] ;; {s} = {E}({s} * {v}[{I}]) ;; {s} = max({s}, {v}[{I}])
         2: if {v}[{I}] > {T}: {v}[{I}] *= {s} ;; if {v}[{I}] < {T}: {s} += {v}[{I}] ** 2
+        3: $a[{i}] = {E}($b[{i}] * {s}) ;; 2: $a[{i}] += $b[{I}] * {m}[{i}, {J}]
     """),
     table("""
         2: {v}[1:] = {v}[:-1] * {v}[1:] ;; {v}[:-1] += {E}({v}[1:]) ;; {v}[:] = {v}[::-1] * {v}
         {v} *= {E}({v}) ;; {v} = {v} * {v}.sum() / 9 ;; {v}[1:-1] = {v}[2:] - {s} * {v}[:-2]
         {m}[{I}] = {m}[{I}] * {m}[{I}] ;; {m}[:, {J}] += {v} * {v} ;; {v} += {m} @ {m}[{I}] / 4
         {m} -= np.outer({v}, {m}[{I}]) / 4 ;; {s} += {v} @ {v} ;; {v}[{I}] = {v}.mean()
+        2: {v} = np.tanh({m} @ ({v} @ {m}) / 4) ;; {s} += np.sum(np.sin({m} @ {m}[{I}]))
     """),
 ]
 ALIASING = THEMES[0]
@@ -121,8 +123,8 @@ class Writer(Expressions):
     def __init__(self, below):
         super().__init__(below, {})
         self.lines, self.indent, self.names, self.loops = [], 1, 0, 0
-        self.budget = 3 + below(5)
-        self.theme = self.choose([STATEMENTS] * 3 + [ALIASING, *THEMES])
+        self.budget = 2 + below(5)
+        self.theme = self.choose([STATEMENTS] * 3 + THEMES + THEMES[:2])
 
     def emit(self, template):
         self.lines.append("    " * self.indent + self.fill(template, 1 + self.one_in(5)))
@@ -258,7 +260,7 @@ class Writer(Expressions):
         self.scope = {"s": ["s"], "v": ["y", "x"], "m": ["A"], "k": ["k"]}
         if self.one_in(12):
             self.declare("o", "box")
-        if self.one_in(12):
+        if self.one_in(20):
             self.emit("untypable()")
             n = max(n, 9)
         for name in "xyA":  # some writes go to an argument, and some to a local array
@@ -266,6 +268,8 @@ class Writer(Expressions):
                 self.emit(f"{name} = {name} * 1.0")
         for _ in range(self.below(4 if self.theme is STATEMENTS else 2)):
             self.define()
+        if self.theme is not STATEMENTS and self.one_in(2):
+            self.for_loop()
         while self.budget > 0:
             self.statement()
         self.result()
