@@ -1,5 +1,7 @@
 """Loops are native even where the function around them is on the run-time path."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -146,3 +148,36 @@ def test_an_error_in_an_outlined_loop_shows_the_users_line():
         ad.grad(f)(x)
     assert any("x[i] *= 2" in str(entry.statement) for entry in caught.traceback)
     assert_allclose(x, 2)
+
+
+def test_a_loop_that_native_code_gives_up_on_says_so_once_and_is_tried_again(native_runs):
+    def f(x):
+        total = untypable()
+        for v in x:
+            try:
+                total += math.log(v)
+            except ValueError:
+                total += v
+        return total
+
+    x = np.linspace(-1, 1, 20)
+    with pytest.warns(ad.PerformanceWarning, match="math.log is out of its domain") as caught:
+        found = [ad.grad(f)(x) for _ in range(2)]
+    assert len(caught) == 1 and not native_runs
+    assert_allclose(found[1], np.where(x > 0, 1 / x, 1))
+    assert_allclose(ad.grad(f)(x + 2), 1 / (x + 2))
+    assert native_runs
+
+
+def test_a_short_pass_over_a_large_array_stays_in_the_interpreter(native_runs):
+    def f(a):
+        a, total = a.copy(), 0.0
+        for i in range(5):
+            untypable()
+            for j in range(10):
+                a[i, j] *= a[i, j + 1]
+                total += a[i, j]
+        return total
+
+    assert_allclose(ad.grad(f)(np.ones((400, 400)))[0, :3], [1, 2, 2])
+    assert len(native_runs) == 1

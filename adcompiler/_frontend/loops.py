@@ -35,7 +35,6 @@ class OutlinedLoop:
     reads: list[str]  # the locals whose values on entry may matter
     leaves: list[str]  # those that it assigns, and that may be used later
     evaluates_items: bool  # it works out what it goes over itself, as an iterator hides that
-    rests: int = 0  # how many more times it is left to the interpreter
     has_warned: bool = False
 
 

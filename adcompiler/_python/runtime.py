@@ -19,6 +19,8 @@ c64, c128 = np.complex64, np.complex128
 class CheckFailed(Exception):
     """Typed code met a case that it was not compiled for, or in which Python would raise."""
 
+    where: Any = None
+
 
 def require(condition: Any, reason: str) -> None:
     if not condition:

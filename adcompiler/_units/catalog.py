@@ -35,7 +35,7 @@ class Shelf:
         for variant in (seen := self.variants):
             if scope := variant.bind(*call):
                 return variant, scope
-        with compiling:
+        with compiling():
             if self.variants is not seen:
                 return self.find(request)
             if len(seen) >= MOST_VARIANTS:
@@ -46,7 +46,7 @@ class Shelf:
 
     def make_careful(self, variant: Variant, request: Request) -> None:
         """Replaces a variant with one whose slices may reach past the ends."""
-        with compiling:
+        with compiling():
             if variant in self.variants:
                 careful = self.typed(request, careful=True)
                 self.variants = [careful if own is variant else own for own in self.variants]

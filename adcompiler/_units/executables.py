@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler import _cache
+from adcompiler._errors import Location
 from adcompiler._python.runtime import CheckFailed
 from adcompiler._units import storage
 from adcompiler._units.modes import Mode
@@ -45,7 +46,10 @@ class Native:
         else:
             results = self.entry(*inputs)
         if type(results) is int:
-            raise CheckFailed(self.checks[results][0] if results >= 0 else "an argument differs")
+            reason, *where = self.checks[results] if results >= 0 else ["an argument differs"]
+            failure = CheckFailed(reason)
+            failure.where = Location(where[0], where[1], "") if where and where[0] else None  # type: ignore[arg-type]
+            raise failure
         return results  # type: ignore[no-any-return]
 
 

@@ -119,7 +119,7 @@ class Invocation:
 
 
 def attempt(request: Request, backend: str, use: Callable[[Invocation], T]) -> T | Untypable | None:
-    """What `use` makes of the typed unit, or why there is none, or None if this call cannot use it.
+    """What `use` makes of the typed unit, or why it cannot, or None if the settings forbid it.
 
     `use` may raise CheckFailed or Untypable until it has called `finish`.
     """
@@ -144,7 +144,7 @@ def attempt(request: Request, backend: str, use: Callable[[Invocation], T]) -> T
     except CheckFailed as failure:
         Draws.restore(invocation.entry_states)
         if variant.typing.careful or not str(failure).startswith("a slice"):
-            return None
+            return Untypable(f"native code gave up where {failure}", failure.where)
     shelf.make_careful(variant, request)
     return attempt(request, backend, use)
 

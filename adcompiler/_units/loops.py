@@ -6,7 +6,9 @@ import linecache
 import sys
 import threading
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
@@ -33,11 +35,22 @@ from adcompiler._units.variants import VARIABLE, Variant
 _SHORT, _SHORT_IN_A_LIBRARY = 8, 256
 # A unit copies its arrays whole. This many elements cost as much as one interpreted trip.
 _ELEMENTS_PER_TRIP = 4000
-_RETRY_AFTER = 256
+_INPUTS = "%inputs"
+_MOST_FAILURES = 3  # of one loop in one call
+_FEW_STEPS = 8  # a loop that records no more than this costs too little to warn of
+_SIZED = range, list, tuple, dict, set, str, type({}.items()), type({}.values()), type({}.keys())
+
+
+@dataclass
+class _Call:
+    """What one differentiated call has learnt about its loops."""
+
+    failures: Counter[OutlinedLoop] = field(default_factory=Counter)
+    slow: dict[OutlinedLoop, tuple[Untypable, Any, int]] = field(default_factory=dict)
 
 
 class _Setting(threading.local):
-    enabled = False
+    call: _Call | None = None
 
 
 _setting = _Setting()
@@ -46,11 +59,17 @@ _setting = _Setting()
 @contextlib.contextmanager
 def compiling_loops(enabled: bool) -> Iterator[None]:
     """Only for a first-order backward pass, since a unit's own is not recorded."""
-    before, _setting.enabled = _setting.enabled, enabled
+    before, call = _setting.call, _Call()
+    _setting.call = call if enabled else None
     try:
         yield
     finally:
-        _setting.enabled = before
+        _setting.call = before
+    # Only now, so that a warning never takes the place of an error.
+    for loop, (error, steps, first) in call.slow.items():
+        if not loop.has_warned and len(steps) - first > _FEW_STEPS:
+            loop.has_warned = True
+            _warn(loop, error)
 
 
 def outline(number: int, scope: FunctionType, items: Any = None) -> dict[str, Any] | None:
@@ -58,19 +77,13 @@ def outline(number: int, scope: FunctionType, items: Any = None) -> dict[str, An
 
     `scope` is a function made beside the loop, which holds its globals and its cells.
     """
-    if not _setting.enabled or len(_dynamic.state.tapes) != 1:
+    call, tapes, loop = _setting.call, _dynamic.state.tapes, outlined_loops[number]
+    if call is None or len(tapes) != 1 or call.failures[loop] >= _MOST_FAILURES:
         return None
-    loop = outlined_loops[number]
-    trips = (
-        len(items)
-        if type(items) in (range, list, tuple) or np.ndim(items if type(items) is np.ndarray else 0)
-        else None
-    )
+    is_sized = type(items) in _SIZED or (type(items) is np.ndarray and items.ndim)
+    trips = len(items) if is_sized else None
     in_library = is_library(loop.where.filename)
     if (trips or 0) < _SHORT_IN_A_LIBRARY if in_library else trips is not None and trips < _SHORT:
-        return None
-    if loop.rests:
-        loop.rests -= 1
         return None
     found = sys._getframe(1).f_locals
     variables = {name: found[name] for name in loop.reads if name in found}
@@ -79,18 +92,21 @@ def outline(number: int, scope: FunctionType, items: Any = None) -> dict[str, An
     request = Request(scope, (), variables, loop=loop)
     outcome = attempt(request, "auto", functools.partial(_run, loop))
     if isinstance(outcome, dict):
+        elements = sum(x.size for x in outcome.pop(_INPUTS) if isinstance(x, np.ndarray))
+        if elements > _ELEMENTS_PER_TRIP * (outcome.pop(TRIPS) + _SHORT):
+            call.failures[loop] = _MOST_FAILURES
         return outcome
-    loop.rests = _RETRY_AFTER if outcome is None else 0
+    call.failures[loop] += 1
     is_over_objects = type(items) in (list, tuple) and not isinstance(items[0], float | int)
-    if outcome is not None and not (in_library or is_over_objects or loop.has_warned):
-        loop.has_warned = True
-        _warn(loop, outcome)
+    if outcome is not None and not (in_library or is_over_objects):
+        call.slow.setdefault(loop, (outcome, tapes[0].steps, len(tapes[0].steps)))
     return None
 
 
 def _warn(loop: OutlinedLoop, error: Untypable) -> None:
     line = f" ({error.where.filename}:{error.where.lineno})" if error.where else ""
-    message = f"this loop runs in the interpreter, because {error.reason}{line}"
+    reason = error.reason.replace(ITEMS, "what it goes over")
+    message = f"this loop runs in the interpreter, because {reason}{line}"
     warnings.warn_explicit(message, PerformanceWarning, loop.where.filename, loop.where.lineno)
 
 
@@ -114,10 +130,7 @@ def _run(loop: OutlinedLoop, call: Invocation) -> dict[str, Any]:
     call.flush()
     finish, names = _finisher(call.variant)
     variables = transformed(finish)(results, *(call.scope[name] for name in names))
-    elements = sum(x.size for x in call.params if isinstance(x, np.ndarray))
-    if elements > _ELEMENTS_PER_TRIP * (variables.pop(TRIPS) + _SHORT):
-        loop.rests = _RETRY_AFTER
-    return variables  # type: ignore[no-any-return]
+    return {**variables, _INPUTS: call.params}
 
 
 def _back(
