@@ -14,11 +14,10 @@ from adcompiler._rules.numpy_matrices import (
     from_lower,
     identity_like,
     onto_lower,
-    refused_in_reverse_where,
     refused_where,
     spared,
 )
-from adcompiler._rules.registry import composite, inert, joint, special_case
+from adcompiler._rules.registry import composite, inert, joint, primitive, special_case
 
 _REPEATED = (
     "cannot differentiate the vectors that belong to a repeated eigenvalue or singular value",
@@ -74,7 +73,7 @@ def _diagonal_matrix(g_values: Any, values: Any, uses_vectors: bool) -> Any:
         return 0 * eye
     if uses_vectors:
         # In V f(w) V', where f is zero, the vectors matter although their cotangent is zero.
-        g_values = refused_in_reverse_where(g_values, _is_repeated(values), *_REPEATED)
+        g_values = refused_where(g_values, _is_repeated(values), *_REPEATED)
     return g_values[..., None, :] * eye
 
 
@@ -106,9 +105,12 @@ def _eigh_vjp(g: Any, y: Any, a: Any, UPLO: str = "L") -> tuple[Any]:
 joint(np.linalg.eigh, _eigh_vjp, marks_unused=True)
 
 
-@composite(np.linalg.eigvalsh)
-def eigvalsh(a: Any, UPLO: Any = "L") -> Any:
-    return np.linalg.eigh(a, UPLO)[0]
+def _eigvalsh_vjp(g: Any, y: Any, a: Any, UPLO: Any = "L") -> Any:
+    return _eigh_vjp((g, None), np.linalg.eigh(a, UPLO), a, UPLO)[0]
+
+
+# Not a composite: compiled forward mode would take the vectors of `eigh` to be in use.
+primitive(np.linalg.eigvalsh, _eigvalsh_vjp)
 
 
 def _is_defective(values: Any, vectors: Any) -> Any:
@@ -183,7 +185,7 @@ def _svd_vjp(
     gv = refused_where(gv, is_zero & (columns > count or is_complex), *_DEFICIENT)
     if rows != columns:
         # As in `_diagonal_matrix`: U f(s) V' needs the vectors of a zero singular value.
-        inner = refused_in_reverse_where(inner, is_zero, *_DEFICIENT)
+        inner = refused_where(inner, is_zero, *_DEFICIENT)
     if is_complex:
         pull = (_overlaps(u, gu) + _overlaps(v, gv)).imag
         if rows >= columns:

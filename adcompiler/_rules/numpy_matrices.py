@@ -68,11 +68,3 @@ def _undefined_tangents(g: Any, y: Any, x: Any, is_undefined: Any, reason: str, 
 
 
 primitive(refused_where, _undefined_tangents, needs_values=False)
-
-
-def refused_in_reverse_where(g: Any, is_undefined: Any, reason: str, advice: str) -> Any:
-    """For results that are right alone, but not together with ones that forward mode makes NaN."""
-    return refused_where(g, is_undefined, reason, advice)
-
-
-primitive(refused_in_reverse_where, lambda g, y, x, *_: g, needs_values=False)

@@ -9,7 +9,6 @@ from adcompiler._rules import numpy_linalg, numpy_matrices, numpy_norms
 INF = np.inf
 SHAPES = [(2, 3, 3), (4, 2), (2, 4)]
 HELPERS = [numpy_matrices.spared, numpy_matrices.refused_where]
-HELPERS.append(numpy_matrices.refused_in_reverse_where)
 SINGULAR = Draw((3, 3), then=lambda a: a * [1, 1, 0])
 RANK_ONE = Draw((3, 3), then=lambda a: a * [1, 0, 0])
 SPOILED = np.array([np.eye(2), np.full((2, 2), np.nan)])

@@ -165,7 +165,8 @@ CONVENTIONS = """\
 | Repeated eigenvalues or singular values | exists for the values, and is refused for vectors |
 | Two or more columns that only complete a basis, in `svd` and `qr` | is refused |
 
-Where the gradient is refused in the last two rows, forward mode gives NaN for those vectors.
+Where the gradient is refused in the last two rows, forward mode gives NaN for those vectors. It may
+do so for repeated values too, except from `eigvalsh` and `svdvals`.
 
 ## Random draws
 

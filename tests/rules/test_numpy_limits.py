@@ -54,8 +54,8 @@ def test_what_the_matrix_does_not_determine_is_refused(f, a, reason):
 @pytest.mark.parametrize(
     ("f", "a"),
     [
-        (lambda a: np.sum(np.exp(np.linalg.eigh(a)[0])), PAIRED),
-        (lambda a: np.sum(np.linalg.svd(a).S ** 3), PAIRED),
+        (lambda a: np.sum(np.exp(np.linalg.eigvalsh(a))), PAIRED),
+        (lambda a: np.sum(np.linalg.svdvals(a) ** 3), PAIRED),
         (leading_eigenvector, PAIRED),
         (leading_singular_pair, PAIRED),
         (leading_singular_pair, np.outer([1.0, 2.0, 3.0], [1.0, 1.0])),
@@ -64,6 +64,11 @@ def test_what_the_matrix_does_not_determine_is_refused(f, a, reason):
 )
 def test_what_it_does_determine_is_right_beside_the_rest(f, a):
     check_grads(f, [a], modes=("reverse", "forward"))
+
+
+def test_repeated_values_have_a_gradient_if_their_vectors_go_unused():
+    check_grads(lambda a: np.sum(np.exp(np.linalg.eigh(a)[0])), [PAIRED])
+    check_grads(lambda a: np.sum(np.linalg.svd(a).S ** 3), [PAIRED])
 
 
 def test_forward_mode_gives_nan_only_for_undetermined_vectors():

@@ -11,6 +11,7 @@ TRIALS = [trial for case in all_cases() for trial in case.trials()]
 
 
 @pytest.mark.filterwarnings("ignore::adcompiler.PerformanceWarning")
+@pytest.mark.filterwarnings("ignore:the matrix subclass:PendingDeprecationWarning")
 @pytest.mark.parametrize("trial", TRIALS, ids=str)
 def test_rule(trial):
     trial.check()
