@@ -60,6 +60,9 @@ def call_back(
     name = getattr(function, "__name__", "a function")
     if "out" in kwargs or any(keyword.startswith("overwrite") for keyword in kwargs):
         cx.refuse(f"{name} writes to an argument")
+    options = [getattr(cx.force(x), "obj", None) for x in (*args, *kwargs.values())]
+    if any(option in ("A", "K", "a", "k") for option in options if isinstance(option, str)):
+        cx.refuse(f"{name} may depend on how an array lies in memory")
     renderer = _Arguments(cx)
     parts = [renderer.render(x) for x in args]
     parts += [f"{keyword}={renderer.render(x)}" for keyword, x in kwargs.items()]
