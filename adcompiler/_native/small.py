@@ -61,8 +61,9 @@ def reduce(frame: Frame, op: Op) -> Reg:
 
 
 def matmul(frame: Frame, op: Op) -> Reg:
-    """A sum of outer products."""
     f, (left, right), dtype = frame.f, op.args, op.outs[0].dtype
+    if len(left.shape) == len(right.shape) == 2 and _is_wide(op.outs[0]):
+        return _by_rows(frame, left, right)
     a, b = frame.vector(left, left.shape), frame.vector(right, right.shape)
     depth = right.shape[0].const
     rows, columns = a.lanes // depth, b.lanes // depth
@@ -71,6 +72,33 @@ def matmul(frame: Frame, op: Op) -> Reg:
         for column, row in zip(_lanes([rows, depth]).T, _lanes([depth, columns]), strict=True)
     ]
     return sum_of_products(factors, lambda name, *args: elements.apply(f, name, dtype, *args))
+
+
+def _is_wide(matrix: Value) -> bool:
+    """Whether it spans so many registers that shuffles among them would dominate a product."""
+    return matrix.is_float and matrix.shape[1].const > 4 and (matrix.static_size or 0) > 16
+
+
+def _by_rows(frame: Frame, left: Value, right: Value) -> Reg:
+    """Each row is a sum of the right's rows, whose weights are broadcast from memory."""
+    f, (depth, columns) = frame.f, sizes(right)
+    lanes, width = _lanes(sizes(left)), 1 << (columns - 1).bit_length()
+    if left.kind == "transpose" and frame.in_registers(left):
+        left = left.operands[0]
+        lanes = _lanes(sizes(left)).T
+    a, b = frame.vector(left, left.shape), frame.vector(right, right.shape)
+    weights = f.alloca(a.type, 64)
+    f.write(f"store volatile {a}, {weights}")  # or LLVM turns the loads back into shuffles
+    padded = np.minimum(np.arange(width), columns - 1)
+    rows = [_pick(f, b, k * columns + padded) for k in range(depth)]
+    totals = []
+    for row in lanes.tolist():
+        factors = [f.splat(f.load(a.element, f.offset(weights, k, a.element)), width) for k in row]
+        pairs = list(zip(factors, rows, strict=True))
+        totals.append(
+            sum_of_products(pairs, lambda name, *x: elements.apply(f, name, left.dtype, *x))
+        )
+    return _pick(f, f.join(totals), _lanes([len(totals), width])[:, :columns])
 
 
 def invert(frame: Frame, op: Op) -> tuple[Reg, Reg]:
