@@ -238,3 +238,10 @@ def test_the_plain_calls_exception_is_raised_and_the_gradient_works_on(f, error)
     with pytest.raises(error):
         gradient(2.0)
     assert [gradient(4.0)] * 3 == before
+
+
+def test_the_command_takes_a_bad_argnums_as_misuse(command, tmp_path):
+    (tmp_path / "model.py").write_text("def f(x):\n    return x * x\n")
+    for name in ("dump", "explain", "check"):
+        status, out, err = command(name, "model.py:f", "--argnums", "7")
+        assert (status, out, err) == (2, "", "adcompiler: argnums has 7, but f takes (x)\n")

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import adcompiler as ad
 from adcompiler import _cache, testing
+from adcompiler._api.argnums import BACKENDS, Selection
 from adcompiler._api.gradients import Differentiable, forward_source
 from adcompiler._checking.comparison import Disagreement
 from adcompiler._cli.arguments import FREE_LENGTH, example_arguments
@@ -66,15 +67,13 @@ def _parser() -> argparse.ArgumentParser:
             )
         return sub
 
-    backends = ["auto", "native", "numpy"]
     sub = command(dump, argnums="the decorator's, or 0")
     sub.add_argument("--mode", choices=["reverse", "forward"], default="reverse")
-    sub = command(explain, argnums="the decorator's, or 0")
-    sub.add_argument("--backend", choices=backends, default="auto")
+    command(explain, argnums="the decorator's, or 0")
     sub = command(check, argnums="all with floats")
     sub.add_argument("--mode", choices=["reverse", "forward", "both"], default="reverse")
     sub.add_argument("--order", type=int, default=1, help="2 checks second derivatives too")
-    sub.add_argument("--backend", choices=backends, default="auto")
+    sub.add_argument("--backend", choices=BACKENDS, default="auto")
     sub.add_argument("--rtol", type=float, help="default: 1e-6, or 2e-3 for float32")
     command(cache).add_argument("action", choices=["info", "clear"])
     return parser
@@ -94,6 +93,11 @@ def _call(options: argparse.Namespace) -> tuple[Any, tuple[Any, ...], dict[str, 
         if options.argnums is None and options.run is not check:
             options.argnums = function.argnums
         function = function.function
+    if options.argnums is not None:
+        try:
+            Selection(function, options.argnums)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
     bound = example_arguments(function, options.types)
     return function, bound.args, bound.kwargs
 
@@ -112,7 +116,7 @@ def dump(options: argparse.Namespace) -> tuple[str, int]:
 def explain(options: argparse.Namespace) -> tuple[str, int]:
     """report what is compiled to machine code, what is not, and what is saved"""
     function, args, kwargs = _call(options)
-    gradient = ad.grad(function, options.argnums or 0, backend=options.backend)
+    gradient = ad.grad(function, options.argnums or 0)
     return str(gradient.explain(*args, **kwargs)), 0
 
 
