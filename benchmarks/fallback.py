@@ -1,5 +1,6 @@
 """Loops that cannot be typed, and so run in the interpreter, against autograd. The aim is 1."""
 
+import io
 import sys
 import warnings
 from functools import partial
@@ -58,7 +59,49 @@ def stack_machine_args():
     return np.linspace(-0.5, 1, 20), np.tile(np.arange(len(WORDS)), 300)
 
 
-PROBLEMS = {"ledger": (ledger, ledger_args), "stack machine": (stack_machine, stack_machine_args)}
+def tree_network(weights, text, xp):
+    """A recursive network over a bracketed sentence: tiny products, joins and sums."""
+    (join, words), stack, penalty = weights, [], 0.0
+    for token in text.split():
+        if token == ")":
+            stack.append(xp.tanh(join @ xp.concatenate([stack.pop(), stack.pop()])))
+            penalty = penalty + xp.sum(stack[-1] ** 2)
+        elif token != "(":
+            stack.append(words[int(token)])
+    return xp.sum(stack.pop()) + 0.01 * penalty
+
+
+def tree_network_args():
+    rng = np.random.default_rng(0)
+    phrases = [str(word) for word in rng.integers(20, size=500)]
+    while len(phrases) > 1:
+        at = rng.integers(len(phrases) - 1)
+        phrases[at : at + 2] = [f"( {phrases[at]} {phrases[at + 1]} )"]
+    return (rng.normal(0, 0.3, (8, 16)), rng.normal(size=(20, 8))), phrases[0]
+
+
+def scripted_rod(u, script, xp):
+    """Slices and arithmetic on 500 elements, as a stream of text directs."""
+    for line in io.StringIO(script):
+        action, amount = line.split()
+        if action == "conduct":
+            inner = u[1:-1] + float(amount) * (u[2:] - 2 * u[1:-1] + u[:-2])
+            u = xp.concatenate([u[:1], inner, u[-1:]])
+        else:
+            u = u - float(amount) * (u - xp.mean(u))
+    return xp.sum(u * u)
+
+
+def scripted_rod_args():
+    return np.sin(np.linspace(0, 9, 500)), "conduct 0.2\nconduct 0.1\nmix 0.001\n" * 100
+
+
+PROBLEMS = {
+    "ledger": (ledger, ledger_args),
+    "stack machine": (stack_machine, stack_machine_args),
+    "tree network": (tree_network, tree_network_args),
+    "scripted rod": (scripted_rod, scripted_rod_args),
+}
 
 
 def ours(function, make_args):

@@ -2,6 +2,7 @@
 
 import array
 import collections
+import copy
 import dataclasses
 import functools
 import heapq
@@ -143,6 +144,9 @@ class Wrapped(np.lib.mixins.NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc, method, *operands):
         return Wrapped(getattr(ufunc, method)(*[getattr(a, "x", a) for a in operands]))
 
+    def __getstate__(self):
+        return {"x": self.x * self.x}
+
     def __float__(self):
         return float(self.x[0] * self.x[1])
 
@@ -207,6 +211,8 @@ RIGHT = {
     "sequence as an array": lambda x: np.sum(Squares(x)),
     "__array_ufunc__": lambda x: np.sum((np.sin(Wrapped(x)) * x).x),
     "__float__": lambda x: math.sin(Wrapped(x)),
+    "__getstate__": lambda x: copy.copy(Wrapped(x)).x[0],
+    "deque as an array": lambda x: np.sum(x * collections.deque(x)),
     "fromkeys": lambda x: sum(collections.OrderedDict.fromkeys(x * x)),
     "set method": lambda x: sum(frozenset().union(x * x)),
     "iterable by keyword": lambda x: sum(collections.deque(iterable=x * x)),

@@ -92,5 +92,6 @@ class WatchedSweep(Sweep):
             raise FloatingPointError("a gradient is not finite, as the given cotangent was not")
         (calls, fault), *later = self._origins.items()
         also = [f"  and again at {at[-1]}: {at[-1].text}" for at, _ in later[:_MOST_LINES]]
-        report = ADError.at(calls, f"a gradient first becomes {fault} here")
+        advice = "Look for an operand that is NaN, or at which the slope is infinite."
+        report = ADError.at(calls, f"a gradient first becomes {fault} here", advice)
         raise FloatingPointError("\n".join([str(report), *also]))

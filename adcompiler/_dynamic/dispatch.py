@@ -68,6 +68,8 @@ _READERS = {"logging", "warnings", "pprint", "traceback", "matplotlib", "tqdm"}
 # They keep no values in their globals between calls.
 _STATELESS = {"numpy", "scipy", "adcompiler"}
 _QUERIES = {"get", "items", "keys", "values", "copy", "index", "count", "__getitem__"}
+# The commonest methods of lists and dicts, which neither loop over an argument nor call one.
+_SIMPLE_METHODS = {"append", "pop", "get", "items", "keys", "values", "setdefault", "insert"}
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _DESCRIPTORS = (MethodDescriptorType, WrapperDescriptorType)
 _ARRAY_FUNCTION = type(np.sum)
@@ -115,6 +117,10 @@ def resolve(function: Any) -> Any:
         return function
     if (known := _resolved.get(id(function))) and known[0] == registry.generation["rules"]:
         return known[1]
+    if type(function) is BuiltinFunctionType and type(function.__self__) in (list, dict):
+        if function.__name__ in _SIMPLE_METHODS and (tape := state.only):
+            if id(function.__self__) not in tape.twins:
+                return function
     rule = registry.lookup(function)
     if type(rule) is registry.Custom:
         return functools.partial(apply_custom, rule, function, resolve, _by_kind)

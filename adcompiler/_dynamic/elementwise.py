@@ -98,7 +98,8 @@ def record_array(
     tape: Tape, rule: Elementwise, args: Sequence[Any], refs: list[Ref | None], result: np.ndarray
 ) -> None:
     """The short way, for a new array of floats from plain operands on the only tape."""
-    terms, saved, values = [], [None] * (len(args) + 1), (*args, result)
+    saved: list[Any] = [None] * (len(args) + 1)
+    terms, values = [], (*args, result)
     for ref, partial in zip(refs, rule.partials):  # noqa: B905
         if ref is not None and partial is not None:
             terms.append((ref, partial))

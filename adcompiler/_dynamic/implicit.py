@@ -23,6 +23,8 @@ _NAMES = frozenset(
     f"__{name}__"
     for name in "bool len hash eq ne lt le gt ge contains index int repr str format del".split()
 )
+# `object.__reduce_ex__` calls these when an object is copied, and their results do matter.
+_GIVE_STATE = frozenset({"__getstate__", "__reduce__", "__getnewargs__", "__getnewargs_ex__"})
 _STORES = (ast.Global, ast.Nonlocal, ast.AugAssign, ast.Lambda, ast.FunctionDef)
 _READERS = frozenset(
     "abs all any bool float hash id int isinstance len repr str tuple type".split()
@@ -69,12 +71,12 @@ def watch(kind: type, call: Callable[..., Any]) -> list[tuple[type, str]]:
     wrapped = []
     with _lock:
         for base in kind.__mro__[:-1]:
-            for name in _NAMES.intersection(vars(base)):
+            for name in (_NAMES | _GIVE_STATE).intersection(vars(base)):
                 key, method = (base, name), vars(base)[name]
                 if key not in _users:
                     if type(method) is not FunctionType or is_library(method.__code__.co_filename):
                         continue
-                    if not _may_keep_a_value(kind, method):
+                    if name in _NAMES and not _may_keep_a_value(kind, method):
                         continue
                     _users[key] = 0, method, _wrapper(method, call)
                     type.__setattr__(base, name, _users[key][2])

@@ -65,6 +65,8 @@ def as_operand(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         check_plain(value)
         return value
+    if type(value) is deque:
+        value = list(value)
     if isinstance(value, list | tuple | range):
         array = np.array(value)
         if reaches_active(value):

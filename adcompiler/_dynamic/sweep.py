@@ -51,7 +51,7 @@ def _fit_unrecorded(g: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarr
     if dtype is DOUBLE and (type(g) in DOUBLES or (type(g) is np.ndarray and g.dtype is dtype)):
         size = math.prod(shape)
         if axes := _broadcast_axes(getattr(g, "shape", ()), shape):
-            if (summed := np.add.reduce(g, axes, None, None, True)).size == size:
+            if (summed := np.add.reduce(g, axes, keepdims=True)).size == size:
                 return summed.reshape(shape)
         elif size < _SMALL:
             spread = np.empty(shape)

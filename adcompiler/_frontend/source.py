@@ -74,7 +74,7 @@ def _definition(code_or_function: Any) -> _Definition:
         # The cached text may be older than a reloaded module.
         linecache.checkcache(code.co_filename)
         lines = _lines(code, namespace)
-        texts = lines, *received_texts.copy().values()
+        texts = lines, *received_texts.copy().values(), *_timed_cells(code, namespace or {})
         found = next(filter(None, (_find(code, text) for text in texts)), None)
         if found is None:
             raise _missing(code, bool(lines))
@@ -83,14 +83,12 @@ def _definition(code_or_function: Any) -> _Definition:
     return found
 
 
-def _in_timed_cells(code: CodeType, namespace: dict[str, Any]) -> _Definition | None:
+def _timed_cells(code: CodeType, namespace: dict[str, Any]) -> Iterator[list[str]]:
     """IPython keeps the body of a `%%time` cell only in its history, as a string in a call."""
     for cell in reversed(namespace.get("_ih", ())) if code.co_filename == "<timed exec>" else ():
         if cell.startswith("get_ipython().run_cell_magic("):
             statement: Any = ast.parse(cell).body[0]
-            if found := _find(code, statement.value.args[-1].value.splitlines(keepends=True)):
-                return found
-    return None
+            yield statement.value.args[-1].value.splitlines(keepends=True)
 
 
 def _missing(code: CodeType, has_text: bool) -> ADError:
