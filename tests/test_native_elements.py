@@ -139,7 +139,9 @@ def test_inverses(n):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "i8", "?"])
-@pytest.mark.parametrize("shapes", [((3, 4), (4, 2)), ((30, 20), (20,)), ((20,), (20, 9))])
+@pytest.mark.parametrize(
+    "shapes", [((3, 4), (4, 2)), ((6, 3), (3, 7)), ((30, 20), (20,)), ((20,), (20, 9))]
+)
 def test_products(dtype, shapes):
     p, numbers = Program(), np.random.default_rng(1)
     a, b = (numbers.integers(-1, 3, shape).astype(dtype) for shape in shapes)

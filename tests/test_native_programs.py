@@ -147,6 +147,23 @@ for size in (50_000, 1_000_000):
     assert run_script(script, ADCOMPILER_POOL_MB="1").split() == ["400000", "0"]
 
 
+def test_a_small_product_has_the_same_bits_in_vectors_and_as_scalars():
+    """The backward pass may take a branch again on a value that it has computed the other way."""
+    rows = np.random.default_rng(0).normal(size=(40, 7))
+    results = []
+    for trips in (40, 4):  # the shorter loop is not vectorised
+        p = Program()
+        x = p.param(F64, [None, 7])
+        out = p.like("buffer", p.zeros(Value(F64, [x.shape[0], const(2)])))
+        with p.each([const(trips)]) as (i,):
+            row = p.row(x, [i])
+            p.write(out, [i, ZERO], p.reduce("add", p.map("exp", row), [0]))
+            p.write(out, [i, ONE], p.load(p.matmul(p.expand(row, [0]), p.map("sin", row)), [ZERO]))
+        results.append(p.native(p.like("freeze", out))(rows)[0][:4].tolist())
+        assert bool(choose_loops(tuned(p.block))) == (trips == 40 and lane_count() >= 4)
+    assert results[0] == results[1]
+
+
 def test_arguments_are_checked():
     p = Program()
     x, k = p.param(F64, [None, 3]), p.param("i2")
