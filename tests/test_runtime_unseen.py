@@ -11,6 +11,7 @@ import json
 import math
 import operator
 import statistics
+import types
 import weakref
 from collections.abc import Mapping, Sequence
 
@@ -151,6 +152,31 @@ class Wrapped(np.lib.mixins.NDArrayOperatorsMixin):
         return float(self.x[0] * self.x[1])
 
 
+class SquaringTable(collections.OrderedDict):
+    def __setitem__(self, key, value):
+        super().__setitem__(key, value * value)
+
+
+class decorated:
+    def __init__(self, function):
+        self.function = function
+
+    def __get__(self, instance, owner):
+        return functools.partial(self.function, instance)
+
+
+class Decorated:
+    @decorated
+    def __init__(self, x):
+        self.squares = x * x
+
+    @decorated
+    def __iter__(self):
+        return iter(self.squares)
+
+    __call__ = staticmethod(lambda v: v**3)
+
+
 def default_factory(x):
     @dataclasses.dataclass
     class Settings:
@@ -213,6 +239,9 @@ RIGHT = {
     "__float__": lambda x: math.sin(Wrapped(x)),
     "__getstate__": lambda x: copy.copy(Wrapped(x)).x[0],
     "deque as an array": lambda x: np.sum(x * collections.deque(x)),
+    "decorated special methods": lambda x: list(Decorated(x))[0] * Decorated(x)(x[1]),
+    "subclass of a container": lambda x: SquaringTable(a=x[0])["a"],
+    "read-only mapping": lambda x: types.MappingProxyType(Named(x))["a"],
     "fromkeys": lambda x: sum(collections.OrderedDict.fromkeys(x * x)),
     "set method": lambda x: sum(frozenset().union(x * x)),
     "iterable by keyword": lambda x: sum(collections.deque(iterable=x * x)),

@@ -4,10 +4,11 @@ Python would run a class's special methods unseen, so each is looked up and call
 """
 
 import functools
+import gc
 import operator
 import weakref
 from collections import defaultdict
-from types import CellType, FunctionType, GetSetDescriptorType, ModuleType
+from types import CellType, FunctionType, GetSetDescriptorType, MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ from adcompiler._dynamic.steps import note_lent, protect
 from adcompiler._dynamic.tape import is_active, state
 from adcompiler._rules.registry import Function
 
-_PLAIN = (CONTAINERS - {defaultdict}) | ATOMS
+_PLAIN = (CONTAINERS - {defaultdict, MappingProxyType}) | ATOMS
 _PLAIN_OWNERS = _PLAIN | {ModuleType, FunctionType}
 _STORES: tuple[type, ...] = (*CONTAINERS, type)
 _POINTERS = {"ctypes", "__array_interface__", "__array_struct__"}
@@ -57,6 +58,8 @@ def get_item(owner: Any, index: Any) -> Any:
         return call(method, owner, index)
     if isinstance(owner, np.ndarray):
         return read_elements(owner, index)
+    if kind is MappingProxyType:
+        return get_item(gc.get_referents(owner)[0], index)
     if isinstance(owner, dict):
         return _get_entry(owner, index)
     if isinstance(owner, type) and hasattr(owner, "__class_getitem__"):
@@ -131,6 +134,11 @@ def _class_member(classes: tuple[type, ...], name: str) -> Any:
 
 def get_attribute(owner: Any, name: str) -> Any:
     kind = type(owner)
+    if kind is ModuleType:
+        if name in (members := owner.__dict__):
+            return members[name]
+        if "__getattr__" in members and not hasattr(ModuleType, name):
+            return call(members["__getattr__"], name)
     if kind in _PLAIN_OWNERS:
         return getattr(owner, name)
     if name in _POINTERS and isinstance(owner, np.ndarray):
@@ -177,6 +185,10 @@ def _find_attribute(owner: Any, name: str) -> Any:
             if isinstance(member, functools.cached_property):
                 return vars(instance).setdefault(name, call(member.func, instance))
             return call(getter, member, instance, type(instance))
+    if isinstance(owner, type) and member is None:
+        own = _class_member(owner.__mro__, name)
+        if own is not None and (getter := python_method(type(own), "__get__")):
+            return call(getter, own, None, owner)
     # Unlike `getattr`, this does not go on to `__getattr__`.
     lookup: Any = type(owner).__getattribute__
     found = (object.__getattribute__ if type(lookup) is FunctionType else lookup)(owner, name)

@@ -90,7 +90,9 @@ class Arguments:
             ref = self.tape.activate(stand_in)
         else:
             check_plain(value)
-            ref = self.tape.activate_alias(stand_in := alias(value))
+            # A view in NumPy's own class would skip an alias in a subclass on its way to the base.
+            ref = self.tape.activate_alias(plain := alias(np.asarray(value)))
+            stand_in = plain if type(value) is np.ndarray else plain.view(type(value))
         self._inputs[id(stand_in)] = _Input(ref, stand_in)
         self._originals[id(stand_in)] = value, stand_in
         return stand_in

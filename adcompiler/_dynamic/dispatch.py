@@ -70,6 +70,7 @@ _STATELESS = {"numpy", "scipy", "adcompiler"}
 _QUERIES = {"get", "items", "keys", "values", "copy", "index", "count", "__getitem__"}
 # The commonest methods of lists and dicts, which neither loop over an argument nor call one.
 _SIMPLE_METHODS = {"append", "pop", "get", "items", "keys", "values", "setdefault", "insert"}
+_BINDERS = staticmethod, classmethod, memos.CachedFunction
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _DESCRIPTORS = (MethodDescriptorType, WrapperDescriptorType)
 _ARRAY_FUNCTION = type(np.sum)
@@ -101,8 +102,32 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def python_method(kind: type, name: str) -> FunctionType | None:
-    method = getattr(kind, name, None)
-    return method if type(method) is FunctionType else None
+    """A special method as a function that takes the instance first, unless it is compiled."""
+    for base in kind.__mro__:
+        if name in base.__dict__:
+            member = base.__dict__[name]
+            break
+    else:
+        return None
+    if type(member) in _DESCRIPTORS:
+        return None
+    if name == "__new__":
+        member = getattr(member, "__func__", member)
+    if type(member) is FunctionType:
+        return member
+    is_decorated = type(getattr(type(member), "__get__", None)) is FunctionType
+    return _binding(member) if is_decorated or type(member) in _BINDERS else None
+
+
+def special_method(kind: type, name: str) -> Function:
+    return python_method(kind, name) or getattr(kind, name)
+
+
+def _binding(member: Any) -> Any:
+    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return member.__get__(self, type(self))(*args, **kwargs)
+
+    return method
 
 
 def transformed(function: Any) -> Function:
@@ -339,7 +364,7 @@ def construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
     else:
         instance = call(kind.__new__, kind, *args, **kwargs)
     if isinstance(instance, kind) and type(instance).__init__ is not object.__init__:
-        call(type(instance).__init__, instance, *args, **kwargs)
+        call(special_method(type(instance), "__init__"), instance, *args, **kwargs)
     return instance
 
 
@@ -362,6 +387,8 @@ def _builtin(function: Any) -> Function:
 def _descriptor(method: Any) -> Function:
     owner, name = method.__objclass__, method.__name__
     if owner in _HARMLESS_OWNERS or issubclass(owner, BaseException):
+        return method
+    if name == "__get__" and owner in _BINDERS:
         return method
     if name == "__next__" and owner.__module__ in ("builtins", "itertools"):
         return resolve(next)

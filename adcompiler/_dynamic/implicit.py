@@ -23,8 +23,10 @@ _NAMES = frozenset(
     f"__{name}__"
     for name in "bool len hash eq ne lt le gt ge contains index int repr str format del".split()
 )
-# `object.__reduce_ex__` calls these when an object is copied, and their results do matter.
-_GIVE_STATE = frozenset({"__getstate__", "__reduce__", "__getnewargs__", "__getnewargs_ex__"})
+# These are there to make or store values. Copying an object or making a class calls the first,
+# and the compiled methods of a built-in container call a subclass's own versions of the second.
+_HOOKS = {"__getstate__", "__reduce__", "__getnewargs__", "__getnewargs_ex__", "__set_name__"}
+_CONTAINER_HOOKS = {"__getitem__", "__setitem__", "__iter__", "__missing__", "keys"}
 _STORES = (ast.Global, ast.Nonlocal, ast.AugAssign, ast.Lambda, ast.FunctionDef)
 _READERS = frozenset(
     "abs all any bool float hash id int isinstance len repr str tuple type".split()
@@ -68,10 +70,12 @@ def _may_keep_a_value(kind: type, method: FunctionType) -> bool:
 
 def watch(kind: type, call: Callable[..., Any]) -> list[tuple[type, str]]:
     """Wraps the methods of a class that need it. The result is for `release`."""
-    wrapped = []
+    wrapped, names = [], _NAMES | _HOOKS
+    if issubclass(kind, dict | list | tuple | set):
+        names |= _CONTAINER_HOOKS
     with _lock:
         for base in kind.__mro__[:-1]:
-            for name in (_NAMES | _GIVE_STATE).intersection(vars(base)):
+            for name in names.intersection(vars(base)):
                 key, method = (base, name), vars(base)[name]
                 if key not in _users:
                     if type(method) is not FunctionType or is_library(method.__code__.co_filename):

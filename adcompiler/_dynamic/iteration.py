@@ -11,7 +11,7 @@ import numpy as np
 
 from adcompiler._dynamic import opaque
 from adcompiler._dynamic.access import get_item
-from adcompiler._dynamic.dispatch import CONTAINERS, call, handles, python_method
+from adcompiler._dynamic.dispatch import CONTAINERS, call, handles, python_method, special_method
 from adcompiler._dynamic.reach import ATOMS, reachable, reaches_active
 from adcompiler._dynamic.refusals import refuse
 from adcompiler._dynamic.tape import is_active
@@ -181,10 +181,11 @@ class _Context:
         self.manager, self.nesting = manager, nesting
 
     def __enter__(self) -> Any:
-        return unpack(call(type(self.manager).__enter__, self.manager), self.nesting)
+        enter = special_method(type(self.manager), "__enter__")
+        return unpack(call(enter, self.manager), self.nesting)
 
     def __exit__(self, *exception: Any) -> Any:
-        return call(type(self.manager).__exit__, self.manager, *exception)
+        return call(special_method(type(self.manager), "__exit__"), self.manager, *exception)
 
 
 def context(manager: Any, nesting: Any) -> Any:

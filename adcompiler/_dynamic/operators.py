@@ -1,12 +1,14 @@
 """Python's operators, as rewritten code calls them."""
 
 import operator
+import re
 from collections.abc import Callable, ItemsView, KeysView
 from typing import Any
 
 import numpy as np
 
 from adcompiler._dynamic import opaque
+from adcompiler._dynamic.access import get_item
 from adcompiler._dynamic.dispatch import (
     CONTAINERS,
     by_rule,
@@ -63,6 +65,8 @@ def _overloaded(plain: Binary, name: str, a: Any, b: Any) -> Any:
         if method and (result := call(method, first, second)) is not NotImplemented:
             return result
     if isinstance(a, str | bytes):
+        if name == "mod" and isinstance(a, str) and type(b) is not dict and hasattr(b, "keys"):
+            b = {key: get_item(b, key) for key in re.findall(r"%\(([^)]*)\)", a)} or b
         return opaque.call_formatter(plain, a, b) if name == "mod" else plain(a, b)
     if isinstance(a, KeysView | ItemsView) and isinstance(b, np.ndarray):
         return plain(a, iterate(b))

@@ -89,10 +89,11 @@ def match_subject(subject: Any, names: tuple[str, ...]) -> Any:
 
 
 def class_option(value: Any) -> Any:
-    """A keyword of a `class` statement, which Python hands to `__init_subclass__`."""
-    if not isinstance(value, type) and reaches_active(value):
+    """A base or a keyword in a `class` statement, for which Python runs `__init_subclass__`."""
+    hook = getattr(value.__init_subclass__, "__func__", None) if isinstance(value, type) else value
+    if reaches_active(hook):
         raise refuse(
-            "cannot differentiate through a keyword of a class statement",
+            "cannot differentiate through the making of a subclass",
             "Set an attribute of the class afterwards.",
         )
     return value

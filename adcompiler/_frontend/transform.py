@@ -192,6 +192,10 @@ class _Rewriter(ast.NodeTransformer):
         node.decorator_list = [
             _call("class_decorator", d, self.visit(d)) for d in node.decorator_list
         ]
+        node.bases = [
+            base if isinstance(base, ast.Starred) else _call("class_option", base, base)
+            for base in map(self.visit, node.bases)
+        ]
         for option in node.keywords:
             option.value = _call("class_option", option.value, self.visit(option.value))
         return node
