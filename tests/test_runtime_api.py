@@ -305,3 +305,15 @@ def test_checkpoint_saves_memory_and_runs_once(in_place):
 def test_import_leaves_scipy_alone():
     script = "import sys, adcompiler as ad; ad.grad(abs)(1.0); sys.exit('scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+class Labelled(np.ndarray):
+    pass
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_an_argument_in_a_subclass_keeps_its_gradient_through_plain_views():
+    assert_allclose(
+        ad.grad(lambda m: (m * m).sum())(np.matrix([[1.0, 2], [3, 4]])), [[7, 11], [9, 13]]
+    )
+    assert_allclose(ad.grad(lambda a: a.view(np.ndarray).sum())(np.ones(3).view(Labelled)), 1)

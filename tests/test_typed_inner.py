@@ -130,3 +130,17 @@ def test_a_rule_that_captures_a_differentiated_value_is_refused():
 def test_forward_mode_never_differentiates_the_code_of_a_rule():
     with pytest.raises(ad.UnsupportedError, match="no forward half"):
         ad.jvp(clips_its_gradient, (X,), (X,))
+
+
+def test_unflatten_and_stop_gradient_of_containers_are_native():
+    params = {"w": np.arange(24.0).reshape(2, 12), "b": (0.5, 3), "c": [np.float32(2)]}
+    vector, unflatten = ad.flatten(params)
+
+    def loss(v):
+        p = unflatten(v)
+        held = ad.stop_gradient(p)
+        return np.sum(p["w"] * held["w"]) * p["b"][1] + p["b"][0] * held["c"][0] + p["c"][0]
+
+    assert_allclose(ad.grad(loss, backend="native")(vector), [*(3 * vector[:24]), 2, 1])
+    with pytest.raises(ValueError, match="length 26"):
+        ad.grad(loss)(vector[1:])

@@ -11,6 +11,8 @@ from adcompiler._dynamic.dispatch import call
 
 
 class _Unflatten:
+    typed_as = "unflatten"
+
     def __init__(self, params: Any) -> None:
         self.template = map_leaves(lambda _, leaf: leaf, params)
         self.size = sum(np.size(leaf) for _, leaf in leaves(params) if is_inexact(leaf))

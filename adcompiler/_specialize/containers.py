@@ -1,7 +1,7 @@
 """Reads and builds tuples, lists and dicts."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from adcompiler._specialize.values import (
     PYTHON_TYPES,
     Abstract,
     Arr,
+    Bound,
     Column,
     Compound,
     Fields,
@@ -276,6 +277,34 @@ def lookup(cx: Context, mapping: Any, key: Abstract, default: Abstract | None = 
     if found is None:
         raise Dead("a key is missing")
     return found  # type: ignore[no-any-return]
+
+
+def is_float(x: Abstract) -> bool:
+    return isinstance(x, Num | Arr) and x.value.is_float
+
+
+def map_floats(
+    cx: Context,
+    x: Abstract,
+    leaf: Callable[[Any], Abstract],
+    others: Abstract | None = None,
+    frozen: bool = False,
+) -> Abstract:
+    """A copy of a container, with `leaf` of each float and, if given, `others` for the rest."""
+    x = cx.force(x)
+    if is_float(x):
+        return leaf(x)
+    if isinstance(x, Column | Bound) or getattr(x, "growth", None):
+        cx.refuse(f"{describe(x)} cannot be taken apart here")
+    if isinstance(x, Tup | Fields):
+        return replace(
+            x, items=tuple(map_floats(cx, item, leaf, others, frozen) for item in x.items)
+        )
+    if not isinstance(x, Ref | Record):
+        return others or x
+    copy = Ref(x.cls, cx.b.block, cx.site, frozen=frozen)
+    cx.state[copy] = map_floats(cx, cx.contents(x), leaf, others, frozen)
+    return copy
 
 
 def is_none(x: Abstract) -> bool:

@@ -51,7 +51,7 @@ OPERATORS = {
     gast.UAdd: "positive",
     gast.Invert: "invert",
 }
-MOST_STEPS = 400_000
+MOST_STEPS = 200_000
 
 
 class Expressions(Scopes):

@@ -315,7 +315,9 @@ class Interpreter(Statements):
     def run_body(self, frame: Frame, node: Any, given: Kwargs) -> Abstract:
         outer, depth = self.active_calls, self.b.block.depth
         if frame.function.path is not None:
-            if any(own is node and at != depth for own, at in outer) or len(outer) > _DEEPEST_CALLS:
+            if len(outer) > _DEEPEST_CALLS:
+                self.refuse(f"calls are nested more than {_DEEPEST_CALLS} deep")
+            if any(own is node and at != depth for own, at in outer):
                 for x in given.values():  # a count that the inputs decide may settle the depth
                     for symbol in (
                         linear.terms(x.value) if isinstance(x, Num) and x.value.dtype == I64 else ()

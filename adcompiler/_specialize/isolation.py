@@ -12,20 +12,18 @@ from adcompiler._ir.rewriter import Rewriter
 from adcompiler._optimize.buffers import separate_buffers
 from adcompiler._optimize.dead import drop_dead
 from adcompiler._specialize import containers
+from adcompiler._specialize.containers import is_float, map_floats
 from adcompiler._specialize.context import Context, Kwargs
 from adcompiler._specialize.table import handles
 from adcompiler._specialize.values import (
     NONE,
     Abstract,
     Arr,
-    Bound,
     Column,
-    Fields,
     Num,
     Record,
     Ref,
     Tup,
-    describe,
 )
 
 StandIn = Callable[[Value], Value]
@@ -74,10 +72,6 @@ def _isolated(
     return program, [originals.get(p, p) for p in params], list(map(params.index, originals))
 
 
-def _is_float(x: Abstract) -> bool:
-    return isinstance(x, Num | Arr) and x.value.is_float
-
-
 def call_with_rule(
     cx: Context, name: str, rule: Abstract, args: Sequence[Abstract], kwargs: Kwargs
 ) -> Abstract:
@@ -94,7 +88,7 @@ def call_with_rule(
         if (
             not isinstance(pair, Tup)
             or len(pair.items) != 2
-            or not _is_float(y := cx.force(pair.items[0]))
+            or not is_float(y := cx.force(pair.items[0]))
         ):
             cx.refuse(f"the rule for {name} does not give one float or one array of floats")
         return y, pair.items[1]
@@ -115,13 +109,13 @@ def _attached(cx: Context, name: str, y: Any, args: Sequence[Any], pull_back: An
 
     def backward(stand_in: StandIn) -> list[Value]:
         seed = replace(y, value=stand_in(y.value))
-        given = [replace(x, value=stand_in(x.value)) if _is_float(x) else x for x in args]
+        given = [replace(x, value=stand_in(x.value)) if is_float(x) else x for x in args]
         found = cx.force(pull_back(seed, given))
         parts = found.items if isinstance(found, Tup) else [found]
         if len(parts) != len(args):
             cx.refuse(f"the rule for {name} does not give one cotangent per argument")
         pairs = zip(parts, given, strict=True)
-        return [_cotangent(cx, name, cx.force(part), x.value) for part, x in pairs if _is_float(x)]
+        return [_cotangent(cx, name, cx.force(part), x.value) for part, x in pairs if is_float(x)]
 
     back, operands, (seed, *inputs) = _isolated(cx, f"the rule for {name}", backward)
     value = operands[seed] = cx.b.map("stop_gradient", y.value)
@@ -160,24 +154,6 @@ def _cotangent(cx: Context, name: str, part: Abstract, like: Value) -> Value:
     return cx.b.cast(part.value, like.dtype)
 
 
-def _mapped(
-    cx: Context, x: Abstract, leaf: Callable[[Any], Abstract], keeps_others: bool
-) -> Abstract:
-    """A copy of a container, with `leaf` of each float."""
-    x = cx.force(x)
-    if _is_float(x):
-        return leaf(x)
-    if isinstance(x, Column | Bound) or getattr(x, "growth", None):
-        cx.refuse(f"{describe(x)} is among what an inner gradient differentiates")
-    if isinstance(x, Tup | Fields):
-        return replace(x, items=tuple(_mapped(cx, item, leaf, keeps_others) for item in x.items))
-    if not isinstance(x, Ref | Record):
-        return x if keeps_others else NONE
-    copy = Ref(x.cls, cx.b.block, cx.site, frozen=keeps_others)
-    cx.state[copy] = _mapped(cx, cx.contents(x), leaf, keeps_others)
-    return copy
-
-
 def call_gradient(
     cx: Context,
     function: Any,
@@ -194,7 +170,7 @@ def call_gradient(
     if any(getattr(args[k], "loose", False) for k in positions):
         cx.conflict("a number may be an int or a float")
     if any(
-        not _is_float(args[k]) and not isinstance(args[k], Tup | Ref | Record) for k in positions
+        not is_float(args[k]) and not isinstance(args[k], Tup | Ref | Record) for k in positions
     ):
         cx.refuse("an inner gradient is taken with respect to something that is not a float")
     results: list[Any] = []
@@ -202,7 +178,9 @@ def call_gradient(
     def forward(stand_in: StandIn) -> list[Value]:
         given = list(args)
         for k in positions:
-            given[k] = _mapped(cx, args[k], lambda x: replace(x, value=stand_in(x.value)), True)
+            given[k] = map_floats(
+                cx, args[k], lambda x: replace(x, value=stand_in(x.value)), frozen=True
+            )
         results.append(cx.force(cx.call(function, given, kwargs)))
         if not (isinstance(results[0], Num) and results[0].value.is_float):
             cx.refuse("an inner gradient's function does not give a float")
@@ -213,7 +191,10 @@ def call_gradient(
     blanks = [Value(like.dtype, like.shape) for like in (y.value, *likes)]
     outs = iter(cx.b.emit("inner", operands, blanks, InnerGradient(program, wrt)))
     value = replace(y, value=next(outs))
-    parts = [_mapped(cx, args[k], lambda x: _gradient_of(x, next(outs)), False) for k in positions]
+    parts = [
+        map_floats(cx, args[k], lambda x: _gradient_of(x, next(outs)), others=NONE)
+        for k in positions
+    ]
     gradient = Tup(tuple(parts)) if isinstance(chosen, tuple | list) else parts[0]
     if not containers.known(cx, with_value, "an option"):
         return gradient

@@ -4,8 +4,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from adcompiler._specialize import control, isolation
-from adcompiler._specialize.context import Context
+from adcompiler._ir.nodes import ZERO
+from adcompiler._specialize import arithmetic, containers, control, conversion, integers, isolation
+from adcompiler._specialize.context import Context, Dead
 from adcompiler._specialize.values import (
     Abstract,
     Arr,
@@ -14,7 +15,6 @@ from adcompiler._specialize.values import (
     Mark,
     Num,
     Static,
-    Tup,
     bind,
     literal,
 )
@@ -23,18 +23,37 @@ _FIRST = literal(0)
 
 
 def _stop_gradient(cx: Context, x: Abstract) -> Abstract:
-    x = cx.force(x)
-    if isinstance(x, Tup):
-        return replace(x, items=tuple(_stop_gradient(cx, item) for item in x.items))
-    if not isinstance(x, Num | Arr):
-        cx.refuse("stop_gradient of a container has no native form")
-    if not x.value.is_float or x.value.const is not None:
+    return containers.map_floats(cx, x, partial(_stopped, cx), frozen=True)
+
+
+def _stopped(cx: Context, x: Num | Arr) -> Abstract:
+    if x.value.const is not None:
         return x
     if isinstance(x, Num):
         return replace(x, value=cx.b.map("stop_gradient", x.value))
     # An array with no gradient is itself, and one that has is copied, so neither may be written.
     stopped = cx.b.map("stop_gradient", cx.b.like("borrow", x.value))
     return Arr(cx.b.like("borrow", stopped), x.ordered)
+
+
+def _unflatten(cx: Context, template: Abstract, vector: Abstract) -> Abstract:
+    b, start, flat = cx.b, ZERO, conversion.array(cx, vector)
+    if len(flat.shape) != 1:
+        raise Dead("a vector has the wrong shape")
+
+    def member(like: Num | Arr) -> Abstract:
+        nonlocal start
+        first, size = start, conversion.size_of(cx, like.value.shape)
+        start = b.add(first, size)
+        cx.check(integers.compare(b, "less_equal", start, flat.shape[0]), "a vector is too short")
+        if isinstance(like, Num):
+            return replace(like, value=b.cast(b.load(flat, [first]), like.value.dtype))
+        part = b.cast(b.view(flat, [1], [first], [size]), like.value.dtype)
+        return Arr(b.reshape(b.copy(part), like.value.shape))
+
+    made = containers.map_floats(cx, template, member)
+    arithmetic.require_equal(cx, start, flat.shape[0])
+    return made
 
 
 def _call_checkpointed(cx: Context, function: Abstract, /, *args: Any, **kwargs: Any) -> Abstract:
@@ -52,6 +71,7 @@ def _gradient(
 
 
 MARKED: dict[str, Any] = {
+    "unflatten": _unflatten,
     "grad": partial(_gradient, False),
     "value_and_grad": partial(_gradient, True),
     "gradient_call": isolation.call_gradient,

@@ -143,6 +143,14 @@ class Merger:
             self.subject = f"`{key[1]}`" if named else "a value"
             if pair != (None, None):
                 joined[key] = self.join(*pair)
+                held = getattr(joined[key], "value", None)
+                if (
+                    named
+                    and isinstance(held, Hole)
+                    and isinstance(owner, Frame)
+                    and owner.function.path
+                ):
+                    held.name = key[1]
         return joined
 
     def expect_one_length(self, ref: Ref, first: Abstract | None, second: Abstract | None) -> None:

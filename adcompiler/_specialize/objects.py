@@ -167,6 +167,8 @@ def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
     if isinstance(obj, type) and is_plain_class(obj) and not name.startswith("__"):
         member = class_member(cx, owner, name)
         return member and _applied(cx, member, None, owner)
+    if isinstance(obj, frozenset):
+        cx.refuse(f"set.{name} has no native form")
     if not hasattr(obj, name):
         if owner.path is not None:
             cx.guards.fact(f"hasattr({owner.path.name}, {name!r})")

@@ -187,7 +187,10 @@ class Outside:
                 return bind(Mark("gradient_call"), *(self.follow(path, f"@.{n}") for n in names))
             if not hasattr(cls, "typed_as"):
                 return Mixed(f"{path.text} is a derivative, which has no native form here")
-            return bind(Mark(cls.typed_as), self.follow(path, "@.function"))
+            return bind(
+                Mark(cls.typed_as),
+                self.follow(path, "@.function" if hasattr(obj, "function") else "@.template"),
+            )
         if cls.__module__.startswith("numba") and hasattr(obj, "py_func"):
             return self.follow(path, "@.py_func")
         if cls in (list, dict) or (is_plain_class(cls) and not _containers.is_sparse(obj)):
@@ -234,7 +237,9 @@ class Outside:
 
     def _items(self, path: Path) -> Abstract:
         if len(path.obj) > MOST_MEMBERS:
-            return Mixed(f"{path.text} has more than {MOST_MEMBERS} items of several types")
+            return Mixed(
+                f"{path.text} has more than {MOST_MEMBERS} items that are not all floats or all ints"
+            )
         count = self.guards.fact(f"len({path.name})")
         return Tup(tuple(Unread(self.guards.step(path, f"@[{k}]")) for k in range(count)))
 

@@ -88,7 +88,7 @@ class Shelf:
 
 
 def underlying(function: Any) -> Any:
-    if hasattr(type(function), "typed_as"):
+    if hasattr(type(function), "typed_as") and hasattr(function, "function"):
         return underlying(function.function)
     if type(function) is functools.partial:
         return underlying(function.func)
