@@ -160,6 +160,14 @@ def unused_inverse(A):
 
 
 @found()
+def output_by_position(x, y):
+    a = x * 1
+    np.clip(a, 0, 1, a)
+    np.dot(np.outer(x, a), a, y)
+    return a @ y
+
+
+@found()
 def joined_columns_are_raveled(F, s):
     joined = np.concatenate((F, F))
     joined.ravel()[0] = s

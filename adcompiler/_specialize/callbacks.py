@@ -166,4 +166,6 @@ def _sample(value: Value, sizes: dict[Value, int]) -> Any:
         sample = sample + np.swapaxes(sample, -1, -2) + 2 * shape[-1] * np.eye(shape[-1])
     elif len(shape) == 1:
         sample.sort()
-    return np.asarray(sample).astype(value.dtype)[()]
+    sample = np.asarray(sample).astype(value.dtype)
+    sample.flags.writeable = False  # so a call that writes to it, as to an `out`, gets no type
+    return sample[()]
