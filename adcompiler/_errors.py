@@ -4,6 +4,9 @@ import linecache
 from collections.abc import Sequence
 from typing import NamedTuple
 
+# Ends the reason for a fallback that costs next to nothing, and so is not warned of.
+LIBRARY_WORK = ", whose work is done outside the interpreter anyway"
+
 
 class Location(NamedTuple):
     """A line of source, and the function that it is in."""

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._api.extending import stop_gradient
 from adcompiler._containers import is_sparse
 from adcompiler._convolution.geometry import Geometry, of_convolution, of_pooling
+from adcompiler._dynamic import stop_gradient
 from adcompiler._errors import PerformanceWarning
 from adcompiler._frontend.source import PACKAGE_DIRECTORY
 from adcompiler._rules.convolution import correlate

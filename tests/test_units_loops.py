@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
 
 import adcompiler as ad
@@ -181,3 +182,21 @@ def test_a_short_pass_over_a_large_array_stays_in_the_interpreter(native_runs):
 
     assert_allclose(ad.grad(f)(np.ones((400, 400)))[0, :3], [1, 2, 2])
     assert len(native_runs) == 1
+
+
+def test_a_loop_of_convolutions_or_sparse_products_does_not_warn():
+    def convolves(w):
+        x = np.ones((1, 1, 9))
+        for _ in range(10):
+            x = ad.nn.conv(x, w, padding=1)
+        return x.sum()
+
+    def multiplies(x, matrix):
+        for _ in range(10):
+            x = matrix @ x
+        for _ in range(10):
+            x = x + 0 * (scipy.sparse.diags(x) @ x)
+        return x.sum()
+
+    assert ad.grad(convolves)(np.array([[[0.0, 1.0, 0.0]]]))[0, 0, 1] == 90
+    assert_allclose(ad.grad(multiplies)(np.ones(9), 2 * scipy.sparse.eye(9, format="csr")), 1024)

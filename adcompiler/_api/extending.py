@@ -4,9 +4,6 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from adcompiler import _dynamic
-from adcompiler._api.derived import typed_as
-from adcompiler._dynamic import direct
 from adcompiler._rules import registry
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -68,10 +65,3 @@ def definition(target: Any) -> Callable[[F], F]:
         return function
 
     return define
-
-
-@direct
-@typed_as("stop_gradient")
-def stop_gradient(x: T) -> T:
-    """`x` as a constant. Where it has a gradient, the result is a copy."""
-    return _dynamic.detached(x)

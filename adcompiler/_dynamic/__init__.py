@@ -10,7 +10,7 @@ from adcompiler._dynamic.checkpoints import call_checkpointed, in_segments
 from adcompiler._dynamic.dispatch import RUNTIME, direct, resolve
 from adcompiler._dynamic.driver import (
     Pullback,
-    detached,
+    stop_gradient,
     transformed_source,
     transposed,
     vjp,
@@ -24,7 +24,7 @@ __all__ = [
     "Pullback",
     "announce_write",
     "call_checkpointed",
-    "detached",
+    "stop_gradient",
     "direct",
     "is_active",
     "keep",

@@ -125,15 +125,18 @@ def _zeros(like: Any) -> Any:
 
 
 @direct
-def detached(value: Any) -> Any:
-    """The value with each active scalar and array replaced by an inactive copy."""
+def stop_gradient(x: Any) -> Any:
+    """`x` as a constant. Where it has a gradient, the result is a copy."""
 
     def detach(_: Any, leaf: Any) -> Any:
         if not is_active(leaf):
             return leaf
         return leaf.copy(order="K") if isinstance(leaf, np.ndarray) else fresh(leaf)
 
-    return map_leaves(detach, value) if reaches_active(value) else value
+    return map_leaves(detach, x) if reaches_active(x) else x
+
+
+stop_gradient.typed_as = "stop_gradient"  # type: ignore[attr-defined]
 
 
 def transformed_source(f: Any) -> str:

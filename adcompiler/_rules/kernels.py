@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-
 _quiet_product = np.errstate(invalid="ignore")(operator.mul)
 _quiet_cosh = np.errstate(over="ignore")(np.cosh)
 

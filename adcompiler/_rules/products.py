@@ -8,7 +8,6 @@ import numpy as np
 from adcompiler._rules.kernels import has_nan, mulz
 from adcompiler._rules.registry import composite, primitive
 
-
 _quiet_matmul = np.errstate(invalid="ignore")(operator.matmul)
 
 

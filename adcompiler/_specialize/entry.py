@@ -1,5 +1,6 @@
 """Types a call, or one loop of a running function, and says how to get in and out of it."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -35,6 +36,7 @@ from adcompiler._specialize.values import (
 )
 
 _MOST_ATTEMPTS = 60
+_GLOBAL_PREFIX = re.compile(r"module\('[^']*'\)\.")  # a reader knows a global by its name alone
 
 
 @dataclass
@@ -67,6 +69,7 @@ def specialize(request: Request, decisions: Decisions) -> Typed:
         except RecursionError:
             failure = Untypable("calls or branches are nested too deeply", cx.b.where)
         if not cx.outside.learnt:
+            failure.reason = _GLOBAL_PREFIX.sub("", failure.reason)
             return Typed(guards, failure=failure)
     return Typed(guards, failure=Untypable("the types do not settle", cx.b.where))
 

@@ -9,12 +9,13 @@ from typing import Any
 import gast
 import numpy as np
 
-from adcompiler._errors import ADError, Untypable
+from adcompiler._errors import LIBRARY_WORK, ADError, Untypable
 from adcompiler._frontend.source import enclosing_class
 from adcompiler._ir import linear
 from adcompiler._ir.functions import FUNCTIONS
 from adcompiler._ir.nodes import I64
 from adcompiler._rules import registry
+from adcompiler._rules.convolution import correlate
 from adcompiler._specialize import (
     arithmetic,
     builtins,
@@ -100,6 +101,10 @@ class Interpreter(Statements):
                 pullback = self.outside.follow(path, "rule_of(@).pullback")
                 return isolation.call_with_rule(self, describe(function), pullback, args, kwargs)
             rule = None
+        if target is correlate:
+            self.refuse(f"it calls a convolution{LIBRARY_WORK}")
+        if str(getattr(target, "__module__", "")).startswith("scipy.sparse"):
+            self.refuse(f"it calls SciPy's sparse {describe(function)}{LIBRARY_WORK}")
         is_ufunc = isinstance(target, np.ufunc) and bool(name_of(target))
         if not (rule or is_ufunc or id(target) in HANDLERS or id(target) in DEFINITIONS):
             return self.call_ordinary(function, args, kwargs)

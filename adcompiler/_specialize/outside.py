@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler import _containers
+from adcompiler._errors import LIBRARY_WORK
 from adcompiler._ir import linear
 from adcompiler._ir.builder import Builder
 from adcompiler._ir.nodes import ALL, FALSE, I64, ONE, TRUE, ZERO, Value, const
@@ -43,7 +44,7 @@ MOST_MEMBERS = 256
 _SHORT_LIST = 16
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _DEFINING_MODULES = tuple(
-    f"adcompiler.{n}" for n in ("_rules", "_specialize", "_convolution", "nn")
+    f"adcompiler.{n}" for n in ("_rules", "_libraries", "_specialize", "_convolution", "nn")
 )
 _LONGEST_AXIS, _MODEST = const(2**40), 2**31
 _HEAP_TYPE = 1 << 9
@@ -193,7 +194,9 @@ class Outside:
             )
         if cls.__module__.startswith("numba") and hasattr(obj, "py_func"):
             return self.follow(path, "@.py_func")
-        if cls in (list, dict) or (is_plain_class(cls) and not _containers.is_sparse(obj)):
+        if _containers.is_sparse(obj):
+            return Mixed(f"{path.text} is a sparse matrix{LIBRARY_WORK}")
+        if cls in (list, dict) or is_plain_class(cls):
             return self._unique(path, Ref(kind, None, (path.key,), path))  # type: ignore[no-any-return]
         return Mixed(f"{path.text} is a {cls.__name__}, which has no native form")
 
@@ -237,9 +240,7 @@ class Outside:
 
     def _items(self, path: Path) -> Abstract:
         if len(path.obj) > MOST_MEMBERS:
-            return Mixed(
-                f"{path.text} has more than {MOST_MEMBERS} items that are not all floats or all ints"
-            )
+            return Mixed(f"{path.text} has over {MOST_MEMBERS} items, not all floats or all ints")
         count = self.guards.fact(f"len({path.name})")
         return Tup(tuple(Unread(self.guards.step(path, f"@[{k}]")) for k in range(count)))
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from adcompiler._errors import Location
+from adcompiler._frontend.origin import is_library
 from adcompiler._ir.nodes import FALSE, Value
 from adcompiler._specialize.context import Context, Dead
 from adcompiler._specialize.merging import RETURNED
@@ -30,9 +31,10 @@ class Scopes(Context):
         frame = self.frame
         self.site = (*frame.site, node)
         if frame.function.path is not None:
-            self.b.where = Location(
-                frame.function.obj.__code__.co_filename, node.lineno, frame.name
-            )
+            filename, known = frame.function.obj.__code__.co_filename, self.b.where
+            # Inside an installed library, the line to show is still the user's.
+            if known is None or is_library(known.filename) or not is_library(filename):
+                self.b.where = Location(filename, node.lineno, frame.name)
 
     @contextmanager
     def within(self, frame: Frame) -> Iterator[None]:

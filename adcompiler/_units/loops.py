@@ -17,7 +17,7 @@ import numpy as np
 from adcompiler import _dynamic
 from adcompiler._dynamic.dispatch import RUNTIME, transformed
 from adcompiler._dynamic.tape import fresh
-from adcompiler._errors import PerformanceWarning, UnsupportedError, Untypable
+from adcompiler._errors import LIBRARY_WORK, PerformanceWarning, UnsupportedError, Untypable
 from adcompiler._frontend.loops import ITEMS, TRIPS, OutlinedLoop, outlined_loops
 from adcompiler._frontend.origin import is_library
 from adcompiler._specialize.guards import STEP
@@ -98,7 +98,7 @@ def outline(number: int, scope: FunctionType, items: Any = None) -> dict[str, An
         return outcome
     call.failures[loop] += 1
     is_over_objects = type(items) in (list, tuple) and not isinstance(items[0], float | int)
-    if outcome is not None and not (in_library or is_over_objects):
+    if outcome and not (in_library or is_over_objects or outcome.reason.endswith(LIBRARY_WORK)):
         call.slow.setdefault(loop, (outcome, tapes[0].steps, len(tapes[0].steps)))
     return None
 

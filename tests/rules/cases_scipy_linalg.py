@@ -2,7 +2,7 @@ import numpy as np
 from rule_table import Case, Const, Draw, definite, invertible, positive
 from scipy import linalg as la
 
-from adcompiler._rules import scipy_linalg_solvers as solvers
+from adcompiler._libraries import scipy_linalg_solvers as solvers
 
 DOUBLE = (np.float64,)
 BOTH = [False, True]

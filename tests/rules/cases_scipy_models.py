@@ -7,8 +7,8 @@ from scipy.interpolate import _ppoly, _rgi
 from scipy.spatial import distance
 from scipy.stats import _multivariate
 
-from adcompiler._rules import scipy_spatial
-from adcompiler._rules.library import present
+from adcompiler._libraries import scipy_spatial
+from adcompiler._libraries.helpers import present
 
 DOUBLE = (np.float64,)
 COUNTS = np.array([0, 2, 5])

@@ -3,7 +3,7 @@ from rule_table import Case, Draw, positive
 from scipy import fft, ndimage, signal
 from scipy.ndimage import _nd_image
 
-from adcompiler._rules import scipy_fft, scipy_signal
+from adcompiler._libraries import scipy_fft, scipy_signal
 
 DOUBLE = (np.float64,)
 MODES = ["same", "full", "valid"]

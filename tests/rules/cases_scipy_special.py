@@ -3,8 +3,8 @@ from rule_table import Case, Draw, positive, unit
 from scipy import special as sp
 from scipy.special import _ufuncs
 
-from adcompiler._rules import library, scipy_special, scipy_special_incomplete
-from adcompiler._rules.library import present
+from adcompiler._libraries import helpers, scipy_special, scipy_special_incomplete
+from adcompiler._libraries.helpers import present
 
 DOUBLE = (np.float64,)
 WEIGHTS = np.array([0.5, 0.0, 2.0])
@@ -43,7 +43,7 @@ CASES = [
         positive(3),
         dtypes=DOUBLE,
     ),
-    Case(sp.polygamma, 2, positive(3), covers=[library.with_value]),
+    Case(sp.polygamma, 2, positive(3), covers=[helpers.with_value]),
     Case(sp.zeta, 2.5, positive(3), covers=[scipy_special._hurwitz]),
     Case(named("hyp1f1 hyperu"), 0.7, 1.9, positive(3)),
     Case(sp.hyp2f1, 0.7, 1.9, 2.2, unit(3)),

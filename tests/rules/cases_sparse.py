@@ -5,8 +5,8 @@ from rule_table import Case, positive
 from scipy import sparse as sp
 from scipy.sparse import _csparsetools, _sparsetools, linalg
 
-from adcompiler._rules import scipy_sparse_products as products
-from adcompiler._rules.library import present
+from adcompiler._libraries import scipy_sparse_products as products
+from adcompiler._libraries.helpers import present
 
 ROWS, COLUMNS = np.array([0, 3, 2, 0, 3, 2, 0]), np.array([3, 1, 0, 0, 2, 2, 3])
 DATA = (7,)

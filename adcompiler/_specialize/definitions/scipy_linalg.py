@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._rules import scipy_linalg_solvers as solvers
+from adcompiler._libraries import scipy_linalg_solvers as solvers
 from adcompiler._specialize.arrays import same_length
 from adcompiler._specialize.definitions import factorizations
 from adcompiler._specialize.definitions.linalg import is_large, small_square

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import linalg
 
 from adcompiler._errors import Refusal
+from adcompiler._libraries.helpers import plainly, replaces, with_value
 from adcompiler._rules.kernels import mulz
-from adcompiler._rules.library import plainly, replaces, with_value
 from adcompiler._rules.numpy_matrices import adjoint, from_lower, lower_weights, onto_lower, spared
 from adcompiler._rules.products import matmulz
 from adcompiler._rules.registry import composite, joint, primitive

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.sparse import _sparsetools as tools
 
 from adcompiler._dynamic.patterns import note_zeros
+from adcompiler._libraries.helpers import plainly, present, replaces
+from adcompiler._libraries.scipy_sparse_products import expanded, ranges, slots_in, writes_last
 from adcompiler._rules.indexing import scatter
-from adcompiler._rules.library import plainly, present, replaces
 from adcompiler._rules.registry import Function, inert
-from adcompiler._rules.scipy_sparse_products import expanded, ranges, slots_in, writes_last
 
 inert(*present(tools, "csr_ne_csr csr_lt_csr csr_gt_csr csr_le_csr csr_ge_csr"))
 

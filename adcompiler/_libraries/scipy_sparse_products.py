@@ -13,9 +13,9 @@ from scipy import sparse
 from scipy.sparse import _sparsetools as tools
 
 from adcompiler._dynamic.patterns import note_zeros
+from adcompiler._libraries.helpers import present, replaces
 from adcompiler._rules.bilinear import zero_proof
 from adcompiler._rules.kernels import mulz
-from adcompiler._rules.library import present, replaces
 from adcompiler._rules.registry import Function, inert, mutates, primitive
 
 # Gathered rows are multiplied this many elements at a time, so that they stay in cache.

@@ -12,8 +12,8 @@ from scipy import special
 from scipy.special import _ufuncs, betaln, gammaln, xlog1py, xlogy
 
 from adcompiler._errors import Refusal
+from adcompiler._libraries.helpers import implicit, is_active, plainly, replaces, with_value
 from adcompiler._rules.kernels import mulz
-from adcompiler._rules.library import implicit, is_active, plainly, replaces, with_value
 from adcompiler._rules.registry import Function, composite, primitive
 
 _LARGEST_SHAPE = 1e7

@@ -8,7 +8,7 @@ from scipy.sparse import linalg
 
 from adcompiler._dynamic.patterns import note_zeros
 from adcompiler._dynamic.refusals import refuse
-from adcompiler._rules.library import implicit, is_active, plainly, with_value
+from adcompiler._libraries.helpers import implicit, is_active, plainly, with_value
 from adcompiler._rules.registry import composite, mutates, primitive
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import _nd_image
 
 from adcompiler._errors import Refusal
-from adcompiler._rules.library import is_active, replaces
+from adcompiler._libraries.helpers import is_active, replaces
 from adcompiler._rules.registry import mutates
 
 # By the code of each mode of extension.

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from adcompiler._api.extending import stop_gradient
+from adcompiler._dynamic import stop_gradient
+from adcompiler._libraries.helpers import present
 from adcompiler._rules.kernels import mulz
-from adcompiler._rules.library import present
 from adcompiler._rules.registry import composite
 
 ROOT_HALF = math.sqrt(0.5)

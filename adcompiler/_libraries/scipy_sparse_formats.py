@@ -13,9 +13,9 @@ from scipy.sparse import _csparsetools as lists
 
 from adcompiler._dynamic.patterns import may_hold_kept_zeros, note_zeros
 from adcompiler._errors import Refusal
-from adcompiler._rules.library import is_active, plainly, present, replaces, through_source
+from adcompiler._libraries.helpers import is_active, plainly, present, replaces, through_source
+from adcompiler._libraries.scipy_sparse_products import diagonal_entries, product
 from adcompiler._rules.registry import composite, inert, moves, mutates, special_case
-from adcompiler._rules.scipy_sparse_products import diagonal_entries, product
 
 _CSR, _CSC, _COO = sparse.csr_array, sparse.csc_array, sparse.coo_array
 _DIA, _BSR, _DOK = sparse.dia_array, sparse.bsr_array, sparse.dok_array

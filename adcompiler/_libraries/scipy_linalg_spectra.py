@@ -9,10 +9,10 @@ import numpy as np
 from scipy import linalg
 
 from adcompiler._errors import Refusal
-from adcompiler._rules.library import plainly, with_value
+from adcompiler._libraries.helpers import plainly, with_value
+from adcompiler._libraries.scipy_linalg_solvers import checked, hermitian, square, upper_from_bands
 from adcompiler._rules.numpy_matrices import adjoint
 from adcompiler._rules.registry import composite, inert
-from adcompiler._rules.scipy_linalg_solvers import checked, hermitian, square, upper_from_bands
 
 inert(linalg.issymmetric, linalg.ishermitian, linalg.bandwidth)
 

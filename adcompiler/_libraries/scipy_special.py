@@ -7,9 +7,9 @@ import numpy as np
 from scipy import special
 
 from adcompiler._errors import Refusal
+from adcompiler._libraries.helpers import is_active, plainly, with_value
 from adcompiler._rules import registry
 from adcompiler._rules.kernels import digamma, mulz, polygamma, sech2
-from adcompiler._rules.library import is_active, plainly, with_value
 from adcompiler._rules.registry import composite, elementwise, inert, primitive
 
 TWO_OVER_ROOT_PI, ROOT_TWO_PI = 2 / math.sqrt(math.pi), math.sqrt(2 * math.pi)

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import signal
 
 from adcompiler._errors import Refusal
+from adcompiler._libraries.helpers import is_active
 from adcompiler._rules.bilinear import zero_proof
 from adcompiler._rules.kernels import mulz
-from adcompiler._rules.library import is_active
 from adcompiler._rules.registry import Function, composite, primitive
 
 

@@ -5,7 +5,7 @@ import statistics
 from typing import Any
 
 from adcompiler._dynamic.reach import reaches_active
-from adcompiler._rules.library import plainly, with_value
+from adcompiler._libraries.helpers import plainly, with_value
 from adcompiler._rules.registry import Function, inert, structural
 
 inert(reaches_active)

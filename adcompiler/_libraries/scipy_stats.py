@@ -12,7 +12,7 @@ from scipy.spatial import distance
 from scipy.special import betaln, gammaln, xlog1py, xlogy
 from scipy.stats import _multivariate
 
-from adcompiler._rules.library import plainly, through_source
+from adcompiler._libraries.helpers import plainly, through_source
 from adcompiler._rules.numpy_matrices import from_lower
 from adcompiler._rules.registry import composite, special_case
 

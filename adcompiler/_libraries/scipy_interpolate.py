@@ -9,7 +9,7 @@ from scipy import interpolate, linalg
 from scipy.interpolate import _bsplines, _ppoly, _rgi, _rgi_cython
 
 from adcompiler._errors import Refusal
-from adcompiler._rules.library import plainly, present, replaces, with_value
+from adcompiler._libraries.helpers import plainly, present, replaces, with_value
 from adcompiler._rules.registry import composite, mutates
 
 

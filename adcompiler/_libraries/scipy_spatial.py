@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial import distance
 
 from adcompiler._errors import Refusal
+from adcompiler._libraries.helpers import plainly, with_value
 from adcompiler._rules.kernels import mulz
-from adcompiler._rules.library import plainly, with_value
 from adcompiler._rules.registry import composite, primitive
 
 

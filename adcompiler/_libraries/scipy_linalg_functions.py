@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from adcompiler._rules.library import implicit, plainly, with_value
+from adcompiler._libraries.helpers import implicit, plainly, with_value
 from adcompiler._rules.numpy_matrices import adjoint
 from adcompiler._rules.registry import Function, composite, inert, joint, primitive
 

@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from adcompiler._api.extending import stop_gradient
-from adcompiler._dynamic import opaque
+from adcompiler._dynamic import opaque, stop_gradient
 from adcompiler._dynamic.dispatch import call, direct
 from adcompiler._dynamic.driver import vjp
 from adcompiler._dynamic.tape import recording
 from adcompiler._errors import Refusal
-from adcompiler._rules.library import implicit
+from adcompiler._libraries.helpers import implicit
 from adcompiler._rules.registry import Function, composite
 
 
