@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 import pytest
 from fuzz.judge import Plan, judge_function
-from fuzz.prelude import Box, array, boxed, given, indices, scalar, untypable
+from fuzz.prelude import Box, alias, array, boxed, given, indices, scalar, untypable
 
 import adcompiler as ad
 
@@ -121,6 +121,15 @@ def two_names_for_no_dimensions(x):
         first = second = np.array(x[i])
     second += 1
     return first * x[0]
+
+
+@found(y=alias("x", -1))
+def write_is_never_reached(x, y):
+    untypable()
+    for i in range(10):
+        if i > y[0] + 20:
+            y[i] = 0.0
+    return x[0] * y[1]
 
 
 def keep_larger(x, y, box):

@@ -4,6 +4,7 @@ Active values are the user's own objects. A scalar is known by its identity and 
 memory, so a value stays active through any container, attribute or global.
 """
 
+import itertools
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -160,6 +161,14 @@ class Tape:
             self.at_risk.add(id(root))
         if self.journal:
             self.journal.saved.append((holder, key))
+
+    def minds_writes(self, array: np.ndarray) -> bool:
+        """Whether a write would change a gradient's meaning, even if it changed no element."""
+        root = root_of(array)
+        if (place := self.places.get(id(root))) and place.memory.is_converted:
+            return True
+        pairs = itertools.permutations([own for own, _ in self.aliases.get(id(root), ())], 2)
+        return any(np.may_share_memory(a, array) and np.may_share_memory(a, b) for a, b in pairs)
 
     def join_aliases(self, root: np.ndarray, written: np.ndarray) -> bool:
         """Once an argument is written, all names for its memory share one shadow.

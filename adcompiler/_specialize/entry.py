@@ -88,6 +88,7 @@ class _Attempt:
         self.places: list[Route] = []
         self.walked: set[Ref] = set()
         self.converted: list[Value] = []
+        self.written: list[str] = []
 
     def run(self) -> Typed:
         cx, request, guards = self.cx, self.request, self.cx.guards
@@ -228,6 +229,7 @@ class _Attempt:
             generators=[name for name in cx.generators if not name.startswith("#")],
             repeatable=cx.repeatable,
             copied=[path.name for path in self.outside.copied],
+            written=self.written,
         )
 
     def write_backs(self, renderer: Renderer) -> list[str]:
@@ -290,6 +292,7 @@ class _Attempt:
         groups = [tuple_of([inputs[value].name for value in group]) for group in (written, read)]
         if not cx.guards.fact(f"separate({groups[0]}, {groups[1]})"):
             cx.refuse("an array that is written is read-only, or shares memory with another")
+        self.written = [inputs[value].name for value in written]
         return [f"{inputs[value].name}[...] = {renderer.slot(value)}" for value in written]
 
 

@@ -33,6 +33,7 @@ class Interface:
     generators: list[str]  # the random generators from outside that are drawn from
     repeatable: bool  # whether a second run draws the same, given their states
     copied: list[str]  # what comes in as a copy, such as a long list of numbers
+    written: list[str]  # the arrays that are written back whole, even if no write was reached
     inputs: list[str] = field(default_factory=list)  # for each of the program's parameters
     passed: list[int] = field(default_factory=list)  # the parameters that are not lengths
     wrt: list[int] = field(default_factory=list)  # those that are differentiated

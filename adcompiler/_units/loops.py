@@ -115,6 +115,8 @@ def _run(loop: OutlinedLoop, call: Invocation) -> dict[str, Any]:
     wrt = tuple(k for k in interface.passed if _dynamic.is_active(call.params[k]))
     if any(_dynamic.reaches_active(call.scope[name]) for name in interface.copied):
         raise Untypable("values that need gradients are in a long list, or in an odd array")
+    if any(tape.minds_writes(call.scope[name]) for name in interface.written):
+        raise Untypable("it may write to an argument that holds integers or overlaps another")
     if wrt and not interface.repeatable:
         raise Untypable("it makes a random generator with no seed")
     mode = Mode(PULLBACK, wrt, _varied(call.variant, wrt))
