@@ -83,7 +83,7 @@ def _basis(t: np.ndarray, k: int, x: np.ndarray, order: int = 0) -> tuple[Any, A
 @composite(interpolate.BSpline.__call__)
 def _spline_at(self: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
     # On a copy, since SciPy replaces the spline's arrays with contiguous ones.
-    value = plainly(plainly(copy.copy, self), x, nu, extrapolate)
+    value = plainly(plainly(copy.deepcopy, self), x, nu, extrapolate)
     t, c, k, points = self.t, self.c, self.k, np.asarray(x, np.float64)
     flat = points.ravel()
     if (self.extrapolate if extrapolate is None else extrapolate) == "periodic":

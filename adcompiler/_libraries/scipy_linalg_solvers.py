@@ -120,13 +120,19 @@ def cholesky(
     return factor if lower else adjoint(factor)
 
 
+# SciPy 1.18 clears it.
+_KEEPS_OTHER_TRIANGLE = bool(linalg.cho_factor(np.eye(2) + 1)[0][1, 0])
+
+
 @composite(linalg.cho_factor)
 def cho_factor(
     a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Any, bool]:
     a = square(a, check_finite)
-    unread = np.triu(a, 1) if lower else np.tril(a, -1)
-    return cholesky(a, lower, check_finite=False) + unread, lower
+    factor = cholesky(a, lower, check_finite=False)
+    if _KEEPS_OTHER_TRIANGLE:
+        factor = factor + (np.triu(a, 1) if lower else np.tril(a, -1))
+    return factor, lower
 
 
 def triangular(a: Any, b: Any, lower: bool, is_adjoint: bool, is_unit: bool = False) -> np.ndarray:

@@ -3,6 +3,7 @@
 NumPy's own source would give the same gradients, but only in the interpreter.
 """
 
+import importlib
 import inspect
 from typing import Any
 
@@ -55,7 +56,11 @@ def matrix_transpose(x: Any, /) -> Any:
     return np.swapaxes(x, -1, -2)
 
 
-@composite(np.linalg.svdvals)
+# From NumPy 2.5, `cond` has its own way to the singular values.
+_OWN_SVDVALS = getattr(importlib.import_module("numpy.linalg._linalg"), "_cond_svdvals", None)
+
+
+@composite(np.linalg.svdvals, *filter(None, [_OWN_SVDVALS]))
 def svdvals(x: Any, /) -> Any:
     return np.linalg.svd(x, compute_uv=False)
 

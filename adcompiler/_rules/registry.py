@@ -64,6 +64,7 @@ other, and so is its `__init__`.
 import importlib
 import sys
 import threading
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import BuiltinMethodType, MethodType
@@ -200,7 +201,11 @@ def _load_waiting() -> None:
     with _loading:
         while ready := [module for module, library in _waiting.items() if library in sys.modules]:
             del _waiting[ready[0]]
-            importlib.import_module(ready[0])
+            try:
+                importlib.import_module(ready[0])
+            except (AttributeError, ImportError) as error:  # a newer version has moved something
+                message = f"some rules in {ready[0]} do not fit this version: {error}"
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
         _modules_seen = len(sys.modules)
 
 

@@ -22,6 +22,7 @@ def first_of_a_stack(f, a):
     return f(a)[0]
 
 
+OWN_SVDVALS = [*filter(None, [getattr(linalg._linalg, "_cond_svdvals", None)])]
 CASES = [
     Case([linalg.inv, linalg.det, linalg.slogdet], invertible(2, 3, 3), complex=True),
     Case([linalg.det, linalg.slogdet, numpy_linalg.cofactors], (4, 4), complex=True),
@@ -62,7 +63,7 @@ CASES = [
     Case(linalg.norm, (2, 3, 4), ord=[2, 1, "fro"], axis=(2, 0), keepdims=[False, True]),
     Case(linalg.vector_norm, (2, 3, 2), axis=[None, (0, 2)], ord=[2, 1], keepdims=True),
     Case(linalg.matrix_norm, (2, 3, 2), ord=["fro", 2]),
-    Case(linalg.cond, invertible(2, 3, 3), p=[None, -2], complex=True),
+    Case(linalg.cond, invertible(2, 3, 3), p=[None, -2], complex=True, covers=OWN_SVDVALS),
     Case(linalg.cond, invertible(3, 3), p=[1, "fro"], covers=[linalg._umath_linalg.inv]),
     # Singular points
     Case(linalg.norm, ord=[None, 1, 3, INF], at=[[0.0, 0.0]], gradient=[[0, 0]]),

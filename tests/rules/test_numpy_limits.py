@@ -37,8 +37,8 @@ def leading_singular_pair(a):
         (matrix_logarithm, np.eye(3), "repeated"),  # where every vector's cotangent is zero
         (rebuilt_from_svd, PAIRED, "repeated"),
         (rebuilt_from_svd, np.outer([1.0, 2.0, 3.0], [1.0, 1.0]), "full rank"),
-        (lambda a: np.linalg.eig(a)[1][0, 0], PAIRED, "repeated"),
-        (lambda a: np.sum(np.linalg.eigvals(a) ** 2), np.triu(np.ones((2, 2))), "too few"),
+        (lambda a: np.linalg.eig(a)[1][0, 0].real, PAIRED, "repeated"),
+        (lambda a: np.sum(np.linalg.eigvals(a) ** 2).real, np.triu(np.ones((2, 2))), "too few"),
         (lambda a: np.sum(np.linalg.svd(a).U), C[:, :1], "complete a basis"),
         (lambda a: np.sum(np.linalg.qr(a, "complete").Q), C[:, :1], "complete a basis"),
         (lambda a: np.sum(np.linalg.qr(a).Q), C * [1, 0, 1], "full rank"),
