@@ -1,6 +1,7 @@
 """The exceptions and the warning that users meet."""
 
 import linecache
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -73,6 +74,17 @@ class Untypable(Exception):
     def __init__(self, reason: str, where: Location | None = None) -> None:
         super().__init__(reason)
         self.reason, self.where = reason, where
+
+
+def unexpected(error: Exception, where: Location | None = None) -> Untypable:
+    """The run-time path can still give the gradient, so a fault of the compiler's only warns."""
+    if isinstance(error, MemoryError):
+        raise error
+    if isinstance(error, RecursionError):
+        return Untypable("calls or branches are nested too deeply", where)
+    reason = f"the compiler met a fault of its own ({type(error).__name__}: {error})"
+    warnings.warn(f"{reason}; please report it", RuntimeWarning, stacklevel=2)
+    return Untypable(reason, where)
 
 
 for _public in (ADError, UnsupportedError, SourceError, PerformanceWarning):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from corpus_judge import CORPUS, Wrong, check, expect_result, load
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore", "error:the compiler met a fault")
 
 CASES = [
     pytest.param(case, backend, id=f"{path.stem}:{case['name']}-{backend}")

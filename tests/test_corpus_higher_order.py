@@ -6,7 +6,7 @@ from corpus_judge import CORPUS, at, dense, direction, leaves, load, replaced, t
 
 import adcompiler as ad
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore", "error:the compiler met a fault")
 
 CASES = [
     pytest.param(case, id=f"{path.stem}:{case['name']}")

@@ -16,6 +16,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import adcompiler as ad
+from adcompiler._units import catalog
 
 
 def relax(u, rate, steps):
@@ -239,3 +240,20 @@ def test_results_do_not_depend_on_the_number_of_threads():
     finally:
         ad.set_num_threads(before)
     assert found[0] == found[1] == found[2]
+
+
+@pytest.mark.parametrize(
+    "stage", ["_specialize.entry.separate_buffers", "_native.compiler.compile_program"]
+)
+def test_a_fault_in_the_compiler_warns_and_leaves_the_gradient_right(stage, monkeypatch, tmp_path):
+    def broken(*args):
+        raise KeyError("planted")
+
+    monkeypatch.setenv("ADCOMPILER_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(f"adcompiler.{stage}", broken)
+    catalog.forget()
+    with pytest.warns(RuntimeWarning, match="fault of its own.*planted"):
+        assert ad.grad(scalar)(1.0, 2.0) == pytest.approx(2 * math.cos(1.0))
+    monkeypatch.undo()
+    catalog.forget()
+    assert ad.grad(scalar, backend="native")(1.0, 2.0) == pytest.approx(2 * math.cos(1.0))

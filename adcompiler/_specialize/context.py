@@ -90,6 +90,7 @@ class Context:
         self.called_back: dict[Callback, str] = {}  # with the name of the function
         self.checkpoints = 0  # how many regions are open
         self.rules = 0  # how many users' rules are running; inside one, a call is a plain call
+        self.lacks_source = False
         self.repeatable = True  # given the generators' states, a second run draws the same
 
     def call(self, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:

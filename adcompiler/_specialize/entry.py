@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._containers import Attribute
-from adcompiler._errors import Untypable
+from adcompiler._errors import Untypable, unexpected
 from adcompiler._ir.nodes import FALSE, TRUE, Block, Op, Value
 from adcompiler._optimize.buffers import separate_buffers
 from adcompiler._optimize.dead import drop_dead, live_set
@@ -45,6 +45,7 @@ class Typed:
     program: Block | None = None
     interface: Interface | None = None
     failure: Untypable | None = None
+    is_certain: bool = True  # the outcome follows from the guards, so it may be kept on disk
 
 
 def specialize(request: Request, decisions: Decisions) -> Typed:
@@ -66,11 +67,11 @@ def specialize(request: Request, decisions: Decisions) -> Typed:
             failure = error
         except Dead as dead:
             failure = Untypable(f"{dead}, whatever the values are", cx.b.where)
-        except RecursionError:
-            failure = Untypable("calls or branches are nested too deeply", cx.b.where)
+        except Exception as error:
+            return Typed(guards, failure=unexpected(error, cx.b.where), is_certain=False)
         if not cx.outside.learnt:
             failure.reason = _GLOBAL_PREFIX.sub("", failure.reason)
-            return Typed(guards, failure=failure)
+            return Typed(guards, failure=failure, is_certain=not cx.lacks_source)
     return Typed(guards, failure=Untypable("the types do not settle", cx.b.where))
 
 

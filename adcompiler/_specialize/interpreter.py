@@ -284,6 +284,7 @@ class Interpreter(Statements):
             try:
                 node, parent, source = syntax.tree_of(function.obj), None, function
             except ADError:
+                self.lacks_source = True
                 self.refuse(f"the source of {describe(function)} cannot be had")
         for name in _AXIS_PARAMETERS & given.keys() if source.path is None else ():
             if isinstance(axis := self.force(given[name]), Num | Tup):

@@ -7,6 +7,7 @@ import types
 from typing import Any
 
 from adcompiler import _cache
+from adcompiler._errors import unexpected
 from adcompiler._rules import registry
 from adcompiler._specialize.interface import Request
 from adcompiler._units import storage
@@ -78,9 +79,11 @@ class Shelf:
         if typed.failure is not None:
             typing.reason, typing.where = typed.failure.reason, typed.failure.where
         elif typed.program is not None:
-            typing.program = storage.dump(typed.program)
-        # Whether source can be had is no property of the code, so that failure is not kept.
-        if self.key and "source" not in typing.reason:
+            try:
+                typing.program = storage.dump(typed.program)
+            except RecursionError as error:
+                typing.interface, typing.reason = None, unexpected(error).reason
+        if self.key and typed.is_certain:
             with contextlib.suppress(Unportable):
                 typing.lines = portable(typed.guards.lines)
                 _cache.store(self.key, pickle.dumps([typing, *self.stored()][:MOST_VARIANTS]))

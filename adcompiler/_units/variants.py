@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-from adcompiler._errors import Location, Untypable
+from adcompiler._errors import Location, Untypable, unexpected
 from adcompiler._rules import registry
 from adcompiler._specialize.guards import EQUAL, LAYOUT, RULE, SAME, STEP, Line
 from adcompiler._specialize.interface import Interface, Request
@@ -107,6 +107,8 @@ class Variant:
                         self.executables[mode] = self.kind(self.typing.program, self.identity, mode)
                     except Untypable as error:
                         self.executables[mode] = error.with_traceback(None)
+                    except Exception as error:
+                        self.executables[mode] = unexpected(error)
         found = self.executables[mode]
         if isinstance(found, Untypable):
             raise Untypable(found.reason, found.where)

@@ -262,6 +262,7 @@ def watching(counts):
         mock.patch.object(loops, "_run", counted(run_loop, "outlined")),
         warnings.catch_warnings(action="ignore"),
     ):
+        warnings.filterwarnings("error", "the compiler met a fault")
         yield
 
 
