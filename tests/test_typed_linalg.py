@@ -6,6 +6,8 @@ import scipy.linalg
 from numpy.testing import assert_allclose
 
 import adcompiler as ad
+from adcompiler._optimize.products import shrink_products
+from adcompiler._units.debug import gradient_program
 from adcompiler._units.invocation import Invocation
 
 
@@ -60,3 +62,31 @@ def test_second_order_through_a_large_factorisation():
         return np.sum(np.log(np.diag(np.linalg.cholesky(np.diag(v) + 0.1))))
 
     ad.testing.check_grads(loss, (np.linspace(1, 2, 50),), modes=("reverse", "forward"), order=2)
+
+
+def whitened(centre, scale, points, offsets):
+    rows = (points - centre) @ scale
+    columns = scale.T @ (points.T - offsets[:, None])
+    return np.sum(np.sin(rows)) + np.sum(np.cos(columns))
+
+
+def test_products_that_are_only_summed_are_not_formed():
+    rng = np.random.default_rng(0)
+    args = tuple(rng.normal(size=shape) for shape in [(12,), (12, 15), (40, 12), (12,)])
+
+    def products(program):
+        return sum(op.kind == "matmul" and len(op.outs[0].shape) == 2 for op in program.walk())
+
+    program = gradient_program(whitened, args, (0, 1, 3))
+    assert (products(program), products(shrink_products(program))) == (6, 4)
+    options = {"modes": ("reverse", "forward"), "order": 2, "backend": "native"}
+    ad.testing.check_grads(whitened, args, argnums=(0, 1, 3), **options)
+
+    def packed(p):
+        return whitened(p[0], p[1], args[2], p[2])
+
+    p = args[0], args[1], args[3]
+    for found, expected in zip(
+        *(ad.hvp(packed, backend=b)(p, p) for b in ("native", "numpy")), strict=True
+    ):
+        assert_allclose(found, expected, rtol=1e-9)

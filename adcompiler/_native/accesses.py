@@ -35,7 +35,6 @@ class Accesses:
         self.uses: Counter[Value] = Counter()
         self.elided: set[Value] = set()  # snapshots that can be their buffer's own memory
         self._reads: dict[Op, dict[Value, None]] = {}
-        self._touched: dict[Op, list[Access]] = {}
         self._guards: dict[Op, bool] = {}
         self.uses.update(program.results)
         for op in program.walk():

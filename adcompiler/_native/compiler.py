@@ -16,11 +16,13 @@ from adcompiler._native.text import INVARIANT, NULL, Function, Module, Reg, reg
 from adcompiler._optimize.batching import batch_outer_products
 from adcompiler._optimize.jamming import jam
 from adcompiler._optimize.overwrites import drop_pointless_writes
+from adcompiler._optimize.products import shrink_products
 from adcompiler._optimize.scalars import spell_out_small_arrays
 from adcompiler._optimize.shadows import gather_additions
 from adcompiler._optimize.simplify import simplified
 
 _PASSES = (
+    shrink_products,
     jam,
     gather_additions,
     batch_outer_products,

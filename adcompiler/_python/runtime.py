@@ -12,8 +12,7 @@ from adcompiler._rules import kernels
 bool_ = np.bool_
 i8, i16, i32, i64 = np.int8, np.int16, np.int32, np.int64
 u8, u16, u32, u64 = np.uint8, np.uint16, np.uint32, np.uint64
-f16, f32, f64 = np.float16, np.float32, np.float64
-c64, c128 = np.complex64, np.complex128
+f32, f64 = np.float32, np.float64
 
 
 class CheckFailed(Exception):

@@ -271,7 +271,7 @@ class Mixed(Abstract):
 
 
 NONE, UNBOUND = Static(None), Static("unbound")
-TUPLE, LIST, DICT = Tup(()).cls, Static(list), Static(dict)
+LIST, DICT = Static(list), Static(dict)
 PYTHON_TYPES: dict[np.dtype, type] = {BOOL: bool, I64: int, F64: float}
 
 

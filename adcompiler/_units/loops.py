@@ -38,7 +38,17 @@ _ELEMENTS_PER_TRIP = 4000
 _INPUTS = "%inputs"
 _MOST_FAILURES = 3  # of one loop in one call
 _FEW_STEPS = 8  # a loop that records no more than this costs too little to warn of
-_SIZED = range, list, tuple, dict, set, str, type({}.items()), type({}.values()), type({}.keys())
+_SIZED: Any = (
+    range,
+    list,
+    tuple,
+    dict,
+    set,
+    str,
+    type({}.items()),
+    type({}.values()),
+    type({}.keys()),
+)
 
 
 @dataclass
