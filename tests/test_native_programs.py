@@ -144,7 +144,8 @@ for size in (50_000, 1_000_000):
     entry(np.zeros(size))
     print(pooled_bytes())
 """
-    assert run_script(script, ADCOMPILER_POOL_MB="1").split() == ["400000", "0"]
+    settings = {"ADCOMPILER_POOL_MB": "1", "ADCOMPILER_GUARD_BYTES": "0"}  # guards turn it off
+    assert run_script(script, **settings).split() == ["400000", "0"]
 
 
 def test_a_small_product_has_the_same_bits_in_vectors_and_as_scalars():
