@@ -31,6 +31,8 @@ def plan_for(seed, native_share):
     chance, source = random.Random(f"plan {seed}").random, from_seed(seed)
     has_long_loop = "for " in source and not re.match(r"LENGTHS = [0-8],", source)
     is_native = chance() < native_share * (3 if has_long_loop else 1) or "untypable" in source
+    # With long arrays, nested loops or one over a whole matrix would take minutes.
+    is_brief = len(re.findall(r"for |while |stir| in .*\bA\b", source)) < 2
     both = ("numpy", "auto") if is_native else ("numpy",)
     return Plan(
         gradient=both,
@@ -38,9 +40,7 @@ def plan_for(seed, native_share):
         pullback=both[-1:] if chance() < 0.05 else (),
         hvp=both[-1:] if chance() < 0.05 else (),
         other_lengths=chance() < 0.08,
-        long_lengths=is_native
-        and len(re.findall("for |while |stir", source)) < 2
-        and chance() < 0.3,
+        long_lengths=is_native and is_brief and chance() < 0.3,
     )
 
 
