@@ -52,7 +52,9 @@ CASES = [
     Case(np.sort, (3, 4), axis=[-1, 0, None], complex=True),
     Case(Array.sort, (3, 4), axis=[-1, 0], call=in_place),
     Case(np.sort_complex, (4,), complex=True),
-    Case(np.partition, (2, 40), 7, axis=[-1, None]),
+    # Differences are taken in float64, where a long row may come out in another order.
+    Case(np.partition, (2, 40), 7, axis=[-1, None], dtypes=[np.float64]),
+    Case(np.partition, (2, 3), 1),
     Case(Array.partition, (5, 2), [1, 3], axis=0, call=in_place),
     Case([np.unique, np.unique_values, np.unique_all, np.unique_counts, np.unique_inverse], (2, 3)),
     Case(np.unique, (3,), call=lambda f, a: f(a[REPEATS], return_counts=True), complex=True),

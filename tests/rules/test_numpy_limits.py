@@ -131,3 +131,12 @@ def test_the_covariance_of_a_draw_is_refused_unless_its_factor_is_known():
 
     with pytest.raises(ad.UnsupportedError, match="method='cholesky'"):
         ad.grad(drawn)(PAIRED)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("length", [5, 80, 1000])
+def test_partition_follows_the_order_that_this_processor_gives(length, dtype):
+    x = np.random.default_rng(0).permutation(length).astype(dtype)
+    y, back = ad.pullback(lambda x: np.partition(x, 3), x)
+    np.testing.assert_array_equal(y, np.partition(x, 3))
+    np.testing.assert_array_equal(back(y)[0], x)
