@@ -71,10 +71,15 @@ def solve(
     return np.linalg.solve(a.mT if transposed else a, b if b.ndim else b.reshape(1))
 
 
-@replaces(np.linalg._umath_linalg, "solve solve1")  # type: ignore[attr-defined]
+@replaces(np.linalg._umath_linalg, "solve")  # type: ignore[attr-defined]
 def _solve_directly(a: Any, b: Any, signature: Any = None) -> Any:
     """The array API layer in SciPy and scikit-learn calls NumPy's kernel itself."""
     return np.linalg.solve(np.asarray(a, np.result_type(a, np.float64)), b)
+
+
+@replaces(np.linalg._umath_linalg, "solve1")  # type: ignore[attr-defined]
+def _solve_for_vectors(a: Any, b: Any, signature: Any = None) -> Any:
+    return _solve_directly(a, np.asarray(b)[..., None])[..., 0]
 
 
 @composite(linalg.inv)
@@ -142,11 +147,13 @@ def triangular(a: Any, b: Any, lower: bool, is_adjoint: bool, is_unit: bool = Fa
 def _triangular_vjp(
     g: Any, y: Any, a: Any, b: Any, lower: bool, is_adjoint: bool, is_unit: bool = False
 ) -> tuple[Any, Any]:
+    if b.ndim == 1:
+        g, y = g[..., None], y[..., None]
     gb = triangular(a, g, lower, not is_adjoint, is_unit)
-    is_vector = y.ndim < a.ndim
-    ga = -matmulz(*((gb[..., None], y.conj()[..., None, :]) if is_vector else (gb, adjoint(y))))
+    ga = -matmulz(gb, adjoint(y))
     ga = adjoint(ga) if is_adjoint else ga
-    return np.tril(ga, -int(is_unit)) if lower else np.triu(ga, int(is_unit)), gb
+    ga = np.tril(ga, -int(is_unit)) if lower else np.triu(ga, int(is_unit))
+    return ga, gb[..., 0] if b.ndim == 1 else gb
 
 
 joint(triangular, _triangular_vjp)
@@ -176,8 +183,15 @@ def solve_triangular(
 def cho_solve(
     c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
-    c, lower = square(c_and_lower[0], check_finite), bool(c_and_lower[1])
-    return triangular(c, triangular(c, checked(b, check_finite), lower, not lower), lower, lower)
+    c, b, lower = square(c_and_lower[0], check_finite), checked(b, check_finite), c_and_lower[1]
+    if np.ndim(lower):  # a stack has one for each matrix
+        if np.any(lower) != np.all(lower):
+            raise Refusal("cannot differentiate a stack of both lower and upper factors")
+        lower = np.all(lower)
+    lower = bool(lower)
+    if c.ndim > 2 and b.ndim == 1:
+        return cho_solve((c, lower), b[:, None], check_finite=False)[..., 0]
+    return triangular(c, triangular(c, b, lower, not lower), lower, lower)
 
 
 def factored(a: np.ndarray, packed: np.ndarray) -> np.ndarray:
@@ -206,8 +220,6 @@ def _row_order(pivots: np.ndarray, count: int) -> np.ndarray:
 @composite(linalg.lu_factor)
 def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Any, Any]:
     a = checked(a, check_finite)
-    if a.ndim != 2:
-        raise Refusal("cannot differentiate the LU factors of a stack", "Loop over its matrices.")
     packed, pivots = plainly(linalg.lu_factor, a, check_finite=False)
     a, k = a[_row_order(pivots, len(a))], min(a.shape)
     lu = factored(a[:k, :k], packed[:k, :k])
@@ -251,8 +263,6 @@ def lu_solve(
 
 
 def banded(ab: np.ndarray, b: np.ndarray, below: int, above: int) -> np.ndarray:
-    if ab.ndim != 2 or b.ndim > 2:
-        raise Refusal("cannot differentiate a stack of banded systems", "Loop over them.")
     return linalg.solve_banded((below, above), ab, b, check_finite=False)
 
 

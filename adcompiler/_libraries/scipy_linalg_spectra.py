@@ -24,8 +24,6 @@ def _signs(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
 
 def _nearest(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     """For each of their values, the place of the nearest of ours that is not yet taken."""
-    if ours.ndim != 1:
-        raise Refusal("cannot differentiate this choice of eigenvalues for a stack of matrices")
     is_taken, places = np.zeros(len(ours), bool), []
     for value in theirs:
         places.append(np.argmin(np.where(is_taken, np.inf, abs(ours - value))))
@@ -113,9 +111,8 @@ def eig(
     if not np.all(np.isfinite(their_values)):
         raise Refusal("cannot differentiate generalised eigenvalues where b is singular")
     values, vectors = np.linalg.eig(a if b is None else np.linalg.solve(b, a))
-    if a.ndim == 2:
-        order = _nearest(values, their_values)
-        values, vectors = values[order], vectors[:, order]
+    order = _nearest(values, their_values)
+    values, vectors = values[order], vectors[:, order]
     if right and b is not None and np.iscomplexobj(theirs[1]):
         raise Refusal("cannot differentiate complex generalised eigenvectors", "Pass right=False.")
     return _as_theirs(theirs, values, vectors)

@@ -31,7 +31,8 @@ def compress(a: Any, condition: Any, axis: Any = None) -> Any:
 
 
 def _store_flat(a: Any, positions: Any, values: Any) -> None:
-    a[np.unravel_index(positions, a.shape) if a.ndim else (None,)] = values
+    a = np.atleast_1d(a)
+    a[np.unravel_index(positions, a.shape)] = values
 
 
 @composite(_Array.put)

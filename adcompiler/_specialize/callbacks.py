@@ -151,7 +151,10 @@ def _infer(cx: Context, apply: Any, operands: list[Value]) -> tuple[type, list[t
 
 
 def _sample(value: Value, sizes: dict[Value, int]) -> Any:
-    """Floats lie in (0, 1), and square matrices are positive definite."""
+    """Floats lie in (0, 1), square matrices are positive definite, and integer arrays are zero.
+
+    Any other integer might be a bad pivot, which LAPACK does not check.
+    """
 
     def size(integer: Value) -> int:
         return sum(w * (sizes[s] if s else 1) for s, w in linear.terms(integer).items())
@@ -162,7 +165,7 @@ def _sample(value: Value, sizes: dict[Value, int]) -> Any:
     if np.prod(shape) > _LARGEST_SAMPLE:
         raise MemoryError
     sample = np.random.default_rng(0).uniform(0.2, 0.8, shape)
-    if len(shape) > 1 and shape[-1] == shape[-2]:
+    if value.dtype.kind == "f" and len(shape) > 1 and shape[-1] == shape[-2]:
         sample = sample + np.swapaxes(sample, -1, -2) + 2 * shape[-1] * np.eye(shape[-1])
     elif len(shape) == 1:
         sample.sort()

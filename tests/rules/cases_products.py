@@ -47,6 +47,7 @@ CASES = [
     ),
     Case([np.dot, np.ndarray.dot, np.inner, np.kron], (2, 3), (2, 3, 3), complex=True),
     Case([np.dot, np.inner, np.kron], (), (2, 3)),
+    Case([np.dot, np.inner, np.matmul], (3, 3, 3), (3, 3, 3)),
     Case(np.vdot, (2, 3), (3, 2)),
     Case([np.vecdot, np.linalg.vecdot], (2, 3), (2, 3), axis=[-1, 0], complex=True),
     Case(np.vecdot, (2, 3), (3,), keepdims=True),

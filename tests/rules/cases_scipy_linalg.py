@@ -104,6 +104,15 @@ CASES = [
         call=of_riccati,
         dtypes=DOUBLE,
     ),
+    # Stacks as long as their matrices are wide, where a mixed-up axis raises no error.
+    Case(la.solve_triangular, invertible(3, 3, 3), (3,)),
+    Case(la.cho_solve, definite(3, 3, 3), (3,), call=lambda f, a, b: f(la.cho_factor(a), b)),
+    Case(la.lu_solve, invertible(3, 3, 3), (3,), call=lambda f, a, b: f(la.lu_factor(a), b)),
+    Case(la.lu, (3, 3, 3)),
+    Case(la.eigh, (3, 3, 3), DEFINITE, eigvals_only=True, subset_by_index=[None, (1, 2)]),
+    Case(la.qr, (3, 3, 3), pivoting=BOTH),
+    Case(la.lstsq, (4, 3), (3, 4, 3)),
+    Case(la.solve_banded, Const((1, 2)), bands(4, 2), (5, 5, 2)),
     Case([la.toeplitz, la.circulant, la.hankel, la.companion], positive(4)),
     Case([la.block_diag, la.khatri_rao], (2, 3), (2, 3)),
 ]

@@ -134,6 +134,7 @@ CASES = [
     Case(np.block, (2, 2), (2, 1), (3,), call=lambda f, a, b, c: f([[a, b], [c]])),
     Case(type(np.r_), (3,), (), call=lambda _, a, b: np.r_[a, 1.0, b, 0:b:3j]),
     Case(type(np.c_), (3,), (3, 2), call=lambda _, a, b: np.c_[a, b]),
+    Case(type(np.c_), (2, 2, 2), (2, 2, 2), call=lambda _, a, b: np.c_[a, b].ravel()),
     Case(np.append, (2, 3), (1, 3), axis=[None, 0]),
     Case(np.insert, (2, 3), 1, (), axis=[None, 0, 1]),
     Case(np.insert, (4,), [3, 1, 1], (3,)),

@@ -129,7 +129,7 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
 
 @defines(np.take)
 def _take(a: Any, indices: Any, axis: Any = None) -> Any:
-    a = np.asarray(a)
+    a, indices = np.asarray(a), np.asarray(indices) if np.ndim(indices) else indices
     if np.asarray(indices).dtype == np.bool_:
         raise NotImplementedError
     if axis is None:
@@ -195,8 +195,7 @@ def _joined_by_index(as_columns: bool, items: Any) -> Any:
         *[p if np.isscalar(p) else np.asarray(p) for p in parts]
     ):
         raise NotImplementedError
-    return (
-        np.column_stack(arrays)
-        if as_columns
-        else np.concatenate([np.atleast_1d(a) for a in arrays])
-    )
+    lines = [np.atleast_1d(a) for a in arrays]
+    if as_columns:
+        return np.concatenate([a[:, None] if a.ndim == 1 else a for a in lines], -1)
+    return np.concatenate(lines)

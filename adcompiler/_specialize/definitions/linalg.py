@@ -65,11 +65,6 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
     return _correlate(a, np.asarray(v)[::-1], mode)
 
 
-@defines(np.inner)
-def _inner(a: Any, b: Any) -> Any:
-    return np.dot(a, np.transpose(b))
-
-
 @defines(np.vdot)
 def _vdot(a: Any, b: Any) -> Any:
     return np.array(a).flatten() @ np.array(b).flatten()

@@ -120,7 +120,7 @@ def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
     a = np.asarray(a)
     if a.dtype == np.bool_ or n < 1:
         raise NotImplementedError
-    before = (slice(None),) * (axis % a.ndim)
+    before = (slice(None),) * range(a.ndim)[axis]
     a = a[(*before, slice(1, None))] - a[(*before, slice(None, -1))]
     return a if n == 1 else _diff(a, n - 1, axis)
 
