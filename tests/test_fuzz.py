@@ -5,7 +5,7 @@ import os
 from collections import Counter
 
 import pytest
-from fuzz import campaign
+from fuzz import calls, campaign
 from fuzz.judge import EVERYTHING, Disagreement, Plan, judge
 from fuzz.programs import from_seed, programs
 from fuzz.shrinking import shrink
@@ -36,6 +36,14 @@ def test_most_programs_are_typed_and_smooth():
     assert counts["gradient on numpy, typed"] > 30
     assert counts["finite differences"] > 30
     assert counts["programs verified"] > 60
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_numpy_calls_that_no_one_chose_agree(part):
+    found = [calls.faults(name, 0, ("interpreter", "numpy")) for name in [*calls.TARGETS][part::4]]
+    judged = [faults for faults in found if faults is not None]
+    assert len(judged) > len(found) / 2
+    assert not sum(judged, [])
 
 
 def reads_overwritten_memory_again(patch):

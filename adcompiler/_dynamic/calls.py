@@ -1,6 +1,7 @@
 """Applies a rule from the registry to one call, with the keywords that all of NumPy shares."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Any
@@ -48,6 +49,8 @@ def _positional_names(target: Any) -> tuple[str, ...]:
 def _out_position(target: Any) -> int | None:
     if isinstance(target, np.ufunc):
         return target.nin
+    if target is np.ndarray.choose:  # every positional argument is a choice
+        return sys.maxsize
     names = _positional_names(target)
     return names.index("out") if "out" in names else None
 

@@ -74,6 +74,7 @@ def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 def average(
     a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False
 ) -> Any:
+    axis = tuple(axis) if isinstance(axis, list) else axis
     if weights is None and not returned:
         return np.mean(a, axis, keepdims=keepdims)
     a = np.asarray(a)

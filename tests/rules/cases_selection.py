@@ -27,6 +27,7 @@ CASES = [
     Case(np.extract, MASK, (2, 3)),
     Case(np.choose, REPEATS, (3, 5), mode=["raise", "wrap"], complex=True),
     Case([np.choose, Array.choose], (), (5,), call=lambda f, a, b: f(REPEATS, [a, 1.0, b])),
+    Case(Array.choose, (5,), (5,), call=lambda f, a, b: f(REPEATS // 2, a, b)),
     Case(np.select, (6,), (), call=lambda f, x, c: f([x < -1, x < 1], [x * x, np.sin(x)], c)),
     Case(indexing.scatter, (5,), REPEATS, 4, complex=True),
     # Writes

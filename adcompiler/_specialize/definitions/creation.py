@@ -94,6 +94,8 @@ def _fill_diagonal(a: Any, val: Any) -> None:
 
 
 def _below(shape: Any, k: int) -> Any:
+    if not isinstance(k, (int, np.integer)):
+        raise NotImplementedError
     return np.arange(shape[-2])[:, None] + k >= np.arange(shape[-1])
 
 
