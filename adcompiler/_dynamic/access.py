@@ -6,6 +6,7 @@ Python would run a class's special methods unseen, so each is looked up and call
 import functools
 import gc
 import operator
+import sys
 import weakref
 from collections import defaultdict
 from types import CellType, FunctionType, GetSetDescriptorType, MappingProxyType, ModuleType
@@ -28,6 +29,7 @@ from adcompiler._dynamic.reach import ATOMS, SCALARS, behind_proxy, reaches_acti
 from adcompiler._dynamic.refusals import refuse
 from adcompiler._dynamic.steps import note_lent, protect
 from adcompiler._dynamic.tape import is_active, state
+from adcompiler._rules import registry
 from adcompiler._rules.registry import Function
 
 _PLAIN = (CONTAINERS - {defaultdict, MappingProxyType}) | ATOMS
@@ -132,6 +134,18 @@ def _class_member(classes: tuple[type, ...], name: str) -> Any:
     return None
 
 
+def _descriptor_method(member: Any, name: str) -> Function | None:
+    """None where Python's own will do. An extension's property may run any code, so it counts."""
+    kind = type(member)
+    if method := python_method(kind, name):
+        return method
+    compiled = getattr(kind, name, None)
+    if compiled is None or callable(member):  # a callable is only bound
+        return None
+    home = getattr(compiled, "__objclass__", kind).__module__.partition(".")[0]
+    return None if home in sys.stdlib_module_names else compiled
+
+
 def get_attribute(owner: Any, name: str) -> Any:
     kind = type(owner)
     if kind is ModuleType:
@@ -178,7 +192,7 @@ def _find_attribute(owner: Any, name: str) -> Any:
         classes = classes[classes.index(owner.__thisclass__) + 1 :]  # type: ignore[attr-defined]
     member = _class_member(classes, name)
     if member is not None and type(member) is not FunctionType:
-        getter = python_method(type(member), "__get__")
+        getter = _descriptor_method(member, "__get__")
         if isinstance(member, property) and member.fget and not getter:
             return call(member.fget, instance)
         if getter and (hasattr(member, "__set__") or name not in getattr(owner, "__dict__", ())):
@@ -242,14 +256,15 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
 @handles(object.__setattr__)
 def _store_attribute(owner: Any, name: str, value: Any, store: Any = object.__setattr__) -> None:
     member = _class_member(type(owner).__mro__, name)
-    if setter := python_method(type(member), "__set__"):
+    if setter := _descriptor_method(member, "__set__"):
         call(setter, member, owner, value)
     elif isinstance(member, property) and member.fset:
         call(member.fset, owner, value)
     elif type(owner) is CellType:
         store(owner, name, value)
     elif type(member).__name__ == "getset_descriptor" and not name.startswith("__"):
-        if reaches_active(value):
+        only_holds = type(registry.lookup(member.__objclass__)) is registry.Moves
+        if not only_holds and reaches_active(value):
             raise refuse(f"cannot differentiate a store to {type(owner).__name__}.{name}")
         store(owner, name, value)
     else:

@@ -26,7 +26,9 @@ _UFUNC_METHODS = {
     "reduceat": ("array", "indices", "axis", "dtype", "out"),
 }
 _NO_VALUE = np._NoValue  # type: ignore[attr-defined]
-_OVERRIDES = ("__array_ufunc__", "__array_function__", "__array_wrap__")
+_OVERRIDES = ("__array_function__", "__array_wrap__")
+_DEFERRING = "sum prod mean std var max min cumsum cumprod clip take repeat squeeze transpose"
+_METHOD_BEHIND = {name: name for name in _DEFERRING.split()} | {"amax": "max", "amin": "min"}
 _FLAT = ATOMS | SCALARS | {np.ndarray}
 
 
@@ -169,6 +171,8 @@ class RuleCall:
                     return self._with_matrices(args, kwargs)
             if self.is_ufunc and (found := self._overridden(args, kwargs)) is not NotImplemented:
                 return found
+            if self._defers_to(args[0]):
+                return self.transformed(function.__wrapped__)(*args, **kwargs)  # type: ignore[attr-defined]
             args = [self._as_array(arg) for arg in args]
         elif getattr(function, "__module__", None) == "math":
             args = [self._as_float(arg) for arg in args]
@@ -193,6 +197,14 @@ class RuleCall:
                     return found
         return NotImplemented
 
+    def _defers_to(self, value: Any) -> bool:
+        """Whether NumPy's source ends in a method of the operand's, as `np.sum` does."""
+        name = _METHOD_BEHIND.get(getattr(self.function, "__name__", ""))
+        if not name or not hasattr(self.function, "__wrapped__"):
+            return False
+        has_method = type(getattr(type(value), name, None)) is FunctionType
+        return has_method and not hasattr(value, "__array_function__")
+
     def _as_float(self, value: Any) -> Any:
         method = getattr(type(value), "__float__", None)
         return self.transformed(method)(value) if type(method) is FunctionType else value
@@ -203,6 +215,8 @@ class RuleCall:
         if method is None and isinstance(value, Sequence) and not isinstance(value, list | tuple):
             method = None if hasattr(value, getattr(self.function, "__name__", "")) else _members
         if type(method) is not FunctionType or any(hasattr(value, name) for name in _OVERRIDES):
+            return value
+        if self.is_ufunc and hasattr(value, "__array_ufunc__"):
             return value
         return self.transformed(method)(value) if reaches_active(value) else value
 

@@ -353,8 +353,11 @@ def construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
     if new is None and init is None:
         if issubclass(kind, BaseException) or kind.__new__ is object.__new__:
             return kind(*args, **kwargs)
-        if base := next((base for base in kind.__mro__ if base in CONTAINERS), None):
-            if type(rule := registry.lookup(base)) is registry.Moves:
+        for base in kind.__mro__:
+            if (
+                type(rule := registry.lookup(base)) is registry.Moves
+                and base.__new__ is kind.__new__
+            ):
                 return _call_mover(rule, kind, *args, **kwargs)
         if issubclass(kind, float):
             return call(float.__new__, kind, *args, **kwargs)

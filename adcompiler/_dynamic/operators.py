@@ -33,6 +33,9 @@ Binary = Callable[[Any, Any], Any]
 _NUMBERS = SCALARS | {np.ndarray, int, bool} | {k for k in ATOMS if issubclass(k, np.generic)}
 _BUILT_IN: tuple[type, ...] = (*CONTAINERS, *ATOMS, float, complex)
 
+_UFUNCS: dict[str, np.ufunc] = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
+_UFUNCS |= {"truediv": np.divide, "pow": np.power, "mod": np.remainder, "matmul": np.matmul}
+
 OPERATORS: dict[str, Function] = {}
 
 
@@ -59,6 +62,10 @@ def _overloaded(plain: Binary, name: str, a: Any, b: Any) -> Any:
     attempts = [(left, a, b), (right, b, a)]
     if isinstance(b, type(a)) and right is not getattr(type(a), f"__r{name}__", None):
         attempts.reverse()
+    elif not left and is_numpy and name in _UFUNCS and python_method(type(b), "__array_ufunc__"):
+        if not isinstance(b, np.ndarray):
+            return call(_UFUNCS[name], a, b)
+        attempts.pop()
     elif right and not left and is_numpy and not _leaves_to(a, b):
         attempts.pop()
     for method, first, second in attempts:

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from adcompiler._dynamic.reach import reaches_active
 from adcompiler._dynamic.tape import is_active, state
 from adcompiler._rules.registry import Function, composite, inert, primitive
 
@@ -26,7 +27,7 @@ def derivative_order() -> int:
     return len(state.tapes)
 
 
-inert(plainly, is_active, derivative_order)
+inert(plainly, is_active, reaches_active, derivative_order)
 primitive(with_value, None, lambda g, y, value, equivalent: g, needs_values=False)
 
 

@@ -6,9 +6,7 @@ from typing import Any
 
 from adcompiler._dynamic.reach import reaches_active
 from adcompiler._libraries.helpers import plainly, with_value
-from adcompiler._rules.registry import Function, inert, structural
-
-inert(reaches_active)
+from adcompiler._rules.registry import Function, structural
 
 
 def _define(function: Function, formula: Function) -> None:

@@ -179,6 +179,13 @@ def solve_triangular(
     return triangular(a.conj() if trans == 1 else a, b, lower, trans > 0, unit_diagonal)
 
 
+@composite(linalg.blas.dtrsm)
+def _trsm(alpha: Any, a: Any, b: Any, *, side: int = 0, lower: bool = False) -> Any:
+    """The inverse Wishart distribution calls BLAS itself."""
+    a, b = np.asarray(a, np.float64), alpha * np.asarray(b, np.float64)
+    return triangular(a, b.T, lower, True).T if side else triangular(a, b, lower, False)
+
+
 @composite(linalg.cho_solve)
 def cho_solve(
     c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True

@@ -63,6 +63,7 @@ elementwise(
     lambda n, k, y: _binom_slope(n, k, y, digamma(n + 1), 1),
     lambda n, k, y: _binom_slope(n, k, y, digamma(k + 1), -1),
 )
+elementwise(special.powm1, lambda a, b, y: b * a ** (b - 1), lambda a, b, y: special.xlogy(a**b, a))
 elementwise(special.entr, lambda a, y: -1 - np.log(a))
 elementwise(
     special.rel_entr,
@@ -221,6 +222,15 @@ def _polygamma(n: Any, x: Any) -> Any:
     if is_active(n):
         raise Refusal("cannot differentiate scipy.special.polygamma in its order")
     return with_value(plainly(special.polygamma, n, x), polygamma(n, x))
+
+
+@composite(special.voigt_profile)
+def voigt_profile(x: Any, sigma: Any, gamma: Any, /) -> Any:
+    x, sigma, gamma = np.asarray(x), np.asarray(sigma), np.asarray(gamma)
+    width = np.where(sigma == 0, 1, sigma)
+    blurred = special.wofz((x + 1j * gamma) * ROOT_HALF / width).real / (ROOT_TWO_PI * width)
+    profile = np.where(sigma == 0, gamma / (math.pi * (x * x + gamma * gamma)), blurred)
+    return with_value(plainly(special.voigt_profile, x, sigma, gamma), profile[()])
 
 
 @composite(special.zeta)

@@ -10,10 +10,12 @@ import numpy as np
 from scipy import special, stats
 from scipy.spatial import distance
 from scipy.special import betaln, gammaln, xlog1py, xlogy
-from scipy.stats import _multivariate
+from scipy.stats import _distn_infrastructure, _multivariate
 
+from adcompiler._dynamic.reach import reaches_active
+from adcompiler._errors import Refusal
 from adcompiler._libraries.helpers import plainly, through_source
-from adcompiler._rules.numpy_matrices import from_lower
+from adcompiler._rules.numpy_matrices import constant, from_lower
 from adcompiler._rules.registry import composite, special_case
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -109,6 +111,25 @@ def poisson_logpmf(k: Any, mu: Any, loc: Any = 0) -> Any:
     # The count is discrete, so it has no gradient.
     k, mu = np.where(is_outside, 0, np.floor(k)), np.where(mu >= 0, mu, np.nan)
     return _log_density(xlogy(k, mu) - gammaln(k + 1) - mu, 1.0, is_outside)
+
+
+@composite(_distn_infrastructure.rv_generic.rvs)
+def rvs(self: Any, *args: Any, **options: Any) -> Any:
+    """A standard draw, moved and stretched."""
+    draw = _distn_infrastructure.rv_generic.rvs
+    if options.get("discrete"):
+        return plainly(draw, self, *args, **options)
+    count = self.numargs + 2
+    rest = {name: options.pop(name) for name in ("size", "random_state") if name in options}
+    options.pop("discrete", None)
+    shapes, loc, scale = self._parse_args(*args[:count], **options)
+    if reaches_active(shapes):
+        raise Refusal(f"cannot differentiate a draw from {self.name} in its shape parameters")
+    loc, scale = np.asarray(loc), np.asarray(scale)
+    standard = draw(
+        self, *shapes, np.zeros(loc.shape), np.sign(constant(scale)), *args[count:], **rest
+    )
+    return standard * scale + loc
 
 
 @composite(stats.gaussian_kde.logpdf)

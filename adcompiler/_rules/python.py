@@ -33,9 +33,8 @@ _NOTHING = object()
 _FIRST, _SECOND, _REST, _ALL = slice(1), slice(1, 2), slice(1, None), slice(None)
 
 inert(len, range, slice, int, bool, round, print, id, hash, type, callable, isinstance, issubclass)
-inert(
-    sys.getsizeof, object, ord, chr, float.is_integer, time.time, time.perf_counter, time.monotonic
-)
+inert(sys.getsizeof, sys.getrefcount, object, ord, chr, float.is_integer)
+inert(time.time, time.perf_counter, time.monotonic)
 inert(math.floor, math.ceil, math.trunc, math.isnan, math.isinf, math.isfinite, math.isclose)
 inert(cmath.isnan, cmath.isinf, cmath.isfinite, cmath.isclose, math.ulp)
 inert(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne, operator.is_)

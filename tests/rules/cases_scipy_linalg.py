@@ -52,6 +52,7 @@ CASES = [
         lower=BOTH,
         complex=True,
     ),
+    Case(la.blas.dtrsm, (), invertible(3, 3), (3, 3), side=[0, 1], lower=BOTH, dtypes=DOUBLE),
     Case(la.lu_factor, PIVOTED, complex=True, covers=[solvers.factored]),
     Case(la.lu, (4, 3), permute_l=BOTH),
     Case(la.lu, (2, 4), p_indices=True),

@@ -40,6 +40,14 @@ def system(x, p):
 
 CASES = [
     Case(
+        [stats.norm.rvs, stats.laplace.rvs], (3,), positive(), size=[None, (2, 3)], random_state=1
+    ),
+    Case(stats.norm.ppf, unit(), (), positive()),
+    Case(
+        stats.t.rvs, 4, (), positive(), 3, random_state=1, covers=[stats.rv_continuous.__base__.rvs]
+    ),
+    Case(stats.invwishart.logpdf, definite(3, 3), 6, definite(3, 3), dtypes=DOUBLE),
+    Case(
         [stats.norm.logpdf, stats.norm.pdf, stats.norm.cdf, stats.norm.sf, stats.cauchy.logpdf],
         (3,),
         (2, 1),

@@ -16,6 +16,8 @@ def named(names):
 
 
 CASES = [
+    Case(named("voigt_profile"), (4,), positive(4), positive()),
+    Case(named("powm1"), positive(4), (4,)),
     Case(named("erf erfc expm1 erfcx erfi dawsn wofz ndtr log_ndtr"), (4,), complex=True),
     Case(named("expit log_expit softplus exp2 exp10 cbrt cosm1 exprel expi rgamma"), (4,)),
     Case(named("j0 j1 i0 i1 i0e i1e airy fresnel wrightomega"), (4,)),
