@@ -23,6 +23,18 @@ def idiom(f):
 
 
 @idiom
+def steps_a_field_in_place(x, a):
+    u = a.copy()
+    for _ in range(len(x)):
+        for mode in "edge", "wrap", "reflect", "symmetric":
+            u += 0.01 * np.pad(u, ((1, 0), (0, 2)), mode)[:-1, 2:]
+        down, across = np.gradient(u, x[0] + 1, 2.0)
+        u -= 0.01 * down * across
+        u[:] = np.roll(u, (1, -2), axis=(0, 1))
+    return np.sum(u**2 * x)
+
+
+@idiom
 def swaps_two_buffers(x, a):
     u, new = x.copy(), np.zeros_like(x)
     for _ in range(len(x)):

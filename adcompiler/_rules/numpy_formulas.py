@@ -98,44 +98,82 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     return np.sum(dx * pairs / 2.0, axis)
 
 
+def _slopes(f: Any, step: Any, axis: int) -> Any:
+    if f.shape[axis] < 2:
+        raise ValueError("a gradient needs at least two points")
+
+    def at(index: Any) -> Any:
+        return _along(axis, f.ndim, index)
+
+    slopes = np.empty(f.shape, f.dtype)
+    slopes[at(slice(1, -1))] = (f[at(slice(2, None))] - f[at(slice(None, -2))]) / (2.0 * step)
+    slopes[at(0)] = (f[at(1)] - f[at(0)]) / step
+    slopes[at(-1)] = (f[at(-1)] - f[at(-2)]) / step
+    return slopes
+
+
 @composite(np.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
     f = np.asarray(f)
-    is_even = len(varargs) == 0 or (len(varargs) == 1 and np.ndim(varargs[0]) == 0)
-    is_single = isinstance(axis, int) or (axis is None and f.ndim == 1)
-    if not (is_even and is_single and edge_order == 1 and f.dtype.kind == "f"):
+    axes = tuple(range(f.ndim)) if axis is None else (axis,)
+    steps = varargs if len(varargs) > 1 else (varargs or (1.0,)) * len(axes)
+    is_even = len(steps) == len(axes) and all([np.ndim(step) == 0 for step in steps])
+    is_simple = axis is None or isinstance(axis, int)
+    if not (is_even and is_simple and edge_order == 1 and f.dtype.kind == "f"):
         return _gradient(f, *varargs, axis=axis, edge_order=edge_order)
-    step, axis = varargs[0] if varargs else 1.0, 0 if axis is None else axis
-    values = np.moveaxis(f, axis, 0)
-    if len(values) < 2:
-        raise ValueError("a gradient needs at least two points")
-    slopes = np.empty(values.shape, f.dtype)
-    slopes[1:-1] = (values[2:] - values[:-2]) / (2.0 * step)
-    slopes[0], slopes[-1] = (values[1] - values[0]) / step, (values[-1] - values[-2]) / step
-    return slopes if axis == 0 else np.moveaxis(slopes, 0, axis).copy()
+    found = tuple([_slopes(f, step, k) for step, k in zip(steps, axes, strict=True)])
+    return found[0] if len(found) == 1 else found
+
+
+def _is_pair(x: Any) -> bool:
+    return isinstance(x, (tuple, list)) and len(x) == 2 and all([isinstance(n, int) for n in x])
+
+
+def _widths(pad_width: Any, rank: int) -> Any:
+    """Before and after each axis, or None for a form that is left to NumPy."""
+    if isinstance(pad_width, int):
+        return ((pad_width, pad_width),) * rank
+    if _is_pair(pad_width):
+        return (tuple(pad_width),) * rank
+    if isinstance(pad_width, (tuple, list)) and len(pad_width) == rank:
+        if all([_is_pair(pair) for pair in pad_width]):
+            return tuple([tuple(pair) for pair in pad_width])
+    return None
+
+
+def _source(position: int, length: int, mode: str) -> int:
+    """The element that a position beyond either end repeats."""
+    if mode == "edge":
+        return min(max(position, 0), length - 1)
+    if mode == "wrap":
+        return position % length
+    period = 2 * length if mode == "symmetric" else max(2 * length - 2, 1)
+    phase = position % period
+    return min(phase, period - phase - (mode == "symmetric"))
 
 
 @composite(np.pad)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
     array, fill = np.asarray(array), options.get("constant_values", 0)
     is_filled = mode == "constant" and len(options) == ("constant_values" in options)
-    is_copied = mode in ("edge", "wrap") and not options
-    if not (isinstance(pad_width, int) and (is_copied or is_filled and np.ndim(fill) == 0)):
+    is_copied = mode in ("edge", "wrap", "reflect", "symmetric") and not options
+    widths = _widths(pad_width, array.ndim)
+    if not (widths and (is_copied or is_filled and np.ndim(fill) == 0)):
         return _pad(array, pad_width, mode, **options)
-    n, rank = pad_width, array.ndim
-    if n < 0:
-        raise ValueError("a width is negative")
-    padded = np.empty(tuple([length + 2 * n for length in array.shape]), array.dtype)
+    axes = tuple([(n, *pair) for n, pair in zip(array.shape, widths, strict=True)])
+    for _, before, after in axes:
+        if before < 0 or after < 0:
+            raise ValueError("a width is negative")
+    padded = np.empty(tuple([before + n + after for n, before, after in axes]), array.dtype)
     padded[...] = fill
-    padded[tuple([slice(n, n + length) for length in array.shape])] = array
-    for axis in range(rank if is_copied else 0):
-        length = array.shape[axis]
-        if length == 0 and n > 0:
+    padded[tuple([slice(before, before + n) for n, before, _ in axes])] = array
+    for axis, (n, before, after) in enumerate(axes if is_copied else ()):
+        if n == 0 and before + after > 0:
             raise ValueError("an empty axis has nothing to pad with")
-        for k in range(n):
-            before, after = (n, n + length - 1) if mode == "edge" else (n - 1 - k + length, n + k)
-            padded[_along(axis, rank, n - 1 - k)] = padded[_along(axis, rank, before)]
-            padded[_along(axis, rank, n + length + k)] = padded[_along(axis, rank, after)]
+        for k in range(before + after):
+            position = k - before if k < before else k - before + n
+            line = padded[_along(axis, array.ndim, before + _source(position, n, mode))]
+            padded[_along(axis, array.ndim, before + position)] = line
     return padded
 
 

@@ -28,6 +28,11 @@ from adcompiler._specialize.values import (
 
 _LARGEST_SAMPLE = 2**20
 _SAMPLE_LENGTH = 13
+_ALWAYS_NEW = """
+    argpartition argsort choose convolve corrcoef correlate cov cumsum delete dstack gradient insert
+    interp kron lexsort linspace median nanmean nansum pad partition percentile quantile repeat roll
+    select sort take unwrap vander
+""".split()
 
 
 class _Arguments(Renderer):
@@ -99,6 +104,7 @@ def call_back(
 
 def _may_alias(function: Any) -> bool:
     is_fresh = isinstance(function, np.ufunc) or probes.rule_kind(function) == "Elementwise"
+    is_fresh = is_fresh or any(function is getattr(np, name) for name in _ALWAYS_NEW)
     home = getattr(function, "__module__", None) or ""
     return not (is_fresh or home.startswith(("numpy.linalg", "numpy.random", "numpy.fft._pocket")))
 

@@ -111,7 +111,14 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = np.asarray(a)
     if axis is None:
         return _roll(a.flatten(), shift, 0).reshape(a.shape)
-    if np.ndim(shift) or np.ndim(axis):
+    if np.ndim(axis):
+        shifts = tuple(shift) if np.ndim(shift) else (shift,) * len(axis)
+        if not shifts or len(shifts) != len(axis):
+            raise NotImplementedError
+        for each, own in zip(shifts, tuple(axis), strict=True):
+            a = _roll(a, each, own)
+        return a
+    if np.ndim(shift):
         raise NotImplementedError
     length, before = a.shape[axis], (slice(None),) * _axis(axis, a.ndim)
     moved = (
