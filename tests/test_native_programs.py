@@ -108,6 +108,25 @@ def test_an_invariant_is_not_saved_and_outer_products_are_batched():
     ] == ["matmul"]
 
 
+def joined(a, b):
+    rolled = np.roll(a, 1, 0) * np.roll(a, -2, 1)
+    gapped = np.zeros(a.shape)
+    gapped[:3], gapped[4:] = b[:3], b[4:]
+    overlapped = np.zeros(a.shape)
+    overlapped[:, :5], overlapped[:, 4:] = a[:, :5], b[:, 4:]
+    return np.sum(np.concatenate([rolled, b], 1) ** 2) + np.sum(np.sin(gapped + overlapped) * a)
+
+
+def test_slices_that_cover_an_array_need_no_fill_and_no_copy():
+    arguments = tuple(np.random.default_rng(0).normal(size=(2, 12, 13)))
+    got, expected = (ad.grad(joined, (0, 1), backend=b)(*arguments) for b in ("native", "numpy"))
+    np.testing.assert_allclose(got, expected, rtol=1e-12)
+    program = tuned(gradient_program(joined, arguments, (0, 1)))
+    buffers = [op for op in program.walk() if op.kind == "buffer"]
+    assert sum(op.attr == "uninitialised" for op in buffers) == 3
+    assert len(buffers) == 8  # the five above, two gradients, and the shadow of `overlapped`
+
+
 @pytest.mark.parametrize("bits", [128, 256])
 def test_narrower_vectors(bits, monkeypatch):
     support.symbols(support.DECLARATIONS)

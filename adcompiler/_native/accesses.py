@@ -4,8 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from adcompiler._ir import linear
-from adcompiler._ir.nodes import ALL, AT, NEW, ONE, VIEWS, WRITES, ZERO, Block, Op, Value
+from adcompiler._ir.nodes import VIEWS, WRITES, Block, Op, Value
 
 _WRITES = WRITES | {"gemm"}  # gemm(target, left, right) sets, or adds if `attr` is true
 
@@ -119,36 +118,3 @@ class Accesses:
             last = last_use.get(out, first)
             if out not in pushed and not any(first < at <= last for at in writes[op.args[0].root]):
                 self.elided.add(out)
-
-
-def are_disjoint(first: Value | None, second: Value | None) -> bool:
-    """Whether two views of one buffer certainly have no element in common."""
-    if first is None or second is None or first.kind != "view" or second.kind != "view":
-        return False
-    if first.operands[0] is not second.operands[0]:
-        return False
-    return any(
-        one and other and (_precedes(one, other) or _precedes(other, one))
-        for one, other in zip(extents(first), extents(second), strict=True)
-    )
-
-
-def extents(view: Value) -> Iterator[tuple[Value, Value] | None]:
-    """The start and the length along each axis of the viewed array, where the step is 1."""
-    assert view.op is not None
-    starts, dims = iter(view.op.args[1:]), iter(view.shape)
-    for entry in view.op.attr:
-        length = ONE if entry == AT else next(dims)
-        if entry != NEW:
-            start = ZERO if entry == ALL else next(starts)
-            yield (start, length) if entry in (ALL, AT, 1) else None
-
-
-def _precedes(first: tuple[Value, Value], second: tuple[Value, Value]) -> bool:
-    (start, length), (later, _) = first, second
-    gap = linear.combine(linear.terms(later), linear.terms(start), -1)
-    # A length is never negative, so a gap of any whole number of lengths will do.
-    return any(
-        linear.least(linear.combine(gap, linear.terms(length), -count)) >= 0
-        for count in range(1, 9)
-    )

@@ -15,6 +15,7 @@ from adcompiler._native.stacks import origin_of
 from adcompiler._native.text import INVARIANT, NULL, Function, Module, Reg, reg
 from adcompiler._optimize.batching import batch_outer_products
 from adcompiler._optimize.jamming import jam
+from adcompiler._optimize.originals import read_originals
 from adcompiler._optimize.overwrites import drop_pointless_writes
 from adcompiler._optimize.products import shrink_products
 from adcompiler._optimize.scalars import spell_out_small_arrays
@@ -25,6 +26,7 @@ _PASSES = (
     shrink_products,
     jam,
     gather_additions,
+    read_originals,
     batch_outer_products,
     partial(spell_out_small_arrays, choose=choose_loops),
     drop_pointless_writes,

@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from adcompiler._ir.builder import same_extent
+from adcompiler._ir.extents import are_disjoint
 from adcompiler._ir.nodes import ONE, Block, Op, Value
-from adcompiler._native.accesses import Access, Accesses, are_disjoint, is_alias
+from adcompiler._native.accesses import Access, Accesses, is_alias
 from adcompiler._native.fusion import Cluster, choose_stored, domain
 from adcompiler._optimize.overwrites import UNINITIALISED
 

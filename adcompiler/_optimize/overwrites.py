@@ -1,10 +1,11 @@
-"""Drops the writes that a loop over a buffer's rows or elements makes pointless.
+"""Drops the writes that are pointless where a buffer is set by slices, or by a loop over its rows.
 
-Such a loop needs no fill before it. Its backward loop need not clear what it has read.
+It needs no fill beforehand, and the backward loop need not clear what it has read.
 """
 
 from collections import defaultdict
 
+from adcompiler._ir.extents import cover
 from adcompiler._ir.nodes import ALL, AT, ZERO, Block, Op, Value
 from adcompiler._optimize.independence import never_breaks
 
@@ -35,7 +36,7 @@ def _visit(block: Block) -> None:
     if buffers:
         scan(block.ops, ())
     for buffer, found in uses.items():
-        if _sets_everything(buffer, *found[0]):
+        if _sets_everything(buffer, *found[0]) or _is_set_in_slices(buffer, found):
             buffers[buffer].attr = UNINITIALISED
         while found and _is_never_read(found):
             last, regions = found.pop()
@@ -74,6 +75,17 @@ def _place(op: Op) -> tuple[Value, ...] | None:
     count, parent = len(array.operands) - 1, array.operands[0]
     is_subarray = array.op.attr == (*[AT] * count, *[ALL] * len(array.shape))
     return tuple(array.operands) if is_subarray and parent.kind == "buffer" else None
+
+
+def _is_set_in_slices(buffer: Value, uses: list[_Use]) -> bool:
+    slices = []
+    for op, regions in uses:
+        target = op.args[0]
+        if regions or op.kind != "assign" or op.attr or target.kind != "view":
+            break
+        if target.operands[0] is buffer:
+            slices.append(target)
+    return cover(buffer, slices)
 
 
 def _sets_everything(buffer: Value, first: Op, regions: tuple[Op, ...]) -> bool:
