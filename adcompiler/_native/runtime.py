@@ -6,12 +6,13 @@ an allocation that only grows. The GIL is given up once a call has done a fair a
 
 import time
 
-from adcompiler._native import settings
+from adcompiler._native import machine, settings
 
 MOST_CHUNKS = 64
 # Work is counted roughly in scalar instructions, or in elements times operations for kernels.
 FUEL = 1 << 18
-_WORK_PER_CHUNK = 150_000
+# A few microseconds' worth. More would leave the kernels between shared products to one thread.
+_WORK_PER_CHUNK = 150 * machine.vector_bits()
 _SIGNAL_NANOSECONDS = 50_000_000
 _HUGE_PAGES_FROM = 4 << 20
 _GUARD = 0xA5
