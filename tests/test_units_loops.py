@@ -137,6 +137,50 @@ def test_an_outlined_loop_gives_what_the_interpreter_does(f, native_runs):
     assert_allclose([back(1.0)[0], back(1.0)[0]], [expected] * 2, rtol=1e-9)
 
 
+def builds_a_list(x):
+    scale, i = untypable() * x[0], 3
+    terms = [np.sin(scale * x[i] * x[i - 1]) for i in range(len(x)) if x[i] > 0.2]
+    return np.prod(terms[:4]) * i
+
+
+def sums_a_generator(x):
+    untypable()
+    return sum(a * b**2 for k, a in enumerate(x) for b in x[:k])
+
+
+def nests_comprehensions(x):
+    sums = [untypable() * sum(v**k for v in x) for k in (1, 2)]
+    return np.sum([[v * s, v] for v in x for s in (sums[0], sums[1])], axis=0) @ x[:2]
+
+
+def shadows_sum(x, sum=max):
+    untypable()
+    return sum(v * v for v in x)
+
+
+def reuses_a_name(x):
+    untypable()
+    return sum(x[0] * x[1] for x in zip(x, x[::-1], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("f", "count"),
+    [
+        (builds_a_list, 1),
+        (sums_a_generator, 1),
+        (nests_comprehensions, 3),
+        (shadows_sum, 0),
+        (reuses_a_name, 0),
+    ],
+)
+def test_a_long_comprehension_is_outlined_too(f, count, native_runs):
+    x = np.linspace(0.1, 0.9, 70)
+    value, gradient = ad.value_and_grad(f)(x)
+    assert len(native_runs) == count
+    assert_allclose(value, f(x), rtol=1e-10)
+    assert_allclose(gradient, ad.grad(f, backend="numpy")(x), rtol=1e-9)
+
+
 def test_an_error_in_an_outlined_loop_shows_the_users_line():
     def f(x):
         untypable()

@@ -70,7 +70,18 @@ def short_way(rule: Rule, function: Function) -> ShortWay | None:
         return functools.partial(_rearrange, rule, function)
     if function is np.asarray or function is np.asanyarray:
         return _unconverted
+    if function is float or function is np.float64:
+        return functools.partial(_retyped_double, function)
     return None
+
+
+def _retyped_double(kind: Function, tape: Tape, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if kwargs or len(args) != 1 or type(args[0]) not in REALS:
+        return None
+    source, result = tape.slots.get(id(args[0])), kind(args[0])
+    if source is not None and result is not args[0]:
+        tape.steps.append((tape.activate(result), source, 1.0, None, 0.0))
+    return result
 
 
 def fronted(rule: Rule, function: Function, general: Function) -> Function:

@@ -1,6 +1,7 @@
 """What a loop takes from the function around it, and what it leaves there."""
 
 import ast
+import copy
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from adcompiler._errors import Location
 
 # Keys among a loop's variables: what it goes over, how many trips it made, and what it returned.
 ITEMS, TRIPS, RETURNED = "_ad_items_", "%trips", "%returned"
+COLLECTED = "_ad_collected_"  # a comprehension's list, or its sum
+_INTROSPECTIVE = {"locals", "vars", "eval", "exec"}
 _PLAIN_ITERATORS = {
     "zip",
     "enumerate",
@@ -60,17 +63,16 @@ def describe_loop(
     others = [node for node in ast.walk(function) if not _is_within(node, loop)]
     is_repeated = any(isinstance(n, ast.For | ast.While) and _is_within(loop, n) for n in others)
     later = _read([n for n in others if is_repeated or _position(n) > position])
-    if later & {"locals", "vars", "eval", "exec"}:
+    if later & _INTROSPECTIVE:
         return None
     stored = {n.id for n in inside if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
     stored |= {getattr(n, "asname", None) or getattr(n, "name", None) or "" for n in inside}
     if any(name.startswith("__") for name in stored | exposed):
         return None  # Python mangles them
-    identity = ast.dump(function, include_attributes=True), position, class_name
     outlined_loops.append(
         OutlinedLoop(
             node=loop,
-            key=hashlib.sha256(ascii(identity).encode()).hexdigest(),
+            key=_key(loop, function, class_name),
             where=Location(code.co_filename, loop.lineno, code.co_name),
             class_name=class_name,
             names=names,
@@ -81,6 +83,58 @@ def describe_loop(
         )
     )
     return len(outlined_loops) - 1
+
+
+def describe_comprehension(
+    node: ast.ListComp | ast.GeneratorExp, function: ast.AST, code: CodeType, class_name: str | None
+) -> int | None:
+    """Likewise for the loop that builds the list, or that sums the generator's items."""
+    inside, first = list(ast.walk(node)), node.generators[0].iter
+    used = {part.id for part in inside if isinstance(part, ast.Name)}
+    own = {name for clause in node.generators for name in _bound_by(clause.target)}
+    if any(isinstance(part, ast.NamedExpr | ast.Await | ast.Yield) for part in inside):
+        return None
+    if used & {*_INTROSPECTIVE, "super"} or any(name.startswith("__") for name in used):
+        return None
+    if _hides_its_items(first) and own & _read(ast.walk(first)):
+        return None  # there the name is the function's, and not the comprehension's
+    loop = _as_loop(copy.deepcopy(node))
+    outlined_loops.append(
+        OutlinedLoop(
+            node=loop,
+            key=_key(node, function, class_name),
+            where=Location(code.co_filename, node.lineno, code.co_name),
+            class_name=class_name,
+            names=frozenset({*own, COLLECTED}),
+            cells=sorted(used - own),
+            reads=[COLLECTED],
+            leaves=[COLLECTED],
+            evaluates_items=_hides_its_items(first),
+        )
+    )
+    return len(outlined_loops) - 1
+
+
+def _as_loop(node: ast.ListComp | ast.GeneratorExp) -> ast.stmt:
+    is_list = isinstance(node, ast.ListComp)
+    step = f"{COLLECTED}.append(item)" if is_list else f"{COLLECTED} = {COLLECTED} + item"
+    statement: Any = ast.parse(step).body[0]
+    for part in ast.walk(statement):
+        ast.copy_location(part, node.elt)
+    if is_list:
+        statement.value.args = [node.elt]
+    else:
+        statement.value.right = node.elt
+    for clause in reversed(node.generators):
+        for test in reversed(clause.ifs):
+            statement = ast.copy_location(ast.If(test, [statement], []), test)
+        statement = ast.copy_location(ast.For(clause.target, clause.iter, [statement], []), node)
+    return statement  # type: ignore[no-any-return]
+
+
+def _key(loop: ast.AST, function: ast.AST, class_name: str | None) -> str:
+    identity = ast.dump(function, include_attributes=True), _position(loop), class_name
+    return hashlib.sha256(ascii(identity).encode()).hexdigest()
 
 
 def _position(node: Any) -> tuple[int, int]:

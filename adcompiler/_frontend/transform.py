@@ -172,6 +172,26 @@ class _Rewriter(ast.NodeTransformer):
         node.iter = _iterated(node.iter, node.target)
         return node
 
+    def visit_ListComp(self, node: ast.ListComp) -> Any:
+        return self.offered(node, ast.Constant(None))
+
+    def offered(self, node: Any, consumer: ast.expr) -> Any:
+        """If the compiler takes the comprehension, what is left of it here goes over nothing."""
+        number = self.function and loops.describe_comprehension(
+            node, self.function, self.code, self.class_name
+        )
+        node = self.generic_visit(node) if isinstance(node, ast.ListComp) else self.visit(node)
+        if number is None:
+            return node
+        iterated = node.generators[0].iter
+        cells = ", ".join(loops.outlined_loops[number].cells)
+        scope = ast.parse(f"lambda: [{cells}]", mode="eval").body
+        for part in ast.walk(scope):
+            ast.copy_location(part, iterated)
+        given = ast.Constant(number), scope, iterated.args[0], consumer
+        iterated.args[0] = _call("outline_comprehension", iterated, *given)
+        return _call("collected", node, node)
+
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> Any:
         self.generic_visit(node)
         node.generators[0].ifs.append(ast.copy_location(_mark(), node))
@@ -237,7 +257,11 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> Any:
-        self.generic_visit(node)
+        match node:
+            case ast.Call(ast.Name("sum"), [ast.GeneratorExp() as items], []):
+                node.args = [self.offered(items, node.func)]
+            case _:
+                self.generic_visit(node)
         # The call itself stays in the user's frame, so recursion goes as deep as it did.
         node.func = _call("resolve", node.func, node.func)
         return node

@@ -18,7 +18,7 @@ from adcompiler import _dynamic
 from adcompiler._dynamic.dispatch import RUNTIME, transformed
 from adcompiler._dynamic.tape import fresh
 from adcompiler._errors import LIBRARY_WORK, PerformanceWarning, UnsupportedError, Untypable
-from adcompiler._frontend.loops import ITEMS, TRIPS, OutlinedLoop, outlined_loops
+from adcompiler._frontend.loops import COLLECTED, ITEMS, TRIPS, OutlinedLoop, outlined_loops
 from adcompiler._frontend.origin import is_library
 from adcompiler._specialize.guards import STEP
 from adcompiler._specialize.interface import Request
@@ -32,7 +32,7 @@ from adcompiler._units.modes import PULLBACK, VALUE, Mode
 from adcompiler._units.variants import VARIABLE, Variant
 
 # Shorter loops are not worth compiling. A library's are rarely the hot ones.
-_SHORT, _SHORT_IN_A_LIBRARY = 8, 256
+_SHORT, _SHORT_COMPREHENSION, _SHORT_IN_A_LIBRARY = 8, 64, 256
 # A unit copies its arrays whole. This many elements cost as much as one interpreted trip.
 _ELEMENTS_PER_TRIP = 4000
 _INPUTS = "%inputs"
@@ -61,6 +61,7 @@ class _Call:
 
 class _Setting(threading.local):
     call: _Call | None = None
+    collected: list[Any] | None = None
 
 
 _setting = _Setting()
@@ -87,16 +88,46 @@ def outline(number: int, scope: FunctionType, items: Any = None) -> dict[str, An
 
     `scope` is a function made beside the loop, which holds its globals and its cells.
     """
-    call, tapes, loop = _setting.call, _dynamic.state.tapes, outlined_loops[number]
-    if call is None or len(tapes) != 1 or call.failures[loop] >= _MOST_FAILURES:
-        return None
-    is_sized = type(items) in _SIZED or (type(items) is np.ndarray and items.ndim)
-    trips = len(items) if is_sized else None
-    in_library = is_library(loop.where.filename)
-    if (trips or 0) < _SHORT_IN_A_LIBRARY if in_library else trips is not None and trips < _SHORT:
+    loop = outlined_loops[number]
+    if not _is_worth_trying(loop, items, _SHORT):
         return None
     found = sys._getframe(1).f_locals
-    variables = {name: found[name] for name in loop.reads if name in found}
+    return _try(loop, scope, items, {name: found[name] for name in loop.reads if name in found})
+
+
+def outline_comprehension(number: int, scope: FunctionType, items: Any, consumer: Any) -> Any:
+    """What the interpreter still has to go over. `consumer` is None, or what `sum` names there."""
+    loop = outlined_loops[number]
+    is_known = consumer is None or consumer is sum
+    if not is_known or not _is_worth_trying(loop, items, _SHORT_COMPREHENSION):
+        return items
+    if (left := _try(loop, scope, items, {COLLECTED: 0 if consumer else []})) is None:
+        return items
+    _setting.collected = [left[COLLECTED]] if consumer else left[COLLECTED]
+    return ()
+
+
+def collected(interpreted: Any) -> Any:
+    """A comprehension's result. If a unit has made it, no other code has run since."""
+    found, _setting.collected = _setting.collected, None
+    return interpreted if found is None else found
+
+
+def _is_worth_trying(loop: OutlinedLoop, items: Any, short: int) -> bool:
+    call = _setting.call
+    if call is None or len(_dynamic.state.tapes) != 1 or call.failures[loop] >= _MOST_FAILURES:
+        return False
+    is_sized = type(items) in _SIZED or (type(items) is np.ndarray and items.ndim > 0)
+    if is_sized and len(items) < short:
+        return False
+    return not is_library(loop.where.filename) or (is_sized and len(items) >= _SHORT_IN_A_LIBRARY)
+
+
+def _try(
+    loop: OutlinedLoop, scope: FunctionType, items: Any, variables: dict[str, Any]
+) -> dict[str, Any] | None:
+    call, tapes, in_library = _setting.call, _dynamic.state.tapes, is_library(loop.where.filename)
+    assert call is not None
     if not loop.evaluates_items:
         variables[ITEMS] = items
     request = Request(scope, (), variables, loop=loop)
@@ -141,7 +172,8 @@ def _run(loop: OutlinedLoop, call: Invocation) -> dict[str, Any]:
         _dynamic.record_step(inputs, outputs, functools.partial(_back, call, mode, likes))
     call.flush()
     finish, names = _finisher(call.variant)
-    variables = transformed(finish)(results, *(call.scope[name] for name in names))
+    with compiling_loops(False):  # its own comprehensions only hand out the results
+        variables = transformed(finish)(results, *(call.scope[name] for name in names))
     return {**variables, _INPUTS: call.params}
 
 
@@ -180,4 +212,5 @@ def _finisher(variant: Variant) -> tuple[FunctionType, list[str]]:
     return scope["finish"], names
 
 
-RUNTIME.outline = outline  # type: ignore[attr-defined]
+for _hook in outline, outline_comprehension, collected:
+    setattr(RUNTIME, _hook.__name__, _hook)
