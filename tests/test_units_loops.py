@@ -101,8 +101,8 @@ def runs_inside_an_interpreted_loop(x):
 def native_runs(monkeypatch):
     runs, run = [], loops._run
 
-    def counted(loop, call):
-        variables = run(loop, call)
+    def counted(loop, *rest):
+        variables = run(loop, *rest)
         runs.append(loop)
         return variables
 
@@ -110,7 +110,7 @@ def native_runs(monkeypatch):
     return runs
 
 
-@pytest.mark.parametrize(
+EACH_LOOP = pytest.mark.parametrize(
     "f",
     [
         carries_scalars,
@@ -123,6 +123,9 @@ def native_runs(monkeypatch):
         runs_inside_an_interpreted_loop,
     ],
 )
+
+
+@EACH_LOOP
 def test_an_outlined_loop_gives_what_the_interpreter_does(f, native_runs):
     x = np.linspace(0.1, 0.9, 12)
     assert not ad.grad(f).explain(x).type_stable
@@ -135,6 +138,40 @@ def test_an_outlined_loop_gives_what_the_interpreter_does(f, native_runs):
     _, back = ad.pullback(f, x)
     x[:] = 0
     assert_allclose([back(1.0)[0], back(1.0)[0]], [expected] * 2, rtol=1e-9)
+
+
+@EACH_LOOP
+def test_loops_are_outlined_in_forward_mode_and_at_second_order(f, native_runs):
+    x, v = np.linspace(0.1, 0.9, 12), np.cos(np.arange(12))
+
+    def slope(x, backend):
+        return ad.grad(f, backend=backend)(x) @ v
+
+    for derivative in (
+        lambda backend: ad.jvp(f, (x,), (v,), backend=backend),
+        lambda backend: ad.jacobian(lambda x: f(x) * np.arange(40), backend=backend)(x),
+        lambda backend: ad.hvp(f, backend=backend)(x, v),
+        lambda backend: ad.hessian(f, backend=backend)(x),
+        lambda backend: ad.grad(slope, backend=backend)(x, backend),
+    ):
+        expected = derivative("numpy")
+        assert not native_runs
+        assert_allclose(derivative("auto"), expected, rtol=1e-8, atol=1e-12)
+        assert native_runs
+        native_runs.clear()
+
+
+def test_a_third_derivative_interprets_its_loops(native_runs):
+    def power(x):
+        y = untypable() / 5
+        for _ in range(10):
+            y = y * x
+        return y
+
+    assert ad.grad(ad.grad(ad.grad(power)))(1.0) == 720
+    assert ad.jvp(ad.grad(power), (1.0,), (1.0,)) == (10, 90)
+    assert ad.grad(lambda x: ad.jvp(power, (x,), (1.0,))[1])(1.0) == 90
+    assert not native_runs
 
 
 def builds_a_list(x):

@@ -14,6 +14,7 @@ from adcompiler._api.argnums import Argnums, Selection, check_options, describe
 from adcompiler._api.derived import Derived, Function, typed_as
 from adcompiler._containers import is_inexact, is_integer, members
 from adcompiler._dynamic import direct
+from adcompiler._dynamic.tape import state
 from adcompiler._specialize.interface import Request
 from adcompiler._units import derivatives
 from adcompiler._units.invocation import Invocation
@@ -75,8 +76,8 @@ class Gradient(Derived, functools.partial):  # type: ignore[type-arg]
         return (gradient, result[1]) if self.has_aux else gradient
 
     def _interpreted(self, request: Request) -> tuple[Any, Any]:
-        result, back = tiers.first_order(
-            request, self.backend, converts_integers=True, outlives_writes=False
+        result, back = tiers.interpreted(
+            request, self.backend, 1, converts_integers=True, outlives_writes=False
         )
         if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(f"with has_aux, {self.selection.name} must return (value, aux)")
@@ -174,7 +175,8 @@ def _pullback(f: Function, args: tuple[Any, ...], kwargs: Any, backend: str) -> 
     if found := tiers.typed(Request(f, args, kwargs, active), backend, derivatives.pullback):
         value, back = found
         return value, _Back(back, active, len(args))
-    return tiers.first_order(Request(f, args, kwargs, range(len(args))), backend)
+    orders = None if state.tapes else 1  # `back` may be called under more tapes
+    return tiers.interpreted(Request(f, args, kwargs, range(len(args))), backend, orders)
 
 
 class _Back:

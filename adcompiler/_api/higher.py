@@ -21,6 +21,12 @@ from adcompiler._specialize.interface import Request
 from adcompiler._units import derivatives
 
 
+def _interpreted(request: Request, backend: str, orders: int) -> tuple[Any, Any]:
+    return tiers.interpreted(
+        request, backend, orders, converts_integers=True, outlives_writes=False
+    )
+
+
 @direct
 def jvp(
     f: Function, primals: Sequence[Any], tangents: Sequence[Any], *, backend: str = "auto"
@@ -40,9 +46,7 @@ def jvp(
         request, backend, lambda unit: derivatives.jvp(unit, given)
     ):
         return found  # type: ignore[no-any-return]
-    value, back = _dynamic.vjp(
-        f, primals, {}, active, converts_integers=True, outlives_writes=False
-    )
+    value, back = _interpreted(request, backend, 2)
     (tangent,) = _dynamic.transposed(back, value)(given)
     return value, 0.0 if is_integer(value) and not np.ndim(value) else tangent
 
@@ -74,18 +78,12 @@ class Jacobian(Derived):
         return found[0][0], found[1], {(y[1:], x): block for (y, x), block in found[2].items()}
 
     def _interpreted(self, request: Request) -> tuple[Any, Any, dict[Any, Any]]:
-        value, back = _dynamic.vjp(
-            self.function,
-            request.args,
-            request.kwargs,
-            request.active,
-            converts_integers=True,
-            outlives_writes=False,
-        )
+        may_go_forward = not isinstance(self.function, Gradient)
+        value, back = _interpreted(request, self.backend, 1 + may_go_forward)
         zeros = back(None)
         outputs, inputs = _floats(value), _floats(zeros)
         is_real = not any(np.iscomplexobj(leaf) for _, leaf in (*outputs, *inputs))
-        if is_real and 0 < 2 * _size(inputs) < _size(outputs):
+        if may_go_forward and is_real and 0 < 2 * _size(inputs) < _size(outputs):
             with contextlib.suppress(UnsupportedError):  # such as a rule with no forward half
                 return value, zeros, _by_columns(_dynamic.transposed(back, value), zeros, outputs)
         return value, zeros, _by_rows(back, value, inputs)
@@ -192,9 +190,7 @@ class HessianProduct(Derived):
             request, backend, lambda u: [derivatives.hessian_product(u, v)]
         ):
             return found[0]
-        _, back = _dynamic.vjp(
-            self.gradient, (x, *args), kwargs, (0,), converts_integers=True, outlives_writes=False
-        )
+        _, back = _interpreted(Request(self.gradient, (x, *args), kwargs, (0,)), backend, 1)
         return back(v)[0]  # a Hessian is symmetric
 
 

@@ -23,10 +23,14 @@ def typed_with_tangents(request: Request, backend: str, use: Callable[[Invocatio
     return typed(dataclasses.replace(request, has_tangents=True), backend, use)
 
 
-def first_order(request: Request, backend: str, **options: Any) -> tuple[Any, Any]:
-    """The value and the pullback by the run-time path, with its loops native where they can be."""
-    compiles = not _dynamic.state.tapes and resolve_backend(backend) in ("auto", "native")
-    with compiling_loops(compiles):
+def interpreted(
+    request: Request, backend: str, orders: int | None, **options: Any
+) -> tuple[Any, Any]:
+    """The value and the pullback by the run-time path, with its loops native where they can be.
+
+    `orders` is how often the caller will differentiate, or None if that is not known.
+    """
+    with compiling_loops(orders if resolve_backend(backend) in ("auto", "native") else None):
         return _dynamic.vjp(
             request.function, request.args, request.kwargs, request.active, **options
         )

@@ -43,7 +43,7 @@ def as_seed(cotangent: Any, like: Any) -> Any:
     return flat
 
 
-def _as_tangent(tangent: Any, like: Any) -> Any:
+def as_tangent(tangent: Any, like: Any) -> Any:
     if tangent is not None:
         tangent = np.asarray(tangent)
         _expect(tangent.dtype.kind in "fiub" and tangent.shape == np.shape(like))
@@ -59,7 +59,7 @@ def _tangents(call: Invocation, given: Sequence[Any]) -> list[Any]:
         parts = [member_at(given, place) for place in call.interface.places]
     except (LookupError, AttributeError, TypeError):
         raise CheckFailed("the tangents do not mirror the arguments") from None
-    return list(map(_as_tangent, parts, _inputs(call)))
+    return list(map(as_tangent, parts, _inputs(call)))
 
 
 def _inputs(call: Invocation) -> list[Any]:
@@ -110,7 +110,7 @@ class Back:
         if sweep.is_recorded:
             raise UnsupportedError("call ad.pullback inside the function that is differentiated")
         call = self._call
-        tangents = list(map(_as_tangent, cotangents, _inputs(call)))
+        tangents = list(map(as_tangent, cotangents, _inputs(call)))
         return call.run_backward(call.mode(VALUE, directions=1), tangents)[-len(self._likes) :]
 
 
@@ -186,7 +186,7 @@ def _by_columns(call: Invocation, kind: str, outputs: int) -> list[np.ndarray]:
     count = sum(map(np.size, inputs))
     for first in range(0, count, _BATCH):
         units = [_split(unit, inputs) for unit in np.eye(_BATCH, count, first)]
-        tangents = [_as_tangent(unit[k], x) for k, x in enumerate(inputs) for unit in units]
+        tangents = [as_tangent(unit[k], x) for k, x in enumerate(inputs) for unit in units]
         batches.append(call.run(call.mode(kind, directions=_BATCH), tangents)[-outputs:])
     return [np.concatenate(parts)[:count] for parts in zip(*batches, strict=True)]
 
