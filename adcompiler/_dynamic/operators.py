@@ -31,6 +31,7 @@ from adcompiler._rules.registry import Function
 Binary = Callable[[Any, Any], Any]
 
 _NUMBERS = SCALARS | {np.ndarray, int, bool} | {k for k in ATOMS if issubclass(k, np.generic)}
+_COMPARED_AS_IS = _NUMBERS | ATOMS
 _BUILT_IN: tuple[type, ...] = (*CONTAINERS, *ATOMS, float, complex)
 
 _UFUNCS: dict[str, np.ufunc] = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
@@ -224,7 +225,7 @@ def _comparison(name: str, mirrored: str) -> Binary:
     plain = getattr(operator, name)
 
     def apply(a: Any, b: Any) -> Any:
-        if type(a) not in _NUMBERS or type(b) not in _NUMBERS:
+        if type(a) not in _COMPARED_AS_IS or type(b) not in _COMPARED_AS_IS:
             attempts = [(name, a, b), (mirrored, b, a)]
             if type(a) is not type(b) and isinstance(b, type(a)):
                 attempts.reverse()

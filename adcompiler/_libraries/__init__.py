@@ -1,4 +1,4 @@
-"""Rules for SciPy and the standard library, some of which use the run-time path.
+"""Rules for SciPy, pandas and the standard library, some of which use the run-time path.
 
 Each module waits until the user has imported what it is named for, as `registry.py` explains.
 """

@@ -4,7 +4,7 @@ Writing a rule
 --------------
 Every module in this folder is imported, and none may import SciPy. In `_libraries`, a module named
 `scipy_<sub>.py` or `scipy_<sub>_<more>.py` waits until the user has imported `scipy.<sub>`, and
-`python_<name>.py` waits for that module of the standard library.
+`python_<name>.py` waits for the module of that name.
 
 A function with Python source needs no rule: it is differentiated through that source, NumPy's own
 included. Compiled code with no rule is refused. Otherwise take the first kind that fits:
