@@ -76,9 +76,7 @@ class Gradient(Derived, functools.partial):  # type: ignore[type-arg]
         return (gradient, result[1]) if self.has_aux else gradient
 
     def _interpreted(self, request: Request) -> tuple[Any, Any]:
-        result, back = tiers.interpreted(
-            request, self.backend, 1, converts_integers=True, outlives_writes=False
-        )
+        result, back = tiers.interpreted(request, self.backend, 1)
         if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(f"with has_aux, {self.selection.name} must return (value, aux)")
         _check_real_scalar(self.selection.name, result[0] if self.has_aux else result)
@@ -176,7 +174,8 @@ def _pullback(f: Function, args: tuple[Any, ...], kwargs: Any, backend: str) -> 
         value, back = found
         return value, _Back(back, active, len(args))
     orders = None if state.tapes else 1  # `back` may be called under more tapes
-    return tiers.interpreted(Request(f, args, kwargs, range(len(args))), backend, orders)
+    request = Request(f, args, kwargs, range(len(args)))
+    return tiers.interpreted(request, backend, orders, is_kept=True)
 
 
 class _Back:

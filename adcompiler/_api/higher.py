@@ -21,12 +21,6 @@ from adcompiler._specialize.interface import Request
 from adcompiler._units import derivatives
 
 
-def _interpreted(request: Request, backend: str, orders: int) -> tuple[Any, Any]:
-    return tiers.interpreted(
-        request, backend, orders, converts_integers=True, outlives_writes=False
-    )
-
-
 @direct
 def jvp(
     f: Function, primals: Sequence[Any], tangents: Sequence[Any], *, backend: str = "auto"
@@ -46,7 +40,7 @@ def jvp(
         request, backend, lambda unit: derivatives.jvp(unit, given)
     ):
         return found  # type: ignore[no-any-return]
-    value, back = _interpreted(request, backend, 2)
+    value, back = tiers.interpreted(request, backend, 2)
     (tangent,) = _dynamic.transposed(back, value)(given)
     return value, 0.0 if is_integer(value) and not np.ndim(value) else tangent
 
@@ -79,7 +73,7 @@ class Jacobian(Derived):
 
     def _interpreted(self, request: Request) -> tuple[Any, Any, dict[Any, Any]]:
         may_go_forward = not isinstance(self.function, Gradient)
-        value, back = _interpreted(request, self.backend, 1 + may_go_forward)
+        value, back = tiers.interpreted(request, self.backend, 1 + may_go_forward)
         zeros = back(None)
         outputs, inputs = _floats(value), _floats(zeros)
         is_real = not any(np.iscomplexobj(leaf) for _, leaf in (*outputs, *inputs))
@@ -190,7 +184,7 @@ class HessianProduct(Derived):
             request, backend, lambda u: [derivatives.hessian_product(u, v)]
         ):
             return found[0]
-        _, back = _interpreted(Request(self.gradient, (x, *args), kwargs, (0,)), backend, 1)
+        _, back = tiers.interpreted(Request(self.gradient, (x, *args), kwargs, (0,)), backend, 1)
         return back(v)[0]  # a Hessian is symmetric
 
 

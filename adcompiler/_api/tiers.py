@@ -24,13 +24,19 @@ def typed_with_tangents(request: Request, backend: str, use: Callable[[Invocatio
 
 
 def interpreted(
-    request: Request, backend: str, orders: int | None, **options: Any
+    request: Request, backend: str, orders: int | None, is_kept: bool = False
 ) -> tuple[Any, Any]:
     """The value and the pullback by the run-time path, with its loops native where they can be.
 
-    `orders` is how often the caller will differentiate, or None if that is not known.
+    `orders` is how often the caller will differentiate, or None if that is not known. With
+    `is_kept`, the pullback goes to the user, who may call it after the arguments have changed.
     """
     with compiling_loops(orders if resolve_backend(backend) in ("auto", "native") else None):
         return _dynamic.vjp(
-            request.function, request.args, request.kwargs, request.active, **options
+            request.function,
+            request.args,
+            request.kwargs,
+            request.active,
+            converts_integers=not is_kept,
+            outlives_writes=is_kept,
         )

@@ -56,6 +56,10 @@ def _leaves_to(array: Any, other: Any) -> bool:
     return isinstance(array, np.generic) and not is_array_like
 
 
+def _takes_over_ufuncs(other: Any) -> bool:
+    return not isinstance(other, np.ndarray) and bool(python_method(type(other), "__array_ufunc__"))
+
+
 def _overloaded(plain: Binary, name: str, a: Any, b: Any) -> Any:
     left = python_method(type(a), f"__{name}__")
     right = None if type(a) is type(b) else python_method(type(b), f"__r{name}__")
@@ -63,10 +67,8 @@ def _overloaded(plain: Binary, name: str, a: Any, b: Any) -> Any:
     attempts = [(left, a, b), (right, b, a)]
     if isinstance(b, type(a)) and right is not getattr(type(a), f"__r{name}__", None):
         attempts.reverse()
-    elif not left and is_numpy and name in _UFUNCS and python_method(type(b), "__array_ufunc__"):
-        if not isinstance(b, np.ndarray):
-            return call(_UFUNCS[name], a, b)
-        attempts.pop()
+    elif not left and is_numpy and name in _UFUNCS and _takes_over_ufuncs(b):
+        return call(_UFUNCS[name], a, b)
     elif right and not left and is_numpy and not _leaves_to(a, b):
         attempts.pop()
     for method, first, second in attempts:

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import functools
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ _PLAIN_ITERATORS |= {".checkpointed_range", ".ndindex", ".product", ".combinatio
 @dataclass(eq=False)
 class OutlinedLoop:
     node: Any
-    key: str
+    function: ast.AST
     where: Location
     class_name: str | None
     names: frozenset[str]  # the function's plain local variables
@@ -39,6 +40,13 @@ class OutlinedLoop:
     leaves: list[str]  # those that it assigns, and that may be used later
     evaluates_items: bool  # it works out what it goes over itself, as an iterator hides that
     has_warned: bool = False
+
+    @functools.cached_property
+    def key(self) -> str:
+        """Worked out late, since most loops are never offered."""
+        tree = ast.dump(self.function, include_attributes=True)
+        identity = tree, _position(self.node), self.class_name
+        return hashlib.sha256(ascii(identity).encode()).hexdigest()
 
 
 outlined_loops: list[OutlinedLoop] = []
@@ -72,7 +80,7 @@ def describe_loop(
     outlined_loops.append(
         OutlinedLoop(
             node=loop,
-            key=_key(loop, function, class_name),
+            function=function,
             where=Location(code.co_filename, loop.lineno, code.co_name),
             class_name=class_name,
             names=names,
@@ -102,7 +110,7 @@ def describe_comprehension(
     outlined_loops.append(
         OutlinedLoop(
             node=loop,
-            key=_key(node, function, class_name),
+            function=function,
             where=Location(code.co_filename, node.lineno, code.co_name),
             class_name=class_name,
             names=frozenset({*own, COLLECTED}),
@@ -130,11 +138,6 @@ def _as_loop(node: ast.ListComp | ast.GeneratorExp) -> ast.stmt:
             statement = ast.copy_location(ast.If(test, [statement], []), test)
         statement = ast.copy_location(ast.For(clause.target, clause.iter, [statement], []), node)
     return statement  # type: ignore[no-any-return]
-
-
-def _key(loop: ast.AST, function: ast.AST, class_name: str | None) -> str:
-    identity = ast.dump(function, include_attributes=True), _position(loop), class_name
-    return hashlib.sha256(ascii(identity).encode()).hexdigest()
 
 
 def _position(node: Any) -> tuple[int, int]:

@@ -16,7 +16,6 @@ _TESTS = """
 inert(*present(lib, _TESTS), *present(missing, "checknull isnaobj is_matching_na"))
 
 # These hold arrays, or views of them, and read no element.
-
 moves(
     *present(internals, "Block BlockManager BlockValuesRefs"),
     *present(internals.Block, "__new__ slice_block_rows"),

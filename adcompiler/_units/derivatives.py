@@ -33,6 +33,12 @@ def gradient(call: Invocation) -> tuple[Any, list[Any]]:
     return call.finish(results), gradients
 
 
+def without_memory(result: Any) -> Any:
+    """Its type and shape, which are all that `as_seed` needs."""
+    is_array = isinstance(result, np.ndarray)
+    return np.broadcast_to(result.dtype.type(0), result.shape) if is_array else result
+
+
 def as_seed(cotangent: Any, like: Any) -> Any:
     """In the form that a pullback's program takes."""
     if not isinstance(like, np.ndarray):
@@ -90,10 +96,7 @@ class Back:
 
     def __init__(self, call: Invocation, results: Sequence[Any]) -> None:
         self._call, self._routes = call, _routes(call)
-        self._likes = [
-            np.broadcast_to(y.dtype.type(0), y.shape) if isinstance(y, np.ndarray) else y
-            for y in (results[k] for k in call.interface.outputs)
-        ]
+        self._likes = [without_memory(results[k]) for k in call.interface.outputs]
 
     @_dynamic.direct
     def __call__(self, cotangent: Any) -> list[Any]:

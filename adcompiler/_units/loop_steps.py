@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
-import numpy as np
-
 from adcompiler import _dynamic
 from adcompiler._dynamic.dispatch import transformed
 from adcompiler._dynamic.tape import fresh
@@ -15,7 +13,7 @@ from adcompiler._errors import UnsupportedError, Untypable
 from adcompiler._specialize.guards import STEP
 from adcompiler._units import storage
 from adcompiler._units.callbacks import NAMESPACE
-from adcompiler._units.derivatives import as_seed, as_tangent
+from adcompiler._units.derivatives import as_seed, as_tangent, without_memory
 from adcompiler._units.executables import filled
 from adcompiler._units.fingerprints import digest
 from adcompiler._units.invocation import Invocation
@@ -61,9 +59,7 @@ class _Step:
         return [self.call.params[k] for k in self.pullback.wrt]
 
     def record(self, outputs: list[Any]) -> None:
-        self.likes = [
-            np.broadcast_to(y.dtype.type(0), y.shape) if np.ndim(y) else y for y in outputs
-        ]
+        self.likes = list(map(without_memory, outputs))
         inputs = self.inputs
         for tape in _dynamic.state.tapes:
             for position in self.call.interface.passed:
