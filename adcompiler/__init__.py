@@ -3,15 +3,15 @@
 import importlib
 from typing import Any
 
-from adcompiler import _libraries  # noqa: F401  (it registers rules)
+from adcompiler import _library  # noqa: F401  (it registers rules)
 from adcompiler._api.checkpoints import checkpoint, checkpointed_range
 from adcompiler._api.extending import definition, forward_rule, rule
 from adcompiler._api.flattening import flatten
 from adcompiler._api.gradients import differentiable, grad, pullback, value_and_grad
 from adcompiler._api.higher import hessian, hvp, jacobian, jvp
 from adcompiler._api.threads import get_num_threads, set_num_threads
-from adcompiler._dynamic import stop_gradient
 from adcompiler._errors import ADError, PerformanceWarning, SourceError, UnsupportedError
+from adcompiler._tape import stop_gradient
 
 __version__ = "0.1.0"
 __all__ = [

@@ -10,10 +10,10 @@ import numpy as np
 
 from adcompiler._containers import is_sparse
 from adcompiler._convolution.geometry import Geometry, of_convolution, of_pooling
-from adcompiler._dynamic import stop_gradient
+from adcompiler._convolution.rules import correlate
 from adcompiler._errors import PerformanceWarning
-from adcompiler._frontend.source import PACKAGE_DIRECTORY
-from adcompiler._rules.convolution import correlate
+from adcompiler._source.source import PACKAGE_DIRECTORY
+from adcompiler._tape import stop_gradient
 
 __all__ = ["avg_pool", "conv", "dense", "log_softmax", "max_pool", "relu", "softmax"]
 

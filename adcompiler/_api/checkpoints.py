@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from adcompiler import _dynamic
+from adcompiler import _tape
 from adcompiler._api.argnums import check_options
 from adcompiler._api.derived import Derived, Function, typed_as
-from adcompiler._dynamic import direct
+from adcompiler._tape import direct
 
 
 class Checkpoint(Derived):
@@ -18,7 +18,7 @@ class Checkpoint(Derived):
 
     @direct
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _dynamic.call_checkpointed(self.function, args, kwargs)
+        return _tape.call_checkpointed(self.function, args, kwargs)
 
 
 @typed_as("checkpoint")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any, TypeVar
 
-from adcompiler._frontend import shipping
+from adcompiler._source import shipping
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from adcompiler._rules import registry
+from adcompiler._library import registry
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from adcompiler._containers import is_inexact, leaves, map_leaves
-from adcompiler._dynamic import direct
-from adcompiler._dynamic.dispatch import call
+from adcompiler._tape import direct
+from adcompiler._tape.calls.dispatch import call
 
 
 class _Unflatten:

@@ -12,15 +12,15 @@ import numpy as np
 from adcompiler._api import tiers
 from adcompiler._api.argnums import Argnums, Selection, check_options, describe
 from adcompiler._api.derived import Derived, Function, typed_as
+from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._compiler.modes import GRADIENT, Form
 from adcompiler._containers import is_inexact, is_integer, members
-from adcompiler._dynamic import direct
-from adcompiler._dynamic.tape import state
-from adcompiler._specialize.interface import Request
-from adcompiler._units import derivatives
-from adcompiler._units.invocation import Invocation
-from adcompiler._units.modes import GRADIENT, Form
-from adcompiler._units.report import Report
-from adcompiler._units.shortcut import shortcut
+from adcompiler._jit import derivatives
+from adcompiler._jit.entry_point import shortcut
+from adcompiler._jit.invocation import Invocation
+from adcompiler._jit.report import Report
+from adcompiler._tape import direct
+from adcompiler._tape.recording import state
 
 
 class Gradient(Derived, functools.partial):  # type: ignore[type-arg]
@@ -104,21 +104,21 @@ class Gradient(Derived, functools.partial):  # type: ignore[type-arg]
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The generated Python for arguments of these types, as a module. `f` is not called."""
-        from adcompiler._units.reading import pullback_source
+        from adcompiler._jit.dump import pullback_source
 
         return pullback_source(self.for_readers(args, kwargs))
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
         """What is native for arguments of these types, and what is saved. `f` is not called."""
-        from adcompiler._units.reading import explain
+        from adcompiler._jit.dump import explain
 
         return explain(self.for_readers(args, kwargs))
 
 
 def forward_source(f: Function, args: tuple[Any, ...], argnums: Argnums) -> str:
-    from adcompiler._units import reading
+    from adcompiler._jit import dump
 
-    return reading.forward_source(Gradient(f, argnums, False, "auto", False).for_readers(args, {}))
+    return dump.forward_source(Gradient(f, argnums, False, "auto", False).for_readers(args, {}))
 
 
 def _check_real_scalar(name: str, value: Any) -> None:

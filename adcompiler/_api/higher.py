@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler import _dynamic
+from adcompiler import _tape
 from adcompiler._api import tiers
 from adcompiler._api.argnums import Argnums, Selection, check_options
 from adcompiler._api.derived import Derived, Function
 from adcompiler._api.gradients import Gradient
 from adcompiler._api.tangents import check_tangent
+from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._containers import is_inexact, is_integer, leaves, map_leaves, member_at
-from adcompiler._dynamic import direct
-from adcompiler._dynamic.dispatch import call
 from adcompiler._errors import UnsupportedError
-from adcompiler._specialize.interface import Request
-from adcompiler._units import derivatives
+from adcompiler._jit import derivatives
+from adcompiler._tape import direct
+from adcompiler._tape.calls.dispatch import call
 
 
 @direct
@@ -41,7 +41,7 @@ def jvp(
     ):
         return found  # type: ignore[no-any-return]
     value, back = tiers.interpreted(request, backend, 2)
-    (tangent,) = _dynamic.transposed(back, value)(given)
+    (tangent,) = _tape.transposed(back, value)(given)
     return value, 0.0 if is_integer(value) and not np.ndim(value) else tangent
 
 
@@ -79,7 +79,7 @@ class Jacobian(Derived):
         is_real = not any(np.iscomplexobj(leaf) for _, leaf in (*outputs, *inputs))
         if may_go_forward and is_real and 0 < 2 * _size(inputs) < _size(outputs):
             with contextlib.suppress(UnsupportedError):  # such as a rule with no forward half
-                return value, zeros, _by_columns(_dynamic.transposed(back, value), zeros, outputs)
+                return value, zeros, _by_columns(_tape.transposed(back, value), zeros, outputs)
         return value, zeros, _by_rows(back, value, inputs)
 
     @direct

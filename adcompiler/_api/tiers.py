@@ -4,16 +4,16 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from adcompiler import _dynamic
+from adcompiler import _tape
+from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._errors import Untypable
-from adcompiler._specialize.interface import Request
-from adcompiler._units.invocation import Invocation, attempt, resolve_backend
-from adcompiler._units.loops import compiling_loops
+from adcompiler._jit.invocation import Invocation, attempt, resolve_backend
+from adcompiler._jit.outlining import compiling_loops
 
 
 def typed(request: Request, backend: str, use: Callable[[Invocation], Any]) -> Any:
     """None if it has to be the run-time path, as it does inside a differentiated function."""
-    if _dynamic.state.tapes:
+    if _tape.state.tapes:
         return None
     outcome = attempt(request, resolve_backend(backend), use)
     return None if isinstance(outcome, Untypable) else outcome
@@ -32,7 +32,7 @@ def interpreted(
     `is_kept`, the pullback goes to the user, who may call it after the arguments have changed.
     """
     with compiling_loops(orders if resolve_backend(backend) in ("auto", "native") else None):
-        return _dynamic.vjp(
+        return _tape.vjp(
             request.function,
             request.args,
             request.kwargs,

@@ -10,13 +10,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import adcompiler as ad
-from adcompiler import _cache, testing
+from adcompiler import testing
 from adcompiler._api.argnums import BACKENDS, Selection
 from adcompiler._api.gradients import Differentiable, forward_source
 from adcompiler._checking.comparison import Disagreement
 from adcompiler._cli.arguments import FREE_LENGTH, example_arguments
 from adcompiler._cli.errors import UsageError, one_line
 from adcompiler._cli.targets import load_function
+from adcompiler._jit import disk_cache
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 _TYPES_HELP = f"""the arguments' types, as in "f64[:,:], f32[3], f64, int". A : is an axis of any
@@ -137,10 +138,12 @@ def check(options: argparse.Namespace) -> tuple[str, int]:
 def cache(options: argparse.Namespace) -> tuple[str, int]:
     """describe or empty the store of compiled code"""
     if options.action == "clear":
-        removed = _cache.clear()
-        if left := _cache.info().entries:
-            raise PermissionError(f"{left} entries in {_cache.directory()} could not be removed")
-        return f"removed {removed} entries from {_cache.directory()}", 0
-    info = _cache.info()
+        removed = disk_cache.clear()
+        if left := disk_cache.info().entries:
+            raise PermissionError(
+                f"{left} entries in {disk_cache.directory()} could not be removed"
+            )
+        return f"removed {removed} entries from {disk_cache.directory()}", 0
+    info = disk_cache.info()
     size = f"{info.bytes / 2**20:.1f} MiB of {info.limit / 2**20:.0f} MiB"
     return f"directory  {info.directory}\nentries    {info.entries}\nsize       {size}", 0

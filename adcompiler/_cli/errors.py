@@ -4,7 +4,7 @@ import sysconfig
 import traceback
 
 from adcompiler._errors import ADError
-from adcompiler._frontend.source import PACKAGE_DIRECTORY
+from adcompiler._source.source import PACKAGE_DIRECTORY
 
 
 class UsageError(Exception):

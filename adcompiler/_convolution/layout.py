@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adcompiler._compiler.backends.llvm.support.shifted import POSITION_MULTIPLE
 from adcompiler._convolution.geometry import Axes, Geometry
-from adcompiler._native.support.shifted import POSITION_MULTIPLE
 
 _LINE_BYTES = 64
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from adcompiler._compiler.backends.llvm.support import shifted
 from adcompiler._convolution.geometry import Geometry
 from adcompiler._convolution.layout import Layout, layout_of
-from adcompiler._native.support import shifted
 
 _NATIVE = np.dtype(np.float32), np.dtype(np.float64)
 # Multiply-adds that make a task worth handing to another thread.

@@ -1,1 +1,1 @@
-"""Prints the typed IR as a Python module that runs on NumPy."""
+"""Module paths that released dumps and pickles name. Nothing else may import them."""

@@ -1,1 +1,1 @@
-"""Typed units: finds or builds the compiled code for a call, and runs it."""
+"""Module paths that released dumps and pickles name. Nothing else may import them."""

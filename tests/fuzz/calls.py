@@ -15,9 +15,9 @@ from unittest import mock
 import numpy as np
 
 import adcompiler as ad
-from adcompiler._rules import registry
-from adcompiler._specialize import entry  # noqa: F401  (fills the tables)
-from adcompiler._specialize.table import DEFINITIONS, HANDLERS
+from adcompiler._compiler.infer import entry  # noqa: F401  (fills the tables)
+from adcompiler._compiler.infer.calls.table import DEFINITIONS, HANDLERS
+from adcompiler._library import registry
 from adcompiler.testing import check_grads
 from fuzz.judge import load
 

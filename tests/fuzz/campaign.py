@@ -16,7 +16,7 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
-from adcompiler._native.settings import GUARD_BYTES
+from adcompiler._compiler.backends.llvm.settings import GUARD_BYTES
 from fuzz.judge import Plan, judge
 from fuzz.programs import from_seed
 from fuzz.shrinking import headline, shrink

@@ -14,8 +14,9 @@ import numpy as np
 
 import adcompiler as ad
 from adcompiler._api import tiers
-from adcompiler._ir.verify import verify
-from adcompiler._units import derivation, loops
+from adcompiler._compiler import pipeline
+from adcompiler._compiler.ir.verify import verify
+from adcompiler._jit import outlining
 from fuzz import prelude
 from fuzz.prelude import Box
 
@@ -240,7 +241,7 @@ class Trial:
 @contextlib.contextmanager
 def watching(counts):
     """Verifies each derived program, and counts the calls that typed units serve."""
-    derive, typed, run_loop = derivation.derive, tiers.typed, loops._run
+    derive, typed, run_loop = pipeline.derive, tiers.typed, outlining._run
 
     def verified(*args, **kwargs):
         program = derive(*args, **kwargs)
@@ -257,9 +258,9 @@ def watching(counts):
         return call
 
     with (
-        mock.patch.object(derivation, "derive", verified),
+        mock.patch.object(pipeline, "derive", verified),
         mock.patch.object(tiers, "typed", counted(typed, "typed")),
-        mock.patch.object(loops, "_run", counted(run_loop, "outlined")),
+        mock.patch.object(outlining, "_run", counted(run_loop, "outlined")),
         warnings.catch_warnings(action="ignore"),
     ):
         warnings.filterwarnings("error", "the compiler met a fault")

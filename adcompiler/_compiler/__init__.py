@@ -1,0 +1,1 @@
+"""Types a function, differentiates the typed program, and generates code for it."""

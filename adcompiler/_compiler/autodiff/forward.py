@@ -1,0 +1,159 @@
+"""Forward mode: carries any number of tangents beside each active value.
+
+It handles stacks and shadows like any other memory, so it also runs on a backward pass.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from adcompiler._compiler.autodiff.activity import active_set
+from adcompiler._compiler.autodiff.partials import Partials
+from adcompiler._compiler.ir.builder import Builder
+from adcompiler._compiler.ir.nodes import VIEWS, Block, Op, Stack, Value, const
+from adcompiler._compiler.ir.rewriter import Rewriter
+from adcompiler._errors import Untypable
+
+Tangents = list[Value | None]  # one for each direction; None is zero
+
+
+class _Symmetric(Partials):
+    """A partial of 0 stops an infinite tangent, as in reverse it would stop the cotangent."""
+
+    def scale(self, weight: Value, factor: Value) -> Value:
+        b, product = self.b, super().scale(weight, factor)
+        if not self.careful or factor.const:
+            return product
+        zero = const(0, factor.dtype)
+        return b.map("where", b.map("equal", factor, zero), zero, product)
+
+
+class Forward(Rewriter):
+    def __init__(
+        self, builder: Builder, program: Block, inputs: Sequence[Value], count: int, careful: bool
+    ) -> None:
+        super().__init__(builder)
+        self.active = active_set(program, inputs, program.results) | set(inputs)
+        self.count = count
+        self.partials = _Symmetric(builder, careful)
+        self.tangents: dict[Value, Tangents] = {}
+        self.stacks: dict[Stack, list[Stack]] = {}
+
+    def of(self, old: Value) -> Tangents:
+        return self.tangents.get(old) or [None] * self.count
+
+    def filled(self, old: Value) -> list[Value]:
+        return [tangent or self.b.zeros(self.value(old)) for tangent in self.of(old)]
+
+    def give(self, old: Value, tangents: Sequence[Value | None]) -> None:
+        self.tangents[old] = list(tangents)
+        for tangent in tangents:
+            if tangent is not None and tangent.const is None and old.name and not tangent.name:
+                tangent.name = f"t_{old.name}"
+
+    def op(self, op: Op) -> None:
+        if op.blocks:
+            return self.region_op(op)
+        super().op(op)
+        if op.kind in ("store", "assign", "reserve"):
+            if op.args[0] in self.active:
+                self.write(op)
+        elif op.kind == "push":
+            if op.attr in self.active:
+                for stack, tangent in zip(
+                    self.twins(op.attr), self.filled(op.args[0]), strict=True
+                ):
+                    self.b.emit("push", [tangent], (), stack)
+        elif not self.active.isdisjoint(op.outs):
+            columns = [self.tangent(op, direction) for direction in range(self.count)]
+            for position, out in enumerate(op.outs):
+                self.give(out, [column[position] for column in columns])
+
+    def twins(self, stack: Stack) -> list[Stack]:
+        twins = [replace(stack, name=f"t_{stack.name}") for _ in range(self.count)]
+        return self.stacks.setdefault(stack, twins)
+
+    def write(self, op: Op) -> None:
+        array, *rest = op.args
+        for direction, target in enumerate(self.filled(array)):
+            args = self.values(rest)
+            if op.kind != "reserve":
+                tangent = self.of(rest[-1])[direction]
+                if tangent is None and op.attr:
+                    continue
+                args[-1] = tangent or self.b.zeros(args[-1])
+            self.apply(op, [target, *args])
+
+    def tangent(self, op: Op, direction: int) -> Sequence[Value | None]:
+        """The tangents of an operation's outputs."""
+        b, rules = self.b, self.partials
+        args, outs = self.values(op.args), self.values(op.outs)
+        given = [self.of(arg)[direction] for arg in op.args]
+        if op.kind == "pop":
+            return b.emit("pop", [], [self.blank(op.outs[0])], self.twins(op.attr)[direction])
+        if op.kind in ("growable", "buffer"):
+            return self.apply(op, [t or b.zeros(a) for t, a in zip(given, args, strict=True)])
+        if not any(given):
+            return [None] * len(outs)
+        if op.kind == "map":
+            terms = [t and rules.chain(op.attr, k, args, outs[0], t) for k, t in enumerate(given)]
+            total = self.total(terms)
+            return [total and b.broadcast(b.cast(total, outs[0].dtype), outs[0].shape)]
+        if op.kind == "matmul":
+            left = given[0] and rules.matmul(given[0], args[1], weight_is_left=True)
+            right = given[1] and rules.matmul(args[0], given[1], weight_is_left=False)
+            return [self.total([left, right])]
+        if op.kind == "call":
+            if not op.attr.function:
+                raise Untypable("a random draw has a parameter that needs a gradient", op.where)
+            moving = tuple(position for position, t in enumerate(given) if t is not None)
+            operands = [*args, *filter(None, given)]
+            function = f"pushforward_of({op.attr.function}, {len(args)}, {moving})"
+            blanks = [self.blank(out) for out in op.outs]
+            return b.emit("call", operands, blanks, op.attr.applying(function, len(operands)))
+        tangent = given[0]
+        assert tangent is not None
+        if op.kind == "invert":
+            ratio = b.matmul(outs[0], tangent)
+            trace = b.reduce("add", b.multiply(b.transpose(outs[0]), tangent), [0, 1])
+            return [b.map("negative", b.matmul(ratio, outs[0])), b.multiply(outs[1], trace)]
+        if op.kind == "reduce" and op.attr[0] != "add":
+            hits, count = rules.shares(args[0], outs[0], op.attr[1])
+            chosen = b.map("where", hits, tangent, b.zeros(tangent))
+            return [b.map("divide", b.reduce("add", chosen, op.attr[1]), count)]
+        assert op.kind in VIEWS | {"reduce", "load", "snapshot", "freeze"}, op.kind
+        return self.apply(op, [tangent, *args[1:]])
+
+    def total(self, terms: Sequence[Value | None]) -> Value | None:
+        total = None
+        for term in filter(None, terms):
+            total = term if total is None else self.b.add(total, term)
+        return total
+
+    def region_op(self, op: Op) -> None:
+        """A region passes on the tangents of its active values after the values themselves."""
+        b, where = self.b, self.b.where
+        params = op.blocks[0].params or op.outs
+        moving = [k for k, out in enumerate(op.outs) if {out, params[k]} & self.active]
+        args, blocks = self.values(op.args), []
+        if op.kind == "loop":
+            args += [tangent for k in moving for tangent in self.filled(op.args[2 + k])]
+        for old in op.blocks:
+            with b.inside(b.child(old.is_loop)) as block:
+                self.define(old.params, [block.add_param(self.blank(p)) for p in old.params])
+                for k in moving if old.is_loop else ():
+                    self.give(params[k], [block.add_param(t) for t in self.blanks(params[k])])
+                block.results = self.inline(old)
+                block.results += [t for k in moving for t in self.filled(old.results[k])]
+            blocks.append(block)
+        b.where = where
+        outs = [self.blank(out) for out in op.outs]
+        self.define(op.outs, outs)
+        for k in moving:
+            tangents = self.blanks(op.outs[k])
+            self.give(op.outs[k], tangents)
+            outs = outs + tangents
+        b.emit(op.kind, args, outs, op.attr, blocks)
+
+    def blanks(self, old: Value) -> list[Any]:
+        return [Value(old.dtype, self.values(old.shape)) for _ in range(self.count)]

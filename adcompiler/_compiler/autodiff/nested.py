@@ -1,0 +1,143 @@
+"""Operations that hold a program of their own: a user's rule, and a gradient taken inside another.
+
+Reverse mode never runs on its own output. The pullback of a gradient is forward mode over it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from adcompiler._compiler.autodiff.forward import Forward
+from adcompiler._compiler.autodiff.reverse import backward_pass
+from adcompiler._compiler.ir.builder import Builder
+from adcompiler._compiler.ir.nodes import NAN_FOUND, Block, Op, Value, const
+from adcompiler._compiler.ir.rewriter import Rewriter
+from adcompiler._compiler.passes.dead_code import drop_dead
+from adcompiler._errors import Untypable
+
+Cotangents = dict[int, Value]  # by the position of the argument
+
+
+def check_for_nan(b: Builder, derivatives: Sequence[Value]) -> None:
+    for value in derivatives:
+        if value.const is None:
+            total = b.reduce("add", value, range(len(value.shape)))
+            b.check(b.negate(b.map("isnan", total)), NAN_FOUND)
+
+
+def joined(forward: Block, backward: Block) -> Block:
+    """One program, which gives the results of both."""
+    drop_dead(forward, backward)
+    rewriter = Rewriter()
+    program = rewriter.program(forward)
+    program.results += rewriter.inline(backward)
+    return program
+
+
+def _spliced(rewriter: Rewriter, program: Block, args: Sequence[Value]) -> list[Value]:
+    where = rewriter.b.where
+    rewriter.new.update(zip(program.params, args, strict=True))
+    results = rewriter.inline(program)
+    rewriter.b.where = where
+    return results
+
+
+@dataclass(eq=False)
+class InnerRule:
+    """Gives its last argument. `program` takes the others, with a cotangent in place of one."""
+
+    name: str
+    program: Block
+    seed: int
+    inputs: list[int]  # the arguments whose cotangents it gives
+    captured: list[int]  # those for which it cannot
+
+    def evaluate(self, b: Builder, args: list[Value], careful: bool) -> list[Value]:
+        return args[-1:]
+
+    def pull_back(
+        self,
+        b: Builder,
+        args: list[Value],
+        seeds: Sequence[Value | None],
+        wanted: list[int],
+        careful: bool,
+    ) -> Cotangents:
+        if set(wanted) & set(self.captured):
+            raise Untypable(f"the rule for {self.name} depends on more than its arguments", b.where)
+        given = [seeds[0] if k == self.seed else arg for k, arg in enumerate(args[:-1])]
+        return dict(zip(self.inputs, _spliced(Rewriter(b), self.program, given), strict=True))  # type: ignore[arg-type]
+
+
+@dataclass(eq=False)
+class InnerGradient:
+    """Gives the one result of `program`, and its gradient for each parameter in `wrt`."""
+
+    program: Block
+    wrt: list[int]
+
+    def differentiated(self, wrt: Sequence[int], careful: bool) -> Block:
+        forward = Rewriter().program(self.program)
+        (value,) = forward.results
+        seeds = [(value, const(1, value.dtype))]
+        backward = backward_pass(forward, [forward.params[k] for k in wrt], seeds, careful)
+        return expanded(joined(forward, backward), careful)
+
+    def evaluate(self, b: Builder, args: list[Value], careful: bool) -> list[Value]:
+        results = _spliced(Rewriter(b), self.differentiated(self.wrt, careful), args)
+        if not careful:
+            check_for_nan(b, results[1:])
+        return results
+
+    def pull_back(
+        self,
+        b: Builder,
+        args: list[Value],
+        seeds: Sequence[Value | None],
+        wanted: list[int],
+        careful: bool,
+    ) -> Cotangents:
+        expect_no_rule(self.program)
+        program = self.differentiated(wanted, careful)
+        moving = {
+            program.params[k]: seed for k, seed in zip(self.wrt, seeds[1:], strict=True) if seed
+        }
+        forward = Forward(b, program, list(moving), 1, careful)
+        forward.tangents = {param: [seed] for param, seed in moving.items()}
+        _, *gradients = _spliced(forward, program, args)
+        found = {}
+        for k, gradient, own in zip(wanted, gradients, program.results[1:], strict=True):
+            terms = [forward.of(own)[0]]
+            if seeds[0] is not None:
+                terms.append(forward.partials.scale(b.cast(seeds[0], gradient.dtype), gradient))
+            if (total := forward.total(terms)) is not None:
+                found[k] = total
+        return found
+
+
+def expect_no_rule(program: Block) -> None:
+    """A rule's own code is typed as plain arithmetic, which serves for first order alone."""
+    for op in program.walk():
+        if isinstance(op.attr, InnerRule):
+            raise Untypable(
+                f"the rule for {op.attr.name} is native in reverse mode alone", op.where
+            )
+        if isinstance(op.attr, InnerGradient):
+            expect_no_rule(op.attr.program)
+
+
+class Expansion(Rewriter):
+    """Replaces each such operation by what it computes."""
+
+    def __init__(self, careful: bool) -> None:
+        super().__init__()
+        self.careful = careful
+
+    def rebuild(self, op: Op) -> list[Value]:
+        if op.kind != "inner":
+            return super().rebuild(op)
+        return op.attr.evaluate(self.b, self.values(op.args), self.careful)  # type: ignore[no-any-return]
+
+
+def expanded(program: Block, careful: bool) -> Block:
+    is_needed = any(op.kind == "inner" for op in program.walk())
+    return Expansion(careful).program(program) if is_needed else program

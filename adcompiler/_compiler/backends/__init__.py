@@ -1,0 +1,1 @@
+"""Code generators: one for Python on NumPy, and one for machine code."""

@@ -1,0 +1,1 @@
+"""Writes the LLVM text for the operations of a program."""

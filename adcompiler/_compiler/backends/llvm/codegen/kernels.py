@@ -1,0 +1,434 @@
+"""Writes a cluster as a function of its own: a nest of loops whose innermost is vectorised.
+
+A kernel takes its operands in a block of words and the number of a chunk of one of its axes.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from adcompiler._compiler.backends.llvm import machine
+from adcompiler._compiler.backends.llvm.codegen import elements
+from adcompiler._compiler.backends.llvm.codegen.frame import RAISED, Frame
+from adcompiler._compiler.backends.llvm.codegen.fusion import Cluster, arithmetic_cost
+from adcompiler._compiler.backends.llvm.codegen.memory import Memory, from_stored, to_stored
+from adcompiler._compiler.backends.llvm.codegen.text import (
+    Function,
+    Int,
+    Reg,
+    Variable,
+    element_of,
+    literal,
+    reg,
+    stored_element,
+    symbol,
+    vector_literal,
+)
+from adcompiler._compiler.backends.llvm.runtime import MOST_CHUNKS
+from adcompiler._compiler.ir.functions import identity
+from adcompiler._compiler.ir.nodes import F32, F64, ONE, Op, Value, const
+
+_LONGEST_UNROLLED = 16  # a constant innermost length up to this is one vector
+_BAND = 16
+_LIGHT = 8
+_LEAST_COLUMNS = 64  # of a chunk of the innermost axis
+
+
+@dataclass(eq=False)
+class _Stream:
+    """An array as a kernel walks it: one stride for each loop."""
+
+    memory: Memory
+    strides: list[Int]
+    is_output: bool = False
+
+
+@dataclass(eq=False)
+class _Total:
+    """A reduction. It goes to a stream, or to one partial result for each chunk."""
+
+    op: Op
+    dtype: np.dtype  # of the accumulator
+    stream: _Stream | None
+    result: Value  # the output, or a wider array that is rounded to it afterwards
+    accumulator: Variable | None = None
+
+    @property
+    def function(self) -> str:
+        return str(self.op.attr[0])
+
+    def is_along(self, axis: int) -> bool:
+        return axis >= 0 and self.stream is not None and self.stream.strides[axis] == 0
+
+    def start(self, lanes: int) -> Reg:
+        return literal(element_of(self.dtype), identity(self.function, self.dtype), lanes)
+
+
+def copy(frame: Frame, target: Memory, like: Value, source: Value) -> Memory:
+    """Fills memory that has the shape of `like`."""
+    if like.is_small:
+        sizes = [dim.const for dim in like.shape]
+        target.store_all(frame.f, sizes, frame.vector(source, like.shape))
+        return target
+    stand_in = Value(like.dtype, like.shape)
+    frame.bind(stand_in, target)
+    run(frame, Cluster(like.shape, ops=[Op("assign", [stand_in, source], [], False)]))
+    target.storage.users -= 1
+    return target
+
+
+def run(frame: Frame, cluster: Cluster) -> None:
+    nest = _Nest(frame, cluster)
+    f, kernel = frame.f, _Kernel(frame, nest)
+    name = f.module.share(kernel.write())
+    operands = f.words([0, *kernel.captured])
+    work = f.mul(f.product(nest.dims), max(nest.cost * nest.widest // 8, 1))
+    length: Int = 1
+    granule = 1
+    if nest.split is not None:
+        is_innermost = nest.split == len(nest.dims) - 1
+        length, granule = nest.dims[nest.split], _LEAST_COLUMNS if is_innermost else 1
+    f.module.definitions.setdefault("ad_parallel", "declare void @ad_parallel(ptr, ptr, i64)")
+    launch = symbol("ad_parallel"), symbol(name), operands, length, granule, work
+    chunks = frame.runtime("i64", "ad_launch", *launch)
+    frame.require(f.binary("icmp sgt", chunks, 0), RAISED)
+    for total, partials in kernel.partials.items():
+        result = f.call(element_of(total.dtype), _combiner(f, total), partials, chunks)
+        (out,) = total.op.outs
+        frame.define(out, elements.cast(f, result, total.dtype, out.dtype))
+    for total in nest.totals.values():
+        if total.result is not total.op.outs[0]:
+            rounding = Op("map", [total.result], [], "cast")
+            rounding.outs = total.op.outs
+            run(frame, Cluster(total.result.shape, ops=[rounding], stored=rounding.outs))
+            frame.release(total.result)
+
+
+def _combiner(caller: Function, total: _Total) -> str:
+    f, element = Function(caller.module.kernels, ["ptr", "i64"]), element_of(total.dtype)
+    (partials, count), result = f.arguments, f.variable_from(total.start(1))
+    with f.counting(0, count) as chunk:
+        part = f.load(element, f.offset(partials, chunk, "i64"))
+        result.set(elements.apply(f, total.function, total.dtype, result.get(), part))
+    f.write(f"ret {result.get()}")
+    return caller.module.share(f, element)
+
+
+def _uniform(value: Value) -> Value | None:
+    """The scalar that all its elements equal."""
+    if value.made_by("broadcast"):
+        value = value.operands[0]
+    return None if value.shape else value
+
+
+class _Nest:
+    """Allocates a cluster's results, and chooses its loops."""
+
+    def __init__(self, frame: Frame, cluster: Cluster) -> None:
+        self.frame, self.cluster = frame, cluster
+        self.axes = [axis for axis, dim in enumerate(cluster.shape) if dim is not ONE]
+        self.dims = frame.integers([cluster.shape[axis] for axis in self.axes])
+        self.streams: dict[tuple[object, ...], _Stream] = {}
+        self.arrays: dict[Value, _Stream] = {}
+        self.totals: dict[Op, _Total] = {}
+        made = {out for op in cluster.ops for out in op.outs}
+        for op in cluster.ops:
+            for arg in op.args:
+                if arg not in made and _uniform(arg) is None:
+                    self.arrays[arg] = self.stream(frame.memory(arg), arg.shape)
+            if op.kind == "assign":
+                self.arrays[op.args[0]].is_output = True
+            elif op.kind == "reduce":
+                self.totals[op] = self.total(op)
+        for value in cluster.stored:
+            self.arrays[value] = self.stream(frame.allocate(value), value.shape)
+            self.arrays[value].is_output = True
+        values = [v for op in cluster.ops for v in (*op.args, *op.outs)]
+        self.widest = max(4, *(value.dtype.itemsize for value in values))
+        self.cost = sum(map(arithmetic_cost, cluster.ops)) + 2 * len(self.streams)
+        self.merge_axes()
+        self.order_axes()
+        self.is_unrolled = isinstance(self.dims[-1], int) and 0 < self.dims[-1] <= _LONGEST_UNROLLED
+        outputs = [total.stream for total in self.totals.values() if total.stream]
+        splittable = range(len(self.dims) - self.is_unrolled)
+        self.split = next((a for a in splittable if all(s.strides[a] != 0 for s in outputs)), None)
+
+    def stream(self, memory: Memory, shape: Sequence[Value]) -> _Stream:
+        missing = len(self.cluster.shape) - len(shape)
+        strides = [
+            0 if axis < missing or shape[axis - missing] is ONE else memory.strides[axis - missing]
+            for axis in self.axes
+        ]
+        key: tuple[object, ...] = memory.data, *strides
+        if memory.dense:  # then the strides follow from the shape, whichever registers hold them
+            key = memory.data, *(stride == 0 for stride in strides), "dense"
+        return self.streams.setdefault(key, _Stream(memory, strides))
+
+    def total(self, op: Op) -> _Total:
+        (out,), (function, axes) = op.outs, op.attr
+        dtype = F64 if (function, out.dtype) == ("add", F32) else out.dtype
+        if out.static_size == 1:
+            return _Total(op, dtype, None, out)
+        if dtype != out.dtype and axes[0] < len(out.shape):
+            out = Value(dtype, out.shape)
+        memory = self.frame.allocate(out)
+        kept = iter(memory.strides)
+        strides = [0 if axis in axes else next(kept) for axis in range(len(self.cluster.shape))]
+        stream = _Stream(memory, [strides[axis] for axis in self.axes], is_output=True)
+        self.streams[(op,)] = stream
+        return _Total(op, dtype, stream, out)
+
+    def merge_axes(self) -> None:
+        streams = self.streams.values()
+        for axis in reversed(range(len(self.dims) - 1)):
+            zeros = [(s, s.strides[axis : axis + 2].count(0)) for s in streams]
+            if all(count == 2 or (count == 0 and s.memory.dense) for s, count in zeros):
+                self.dims[axis : axis + 2] = [self.frame.f.product(self.dims[axis : axis + 2])]
+                for stream in streams:
+                    del stream.strides[axis]
+        if not self.dims:
+            self.dims = [1]
+            for stream in streams:
+                stream.strides = [1]
+
+    def order_axes(self) -> None:
+        """Puts last the axis along which the fewest lanes have to be gathered or scattered."""
+
+        def penalty(axis: int) -> int:
+            return sum(
+                1 + s.is_output for s in self.streams.values() if s.strides[axis] not in (0, 1)
+            )
+
+        inner = min(reversed(range(len(self.dims))), key=penalty)
+        for items in (self.dims, *(stream.strides for stream in self.streams.values())):
+            items.append(items.pop(inner))
+
+
+class _Kernel:
+    def __init__(self, frame: Frame, nest: _Nest) -> None:
+        self.frame, self.nest = frame, nest
+        self.f = Function(frame.f.module.kernels, ["ptr", "i64"])
+        self.f.inlines_maths = elements.is_worth_inlining(nest.cluster.ops)
+        self.top = self.f.bookmark()
+        self.captured: dict[Reg, Reg] = {}
+        self.partials: dict[_Total, Reg] = {}
+        self.rows: dict[_Stream, Reg] = {}
+        self.lanes = machine.vector_bits() // 8 // nest.widest
+        if nest.is_unrolled:
+            assert isinstance(nest.dims[-1], int)
+            self.lanes = nest.dims[-1]
+
+    def capture(self, outer: Reg) -> Reg:
+        if outer.is_constant:
+            return outer
+        if outer not in self.captured:
+            with self.f.at(self.top):
+                address = self.f.offset(self.f.arguments[0], 8 + 8 * len(self.captured))
+                self.captured[outer] = self.f.load(outer.element, address)
+        return self.captured[outer]
+
+    def integer(self, outer: Int) -> Int:
+        return outer if isinstance(outer, int) else self.capture(outer)
+
+    def write(self) -> Function:
+        f, nest, chunk = self.f, self.nest, self.f.arguments[1]
+        bounds: list[tuple[Int, Int]] = [(0, self.integer(dim)) for dim in nest.dims]
+        if nest.split is not None:
+            span = f.load("i64", f.arguments[0])
+            first = f.binary("mul", chunk, span)
+            last = f.intrinsic("smin", f.binary("add", first, span), reg(bounds[nest.split][1]))
+            bounds[nest.split] = first, last
+        whole = [total for total in nest.totals.values() if total.stream is None]
+        by_row = [t for t in nest.totals.values() if t.stream and t.stream.strides[-1] == 0]
+        self.prepare_outputs()
+        self.open(whole)
+        # Sums down columns stay in registers over a band of rows.
+        columns = [total for total in nest.totals.values() if total.is_along(len(bounds) - 2)]
+        is_banded = columns and not by_row
+        with ExitStack() as loops:
+            index = [
+                loops.enter_context(f.counting(*pair)) for pair in bounds[: -2 if is_banded else -1]
+            ]
+            if is_banded:
+                band = loops.enter_context(f.counting(*bounds[-2], _BAND))
+                rows = band, f.intrinsic("smin", f.binary("add", band, _BAND), reg(bounds[-2][1]))
+                self.row(*bounds[-1], partial(self.band, columns, index, rows))
+            else:
+                self.move_to(index)
+                self.open(by_row)
+                self.row(*bounds[-1], self.body)
+                for total in by_row:
+                    self.finish_row(total)
+        for total in whole:
+            self.partials[total] = self.frame.f.alloca(f"[{MOST_CHUNKS} x i64]")
+            f.store(self.close(total), f.offset(self.capture(self.partials[total]), chunk, "i64"))
+        f.write("ret void")
+        return f
+
+    def move_to(self, index: Sequence[Int]) -> None:
+        for stream in self.nest.streams.values():
+            offset = self.f.dot(index, map(self.integer, stream.strides[:-1]))
+            element = stored_element(stream.memory.dtype)
+            self.rows[stream] = self.f.offset(self.capture(stream.memory.data), offset, element)
+
+    def band(
+        self,
+        totals: list[_Total],
+        index: list[Reg],
+        rows: tuple[Reg, Reg],
+        column: Int,
+        mask: Reg | None,
+    ) -> None:
+        self.open(totals)
+        with self.f.counting(*rows) as row:
+            self.move_to([*index, row])
+            self.body(column, mask)
+        self.move_to([*index, rows[0]])
+        for total in totals:
+            assert total.stream is not None and total.accumulator is not None
+            dtype = total.result.dtype
+            part = elements.cast(self.f, total.accumulator.get(), total.dtype, dtype)
+            before = self.load(total.stream, column, mask)
+            self.store(
+                total.stream,
+                column,
+                mask,
+                elements.apply(self.f, total.function, dtype, before, part),
+            )
+
+    def prepare_outputs(self) -> None:
+        """Reductions along outer axes accumulate in their results, which start as the identity."""
+        for total in self.nest.totals.values():
+            if total.stream is not None and 0 in total.stream.strides[:-1]:
+                out = total.result
+                start = const(identity(total.function, out.dtype), out.dtype)
+                copy(self.frame, total.stream.memory, out, start)
+
+    def open(self, totals: list[_Total]) -> None:
+        for total in totals:
+            total.accumulator = self.f.variable_from(total.start(self.lanes))
+
+    def close(self, total: _Total) -> Reg:
+        assert total.accumulator is not None
+        return elements.fold_lanes(self.f, total.function, total.dtype, total.accumulator.get())
+
+    def finish_row(self, total: _Total) -> None:
+        f, stream, dtype = self.f, total.stream, total.result.dtype
+        assert stream is not None
+        result = elements.cast(f, self.close(total), total.dtype, dtype)
+        if 0 in stream.strides[:-1]:
+            before = from_stored(f, f.load(stored_element(dtype), self.rows[stream]), dtype)
+            result = elements.apply(f, total.function, dtype, before, result)
+        f.store(to_stored(f, result), self.rows[stream])
+
+    def row(self, first: Int, last: Int, visit: Callable[[Int, Reg | None], None]) -> None:
+        f, lanes = self.f, self.lanes
+        if self.nest.is_unrolled:
+            return visit(0, None)
+        # A second copy of the body, without masks, takes time to compile. It pays where masks are
+        # slow, and where there is little to do but wait for memory.
+        if machine.vector_bits() < 512 or self.nest.cost <= _LIGHT:
+            rest = f.sub(last, f.binary("and", f.sub(last, first), lanes - 1))
+            with f.counting(first, rest, lanes) as column:
+                visit(column, None)
+            with f.unless(f.binary("icmp eq", rest, last), likely=False):
+                visit(rest, self.mask(f.sub(last, rest)))
+            return
+        with f.counting(first, last, lanes) as column:
+            visit(column, self.mask(f.sub(last, column)))
+
+    def mask(self, count: Int) -> Reg:
+        f, element = self.f, f"i{8 * self.nest.widest}"
+        if element != "i64":
+            count = f.convert("trunc", f.intrinsic("smin", reg(count), reg(self.lanes)), element)
+        lanes = vector_literal(element, range(self.lanes))
+        return f.binary("icmp slt", lanes, f.splat(reg(count), self.lanes))
+
+    def body(self, column: Int, mask: Reg | None) -> None:
+        """Writes go last: the scheduler lets them meet only reads of the very same elements."""
+        f, nest = self.f, self.nest
+        values: dict[Value, Reg] = {}
+        contents: dict[_Stream, Reg] = {}
+
+        def read(stream: _Stream) -> Reg:
+            if stream not in contents:
+                contents[stream] = self.load(stream, column, mask)
+            return contents[stream]
+
+        def operand(value: Value) -> Reg:
+            if value in values:
+                return values[value]
+            if (scalar := _uniform(value)) is None:
+                return read(nest.arrays[value])
+            inner = self.capture(self.frame.scalar(scalar))
+            with f.at(self.top):
+                return values.setdefault(value, f.splat(inner, self.lanes))
+
+        for op in nest.cluster.ops:
+            if op.kind == "assign":
+                target, result = nest.arrays[op.args[0]], operand(op.args[1])
+                if op.attr:
+                    result = elements.apply(f, "add", op.args[0].dtype, read(target), result)
+                contents[target] = result
+            elif op.kind == "reduce":
+                self.accumulate(nest.totals[op], operand(op.args[0]), mask, read, contents)
+            else:
+                args = [operand(arg) for arg in op.args]
+                values[op.outs[0]] = elements.evaluate(f, op, args) if op.kind == "map" else args[0]
+        for value in nest.cluster.stored:
+            contents[nest.arrays[value]] = values[value]
+        outputs = {stream: result for stream, result in contents.items() if stream.is_output}
+        for each in f.masked_or_not(mask) if outputs else ():
+            for stream, result in outputs.items():
+                self.store(stream, column, each, result)
+
+    def accumulate(
+        self,
+        total: _Total,
+        part: Reg,
+        mask: Reg | None,
+        read: Callable[[_Stream], Reg],
+        contents: dict[_Stream, Reg],
+    ) -> None:
+        f, dtype, stream = self.f, total.op.outs[0].dtype, total.stream
+        if total.accumulator is not None:
+            before, part = total.accumulator.get(), elements.cast(f, part, dtype, total.dtype)
+            after = elements.apply(f, total.function, total.dtype, before, part)
+            total.accumulator.set(after if mask is None else f.select(mask, after, before))
+        elif stream is not None:
+            part = elements.cast(f, part, dtype, total.result.dtype)
+            if 0 in stream.strides:
+                part = elements.apply(f, total.function, total.result.dtype, read(stream), part)
+            contents[stream] = part
+
+    def address(self, stream: _Stream, column: Int) -> Reg:
+        """Of the first lane, or of every lane where they are not adjacent."""
+        f, element = self.f, stored_element(stream.memory.dtype)
+        stride = self.integer(stream.strides[-1])
+        first = f.offset(self.rows[stream], f.mul(column, stride), element)
+        if stride in (0, 1) or self.lanes == 1:
+            return first
+        with f.at(self.top):
+            lanes = vector_literal("i64", range(self.lanes))
+            steps = f.binary("mul", lanes, f.splat(reg(stride), self.lanes))
+        return f.offset(first, steps, element)
+
+    def load(self, stream: _Stream, column: Int, mask: Reg | None) -> Reg:
+        f, lanes, dtype = self.f, self.lanes, stream.memory.dtype
+        address, element = self.address(stream, column), stored_element(dtype)
+        if stream.strides[-1] == 0:
+            stored = f.splat(f.load(element, address), lanes)
+        elif mask is None and address.lanes == 1:
+            stored = f.load(element, address, lanes)
+        else:
+            stored = f.load_lanes(element, address, mask or literal("i1", 1, lanes))
+        return from_stored(f, stored, dtype)
+
+    def store(self, stream: _Stream, column: Int, mask: Reg | None, value: Reg) -> None:
+        f, address = self.f, self.address(stream, column)
+        if mask is None and address.lanes == 1:
+            return f.store(to_stored(f, value), address)
+        f.store_lanes(value, address, mask or literal("i1", 1, self.lanes))

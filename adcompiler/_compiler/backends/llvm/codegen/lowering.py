@@ -1,0 +1,227 @@
+"""Writes the blocks of a program, step by step.
+
+A large array leaves a region, or goes round a loop, by swapping slots with its destination.
+"""
+
+from collections.abc import Callable, Sequence
+
+from adcompiler._compiler.backends.llvm.codegen import arrays, elements, kernels, small
+from adcompiler._compiler.backends.llvm.codegen.accesses import Accesses, is_alias
+from adcompiler._compiler.backends.llvm.codegen.calls import Calls
+from adcompiler._compiler.backends.llvm.codegen.frame import RAISED, Frame
+from adcompiler._compiler.backends.llvm.codegen.fusion import Cluster
+from adcompiler._compiler.backends.llvm.codegen.memory import Storage
+from adcompiler._compiler.backends.llvm.codegen.schedule import Step, schedule
+from adcompiler._compiler.backends.llvm.codegen.stacks import Stacks
+from adcompiler._compiler.backends.llvm.codegen.text import Variable, element_of
+from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops, lane_count
+from adcompiler._compiler.backends.llvm.lanes.vectoriser import Lanes
+from adcompiler._compiler.backends.llvm.runtime import FUEL
+from adcompiler._compiler.ir.nodes import Block, Op, Value
+from adcompiler._errors import Untypable
+
+_Port = Variable | Storage  # what holds a value between regions
+_BRIEF_LOOP = 64  # an innermost loop of at most this many trips never looks for signals
+_PURE = "cold memory(inaccessiblemem: readwrite, argmem: readwrite)"
+
+
+class Lowering:
+    def __init__(self, frame: Frame, program: Block, calls: Calls) -> None:
+        self.frame, self.f = frame, frame.f
+        self.accesses = Accesses(program)
+        self.vectorised = choose_loops(program)
+        inside = (op for loop in self.vectorised for op in loop.blocks[0].walk())
+        wide = {op.attr: lane_count() for op in inside if op.kind in ("push", "pop")}
+        self.stacks = Stacks(frame, program, wide)
+        self.fuel = self.f.variable_from(FUEL)
+        self.simple: dict[str, Callable[[Frame, Op], None]] = {
+            **dict.fromkeys(("snapshot", "freeze"), arrays.alias),
+            **{
+                kind: getattr(arrays, kind)
+                for kind in "load store assign growable reserve length matmul gemm".split()
+            },
+        }
+        self.calls = calls
+
+    def schedule(self, block: Block) -> list[Step]:
+        return schedule(block, self.accesses)
+
+    def run(self, steps: list[Step]) -> None:
+        for step in steps:
+            if isinstance(step.action, Cluster):
+                kernels.run(self.frame, step.action)
+            else:
+                self.op(step.action, step.dying)
+            for value in step.dying:
+                self.frame.release(value)
+
+    def op(self, op: Op, dying: list[Value]) -> None:
+        frame = self.frame
+        if is_alias(op):
+            return arrays.view(frame, op)
+        if op.kind in self.simple:
+            return self.simple[op.kind](frame, op)
+        match op.kind:
+            case "map":
+                args = [frame.vector(arg, op.outs[0].shape) for arg in op.args]
+                frame.define(op.outs[0], elements.evaluate(self.f, op, args))
+            case "reduce":
+                frame.define(op.outs[0], small.reduce(frame, op))
+            case "invert":
+                for out, register in zip(op.outs, small.invert(frame, op), strict=True):
+                    frame.define(out, register)
+            case "allocate":
+                frame.allocate(op.outs[0])
+            case "buffer":
+                arrays.take_or_copy(frame, op.outs[0], op.args[0], op.args[0] in dying)
+            case "push":
+                self.stacks.push(op)
+            case "pop":
+                self.stacks.pop(op)
+            case "call":
+                self.calls.write(op)
+            case "check":
+                frame.require(frame.scalar(op.args[0]), frame.new_check(op.attr, op.where))
+            case "if" | "checkpoint":
+                self.branch(op)
+            case "loop":
+                outside = self.f.inlines_maths
+                self.f.inlines_maths = elements.is_worth_inlining(op.blocks[0].walk())
+                if found := self.vectorised.get(op):
+                    Lanes(frame, self.stacks, op, found, self.burn_fuel).write()
+                else:
+                    self.loop(op, dying)
+                self.f.inlines_maths = outside
+            case _:
+                raise Untypable(f"{op.kind} has no native form", op.where)
+
+    def branch(self, op: Op) -> None:
+        f, ports = self.f, [self.port(out) for out in op.outs]
+        labels, after = [f.label() for _ in op.blocks], f.label()
+        if op.args:
+            f.branch(self.frame.scalar(op.args[0]), labels[0], labels[1])
+        else:
+            f.jump(labels[0])
+        for label, block in zip(labels, op.blocks, strict=True):
+            f.start(label)
+            self.region(block, op.outs, ports)
+            f.jump(after)
+        f.start(after)
+        self.leave(op.outs, ports)
+
+    def loop(self, op: Op, dying: list[Value]) -> None:
+        f, frame, (body,), step = self.f, self.frame, op.blocks, op.attr
+        start, stop, go = map(frame.scalar, op.args[:3])
+        counter, going = f.variable_from(start), f.variable_from(go)
+        ports: list[_Port] = []
+        inside = {value for inner in body.ops for value in self.accesses.reads(inner)}
+        inside.update(body.results)
+        for param, initial in zip(body.params[1:], op.args[3:], strict=True):
+            is_last_use = initial in dying and initial not in inside and op.args.count(initial) == 1
+            ports.append(self.entry_port(param, initial, is_last_use))
+        head, trip, after = f.label(), f.label(), f.label()
+        f.jump(head)
+        f.start(head)
+        index = counter.get()
+        in_range = f.binary("icmp slt" if step > 0 else "icmp sgt", index, stop)
+        f.branch(f.binary("and", in_range, going.get()), trip, after)
+        f.start(trip)
+        self.region(body, body.params, [going, *ports], [counter, *ports])
+        if abs(step) == 1:
+            counter.set(f.binary("add nsw", index, step))
+        else:
+            counter.set(f.intrinsic("sadd.sat", index, index.constant(step)))
+        self.burn_fuel(op)
+        f.jump(head)
+        f.start(after)
+        self.leave(op.outs, [counter, *ports])
+
+    def burn_fuel(self, op: Op) -> None:
+        f, (body,), start, stop = self.f, op.blocks, op.args[0].const, op.args[1].const
+        inner = list(body.walk())
+        if start is not None and stop is not None and abs(stop - start) <= _BRIEF_LOOP:
+            if not any(each.kind == "loop" for each in inner):
+                return
+        self.fuel.set(f.binary("sub", self.fuel.get(), len(inner) + 1))
+        with f.unless(f.binary("icmp sgt", self.fuel.get(), 0)):
+            raised = self.frame.runtime("i32", "ad_poll", traits=_PURE)
+            self.frame.require(f.binary("icmp eq", raised, 0), RAISED)
+            self.fuel.set(FUEL)
+
+    def port(self, like: Value) -> _Port:
+        if like.is_small:
+            return self.f.variable(element_of(like.dtype), like.static_size or 1)
+        storage = self.frame.storage(like)
+        storage.pins += 1
+        return storage
+
+    def entry_port(self, param: Value, initial: Value, is_last_use: bool) -> _Port:
+        if param.is_small:
+            return self.f.variable_from(self.frame.vector(initial, param.shape))
+        storage = arrays.take_or_copy(self.frame, param, initial, is_last_use).storage
+        storage.pins += 1
+        self.frame.release(param)
+        return storage
+
+    def read_ports(self, values: Sequence[Value], ports: Sequence[_Port]) -> None:
+        frame = self.frame
+        for value, port in zip(values, ports, strict=True):
+            if isinstance(port, Storage):
+                port.owner = frame.block
+                frame.bind(value, frame.dense(value, frame.slot_data(port), port))
+            else:
+                frame.define(value, port.get())
+
+    def leave(self, outs: Sequence[Value], ports: Sequence[_Port]) -> None:
+        self.read_ports(outs, ports)
+        for port in ports:
+            if isinstance(port, Storage):
+                port.pins -= 1
+
+    def region(
+        self,
+        block: Block,
+        targets: Sequence[Value],
+        ports: Sequence[_Port],
+        inputs: Sequence[_Port] = (),
+    ) -> None:
+        """Runs the block, and leaves its results in the ports, shaped like `targets`."""
+        frame, outer = self.frame, self.frame.block
+        frame.block = block
+        before = [port.users for port in inputs if isinstance(port, Storage)]
+        for port in inputs:  # a user from outside is an initial value whose memory was taken
+            if isinstance(port, Storage):
+                port.users = 0
+        self.read_ports(block.params, inputs)
+        self.run(self.schedule(block))
+        self.hand_over(block.results, targets, ports)
+        for value in (*block.params, *(out for op in block.ops for out in op.outs)):
+            frame.release(value)
+        for port in inputs:
+            if isinstance(port, Storage):
+                port.users = before.pop(0)
+        frame.block = outer
+
+    def hand_over(
+        self, results: Sequence[Value], targets: Sequence[Value], ports: Sequence[_Port]
+    ) -> None:
+        frame, copies = self.frame, []
+        moves: dict[Storage, Storage] = {}  # from each port to what it is to hold
+        for result, like, port in zip(results, targets, ports, strict=True):
+            if not isinstance(port, Storage):
+                port.set(frame.vector(result, like.shape))
+                continue
+            memory = frame.memory(result)
+            if not frame.is_disposable(memory) or memory.storage in moves.values():
+                memory = kernels.copy(frame, frame.temporary(like), like, result)
+                copies.append(Value(like.dtype))
+                frame.bind(copies[-1], memory)
+            moves[port] = memory.storage
+        while moves:
+            port, source = moves.popitem()
+            if source is not port:
+                assert port.slot is not None and source.slot is not None
+                frame.runtime("void", "ad_swap", port.slot, source.slot)
+                moves = {other: source if held is port else held for other, held in moves.items()}
+        for value in copies:
+            frame.release(value)

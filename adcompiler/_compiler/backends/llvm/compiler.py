@@ -1,0 +1,207 @@
+"""Compiles a typed program to a function that CPython can call."""
+
+from functools import partial
+
+from adcompiler._compiler.backends.llvm import machine, settings, support
+from adcompiler._compiler.backends.llvm.codegen import kernels, objects
+from adcompiler._compiler.backends.llvm.codegen.calls import Calls
+from adcompiler._compiler.backends.llvm.codegen.frame import MISMATCH, OUT_OF_MEMORY, RAISED, Frame
+from adcompiler._compiler.backends.llvm.codegen.lowering import Lowering
+from adcompiler._compiler.backends.llvm.codegen.memory import Memory, Storage
+from adcompiler._compiler.backends.llvm.codegen.stacks import origin_of
+from adcompiler._compiler.backends.llvm.codegen.text import (
+    INVARIANT,
+    NULL,
+    Function,
+    Module,
+    Reg,
+    reg,
+)
+from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops
+from adcompiler._compiler.backends.llvm.loading import ENTRY, Compiled
+from adcompiler._compiler.ir.nodes import Block, Value
+from adcompiler._compiler.passes.batching import batch_outer_products
+from adcompiler._compiler.passes.copy_elision import read_originals
+from adcompiler._compiler.passes.dead_stores import drop_pointless_writes
+from adcompiler._compiler.passes.loop_jamming import jam
+from adcompiler._compiler.passes.products import shrink_products
+from adcompiler._compiler.passes.scalarisation import spell_out_small_arrays
+from adcompiler._compiler.passes.shadows import gather_additions
+from adcompiler._compiler.passes.simplify import simplified
+from adcompiler._errors import Untypable
+
+_PASSES = (
+    shrink_products,
+    jam,
+    gather_additions,
+    read_originals,
+    batch_outer_products,
+    partial(spell_out_small_arrays, choose=choose_loops),
+    drop_pointless_writes,
+)
+
+
+def compile_program(program: Block) -> Compiled:
+    entry = _Entry(program)
+    text, declared = entry.write(), entry.f.module.definitions
+    return Compiled(
+        code=machine.compile_module(text, kernels=entry.f.module.kernels.text()),
+        checks=entry.frame.checks,
+        callbacks=entry.calls.templates,
+        routines=[name for name in support.DECLARATIONS if name in declared],
+        draws=sorted(entry.calls.draws),
+        needs_runtime="ad_open" in declared,
+    )
+
+
+def tuned(program: Block) -> Block:
+    """A copy, after the passes that only machine code gains from."""
+    program = simplified(program)
+    for improve in _PASSES:
+        program = improve(program)
+    return program
+
+
+def _check_dtypes(program: Block) -> None:
+    typed = [(value, None) for value in program.params + program.results]
+    for value, where in [*typed, *((v, o.where) for o in program.walk() for v in o.args + o.outs)]:
+        if value.dtype.kind not in "iub" and value.dtype.char not in "fd":
+            raise Untypable(f"{value.dtype} has no native form", where)
+
+
+class _Entry:
+    """The function takes (self, arguments, count), as METH_FASTCALL has it."""
+
+    def __init__(self, program: Block) -> None:
+        _check_dtypes(program)
+        self.program = program = tuned(program)
+        self.f = Function(Module(), ["ptr", "ptr", "i64"])
+        self.frame = Frame(self.f, program)
+        self.calls = Calls(self.frame)
+        self.results = self.f.variable_from(NULL)
+        self.ready: dict[int, Memory] = {}  # results whose arrays exist from the start
+
+    def write(self) -> str:
+        f, frame = self.f, self.frame
+        self.read_arguments()
+        opening = f.bookmark()
+        self.results.set(f.call("ptr", "PyTuple_New", len(self.program.results)))
+        frame.require(f.binary("icmp ne", self.results.get(), NULL), RAISED)
+        lowering = Lowering(frame, self.program, self.calls)
+        steps = lowering.schedule(self.program)
+        self.prepare_results(lowering.accesses.elided)
+        lowering.run(steps)
+        self.finish_results()
+        needs_runtime = frame.uses_runtime or frame.slot_count > 0
+        if needs_runtime:
+            with f.at(opening):
+                slots = frame.runtime("ptr", "ad_open", frame.slot_count)
+                f.write(f"{frame.slots.name} = getelementptr i8, {frame.allocated(slots)}, i64 0")
+        self.leave(needs_runtime)
+        f.module.definitions[ENTRY] = f.text("ptr", ENTRY)
+        return f.module.text()
+
+    def read_arguments(self) -> None:
+        f, frame, params = self.f, self.frame, self.program.params
+        dims = {dim for param in params for dim in param.shape}
+        passed = [param for param in params if param not in dims]
+        calls_back = any(op.kind == "call" and not op.attr.symbol for op in self.program.walk())
+        f.require(f.binary("icmp eq", f.arguments[2], len(passed) + calls_back), "mismatch")
+        given = [objects.field(f, "ptr", f.arguments[1], 8 * k) for k in range(len(passed))]
+        if calls_back:
+            self.calls.callback = objects.field(f, "ptr", f.arguments[1], 8 * len(passed))
+        for param, argument in zip(passed, given, strict=True):
+            if param.shape:
+                self.read_array(param, argument)
+            else:
+                frame.define(param, objects.unbox(f, argument, param.dtype, "mismatch"))
+
+    def read_array(self, param: Value, array: Reg) -> None:
+        f, frame, rank = self.f, self.frame, len(param.shape)
+        f.require(objects.is_array(f, array, param.dtype, rank, param.dense), "mismatch")
+        for dim, found in zip(param.shape, objects.dims_of(f, array, rank), strict=True):
+            if frame.in_registers(dim):
+                f.require(f.binary("icmp eq", found, frame.scalar(dim)), "mismatch")
+            else:
+                f.require(f.binary("icmp sge", found, 2), "mismatch")
+                frame.define(dim, found)
+        data, storage = objects.data_of(f, array), Storage(INVARIANT)
+        if param.dense:
+            frame.bind(param, frame.dense(param, data, storage))
+        else:
+            strides = objects.strides_of(f, array, rank, param.dtype.itemsize)
+            frame.bind(param, Memory(data, param.dtype, strides, storage, False, False))
+
+    def prepare_results(self, elided: set[Value]) -> None:
+        """Lets arrays whose shapes are known already be computed in the arrays that go back."""
+        frame = self.frame
+        made_here = {out for op in self.program.ops for out in op.outs}
+        for position, result in enumerate(self.program.results):
+            if result.shape and all(map(frame.in_registers, result.shape)):
+                self.ready[position] = self.new_result(position)
+                origin = origin_of(result.operands[0] if result in elided else result)
+                if origin in made_here and not origin.is_small and not settings.GUARD_BYTES:
+                    frame.homes.setdefault(origin, partial(self.home, self.ready[position]))
+
+    def home(self, result: Memory, value: Value) -> Memory:
+        return self.frame.dense(value, result.data, result.storage)
+
+    def new_result(self, position: int) -> Memory:
+        result = self.program.results[position]
+        array = objects.new_array(self.f, result.dtype, self.frame.integers(result.shape))
+        self.calls.pass_on(self.results.get(), position, array)
+        return self.frame.borrowed(result, objects.data_of(self.f, array))
+
+    def finish_results(self) -> None:
+        f, frame, results = self.f, self.frame, self.program.results
+        for position, result in enumerate(results):
+            if not result.shape:
+                continue
+            if position not in self.ready:
+                self.hold_gil()
+                self.ready[position] = self.new_result(position)
+            target = self.ready[position]
+            if frame.in_registers(result) or frame.memory(result).storage is not target.storage:
+                kernels.copy(frame, target, result, result)
+        self.hold_gil()
+        for position, result in enumerate(results):
+            if not result.shape:
+                number = objects.box(f, frame.scalar(result), result.dtype)
+                self.calls.pass_on(self.results.get(), position, number)
+
+    def hold_gil(self) -> None:
+        if self.frame.uses_runtime:
+            self.frame.runtime("void", "ad_hold")
+
+    def leave(self, needs_runtime: bool) -> None:
+        f, frame = self.f, self.frame
+        status = f.variable("i64")
+
+        def close() -> None:
+            if needs_runtime:
+                with f.unless(f.binary("icmp eq", frame.runtime("i32", "ad_close"), 0)):
+                    status.set(RAISED)
+                    f.jump("closed")
+                    f.start(f.label())
+
+        close()
+        f.write(f"ret {self.results.get()}")
+        for number in sorted(frame.exits):
+            f.start(f"exit{number}")
+            status.set(number)
+            f.jump("abandon")
+        f.start("mismatch")
+        f.call("void", "PyErr_Clear")
+        f.write(f"ret {f.call('ptr', 'PyLong_FromLongLong', MISMATCH)}")
+        f.start("abandon")
+        close()
+        f.jump("closed")
+        f.start("closed")
+        self.calls.drop_references()
+        f.call("void", "Py_DecRef", self.results.get())
+        with f.unless(f.binary("icmp sge", status.get(), 0)):
+            with f.unless(f.binary("icmp ne", status.get(), reg(OUT_OF_MEMORY))):
+                f.call("ptr", "PyErr_NoMemory")
+            f.write(f"ret {NULL}")
+            f.start(f.label())
+        f.write(f"ret {f.call('ptr', 'PyLong_FromLongLong', status.get())}")

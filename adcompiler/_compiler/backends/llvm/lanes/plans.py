@@ -1,0 +1,90 @@
+"""Chooses the loops whose trips run in the lanes of vectors.
+
+Such a loop pushes whole vectors, so it is chosen together with the backward loop that pops them.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from adcompiler._compiler.backends.llvm import machine
+from adcompiler._compiler.backends.llvm.codegen.fusion import arithmetic_cost
+from adcompiler._compiler.backends.llvm.lanes.memory import pattern_of
+from adcompiler._compiler.ir.nodes import Adjoint, Block, Op, Stack
+from adcompiler._compiler.passes.independence import Independent, independent, is_private
+
+_FEWEST_TRIPS = 8
+_USUAL_TRIPS = 20
+_MAP_CYCLES = {1: 0.4, 3: 1.5, 5: 4.0, 20: 20.0}  # for each arithmetic cost
+_LEAST_GAIN = 1.3
+
+
+class _Cycles(NamedTuple):
+    """Rough times for one trip."""
+
+    scalar: float
+    vector: float
+
+
+def lane_count() -> int:
+    return machine.vector_bits() // 64
+
+
+def choose_loops(program: Block) -> dict[Op, Independent]:
+    """Inner loops come first. An outer one is taken if some loop in it cannot be."""
+    if lane_count() < 4:  # such machines have no masked loads either
+        return {}
+    loops = [op for op in program.walk() if op.kind == "loop"]
+    twins = {id(op.where.origin): op for op in loops if isinstance(op.where, Adjoint)}
+    sites: dict[Stack, set[Op]] = defaultdict(set)
+    for op in program.walk():
+        if op.kind in ("push", "pop"):
+            sites[op.attr].add(op)
+    chosen: dict[Op, Independent] = {}
+    for loop in reversed(loops):
+        for group in [loop], [loop, twins.get(id(loop.where), loop)]:
+            inside = {op for each in group for op in each.blocks[0].walk()}
+            if all(sites[op.attr] <= inside for op in inside if op.kind in ("push", "pop")):
+                _consider(group, [op for op in inside if op.kind == "loop"], chosen)
+                break
+    return chosen
+
+
+def _consider(group: list[Op], nested: list[Op], chosen: dict[Op, Independent]) -> None:
+    covered = {op for loop in nested if loop in chosen for op in (loop, *loop.blocks[0].walk())}
+    innermost = [op for op in nested if not any(o.kind == "loop" for o in op.blocks[0].walk())]
+    if (nested and covered.issuperset(innermost)) or _trips(group[0]) < _FEWEST_TRIPS:
+        return
+    plans, scalar, vector = {}, 0.0, 0.0
+    for loop in group:
+        if (found := independent(loop)) is None:
+            return
+        plans[loop], cycles = found, _cycles(loop.blocks[0], found, loop.blocks[0])
+        # Adding in order takes as long either way.
+        waiting = 2 * max((len(each.stages) for each in found.sums if each.is_ordered), default=0)
+        scalar, vector = scalar + max(cycles.scalar, waiting), vector + max(cycles.vector, waiting)
+    if _LEAST_GAIN * vector < scalar:
+        for loop in nested:
+            chosen.pop(loop, None)
+        chosen.update(plans)
+
+
+def _trips(loop: Op) -> int:
+    start, stop = (arg.const for arg in loop.args[:2])
+    return _USUAL_TRIPS if start is None or stop is None else min(abs(stop - start), _USUAL_TRIPS)
+
+
+def _cycles(block: Block, found: Independent, body: Block) -> _Cycles:
+    lanes = lane_count()
+    scalar, vector = 1.0, 2 / lanes
+    for op in block.ops:
+        cost, share = 0.5, 2 / lanes
+        if op.kind == "map":
+            cost = _MAP_CYCLES[arithmetic_cost(op)]
+        elif op.kind in ("load", "store") and not is_private(op.args[0], body):
+            cost = 0.5 if op.kind == "load" else 1 + op.attr
+            share = 1 + 2 / cost if pattern_of(op, found) == "scattered" else 3 / lanes
+        scalar, vector = scalar + cost, vector + cost * share
+        for inner in op.blocks:
+            cycles, runs = _cycles(inner, found, body), _trips(op) if inner.is_loop else 1
+            scalar, vector = scalar + runs * cycles.scalar, vector + runs * cycles.vector
+    return _Cycles(scalar, vector)

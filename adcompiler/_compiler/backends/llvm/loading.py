@@ -1,0 +1,129 @@
+"""Compiled programs as bytes, and as functions that Python can call. Imports no generator."""
+
+import ctypes
+import functools
+import importlib
+import json
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from adcompiler._compiler.backends.llvm import machine, settings, support
+from adcompiler._jit import disk_cache
+
+ENTRY = "ad_entry"
+_RUNTIME_EXPORTS = "open close held hold poll spend launch claim extend swap".split()
+# Positions in NumPy's table of C functions.
+_NUMPY_TABLE = {"ad_array_type": 2, "ad_array_from": 69, "ad_array_copy": 50, "ad_array_new": 93}
+_METH_FASTCALL = 0x80
+
+_lock = threading.RLock()
+
+
+@dataclass
+class Compiled:
+    code: bytes
+    checks: list[tuple[str, str, int]]  # the reason, file and line of each
+    callbacks: list[str]
+    routines: list[str]  # those of `support` that it calls
+    draws: list[str]
+    needs_runtime: bool
+
+    def to_bytes(self) -> bytes:
+        description = {name: value for name, value in vars(self).items() if name != "code"}
+        return json.dumps(description).encode() + b"\n" + self.code
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Compiled":
+        """Raises ValueError if the data is not what `to_bytes` gives."""
+        line, _, code = data.partition(b"\n")
+        try:
+            compiled = cls(code, **json.loads(line))
+            compiled.checks = [(reason, file, number) for reason, file, number in compiled.checks]
+        except TypeError as error:
+            raise ValueError("not a compiled program") from error
+        return compiled
+
+
+def identity() -> str:
+    """What compiled code depends on, besides the program and the versions of the software."""
+    return machine.host_identity() + (" guarded" if settings.GUARD_BYTES else "")
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = [
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    ]
+
+
+def load(compiled: Compiled) -> Callable[..., Any]:
+    imports = {**_numpy_imports(), **support.symbols(compiled.routines)}
+    draws = {name: _distribution(name) for name in compiled.draws}
+    imports.update({name: ctypes.addressof(pointer) for name, pointer in draws.items()})
+    if compiled.needs_runtime:
+        imports.update(_runtime_imports())
+    library = machine.Library(compiled.code, [ENTRY], imports)
+    return builtin(library[ENTRY], _METH_FASTCALL, library, draws)
+
+
+def builtin(address: int, flags: int, *needs: Any) -> Callable[..., Any]:
+    """A C function as a callable. Its `self` is a tuple that begins with `needs`."""
+    definition = _MethodDefinition(b"compiled", address, flags, None)
+    signature = ctypes.PYFUNCTYPE(
+        ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+    )
+    new_function = signature(("PyCFunction_NewEx", ctypes.pythonapi))
+    return new_function(ctypes.addressof(definition), (*needs, definition), None)  # type: ignore[no-any-return]
+
+
+def pooled_bytes() -> int:
+    """How much memory is being kept for later calls."""
+    return int(ctypes.PYFUNCTYPE(ctypes.c_int64)(_runtime_imports()["ad_held"])())
+
+
+@functools.cache
+def _numpy_imports() -> dict[str, int]:
+    """The address of each entry in the table."""
+    core = importlib.import_module("numpy._core._multiarray_umath")
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    get_pointer = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
+    table = get_pointer(core._ARRAY_API, None)
+    return {name: table + 8 * position for name, position in _NUMPY_TABLE.items()}
+
+
+def _distribution(name: str) -> ctypes.c_void_p:
+    from numpy.random import _generator
+
+    return ctypes.cast(getattr(ctypes.CDLL(_generator.__file__), name), ctypes.c_void_p)
+
+
+def _runtime_imports() -> dict[str, int]:
+    with _lock:
+        return _load_runtime()
+
+
+@functools.cache
+def _load_runtime() -> dict[str, int]:
+    key = f"runtime {identity()} {settings.POOL_BYTES}"
+    code = disk_cache.load(key)
+    if code is None:
+        from adcompiler._compiler.backends.llvm import runtime
+
+        code = machine.compile_module(runtime.module_text())
+        disk_cache.store(key, code)
+    names = [f"ad_{name}" for name in _RUNTIME_EXPORTS]
+    library = machine.Library(code, names)
+    # Daemon threads may still be running it when the interpreter ends.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+    return {name: library[name] for name in names}
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )

@@ -1,0 +1,70 @@
+"""Elementary functions as LLVM text, with the same bits in scalars and in vectors of any length."""
+
+from adcompiler._compiler.backends.llvm import machine
+from adcompiler._compiler.backends.llvm.maths import (
+    exponential,
+    logarithm,
+    power,
+    special,
+    trigonometric,
+)
+from adcompiler._compiler.backends.llvm.maths.builder import INLINE, SHARED, Kernel, Type, define
+from adcompiler._compiler.backends.llvm.maths.libm import libm
+
+# name: our kernel, and the C function that serves where there is no kernel or no hardware FMA
+_FUNCTIONS: dict[str, tuple[Kernel | None, str | None]] = {
+    "exp": (exponential.exp, "exp"),
+    "exp2": (exponential.exp2, "exp2"),
+    "expm1": (exponential.expm1, "expm1"),
+    "sinh": (exponential.sinh, "sinh"),
+    "cosh": (exponential.cosh, "cosh"),
+    "tanh": (exponential.tanh, "tanh"),
+    "sech2": (exponential.sech2, None),
+    "expit": (exponential.expit, None),
+    "log": (logarithm.log, "log"),
+    "log2": (logarithm.log2, "log2"),
+    "log10": (logarithm.log10, "log10"),
+    "log1p": (logarithm.log1p, "log1p"),
+    "arcsinh": (logarithm.arcsinh, "asinh"),
+    "arccosh": (logarithm.arccosh, "acosh"),
+    "arctanh": (logarithm.arctanh, "atanh"),
+    "sin": (trigonometric.sin, "sin"),
+    "cos": (trigonometric.cos, "cos"),
+    "tan": (trigonometric.tan, "tan"),
+    "arcsin": (trigonometric.arcsin, "asin"),
+    "arccos": (trigonometric.arccos, "acos"),
+    "arctan": (trigonometric.arctan, "atan"),
+    "arctan2": (trigonometric.arctan2, "atan2"),
+    "hypot": (trigonometric.hypot, "hypot"),
+    "power": (power.power, "pow"),
+    "cbrt": (None, "cbrt"),
+    "erf": (special.erf, "erf"),
+    "erfc": (None, "erfc"),
+    "gamma": (None, "tgamma"),
+    "gammaln": (None, "lgamma"),
+    "digamma": (special.digamma, None),
+    "trigamma": (special.trigamma, None),
+}
+_BINARY = frozenset({"arctan2", "hypot", "power"})
+_TOO_LONG_TO_INLINE = frozenset({"digamma", "trigamma"})
+
+NAMES = frozenset(_FUNCTIONS)
+
+
+def require(name: str, bits: int, lanes: int, definitions: dict[str, str]) -> str:
+    """Add the function and all that it needs to `definitions`, and return its bare symbol.
+
+    Its arguments and result are `bits`-wide floats: scalars if `lanes` is 1, otherwise vectors.
+    """
+    kernel, c_name = _FUNCTIONS[name]
+    placement = SHARED if name in _TOO_LONG_TO_INLINE else INLINE
+    if c_name is not None and (kernel is None or not _has_fma()):
+        kernel, placement = libm(c_name), SHARED
+    assert kernel is not None
+    arity = 2 if name in _BINARY else 1
+    return define(name, Type(True, bits, lanes), arity, kernel, placement, definitions)
+
+
+def _has_fma() -> bool:
+    is_arm = machine.host_identity().startswith(("aarch64", "arm64"))
+    return is_arm or "+fma" in machine.host_features().split(",")

@@ -1,0 +1,222 @@
+"""The two inner loops of a convolution: products with a matrix whose rows start anywhere.
+
+Row `t` of B starts `offsets[t]` elements into its group's data, so shifted copies of an image cost
+no memory. The routines are tasks for `ad_parallel`, and read their job as 64-bit words.
+
+- `mix` computes C[i, p] = sum over t of A[t, i] * B[t, p].
+- `dots` computes A[block, i, t] += sum over a block of p of C[i, p] * B[t, p].
+- `copy` moves images to or from the planes that hold them, a channel to a task.
+"""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adcompiler._compiler.backends.llvm import machine, support
+from adcompiler._compiler.backends.llvm.support.tiling import TILE_VECTORS, Tiling
+from adcompiler._compiler.backends.llvm.support.writer import Function, Value
+from adcompiler._jit import disk_cache
+
+# The number of positions is a multiple of this, which every tile's width divides.
+POSITION_MULTIPLE = 48
+# For `dots`, the number of terms is a multiple of this.
+TERM_MULTIPLE = 6
+ROWS_PER_TASK = 64
+# `dots` works through this many bytes of each row at a time, so that they stay in cache.
+_RUN_BYTES = 6144
+
+ROUTINES = "mix", "dots", "copy"
+_IMPORTS = """
+declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
+declare ptr @memset(ptr, i32, i64)
+"""
+
+
+class Job(NamedTuple):
+    a: Any
+    b: Any
+    c: Any
+    offsets: Any
+    groups: Any
+    rows: Any  # in each group
+    terms: Any
+    positions: Any
+    block: Any  # positions in one task
+    b_group_stride: Any
+    c_row_stride: Any
+
+
+def run(routine: str, dtype: np.dtype, job: Job) -> None:
+    """The pointers in `job` are addresses, of arrays that the caller keeps alive."""
+    words = (ctypes.c_int64 * len(job))(*job)
+    tasks = -(-job.positions // job.block) * job.groups * -(-job.rows // ROWS_PER_TASK)
+    _parallel()(_library(dtype.itemsize * 8)[routine], words, tasks)
+
+
+def copy(target: np.ndarray, source: np.ndarray, cleared: np.ndarray | None) -> None:
+    """Zero each channel's row of `cleared`, then copy between two `(batch, channel, *space)` views.
+
+    Both are aligned and of one dtype, and the elements of their rows are adjacent.
+    """
+    size, widen = target.itemsize, (slice(None), slice(None)) + (None,) * (5 - target.ndim)
+    target, source = target[widen], source[widen]
+    words = [target.ctypes.data, source.ctypes.data, 0, 0, 0, *target.shape]
+    words += [stride // size for array in (target, source) for stride in array.strides[:4]]
+    if cleared is not None:
+        words[2:5] = cleared.ctypes.data, cleared.strides[0] // size, cleared.shape[1] * size
+    _parallel()(_library(size * 8)["copy"], (ctypes.c_int64 * len(words))(*words), target.shape[1])
+
+
+@functools.cache
+def _parallel() -> Callable[..., None]:
+    signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+    return signature(support.symbols(["ad_parallel"])["ad_parallel"])
+
+
+_libraries: dict[int, machine.Library] = {}
+
+
+def _library(element_bits: int) -> machine.Library:
+    if element_bits in _libraries:
+        return _libraries[element_bits]
+    key = f"support shifted {element_bits} {machine.host_identity()}"
+    code = disk_cache.load(key)
+    if code is None:
+        code = machine.compile_module(module_text(Tiling.for_host(element_bits)), optimize=False)
+        disk_cache.store(key, code)
+    # Where two threads race, the loser's copy is dropped before anything runs it.
+    return _libraries.setdefault(element_bits, machine.Library(code, ROUTINES))
+
+
+def module_text(tiling: Tiling) -> str:
+    return _IMPORTS + _mix(tiling) + _dots(tiling) + _copy(tiling)
+
+
+class _Task(NamedTuple):
+    """One task's share of a job."""
+
+    job: Job
+    group: Value
+    block: Value
+    b: Value
+    c: Value
+    first_row: Value
+    last_row: Value
+    start: Value
+    stop: Value
+
+
+def _task(name: str, tiling: Tiling) -> tuple[Function, _Task]:
+    f = Function(name, tiling.element, ["ptr", "i64"], "void")
+    words, index = f.arguments
+    types = ["ptr"] * 4 + ["i64"] * (len(Job._fields) - 4)
+    job = Job(*(_word(f, words, i, type) for i, type in enumerate(types)))
+    bands = job.rows.ceil_div(ROWS_PER_TASK)
+    group, block = index // bands % job.groups, index // bands // job.groups
+    row, start = index % bands * ROWS_PER_TASK, block * job.block
+    b, c = job.b + group * job.b_group_stride, job.c + group * job.rows * job.c_row_stride
+    last_row = (row + ROWS_PER_TASK).at_most(job.rows)
+    stop = (start + job.block).at_most(job.positions)
+    return f, _Task(job, group, block, b, c, row, last_row, start, stop)
+
+
+def _word(f: Function, words: Value, index: Value | int, type: str = "i64") -> Value:
+    position = index if isinstance(index, Value) else f"i64 {index}"
+    return f.load(type, f.value("ptr", f"getelementptr i64, {words}, {position}"))
+
+
+def _over_rows(
+    f: Function, task: _Task, heights: list[int], tile: Callable[[Value, int], None]
+) -> None:
+    """Cover the task's rows with the tallest tiles that fit."""
+    row = task.first_row
+    for height in heights:
+        end = row + (task.last_row - row) // height * height
+        with f.loop(row, end, height) as (i, _):
+            tile(i, height)
+        row = end
+
+
+def _mix(tiling: Tiling) -> str:
+    f, task = _task("mix", tiling)
+    job, lanes, vector = task.job, tiling.lanes, f.vector(tiling.lanes)
+    a = job.a + task.group * job.terms * job.rows
+
+    def tile(i: Value, height: int) -> None:
+        b, zeros = task.b + p, [f.zero(vector)] * (height * TILE_VECTORS)
+        with f.loop(0, job.terms, carried=zeros) as (t, sums):
+            source, weights = b + _word(f, job.offsets, t), a + (t * job.rows + i)
+            pixels = [f.load(vector, source + v * lanes) for v in range(TILE_VECTORS)]
+            if height == tiling.rows:
+                # There are more streams than the processor's own prefetcher follows.
+                for line in range(0, TILE_VECTORS * lanes, 64 // tiling.element_bytes):
+                    f.prefetch(source + (2 * TILE_VECTORS * lanes + line))
+            totals = iter(sums.values)
+            for row in range(height):
+                weight = f.broadcast(weights + row, lanes)
+                sums.updated += [f.multiply_add(weight, pixel, next(totals)) for pixel in pixels]
+        for number, total in enumerate(sums.values):
+            row, v = divmod(number, TILE_VECTORS)
+            f.store(total, task.c + ((i + row) * job.c_row_stride + p) + v * lanes)
+
+    with f.loop(task.start, task.stop, TILE_VECTORS * lanes) as (p, _):
+        _over_rows(f, task, [h for h in (8, 4, 2, 1) if h <= tiling.rows], tile)
+    return f.finish()
+
+
+def _dots(tiling: Tiling) -> str:
+    f, task = _task("dots", tiling)
+    job, lanes, vector = task.job, tiling.lanes, f.vector(tiling.lanes)
+    a = job.a + (task.block * job.groups + task.group) * job.rows * job.terms
+    tallest, width = (4, TERM_MULTIPLE) if tiling.rows == 8 else (3, TERM_MULTIPLE // 2)
+
+    def tile(i: Value, height: int) -> None:
+        rows = [task.c + (i + row) * job.c_row_stride for row in range(height)]
+        with f.loop(0, job.terms, width) as (t, _):
+            sources = [task.b + _word(f, job.offsets, t + column) for column in range(width)]
+            with f.loop(start, stop, lanes, [f.zero(vector)] * (height * width)) as (p, sums):
+                factors, totals = [f.load(vector, row + p) for row in rows], iter(sums.values)
+                for source in sources:
+                    pixel = f.load(vector, source + p)
+                    sums.updated += [f.multiply_add(x, pixel, next(totals)) for x in factors]
+            for number, total in enumerate(sums.values):
+                column, row = divmod(number, height)
+                place = a + ((i + row) * job.terms + t) + column
+                f.store(f.add(f.load(f.element, place), _sum_lanes(f, total, lanes)), place)
+
+    run_length = _RUN_BYTES // tiling.element_bytes
+    with f.loop(task.start, task.stop, run_length) as (start, _):
+        stop = (start + run_length).at_most(task.stop)
+        _over_rows(f, task, [tallest, 1], tile)
+    return f.finish()
+
+
+def _copy(tiling: Tiling) -> str:
+    f = Function("copy", tiling.element, ["ptr", "i64"], "void")
+    words, channel = f.arguments
+    target, source, cleared = (_word(f, words, i, "ptr") for i in range(3))
+    pitch, size, batch, _, depth, height, width, *strides = (
+        _word(f, words, i) for i in range(3, 18)
+    )
+    with f.when(size > 0):
+        f.call("ptr", "@memset", cleared + channel * pitch, f.zero("i32"), size)
+    whole = width // tiling.lanes * tiling.lanes
+    with f.loop(0, batch) as (n, _), f.loop(0, depth) as (z, _), f.loop(0, height) as (y, _):
+        for index, there, here in zip((n, channel, z, y), strides[:4], strides[4:], strict=True):
+            target, source = target + index * there, source + index * here
+        for start, stop, lanes in ((0, whole, tiling.lanes), (whole, width, 1)):
+            with f.loop(start, stop, lanes) as (x, _):
+                f.store(f.load(f.vector(lanes), source + x), target + x)
+    return f.finish()
+
+
+def _sum_lanes(f: Function, vector: Value, lanes: int) -> Value:
+    while lanes > 2:
+        lanes //= 2
+        low, high = (f.shuffle(vector, vector, range(i, i + lanes)) for i in (0, lanes))
+        vector = f.add(low, high)
+    first, second = (f.value(f.element, f"extractelement {vector}, i32 {i}") for i in (0, 1))
+    return f.add(first, second)

@@ -1,0 +1,1 @@
+"""Prints the typed IR as a Python module that runs on NumPy."""

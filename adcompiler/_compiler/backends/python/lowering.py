@@ -1,0 +1,344 @@
+"""Turns blocks of the IR into statements, one or a few for each operation."""
+
+import re
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from adcompiler._compiler.backends.python.code import (
+    Binds,
+    Expression,
+    Operand,
+    Statement,
+    Variable,
+    imported,
+)
+from adcompiler._compiler.backends.python.expressions import (
+    LONGEST,
+    NP,
+    Expressions,
+    call,
+    is_identity,
+    method,
+    negation,
+    type_name,
+)
+from adcompiler._compiler.ir.nodes import (
+    BOOL,
+    FOREVER,
+    I64,
+    TRUE,
+    VIEWS,
+    ZERO,
+    Block,
+    Op,
+    Stack,
+    Value,
+    all_reads,
+    const,
+)
+from adcompiler._errors import Location
+
+_WORD = re.compile(r"(?<![.\w])[^\W\d]\w*")  # attributes apart
+
+
+class Lowering:
+    def __init__(self, parameters: Iterable[str]) -> None:
+        self.variables: list[Variable] = []
+        self.parameters = {name: self.variable(name, is_parameter=True) for name in parameters}
+        self.foreign_words: set[str] = set()  # every name in text that was written elsewhere
+        self.values = Expressions()
+        self.statements: list[Statement] = []
+        self.where: Location | None = None
+        self.stacks: dict[Stack, Variable] = {}
+        self.cursors: dict[Stack, Variable] = {}
+
+    def variable(self, name: str = "", fallback: str = "t", **traits: bool) -> Variable:
+        self.variables.append(Variable(len(self.variables), name, fallback, **traits))
+        return self.variables[-1]
+
+    def add(self, kind: str, text: str = "", *targets: Variable, **details: Any) -> Statement:
+        self.statements.append(Statement(kind, text, list(targets), where=self.where, **details))
+        return self.statements[-1]
+
+    def assign(self, target: Variable, source: Operand, **details: Any) -> Statement:
+        binds = source.binds if isinstance(source, Expression) else Binds.ATOM
+        return self.add("value", source.at(), target, binds=binds, **details)
+
+    def define(self, value: Value, fallback: str = "t", weak: bool = False) -> Variable:
+        variable = self.values.operands[value] = self.variable(value.name, fallback, weak=weak)
+        return variable
+
+    def mentions(self, text: str) -> list[Variable]:
+        """Takes note of text from outside, and gives the parameters that it may read."""
+        words = _WORD.findall(text)
+        self.foreign_words.update(words)
+        return [self.parameters[word] for word in words if word in self.parameters]
+
+    @contextmanager
+    def inside(self, statement: Statement) -> Iterator[None]:
+        outer, where, self.statements = self.statements, self.where, []
+        statement.bodies.append(self.statements)
+        yield
+        self.statements, self.where = outer, where
+
+    def open_stacks(self, block: Block) -> None:
+        """Makes the stacks that the block pushes, and cursors on the earlier ones that it pops."""
+        self.where, earlier = None, set(self.stacks)
+        for op in block.walk():
+            stack = op.attr
+            if op.kind == "push" and stack not in self.stacks:
+                self.stacks[stack] = self.new_stack(stack, op.args[0])
+            elif op.kind == "pop" and stack in earlier and not stack.once:
+                name = f"old_{stack.name}".replace("old_saved", "old")
+                cursor = self.cursors[stack] = self.variable(name)
+                self.add("effect", call(imported("reversed"), self.stacks[stack].at()).text, cursor)
+
+    def new_stack(self, stack: Stack, element: Value) -> Variable:
+        if stack.once:
+            return self.variable(fallback=stack.name, weak=_may_stay_weak(element))
+        variable = self.variable(stack.name)
+        kind = imported("bool") if element.dtype == BOOL else type_name(element.dtype)
+        kind = f'"{element.type_name}"' if element.shape else kind
+        self.add("effect", f"{imported('Stack')}[{kind}]()", variable)
+        return variable
+
+    def block(self, block: Block) -> None:
+        for op in block.ops:
+            self.where = op.where
+            getattr(self, f"lower_{op.kind}", self.lower_value)(op)
+
+    def lower_value(self, op: Op) -> None:
+        if is_identity(op):
+            self.values.operands[op.outs[0]] = self.values[op.args[0]]
+            return
+        source, expression = op.args[0], self.values.of(op)
+        if _is_offset(op) and isinstance(self.values[source], Variable):
+            self.values.operands[op.outs[0]] = expression
+            return
+        fallback = _fallback_name(op.outs[0])
+        targets = [self.define(out, fallback, expression.weak) for out in op.outs]
+        statement = self.add("value", expression.text, *targets, binds=expression.binds)
+        moves_as_it_grows = source.root.kind == "growable"
+        statement.reads_buffer = source.in_buffer and (op.kind not in VIEWS or moves_as_it_grows)
+        is_arithmetic = op.kind in ("map", "reduce", "matmul") and op.attr != "broadcast"
+        statement.keeps_operands = not is_arithmetic
+        if op.kind == "snapshot":
+            statement.uncopied = self.values[source].at(Binds.ATOM)
+
+    # Memory
+
+    def lower_store(self, op: Op) -> None:
+        array, *index, value = op.args
+        self.write(self.values.element(array, index).text, value, op.attr)
+
+    def lower_assign(self, op: Op) -> None:
+        array, value = op.args
+        place = f"{self.values[array].at(Binds.ATOM)}[:]"
+        if array.op is not None and array.op.kind == "view" and not array.name:
+            view = self.values.view(array.op).text
+            place = view if view.endswith("]") else place
+        self.write(place, value.operands[0] if value.made_by("broadcast") else value, op.attr)
+
+    def write(self, place: str, value: Value, adds: bool) -> None:
+        text = f"{place} {'+=' if adds else '='} {self.values[value].at()}"
+        self.add("effect", text, writes_buffer=True)
+
+    def lower_growable(self, op: Op) -> None:
+        (array,) = op.outs
+        empty = self.values.filled(const(0, array.dtype), [ZERO] + _known_or_zero(array.shape[1:]))
+        self.add("effect", empty.text, self.define(array, "items"))
+
+    def lower_reserve(self, op: Op) -> None:
+        array, length = op.args
+        variable = self.values[array]
+        assert isinstance(variable, Variable)
+        shape = self.values.shape([length, *array.shape[1:]])
+        grown = call(imported("reserve"), variable.at(), shape)
+        self.add("effect", grown.text, variable, writes_buffer=True)
+
+    def lower_push(self, op: Op) -> None:
+        (value,) = op.args
+        operand = self.values[value] if _may_stay_weak(value) else self.values.strong(value)
+        if op.attr.once:
+            self.assign(self.stacks[op.attr], operand)
+        else:
+            self.add("effect", method(self.stacks[op.attr], "push", operand.at()).text)
+
+    def lower_pop(self, op: Op) -> None:
+        (out,) = op.outs
+        if op.attr.once:
+            self.values.operands[out] = self.stacks[op.attr]
+            return
+        if op.attr in self.cursors:
+            popped = call(imported("next"), self.cursors[op.attr].at())
+        else:
+            popped = method(self.stacks[op.attr], "pop")
+        self.add("effect", popped.text, self.define(out, _fallback_name(out), _may_stay_weak(out)))
+
+    # Effects
+
+    def lower_check(self, op: Op) -> None:
+        condition = self.values[op.args[0]].at()
+        self.add("effect", call(imported("require"), condition, repr(str(op.attr))).text)
+
+    def lower_call(self, op: Op) -> None:
+        operands = [self.values.strong(arg).at(Binds.ATOM) for arg in op.args]
+        results = [self.variable(fallback="result") for _ in op.outs]
+        text, mentioned = op.attr.template.format(*operands), self.mentions(op.attr.template)
+        self.add("effect", text, *results, also_reads=mentioned, takes_expressions=False)
+        for result, out in zip(results, op.outs, strict=True):
+            shape = [self.values.shape(out.shape)] if out.shape else []
+            checked = call(imported("checked"), result.at(), type_name(out.dtype), *shape)
+            self.add("effect", checked.text, self.define(out, "result"))
+
+    # Regions
+
+    def passed(self, value: Value) -> Operand:
+        """What a region hands on. Truth values are the only ones that stay Python's."""
+        return self.values[value] if _is_flag(value) else self.values.strong(value)
+
+    def joined(self, value: Value) -> Variable:
+        return self.define(value, _fallback_name(value), weak=_is_flag(value))
+
+    def lower_checkpoint(self, op: Op) -> None:
+        (body,) = op.blocks
+        self.block(body)
+        for out, result in zip(op.outs, body.results, strict=True):
+            self.values.operands[out] = self.values[result]
+
+    def lower_if(self, op: Op) -> None:
+        targets = [self.joined(out) for out in op.outs]
+        statement = self.add("if", self.values[op.args[0]].at())
+        for side in op.blocks:
+            with self.inside(statement):
+                self.block(side)
+                self.where = None
+                for target, result in zip(targets, side.results, strict=True):
+                    self.assign(target, self.passed(result))
+
+    def lower_loop(self, op: Op) -> None:
+        start, stop, go, *initial = op.args
+        (body,) = op.blocks
+        index, *params = body.params
+        carried = [self.joined(param) for param in params]
+        for variable, value, final in zip(carried, initial, op.outs[1:], strict=True):
+            self.assign(variable, self.passed(value))
+            self.values.operands[final] = variable
+        reach = self.values.magnitude(start) + abs(op.attr) * LONGEST
+        self.values.magnitudes[index] = self.values.magnitudes[op.outs[0]] = reach
+        if stop.const == FOREVER and op.attr > 0:
+            self.while_loop(op, carried)
+        elif go is TRUE:
+            self.for_loop(op, carried)
+        else:
+            self.for_loop(op, carried, self.values[go])
+
+    def carry(self, carried: list[Variable], results: Sequence[Value]) -> None:
+        self.where = None
+        sources = [self.passed(result).at() for result in results]
+        self.add("moves", "", *carried, sources=sources, takes_expressions=False)
+
+    def stepped(self, index: Variable, step: int) -> Expression:
+        text = f"{index.at(Binds.SUM)} {'+' if step > 0 else '-'} {abs(step)}"
+        return Expression(text, Binds.SUM)
+
+    def for_loop(self, op: Op, carried: list[Variable], entry: Operand | None = None) -> None:
+        (body,) = op.blocks
+        start, stop = (self.values[bound].at() for bound in op.args[:2])
+        if entry is not None:
+            stop = f"{self.values[op.args[1]].at(Binds.OR)} if {entry.at(Binds.OR)} else {start}"
+        bounds = [start, stop, str(op.attr)]
+        if op.attr == 1:
+            bounds = [stop] if op.args[0] is ZERO else [start, stop]
+        end = self.define(op.outs[0], "end", weak=True)
+        self.assign(end, self.values[op.args[0]])
+        index = self.define(body.params[0], "i", weak=True)
+        with self.inside(self.add("for", call(imported("range"), *bounds).text, index)):
+            self.block(body)
+            self.where = None
+            self.assign(end, self.stepped(index, op.attr))
+            if body.results[0] is TRUE:
+                self.carry(carried, body.results[1:])
+                return
+            done = self.variable(fallback="done")
+            self.assign(done, self.opposite(body.results[0]))
+            self.carry(carried, body.results[1:])
+            with self.inside(self.add("if", done.at())):
+                self.add("effect", "break")
+
+    def opposite(self, condition: Value) -> Operand:
+        if condition.made_by("invert"):
+            return self.values[condition.operands[0]]
+        return negation(self.values[condition])
+
+    def while_loop(self, op: Op, carried: list[Variable]) -> None:
+        (body,) = op.blocks
+        index = self.values.operands[op.outs[0]] = self.define(body.params[0], "trips", weak=True)
+        self.assign(index, self.values[op.args[0]])
+        go = self.variable(fallback="go")
+        self.assign(go, self.values[op.args[2]])
+        # The test reads best as the last thing in the body, where it can move into the head.
+        counts_first = body.params[0] not in set(all_reads(op))
+        with self.inside(self.add("while", go.at(), takes_expressions=False)):
+            self.where = None
+            if counts_first:
+                self.assign(index, self.stepped(index, op.attr))
+            self.block(body)
+            self.where = None
+            self.assign(go, self.values[body.results[0]])
+            self.carry(carried, body.results[1:])
+            if not counts_first:
+                self.assign(index, self.stepped(index, op.attr))
+
+    def fresh_results(self, block: Block, held: Container[Value] = ()) -> list[str]:
+        """The results as arrays that nothing else holds. `back` holds those in `held`."""
+        self.where, texts, seen = None, [], set()
+        for result in block.results:
+            operand = self.values.strong(result)
+            if result.shape and (result in held or not _is_new(result, block) or operand in seen):
+                operand = method(operand, "copy")
+            elif result.shape:
+                seen.add(operand)
+                if len(result.shape) > 1 and result.kind != "freeze":
+                    operand = call(f"{NP}.ascontiguousarray", operand.at())
+            if isinstance(operand, Expression) and (result.shape or result.const is None):
+                variable = self.variable(result.name, "result")
+                self.assign(variable, operand)
+                operand = variable
+            texts.append(operand.at(Binds.ATOM))
+        return texts
+
+
+def _is_new(array: Value, block: Block) -> bool:
+    """Whether the block's own statement for it makes an array."""
+    if array.op is None or array.block is not block:
+        return False
+    if array.kind == "freeze":
+        return array.operands[0].kind == "buffer"
+    if array.kind == "map":
+        return not is_identity(array.op) and not array.made_by("broadcast")
+    return array.kind in ("reduce", "matmul", "snapshot", "call")
+
+
+def _is_offset(op: Op) -> bool:
+    """Such as `i - 1`, which reads better written out at each use."""
+    if op.attr not in ("add", "subtract") or op.outs[0].shape or op.outs[0].name:
+        return False
+    return op.outs[0].dtype == I64 and op.args[1].const is not None
+
+
+def _is_flag(value: Value) -> bool:
+    return value.dtype == BOOL and not value.shape
+
+
+def _may_stay_weak(value: Value) -> bool:
+    return value.dtype in (BOOL, I64) and not value.shape
+
+
+def _fallback_name(value: Value) -> str:
+    return "flag" if _is_flag(value) else "k" if _may_stay_weak(value) else "t"
+
+
+def _known_or_zero(dims: Sequence[Value]) -> list[Value]:
+    return [ZERO if dim.const is None else dim for dim in dims]

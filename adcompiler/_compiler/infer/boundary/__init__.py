@@ -1,0 +1,1 @@
+"""What crosses between Python and a typed program: inputs, outputs, and the guards on them."""

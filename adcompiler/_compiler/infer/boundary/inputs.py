@@ -1,0 +1,397 @@
+"""Brings objects that exist before the call into the program, as inputs or as guarded facts."""
+
+import enum
+import functools
+import logging
+import random
+import types
+from typing import Any
+
+import numpy as np
+
+from adcompiler import _containers
+from adcompiler._compiler.infer.boundary import runtime
+from adcompiler._compiler.infer.boundary.guards import EQUAL, LAYOUT, Guards, Path
+from adcompiler._compiler.infer.values import (
+    NONE,
+    UNBOUND,
+    Abstract,
+    Arr,
+    Column,
+    Fields,
+    Mark,
+    Mixed,
+    Num,
+    Opaque,
+    Range,
+    Ref,
+    Scope,
+    Slice,
+    Static,
+    Tup,
+    Unread,
+    bind,
+    is_supported,
+    literal,
+    python_number,
+)
+from adcompiler._compiler.ir import linear
+from adcompiler._compiler.ir.builder import Builder
+from adcompiler._compiler.ir.nodes import ALL, FALSE, I64, ONE, TRUE, ZERO, Value, const
+from adcompiler._errors import LIBRARY_WORK
+
+MOST_MEMBERS = 256
+_SHORT_LIST = 16
+_GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+_DEFINING_MODULES = tuple(
+    f"adcompiler.{n}" for n in ("_library", "_compiler.infer", "_convolution", "nn")
+)
+_LONGEST_AXIS, _MODEST = const(2**40), 2**31
+_HEAP_TYPE = 1 << 9
+
+
+def is_plain_class(cls: type) -> bool:
+    """Whether its instances hold nothing but attributes, which are reached in the usual way."""
+    hooks = "__getattribute__", "__new__"
+    return cls is types.SimpleNamespace or (
+        all(
+            base.__flags__ & _HEAP_TYPE and base.__module__ != "builtins"
+            for base in cls.__mro__[:-1]
+        )
+        and all(runtime.member(cls, hook) is object.__dict__[hook] for hook in hooks)
+        and runtime.member(cls, "__del__") is runtime.ABSENT
+        and cls is not object
+    )
+
+
+def package_of(function: Any) -> str:
+    return str(function.__globals__.get("__name__")).partition(".")[0]
+
+
+def is_definition(function: Any) -> bool:
+    """Whether it is library code of ours, which never changes and so needs no guards."""
+    home = str(function.__globals__.get("__name__"))
+    return home.startswith(_DEFINING_MODULES) and not function.__closure__
+
+
+def _is_compiled_function(obj: Any) -> bool:
+    owner = getattr(obj, "__self__", None)
+    is_method = not (owner is None or isinstance(owner, types.ModuleType | np.ufunc))
+    is_compiled = type(obj).__module__ in ("builtins", "numpy") or "cython" in type(obj).__name__
+    return callable(obj) and is_compiled and not is_method
+
+
+def is_key(key: Any) -> bool:
+    if type(key) is tuple:
+        return all(map(is_key, key))
+    return key is None or type(key) in (str, int, bool, bytes)
+
+
+def constant(obj: Any) -> Abstract:
+    """An immutable object that needs no guard."""
+    if obj is None:
+        return NONE
+    if type(obj) in (bool, float) or (type(obj) is int and -(2**63) <= obj < 2**63):
+        return literal(obj)
+    if isinstance(obj, np.generic) and is_supported(obj.dtype):
+        return Num(const(obj, obj.dtype))
+    if type(obj) is tuple:
+        return Tup(tuple(map(constant, obj)))
+    if isinstance(obj, int | float | complex | np.generic | np.ndarray | list | dict):
+        return Mixed(f"a constant {type(obj).__name__} has no native form")
+    return Static(obj)
+
+
+class Outside:
+    def __init__(
+        self, builder: Builder, guards: Guards, small: int, solved: dict[str, Any]
+    ) -> None:
+        self.b, self.top, self.guards, self.small = builder, builder.block, guards, small
+        self.solved = solved  # integers that are linear in others, by their paths' keys
+        self.learnt = False  # `solved` has grown, so this attempt is only a scout
+        self.inputs: dict[Value, Path] = {}
+        self.symbols: dict[Value, Path] = {}
+        self.lengths: set[Value] = set()
+        self.loaded: dict[Path, Abstract] = {}
+        self.objects: dict[int, Any] = {}  # the one Ref or Scope of each mutable object
+        self.initials: dict[Any, Abstract] = {}
+        self.copies: list[Path] = []  # inputs that only stand for the caller's arrays
+        self.copied: list[Path] = []  # all that comes in as a copy, and so without its identity
+        self.shared: set[Ref] = set()  # reached in two ways
+
+    def load(self, path: Path) -> Abstract:
+        if path not in self.loaded:
+            with self.b.inside(self.top):
+                self.loaded[path] = self._load(path)
+        return self.loaded[path]
+
+    def follow(self, path: Path, form: str) -> Abstract:
+        return self.load(self.guards.step(path, form))
+
+    def _load(self, path: Path) -> Abstract:
+        obj, cls, guards = path.obj, type(path.obj), self.guards
+        if cls is np.ndarray:
+            return self._array(path)
+        if obj is None or cls is bool:
+            return constant(guards.fact(path.name))
+        if cls is types.FunctionType and package_of(obj) != "numpy" and not is_definition(obj):
+            guards.fact(f"type({path.name})")
+            guards.fact(f"{path.name}.__code__")
+            return Static(obj, path)
+        if isinstance(obj, type | types.ModuleType | enum.Enum | types.FunctionType) or (
+            _is_compiled_function(obj)
+        ):
+            return Static(guards.fact(path.name), path)
+        if runtime.library_name(obj):
+            return Static(guards.fact(path.name), path)
+        kind = self.class_of(path)
+        if cls is int:
+            return python_number(self._integer(path)) if abs(obj) < 2**63 else Mixed("a huge int")
+        if cls is float or (isinstance(obj, np.generic) and is_supported(obj.dtype)):
+            value = self._input(path, Value(np.dtype(cls)))
+            return Num(value, TRUE if cls is float else FALSE)
+        if cls in (str, bytes):
+            return Static(guards.fact(path.name), path)
+        if isinstance(obj, np.dtype):
+            return Static(np.dtype(guards.fact(f"{path.name}.str")), path)
+        if cls in (list, tuple) and len(obj) > _SHORT_LIST and (column := self._column(path)):
+            return column
+        if cls is tuple or (isinstance(obj, tuple) and hasattr(cls, "_fields")):
+            items = self._items(path)
+            return Tup(items.items, kind) if isinstance(items, Tup) else items
+        return self._object(path, kind)
+
+    def class_of(self, path: Path) -> Static:
+        self.guards.fact(f"type({path.name})")
+        return Static(type(path.obj), self.guards.step(path, "type(@)"))
+
+    def _object(self, path: Path, kind: Static) -> Abstract:
+        obj, cls = path.obj, type(path.obj)
+        if cls in _GENERATORS or isinstance(obj, logging.Logger):
+            return Opaque(cls, path.name, path=path)
+        if cls in (types.MethodType, types.BuiltinMethodType):
+            owner = self.follow(path, "@.__self__")
+            if isinstance(owner, Opaque) or cls is types.BuiltinMethodType:
+                name = self.guards.fact(f"{path.name}.__name__")
+                return bind(Static(_call_method), owner, Static(name))
+            return bind(self.follow(path, "@.__func__"), owner)
+        if cls is functools.partial:
+            args, keywords = self.follow(path, "@.args"), self.guards.step(path, "@.keywords")
+            if isinstance(args, Tup) and isinstance(named := self._fields(keywords), Fields):
+                return bind(self.follow(path, "@.func"), *args.items, **named.entries)
+        if cls in (slice, range):
+            parts = [self.follow(path, f"@.{part}") for part in ("start", "stop", "step")]
+            return (Slice if cls is slice else Range)(tuple(parts))
+        if cls.__module__.startswith("adcompiler."):
+            if hasattr(obj, "with_value") and not self.guards.fact(f"{path.name}.has_aux"):
+                names = "function", "selection.given", "with_value"
+                return bind(Mark("gradient_call"), *(self.follow(path, f"@.{n}") for n in names))
+            if not hasattr(cls, "typed_as"):
+                return Mixed(f"{path.text} is a derivative, which has no native form here")
+            return bind(
+                Mark(cls.typed_as),
+                self.follow(path, "@.function" if hasattr(obj, "function") else "@.template"),
+            )
+        if cls.__module__.startswith("numba") and hasattr(obj, "py_func"):
+            return self.follow(path, "@.py_func")
+        if _containers.is_sparse(obj):
+            return Mixed(f"{path.text} is a sparse matrix{LIBRARY_WORK}")
+        if cls in (list, dict) or is_plain_class(cls):
+            return self._unique(path, Ref(kind, None, (path.key,), path))  # type: ignore[no-any-return]
+        return Mixed(f"{path.text} is a {cls.__name__}, which has no native form")
+
+    def _unique(self, path: Path, fresh: Any) -> Any:
+        known = self.objects.setdefault(id(path.obj), fresh)
+        if known.path is not path:
+            self.guards.fact(f"{path.name} is {known.path.name}")
+            self.shared.add(known)
+        return known
+
+    def scope(self, path: Path) -> Scope:
+        """For a dictionary of globals, or a cell."""
+        return self._unique(path, Scope(None, path))  # type: ignore[no-any-return]
+
+    def initial(self, key: Any) -> Abstract:
+        """The contents of a Ref, or the value of a variable, on entry."""
+        if key not in self.initials:
+            self.initials[key] = self._variable(*key) if type(key) is tuple else self._contents(key)
+        return self.initials[key]
+
+    def _variable(self, scope: Scope, name: str) -> Abstract:
+        assert scope.path is not None
+        holder = scope.path.obj
+        try:
+            if isinstance(holder, types.CellType):
+                return Unread(self.guards.step(scope.path, "@.cell_contents"))
+            text = f"module({holder.get('__name__')!r}).{name}"
+            return Unread(self.guards.step(scope.path, f"@[{name!r}]", text))
+        except (KeyError, ValueError):
+            if isinstance(holder, dict):
+                self.guards.fact(f"{name!r} in {scope.path.name}")
+            return UNBOUND
+
+    def _contents(self, ref: Ref) -> Abstract:
+        assert ref.path is not None
+        if ref.cls.obj is list:
+            return self._items(ref.path)
+        if ref.cls.obj is dict:
+            return self._fields(ref.path)
+        return self._fields(self.guards.step(ref.path, "fields(@)"), ref.path.text)
+
+    def _items(self, path: Path) -> Abstract:
+        if len(path.obj) > MOST_MEMBERS:
+            return Mixed(f"{path.text} has over {MOST_MEMBERS} items, not all floats or all ints")
+        count = self.guards.fact(f"len({path.name})")
+        return Tup(tuple(Unread(self.guards.step(path, f"@[{k}]")) for k in range(count)))
+
+    def _fields(self, path: Path, owner: str = "") -> Abstract:
+        if len(path.obj) > MOST_MEMBERS or not all(map(is_key, path.obj)):
+            return Mixed(f"{owner or path.text} has too many keys, or keys that are not literals")
+        keys = self.guards.fact(f"tuple({path.name})")
+        paths = [self.guards.step(path, f"@[{key!r}]", owner and f"{owner}.{key}") for key in keys]
+        return Fields(tuple(map(Unread, paths)), keys)
+
+    def _column(self, path: Path) -> Column | None:
+        item = runtime.item_type(path.obj)
+        if item not in (float, int, np.float64):
+            return None
+        try:
+            array = self.guards.step(path, f"np.array(@, np.{np.dtype(item).name})")
+        except OverflowError:
+            return None
+        self.guards.fact(f"item_type({path.name})")
+        loaded = self.load(array)
+        self.copied.append(path)
+        assert isinstance(loaded, Arr)
+        return Column(loaded.value, self.class_of(path), FALSE if item is np.float64 else TRUE)
+
+    # Numbers and arrays
+
+    def _input(self, path: Path, value: Value) -> Value:
+        value.name = path.text.replace("'", "").replace("]", "").replace("[", "_").split(".")[-1]
+        value.name = value.name if value.name.isidentifier() else ""
+        self.inputs[self.top.add_param(value)] = path
+        return value
+
+    def _array(self, path: Path) -> Abstract:
+        array = path.obj
+        if runtime.layout(array) is None:
+            self.guards.fact(f"layout({path.name})")
+            copy = self.guards.step(path, "@.copy()", path.text)
+            self.copies.append(copy)
+            self.copied.append(path)
+            return self.load(copy)
+        fixed = tuple(length if length <= self.small else None for length in array.shape)
+        dense = array.flags.c_contiguous
+        if array.ndim:
+            self.guards.state(LAYOUT, path.name, (array.dtype.str, dense, fixed))
+        else:
+            self.guards.fact(f"layout({path.name})")
+        if is_supported(array.dtype) and not array.ndim:
+            number = self.guards.step(path, "@[()]", path.text)
+            self.copied.append(path)
+            return Num(self._input(number, Value(array.dtype)), zero_d=True)
+        if not is_supported(array.dtype) or not array.size:
+            return Mixed(
+                f"{path.text} is {array.dtype}{list(array.shape)}, which has no native form"
+            )
+        shape = [
+            self._length(path, axis) if length is None else const(length)
+            for axis, length in enumerate(fixed)
+        ]
+        # A length that follows from others is still read from the array, and then replaced.
+        own = [d if d.op is None else self._free_length() for d in shape]
+        value = self._input(path, Value(array.dtype, own))
+        value.dense = dense
+        if own != shape and dense:
+            value = self.b.reshape(value, shape)
+        elif own != shape:
+            spec = [ALL if mine is dim else 1 for mine, dim in zip(own, shape, strict=True)]
+            value = self.b.view(value, spec, [ZERO] * spec.count(1), shape)
+        return Arr(value, dense or array.ndim == 1)
+
+    def _free_length(self) -> Value:
+        return self.top.add_param(Value(I64))
+
+    def _length(self, array: Path, axis: int) -> Value:
+        return self._integer(self.guards.step(array, f"@.shape[{axis}]"))
+
+    def _integer(self, path: Path) -> Value:
+        if isinstance(known := self.loaded.get(path), Num):
+            return known.value
+        if path.key in self.solved:
+            value = self._solved_integer(path)
+        else:
+            value = self._input(path, Value(I64))
+            self.symbols[value] = path
+            if path.key.endswith("]") and path.key.rsplit("[", 1)[0].endswith(".shape"):
+                value.name, value.low, value.high = "n", const(2), _LONGEST_AXIS
+                self.lengths.add(value)
+            elif self.guards.fact(f"0 < {path.name} < {_MODEST}"):
+                value.low, value.high = ONE, const(_MODEST)
+        self.loaded[path] = python_number(value)
+        return value
+
+    def _solved_integer(self, path: Path) -> Value:
+        total, parts = ZERO, []
+        for key, weight in self.solved[path.key].items():
+            other = None if key is None else self.guards.paths.get(key) or self.guards.root(key)
+            term = ONE if other is None else self._integer(other)
+            total = self.b.add(total, self.b.multiply(const(weight), term))
+            parts.append(f"{weight} * {other.name}" if other else str(weight))
+        self.guards.state(EQUAL, f"{path.name} - ({' + '.join(parts) or 0})", 0)
+        return total
+
+    def _reduced(self, form: linear.Terms) -> dict[str | None, int] | None:
+        """The form over the keys of inputs that are still free, if it is over inputs alone."""
+        if not all(symbol is None or symbol in self.symbols for symbol in form):
+            return None
+        named: Any = {
+            symbol and self.symbols[symbol].key: weight for symbol, weight in form.items()
+        }
+        while key := next((key for key in named if key in self.solved), None):
+            named = linear.combine(named, {**self.solved[key], key: -1}, named[key])
+        return named  # type: ignore[no-any-return]
+
+    def present_value(self, form: linear.Terms) -> int | None:
+        """What a form over the inputs comes to in this call."""
+        if (named := self._reduced(form)) is None:
+            return None
+        return sum(w * (self.guards.paths[key].obj if key else 1) for key, w in named.items())
+
+    def assume_zero(self, form: linear.Terms) -> bool:
+        named = self._reduced(form) if form else {}
+        if not named or self.present_value(form):
+            return named == {}
+        lengths = {self.symbols[length].key for length in self.lengths}
+        order = list(self.guards.paths)
+        solvable = [key for key, weight in named.items() if key and abs(weight) == 1]
+        if not solvable:
+            return False
+        chosen = max(solvable, key=lambda key: (key not in lengths, order.index(key)))
+        sign = named.pop(chosen)
+        self.solved[chosen] = {key: -sign * weight for key, weight in named.items()}
+        self.learnt = True
+        return True
+
+    def assume_within(self, value: Value, low: int, high: int) -> bool:
+        """Whether an integer that the inputs decide is in a range, as it is guarded to stay."""
+        named = self._reduced(linear.terms(value))
+        if named is None:
+            return False
+        parts = [
+            f"{w} * {self.guards.paths[key].name}" if key else str(w) for key, w in named.items()
+        ]
+        return bool(self.guards.fact(f"{low} <= {' + '.join(parts) or 0} <= {high}"))
+
+    def pin(self, value: Value, most: int = MOST_MEMBERS) -> bool:
+        """Makes an input a constant from the next attempt on, if it is not large."""
+        path = self.symbols.get(value)
+        if path is None or abs(path.obj) > most:
+            return False
+        self.solved[path.key], self.learnt = {None: path.obj}, True
+        return True
+
+
+def _call_method(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(owner, name)(*args, **kwargs)

@@ -1,0 +1,198 @@
+"""The functions that guards and generated wrappers call by name."""
+
+import functools
+import importlib
+import itertools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adcompiler._library import registry
+
+module = importlib.import_module
+rule_of = registry.lookup
+ABSENT = NotImplemented
+
+
+def layout(array: Any) -> tuple[Any, ...] | None:
+    """An array's dtype, whether it is dense, and its shape."""
+    if type(array) is not np.ndarray or not array.flags.aligned:
+        return None
+    return array.dtype.str, array.flags.c_contiguous, array.shape
+
+
+def fits(array: Any, expected: tuple[Any, ...]) -> bool:
+    """Whether code for the layout `expected`, where None is any length from 2 up, can take it."""
+    found = layout(array)
+    if found is None or found[0] != expected[0] or found[1] < expected[1]:
+        return False
+    return len(found[2]) == len(expected[2]) and all(
+        length > 1 if wanted is None else length == wanted
+        for length, wanted in zip(found[2], expected[2], strict=True)
+    )
+
+
+def member(cls: type, name: str, after: type | None = None) -> Any:
+    """What a class or its bases define under a name, before any descriptor is applied."""
+    bases = cls.__mro__
+    for base in bases[bases.index(after) + 1 :] if after else bases:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return ABSENT
+
+
+@functools.lru_cache(256)
+def _slots(cls: type) -> tuple[str, ...]:
+    members = (item for base in cls.__mro__[::-1] for item in base.__dict__.items())
+    return tuple(name for name, value in members if type(value).__name__ == "member_descriptor")
+
+
+def fields(instance: Any) -> dict[str, Any]:
+    """An object's own attributes, in its dictionary or its slots."""
+    own = getattr(instance, "__dict__", {})
+    slots = _slots(type(instance))  # type: ignore[arg-type]
+    if not slots:
+        return own
+    return {**own, **{name: getattr(instance, name) for name in slots if hasattr(instance, name)}}
+
+
+def build(cls: type, attributes: dict[str, Any]) -> Any:
+    """An instance, made without running `__init__`."""
+    instance: Any = object.__new__(cls)
+    for name, value in attributes.items():
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+def item_type(items: Sequence[Any]) -> type | None:
+    """The type of the items, if they all have the same."""
+    kinds = set(map(type, items))
+    return kinds.pop() if len(kinds) == 1 else None
+
+
+def distinct(*objects: Any) -> bool:
+    return len(set(map(id, objects))) == len(objects)
+
+
+def separate(written: Sequence[np.ndarray], read: Sequence[np.ndarray]) -> bool:
+    """Whether each written array can be written, and shares memory with no other."""
+    pairs = itertools.chain(itertools.combinations(written, 2), itertools.product(written, read))
+    return all(map(_takes_writes, written)) and not any(itertools.starmap(_overlap, pairs))
+
+
+def _takes_writes(array: np.ndarray) -> bool:
+    reach = array.itemsize
+    for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if length > 1 and stride < reach:
+            return False
+        reach += stride * (length - 1)
+    return array.flags.writeable
+
+
+def _overlap(first: np.ndarray, second: np.ndarray) -> bool:
+    return np.may_share_memory(first, second, 1000)  # type: ignore[call-arg,arg-type]
+
+
+def library_name(obj: Any) -> str | None:
+    """The name of an object that a library has one of, such as a distribution or `np.r_`."""
+    home = type(obj).__module__
+    if home.startswith("scipy.stats"):
+        name = str(getattr(obj, "name", ""))
+        return f"stats.{name}" if getattr(sys.modules["scipy.stats"], name, None) is obj else None
+    return next((name for name in ("r_", "c_", "s_") if getattr(np, name) is obj), None)
+
+
+def rule_kind(target: Any) -> str:
+    return type(registry.lookup(target)).__name__
+
+
+def address(generator: np.random.Generator) -> int:
+    return generator.bit_generator.ctypes.bit_generator.value  # type: ignore[no-any-return]
+
+
+def output(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
+    """Prints or logs. A compiled unit has its own, which waits until the run has succeeded."""
+    function(*args, **kwargs)
+
+
+def _state(generator: Any) -> Any:
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    is_numpys = isinstance(generator, np.random.RandomState)
+    return generator.get_state(legacy=False) if is_numpys else generator.getstate()
+
+
+class Draws:
+    """The random generators of one run, and the states that they can be put back to."""
+
+    def __init__(self, given: Sequence[Any] = ()) -> None:
+        self.given = given
+        self.made: dict[int, Any] = {}
+        self.marks: list[list[tuple[Any, Any]]] = []
+        self.passed: set[int] = set()
+        self.final: list[tuple[Any, Any]] | None = None
+
+    def hold(self, number: int, generator: Any) -> int:
+        self.made[number] = generator
+        return address(generator) if isinstance(generator, np.random.Generator) else 0
+
+    def states(self) -> list[tuple[Any, Any]]:
+        return [(g, _state(g)) for g in (*self.given, *self.made.values())]
+
+    @staticmethod
+    def restore(states: Sequence[tuple[Any, Any]]) -> None:
+        for generator, state in states:
+            if isinstance(generator, np.random.Generator):
+                generator.bit_generator.state = state
+            elif isinstance(generator, np.random.RandomState):
+                generator.set_state(state)
+            else:
+                generator.setstate(state)
+
+    def mark(self) -> int:
+        self.marks.append(self.states())
+        return len(self.marks) - 1
+
+    def rewind(self, mark: int) -> None:
+        """The first time for a mark is the forward pass, which is there already."""
+        if mark in self.passed:
+            self.final = self.final or self.states()
+            self.restore(self.marks[mark])
+        self.passed.add(mark)
+
+    def finish(self) -> None:
+        self.restore(self.final or ())
+
+
+class Operand(NamedTuple):
+    """Stands for one of a callback's operands, among the arguments of a library's function."""
+
+    position: int
+    convert: Any = None
+
+
+def applied(function: Any, /, *args: Any, **kwargs: Any) -> Callable[..., Any]:
+    """A function of the operands, which gives the result's one leaf or a tuple of them."""
+    return functools.partial(_apply, function, args, kwargs)
+
+
+def _apply(function: Any, args: Any, kwargs: dict[str, Any], *operands: Any) -> Any:
+    named = {name: _substituted(value, operands) for name, value in kwargs.items()}
+    result = function(*_substituted(args, operands), **named)
+    if isinstance(result, tuple | list):
+        return tuple(result) if len(result) > 1 else result[0]
+    return result
+
+
+def _substituted(x: Any, operands: Sequence[Any]) -> Any:
+    if isinstance(x, Operand):
+        return operands[x.position] if x.convert is None else x.convert(operands[x.position])
+    return type(x)([_substituted(item, operands) for item in x]) if type(x) in (tuple, list) else x
+
+
+def namespace() -> dict[str, Any]:
+    own = {name: x for name, x in globals().items() if getattr(x, "__module__", 0) == __name__}
+    public = {name: x for name, x in own.items() if not name.startswith("_")}
+    return {**public, "np": np, "module": module, "rule_of": rule_of}

@@ -1,0 +1,178 @@
+"""Prints, log records and random draws, which native code makes through callbacks or NumPy's C."""
+
+import logging
+import random
+import time
+import warnings
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from adcompiler._compiler.infer.boundary.outputs import Renderer, template
+from adcompiler._compiler.infer.calls import callbacks
+from adcompiler._compiler.infer.calls.table import handles, method
+from adcompiler._compiler.infer.context import Context, Kwargs
+from adcompiler._compiler.infer.language import containers, operators, strings
+from adcompiler._compiler.infer.numeric import conversion
+from adcompiler._compiler.infer.values import (
+    NONE,
+    Abstract,
+    Num,
+    Opaque,
+    Static,
+    Tup,
+    python_number,
+    wrap,
+)
+from adcompiler._compiler.ir.nodes import F64, I64, Callback, Value
+
+_LOG_LEVELS = "debug", "info", "warning", "error", "critical", "log"
+# The methods that draw with no parameters, and NumPy's C function for one draw by a Generator.
+_STANDARD = {
+    "random": "random_standard_uniform",
+    "standard_normal": "random_standard_normal",
+    "standard_exponential": "random_standard_exponential",
+}
+_PYTHON_DRAWS = {
+    **dict.fromkeys("random uniform gauss normalvariate lognormvariate expovariate".split(), F64),
+    **dict.fromkeys(["randint", "randrange"], I64),
+}
+_UNCHANGING_DRAWS = frozenset(
+    "integers randint poisson binomial geometric negative_binomial choice permutation gamma beta "
+    "standard_gamma standard_t standard_cauchy chisquare laplace logistic gumbel dirichlet "
+    "multinomial multivariate_normal weibull pareto rayleigh triangular vonmises".split()
+)
+
+
+def _emit(
+    cx: Context, prefix: str, args: Sequence[Abstract], kwargs: Kwargs, effect: str, outs: Any = ()
+) -> list[Value]:
+    """Calls back. `prefix` is the call's text up to its arguments, with any brackets still open."""
+    renderer = Renderer(cx)
+    parts = [renderer.render(strings.frozen(cx, x)) for x in args]
+    parts += [f"{name}={renderer.render(strings.frozen(cx, x))}" for name, x in kwargs.items()]
+    expression = prefix + ", ".join(parts) + ")" * (prefix.count("(") - prefix.count(")"))
+    cx.writes += 1
+    return cx.b.emit("call", renderer.values, outs, Callback(template(expression), effect))
+
+
+def _output(function: str, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
+    _emit(cx, f"output({function}, ", args, kwargs, "output")
+    return NONE
+
+
+handles(print)(partial(_output, "print"))
+for _level in _LOG_LEVELS:
+    handles(getattr(logging, _level))(partial(_output, f"module('logging').{_level}"))
+
+
+@handles(warnings.warn)
+def _warn(cx: Context, *args: Abstract, **kwargs: Abstract) -> Abstract:
+    cx.check(operators.truth(cx, NONE), "a warning is issued")  # the filters may raise it
+    return NONE
+
+
+def _clock(name: str, cx: Context) -> Abstract:
+    cx.repeatable = False
+    return python_number(*_emit(cx, f"module('time').{name}(", (), {}, "draw", [Value(F64)]))
+
+
+for _name in ("time", "perf_counter", "monotonic", "process_time"):
+    handles(getattr(time, _name))(partial(_clock, _name))
+
+
+@handles(np.errstate)
+def _errstate(cx: Context, **modes: Abstract) -> Abstract:
+    if any(
+        containers.known(cx, mode, "a mode") not in ("ignore", "warn") for mode in modes.values()
+    ):
+        cx.refuse("floating-point errors are trapped")
+    return Static(np.errstate())
+
+
+def _generator(cls: type, maker: str, cx: Context, seed: Abstract = NONE) -> Abstract:
+    if isinstance(seed, Opaque) and seed.cls is cls is np.random.Generator:
+        return seed
+    cx.repeatable &= not containers.is_none(seed)
+    if cx.checkpoints:
+        cx.refuse("a random generator is made inside a checkpoint")
+    number = len(cx.generators)
+    cx.generators[f"#{number}"] = None
+    prefix = f"draws.hold({number}, np.random.{maker}("
+    (address,) = _emit(cx, prefix, [seed], {}, "draw", [Value(I64)])
+    return Opaque(cls, f"draws.made[{number}]", cx.b.block, address=address)
+
+
+handles(np.random.default_rng)(partial(_generator, np.random.Generator, "default_rng"))
+handles(np.random.RandomState)(partial(_generator, np.random.RandomState, "RandomState"))
+
+
+@handles(np.random.seed)
+def _seed(cx: Context, seed: Num) -> Abstract:
+    if not isinstance(seed, Num):
+        cx.refuse("a seed is not a number")
+    cx.generators["np.random.mtrand._rand"] = None
+    _emit(cx, "np.random.seed(", [seed], {}, "draw")
+    return NONE
+
+
+@method(Opaque, "any")
+def _method(
+    cx: Context, owner: Opaque, name: Any, /, *args: Abstract, **kwargs: Abstract
+) -> Abstract:
+    name = name.obj
+    if issubclass(owner.cls, logging.Logger):
+        if name in _LOG_LEVELS:
+            return _output(f"{owner.expression}.{name}", cx, *args, **kwargs)
+    elif owner.cls is random.Random:
+        cx.generators[owner.expression] = None
+        if name in _PYTHON_DRAWS and not kwargs and all(isinstance(x, Num) for x in args):
+            drawn = _emit(
+                cx, f"{owner.expression}.{name}(", args, {}, "draw", [Value(_PYTHON_DRAWS[name])]
+            )
+            return python_number(*drawn)
+    elif hasattr(owner.cls, name):
+        if owner.path is not None:
+            cx.generators[owner.expression] = None
+        if name in ("rand", "randn") and not kwargs:
+            name, args = (
+                "random" if name == "rand" else "standard_normal",
+                (Tup(args),) * bool(args),
+            )
+        name = name.replace("random_sample", "random")
+        if name in _STANDARD and len(args) + len(kwargs) <= 1 and set(kwargs) <= {"size"}:
+            return _standard_draw(cx, owner, name, *args, **kwargs)
+        if name in _UNCHANGING_DRAWS:
+            scratch = (
+                np.random.default_rng(0)
+                if owner.cls is np.random.Generator
+                else np.random.RandomState(0)
+            )
+            function = f"{owner.expression}.{name}"
+            return callbacks.call_back(cx, getattr(scratch, name), function, args, kwargs, "draw")
+    cx.refuse(f"{owner.cls.__name__}.{name} has no native form")
+
+
+def _standard_draw(cx: Context, owner: Opaque, name: str, size: Abstract = NONE) -> Abstract:
+    b, function = cx.b, f"{owner.expression}.{name}"
+    shape = [] if containers.is_none(size) else conversion.shape_of(cx, size)
+    if not shape and not containers.is_none(size):
+        cx.refuse("a draw of no dimensions has no native form")
+    if owner.cls is not np.random.Generator:
+        sizes = [Tup(tuple(map(python_number, shape)))] * bool(shape)
+        (drawn,) = _emit(cx, f"{function}(", sizes, {}, "draw", [Value(F64, shape)])
+        return wrap(drawn) if shape else python_number(drawn)
+    address: Any = owner.address or cx.outside.follow(owner.path, "address(@)").value  # type: ignore[arg-type,attr-defined]
+    one = Callback(f"{function}()", "draw", symbol=_STANDARD[name])
+    cx.writes += 1
+    if not shape:
+        return python_number(b.make("call", [address], F64, (), one))
+    if not cx.decisions.tuned:
+        sizes = [Tup(tuple(map(python_number, shape)))]
+        return wrap(_emit(cx, f"{function}(", sizes, {}, "draw", [Value(F64, shape)])[0])
+    out = b.zeros(Value(F64, shape))
+    with b.each(shape) as index:
+        b.write(out, index, b.make("call", [address], F64, (), one))
+    return wrap(out)

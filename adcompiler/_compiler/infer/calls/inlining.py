@@ -1,0 +1,364 @@
+"""Calls: a function with source is inlined, and a library's is replaced by its typed form."""
+
+import functools
+import inspect
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gast
+import numpy as np
+
+from adcompiler._compiler.infer.boundary import inputs, runtime
+from adcompiler._compiler.infer.boundary.guards import RULE
+from adcompiler._compiler.infer.boundary.outputs import name_of
+from adcompiler._compiler.infer.calls import callbacks, nested
+from adcompiler._compiler.infer.calls.public_api import MARKED
+from adcompiler._compiler.infer.calls.table import DEFINITIONS, HANDLERS
+from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, Restart
+from adcompiler._compiler.infer.language import builtins, containers, objects, operators, syntax
+from adcompiler._compiler.infer.language.statements import Statements
+from adcompiler._compiler.infer.language.variables import RESULT
+from adcompiler._compiler.infer.numeric import arithmetic, conversion, indexing
+from adcompiler._compiler.infer.values import (
+    Abstract,
+    Arr,
+    Bound,
+    Closure,
+    Fields,
+    Frame,
+    Intrinsic,
+    Mark,
+    Num,
+    Static,
+    Stream,
+    Tup,
+    Unread,
+    describe,
+)
+from adcompiler._compiler.ir import linear
+from adcompiler._compiler.ir.functions import FUNCTIONS
+from adcompiler._compiler.ir.nodes import I64
+from adcompiler._convolution.rules import correlate
+from adcompiler._errors import LIBRARY_WORK, ADError, Untypable
+from adcompiler._library import registry
+from adcompiler._source.source import enclosing_class
+
+_signature = functools.lru_cache(1024)(inspect.signature)
+_PURE_RULES = registry.Primitive, registry.Composite, registry.Elementwise, registry.Rearranges
+_DEEPEST_CALLS = 40
+# In our own definitions these shape the code, so they are made constants.
+_AXIS_PARAMETERS = {"axis", "axes", "axis1", "axis2", "source", "destination", "ord", "decimals"}
+
+
+class Interpreter(Statements):
+    active_calls: tuple[tuple[Any, int], ...] = ()  # each function being inlined, and its depth
+
+    def call(self, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+        function = self.force(function)
+        if isinstance(function, Bound):
+            target, first, named = function.items
+            return self.call(target, [*first.items, *args], {**named.entries, **kwargs})  # type: ignore[attr-defined]
+        if isinstance(function, Intrinsic):
+            return self.handle(function.function, "a method", args, kwargs)
+        if isinstance(function, Closure):
+            return self.inline(function, args, kwargs)
+        if isinstance(function, Mark):
+            return self.handle(MARKED[function.name], function.name, args, kwargs)
+        if isinstance(function, Static) and callable(function.obj):
+            return self.call_known(function, args, kwargs)
+        if method := objects.special(self, function, "__call__"):
+            return self.call(method, args, kwargs)
+        self.refuse(f"{describe(function)} is called")
+
+    def handle(self, handler: Any, name: str, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+        try:
+            _signature(handler).bind(self, *args, **kwargs)
+        except TypeError:
+            self.refuse(f"{name} has no native form for these arguments")
+        named = {keyword: self.force(value) for keyword, value in kwargs.items()}
+        return handler(self, *map(self.force, args), **named)  # type: ignore[no-any-return]
+
+    def call_known(self, function: Static, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+        target, path = function.obj, function.path
+        rule = registry.lookup(target)
+        if path is not None:
+            self.guards.state(RULE, f"rule_kind({path.name})", runtime.rule_kind(target))
+        if isinstance(rule, registry.Custom):
+            if path is None:
+                self.refuse(f"{describe(function)} has a rule of its own, and a library calls it")
+            if not self.rules:
+                pullback = self.outside.follow(path, "rule_of(@).pullback")
+                return nested.call_with_rule(self, describe(function), pullback, args, kwargs)
+            rule = None
+        if target is correlate:
+            self.refuse(f"it calls a convolution{LIBRARY_WORK}")
+        if str(getattr(target, "__module__", "")).startswith("scipy.sparse"):
+            self.refuse(f"it calls SciPy's sparse {describe(function)}{LIBRARY_WORK}")
+        is_ufunc = isinstance(target, np.ufunc) and bool(name_of(target))
+        if not (rule or is_ufunc or id(target) in HANDLERS or id(target) in DEFINITIONS):
+            return self.call_ordinary(function, args, kwargs)
+        if path is not None:
+            self.guards.fact(path.name)
+        site = self.site
+        is_pure = _is_pure(rule) or (is_ufunc and len(args) == target.nin)
+        can_call_back = is_pure and site not in self.decisions.called_back
+        if is_pure and not can_call_back:
+            expression = (
+                path.name if path else name_of(target) or self.refuse("an unnamed function")
+            )
+            return callbacks.call_back(self, target, expression, args, kwargs)
+        try:
+            return self.call_library(function, rule, args, kwargs)
+        except Untypable as error:
+            if not can_call_back or isinstance(error, Conflict):
+                raise
+            self.decisions.called_back.add(site)
+            raise Restart from None
+
+    def call_library(
+        self, function: Static, rule: Any, args: Sequence[Abstract], kwargs: Kwargs
+    ) -> Abstract:
+        target, name = function.obj, describe(function)
+        if "out" in kwargs and containers.is_none(self.force(kwargs["out"])):
+            kwargs = {keyword: x for keyword, x in kwargs.items() if keyword != "out"}
+        if "out" in kwargs or (
+            isinstance(target, np.ufunc) and (kwargs or len(args) != target.nin)
+        ):
+            return self.call_into(function, args, kwargs)
+        if handler := HANDLERS.get(id(target)):
+            return self.handle(handler, name, args, kwargs)
+        if definition := DEFINITIONS.get(id(target)):
+            return self.inline_definition(definition, args, kwargs)
+        if isinstance(rule, registry.Composite) and not registry.special_cases(rule):
+            if inputs.package_of(rule.definition) == "adcompiler":
+                return self.inline_definition(rule.definition, args, kwargs)
+            if function.path is None:
+                self.refuse(f"{name} has a user's definition, and a library calls it")
+            return self.call(
+                self.outside.follow(function.path, "rule_of(@).definition"), args, kwargs
+            )
+        own_name = name if getattr(np, name, None) is target else ""
+        operation = rule.name if isinstance(rule, registry.Elementwise) else own_name
+        if operation in FUNCTIONS and not kwargs:
+            if getattr(target, "__module__", "") == "math":
+                return builtins.math_function(operation, self, *map(self.force, args))
+            if target is not np.float_power:
+                operands = [conversion.numeric(self, x) for x in args]
+                return arithmetic.elementwise(self, operation, operands)
+        if type(rule).__name__ == "Inert" and isinstance(target, types.BuiltinFunctionType):
+            if target.__module__ == "math":
+                return operators.fold(self, target, *args, **kwargs)
+        self.refuse(f"{name} has no native form")
+
+    def inline_definition(
+        self, function: Any, args: Sequence[Abstract], kwargs: Kwargs
+    ) -> Abstract:
+        """NumPy's own function tends to lay its result out as its arguments are."""
+        result = self.inline(Static(function), args, kwargs)
+        if isinstance(result, Arr) and len(result.value.shape) > 1:
+            return Arr(result.value, result.ordered and all(map(self.is_in_c_order, args)))
+        return result
+
+    def is_in_c_order(self, x: Abstract) -> bool:
+        x = self.state.get(x, x)
+        if isinstance(x, Unread):
+            x = self.outside.loaded.get(x.path, x)
+        if isinstance(x, Tup):
+            return all(map(self.is_in_c_order, x.items))
+        return not isinstance(x, Arr) or x.ordered or len(x.value.shape) < 2
+
+    def call_into(self, function: Static, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+        """A call with `out`."""
+        is_ufunc = isinstance(function.obj, np.ufunc)
+        count = function.obj.nin if is_ufunc else len(args)
+        others = {keyword: x for keyword, x in kwargs.items() if keyword != "out"}
+        outs = [*args[count:], *([kwargs["out"]] if "out" in kwargs else [])]
+        if (
+            len(outs) != 1
+            or (is_ufunc and others)
+            or not isinstance(out := self.force(outs[0]), Arr)
+        ):
+            self.refuse(f"{describe(function)} has no native form for these arguments")
+        result: Any = self.call(function, args[:count], others)
+        if not is_ufunc:
+            if (result.value.dtype, len(result.value.shape)) != (
+                out.value.dtype,
+                len(out.value.shape),
+            ):
+                self.refuse(f"{describe(function)} has no native form for this `out`")
+            arithmetic.conformed(self, result.value, out.value.shape, stretches=False)
+        if not np.can_cast(result.value.dtype, out.value.dtype, "same_kind"):
+            raise Dead("a result does not fit the dtype of `out`")
+        if len(result.value.shape) > len(out.value.shape):
+            raise Dead("the shapes do not match")
+        indexing.write(self, indexing.Selection(out.value, [], [], 0), result)
+        return out
+
+    def call_ordinary(self, function: Static, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+        target = function.obj
+        if isinstance(target, type):
+            return objects.instantiate(self, function, args, kwargs)
+        if isinstance(getattr(target, "__self__", None), str | bytes):
+            return operators.fold(self, target, *args, **kwargs)
+        if not isinstance(target, types.FunctionType):
+            self.refuse(f"{describe(function)} has no native form")
+        if mark := getattr(target, "typed_as", None):
+            return self.handle(MARKED[mark], describe(function), args, kwargs)
+        if objects.is_generated_init(target, args):
+            return objects.initialise(self, function, args, kwargs)
+        package = inputs.package_of(target)
+        if package == "numpy" or str(target.__globals__.get("__name__")).startswith(_OUR_MACHINERY):
+            self.refuse(f"{describe(function)} has no native form")
+        return self.inline(
+            Static(target) if inputs.is_definition(target) else function, args, kwargs
+        )
+
+    # Inlining
+
+    def bind_arguments(
+        self, function: Any, args: Sequence[Abstract], kwargs: Kwargs, factories: bool = False
+    ) -> Kwargs:
+        """With `factories`, a dataclass's defaults are left out."""
+        if isinstance(function, Closure):
+            spec = function.node.args
+            only, ordinary, named = (
+                [param.id for param in params]
+                for params in (spec.posonlyargs, spec.args, spec.kwonlyargs)
+            )
+            rest, more = (param and param.id for param in (spec.vararg, spec.kwarg))
+        else:
+            only, ordinary, named, rest, more = _parameters(function.obj.__code__)
+        positional = [*only, *ordinary]
+        given = dict(zip(positional, args, strict=False))
+        extra = {key: x for key, x in kwargs.items() if key not in ordinary and key not in named}
+        if (len(args) > len(positional) and not rest) or (extra and not more):
+            self.mismatch(function)
+        for key in kwargs:
+            if key not in extra:
+                given[key] = kwargs[key] if key not in given else self.mismatch(function)
+        for key in (*positional, *named):
+            if key not in given:
+                default = self.default(function, key, positional) or self.mismatch(function)
+                given.update({} if factories else {key: default})
+        if rest:
+            given[rest] = Tup(tuple(args[len(positional) :]))
+        if more:
+            given[more] = containers.new_dict(self, extra)
+        return given
+
+    def mismatch(self, function: Any) -> Abstract:
+        if isinstance(function, Static) and function.path is None:
+            self.refuse(f"{describe(function).lstrip('_')} has no native form for these arguments")
+        raise Dead("the arguments do not fit the function")
+
+    def default(self, function: Any, name: str, positional: list[str]) -> Abstract | None:
+        if isinstance(function, Closure):
+            defaults = function.items[0]
+            return defaults.entries.get(name) if isinstance(defaults, Fields) else None
+        if name not in positional:
+            has_one = name in (function.obj.__kwdefaults__ or ())
+            return objects.reach(self, function, f"@.__kwdefaults__[{name!r}]") if has_one else None
+        from_end = positional.index(name) - len(positional)
+        if -from_end > len(function.obj.__defaults__ or ()):
+            return None
+        return objects.reach(self, function, f"@.__defaults__[{from_end}]")
+
+    def inline(
+        self, function: Static | Closure, args: Sequence[Abstract], kwargs: Kwargs
+    ) -> Abstract:
+        given = self.bind_arguments(function, args, kwargs)
+        if isinstance(function, Closure):
+            node, parent, source = function.node, function.frame, function.frame.function
+        else:
+            try:
+                node, parent, source = syntax.tree_of(function.obj), None, function
+            except ADError:
+                self.lacks_source = True
+                self.refuse(f"the source of {describe(function)} cannot be had")
+        for name in _AXIS_PARAMETERS & given.keys() if source.path is None else ():
+            if isinstance(axis := self.force(given[name]), Num | Tup):
+                given[name] = containers.adopt(self, containers.known(self, axis, "an axis"))
+        if isinstance(node, gast.AsyncFunctionDef):
+            self.refuse("a coroutine has no native form")
+        names, global_names, is_generator = syntax.scope_of(node)
+        site = self.site
+
+        def run(on_yield: Callable[[Abstract], None] | None = None) -> Abstract:
+            name = getattr(node, "name", "<lambda>")
+            frame = Frame(self.b.block, None, source, name, names, global_names, parent, site)
+            frame.class_name = parent.class_name if parent else enclosing_class(source.obj)
+            frame.first_argument, frame.on_yield = next(iter(args), None), on_yield
+            return self.run_body(frame, node, given)
+
+        def generate(visit: Callable[[Abstract], None]) -> None:
+            consumer, calls = self.frame, self.active_calls
+
+            def on_yield(item: Abstract) -> None:
+                own, self.active_calls = self.active_calls, calls
+                try:
+                    with self.within(consumer):
+                        visit(item)
+                finally:
+                    self.active_calls = own
+
+            run(on_yield)
+
+        if is_generator and any(isinstance(n, gast.Try | gast.With) for n in gast.walk(node)):
+            self.refuse("a generator with `try` or `with` has no native form")
+        return Stream(generate, self.b.block) if is_generator else run()
+
+    def run_body(self, frame: Frame, node: Any, given: Kwargs) -> Abstract:
+        outer, depth = self.active_calls, self.b.block.depth
+        if frame.function.path is not None:
+            if len(outer) > _DEEPEST_CALLS:
+                self.refuse(f"calls are nested more than {_DEEPEST_CALLS} deep")
+            if any(own is node and at != depth for own, at in outer):
+                for x in given.values():  # a count that the inputs decide may settle the depth
+                    for symbol in (
+                        linear.terms(x.value) if isinstance(x, Num) and x.value.dtype == I64 else ()
+                    ):
+                        if symbol is not None:
+                            self.outside.pin(symbol, most=_DEEPEST_CALLS // 2)
+                self.refuse(f"{frame.name} is recursive, to a depth that depends on the values")
+        self.active_calls = (*outer, (node, depth))
+        try:
+            with self.entering(frame):
+                for name, value in given.items():
+                    self.write(name, value)
+                if isinstance(node, gast.Lambda):
+                    return self.passed(node.body)
+                self.run([*node.body, _RETURN])
+                return self.state[frame, RESULT]
+        finally:
+            self.active_calls = outer
+
+
+_RETURN = gast.Return(None, lineno=0)
+_OUR_MACHINERY = "adcompiler._api", "adcompiler._tape", "adcompiler._jit", "adcompiler.testing"
+
+
+def _is_pure(rule: Any) -> bool:
+    """Whether a call only computes numbers from numbers."""
+    if rule is None or isinstance(rule.target, type) or registry.written_argument(rule):
+        return False
+    home = getattr(rule.target, "__module__", None) or "numpy"
+    if isinstance(rule, registry.Inert):
+        return home.startswith(("numpy", "scipy", "math")) and "random" not in home
+    return isinstance(rule, _PURE_RULES) and home.startswith(
+        ("numpy", "scipy", "math", "adcompiler")
+    )
+
+
+def _parameters(code: types.CodeType) -> tuple[list[str], list[str], list[str], Any, Any]:
+    names, only, count = list(code.co_varnames), code.co_posonlyargcount, code.co_argcount
+    later = iter(names[count + code.co_kwonlyargcount :])
+    rest = next(later) if code.co_flags & inspect.CO_VARARGS else None
+    more = next(later) if code.co_flags & inspect.CO_VARKEYWORDS else None
+    return (
+        names[:only],
+        names[only:count],
+        names[count : count + code.co_kwonlyargcount],
+        rest,
+        more,
+    )

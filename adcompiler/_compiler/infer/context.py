@@ -1,0 +1,183 @@
+"""The state of one attempt to type a function, and what is learnt from one attempt to the next."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NoReturn
+
+from adcompiler._compiler.infer.boundary.guards import Guards
+from adcompiler._compiler.infer.boundary.inputs import Outside
+from adcompiler._compiler.infer.values import (
+    Abstract,
+    Arr,
+    Frame,
+    Maybe,
+    Mixed,
+    Record,
+    Ref,
+    Shrinking,
+    Site,
+    Unread,
+)
+from adcompiler._compiler.ir import linear
+from adcompiler._compiler.ir.builder import Builder
+from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ZERO, Block, Callback, Value
+from adcompiler._errors import Location, Untypable
+
+# How a loop is typed, from the first choice to the last.
+WHOLE, PEELED, PEELED_AND_ENTERED, SHRINKING, UNROLLED = range(5)
+MOST_UNROLLED = 128
+
+Kwargs = dict[str, Abstract]
+
+
+class Restart(Exception):
+    """A decision has changed, so typing starts again."""
+
+
+class Dead(Exception):
+    """The code at hand raises. Typed code checks that it is not reached."""
+
+
+class Conflict(Untypable):
+    """A value has two types. Peeling a loop may part them; with no `loop`, any that changed one."""
+
+    def __init__(self, reason: str, where: Location | None, loop: Site | None = None) -> None:
+        super().__init__(reason, where)
+        self.loop = loop
+
+
+class OpenLoop(NamedTuple):
+    """One whose body is being typed."""
+
+    site: Site
+    start: Value
+    stop: Value
+    depth: int
+
+
+@dataclass
+class Decisions:
+    small: int  # lengths up to this are constants
+    careful: bool  # slices may reach past the ends
+    tuned: bool  # short loops are unrolled for speed
+    has_tangents: bool = False  # forward mode will run on the program
+    solved: dict[str, dict[str | None, int]] = field(default_factory=dict)
+    loops: dict[Site, int] = field(default_factory=dict)
+    growing: dict[Site, Abstract | None] = field(default_factory=dict)  # with its scalars' types
+    popped: set[Site] = field(default_factory=set)
+    read_lists: set[str] = field(default_factory=set)
+    called_back: set[Site] = field(default_factory=set)
+    raising_else: set[Site] = field(default_factory=set)
+
+
+class Context:
+    """The interpreter derives from this, so that what it calls can call it back."""
+
+    frame: Frame
+
+    def __init__(self, guards: Guards, decisions: Decisions) -> None:
+        self.b = Builder(pure=False)
+        self.guards, self.decisions = guards, decisions
+        self.outside = Outside(self.b, guards, decisions.small, decisions.solved)
+        # Keyed by a Ref, or by a Scope and a name. Values are replaced, never changed.
+        self.state: dict[Any, Abstract] = {}
+        self.site: Site = ()
+        self.writes = 0
+        self.unstable: set[Site] = set()  # loops that changed the kind of a number
+        self.indices: dict[Value, OpenLoop] = {}
+        self.open_loops: list[OpenLoop] = []
+        self.generators: dict[str, None] = {}  # those from outside that are drawn from
+        self.called_back: dict[Callback, str] = {}  # with the name of the function
+        self.checkpoints = 0  # how many regions are open
+        self.rules = 0  # how many users' rules are running; inside one, a call is a plain call
+        self.lacks_source = False
+        self.repeatable = True  # given the generators' states, a second run draws the same
+
+    def call(self, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+        raise NotImplementedError
+
+    def bind_arguments(
+        self, function: Any, args: Sequence[Abstract], kwargs: Kwargs, factories: bool = False
+    ) -> Kwargs:
+        raise NotImplementedError
+
+    def attribute(self, owner: Abstract, name: str) -> Abstract:
+        raise NotImplementedError
+
+    def iterate(self, iterable: Abstract, visit: Callable[[Abstract], None]) -> None:
+        raise NotImplementedError
+
+    def refuse(self, reason: str) -> NoReturn:
+        raise Untypable(reason, self.b.where)
+
+    def conflict(self, reason: str) -> NoReturn:
+        raise Conflict(reason, self.b.where)
+
+    def check(self, condition: Value, reason: str) -> None:
+        if condition is FALSE:
+            raise Dead(reason)
+        self.b.check(condition, reason)
+
+    def force(self, x: Abstract) -> Abstract:
+        """Makes a value ready for use."""
+        if isinstance(x, Unread):
+            x = self.outside.load(x.path)
+        if isinstance(x, Maybe):
+            self.check(x.present, "a value is None" if x.optional else "a variable is unbound")
+            return self.force(x.value)
+        if isinstance(x, Shrinking):
+            rank = len(x.lengths)
+            return Arr(self.b.view(x.padded, [1] * rank, [ZERO] * rank, x.lengths), rank == 1)
+        if isinstance(x, Mixed):
+            raise Conflict(x.reason, self.b.where, x.loop or ())
+        return x
+
+    def contents(self, owner: Ref | Record) -> Any:
+        if isinstance(owner, Record):
+            return self.force(owner.items[0])
+        if owner.appended_only:
+            assert owner.path is not None
+            self.decisions.read_lists.add(owner.path.key)
+            raise Restart
+        return self.force(self.state.get(owner) or self.outside.initial(owner))
+
+    def update(self, owner: Abstract, contents: Abstract) -> None:
+        if not isinstance(owner, Ref) or owner.frozen:
+            self.conflict("a container is changed while a name may or may not refer to it")
+        self.writes += 1
+        self.state[owner] = contents
+
+    def agree(self, first: Value, second: Value) -> bool:
+        """Whether two integers are equal, or are equal now and can be guarded to stay so."""
+        return first is second or self.outside.assume_zero(
+            linear.combine(linear.terms(first), linear.terms(second), -1)
+        )
+
+    def known_integer(self, value: Value, purpose: str) -> int:
+        """A constant, if need be by fixing the inputs or unrolling the loops that it comes from."""
+        if value.const is not None:
+            return int(value.const)
+        if value in self.indices:
+            self.unroll(self.indices[value], purpose)
+        if self.outside.pin(value):
+            raise Restart
+        if value.kind == "map":
+            for operand in value.operands:
+                if not operand.is_float:
+                    self.known_integer(operand, purpose)
+        self.refuse(f"{purpose} is not known before the call")
+
+    def span(self, loop: OpenLoop) -> int | None:
+        """How far a loop's index goes in this call, if the inputs decide that."""
+        form = linear.combine(linear.terms(loop.stop), linear.terms(loop.start), -1)
+        return self.outside.present_value(form)
+
+    def unroll(self, loop: OpenLoop, purpose: str) -> NoReturn:
+        is_long = loop.stop.const != FOREVER and abs(self.span(loop) or 0) > MOST_UNROLLED
+        if is_long or self.decisions.loops.get(loop.site) == UNROLLED:
+            self.refuse(f"{purpose} changes from trip to trip")
+        self.decisions.loops[loop.site] = UNROLLED
+        raise Restart
+
+    def loops_within(self, block: Block | None) -> list[OpenLoop]:
+        return [loop for loop in self.open_loops if loop.depth > (block.depth if block else 0)]

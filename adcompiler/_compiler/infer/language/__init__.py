@@ -1,0 +1,1 @@
+"""Types Python's statements, expressions and built-in objects."""

@@ -1,0 +1,423 @@
+"""Python's built-in functions, `math`, and the methods of lists and dicts."""
+
+import dataclasses
+import functools
+import math
+import operator
+import types
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from adcompiler._compiler.infer.calls import callbacks
+from adcompiler._compiler.infer.calls.table import DEFINITIONS, handles, method
+from adcompiler._compiler.infer.context import Context, Dead, Restart
+from adcompiler._compiler.infer.language import containers, iteration, objects, operators
+from adcompiler._compiler.infer.language.containers import is_a, known, members
+from adcompiler._compiler.infer.numeric import arithmetic, arrays, conversion, integers
+from adcompiler._compiler.infer.values import (
+    NONE,
+    PYTHON_TYPES,
+    Abstract,
+    Arr,
+    Bound,
+    Closure,
+    Fields,
+    Intrinsic,
+    Lazy,
+    Num,
+    Opaque,
+    Range,
+    Ref,
+    Slice,
+    Static,
+    Stream,
+    Text,
+    Tup,
+    bind,
+    describe,
+    literal,
+    python_number,
+)
+from adcompiler._compiler.ir.nodes import BOOL, F64, FALSE, I64, ONE, TRUE, ZERO, Value
+
+_EMPTY = Tup(())
+
+for _name, _stem in operators.STEMS.items():
+    handles(getattr(operator, f"__{_stem}__"))(
+        lambda cx, a, b, name=_name: operators.binary(cx, name, a, b)
+    )
+for _name, _stem in operators.UNARY_STEMS.items():
+    handles(getattr(operator, _stem), *[abs] * (_stem == "abs"))(
+        lambda cx, a, name=_name: operators.unary(cx, name, a)
+    )
+handles(operator.getitem)(operators.get_item)
+_OF_CONSTANTS: list[Any] = [
+    np.dtype,
+    np.finfo,
+    np.iinfo,
+    np.issubdtype,
+    np.can_cast,
+    np.promote_types,
+]
+for _pure in (
+    *_OF_CONSTANTS,
+    ord,
+    chr,
+    issubclass,
+    math.factorial,
+    math.comb,
+    math.gcd,
+    math.isqrt,
+):
+    handles(_pure)(lambda cx, *args, function=_pure: operators.fold(cx, function, *args))
+
+
+# Numbers
+
+
+def _scalar(cx: Context, x: Abstract) -> Num:
+    if not isinstance(x, Num):
+        cx.refuse(f"{describe(x)} is used as a number")
+    return x
+
+
+@handles(float)
+def _float(cx: Context, x: Abstract = literal(0.0)) -> Abstract:  # noqa: B008
+    if isinstance(x, Static):
+        return operators.fold(cx, float, x)
+    if convert := objects.special(cx, x, "__float__"):
+        return cx.call(convert, (), {})
+    return python_number(cx.b.cast(_scalar(cx, x).value, F64))
+
+
+def _whole(rounding: str, cx: Context, x: Abstract = literal(0)) -> Abstract:  # noqa: B008
+    value = _scalar(cx, x).value
+    if value.is_float:
+        return python_number(conversion.cast(cx, Num(cx.b.map(rounding, value)), I64))
+    return arrays.as_python(cx, cx.b.cast(value, I64) if value.dtype == BOOL else value)
+
+
+handles(int, math.trunc)(partial(_whole, "trunc"))
+handles(math.floor)(partial(_whole, "floor"))
+handles(math.ceil)(partial(_whole, "ceil"))
+handles(operator.index)(lambda cx, x: python_number(containers.integer(cx, x)))
+handles(bool)(lambda cx, x=NONE: python_number(operators.truth(cx, x)))
+handles(pow)(lambda cx, base, exp: operators.binary(cx, "power", base, exp))
+
+
+@handles(round)
+def _round(cx: Context, number: Abstract, ndigits: Abstract = NONE) -> Abstract:
+    if containers.is_none(ndigits):
+        return _whole("rint", cx, number)
+    if _scalar(cx, number).python is FALSE:
+        return cx.call(Static(np.round), [number, ndigits], {})
+    flat = dataclasses.replace(number, value=cx.b.map("stop_gradient", number.value))  # type: ignore[type-var,attr-defined]
+    return callbacks.call_back(cx, round, "round", [flat, ndigits], {})
+
+
+def math_function(name: str, cx: Context, *args: Abstract) -> Abstract:
+    """`math` raises where NumPy gives NaN or inf."""
+    operands: list[Any] = [_float(cx, x) for x in args]
+    result = arithmetic.elementwise(cx, name, operands).value
+    if result.is_float and name not in ("tanh", "arctan", "arctan2", "absolute", "copysign", "erf"):
+        cx.check(cx.b.map("isfinite", result), f"math.{name} is out of its domain or range")
+    return python_number(result)
+
+
+for _name in ("isnan", "isinf", "isfinite"):
+    handles(getattr(math, _name))(partial(math_function, _name))
+
+
+@handles(math.log)
+def _log(cx: Context, x: Abstract, *base: Abstract) -> Abstract:
+    result = math_function("log", cx, x)
+    return (
+        operators.binary(cx, "divide", result, math_function("log", cx, *base)) if base else result
+    )
+
+
+def _extreme(function: Any, cx: Context, *args: Abstract, **options: Abstract) -> Abstract:
+    """Two ints keep their bounds."""
+    if len(args) == 2 and not options and all(getattr(x, "python", 0) is TRUE for x in args):
+        values = [x.value for x in args]  # type: ignore[attr-defined]
+        if all(value.dtype == I64 for value in values):
+            choose = integers.larger if function is max else integers.smaller
+            return python_number(choose(cx.b, *sorted(values, key=lambda v: v.const is not None)))
+    return cx.call(Static(DEFINITIONS[id(function)]), args, options)
+
+
+handles(max)(partial(_extreme, max))
+handles(min)(partial(_extreme, min))
+
+
+# Types and attributes
+
+
+def _types(cx: Context, x: Abstract) -> list[type]:
+    if isinstance(x, Num):
+        dtypes = [x.value.dtype] + [I64] * x.loose
+        python = [PYTHON_TYPES.get(dtype, float) for dtype in dtypes] * (x.python is not FALSE)
+        return python + [d.type for d in dtypes] * (x.python is not TRUE) + [np.ndarray] * x.zero_d
+    if isinstance(x, Static):
+        return [type(x.obj)]
+    if hasattr(x, "cls"):
+        return [x.cls if isinstance(x, Opaque) else x.cls.obj]
+    fixed = {Arr: np.ndarray, Slice: slice, Range: range, Closure: types.FunctionType, Text: str}
+    return [fixed.get(type(x)) or cx.refuse(f"the type of {describe(x)} is asked for")]
+
+
+def _only(cx: Context, answers: set[Any]) -> Any:
+    if len(answers) > 1:
+        cx.conflict("the type of a number depends on the path that was taken")
+    return answers.pop()
+
+
+@handles(isinstance)
+def _isinstance(cx: Context, x: Abstract, classes: Abstract) -> Abstract:
+    wanted = known(cx, classes, "a class")
+    try:
+        return literal(_only(cx, {issubclass(cls, wanted) for cls in _types(cx, x)}))
+    except TypeError:
+        cx.refuse("isinstance depends on more than the class")
+
+
+@handles(np.isscalar)
+def _isscalar(cx: Context, x: Abstract) -> Abstract:
+    return _isinstance(cx, x, Static((np.generic, int, float, str)))
+
+
+@handles(type)
+def _type(cx: Context, x: Abstract) -> Abstract:
+    return x.cls if objects.is_instance(x) else Static(_only(cx, set(_types(cx, x))))  # type: ignore[attr-defined,no-any-return]
+
+
+@handles(callable)
+def _callable(cx: Context, x: Abstract) -> Abstract:
+    if isinstance(x, Static):
+        return literal(callable(x.obj))
+    is_function = isinstance(x, Closure | Bound | Intrinsic)
+    return literal(is_function or objects.special(cx, x, "__call__") is not None)
+
+
+@handles(getattr)
+def _getattr(cx: Context, x: Abstract, name: Abstract, *default: Abstract) -> Abstract:
+    text = known(cx, name, "an attribute's name")
+    if not text.isidentifier():
+        cx.refuse("an attribute's name is not an identifier")
+    return objects.find(cx, x, text) or (default[0] if default else cx.attribute(x, text))
+
+
+@handles(hasattr)
+def _hasattr(cx: Context, x: Abstract, name: Abstract) -> Abstract:
+    absent = Static(NotImplemented)
+    return literal(_getattr(cx, x, name, absent) is not absent)
+
+
+def _setattr(plainly: bool, cx: Context, x: Abstract, name: Abstract, value: Abstract) -> Abstract:
+    objects.store(cx, x, known(cx, name, "an attribute's name"), value, plainly)
+    return NONE
+
+
+handles(setattr)(partial(_setattr, False))
+handles(object.__setattr__)(partial(_setattr, True))
+handles(partial)(lambda cx, function, /, *args, **kwargs: bind(function, *args, **kwargs))
+handles(functools.wraps)(lambda cx, wrapped: Intrinsic(lambda cx, wrapper: wrapper))
+method(tuple, "_replace")(lambda cx, x, /, **changes: objects.with_fields(cx, x, changes))
+method(tuple, "_asdict")(
+    lambda cx, x: containers.new_dict(cx, dict(zip(x.cls.obj._fields, x.items, strict=True)))
+)
+
+
+@handles(dataclasses.replace)
+def _replace(cx: Context, x: Any, /, **changes: Abstract) -> Abstract:
+    if not objects.is_instance(x) or not dataclasses.is_dataclass(x.cls.obj):
+        cx.refuse(f"{describe(x)} is not a dataclass")
+    names = [field.name for field in dataclasses.fields(x.cls.obj) if field.init]
+    return cx.call(x.cls, (), {**{name: cx.attribute(x, name) for name in names}, **changes})
+
+
+# Sequences and iterators
+
+
+@handles(len)
+def _len(cx: Context, x: Abstract) -> Abstract:
+    if measure := objects.special(cx, x, "__len__"):
+        return cx.call(measure, (), {})
+    if isinstance(x, Static):
+        return operators.fold(cx, len, x)
+    if isinstance(x, Num | Stream) or (isinstance(x, Lazy) and x.born is not None):
+        raise Dead(f"{describe(x)} has no length")
+    return python_number(iteration.sequence(cx, x).length)
+
+
+@handles(range)
+def _range(cx: Context, first: Abstract, *rest: Abstract) -> Abstract:
+    given = [containers.integer(cx, x) for x in (first, *rest)]
+    start, stop, step = (ZERO, *given, ONE) if not rest else (*given, ONE)[:3]
+    cx.check(integers.compare(cx.b, "not_equal", step, ZERO), "a range's step is zero")
+    return Range(tuple(map(python_number, (start, stop, step))))
+
+
+@handles(slice)
+def _slice(cx: Context, first: Abstract, *rest: Abstract) -> Abstract:
+    return Slice((first, *rest, NONE)[:3] if rest else (NONE, first, NONE))
+
+
+@handles(enumerate)
+def _enumerate(cx: Context, iterable: Abstract, start: Abstract = literal(0)) -> Abstract:  # noqa: B008
+    iterable, offset = iteration.iterable_of(cx, iterable), containers.integer(cx, start)
+    if isinstance(iterable, Stream):
+        return cx.call(Static(DEFINITIONS[id(enumerate)]), [iterable, start], {})
+
+    def numbered(k: Value, item: Abstract) -> Abstract:
+        return Tup((python_number(cx.b.add(offset, k)), item))
+
+    return iteration.combined(cx, [iterable], numbered)
+
+
+@handles(zip)
+def _zip(cx: Context, first: Abstract, *rest: Abstract, strict: Abstract = NONE) -> Abstract:
+    parts = [iteration.sequence(cx, iteration.iterable_of(cx, x)) for x in (first, *rest)]
+    for part in parts if known(cx, strict, "an option") else ():
+        arithmetic.require_equal(cx, parts[0].length, part.length)
+    usable: list[Abstract] = [dataclasses.replace(part, born=None) for part in parts]
+    return iteration.combined(cx, usable, lambda k, *items: Tup(items))
+
+
+@handles(map)
+def _map(cx: Context, function: Abstract, first: Abstract, *rest: Abstract) -> Abstract:
+    site = cx.site
+
+    def apply(k: Value, *items: Abstract) -> Abstract:
+        cx.site = site
+        return cx.call(function, items, {})
+
+    return iteration.combined(cx, [first, *rest], apply)
+
+
+@handles(iter)
+def _iter(cx: Context, x: Abstract) -> Abstract:
+    x = iteration.iterable_of(cx, x)
+    return x if isinstance(x, Stream) else iteration.combined(cx, [x], lambda k, item: item)
+
+
+@handles(set, frozenset)
+def _set(cx: Context, items: Abstract = _EMPTY) -> Abstract:
+    """Only of constants, and with no way to change it or to go through it."""
+    return Static(frozenset(containers.key_of(cx, item) for item in members(cx, items)))
+
+
+@handles(sorted)
+def _sorted(cx: Context, items: Abstract, /, *, reverse: Abstract = NONE) -> Abstract:
+    listed = Tup(tuple(map(cx.force, members(cx, items))))
+    if any(isinstance(x, Num) and x.value.const is None for x in listed.items):
+        return cx.call(Static(DEFINITIONS[id(sorted)]), [listed], {"reverse": reverse})
+    return operators.fold(cx, sorted, listed, reverse=python_number(operators.truth(cx, reverse)))
+
+
+handles(reversed)(iteration.backwards)
+handles(tuple)(lambda cx, items=_EMPTY: Tup(tuple(members(cx, items))))
+
+
+@handles(list)
+def _list(cx: Context, items: Abstract = _EMPTY) -> Abstract:
+    result = containers.new_list(cx)
+    operators.extend(cx, result, items)
+    return result
+
+
+@method(list, "append")
+def _append(cx: Context, target: Abstract, item: Abstract) -> Abstract:
+    containers.append(cx, target, item)
+    return NONE
+
+
+@method(list, "extend")
+def _extend(cx: Context, target: Abstract, items: Abstract) -> Abstract:
+    operators.extend(cx, target, items)
+    return NONE
+
+
+@method(list, "pop")
+def _pop(cx: Context, target: Abstract, index: Abstract = literal(-1)) -> Abstract:  # noqa: B008
+    item = operators.get_item(cx, target, index)
+    if isinstance(target, Ref) and target.growth and known(cx, index, "an index") == -1:
+        if target.site not in cx.decisions.popped:
+            cx.decisions.popped.add(target.site)
+            raise Restart
+        cx.update(target, python_number(cx.b.subtract(cx.contents(target).value, ONE)))
+        return item
+    items = members(cx, target)
+    del items[known(cx, index, "an index")]
+    _rewrite(cx, target, items)
+    return item
+
+
+@method(list, "insert")
+def _insert(cx: Context, target: Abstract, index: Abstract, item: Abstract) -> Abstract:
+    items = members(cx, target)
+    items.insert(known(cx, index, "an index"), item)
+    _rewrite(cx, target, items)
+    return NONE
+
+
+def _rewrite(cx: Context, target: Abstract, items: list[Abstract]) -> None:
+    if isinstance(target, Ref) and target.growth:
+        cx.refuse("a list of unknown length changes other than at its end")
+    cx.update(target, Tup(tuple(items)))
+
+
+method(list, "copy")(lambda cx, items: _list(cx, items))
+
+
+# Dicts
+
+
+def entries_of(cx: Context, source: Any) -> dict[Any, Abstract]:
+    if is_a(source, dict):
+        return cx.contents(source).entries  # type: ignore[no-any-return]
+    pairs = [members(cx, pair) for pair in members(cx, source)]
+    if objects.is_instance(source) or any(len(pair) != 2 for pair in pairs):
+        cx.refuse(f"{describe(source)} is used as a mapping")
+    return {containers.key_of(cx, key): value for key, value in pairs}
+
+
+@handles(dict)
+@method(dict, "copy")
+def _dict(cx: Context, source: Abstract = _EMPTY, /, **named: Abstract) -> Abstract:
+    return containers.new_dict(cx, {**entries_of(cx, source), **named})
+
+
+@method(dict, "update")
+def _update(
+    cx: Context, target: Abstract, source: Abstract = _EMPTY, /, **named: Abstract
+) -> Abstract:
+    added = entries_of(cx, source)
+    cx.update(target, Fields.of({**entries_of(cx, target), **added, **named}))
+    return NONE
+
+
+@method(dict, "pop")
+def _pop_key(cx: Context, target: Abstract, key: Abstract, *default: Abstract) -> Abstract:
+    value, entries = containers.lookup(cx, target, key, *default), entries_of(cx, target)
+    if entries.pop(containers.key_of(cx, key), None):
+        cx.update(target, Fields.of(entries))
+    return value
+
+
+def _dict_view(pick: Any, cx: Context, mapping: Abstract) -> Abstract:
+    keys = iteration.sequence(cx, mapping)
+    return dataclasses.replace(
+        keys,
+        item=lambda k: pick(keys.item(k), cx.contents(mapping).items[k.const]),  # type: ignore[arg-type]
+    )
+
+
+method(dict, "get")(
+    lambda cx, mapping, key, default=NONE: containers.lookup(cx, mapping, key, default)
+)
+method(dict, "keys")(lambda cx, mapping: _dict_view(lambda key, value: key, cx, mapping))
+method(dict, "values")(lambda cx, mapping: _dict_view(lambda key, value: value, cx, mapping))
+method(dict, "items")(lambda cx, mapping: _dict_view(lambda *pair: Tup(pair), cx, mapping))

@@ -1,0 +1,311 @@
+"""Reads and builds tuples, lists and dicts."""
+
+import enum
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from adcompiler._compiler.infer.boundary.inputs import constant
+from adcompiler._compiler.infer.context import MOST_UNROLLED, Context, Dead, Restart
+from adcompiler._compiler.infer.merging import Hole, Merger, fill, holes
+from adcompiler._compiler.infer.numeric import integers
+from adcompiler._compiler.infer.values import (
+    DICT,
+    LIST,
+    NONE,
+    PYTHON_TYPES,
+    Abstract,
+    Arr,
+    Bound,
+    Column,
+    Compound,
+    Fields,
+    Growth,
+    Num,
+    Record,
+    Ref,
+    Slice,
+    Static,
+    Tup,
+    describe,
+    python_number,
+)
+from adcompiler._compiler.ir.nodes import ALL, BOOL, FALSE, I64, ONE, TRUE, ZERO, Value, const
+
+_UNBOUNDED = const(2**40)
+
+
+def is_a(x: Abstract, cls: type) -> bool:
+    return isinstance(x, Ref | Record) and x.cls.obj is cls
+
+
+def new_dict(cx: Context, entries: dict[Any, Abstract]) -> Ref:
+    ref = Ref(DICT, cx.b.block, cx.site)
+    cx.state[ref] = Fields.of(entries)
+    return ref
+
+
+def new_list(cx: Context, items: Sequence[Abstract] = ()) -> Ref:
+    ref = Ref(LIST, cx.b.block, cx.site)
+    start_list(cx, ref)
+    for item in items:
+        _append(cx, ref, item, cx.state[ref])
+    return ref
+
+
+def start_list(cx: Context, ref: Ref) -> None:
+    if ref.site in cx.decisions.growing:
+        ref.growth = Growth()
+    (cx.outside.initials if ref.path else cx.state)[ref] = (
+        python_number(ZERO) if ref.growth else Tup(())
+    )
+
+
+def adopt(cx: Context, obj: Any) -> Abstract:
+    """A value that was just computed from constants."""
+    if type(obj) in (list, tuple):
+        items = tuple(adopt(cx, item) for item in obj)
+        return Tup(items) if type(obj) is tuple else new_list(cx, items)
+    if type(obj) is dict:
+        return new_dict(cx, {key: adopt(cx, value) for key, value in obj.items()})
+    return constant(obj)
+
+
+def known(cx: Context, x: Abstract, purpose: str) -> Any:
+    """The Python object that a value is certain to equal."""
+    x = cx.force(x)
+    if isinstance(x, Static):
+        if x.path is not None and hasattr(x.obj, "__code__"):
+            cx.guards.fact(x.path.name)
+        return x.obj
+    if isinstance(x, Num) and not x.loose and not (x.value.is_float and x.value.const is None):
+        number = x.value.const if x.value.is_float else cx.known_integer(x.value, purpose)
+        dtype = x.value.dtype
+        return (dtype.type if x.python is FALSE else PYTHON_TYPES.get(dtype, dtype.type))(number)
+    if isinstance(x, Tup) or is_a(x, list):
+        items = [known(cx, item, purpose) for item in members(cx, x)]
+        return tuple(items) if isinstance(x, Tup) else items
+    if isinstance(x, Slice):
+        return slice(*(known(cx, item, purpose) for item in x.items))
+    cx.refuse(f"{purpose} is not known before the call")
+
+
+def key_of(cx: Context, x: Abstract) -> Any:
+    key = known(cx, x, "a key")
+    if isinstance(key, list | slice):
+        raise Dead("a key cannot be hashed")
+    if not isinstance(key, str | int | float | tuple | bytes | enum.Enum | type | None):
+        cx.refuse(f"a key is {describe(x)}")
+    return key
+
+
+def integer(cx: Context, x: Abstract) -> Value:
+    """What `operator.index` gives."""
+    x = cx.force(x)
+    if isinstance(x, Num) and x.loose:
+        cx.conflict("an index or a size may be an int or a float")
+    if not isinstance(x, Num) or (x.value.dtype == BOOL and x.python is not TRUE):
+        cx.refuse(f"{describe(x)} is used as an integer")
+    if x.value.is_float:
+        raise Dead("a float is used as an integer")
+    value = cx.b.cast(x.value, I64)
+    if x.value.dtype == "u8":
+        cx.check(cx.b.map("greater_equal", value, ZERO), "an int leaves 64 bits")
+    return value
+
+
+def position(cx: Context, index: Value, length: Value) -> Value:
+    """An index that may count from the end, as one that is checked and does not."""
+    b = cx.b
+    negative = integers.compare(b, "less", index, ZERO)
+    if negative is not FALSE:
+        index = b.map("where", negative, b.add(index, length), index)
+        cx.check(integers.compare(b, "greater_equal", index, ZERO), "an index is out of range")
+    cx.check(integers.compare(b, "less", index, length), "an index is out of range")
+    return index
+
+
+def members(cx: Context, x: Abstract) -> list[Abstract]:
+    """The items of anything iterable whose length can be fixed."""
+    x = cx.force(x)
+    if isinstance(x, Tup):
+        return list(x.items)
+    if isinstance(x, Ref | Record) and x.cls.obj is list:
+        contents = cx.contents(x)
+        if isinstance(contents, Tup):
+            return list(contents.items)
+    count = _length(cx, x)
+    if count is not None:
+        if cx.known_integer(count, f"the length of {describe(x)}") > MOST_UNROLLED:
+            cx.refuse(f"{describe(x)} is too long to be taken apart")
+    gathered: list[Abstract] = []
+    block = cx.b.block
+
+    def gather(item: Abstract) -> None:
+        if cx.b.block is not block:
+            for loop in cx.loops_within(block):
+                cx.unroll(loop, f"the length of {describe(x)}")
+            cx.refuse(f"the length of {describe(x)} is not known before the call")
+        gathered.append(item)
+
+    cx.iterate(x, gather)
+    return gathered
+
+
+def _length(cx: Context, x: Abstract) -> Value | None:
+    if isinstance(x, Arr | Column):
+        return x.value.shape[0]
+    return cx.contents(x).value if isinstance(x, Ref) and x.growth else None
+
+
+# Lists of unknown length
+
+
+def append(cx: Context, target: Abstract, item: Abstract) -> None:
+    if isinstance(target, Ref) and target.path is not None and not target.appended_only:
+        untouched = target not in cx.outside.initials
+        if untouched and target.path.key not in cx.decisions.read_lists:
+            target.appended_only, target.born = True, cx.outside.top
+            start_list(cx, target)
+    if isinstance(target, Ref) and target.appended_only:
+        contents = cx.force(cx.state.get(target) or cx.outside.initial(target))
+    else:
+        contents = cx.contents(target)  # type: ignore[arg-type]
+    cx.update(target, contents)
+    _append(cx, target, item, contents)  # type: ignore[arg-type]
+
+
+def _append(cx: Context, ref: Ref, item: Abstract, contents: Any) -> None:
+    if isinstance(contents, Tup):
+        cx.state[ref] = Tup((*contents.items, item))
+        return
+    length = cx.b.add(contents.value, ONE)
+    store_element(cx, ref, contents.value, item, length)
+    cx.state[ref] = python_number(length)
+
+
+def _template(cx: Context, x: Abstract, kinds_only: bool = False) -> Any:
+    """An element with a hole for each number and array."""
+    x = cx.force(x)
+    if isinstance(x, Num):
+        python = x.python if x.python.const is not None else Hole(BOOL)
+        return replace(x, value=Hole(x.value.dtype), python=python)
+    if isinstance(x, Arr):
+        return None if kinds_only else Arr(Hole(x.value.dtype, x.value.shape), False)
+    if isinstance(x, Tup):
+        return replace(x, items=tuple(_template(cx, item, kinds_only) for item in x.items))
+    _unroll_instead(cx, f"a list of {describe(x)} has no fixed length")
+
+
+def _unroll_instead(cx: Context, reason: str) -> None:
+    """A list that has no native form may still be taken apart, if its loops are short."""
+    for loop in reversed(cx.open_loops):
+        try:
+            cx.unroll(loop, "the type or size of a list's items")
+        except Restart:
+            cx.decisions.growing.clear()
+            raise
+    cx.refuse(reason)
+
+
+def store_element(
+    cx: Context, ref: Ref, index: Value, item: Abstract, length: Value | None = None
+) -> None:
+    b, growth = cx.b, ref.growth
+    assert growth is not None and ref.born is not None
+    merger = Merger(cx, ref.born, None, repeats=False)
+    offered = _template(cx, item)
+    element = merger.join(growth.element or offered, offered)
+    if growth.element is None:
+        element = merger.join(element, cx.decisions.growing[ref.site])
+    if not _is_storable(element) or any(
+        merger.is_inner(dim.block) for hole in holes(element) for dim in hole.shape
+    ):
+        _unroll_instead(cx, "the items of a list differ in type or size")
+    if growth.element is None:
+        growth.element = element
+        with b.inside(ref.born):
+            for hole in holes(element):
+                growth.buffers.append(b.make("growable", (), hole.dtype, (_UNBOUNDED, *hole.shape)))
+    elif element is not growth.element:
+        cx.decisions.growing[ref.site] = _template(cx, element, kinds_only=True)
+        raise Restart
+    for buffer, value in zip(growth.buffers, merger.fit(element, item, cx.state), strict=True):
+        if length is not None and ref.site in cx.decisions.popped:
+            # The buffer keeps its greatest length, which its shadow needs.
+            b.emit("reserve", [buffer, b.map("maximum", b.make("length", [buffer], I64), length)])
+        elif length is not None:
+            b.emit("reserve", [buffer, length])
+        b.write(buffer, [index], b.like("borrow", value) if value.shape else value)
+
+
+def _is_storable(element: Abstract) -> bool:
+    if isinstance(element, Compound):
+        return all(map(_is_storable, element.items))
+    return isinstance(element, Num | Arr)
+
+
+def load_element(cx: Context, ref: Ref, index: Value) -> Abstract:
+    assert ref.growth is not None
+    if ref.growth.element is None:
+        raise Dead("an index is out of range")
+    rows = [cx.b.row(buffer, [index]) for buffer in ref.growth.buffers]
+    return fill(ref.growth.element, (cx.b.like("borrow", r) if r.shape else r for r in rows))
+
+
+def columns(cx: Context, ref: Ref) -> list[Value]:
+    """A copy of each buffer of a list, as far as it is filled."""
+    assert ref.growth is not None
+    b, length = cx.b, (cx.state.get(ref) or cx.outside.initial(ref)).value  # type: ignore[attr-defined]
+    return [
+        b.copy(b.view(whole, [1] + [ALL] * len(rest), [ZERO], [length, *rest]))
+        for whole in ref.growth.buffers
+        for rest in [whole.shape[1:]]
+    ]
+
+
+def make_growing(cx: Context, ref: Abstract) -> None:
+    """Starts again with this list held in buffers, if it is one that can be."""
+    if isinstance(ref, Ref) and ref.path is None and ref.site not in cx.decisions.growing:
+        if all(isinstance(item, Num) for item in members(cx, ref)):
+            cx.decisions.growing[ref.site] = None
+            raise Restart
+
+
+def lookup(cx: Context, mapping: Any, key: Abstract, default: Abstract | None = None) -> Abstract:
+    found = cx.contents(mapping).entries.get(key_of(cx, key), default)
+    if found is None:
+        raise Dead("a key is missing")
+    return found  # type: ignore[no-any-return]
+
+
+def is_float(x: Abstract) -> bool:
+    return isinstance(x, Num | Arr) and x.value.is_float
+
+
+def map_floats(
+    cx: Context,
+    x: Abstract,
+    leaf: Callable[[Any], Abstract],
+    others: Abstract | None = None,
+    frozen: bool = False,
+) -> Abstract:
+    """A copy of a container, with `leaf` of each float and, if given, `others` for the rest."""
+    x = cx.force(x)
+    if is_float(x):
+        return leaf(x)
+    if isinstance(x, Column | Bound) or getattr(x, "growth", None):
+        cx.refuse(f"{describe(x)} cannot be taken apart here")
+    if isinstance(x, Tup | Fields):
+        return replace(
+            x, items=tuple(map_floats(cx, item, leaf, others, frozen) for item in x.items)
+        )
+    if not isinstance(x, Ref | Record):
+        return others or x
+    copy = Ref(x.cls, cx.b.block, cx.site, frozen=frozen)
+    cx.state[copy] = map_floats(cx, cx.contents(x), leaf, others, frozen)
+    return copy
+
+
+def is_none(x: Abstract) -> bool:
+    return x is NONE or (isinstance(x, Static) and x.obj is None)

@@ -1,0 +1,349 @@
+"""Evaluates expressions on abstract values."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import gast
+
+from adcompiler._compiler.infer.boundary.inputs import constant
+from adcompiler._compiler.infer.context import Dead, Kwargs
+from adcompiler._compiler.infer.language import (
+    containers,
+    iteration,
+    objects,
+    operators,
+    strings,
+    syntax,
+)
+from adcompiler._compiler.infer.language.builtins import entries_of
+from adcompiler._compiler.infer.language.regions import branch, nothing
+from adcompiler._compiler.infer.language.variables import Scopes
+from adcompiler._compiler.infer.values import (
+    NONE,
+    Abstract,
+    Closure,
+    Fields,
+    Frame,
+    Mixed,
+    Num,
+    Slice,
+    Static,
+    Stream,
+    Tup,
+    python_number,
+)
+
+OPERATORS = {
+    gast.Add: "add",
+    gast.Sub: "subtract",
+    gast.Mult: "multiply",
+    gast.Div: "divide",
+    gast.FloorDiv: "floor_divide",
+    gast.Mod: "remainder",
+    gast.Pow: "power",
+    gast.MatMult: "matmul",
+    gast.BitAnd: "bitwise_and",
+    gast.BitOr: "bitwise_or",
+    gast.BitXor: "bitwise_xor",
+    gast.LShift: "left_shift",
+    gast.RShift: "right_shift",
+    gast.Lt: "less",
+    gast.LtE: "less_equal",
+    gast.Gt: "greater",
+    gast.GtE: "greater_equal",
+    gast.Eq: "equal",
+    gast.NotEq: "not_equal",
+    gast.USub: "negative",
+    gast.UAdd: "positive",
+    gast.Invert: "invert",
+}
+MOST_STEPS = 200_000
+
+
+class Expressions(Scopes):
+    steps = 0
+
+    def assign(self, target: Any, value: Abstract) -> None:
+        raise NotImplementedError
+
+    def passed(self, node: Any) -> Abstract:
+        """The value of an expression that is only handed on, so it need not have one type."""
+        self.steps += 1
+        if self.steps > MOST_STEPS:
+            self.refuse("the function is too large once its calls are inlined")
+        handler = getattr(self, f"eval_{type(node).__name__}", None)
+        if handler is None:
+            self.at(node)
+            self.refuse(f"{type(node).__name__} has no native form")
+        return handler(node)  # type: ignore[no-any-return]
+
+    def evaluate(self, node: Any) -> Abstract:
+        return self.force(self.passed(node))
+
+    def condition(self, node: Any) -> Any:
+        """The truth of an expression, whose operands may then differ in type."""
+        if isinstance(node, gast.BoolOp):
+            return self.short_circuit(node, node.values, lambda n: Num(self.condition(n))).value  # type: ignore[attr-defined]
+        if isinstance(node, gast.UnaryOp) and isinstance(node.op, gast.Not):
+            return self.b.negate(self.condition(node.operand))
+        value = self.evaluate(node)
+        self.at(node)
+        return operators.truth(self, value)
+
+    def attribute(self, owner: Abstract, name: str) -> Abstract:
+        found = objects.find(self, owner, name)
+        if found is None:
+            raise Dead(f"there is no attribute `{name}`")
+        return found
+
+    def iterate(self, iterable: Abstract, visit: Callable[[Abstract], None]) -> None:
+        iteration.iterate(self, iterable, visit)
+
+    def eval_Constant(self, node: Any) -> Abstract:
+        return constant(node.value)
+
+    def eval_Name(self, node: Any) -> Abstract:
+        self.at(node)
+        return self.read(node.id)
+
+    def eval_NamedExpr(self, node: Any) -> Abstract:
+        value = self.passed(node.value)
+        self.assign(node.target, value)
+        return value
+
+    def eval_Attribute(self, node: Any) -> Abstract:
+        owner = self.evaluate(node.value)
+        self.at(node)
+        return self.attribute(owner, self.mangled(node.attr))
+
+    def eval_Subscript(self, node: Any) -> Abstract:
+        owner, index = self.evaluate(node.value), self.evaluate(node.slice)
+        self.at(node)
+        return operators.get_item(self, owner, index)
+
+    def eval_Slice(self, node: Any) -> Abstract:
+        parts = node.lower, node.upper, node.step
+        return Slice(tuple(self.evaluate(part) if part else NONE for part in parts))
+
+    def eval_UnaryOp(self, node: Any) -> Abstract:
+        if isinstance(node.op, gast.Not):
+            return python_number(self.condition(node))
+        operand = self.evaluate(node.operand)
+        self.at(node)
+        return operators.unary(self, OPERATORS[type(node.op)], operand)
+
+    def eval_BinOp(self, node: Any) -> Abstract:
+        chain = []  # a long sum nests to the left, deeper than Python's stack allows
+        while isinstance(node, gast.BinOp):
+            chain.append(node)
+            node = node.left
+        left = self.passed(node)
+        for link in reversed(chain):
+            left, right = self.force(left), self.evaluate(link.right)
+            self.at(link)
+            left = operators.binary(self, OPERATORS[type(link.op)], left, right)
+        return left
+
+    def eval_BoolOp(self, node: Any) -> Abstract:
+        return self.short_circuit(node, node.values, self.evaluate)
+
+    def short_circuit(self, node: Any, rest: Sequence[Any], value_of: Any) -> Abstract:
+        first: Abstract = value_of(rest[0])
+        if len(rest) == 1:
+            return first
+        self.at(rest[0])
+        holds = operators.truth(self, first)
+        decided = self.b.negate(holds) if isinstance(node.op, gast.And) else holds
+        return branch(
+            self, decided, lambda: first, lambda: self.short_circuit(node, rest[1:], value_of)
+        )
+
+    def eval_IfExp(self, node: Any) -> Abstract:
+        condition = self.condition(node.test)
+        self.at(node)
+        return branch(
+            self, condition, lambda: self.passed(node.body), lambda: self.passed(node.orelse)
+        )
+
+    def eval_Compare(self, node: Any) -> Abstract:
+        def chain(left: Abstract, position: int) -> Abstract:
+            right = self.passed(node.comparators[position])
+            self.at(node)
+            result = self.compare(node.ops[position], left, right)
+            if position + 1 == len(node.ops):
+                return result
+            holds = operators.truth(self, result)
+            return branch(self, holds, lambda: chain(right, position + 1), lambda: result)
+
+        return chain(self.passed(node.left), 0)
+
+    def compare(self, op: Any, left: Abstract, right: Abstract) -> Abstract:
+        if isinstance(op, gast.Is | gast.IsNot):
+            holds = operators.identical(self, left, right)
+        elif isinstance(op, gast.In | gast.NotIn):
+            holds = operators.contains(self, self.force(right), self.force(left))
+        else:
+            return operators.binary(self, OPERATORS[type(op)], self.force(left), self.force(right))
+        return python_number(
+            self.b.negate(holds) if isinstance(op, gast.IsNot | gast.NotIn) else holds
+        )
+
+    # Displays
+
+    def spread(self, nodes: Sequence[Any]) -> list[Abstract]:
+        items: list[Abstract] = []
+        for node in nodes:
+            if isinstance(node, gast.Starred):
+                iterable = self.evaluate(node.value)
+                self.at(node)
+                items += containers.members(self, iterable)
+            else:
+                items.append(self.passed(node))
+        return items
+
+    def eval_Tuple(self, node: Any) -> Abstract:
+        return Tup(tuple(self.spread(node.elts)))
+
+    def eval_List(self, node: Any) -> Abstract:
+        items = self.spread(node.elts)
+        self.at(node)
+        return containers.new_list(self, items)
+
+    def eval_Set(self, node: Any) -> Abstract:
+        return Static(frozenset(containers.key_of(self, x) for x in self.spread(node.elts)))
+
+    def eval_Dict(self, node: Any) -> Abstract:
+        entries: dict[Any, Abstract] = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            if key is None:
+                entries.update(entries_of(self, self.evaluate(value)))
+            else:
+                constant_key = containers.key_of(self, self.evaluate(key))
+                entries[constant_key] = self.passed(value)
+        return containers.new_dict(self, entries)
+
+    def eval_JoinedStr(self, node: Any) -> Abstract:
+        return strings.joined(self, [self.evaluate(part) for part in node.values])
+
+    def eval_FormattedValue(self, node: Any) -> Abstract:
+        value = self.evaluate(node.value)
+        spec = self.evaluate(node.format_spec) if node.format_spec else Static("")
+        return strings.formatted(self, value, node.conversion, spec)
+
+    # Comprehensions
+
+    def comprehension_frame(self, node: Any, parent: Frame) -> Frame:
+        names = syntax.assigned_names([clause.target for clause in node.generators])
+        return replace(
+            parent,
+            born=self.b.block,
+            names=frozenset(names),
+            global_names=frozenset(),
+            parent=parent,
+            captured=False,
+        )
+
+    def comprehend(
+        self, node: Any, parent: Frame, first: Abstract, emit: Callable[[], None]
+    ) -> None:
+        def clause(position: int) -> None:
+            if position == len(node.generators):
+                return emit()
+            own = node.generators[position]
+            iterable = self.evaluate(own.iter) if position else first
+
+            def filtered(tests: Sequence[Any]) -> None:
+                if not tests:
+                    return clause(position + 1)
+                branch(self, self.condition(tests[0]), lambda: filtered(tests[1:]), nothing)
+
+            def visit(item: Abstract) -> None:
+                self.assign(own.target, item)
+                filtered(own.ifs)
+
+            self.at(own.target)
+            self.iterate(iterable, visit)
+
+        with self.entering(self.comprehension_frame(node, parent)):
+            clause(0)
+
+    def eval_ListComp(self, node: Any) -> Abstract:
+        first = self.evaluate(node.generators[0].iter)
+        self.at(node)
+        result = containers.new_list(self)
+        self.comprehend(
+            node, self.frame, first, lambda: containers.append(self, result, self.passed(node.elt))
+        )
+        return result
+
+    def eval_DictComp(self, node: Any) -> Abstract:
+        first, result = self.evaluate(node.generators[0].iter), containers.new_dict(self, {})
+
+        def emit() -> None:
+            operators.set_item(self, result, self.evaluate(node.key), self.passed(node.value))
+
+        self.comprehend(node, self.frame, first, emit)
+        return result
+
+    def eval_GeneratorExp(self, node: Any) -> Abstract:
+        (own, *others), parent = node.generators, self.capture()
+        first = iteration.iterable_of(self, self.evaluate(own.iter))
+
+        def element(position: Any, item: Abstract) -> Abstract:
+            with self.entering(self.comprehension_frame(node, parent)):
+                self.assign(own.target, item)
+                return self.passed(node.elt)
+
+        def run(visit: Callable[[Abstract], None]) -> None:
+            consumer = self.frame
+
+            def emit() -> None:
+                item = self.passed(node.elt)
+                with self.within(consumer):
+                    visit(item)
+
+            self.comprehend(node, parent, first, emit)
+
+        if others or own.ifs or isinstance(first, Stream):
+            return Stream(run, self.b.block)
+        return iteration.combined(self, [first], element)
+
+    def eval_Yield(self, node: Any) -> Abstract:
+        assert self.frame.on_yield is not None
+        self.frame.on_yield(self.passed(node.value) if node.value else NONE)
+        return NONE
+
+    def eval_YieldFrom(self, node: Any) -> Abstract:
+        assert self.frame.on_yield is not None
+        iterable = self.evaluate(node.value)
+        self.at(node)
+        self.iterate(iterable, self.frame.on_yield)
+        return Mixed("a generator's result is used") if isinstance(iterable, Stream) else NONE
+
+    # Functions
+
+    def eval_Lambda(self, node: Any) -> Abstract:
+        spec = node.args
+        positional = [*spec.posonlyargs, *spec.args]
+        pairs = [
+            *zip(positional[len(positional) - len(spec.defaults) :], spec.defaults, strict=True),
+            *zip(spec.kwonlyargs, spec.kw_defaults, strict=True),
+        ]
+        defaults = {param.id: self.passed(default) for param, default in pairs if default}
+        return Closure((Fields.of(defaults),), node, self.capture())
+
+    def eval_Call(self, node: Any) -> Abstract:
+        function, args = self.evaluate(node.func), self.spread(node.args)
+        kwargs: Kwargs = {}
+        for keyword in node.keywords:
+            value = self.passed(keyword.value)
+            given = {keyword.arg: value} if keyword.arg else entries_of(self, self.force(value))
+            if not kwargs.keys().isdisjoint(given):
+                raise Dead("a keyword is given twice")
+            kwargs.update(given)
+        self.at(node)
+        if getattr(function, "obj", None) is super:
+            after, instance = args or (self.read("__class__"), self.frame.first_argument)
+            return objects.Super(self.force(instance), self.force(after))  # type: ignore[arg-type]
+        return self.call(function, args, kwargs)

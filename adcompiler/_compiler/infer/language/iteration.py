@@ -1,0 +1,192 @@
+"""Loops over ranges, arrays, containers, iterators and generators."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from adcompiler._compiler.infer.context import Context, Dead, Restart
+from adcompiler._compiler.infer.language import containers
+from adcompiler._compiler.infer.language.regions import Loop, branch, checkpointed, nothing
+from adcompiler._compiler.infer.numeric import integers
+from adcompiler._compiler.infer.values import (
+    Abstract,
+    Arr,
+    CheckpointedRange,
+    Column,
+    Fields,
+    Lazy,
+    Num,
+    Range,
+    Record,
+    Ref,
+    Static,
+    Stream,
+    Tup,
+    describe,
+    python_number,
+    wrap,
+)
+from adcompiler._compiler.ir.nodes import F64, FALSE, I64, ONE, ZERO, Value, const
+
+Visit = Callable[[Abstract], None]
+
+
+def range_bounds(cx: Context, x: Range) -> tuple[Value, Value, Value]:
+    start, stop, step = (containers.integer(cx, item) for item in x.items)
+    return start, stop, step
+
+
+def _range_length(cx: Context, start: Value, stop: Value, step: Value) -> Value:
+    b = cx.b
+    span = integers.checked(b, "subtract", stop, start)
+    if step.const is not None:
+        return integers.trips(b, start, stop, step.const)
+    if cx.outside.pin(step, most=cx.decisions.small):
+        raise Restart
+    floored = integers.divided(b, "floor_divide", b.subtract(ZERO, span), step)
+    return integers.at_least_zero(b, b.subtract(ZERO, floored))
+
+
+def _size(contents: Any) -> Any:
+    if isinstance(contents, Fields):
+        return contents.keys
+    return len(contents.items) if isinstance(contents, Tup) else contents.value
+
+
+def of_items(items: Any) -> Lazy:
+    return Lazy(const(len(items)), lambda k: items[k.const], unrolled=True)
+
+
+def sequence(cx: Context, x: Abstract) -> Lazy:
+    """The items of something that has a length. An iterator is used up."""
+    b, x = cx.b, cx.force(x)
+    match x:
+        case Lazy():
+            return _claimed(cx, x)  # type: ignore[no-any-return]
+        case Tup():
+            return of_items(x.items)
+        case Static(obj=str() | bytes()):
+            return of_items([containers.adopt(cx, item) for item in x.obj])
+        case Arr():
+            return Lazy(x.value.shape[0], lambda k: wrap(b.row(x.value, [k]), x.ordered))
+        case Column():
+            return Lazy(x.value.shape[0], lambda k: Num(b.load(x.value, [k]), x.python))
+        case Range():
+            start, stop, step = range_bounds(cx, x)
+            length = _range_length(cx, start, stop, step)
+            return Lazy(length, lambda k: python_number(b.add(start, b.multiply(k, step))))
+        case Ref() | Record() if x.cls.obj in (list, dict):
+            return _of_container(cx, x)
+    cx.refuse(f"{describe(x)} has no native form as a sequence")
+
+
+def _of_container(cx: Context, x: Ref | Record) -> Lazy:
+    contents = cx.contents(x)
+    if isinstance(contents, Fields):
+        items = of_items([containers.adopt(cx, key) for key in contents.keys])
+    elif isinstance(x, Ref) and x.growth:
+        items = Lazy(contents.value, lambda k: containers.load_element(cx, x, k))
+    else:
+        items = replace(of_items(contents.items), item=lambda k: cx.contents(x).items[k.const])
+    return replace(items, sources=((x, _size(contents)),)) if isinstance(x, Ref) else items
+
+
+def _claimed(cx: Context, iterator: Any) -> Any:
+    if iterator.born is not None:
+        if iterator.used or iterator.born.loop_depth != cx.b.block.loop_depth:
+            cx.refuse("an iterator is used more than once")
+        iterator.used = True
+    return iterator
+
+
+def iterable_of(cx: Context, x: Abstract) -> Abstract:
+    x = cx.force(x)
+    if isinstance(x, Ref | Record) and x.cls.obj not in (list, dict):
+        return cx.force(cx.call(cx.attribute(x, "__iter__"), (), {}))
+    if isinstance(x, Num) or containers.is_none(x):
+        raise Dead(f"{describe(x)} cannot be iterated over")
+    return x
+
+
+def iterate(
+    cx: Context, x: Abstract, visit: Visit, halted: Callable[[], Value] = lambda: FALSE
+) -> None:
+    site = cx.site
+    x = iterable_of(cx, x)
+    cx.site = site
+    if isinstance(x, Stream):
+
+        def visit_to_the_end(item: Abstract) -> None:
+            visit(item)
+            if halted() is not FALSE:
+                cx.refuse("a loop over a generator may stop early")
+
+        return _claimed(cx, x).run(visit_to_the_end)  # type: ignore[no-any-return]
+    if isinstance(x, CheckpointedRange):
+        return _in_segments(cx, sequence(cx, x), visit, halted)
+    if isinstance(x, Range):
+        start, stop, step = range_bounds(cx, x)
+        if step.const is not None:
+            bounds = start, stop, step.const
+            return Loop(cx, bounds, lambda k: visit(python_number(k)), halted).run()
+    items = sequence(cx, x)
+
+    def trip(position: Value) -> None:
+        _expect_unchanged(cx, items)
+        visit(items.item(position))
+        _expect_unchanged(cx, items)
+
+    if not items.unrolled:
+        return Loop(cx, (ZERO, items.length, 1), trip, halted).run()
+    for k in range(cx.known_integer(items.length, "the length of a loop over a tuple or a list")):
+        cx.site = site
+        branch(cx, halted(), nothing, lambda k=k: trip(const(k)))  # type: ignore[misc]
+
+
+def _in_segments(cx: Context, items: Lazy, visit: Visit, halted: Callable[[], Value]) -> None:
+    """About the square root of the trips in each, so that memory grows as that root."""
+    b, site = cx.b, cx.site
+    width = b.add(b.cast(b.map("sqrt", b.cast(items.length, F64)), I64), ONE)
+
+    def trips(segment: Value) -> None:
+        start = b.multiply(segment, width)
+        stop = b.map("minimum", b.add(start, width), items.length)
+        cx.site = (*site, "segment")
+        Loop(cx, (start, stop, 1), lambda k: visit(items.item(k)), halted).run()
+
+    Loop(cx, (ZERO, width, 1), lambda k: checkpointed(cx, lambda: trips(k)), halted).run()  # type: ignore[arg-type]
+
+
+def _expect_unchanged(cx: Context, items: Lazy) -> None:
+    for source, size in items.sources:
+        if _size(cx.contents(source)) != size:
+            cx.refuse(f"a {describe(source)} changes size while a loop goes over it")
+
+
+def combined(cx: Context, parts: list[Abstract], make: Callable[..., Abstract]) -> Lazy:
+    """An iterator of `make(position, *items)`, which ends with the shortest of `parts`."""
+    sequences = [sequence(cx, iterable_of(cx, part)) for part in parts]
+    fixed = [items.length for items in sequences if items.unrolled]
+    length = sequences[0].length
+    for items in sequences[1:]:
+        if not cx.agree(length, items.length):
+            length = integers.smaller(cx.b, length, items.length)
+    if fixed and length.const is None:
+        least = min(fixed, key=lambda dim: dim.const)
+        cx.check(integers.compare(cx.b, "equal", length, least), "a zip is shorter than a tuple")
+        length = least
+    return Lazy(
+        length,
+        lambda k: make(k, *(items.item(k) for items in sequences)),
+        unrolled=bool(fixed),
+        born=cx.b.block,
+        sources=tuple(source for items in sequences for source in items.sources),
+    )
+
+
+def backwards(cx: Context, x: Abstract) -> Lazy:
+    if isinstance(x, Lazy) and x.born is not None:
+        raise Dead("an iterator cannot be reversed")
+    b, items = cx.b, sequence(cx, x)
+    last = b.subtract(items.length, ONE)
+    return replace(items, item=lambda k: items.item(b.subtract(last, k)), born=b.block)

@@ -1,0 +1,294 @@
+"""Attributes of modules, classes, instances, arrays and containers, and the making of instances."""
+
+import abc
+import dataclasses
+import enum
+import types
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from adcompiler._compiler.infer.boundary import runtime
+from adcompiler._compiler.infer.boundary.inputs import constant, is_plain_class
+from adcompiler._compiler.infer.calls.table import METHODS
+from adcompiler._compiler.infer.context import Context, Dead, Kwargs
+from adcompiler._compiler.infer.numeric import conversion
+from adcompiler._compiler.infer.values import (
+    NONE,
+    Abstract,
+    Arr,
+    Column,
+    Fields,
+    Intrinsic,
+    Lazy,
+    Num,
+    Opaque,
+    Range,
+    Record,
+    Ref,
+    Slice,
+    Static,
+    Tup,
+    bind,
+    describe,
+)
+from adcompiler._compiler.ir.nodes import FALSE
+from adcompiler._library import registry
+
+_SAME_AS_FUNCTION = frozenset(
+    "all any argmax argmin argsort clip conj conjugate cumprod cumsum diagonal dot max mean min "
+    "nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var".split()
+)
+_CONSTANT_MODULES = ("math", "numpy")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Super(Abstract):
+    instance: Abstract
+    after: Static
+
+
+def reach(cx: Context, owner: Static, form: str) -> Abstract:
+    """What an expression over a known object gives, guarded if the object is the user's."""
+    if owner.path is not None:
+        return cx.outside.follow(owner.path, form)
+    return constant(eval(form.replace("@", "owner", 1), runtime.namespace(), {"owner": owner.obj}))
+
+
+def is_instance(x: Abstract) -> bool:
+    """Whether it is of a class whose methods have source."""
+    return isinstance(x, Ref | Record | Tup) and x.cls.obj not in (list, dict, tuple)
+
+
+def class_member(cx: Context, cls: Static, name: str, after: Static | None = None) -> Static | None:
+    """Not yet loaded: a descriptor has no abstract value of its own."""
+    found = runtime.member(cls.obj, name, after and after.obj)  # type: ignore[arg-type]
+    if cls.path is None:
+        return None if found is runtime.ABSENT else Static(found)
+    skipped = f", {after.path.key}" if after and after.path else ""
+    path = cx.guards.step(cls.path, f"member(@, {name!r}{skipped})", f"{cls.path.text}.{name}")
+    cx.guards.fact(f"type({path.name})")
+    return None if found is runtime.ABSENT else Static(found, path)
+
+
+def _applied(cx: Context, member: Static, instance: Abstract | None, cls: Static) -> Abstract:
+    """A class's member, as it is seen from the class or from an instance."""
+    kind = type(member.obj)
+    if kind is staticmethod:
+        return reach(cx, member, "@.__func__")
+    if kind is classmethod:
+        return bind(reach(cx, member, "@.__func__"), cls)
+    if kind is property and instance is not None:
+        return cx.call(reach(cx, member, "@.fget"), [instance], {})
+    if kind.__name__ == "_tuplegetter" and isinstance(instance, Tup):
+        return instance.items[member.obj.__reduce__()[1][0]]
+    if member.obj is object.__init__:
+        return Intrinsic(lambda cx: NONE)
+    binds = kind is types.FunctionType or hasattr(kind, "typed_as")
+    if hasattr(kind, "__get__") and not binds:
+        cx.refuse(f"a {kind.__name__} has no native form")
+    value = reach(cx, member, "@") if member.path is None else cx.outside.load(member.path)
+    return bind(value, instance) if binds and instance is not None else value
+
+
+def special(cx: Context, x: Abstract, name: str) -> Abstract | None:
+    """An operator's method, if the class of `x` has one with source."""
+    member = class_member(cx, x.cls, name) if is_instance(x) else None  # type: ignore[attr-defined]
+    if member is None or not isinstance(member.obj, types.FunctionType):
+        return None
+    return _applied(cx, member, x, x.cls)  # type: ignore[attr-defined]
+
+
+def find(cx: Context, owner: Abstract, name: str) -> Abstract | None:
+    """An attribute, or None if there is certainly none."""
+    owner = cx.force(owner)
+    if isinstance(owner, Static):
+        return _of_static(cx, owner, name)
+    if isinstance(owner, Num | Arr):
+        return _of_array(cx, owner, name)
+    if isinstance(owner, Super):
+        cls = getattr(owner.instance, "cls", None) or cx.refuse("super() has no instance")
+        member = class_member(cx, cls, name, owner.after)
+        return member and _applied(cx, member, owner.instance, cls)
+    if isinstance(owner, Slice | Range) and name in ("start", "stop", "step"):
+        return owner.items[("start", "stop", "step").index(name)]
+    if isinstance(owner, Opaque):
+        known = (METHODS.get((base, name)) for base in owner.cls.__mro__)
+        return _bound(next(filter(None, known), None), owner) or bind(
+            Intrinsic(METHODS[Opaque, "any"]), owner, Static(name)
+        )
+    if not isinstance(owner, Ref | Record | Tup | Column):
+        cx.refuse(f"the attribute `{name}` of {describe(owner)} has no native form")
+    if name == "__class__":
+        return owner.cls
+    if is_instance(owner):
+        return _of_instance(cx, owner, name)
+    if isinstance(owner, Column) or (owner.cls.obj, name) not in METHODS:
+        return _expect_absent(cx, owner.cls.obj, name)
+    return _bound(METHODS[owner.cls.obj, name], owner)
+
+
+def _expect_absent(cx: Context, cls: type, name: str) -> Abstract | None:
+    if hasattr(cls, name):
+        cx.refuse(f"{cls.__name__}.{name} has no native form")
+    return None
+
+
+def _bound(function: Any, owner: Abstract) -> Abstract | None:
+    if function is None:
+        return None
+    is_handler = function.__code__.co_varnames[0] == "cx"
+    return bind(Intrinsic(function) if is_handler else Static(function), owner)
+
+
+def _of_instance(cx: Context, owner: Any, name: str) -> Abstract | None:
+    if isinstance(owner, Tup) and name in ("_replace", "_asdict"):
+        return _bound(METHODS[tuple, name], owner)
+    member = class_member(cx, owner.cls, name)
+    kind = type(member and member.obj)
+    is_slot = kind is types.MemberDescriptorType
+    if not isinstance(owner, Tup) and (is_slot or not hasattr(kind, "__set__")):
+        own = cx.contents(owner).entries.get(name)
+        if own is not None or is_slot:
+            return own  # type: ignore[no-any-return]
+    if member is not None:
+        return _applied(cx, member, owner, owner.cls)
+    fallback = special(cx, owner, "__getattr__")
+    return fallback and cx.call(fallback, [Static(name)], {})
+
+
+def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
+    obj = owner.obj
+    if isinstance(obj, np.ufunc) and (np.ufunc, name) in METHODS:
+        return _bound(METHODS[np.ufunc, name], owner)
+    if isinstance(obj, str) and (str, name) in METHODS:
+        return _bound(METHODS[str, name], owner)
+    if isinstance(obj, type) and is_plain_class(obj) and not name.startswith("__"):
+        member = class_member(cx, owner, name)
+        return member and _applied(cx, member, None, owner)
+    if isinstance(obj, frozenset):
+        cx.refuse(f"set.{name} has no native form")
+    if not hasattr(obj, name):
+        if owner.path is not None:
+            cx.guards.fact(f"hasattr({owner.path.name}, {name!r})")
+        return None
+    found = getattr(obj, name)
+    if isinstance(obj, types.ModuleType):
+        if written := cx.state.get((cx.outside.objects.get(id(vars(obj))), name)):
+            return written
+        if obj.__name__ in _CONSTANT_MODULES and (found is None or type(found) is float):
+            return constant(found)
+    is_fixed = isinstance(obj, str | bytes | np.dtype | np.finfo | np.iinfo | set | frozenset)
+    if isinstance(found, types.MethodType) and runtime.library_name(obj):
+        if (rule := registry.lookup(found)) is None:
+            cx.refuse(f"{runtime.library_name(obj)}.{name} has no native form")
+        return Static(rule.target)
+    if is_fixed or owner.path is None:
+        return constant(found)
+    if not isinstance(obj, types.ModuleType | type | enum.Enum | types.FunctionType):
+        cx.refuse(f"the attribute `{name}` of {describe(owner)} has no native form")
+    return cx.outside.follow(owner.path, f"@.{name}")
+
+
+def _of_array(cx: Context, owner: Num | Arr, name: str) -> Abstract | None:
+    if name in ("real", "conjugate", "conj") and owner.value.is_float:
+        return owner if name == "real" else Intrinsic(lambda cx: owner)
+    if isinstance(owner, Num) and owner.python is not FALSE:
+        if owner.python.const is None:
+            cx.conflict("a number may be Python's or NumPy's")
+        return _expect_absent(cx, float if owner.value.is_float else int, name)
+    if name in ("shape", "ndim", "size", "T"):
+        return cx.call(Static(getattr(np, "transpose" if name == "T" else name)), [owner], {})
+    if name == "dtype":
+        return Static(conversion.array(cx, owner).dtype)
+    if name == "flat" and isinstance(owner, Arr):
+        whole = cx.b.like("borrow", owner.value)
+        flat = cx.b.reshape(whole, [conversion.size_of(cx, whole.shape)])
+        return Lazy(flat.shape[0], lambda k: Num(cx.b.load(flat, [k])), born=cx.b.block)
+    if name == "mT":
+        return cx.call(Static(np.swapaxes), [owner, constant(-1), constant(-2)], {})
+    if name in _SAME_AS_FUNCTION:
+        return bind(Static(getattr(np, name)), owner)
+    cls = np.ndarray if isinstance(owner, Arr) else owner.value.dtype.type
+    return _bound(METHODS.get((np.ndarray, name)), owner) or _expect_absent(cx, cls, name)
+
+
+def store(cx: Context, owner: Abstract, name: str, value: Abstract, plainly: bool = False) -> None:
+    """With `plainly`, as `object.__setattr__` does it."""
+    owner = cx.force(owner)
+    if not isinstance(owner, Ref | Record) or not is_instance(owner):
+        cx.refuse(f"an attribute of {describe(owner)} is set")
+    if not plainly and (hook := special(cx, owner, "__setattr__")):
+        cx.call(hook, [Static(name), value], {})
+        return
+    member = class_member(cx, owner.cls, name)
+    kind = type(member and member.obj)
+    if member is not None and kind is property:
+        cx.call(reach(cx, member, "@.fset"), [owner, value], {})
+    elif kind is not types.MemberDescriptorType and hasattr(kind, "__set__"):
+        cx.refuse(f"a {kind.__name__} has no native form")
+    elif kind is not types.MemberDescriptorType and not owner.cls.obj.__dictoffset__:
+        raise Dead("an object has no such slot")
+    else:
+        cx.update(owner, Fields.of({**cx.contents(owner).entries, name: value}))
+
+
+def instantiate(cx: Context, cls: Static, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+    if issubclass(cls.obj, tuple) and hasattr(cls.obj, "_fields"):
+        maker = class_member(cx, cls, "__new__")
+        if maker is None or "_fields" not in vars(_owner_of(cls.obj, "__new__")):
+            cx.refuse(f"{describe(cls)} has its own __new__")
+        given = cx.bind_arguments(reach(cx, maker, "@.__func__"), [cls, *args], kwargs)
+        return Tup(tuple(given[name] for name in cls.obj._fields), cls)
+    if not is_plain_class(cls.obj) or type(cls.obj) not in (type, abc.ABCMeta):
+        cx.refuse(f"{describe(cls)} has no native form")
+    if getattr(cls.obj, "__abstractmethods__", None):
+        raise Dead("a class is abstract")
+    instance = Ref(cls, cx.b.block, cx.site)
+    cx.state[instance] = Fields.of(kwargs if cls.obj is types.SimpleNamespace else {})
+    if cls.obj is not types.SimpleNamespace or args:
+        cx.call(cx.attribute(instance, "__init__"), args, kwargs)
+    return instance
+
+
+def _owner_of(cls: type, name: str) -> type:
+    return next(base for base in cls.__mro__ if name in vars(base))
+
+
+def is_generated_init(function: Any, args: Sequence[Abstract]) -> bool:
+    cls = getattr(getattr(args[0], "cls", None), "obj", None) if args else None
+    generated = function.__code__.co_filename == "<string>" and function.__name__ == "__init__"
+    return generated and dataclasses.is_dataclass(cls)
+
+
+def initialise(cx: Context, init: Static, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+    """A dataclass's `__init__`, which has no source."""
+    instance: Any = args[0]
+    if runtime.member(instance.cls.obj, "__init__") is not init.obj:
+        cx.refuse("a dataclass is initialised through a subclass")
+    given = cx.bind_arguments(init, args, kwargs, factories=True)
+    declared = dataclasses.fields(instance.cls.obj)
+    if set(list(given)[1:]) - {field.name for field in declared}:
+        cx.refuse("a dataclass has an InitVar")
+    frozen = instance.cls.obj.__dataclass_params__.frozen
+    for field in declared:
+        value, source = given.get(field.name), f"@.__dataclass_fields__[{field.name!r}]"
+        if value is None and field.default_factory is not dataclasses.MISSING:
+            cx.site = (*cx.site, field.name)
+            value = cx.call(reach(cx, instance.cls, f"{source}.default_factory"), (), {})
+        elif value is None and field.default is not dataclasses.MISSING:
+            value = reach(cx, instance.cls, f"{source}.default")
+        if value is not None:
+            store(cx, instance, field.name, value, plainly=frozen)
+    if finish := special(cx, instance, "__post_init__"):
+        cx.call(finish, (), {})
+    return NONE
+
+
+def with_fields(cx: Context, x: Tup, changes: Kwargs) -> Tup:
+    names = x.cls.obj._fields
+    if set(changes) - set(names):
+        raise Dead("a named tuple has no such field")
+    return replace(x, items=tuple(map(changes.get, names, x.items)))

@@ -1,0 +1,386 @@
+"""Python's operators and subscripts, sent to numbers, arrays, containers or a class's methods."""
+
+import enum
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from adcompiler._compiler.infer.calls.table import DEFINITIONS
+from adcompiler._compiler.infer.context import MOST_UNROLLED, Context, Dead, Restart
+from adcompiler._compiler.infer.language import containers, iteration, objects, strings
+from adcompiler._compiler.infer.language.containers import is_a, known, members
+from adcompiler._compiler.infer.numeric import arithmetic, conversion, indexing, integers
+from adcompiler._compiler.infer.values import (
+    NONE,
+    Abstract,
+    Arr,
+    Choice,
+    Column,
+    Fields,
+    Maybe,
+    Num,
+    Range,
+    Record,
+    Ref,
+    Slice,
+    Static,
+    Text,
+    Tup,
+    Unread,
+    describe,
+    literal,
+    python_number,
+)
+from adcompiler._compiler.ir.nodes import BOOL, FALSE, TRUE, ZERO, Value, const
+
+# The stem of each operator's special method, by the name of NumPy's function.
+STEMS = {
+    "add": "add",
+    "subtract": "sub",
+    "multiply": "mul",
+    "divide": "truediv",
+    "floor_divide": "floordiv",
+    "remainder": "mod",
+    "power": "pow",
+    "matmul": "matmul",
+    "bitwise_and": "and",
+    "bitwise_or": "or",
+    "bitwise_xor": "xor",
+    "left_shift": "lshift",
+    "right_shift": "rshift",
+    "less": "lt",
+    "less_equal": "le",
+    "greater": "gt",
+    "greater_equal": "ge",
+    "equal": "eq",
+    "not_equal": "ne",
+}
+UNARY_STEMS = {"negative": "neg", "positive": "pos", "invert": "invert", "absolute": "abs"}
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+
+
+def _for_each_option(cx: Context, choice: Choice, test: Callable[[Abstract], Value]) -> Value:
+    holds = FALSE
+    for k, option in enumerate(choice.options):
+        holds = cx.b.map("where", cx.b.map("equal", choice.which, const(k)), test(option), holds)
+    return holds
+
+
+def truth(cx: Context, x: Abstract) -> Value:
+    x = cx.force(x)
+    if isinstance(x, Choice):
+        return _for_each_option(cx, x, lambda option: truth(cx, option))
+    if isinstance(x, Num | Arr):
+        for dim in x.value.shape:
+            arithmetic.require_equal(cx, dim, const(1))
+        return arithmetic.truth_of(cx, cx.b.row(x.value, [ZERO] * len(x.value.shape)))
+    if isinstance(x, Static):
+        return const(bool(x.obj), BOOL)
+    for name in ("__bool__", "__len__"):
+        if method := objects.special(cx, x, name):
+            return truth(cx, cx.call(method, (), {}))
+    if isinstance(x, Tup | Range | Column) or is_a(x, list) or is_a(x, dict):
+        return integers.compare(cx.b, "not_equal", iteration.sequence(cx, x).length, ZERO)
+    if isinstance(x, Text) or getattr(x, "sources", None):
+        cx.refuse(f"the truth of {describe(x)} has no native form")
+    return TRUE
+
+
+def unary(cx: Context, name: str, x: Abstract) -> Abstract:
+    if method := objects.special(cx, x, f"__{UNARY_STEMS[name]}__"):
+        return cx.call(method, (), {})
+    if not isinstance(x, Num | Arr):
+        cx.refuse(f"{name} of {describe(x)} has no native form")
+    if name == "positive" and x.value.dtype != BOOL:
+        return Arr(cx.b.copy(x.value), x.ordered) if isinstance(x, Arr) else x
+    return arithmetic.elementwise(cx, name, [x], by_operator=True)
+
+
+def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
+    numbers = [isinstance(x, Num | Arr) for x in (left, right)]
+    if (overloaded := _overloaded(cx, name, left, right)) is not None:
+        return overloaded
+    if all(numbers) or (any(numbers) and _converts(cx, name, left, right)):
+        operands = [conversion.numeric(cx, x) for x in (left, right)]
+        if name == "matmul":
+            return arithmetic.matmul(cx, *operands)
+        return arithmetic.elementwise(cx, name, operands, by_operator=True)
+    if (
+        isinstance(left, Text)
+        or isinstance(right, Text)
+        or isinstance(getattr(left, "obj", 0), str)
+    ):
+        if name in ("add", "remainder"):
+            return strings.combine(cx, STEMS[name], left, right)
+    sequences = [isinstance(x, Tup | Column) or is_a(x, list) for x in (left, right)]
+    if name == "add" and all(sequences):
+        return _concatenated(cx, left, right)
+    if name == "multiply" and any(sequences):
+        return _repeated(cx, *((left, right) if sequences[0] else (right, left)))
+    if name == "bitwise_or" and is_a(left, dict) and is_a(right, dict):
+        merged = {**cx.contents(left).entries, **cx.contents(right).entries}  # type: ignore[arg-type]
+        return containers.new_dict(cx, merged)
+    if name in ("equal", "not_equal"):
+        same = equal(cx, left, right)
+        return python_number(same if name == "equal" else cx.b.negate(same))
+    return fold(cx, getattr(operator, f"__{STEMS[name]}__"), left, right)
+
+
+def fold(cx: Context, function: Any, *args: Abstract, **kwargs: Abstract) -> Abstract:
+    """Calls a pure function on constants."""
+    purpose = f"an argument of {getattr(function, '__name__', 'a function')}"
+    given = [known(cx, x, purpose) for x in args]
+    named = {name: known(cx, x, purpose) for name, x in kwargs.items()}
+    try:
+        result = function(*given, **named)
+    except Exception as error:
+        raise Dead(f"{type(error).__name__} is raised") from None
+    return containers.adopt(cx, result)
+
+
+def _converts(cx: Context, name: str, left: Abstract, right: Abstract) -> bool:
+    """Whether an array takes the other operand, a sequence, as an array too."""
+    number, other = (left, right) if isinstance(left, Num | Arr) else (right, left)
+    return isinstance(number, Arr) and (
+        isinstance(other, Tup | Column | Range) or is_a(other, list)
+    )
+
+
+def _overloaded(cx: Context, name: str, left: Any, right: Any) -> Abstract | None:
+    if not (objects.is_instance(left) or objects.is_instance(right)):
+        return None
+    stem = STEMS[name]
+    tries = [(left, f"__{stem}__", right), (right, f"__{_MIRRORED.get(stem, 'r' + stem)}__", left)]
+    if objects.is_instance(left) and objects.is_instance(right):
+        if right.cls.obj is not left.cls.obj and issubclass(right.cls.obj, left.cls.obj):
+            cx.refuse("an operator joins a class and its subclass")
+    elif isinstance(left, Arr) and not isinstance(right, Tup):
+        cx.refuse(f"an array meets a {describe(right)}")
+    for owner, method_name, other in tries:
+        if method := objects.special(cx, owner, method_name):
+            result = cx.force(cx.call(method, [other], {}))
+            if getattr(result, "obj", None) is not NotImplemented:
+                return result
+    if not isinstance(left, Tup) and not isinstance(right, Tup):
+        cx.refuse(f"{describe(left)} and {describe(right)} have no native {name}")
+    return None
+
+
+def _concatenated(cx: Context, left: Any, right: Any) -> Abstract:
+    are_lists = [x.cls.obj is list for x in (left, right)]
+    if are_lists[0] != are_lists[1]:
+        raise Dead("a list is added to a tuple")
+    if not are_lists[0]:
+        return Tup((*members(cx, left), *members(cx, right)))
+    result = containers.new_list(cx)
+    for part in (left, right):
+        extend(cx, result, part)
+    return result
+
+
+def extend(cx: Context, target: Abstract, items: Abstract) -> None:
+    cx.site = (*cx.site, "extend")
+    cx.iterate(items, lambda item: containers.append(cx, target, item))
+
+
+def _repeated(cx: Context, items: Any, count: Abstract) -> Abstract:
+    times, parts = containers.integer(cx, count), members(cx, items)
+    if items.cls.obj is not list:
+        return Tup(tuple(parts * cx.known_integer(times, "the length of a tuple")))
+    if times.const is not None and times.const <= MOST_UNROLLED:
+        return containers.new_list(cx, parts * times.const)
+    result = containers.new_list(cx)
+    everything = Range((literal(0), count, literal(1)))
+    cx.iterate(everything, lambda _: extend(cx, result, Tup(tuple(parts))))
+    return result
+
+
+def equal(cx: Context, left: Abstract, right: Abstract) -> Value:
+    left, right = cx.force(left), cx.force(right)
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, Choice):
+            return _for_each_option(cx, one, partial(equal, cx, other))
+    if isinstance(left, Num) and isinstance(right, Num):
+        return truth(cx, binary(cx, "equal", left, right))
+    if isinstance(left, Tup) and isinstance(right, Tup) or is_a(left, list) and is_a(right, list):
+        mine, theirs = members(cx, left), members(cx, right)
+        same = const(len(mine) == len(theirs), BOOL)
+        for pair in zip(mine, theirs, strict=True) if same is TRUE else ():
+            if any(isinstance(x, Num) and x.value.is_float for x in map(cx.force, pair)):
+                cx.refuse("sequences of floats are compared")  # NaN equals itself there
+            same = cx.b.map("bitwise_and", same, equal(cx, *pair))
+        return same
+    texts = [x for x in (left, right) if isinstance(getattr(x, "obj", 0), str | None)]
+    if len(texts) == 1 and any(isinstance(x, Num | Tup) for x in (left, right)):
+        return FALSE
+    return truth(cx, fold(cx, operator.eq, left, right))
+
+
+def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
+    left, right = (cx.outside.load(x.path) if isinstance(x, Unread) else x for x in (left, right))
+    if left is NONE or right is NONE:
+        other = right if left is NONE else left
+        if isinstance(other, Maybe) and other.optional:
+            return cx.b.negate(other.present)
+        return const(cx.force(other) is NONE, BOOL)
+    left, right = cx.force(left), cx.force(right)
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, Choice):
+            return _for_each_option(cx, one, partial(identical, cx, other))
+    if isinstance(left, Static) and isinstance(right, Static):
+        if not isinstance(left.obj, str | bytes):
+            return const(known(cx, left, "") is known(cx, right, ""), BOOL)
+    elif isinstance(left, Ref) and isinstance(right, Ref):
+        if left.path and right.path:
+            cx.guards.fact(f"{left.path.name} is {right.path.name}")
+        return const(left is right, BOOL)
+    elif isinstance(left, Static) or isinstance(right, Static):
+        return FALSE
+    elif (
+        isinstance(left, Num)
+        and isinstance(right, Num)
+        and BOOL in (left.value.dtype, right.value.dtype)
+    ):
+        both = cx.b.map("bitwise_and", left.python, right.python)
+        if left.value.dtype != right.value.dtype:
+            return FALSE
+        if TRUE in (left.python, right.python):
+            return cx.b.map("bitwise_and", both, cx.b.map("equal", left.value, right.value))
+    cx.refuse(f"`is` on {describe(left)} has no native form")
+
+
+def contains(cx: Context, container: Abstract, item: Abstract) -> Value:
+    if isinstance(item, Choice):
+        return _for_each_option(cx, item, partial(contains, cx, container))
+    if method := objects.special(cx, container, "__contains__"):
+        return truth(cx, cx.call(method, [item], {}))
+    if is_a(container, dict):
+        return const(containers.key_of(cx, item) in cx.contents(container).keys, BOOL)  # type: ignore[arg-type]
+    if isinstance(container, Static):
+        return truth(cx, fold(cx, operator.contains, container, item))
+    if isinstance(container, Arr):
+        return truth(cx, cx.call(Static(np.any), [binary(cx, "equal", container, item)], {}))
+    found = FALSE
+    for candidate in members(cx, container):
+        found = cx.b.map("bitwise_or", found, equal(cx, candidate, item))
+    return found
+
+
+def in_place(cx: Context, name: str, target: Abstract, other: Abstract) -> Abstract:
+    """`target op= other`, and what the target's name then refers to."""
+    if isinstance(target, Arr):
+        result: Any = binary(cx, name, target, other)
+        update(cx, indexing.Selection(target.value, [], [], 0), target, result, name, other)
+        return target
+    if isinstance(target, Num) and target.zero_d:
+        cx.refuse("an array of no dimensions is written")
+    if is_a(target, list) and name == "add":
+        extend(cx, target, other)
+        return target
+    if method := objects.special(cx, target, f"__i{STEMS[name]}__"):
+        return cx.call(method, [other], {})
+    if not (isinstance(target, Num | Tup | Text) or objects.is_instance(target)):
+        if not isinstance(getattr(target, "obj", None), str):
+            cx.refuse(f"{describe(target)} is changed in place")
+    return binary(cx, name, target, other)
+
+
+def update(
+    cx: Context, chosen: indexing.Selection, old: Any, result: Any, name: str, other: Any
+) -> None:
+    """Stores `result`, which is `old op other`, where `old` was just read."""
+    dtype = chosen.view.dtype
+    if isinstance(old, Arr):
+        if not np.can_cast(result.value.dtype, dtype, "same_kind"):
+            raise Dead("the result of an in-place operation does not fit its dtype")
+        if len(result.value.shape) != len(old.value.shape):
+            raise Dead("the shapes do not match")
+    adds = name in ("add", "subtract") and result.value.dtype == dtype and dtype.kind == "f"
+    if adds and not chosen.batch:
+        # Adding in place leaves the backward pass nothing to clear.
+        change = arithmetic.converted(cx, conversion.numeric(cx, other), dtype)
+        change = change if name == "add" else cx.b.map("negative", change)
+        return indexing.write(cx, chosen, Arr(change) if change.shape else Num(change), add=True)
+    indexing.write(cx, chosen, result)
+
+
+def get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
+    if isinstance(owner, Arr):
+        found = indexing.read(cx, owner, indexing.select(cx, owner.value, index))
+        entries = index.items if isinstance(index, Tup) else [index]
+        if isinstance(found, Arr) and any(getattr(k, "zero_d", False) for k in entries):
+            return Arr(cx.b.like("borrow", found.value), False)  # such an index may make a copy
+        return found
+    if isinstance(owner, Num) and owner.python is FALSE and getattr(index, "items", 0) == ():
+        return Num(owner.value, loose=owner.loose)
+    if method := objects.special(cx, owner, "__getitem__"):
+        return cx.call(method, [index], {})
+    if is_a(owner, dict):
+        return containers.lookup(cx, owner, index)
+    if isinstance(owner, Static) and (owner.obj is np.r_ or owner.obj is np.c_):
+        return cx.call(Static(DEFINITIONS[id(np.r_)]), [literal(owner.obj is np.c_), index], {})
+    if isinstance(owner, Static) and isinstance(owner.obj, str | bytes):
+        return fold(cx, operator.getitem, owner, index)
+    if isinstance(owner, Static) and (owner.obj is np.s_ or isinstance(owner.obj, enum.EnumType)):
+        return index if owner.obj is np.s_ else fold(cx, operator.getitem, owner, index)
+    if not (isinstance(owner, Tup | Column | Range) or is_a(owner, list)):
+        cx.refuse(f"a subscript of {describe(owner)} has no native form")
+    items = iteration.sequence(cx, owner)
+    if isinstance(index, Slice):
+        return _slice(cx, owner, items, index)
+    position = containers.position(cx, containers.integer(cx, index), items.length)
+    if items.unrolled and position.const is None:
+        parts = [cx.force(item) for item in members(cx, owner)]
+        kinds = {(x.value.dtype, x.python, x.loose) if isinstance(x, Num) else None for x in parts}
+        if len(kinds) == 1 and None not in kinds:
+            table = conversion.stacked(cx, parts, parts[0].value.dtype)  # type: ignore[arg-type,attr-defined]
+            return Num(cx.b.load(table.value, [position]), *kinds.pop()[1:])  # type: ignore[index]
+        cx.known_integer(containers.integer(cx, index), f"an index into a {describe(owner)}")
+    return items.item(position)
+
+
+def _slice(cx: Context, owner: Any, items: Any, piece: Slice) -> Abstract:
+    if isinstance(owner, Range):
+        cx.refuse("a slice of a range has no native form")
+    if items.unrolled:
+        parts = members(cx, owner)[known(cx, piece, "a slice of a tuple or a list")]
+        return containers.new_list(cx, parts) if is_a(owner, list) else Tup(tuple(parts))
+    if isinstance(owner, Column):
+        view = indexing.select(cx, owner.value, piece).view
+        return Column(view, owner.cls, owner.python)
+    start, count, step = indexing.slice_bounds(cx, piece, items.length)
+    result, b = containers.new_list(cx), cx.b
+    picked = iteration.Lazy(count, lambda k: items.item(b.add(start, b.multiply(k, const(step)))))
+    extend(cx, result, picked)
+    return result
+
+
+def set_item(cx: Context, owner: Abstract, index: Abstract, value: Abstract) -> None:
+    if isinstance(owner, Arr):
+        return indexing.assign(cx, owner, index, cx.force(value))
+    if method := objects.special(cx, owner, "__setitem__"):
+        cx.call(method, [index, value], {})
+    elif isinstance(owner, Ref | Record) and owner.cls.obj is dict:
+        entries = {**cx.contents(owner).entries, containers.key_of(cx, index): value}
+        cx.update(owner, Fields.of(entries))
+    elif isinstance(owner, Ref | Record) and owner.cls.obj is list and not isinstance(index, Slice):
+        _set_element(cx, owner, containers.integer(cx, index), value)
+    else:
+        cx.refuse(f"a write into {describe(owner)} has no native form")
+
+
+def _set_element(cx: Context, owner: Ref | Record, index: Value, value: Abstract) -> None:
+    position = containers.position(cx, index, iteration.sequence(cx, owner).length)
+    if isinstance(owner, Ref) and owner.growth:
+        cx.update(owner, cx.contents(owner))
+        return containers.store_element(cx, owner, position, value)
+    if position.const is None:
+        containers.make_growing(cx, owner)
+        cx.known_integer(index, "an index into a list")
+        raise Restart
+    items = members(cx, owner)
+    items[position.const] = value
+    cx.update(owner, Tup(tuple(items)))

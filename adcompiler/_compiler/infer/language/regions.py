@@ -1,0 +1,261 @@
+"""Turns a branch or a loop over abstract state into a region of the IR."""
+
+from collections.abc import Callable
+
+from adcompiler._compiler.infer.context import (
+    MOST_UNROLLED,
+    PEELED,
+    PEELED_AND_ENTERED,
+    SHRINKING,
+    UNROLLED,
+    WHOLE,
+    Context,
+    Dead,
+    OpenLoop,
+)
+from adcompiler._compiler.infer.merging import Merger, State, fill, holes
+from adcompiler._compiler.infer.numeric.integers import at_least_zero, compare
+from adcompiler._compiler.infer.values import NONE, Abstract, Site
+from adcompiler._compiler.ir import linear
+from adcompiler._compiler.ir.nodes import (
+    FALSE,
+    FOREVER,
+    I64,
+    ONE,
+    TRUE,
+    ZERO,
+    Block,
+    Callback,
+    Op,
+    Value,
+    const,
+)
+
+Side = Callable[[], Abstract | None]
+_MOST_PASSES = 12
+_MOST_UNROLLED_COST = 4000  # more takes longer to compile than it is likely to save
+_SHORT_LOOP, _SMALL_BODY = 8, 320  # trips, and operations over all trips
+
+
+def _compile_cost(ops: list[Op]) -> int:
+    """With an operation on scalars as 1."""
+    inner = sum(_compile_cost(block.ops) for op in ops for block in op.blocks)
+    kernels = [op for op in ops if op.kind in ("map", "reduce", "matmul")]
+    return inner + len(ops) + 20 * sum(any(v.shape for v in op.args) for op in kernels)
+
+
+def nothing() -> None:
+    return None
+
+
+def branch(
+    cx: Context, condition: Value, then: Side, otherwise: Side, peeled: Site | None = None
+) -> Abstract:
+    """Runs both sides, and merges their results and their states."""
+    if condition.const is not None:
+        return (then if condition.const else otherwise)() or NONE
+    b, before, where, site = cx.b, cx.state, cx.b.where, cx.site
+    sides: dict[bool, tuple[Block, State, Abstract]] = {}
+    for taken in (False, True) if site in cx.decisions.raising_else else (True, False):
+        cx.state = dict(before)
+        try:
+            with b.inside(b.child()) as block:
+                result = (then if taken else otherwise)() or NONE
+            sides[taken] = block, cx.state, result
+        except Dead as dead:
+            if not taken:
+                cx.decisions.raising_else.add(site)
+            cx.state = before
+            b.check(b.negate(condition) if taken else condition, str(dead))
+            b.where, cx.site = where, site
+            return (otherwise if taken else then)() or NONE
+        b.where, cx.site = where, site
+    merger = Merger(cx, b.block, peeled, repeats=False)
+    templates = merger.join_states(sides[True][1], sides[False][1])
+    merger.subject = "the result"
+    outcome = merger.join(sides[True][2], sides[False][2])
+    for block, state, result in sides.values():
+        with b.inside(block):
+            block.results = merger.fit_state(templates, state) + merger.fit(outcome, result, state)
+    outs = iter(b.branch(condition, sides[True][0], sides[False][0]))
+    cx.state = {**sides[True][1], **{key: fill(t, outs) for key, t in templates.items()}}
+    return fill(outcome, outs)
+
+
+def checkpointed(cx: Context, run: Side) -> Abstract:
+    """Runs code in a region whose values the backward pass computes again."""
+    b, before = cx.b, cx.state
+    cx.state = dict(before)
+    cx.checkpoints += 1
+    try:
+        with b.inside(b.child()) as block:
+            result = run() or NONE
+    finally:
+        cx.checkpoints -= 1
+    if any(op.kind == "call" and op.attr.effect == "draw" for op in block.walk()):
+        # When the region is run again, its generators go back to where they were.
+        mark = b.make("call", (), I64, (), Callback("draws.mark()", "draw"))
+        block.ops.insert(0, Op("call", [mark], [], Callback("draws.rewind({0})", "draw")))
+    merger = Merger(cx, b.block, None, repeats=False)
+    changed = {key: x for key, x in cx.state.items() if x is not before.get(key)}
+    templates = {key: merger.join(x, None) for key, x in changed.items()}
+    outcome = merger.join(result, None)
+    with b.inside(block):
+        block.results = [
+            value
+            for template, x in zip(
+                [*templates.values(), outcome], [*changed.values(), result], strict=True
+            )
+            for value in merger.fit(template, x, cx.state)
+        ]
+    blanks = [Value(value.dtype, value.shape, value.name) for value in block.results]
+    outs = iter(b.emit("checkpoint", [], blanks, 0, [block]))
+    cx.state.update({key: fill(template, outs) for key, template in templates.items()})
+    return fill(outcome, outs)
+
+
+class Loop:
+    """Calls `trip` for each index of a range, until `halted` gives true."""
+
+    def __init__(
+        self,
+        cx: Context,
+        bounds: tuple[Value, Value, int],
+        trip: Callable[[Value], None],
+        halted: Callable[[], Value],
+    ) -> None:
+        self.cx, self.b, self.site, self.where = cx, cx.b, cx.site, cx.b.where
+        (self.start, self.stop, self.step), self._trip, self.halted = bounds, trip, halted
+
+    def trip(self, index: Value) -> None:
+        try:
+            self._trip(index)
+        finally:
+            self.cx.site = self.site
+        self.b.where = self.where
+
+    def enters(self, start: Value) -> Value:
+        within = compare(self.b, "less" if self.step > 0 else "greater", start, self.stop)
+        return self.b.map("bitwise_and", within, self.b.negate(self.halted()))
+
+    def run(self) -> None:
+        way = self.cx.decisions.loops.get(self.site, WHOLE)
+        self.is_forced = way == UNROLLED
+        if way == UNROLLED:
+            self.unroll()
+        elif way == PEELED:
+            branch(self.cx, self.enters(self.start), self.peel, nothing, self.site)
+        elif way in (PEELED_AND_ENTERED, SHRINKING):
+            self.cx.check(self.enters(self.start), "a loop that sets a type has no trips")
+            self.peel()
+        else:
+            self.repeat(self.start)
+
+    def peel(self) -> None:
+        self.trip(self.start)
+        self.repeat(self.b.add(self.start, const(self.step)))
+
+    def unroll(self, start: Value | None = None) -> None:
+        cx, b, start = self.cx, self.b, start or self.start
+        if self.stop.const == FOREVER:
+            for _ in range(MOST_UNROLLED):
+                if self.halted() is not FALSE:
+                    break
+                self.trip(ZERO)
+            if self.halted() is not TRUE:
+                cx.refuse("a type or a size changes from trip to trip")
+            return
+        purpose = "the length of a loop in which a type, a size or a key changes"
+        offsets = range(0, cx.known_integer(b.subtract(self.stop, start), purpose), self.step)
+        first = len(b.block.ops)
+        for offset in offsets:
+            if self.is_forced and _compile_cost(b.block.ops[first:]) > _MOST_UNROLLED_COST:
+                cx.refuse("a type, a size or a key changes from trip to trip")
+            index = b.add(start, const(offset))
+            branch(cx, self.halted(), nothing, lambda index=index: self.trip(index))  # type: ignore[misc]
+
+    def repeat(self, start: Value) -> None:
+        self.cx.open_loops.append(OpenLoop(self.site, start, self.stop, self.b.block.depth + 1))
+        try:
+            is_short = self.settle(start)
+        finally:
+            self.cx.open_loops.pop()
+        if is_short:
+            self.unroll(start)
+
+    def settle(self, start: Value) -> bool:
+        """Types the body until what it carries has settled, unless it turns out to be short."""
+        cx, b, entry = self.cx, self.b, self.cx.state
+        enters, go = self.enters(start), b.negate(self.halted())
+        if enters is FALSE:
+            return False
+        merger = Merger(cx, b.block, self.site, repeats=True)
+        carried: State = {}
+        for _ in range(_MOST_PASSES):
+            try:
+                body = self.body(start, entry, carried)
+            except Dead as dead:
+                cx.state = entry
+                cx.check(b.negate(enters), str(dead))
+                return False
+            if self.is_short(start, body):
+                cx.state = entry
+                return True
+            assumed = {**entry, **carried}
+            joined = merger.join_states(assumed, cx.state)
+            changed = {k: t for k, t in joined.items() if t is not merger.entry(assumed, k)}
+            if not changed:
+                break
+            carried.update(changed)
+        else:
+            cx.refuse("the types in a loop do not settle")
+        with b.inside(body):
+            body.results = [b.negate(self.halted()), *merger.fit_state(carried, cx.state)]
+        initial = merger.fit_state(carried, entry)
+        _, *finals = b.loop(start, self.stop, self.step, go, initial, body)
+        if go is TRUE and body.results[0] is TRUE:
+            finals = list(map(self.counted, finals, initial, body.params[1:], body.results[1:]))
+        if enters is TRUE:
+            lasts = zip(body.results[1:], finals, strict=True)
+            finals = [final if last.const is None else last for last, final in lasts]
+        outs = iter(finals)
+        cx.state = {**entry, **{key: fill(template, outs) for key, template in carried.items()}}
+        return False
+
+    def body(self, start: Value, entry: State, carried: State) -> Block:
+        cx, b = self.cx, self.b
+        with b.inside(b.child(is_loop=True)) as body:
+            index = body.add_param(Value(I64))
+            last = b.subtract(self.stop, ONE if self.step > 0 else const(-1))
+            index.low, index.high = (start, last) if self.step > 0 else (last, start)
+            cx.indices[index], self.first = cx.open_loops[-1], start
+            cx.state = dict(entry)
+            for key, template in carried.items():
+                params = [body.add_param(Value(h.dtype, h.shape, h.name)) for h in holes(template)]
+                cx.state[key] = fill(template, iter(params))
+            self.trip(index)
+        return body
+
+    def counted(self, final: Value, initial: Value, param: Value, result: Value) -> Value:
+        """A counter's last value in closed form, so that a list's length is a known size."""
+        if param.dtype != I64 or param.shape or abs(self.step) != 1:
+            return final
+        rise = linear.combine(linear.terms(result), linear.terms(param), -1)
+        if set(rise) != {None}:
+            return final
+        b = self.b
+        trips = at_least_zero(b, b.multiply(const(self.step), b.subtract(self.stop, self.first)))
+        return b.add(initial, b.multiply(const(rise[None]), trips))
+
+    def is_short(self, start: Value, body: Block) -> bool:
+        span = self.b.subtract(self.stop, start).const
+        if not self.cx.decisions.tuned or span is None or span // self.step > _SHORT_LOOP:
+            return False
+        size = 0
+        for op in body.walk():
+            size += 1
+            if op.kind == "loop" and linear.magnitude(op.args[1]) > _SHORT_LOOP:
+                return False
+            if op.kind != "view" and not all(value.is_small for value in op.outs):
+                return False
+        return size * (span // self.step) <= _SMALL_BODY

@@ -1,0 +1,318 @@
+"""Runs statements on abstract values. `break`, `continue` and `return` become flags."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gast
+import numpy as np
+
+from adcompiler._compiler.infer.context import Dead
+from adcompiler._compiler.infer.language import (
+    containers,
+    iteration,
+    objects,
+    operators,
+    patterns,
+    syntax,
+)
+from adcompiler._compiler.infer.language.expressions import OPERATORS, Expressions
+from adcompiler._compiler.infer.language.regions import Loop, branch, nothing
+from adcompiler._compiler.infer.language.variables import DONE, RESULT, SKIP, STOP
+from adcompiler._compiler.infer.merging import RETURNED
+from adcompiler._compiler.infer.numeric import arithmetic, indexing
+from adcompiler._compiler.infer.values import (
+    NONE,
+    Abstract,
+    Arr,
+    Column,
+    Num,
+    Ref,
+    describe,
+    python_number,
+)
+from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ONE, TRUE, ZERO, const
+
+_FLAGS = SKIP, STOP, RETURNED
+
+
+class Statements(Expressions):
+    trip_counter: Any = None  # the key of a variable that counts the trips of all loops
+
+    def run(self, statements: Sequence[Any]) -> None:
+        for position, statement in enumerate(statements):
+            if self.flag(SKIP) is not FALSE:
+                return self.unless_skipped(lambda: self.run(statements[position:]))  # noqa: B023
+            if statement.lineno:
+                self.at(statement)
+            if isinstance(statement, gast.If):
+                if self.run_if(statement, statements[position + 1 :]):
+                    return None
+            elif handler := getattr(self, f"run_{type(statement).__name__}", None):
+                handler(statement)
+            elif not isinstance(statement, gast.Pass | gast.Global | gast.Nonlocal):
+                self.refuse(f"{type(statement).__name__} has no native form")
+
+    def unless_skipped(self, rest: Callable[[], None]) -> None:
+        def skipped() -> None:
+            self.set_flags(TRUE, *(_FLAGS if not self.frame.loops else [SKIP]))
+
+        def resumed() -> None:
+            self.set_flags(FALSE, *_FLAGS)
+            rest()
+
+        self.site = (*self.site, SKIP)
+        branch(self, self.flag(SKIP), skipped, resumed)
+
+    def run_if(self, node: Any, rest: Sequence[Any]) -> bool:
+        """Where one side always leaves, what follows goes in the other. Says whether it did."""
+        condition, sides = self.condition(node.test), [node.body, node.orelse]
+        self.at(node)
+        leaves = [
+            syntax.always_exits(side) and not isinstance(side[-1], gast.Raise) for side in sides
+        ]
+        takes_rest = condition.const is None and any(leaves)
+        if takes_rest:
+            sides = [
+                side if left else [*side, *rest] for side, left in zip(sides, leaves, strict=True)
+            ]
+        branch(self, condition, lambda: self.run(sides[0]), lambda: self.run(sides[1]))
+        return takes_rest
+
+    def run_Match(self, node: Any) -> None:
+        subject = self.evaluate(node.subject)
+
+        def attempt(cases: Sequence[Any]) -> None:
+            if cases:
+                case = cases[0]
+                matched = patterns.match(self, case.pattern, subject)
+                if case.guard is not None:
+                    test = branch(
+                        self, matched, lambda: Num(self.condition(case.guard)), lambda: Num(FALSE)
+                    )
+                    matched = operators.truth(self, test)
+                self.at(case.pattern)
+                branch(self, matched, lambda: self.run(case.body), lambda: attempt(cases[1:]))
+
+        attempt(node.cases)
+
+    def run_Expr(self, node: Any) -> None:
+        self.passed(node.value)
+
+    def run_Return(self, node: Any) -> None:
+        self.finish(self.passed(node.value) if node.value else NONE)
+
+    def finish(self, result: Abstract) -> None:
+        self.state[self.frame, RESULT] = result
+        self.set_flags(TRUE, *_FLAGS)
+
+    def run_Break(self, node: Any) -> None:
+        self.set_flags(TRUE, SKIP, STOP)
+
+    def run_Continue(self, node: Any) -> None:
+        self.set_flags(TRUE, SKIP)
+
+    def run_Raise(self, node: Any) -> None:
+        name = getattr(getattr(node.exc, "func", node.exc), "id", "an exception")
+        if name == "NotImplementedError" and self.frame.function.path is None:
+            self.refuse(f"{self.frame.name.lstrip('_')} has no native form for these arguments")
+        raise Dead(f"{name} is raised")
+
+    def run_Assert(self, node: Any) -> None:
+        if __debug__:
+            self.check(self.condition(node.test), "an assertion fails")
+
+    # Assignment
+
+    def run_Assign(self, node: Any) -> None:
+        value = self.passed(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def run_AnnAssign(self, node: Any) -> None:
+        if node.value is not None:
+            self.assign(node.target, self.passed(node.value))
+
+    def assign(self, target: Any, value: Abstract) -> None:
+        if isinstance(target, gast.Name):
+            return self.write(target.id, value)
+        if isinstance(target, gast.Tuple | gast.List):
+            return self.unpack(target, self.force(value))
+        owner = self.evaluate(target.value)
+        index = self.evaluate(target.slice) if isinstance(target, gast.Subscript) else None
+        self.at(target)
+        if index is None:
+            return objects.store(self, owner, self.mangled(target.attr), value)
+        operators.set_item(self, owner, index, value)
+
+    def unpack(self, target: Any, value: Abstract) -> None:
+        self.at(target)
+        parts = target.elts
+        star = next((k for k, part in enumerate(parts) if isinstance(part, gast.Starred)), None)
+        if star is None and (isinstance(value, Arr | Column) or getattr(value, "growth", None)):
+            sequence = iteration.sequence(self, value)
+            arithmetic.require_equal(self, sequence.length, const(len(parts)))
+            items = [sequence.item(const(k)) for k in range(len(parts))]
+        else:
+            items = containers.members(self, value)
+        if star is not None and len(items) >= len(parts) - 1:
+            end = len(items) - (len(parts) - star - 1)
+            items[star:end] = [containers.new_list(self, items[star:end])]
+        if len(items) != len(parts):
+            raise Dead("there are too many or too few values to unpack")
+        for part, item in zip(parts, items, strict=True):
+            self.assign(part.value if isinstance(part, gast.Starred) else part, item)
+
+    def run_AugAssign(self, node: Any) -> None:
+        target, name = node.target, OPERATORS[type(node.op)]
+
+        def changed(old: Abstract) -> Abstract:
+            old, other = self.force(old), self.evaluate(node.value)
+            self.at(node)
+            return operators.in_place(self, name, old, other)
+
+        if isinstance(target, gast.Name):
+            return self.write(target.id, changed(self.read(target.id)))
+        owner = self.evaluate(target.value)
+        if isinstance(target, gast.Attribute):
+            attribute = self.mangled(target.attr)
+            old = self.force(self.attribute(owner, attribute))
+            if (new := changed(old)) is not old or not _holds(self, owner, attribute):
+                objects.store(self, owner, attribute, new)
+            return None
+        index = self.evaluate(target.slice)
+        self.at(node)
+        if not isinstance(owner, Arr):
+            return operators.set_item(
+                self, owner, index, changed(operators.get_item(self, owner, index))
+            )
+        chosen = indexing.select(self, owner.value, index)
+        old, writes = indexing.read(self, owner, chosen), self.writes
+        other = self.evaluate(node.value)
+        self.at(node)
+        result = operators.binary(self, name, old, other)
+        operators.update(self, chosen, old, result, name if writes == self.writes else "", other)
+
+    def run_Delete(self, node: Any) -> None:
+        for target in node.targets:
+            if not isinstance(target, gast.Name) or target.id not in self.frame.names:
+                self.refuse("`del` has a native form for local variables alone")
+            self.read(target.id)
+            del self.state[self.frame, target.id]
+
+    def run_FunctionDef(self, node: Any) -> None:
+        decorators = [self.evaluate(decorator) for decorator in node.decorator_list]
+        function = self.eval_Lambda(node)
+        for decorator in reversed(decorators):
+            function = self.call(decorator, [function], {})
+        self.write(node.name, function)
+
+    def run_Import(self, node: Any) -> None:
+        for alias in node.names:
+            module, top = self.imported(alias.name), alias.name.partition(".")[0]
+            self.write(alias.asname or top, module if alias.asname else self.imported(top))
+
+    def run_ImportFrom(self, node: Any) -> None:
+        if node.level:
+            self.refuse("a relative import has no native form")
+        for alias in node.names:
+            self.write(
+                alias.asname or alias.name, self.attribute(self.imported(node.module), alias.name)
+            )
+
+    def imported(self, name: str) -> Abstract:
+        try:
+            return self.outside.load(self.guards.root(f"module({name!r})"))
+        except ImportError:
+            raise Dead(f"{name} cannot be imported") from None
+
+    # Loops
+
+    def trip(self, node: Any, item: Abstract | None = None) -> None:
+        self.set_flags(FALSE, *_FLAGS)
+        if count := self.state.get(self.trip_counter):
+            self.state[self.trip_counter] = python_number(self.b.add(count.value, ONE))  # type: ignore[attr-defined]
+        if item is not None:
+            self.assign(node.target, item)
+        self.frame.loops += 1
+        try:
+            self.run(node.body)
+        finally:
+            self.frame.loops -= 1
+        self.set_flags(FALSE, SKIP)
+
+    def after_loop(self, node: Any) -> None:
+        stopped = self.flag(STOP)
+        self.set_flags(self.flag(RETURNED), SKIP, STOP)
+        if node.orelse:
+            self.site = (*self.site, STOP)
+
+            def completed() -> None:
+                self.set_flags(FALSE, *_FLAGS)
+                self.run(node.orelse)
+
+            branch(self, stopped, nothing, completed)
+
+    def run_For(self, node: Any) -> None:
+        iterable, frame = self.evaluate(node.iter), self.frame
+        self.at(node)
+
+        def halted() -> Any:
+            return self.state[frame, STOP].value  # type: ignore[attr-defined]
+
+        iteration.iterate(self, iterable, lambda item: self.trip(node, item), halted)
+        self.after_loop(node)
+
+    def run_While(self, node: Any) -> None:
+        def is_over() -> Abstract:
+            return Num(self.b.negate(self.condition(node.test)))
+
+        def trip(index: Any) -> None:
+            self.trip(node)
+            self.at(node.test)
+            self.state[self.frame, DONE] = branch(self, self.flag(STOP), lambda: Num(TRUE), is_over)
+
+        self.state[self.frame, DONE] = is_over()
+        self.at(node)
+        Loop(self, (ZERO, const(FOREVER), 1), trip, lambda: self.flag(DONE)).run()
+        self.state.pop((self.frame, DONE), None)
+        self.after_loop(node)
+
+    # Typed code that would raise is abandoned, so handlers never run here.
+
+    def run_Try(self, node: Any) -> None:
+        self.frame.captured |= bool(node.finalbody)
+        self.run([*node.body, *node.orelse])
+        if node.finalbody:
+            self.finally_(lambda: self.run(node.finalbody))
+
+    def finally_(self, clean_up: Callable[[], Any]) -> None:
+        flags = [self.flag(name) for name in _FLAGS]
+        self.set_flags(FALSE, *_FLAGS)
+        clean_up()
+        if self.flag(SKIP) is not FALSE:
+            self.refuse("a `finally` clause leaves early")
+        for name, value in zip(_FLAGS, flags, strict=True):
+            self.set_flags(value, name)
+
+    def run_With(self, node: Any, position: int = 0) -> None:
+        if position == len(node.items):
+            return self.run(node.body)
+        item = node.items[position]
+        manager = self.evaluate(item.context_expr)
+        self.at(item.context_expr)
+        if isinstance(getattr(manager, "obj", None), np.errstate) and item.optional_vars is None:
+            return self.run_With(node, position + 1)
+        if not isinstance(manager, Ref):
+            self.refuse(f"`with` on {describe(manager)} has no native form")
+        entered = self.call(self.attribute(manager, "__enter__"), (), {})
+        if item.optional_vars is not None:
+            self.assign(item.optional_vars, entered)
+        self.run_With(node, position + 1)
+        self.finally_(lambda: self.call(self.attribute(manager, "__exit__"), [NONE] * 3, {}))
+
+
+def _holds(cx: Statements, owner: Abstract, name: str) -> bool:
+    """Whether storing an attribute's own value in it again would do nothing."""
+    if not isinstance(owner, Ref) or objects.special(cx, owner, "__setattr__"):
+        return False
+    return name in cx.contents(owner).keys and objects.class_member(cx, owner.cls, name) is None

@@ -1,0 +1,128 @@
+"""Frames, and the reading and writing of local, enclosing and global variables."""
+
+import builtins
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from adcompiler._compiler.infer.boundary.inputs import constant
+from adcompiler._compiler.infer.context import Context, Dead
+from adcompiler._compiler.infer.merging import RETURNED
+from adcompiler._compiler.infer.values import (
+    UNBOUND,
+    Abstract,
+    Arr,
+    Frame,
+    Maybe,
+    Num,
+    Scope,
+    Unread,
+)
+from adcompiler._compiler.ir.nodes import FALSE, Value
+from adcompiler._errors import Location
+from adcompiler._source.origin import is_library
+
+# Flags of a frame: the rest of this trip is skipped; the loop is left; the loop has ended.
+SKIP, STOP, DONE, RESULT = "%skip", "%stop", "%done", "%result"
+
+
+class Scopes(Context):
+    def at(self, node: Any) -> None:
+        frame = self.frame
+        self.site = (*frame.site, node)
+        if frame.function.path is not None:
+            filename, known = frame.function.obj.__code__.co_filename, self.b.where
+            # Inside an installed library, the line to show is still the user's.
+            if known is None or is_library(known.filename) or not is_library(filename):
+                self.b.where = Location(filename, node.lineno, frame.name)
+
+    @contextmanager
+    def within(self, frame: Frame) -> Iterator[None]:
+        outer, site, where = getattr(self, "frame", frame), self.site, self.b.where
+        self.frame = frame
+        try:
+            yield
+        finally:
+            self.frame, self.site, self.b.where = outer, site, where
+
+    @contextmanager
+    def entering(self, frame: Frame) -> Iterator[None]:
+        """Runs a new frame, and then forgets its variables unless something has kept them."""
+        with self.within(frame):
+            self.set_flags(FALSE, SKIP, STOP, RETURNED)
+            yield
+            for name in (SKIP, STOP, RESULT, *(() if frame.captured else (RETURNED, *frame.names))):
+                self.state.pop((frame, name), None)
+            if frame.captured:
+                self.set_flags(FALSE, RETURNED)
+
+    def capture(self) -> Frame:
+        frame: Frame | None = self.frame
+        while frame is not None:
+            frame.captured, frame = True, frame.parent
+        return self.frame
+
+    def flag(self, name: str) -> Value:
+        return self.state[self.frame, name].value  # type: ignore[attr-defined,no-any-return]
+
+    def set_flags(self, value: Value, *names: str) -> None:
+        for name in names:
+            self.state[self.frame, name] = _CLEAR if value is FALSE else Num(value)
+
+    def mangled(self, name: str) -> str:
+        if name.startswith("__") and not name.endswith("__"):
+            if owner := (self.frame.class_name or "").lstrip("_"):
+                return f"_{owner}{name}"
+        return name
+
+    def key_of(self, name: str) -> tuple[Scope, str] | None:
+        """Where a variable is in the state. None if it is one of our own globals."""
+        frame: Frame | None = self.frame
+        while frame is not None and name not in frame.global_names:
+            if name in frame.names:
+                return frame, name
+            frame = frame.parent
+        function, name = self.frame.function, self.mangled(name)
+        if function.path is None:
+            return None
+        cells = function.obj.__code__.co_freevars
+        if frame is None and name in cells:
+            cell = self.guards.step(function.path, f"@.__closure__[{cells.index(name)}]")
+            return self.outside.scope(cell), "contents"
+        return self.outside.scope(self.guards.step(function.path, "@.__globals__")), name
+
+    def read(self, name: str) -> Abstract:
+        key = self.key_of(name)
+        if key is None:
+            return self._own_global(name)
+        is_local = isinstance(key[0], Frame)
+        value = self.state.get(key) or (UNBOUND if is_local else self.outside.initial(key))
+        if isinstance(value, Maybe) and not value.optional:
+            self.check(value.present, f"`{name}` is unbound")
+            value = value.value
+        if isinstance(value, Unread):
+            value = self.outside.load(value.path)
+        if value is not UNBOUND:
+            return value
+        if is_local or key[1] != name or not hasattr(builtins, name):
+            raise Dead(f"`{name}` is unbound")
+        return constant(getattr(builtins, name))
+
+    def _own_global(self, name: str) -> Abstract:
+        function = self.frame.function.obj
+        if name in (cells := function.__code__.co_freevars):
+            return constant(function.__closure__[cells.index(name)].cell_contents)
+        scope = function.__globals__ if name in function.__globals__ else vars(builtins)
+        return constant(scope[name])
+
+    def write(self, name: str, value: Abstract) -> None:
+        key = self.key_of(name) or self.refuse("a library's global is written")
+        if key[0] is not self.frame:
+            self.writes += 1
+        if isinstance(value, Num | Arr) and self.frame.function.path is not None:
+            if value.value.const is None and not value.value.name:
+                value.value.name = name
+        self.state[key] = value
+
+
+_CLEAR = Num(FALSE)

@@ -1,0 +1,397 @@
+"""Merges the values of two paths into a template, whose holes are what a region passes on."""
+
+import enum
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from adcompiler._compiler.infer.context import SHRINKING, Context, Restart
+from adcompiler._compiler.infer.numeric import integers
+from adcompiler._compiler.infer.values import (
+    NONE,
+    UNBOUND,
+    Abstract,
+    Arr,
+    Choice,
+    Closure,
+    Column,
+    Compound,
+    Frame,
+    Intrinsic,
+    Mark,
+    Maybe,
+    Mixed,
+    Num,
+    Opaque,
+    Record,
+    Ref,
+    Shrinking,
+    Site,
+    Static,
+    Tup,
+    Unread,
+    describe,
+)
+from adcompiler._compiler.ir import linear
+from adcompiler._compiler.ir.nodes import F32, F64, FALSE, I64, TRUE, Block, Value, const
+
+State = dict[Any, Abstract]
+RETURNED = "%returned"
+_FEW_ITEMS = 8  # a list that gains no more than this keeps each item as a variable
+
+
+class Hole(Value):
+    __slots__ = ()
+
+
+def fill(template: Abstract, values: Iterator[Value]) -> Abstract:
+    """The template with the next of `values` in each hole."""
+
+    def leaf(value: Value) -> Value:
+        return next(values) if isinstance(value, Hole) else value
+
+    match template:
+        case Num():
+            return replace(template, value=leaf(template.value), python=leaf(template.python))
+        case Arr():
+            return replace(template, value=leaf(template.value))
+        case Shrinking():
+            return Shrinking(leaf(template.padded), tuple(map(leaf, template.lengths)))
+        case Choice():
+            return Choice(template.options, next(values))
+        case Maybe():
+            return Maybe(fill(template.value, values), leaf(template.present), template.optional)
+        case Compound():
+            return replace(template, items=tuple(fill(item, values) for item in template.items))
+    return template
+
+
+def holes(template: Abstract) -> list[Value]:
+    match template:
+        case Num():
+            return [leaf for leaf in (template.value, template.python) if isinstance(leaf, Hole)]
+        case Arr():
+            return [template.value] * isinstance(template.value, Hole)
+        case Shrinking():
+            return [x for x in (template.padded, *template.lengths) if isinstance(x, Hole)]
+        case Choice():
+            return [template.which]
+        case Maybe():
+            return holes(template.value) + [template.present] * isinstance(template.present, Hole)
+        case Compound():
+            return [hole for item in template.items for hole in holes(item)]
+    return []
+
+
+def _common_dtype(first: Num, second: Num) -> np.dtype | None:
+    if first.value.dtype == second.value.dtype:
+        return first.value.dtype
+    for narrow, wide in ((first, second), (second, first)):
+        number, pair = narrow.value.const, (narrow.value.dtype, wide.value.dtype)
+        if pair == (I64, F64):
+            return F64
+        if pair in ((I64, F32), (F64, F32)) and narrow.python is TRUE and number is not None:
+            return F32 if const(number, F32).const == number else None
+    return None
+
+
+def _unwrapped(x: Abstract, optional: bool) -> tuple[Abstract | None, Value]:
+    if isinstance(x, Maybe) and x.optional == optional:
+        return x.value, x.present
+    return (None, FALSE) if x is (NONE if optional else UNBOUND) else (x, TRUE)
+
+
+class Merger:
+    """None stands for a path on which the value does not matter.
+
+    `join` gives back its first operand itself whenever that already covers the second.
+    """
+
+    def __init__(self, cx: Context, outer: Block, site: Site | None, repeats: bool) -> None:
+        self.cx, self.outer, self.site, self.repeats = cx, outer, site, repeats
+        self.states: tuple[State, State] = cx.state, cx.state
+        self.subject = "a value"
+
+    def is_inner(self, block: Block | None) -> bool:
+        return block is not None and block.depth > self.outer.depth
+
+    def entry(self, state: State, key: Any) -> Abstract | None:
+        owner = key[0] if type(key) is tuple else key
+        if isinstance(owner, Frame) and not key[1].startswith("%"):
+            returned = state.get((owner, RETURNED))
+            if returned is None or (getattr(returned, "value", 0) is TRUE and not owner.captured):
+                return None
+            return state.get(key, UNBOUND)
+        if key not in state and owner.path is not None:
+            return self.cx.outside.initial(key)
+        return state.get(key)
+
+    def join_states(self, first: State, second: State) -> State:
+        """Templates for the entries that differ."""
+        self.states, joined = (first, second), {}
+        for key in {**first, **second}:
+            owner = key[0] if type(key) is tuple else key
+            if first.get(key) is second.get(key) or (self.repeats and self.is_inner(owner.born)):
+                continue
+            pair = self.entry(first, key), self.entry(second, key)
+            if isinstance(key, Ref) and key.cls.obj is list:
+                self.expect_one_length(key, *pair)
+            named = type(key) is tuple and not key[1].startswith("%")
+            self.subject = f"`{key[1]}`" if named else "a value"
+            if pair != (None, None):
+                joined[key] = self.join(*pair)
+                held = getattr(joined[key], "value", None)
+                if (
+                    named
+                    and isinstance(held, Hole)
+                    and isinstance(owner, Frame)
+                    and owner.function.path
+                ):
+                    held.name = key[1]
+        return joined
+
+    def expect_one_length(self, ref: Ref, first: Abstract | None, second: Abstract | None) -> None:
+        if isinstance(first, Tup) and isinstance(second, Tup):
+            if len(first.items) != len(second.items) and ref.site not in self.cx.decisions.growing:
+                loops = self.cx.loops_within(ref.born)
+                spans = [self.cx.b.subtract(loop.stop, loop.start).const for loop in loops]
+                if loops and None not in spans and abs(math.prod(spans)) <= _FEW_ITEMS:
+                    self.cx.unroll(loops[0], "the length of a list")
+                if ref.path is None or ref.appended_only:
+                    self.cx.decisions.growing[ref.site] = None
+                    raise Restart
+
+    def leaf(self, first: Value, second: Value | None, dtype: np.dtype | None = None) -> Value:
+        dtype = first.dtype if dtype is None else dtype
+        if first.dtype == dtype:
+            if isinstance(first, Hole) or (
+                second in (first, None) and not self.is_inner(first.block)
+            ):
+                return first
+        return Hole(dtype, first.shape, first.name or (second.name if second else ""))
+
+    def mixed(self, first: Abstract, second: Abstract | None) -> Mixed:
+        kinds = describe(first), describe(second or first)
+        if kinds[0] == kinds[1]:
+            return Mixed(f"{self.subject} is {kinds[0]} of no fixed size or identity", self.site)
+        return Mixed(f"{self.subject} may be {kinds[0]} or {kinds[1]}", self.site)
+
+    def join(self, first: Abstract | None, second: Abstract | None) -> Abstract:
+        if first is None:
+            assert second is not None
+            self.states = self.states[::-1]
+            try:
+                return self.join(second, None)
+            finally:
+                self.states = self.states[::-1]
+        if first is second or isinstance(first, Mixed):
+            return first
+        if second is not None:
+            if isinstance(first, Unread) or isinstance(second, Unread):
+                loaded = self.read(first)
+                joined = self.join(loaded, self.read(second))
+                return first if joined is loaded else joined
+            if isinstance(second, Mixed):
+                return second
+        for optional in (False, True):
+            if self.is_absent(first, second, optional) or (
+                second is not None and self.is_absent(second, first, optional)
+            ):
+                return self.join_maybe(first, second, optional)
+        if isinstance(first, Ref | Record):
+            return self.join_containers(first, second)
+        if all(map(_options, (first, second or first))):
+            return self.join_names(first, second or first)
+        if Shrinking in (type(first), type(second)):
+            return self.join_shrinking(first, second)
+        if second is not None and type(first) is not type(second):
+            return self.mixed(first, second)
+        return self.join_alike(first, second)
+
+    def read(self, x: Abstract) -> Abstract:
+        return self.cx.outside.load(x.path) if isinstance(x, Unread) else x
+
+    def is_absent(self, x: Abstract, other: Abstract | None, optional: bool) -> bool:
+        if isinstance(x, Maybe):
+            return x.optional == optional
+        # What is None only on a loop's first trip is better served by peeling that trip.
+        peels = optional and self.repeats and self.site is not None
+        return x is (NONE if optional else UNBOUND) and other is not None and not peels
+
+    def join_maybe(self, first: Abstract, second: Abstract | None, optional: bool) -> Abstract:
+        mine, present = _unwrapped(first, optional)
+        theirs, also_present = (None, None) if second is None else _unwrapped(second, optional)
+        value, flag = self.join(mine, theirs), self.leaf(present, also_present)
+        if isinstance(value, Mixed):
+            return value
+        return first if value is mine and flag is present else Maybe(value, flag, optional)
+
+    def join_containers(self, first: Ref | Record, second: Abstract | None) -> Abstract:
+        if isinstance(first, Ref) and second is None:
+            if not (self.repeats and self.is_inner(first.born)):
+                return first
+        if second is not None and not (
+            isinstance(second, Ref | Record) and second.cls.obj is first.cls.obj
+        ):
+            return self.mixed(first, second)
+        both = [x for x in (first, second) if isinstance(x, Ref)]
+        if any(ref.growth or ref.appended_only for ref in both):
+            return self.mixed(first, second)
+        for ref in both:
+            ref.frozen = True
+        mine = self.contents(first, self.states[0])
+        joined = self.join(mine, second and self.contents(second, self.states[1]))
+        return (
+            first if joined is mine and isinstance(first, Record) else Record((joined,), first.cls)
+        )
+
+    def contents(self, container: Any, state: State) -> Abstract | None:
+        return container.items[0] if isinstance(container, Record) else self.entry(state, container)
+
+    def join_alike(self, first: Abstract, second: Any) -> Abstract:
+        match first:
+            case Num():
+                return self.join_numbers(first, second)
+            case Arr():
+                return self.join_arrays(first, second)
+            case Closure() if self.repeats and self.is_inner(first.frame.born):
+                pass
+            case Compound():
+                others = [None] * len(first.items) if second is None else second.items
+                if second is None or (first.tag, len(first.items)) == (second.tag, len(others)):
+                    items = tuple(map(self.join, first.items, others))
+                    return first if items == first.items else replace(first, items=items)
+            case Static() if second is None or _same_constant(first, second):
+                return first
+            case Opaque() if second is None and not self.is_inner(first.born):
+                return first
+            case Column() | Unread() | Intrinsic() | Mark() if second is None:
+                return first
+        return self.mixed(first, second)
+
+    def join_numbers(self, first: Num, second: Num | None) -> Abstract:
+        other = second or first
+        if (dtype := _common_dtype(first, other)) is None:
+            return self.mixed(first, second)
+        value = self.leaf(first.value, second.value if second else None, dtype)
+        python = self.leaf(first.python, second.python if second else None)
+        loose = first.loose or other.loose or first.value.is_float != other.value.is_float
+        joined = Num(value, python, loose, first.zero_d or other.zero_d)
+        if second and self.site and (python, loose) != (first.python, first.loose):
+            self.cx.unstable.add(self.site)
+        return first if vars(joined) == vars(first) else joined
+
+    def join_arrays(self, first: Arr, second: Arr | None) -> Abstract:
+        mine, theirs = first.value, (second or first).value
+        if (mine.dtype, len(mine.shape)) != (theirs.dtype, len(theirs.shape)) or not all(
+            not self.is_inner(dim.block) and self.cx.agree(dim, other)
+            for dim, other in zip(mine.shape, theirs.shape, strict=True)
+        ):
+            may_shrink = self.repeats and self.cx.decisions.loops.get(self.site or ()) == SHRINKING
+            return (self.join_shrinking if may_shrink else self.mixed)(first, second)
+        value = self.leaf(mine, theirs if second else None)
+        if value is mine and not isinstance(mine, Hole):
+            return first
+        ordered = all(x.ordered and x.value.dense for x in (first, second or first))
+        return first if value is mine and ordered == first.ordered else Arr(value, ordered)
+
+    def join_names(self, first: Abstract, second: Abstract) -> Abstract:
+        mine = _options(first)
+        new = [x for x in _options(second) if not any(_same_constant(x, own) for own in mine)]
+        if not new and (isinstance(first, Static) or isinstance(first.which, Hole)):  # type: ignore[attr-defined]
+            return first
+        return Choice((*mine, *new), Hole(I64))
+
+    def fit_name(self, template: Choice, x: Abstract) -> Value:
+        b, which = self.cx.b, const(0)
+        for own, option in enumerate(_options(x)):
+            place = const([_same_constant(option, other) for other in template.options].index(True))
+            chosen = b.map("equal", x.which, const(own)) if isinstance(x, Choice) else TRUE
+            which = b.map("where", chosen, place, which)
+        return which
+
+    def join_shrinking(self, first: Abstract, second: Abstract | None) -> Abstract:
+        both = [x for x in (first, second) if x is not None]
+        if not all(isinstance(x, Arr | Shrinking) for x in both):
+            return self.mixed(first, second)
+        arrays = [x.padded if isinstance(x, Shrinking) else x.value for x in both]  # type: ignore[attr-defined]
+        room = arrays[isinstance(second, Shrinking) and not isinstance(first, Shrinking)]
+        if any((a.dtype, len(a.shape)) != (room.dtype, len(room.shape)) for a in arrays) or any(
+            self.is_inner(dim.block) or linear.at_most(dim, own, gap=1)
+            for array in arrays
+            for dim, own in zip(room.shape, array.shape, strict=True)
+        ):
+            return self.mixed(first, second)
+        lengths = [x.lengths if isinstance(x, Shrinking) else x.value.shape for x in both]  # type: ignore[attr-defined]
+        joined = Shrinking(
+            room if isinstance(room, Hole) else Hole(room.dtype, room.shape, room.name),
+            tuple(map(self.leaf, lengths[0], lengths[-1])),
+        )
+        return first if vars(joined) == vars(first) else joined
+
+    def fit_shrinking(self, template: Shrinking, x: Any) -> list[Value]:
+        b, room = self.cx.b, template.padded.shape
+        array = x.padded if isinstance(x, Shrinking) else x.value
+        lengths = x.lengths if isinstance(x, Shrinking) else array.shape
+        if array.shape != room:
+            for own, dim in zip(array.shape, room, strict=True):
+                b.check(integers.compare(b, "less_equal", own, dim), "an array grows in a loop")
+            array = b.make("pad", [array], array.dtype, room)
+        pairs = zip(template.lengths, lengths, strict=True)
+        return [array, *(length for hole, length in pairs if isinstance(hole, Hole))]
+
+    def fit(self, template: Abstract, x: Any, state: State) -> list[Value]:
+        """What `x` puts in each hole, computed where the builder is."""
+        wanted = holes(template)
+        if x is None or not wanted:
+            return [self.cx.b.zeros(hole) for hole in wanted]
+        x = self.read(x)
+        match template:
+            case Num():
+                pairs = (template.value, x.value), (template.python, x.python)
+                return [self.convert(v, hole.dtype) for hole, v in pairs if isinstance(hole, Hole)]
+            case Arr():
+                return [x.value]
+            case Choice():
+                return [self.fit_name(template, x)]
+            case Shrinking():
+                return self.fit_shrinking(template, x)
+            case Maybe():
+                value, present = _unwrapped(x, template.optional)
+                flags = [present] * isinstance(template.present, Hole)
+                return self.fit(template.value, value, state) + flags
+        assert isinstance(template, Compound)
+        items = [self.contents(x, state)] if isinstance(template, Record) else x.items
+        pairs_ = zip(template.items, items, strict=True)
+        return [value for part, item in pairs_ for value in self.fit(part, item, state)]
+
+    def convert(self, value: Value, dtype: np.dtype) -> Value:
+        b = self.cx.b
+        if value.dtype == I64 != dtype and linear.magnitude(value) > 2**53:
+            exact = b.map("less", b.map("absolute", b.cast(value, F64)), const(2.0**53, F64))
+            b.check(exact, "an int is too large to be held as a float")
+        return b.cast(value, dtype)
+
+    def fit_state(self, templates: State, state: State) -> list[Value]:
+        return [
+            value
+            for key, template in templates.items()
+            for value in self.fit(template, self.entry(state, key), state)
+        ]
+
+
+def _options(x: Abstract) -> tuple[Static, ...]:
+    if isinstance(x, Static) and isinstance(x.obj, str | enum.Enum) and x is not UNBOUND:
+        return (x,)
+    return x.options if isinstance(x, Choice) else ()
+
+
+def _same_constant(first: Static, second: Static) -> bool:
+    if isinstance(first.obj, str | bytes | np.dtype):
+        return type(first.obj) is type(second.obj) and first.obj == second.obj
+    # A user's function is guarded by its code alone, so two paths may lead to different ones.
+    is_closure = hasattr(first.obj, "__code__") and first.path is not second.path
+    return first.obj is second.obj and not is_closure

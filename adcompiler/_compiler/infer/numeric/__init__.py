@@ -1,0 +1,1 @@
+"""Types operations on numbers and arrays."""

@@ -1,0 +1,423 @@
+"""NumPy's primitives: making, viewing and reducing arrays."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from adcompiler._compiler.infer.calls.table import handles, method
+from adcompiler._compiler.infer.context import Context, Dead
+from adcompiler._compiler.infer.language import containers
+from adcompiler._compiler.infer.language.containers import is_none, known
+from adcompiler._compiler.infer.numeric import arithmetic, conversion, indexing, integers
+from adcompiler._compiler.infer.numeric.conversion import (
+    array,
+    axes_of,
+    dtype_of,
+    numeric,
+    shape_of,
+    size_of,
+)
+from adcompiler._compiler.infer.values import (
+    NONE,
+    Abstract,
+    Arr,
+    Num,
+    Static,
+    Tup,
+    literal,
+    python_number,
+    wrap,
+)
+from adcompiler._compiler.ir.nodes import BOOL, F64, I64, ONE, ZERO, Value
+
+_NO, _YES, _C = literal(False), literal(True), Static("C")
+_LARGEST_ORDER = 48
+_PYTHON_SIZED = {"b": BOOL, "i": I64, "u": I64, "f": F64}
+
+
+def _result(value: Value, ordered: bool = True) -> Abstract:
+    """For the functions that give an array even with no dimensions."""
+    return wrap(value, ordered) if value.shape else Num(value, zero_d=True)
+
+
+def _is_ordered(x: Abstract) -> bool:
+    return getattr(x, "ordered", True)
+
+
+def _expect_c_order(cx: Context, order: Abstract) -> None:
+    if known(cx, order, "an order") != "C":
+        cx.refuse("only arrays in C order are made natively")
+
+
+def _flag(cx: Context, x: Abstract) -> bool:
+    return bool(known(cx, x, "an option"))
+
+
+@handles(np.shape)
+def shape(cx: Context, a: Abstract) -> Abstract:
+    return Tup(tuple(map(python_number, numeric(cx, a).value.shape)))
+
+
+@handles(np.ndim)
+def ndim(cx: Context, a: Abstract) -> Abstract:
+    return literal(len(numeric(cx, a).value.shape))
+
+
+@handles(np.iscomplexobj)
+def _iscomplexobj(cx: Context, x: Abstract) -> Abstract:
+    numeric(cx, x)
+    return _NO
+
+
+@handles(np.size)
+def size(cx: Context, a: Abstract, axis: Abstract = NONE) -> Abstract:
+    dims = numeric(cx, a).value.shape
+    return python_number(size_of(cx, [dims[k] for k in axes_of(cx, axis, len(dims))]))
+
+
+@handles(np.result_type)
+def _result_type(cx: Context, *operands: Abstract) -> Abstract:
+    kinds = [x if isinstance(x, Num | Arr) else Num(Value(dtype_of(cx, x))) for x in operands]
+    dtype, loose = arithmetic.promote(cx, "where", kinds)
+    if loose:
+        cx.conflict("the dtype of a result depends on the path that was taken")
+    return Static(dtype)
+
+
+# Making
+
+
+@handles(np.full)
+def _full(cx: Context, shape: Abstract, fill_value: Abstract, dtype: Abstract = NONE) -> Abstract:
+    dims = shape_of(cx, shape)
+    kind = array(cx, fill_value).dtype if is_none(dtype) else dtype_of(cx, dtype)
+    value = conversion.cast(cx, numeric(cx, fill_value), kind)
+    if len(value.shape) > len(dims):
+        raise Dead("the shapes do not match")
+    return _result(cx.b.broadcast(arithmetic.conformed(cx, value, dims), dims))
+
+
+@handles(np.full_like)
+def _full_like(
+    cx: Context,
+    a: Abstract,
+    fill_value: Abstract,
+    dtype: Abstract = NONE,
+    *,
+    shape: Abstract = NONE,
+) -> Abstract:
+    like = array(cx, a)
+    dims = Tup(tuple(map(python_number, like.shape))) if is_none(shape) else shape
+    made = _full(cx, dims, fill_value, Static(dtype_of(cx, dtype, like.dtype)))
+    return _result(made.value, _is_ordered(a))  # type: ignore[attr-defined]
+
+
+def _filled(number: int) -> tuple[Callable[..., Abstract], Callable[..., Abstract]]:
+    def fresh(
+        cx: Context, shape: Abstract, dtype: Abstract = NONE, order: Abstract = _C
+    ) -> Abstract:
+        _expect_c_order(cx, order)
+        return _full(cx, shape, literal(number), Static(dtype_of(cx, dtype, F64)))
+
+    def alike(
+        cx: Context, a: Abstract, dtype: Abstract = NONE, *, shape: Abstract = NONE
+    ) -> Abstract:
+        return _full_like(cx, a, literal(number), dtype, shape=shape)
+
+    return fresh, alike
+
+
+for _number, _fresh, _alike in (
+    (0, np.zeros, np.zeros_like),
+    (0, np.empty, np.empty_like),
+    (1, np.ones, np.ones_like),
+):
+    handles(_fresh)(_filled(_number)[0])
+    handles(_alike)(_filled(_number)[1])
+
+
+@handles(np.asarray, np.asanyarray)
+def _asarray(cx: Context, a: Abstract, dtype: Abstract = NONE) -> Abstract:
+    kind = dtype_of(cx, dtype)
+    source = numeric(cx, a, kind)
+    value = array(cx, source) if kind is None else conversion.cast(cx, source, kind)
+    return _result(value, _is_ordered(source))
+
+
+@handles(np.array, np.copy)
+def _array(
+    cx: Context, object: Abstract, dtype: Abstract = NONE, *, copy: Abstract = _YES
+) -> Abstract:
+    made = _asarray(cx, object, dtype)
+    if not (isinstance(object, Arr) and isinstance(made, Arr)):
+        return made
+    wanted = known(cx, copy, "an option")
+    if wanted is False and made.value is not object.value:
+        raise Dead("a copy cannot be avoided")
+    return Arr(cx.b.copy(made.value), made.ordered) if wanted else made
+
+
+@method(np.ndarray, "astype")
+def _astype(cx: Context, a: Abstract, dtype: Abstract, *, copy: Abstract = _YES) -> Abstract:
+    made = _array(cx, a, dtype, copy=copy if _flag(cx, copy) else NONE)
+    return Num(made.value, zero_d=a.zero_d) if isinstance(a, Num) else made  # type: ignore[attr-defined]
+
+
+@method(np.ndarray, "copy")
+def _copy(cx: Context, a: Abstract) -> Abstract:
+    return Arr(cx.b.copy(a.value)) if isinstance(a, Arr) else a
+
+
+@handles(np.ascontiguousarray)
+def _contiguous(cx: Context, a: Abstract, dtype: Abstract = NONE) -> Abstract:
+    made: Any = _asarray(cx, a, dtype)
+    return reshaped(cx, made, made.value.shape or [ONE])
+
+
+@method(np.ndarray, "item")
+def _item(cx: Context, a: Abstract) -> Abstract:
+    return as_python(cx, only_element(cx, array(cx, a)))
+
+
+def only_element(cx: Context, value: Value) -> Value:
+    for dim in value.shape:
+        arithmetic.require_equal(cx, dim, ONE)
+    return cx.b.row(value, [ZERO] * len(value.shape))
+
+
+def as_python(cx: Context, value: Value) -> Num:
+    if value.dtype == "u8":
+        return python_number(containers.integer(cx, Num(value)))
+    return python_number(cx.b.cast(value, _PYTHON_SIZED[value.dtype.kind]))
+
+
+def _scalar_type(dtype: np.dtype, cx: Context, x: Abstract = literal(0)) -> Abstract:  # noqa: B008
+    source = numeric(cx, x, dtype)
+    if source.value.shape and source.value.dtype == dtype:
+        return Arr(cx.b.like("borrow", source.value), False)
+    return wrap(conversion.cast(cx, source, dtype), _is_ordered(source))
+
+
+for _code in "?bhilqBHILQfd":
+    handles(np.dtype(_code).type)(partial(_scalar_type, np.dtype(_code)))
+
+
+# Viewing
+
+
+def reshaped(cx: Context, source: Any, dims: Sequence[Value]) -> Abstract:
+    """Where NumPy may give a view or a copy, neither side may be written."""
+    b, value = cx.b, source.value
+    if not dims and value.shape:
+        cx.refuse("a view of no dimensions has no native form")
+    if value.shape and not (value.dense and source.ordered):
+        value = b.like("borrow", value)
+    return _result(b.reshape(value, dims))
+
+
+@handles(np.reshape)
+def _reshape(cx: Context, a: Abstract, shape: Abstract, order: Abstract = _C) -> Abstract:
+    if known(cx, order, "an order") == "F":
+        backwards = Tup(tuple(map(python_number, conversion.lengths(cx, shape)[::-1])))
+        return transpose(cx, _reshape(cx, transpose(cx, a), backwards))
+    _expect_c_order(cx, order)
+    b, source = cx.b, _asarray(cx, a)
+    dims, own = conversion.lengths(cx, shape), list(source.value.shape)  # type: ignore[attr-defined]
+    given = [dim for dim in dims if dim.const != -1]
+    if len(dims) - len(given) > 1:
+        raise Dead("a shape has two unknown lengths")
+    for dim in list(given):
+        cx.check(integers.compare(b, "greater", dim, ZERO), "a length is not positive")
+        if dim in own:
+            own.remove(dim)
+            given.remove(dim)
+    total, part = size_of(cx, own), size_of(cx, given)
+    if any(dim.const == -1 for dim in dims):
+        rest = integers.divided(b, "floor_divide", total, part)
+        dims = [rest if dim.const == -1 else dim for dim in dims]
+        part = b.multiply(part, rest)
+    arithmetic.require_equal(cx, total, part)
+    return reshaped(cx, source, dims)
+
+
+@method(np.ndarray, "reshape")
+def _reshape_method(cx: Context, a: Abstract, *shape: Abstract, order: Abstract = _C) -> Abstract:
+    return _reshape(cx, a, shape[0] if len(shape) == 1 else Tup(shape), order)
+
+
+@handles(np.ravel)
+def _ravel(cx: Context, a: Abstract, order: Abstract = _C) -> Abstract:
+    return _reshape(cx, a, literal(-1), order)
+
+
+@method(np.ndarray, "flatten")
+def _flatten(cx: Context, a: Abstract, order: Abstract = _C) -> Abstract:
+    is_fortran = known(cx, order, "an order") == "F"
+    return _ravel(cx, _copy(cx, transpose(cx, a) if is_fortran else a), _C if is_fortran else order)
+
+
+@handles(np.transpose)
+def transpose(cx: Context, a: Abstract, axes: Abstract = NONE) -> Abstract:
+    source = numeric(cx, a)
+    order = axes_of(cx, axes, len(source.value.shape))
+    if len(order) != len(source.value.shape):
+        raise Dead("the axes do not match the array")
+    value = cx.b.transpose(source.value, order[::-1] if is_none(axes) else order)
+    return source if value is source.value else Arr(value, False)
+
+
+@method(np.ndarray, "transpose")
+def _transpose_method(cx: Context, a: Abstract, *axes: Abstract) -> Abstract:
+    return transpose(cx, a, Tup(axes) if len(axes) > 1 else axes[0] if axes else NONE)
+
+
+@handles(np.expand_dims)
+def _expand_dims(cx: Context, a: Abstract, axis: Abstract) -> Abstract:
+    value = array(cx, a)
+    count = 1 if isinstance(axis, Num) else len(containers.members(cx, axis))
+    return wrap(cx.b.expand(value, axes_of(cx, axis, len(value.shape) + count)), _is_ordered(a))
+
+
+@handles(np.squeeze)
+def _squeeze(cx: Context, a: Abstract, axis: Abstract = NONE) -> Abstract:
+    source = numeric(cx, a)
+    dims, index = source.value.shape, []
+    chosen = axes_of(cx, axis, len(dims))
+    for k, dim in enumerate(dims):
+        if k in chosen and not is_none(axis):
+            arithmetic.require_equal(cx, dim, ONE)
+        elif k in chosen and dim is not ONE:
+            cx.check(integers.compare(cx.b, "not_equal", dim, ONE), "a length is 1")
+        dropped = k in chosen and (dim is ONE or not is_none(axis))
+        index.append(literal(0) if dropped else cx.call(Static(slice), [NONE], {}))
+    if not isinstance(source, Arr):
+        return source
+    if all(isinstance(entry, Num) for entry in index):
+        return Num(only_element(cx, cx.b.like("borrow", source.value)), zero_d=True)
+    return indexing.read(cx, source, indexing.select(cx, source.value, Tup(tuple(index))))
+
+
+@handles(np.broadcast_to)
+def _broadcast_to(cx: Context, array: Abstract, shape: Abstract) -> Abstract:
+    source = conversion.array(cx, array)
+    source = cx.b.like("borrow", source) if source.shape else source
+    made: Any = _full(cx, shape, wrap(source))
+    return Arr(cx.b.like("borrow", made.value), False) if made.value.shape else made  # type: ignore[no-any-return]
+
+
+# Computing
+
+
+@handles(np.where)
+def _where(cx: Context, condition: Abstract, *sides: Abstract) -> Abstract:
+    if not sides:
+        return cx.call(Static(np.nonzero), [condition], {})
+    if len(sides) != 2:
+        raise Dead("np.where takes one argument or three")
+    return arithmetic.select(cx, *(numeric(cx, x) for x in (condition, *sides)))
+
+
+@handles(np.matmul)
+def _matmul(cx: Context, x1: Abstract, x2: Abstract, /) -> Abstract:
+    return arithmetic.matmul(cx, numeric(cx, x1), numeric(cx, x2))
+
+
+def _reduced(
+    cx: Context, name: str, a: Abstract, value: Value, axis: Abstract, keepdims: Abstract
+) -> Abstract:
+    axes = sorted(axes_of(cx, axis, len(value.shape)))
+    total = cx.b.reduce(name, value, axes)
+    if axes and _flag(cx, keepdims):
+        total = cx.b.expand(total, axes)
+    return wrap(total, _is_ordered(a))
+
+
+@handles(np.sum)
+def _sum(
+    cx: Context,
+    a: Abstract,
+    axis: Abstract = NONE,
+    dtype: Abstract = NONE,
+    *,
+    keepdims: Abstract = _NO,
+) -> Abstract:
+    value = array(cx, a)
+    widest = {"b": I64, "i": I64, "u": np.dtype("u8")}.get(value.dtype.kind, value.dtype)
+    kind = dtype_of(cx, dtype, widest)
+    if kind == BOOL:
+        cx.refuse("a sum in bool has no native form")
+    return _reduced(cx, "add", a, conversion.cast(cx, wrap(value), kind), axis, keepdims)
+
+
+def _extreme(
+    name: str, cx: Context, a: Abstract, axis: Abstract = NONE, *, keepdims: Abstract = _NO
+) -> Abstract:
+    value = array(cx, a)
+    for k in axes_of(cx, axis, len(value.shape)):
+        cx.check(integers.compare(cx.b, "greater", value.shape[k], ZERO), "an array is empty")
+    return _reduced(cx, name, a, value, axis, keepdims)
+
+
+def _truth(
+    name: str, cx: Context, a: Abstract, axis: Abstract = NONE, *, keepdims: Abstract = _NO
+) -> Abstract:
+    return _reduced(cx, name, a, arithmetic.truth_of(cx, numeric(cx, a).value), axis, keepdims)
+
+
+handles(np.max, np.amax)(partial(_extreme, "maximum"))
+handles(np.min, np.amin)(partial(_extreme, "minimum"))
+handles(np.any)(partial(_truth, "maximum"))
+handles(np.all)(partial(_truth, "minimum"))
+
+
+@method(np.ufunc, "at")
+def _add_at(cx: Context, ufunc: Any, a: Abstract, indices: Abstract, b: Abstract) -> Abstract:
+    if ufunc.obj is not np.add or not isinstance(a, Arr) or a.value.dtype == BOOL:
+        cx.refuse(f"{ufunc.obj.__name__}.at has no native form")
+    indexing.write(cx, indexing.select(cx, a.value, indices), b, add=True)
+    return NONE
+
+
+def inverse_and_determinant(a: Any) -> Any:
+    """Of a small matrix that is not singular. Only definitions call it."""
+    return np.linalg.inv(a), np.linalg.det(a)
+
+
+@handles(inverse_and_determinant)
+def _invert(cx: Context, a: Abstract) -> Abstract:
+    value = array(cx, a)
+    if len(value.shape) != 2 or not _is_modest(cx, value.shape[0]):
+        cx.refuse("only small square matrices are inverted natively")
+    value = arithmetic.conformed(cx, value, [value.shape[0]] * 2, stretches=False)
+    value = cx.b.cast(value, value.dtype if value.is_float else F64)
+    outs = cx.b.emit("invert", [value], [Value(value.dtype, value.shape), Value(value.dtype)])
+    cx.check(arithmetic.truth_of(cx, outs[1]), "a matrix is singular")  # even if nothing is used
+    return Tup(tuple(map(wrap, outs)))
+
+
+def is_modest(length: int) -> bool:
+    """Whether a matrix of this order is best handled unblocked. Only definitions call it."""
+    return 0 < length <= _LARGEST_ORDER
+
+
+def _is_modest(cx: Context, length: Value) -> bool:
+    if length.const is not None:
+        return is_modest(length.const)
+    return cx.outside.assume_within(length, 1, _LARGEST_ORDER)
+
+
+handles(is_modest)(lambda cx, length: literal(_is_modest(cx, containers.integer(cx, length))))
+
+
+def same_length(first: int, second: int) -> None:
+    """Requires two lengths to be equal, in the way that lets them be merged."""
+    if first != second:
+        raise ValueError("the shapes do not match")
+
+
+@handles(same_length)
+def _same_length(cx: Context, first: Abstract, second: Abstract) -> Abstract:
+    arithmetic.require_equal(cx, containers.integer(cx, first), containers.integer(cx, second))
+    return NONE

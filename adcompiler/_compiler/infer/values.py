@@ -1,0 +1,315 @@
+"""Abstract values: what is known about a Python object while the function is being typed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from adcompiler._compiler.infer.boundary.guards import Path
+from adcompiler._compiler.ir.nodes import BOOL, F64, FALSE, I64, TRUE, Block, Value, const
+
+Site = tuple[Any, ...]  # a node of the source, after the calls that led to it
+
+
+class Abstract:
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Static(Abstract):
+    """An object that is known in full. With no path, it is ours or NumPy's and needs no guard."""
+
+    obj: Any
+    path: Path | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Num(Abstract):
+    value: Value
+    python: Value = FALSE  # whether it is Python's scalar and not NumPy's
+    loose: bool = False  # held as a float, but may be an int
+    zero_d: bool = False  # may be an array of no dimensions
+
+
+@dataclass(frozen=True, eq=False)
+class Arr(Abstract):
+    value: Value
+    ordered: bool = True  # NumPy is certain to keep its axes in C order
+
+
+@dataclass(frozen=True, eq=False)
+class Shrinking(Abstract):
+    """An array whose lengths fall from trip to trip, in the corner of one that keeps its shape."""
+
+    padded: Value
+    lengths: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Compound(Abstract):
+    """Immutable, and made of other values. Two can be merged if their tags are equal."""
+
+    items: tuple[Abstract, ...]
+
+    @property
+    def tag(self) -> Any:
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Tup(Compound):
+    cls: Static = Static(tuple)
+
+    @property
+    def tag(self) -> Any:
+        return self.cls.obj
+
+
+@dataclass(frozen=True, eq=False)
+class Fields(Compound):
+    """The contents of a dict or of an object."""
+
+    keys: tuple[Any, ...] = ()
+
+    @property
+    def tag(self) -> Any:
+        return self.keys
+
+    @classmethod
+    def of(cls, entries: dict[Any, Abstract]) -> "Fields":
+        return cls(tuple(entries.values()), tuple(entries))
+
+    @property
+    def entries(self) -> dict[Any, Abstract]:
+        return dict(zip(self.keys, self.items, strict=True))
+
+
+class Variables(Fields):
+    """Those that an outlined loop leaves, some of which may be unbound."""
+
+
+@dataclass(frozen=True, eq=False)
+class Record(Compound):
+    """One of several lists, dicts or objects, none of which is changed again."""
+
+    cls: Static
+
+    @property
+    def tag(self) -> Any:
+        return self.cls.obj
+
+
+class Slice(Compound):
+    pass
+
+
+class Range(Compound):
+    pass
+
+
+class CheckpointedRange(Range):
+    pass
+
+
+class Bound(Compound):
+    """A function, a Tup of its first arguments, and Fields of keyword arguments."""
+
+
+@dataclass(frozen=True, eq=False)
+class Text(Compound):
+    """A string that is only ever printed: a Python expression over the items."""
+
+    form: Callable[..., str]
+
+    @property
+    def tag(self) -> Any:
+        return self.form
+
+
+@dataclass(eq=False)
+class Scope:
+    """Holds variables: a call's frame, a module's globals or a closure's cell."""
+
+    born: Block | None
+    path: Path | None = None
+
+
+@dataclass(eq=False)
+class Frame(Scope):
+    function: Any = None  # the Static of the outermost function whose source this is in
+    name: str = ""
+    names: frozenset[str] = frozenset()
+    global_names: frozenset[str] = frozenset()
+    parent: "Frame | None" = None
+    site: Site = ()
+    captured: bool = False  # its variables may be read after it returns
+    loops: int = 0
+    class_name: str | None = None
+    first_argument: Abstract | None = None
+    on_yield: Callable[[Abstract], None] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Closure(Compound):
+    """A function defined while running. Its one item is the Fields of its defaults."""
+
+    node: Any
+    frame: Frame
+
+    @property
+    def tag(self) -> Any:
+        return self.node, self.frame
+
+
+@dataclass(eq=False)
+class Growth:
+    """The storage of a list whose length is not known: a buffer for each hole of the element."""
+
+    element: Abstract | None = None
+    buffers: list[Value] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Ref(Abstract):
+    """A list, dict or object. Its contents are in the state: a Tup, Fields, or a length."""
+
+    cls: Static
+    born: Block | None
+    site: Site = ()
+    path: Path | None = None
+    frozen: bool = False
+    growth: Growth | None = None
+    appended_only: bool = False  # its contents are what comes after the items that it had
+
+
+@dataclass(frozen=True, eq=False)
+class Column(Abstract):
+    """A long list or tuple of numbers from outside, which is only read."""
+
+    value: Value
+    cls: Static
+    python: Value
+
+
+@dataclass(frozen=True, eq=False)
+class Unread(Abstract):
+    """A member of an outside object, about which nothing is assumed until it is used."""
+
+    path: Path
+
+
+@dataclass(eq=False)
+class Lazy(Abstract):
+    """Items by position. An iterator has the block that made it, and can be used once."""
+
+    length: Value
+    item: Callable[[Value], Abstract]
+    unrolled: bool = False  # its positions must be constants
+    born: Block | None = None
+    used: bool = False
+    sources: tuple[tuple["Ref", Any], ...] = ()  # containers, each with the size that it must keep
+
+
+@dataclass(eq=False)
+class Stream(Abstract):
+    """A generator, which runs when it is given something to do with each item."""
+
+    run: Callable[[Callable[[Abstract], None]], None]
+    born: Block
+    used: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque(Abstract):
+    """A random generator or a logger, which only callbacks touch."""
+
+    cls: type
+    expression: str
+    born: Block | None = None
+    path: Path | None = None
+    address: Value | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Intrinsic(Abstract):
+    """A function of the context and of abstract values."""
+
+    function: Callable[..., Abstract]
+
+
+@dataclass(frozen=True, eq=False)
+class Mark(Abstract):
+    """Names the typed form of one of this package's own callables."""
+
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Choice(Abstract):
+    """One of several strings or members of an enum. It can be compared, and nothing else."""
+
+    options: tuple[Static, ...]
+    which: Value
+
+
+@dataclass(frozen=True, eq=False)
+class Maybe(Abstract):
+    """Where `present` is false, it is None if `optional`, and otherwise an unbound variable."""
+
+    value: Abstract
+    present: Value
+    optional: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed(Abstract):
+    """Has no single type. That matters only if it is used."""
+
+    reason: str
+    loop: Site | None = None  # the loop whose first trip differs from the others
+
+
+NONE, UNBOUND = Static(None), Static("unbound")
+LIST, DICT = Static(list), Static(dict)
+PYTHON_TYPES: dict[np.dtype, type] = {BOOL: bool, I64: int, F64: float}
+
+
+def python_number(value: Value) -> Num:
+    return Num(value, TRUE)
+
+
+def literal(number: bool | int | float) -> Num:
+    return python_number(const(number, np.dtype(type(number))))
+
+
+def wrap(value: Value, ordered: bool = True) -> Num | Arr:
+    """What NumPy returns for a result of this shape."""
+    return Arr(value, ordered or len(value.shape) < 2) if value.shape else Num(value)
+
+
+def bind(function: Abstract, *args: Abstract, **kwargs: Abstract) -> Bound:
+    return Bound((function, Tup(args), Fields.of(kwargs)))
+
+
+def is_supported(dtype: np.dtype) -> bool:
+    return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd")
+
+
+def describe(x: Abstract) -> str:
+    match x:
+        case Num() | Arr():
+            return x.value.type_name
+        case Static():
+            return getattr(x.obj, "__name__", None) or type(x.obj).__name__
+        case Tup() | Ref() | Record() | Column():
+            return str(x.cls.obj.__name__)
+        case Opaque():
+            return x.cls.__name__
+    names = {
+        Choice: "a name that depends on the path",
+        Lazy: "an iterator",
+        Stream: "a generator",
+        Text: "a formatted string",
+    }
+    return names.get(type(x), f"a {type(x).__name__.lower()}")

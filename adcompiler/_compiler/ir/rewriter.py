@@ -1,0 +1,97 @@
+"""The base of passes that rebuild a program operation by operation."""
+
+from collections.abc import Iterable, Sequence
+
+from adcompiler._compiler.ir.builder import Builder
+from adcompiler._compiler.ir.nodes import Block, Op, Value
+
+
+class Rewriter:
+    """Copies, and so simplifies. Values from outside what is copied stand for themselves."""
+
+    def __init__(self, builder: Builder | None = None) -> None:
+        self.b = builder or Builder()
+        self.new: dict[Value, Value] = {}
+
+    def value(self, old: Value) -> Value:
+        return self.new.get(old, old)
+
+    def values(self, olds: Iterable[Value]) -> list[Value]:
+        return [self.value(old) for old in olds]
+
+    def operand(self, old: Value) -> Value:
+        """What an operation that reads all of `old` takes in its place."""
+        return self.value(old)
+
+    def blank(self, old: Value) -> Value:
+        return Value(old.dtype, self.values(old.shape), old.name)
+
+    def define(self, olds: Sequence[Value], news: Sequence[Value]) -> None:
+        for old, new in zip(olds, news, strict=True):
+            self.new[old] = new
+            if new.const is None and not new.name:
+                new.name = old.name
+
+    def program(self, old: Block) -> Block:
+        for param in old.params:
+            new = self.b.block.add_param(self.blank(param))
+            new.dense = param.dense
+            self.define([param], [new])
+        self.b.block.results = self.inline(old)
+        return self.b.block
+
+    def inline(self, block: Block) -> list[Value]:
+        """Rebuilds the operations where the builder is, and gives the results."""
+        for op in block.ops:
+            self.b.where = op.where
+            self.op(op)
+        return [self.operand(result) for result in block.results]
+
+    def region(self, old: Block) -> Block:
+        where = self.b.where
+        with self.b.inside(self.b.child(old.is_loop)) as block:
+            self.define(old.params, [block.add_param(self.blank(param)) for param in old.params])
+            block.results = self.inline(old)
+        self.b.where = where
+        return block
+
+    def op(self, op: Op) -> None:
+        self.define(op.outs, self.rebuild(op))
+
+    def rebuild(self, op: Op) -> list[Value]:
+        if op.kind in ("view", "transpose", "reshape", "load", "reserve", "length"):
+            return self.apply(op, self.values(op.args))
+        if op.kind in ("store", "assign"):
+            return self.apply(op, [*self.values(op.args[:-1]), self.operand(op.args[-1])])
+        args = [self.operand(arg) for arg in op.args]
+        if op.kind == "if":
+            if args[0].const is not None:
+                return self.inline(op.blocks[0 if args[0].const else 1])
+            return self.b.branch(args[0], *map(self.region, op.blocks))
+        return self.apply(op, args, [self.region(block) for block in op.blocks])
+
+    def apply(self, op: Op, args: list[Value], blocks: Sequence[Block] = ()) -> list[Value]:
+        """The same operation on other arguments."""
+        b, shape = self.b, self.values(op.outs[0].shape) if op.outs else []
+        match op.kind, op.attr:
+            case "map", "cast":
+                return [b.cast(args[0], op.outs[0].dtype)]
+            case "map", "broadcast" | "copy":
+                return [b.broadcast(args[0], shape)]
+            case "map", name:
+                return [b.map(name, *args)]
+            case "view", spec:
+                return [b.view(args[0], spec, args[1:], shape)]
+            case "transpose", order:
+                return [b.transpose(args[0], order)]
+            case "reshape", _:
+                return [b.reshape(args[0], shape)]
+            case "load", _:
+                return [b.load(args[0], args[1:])]
+            case "check", reason:
+                b.check(args[0], reason)
+                return []
+            case "reserve", _:
+                # A list's elements may have dimensions that are worked out after it is made.
+                args[0].shape = tuple(self.values(op.args[0].shape))
+        return b.emit(op.kind, args, [self.blank(out) for out in op.outs], op.attr, blocks)

@@ -1,0 +1,107 @@
+"""Checks that arrays which pass through a branch, a loop or a list can be treated as copies.
+
+Python passes a reference. A copy is the same if neither side is written afterwards, or if the
+original is never used again.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from adcompiler._compiler.ir.nodes import VIEWS, WRITES, Block, Op, Value
+from adcompiler._errors import Location, Untypable
+
+
+class _Handover(NamedTuple):
+    source: Value
+    targets: tuple[Value, ...]
+    op: Op
+    place: "_Place"
+
+
+class _Place(NamedTuple):
+    time: int
+    regions: tuple[tuple[Op, Block], ...]
+
+
+class SharedWrite(Untypable):
+    def __init__(self, where: Location | None) -> None:
+        super().__init__("an array is written while a name that may refer to it is in use", where)
+
+
+def _may_follow(later: _Place, earlier: _Place, root: Value) -> bool:
+    """Whether one instance of `root` can reach `earlier` and then `later`."""
+    born = root.block.depth if root.block is not None else 0
+    for level, (mine, theirs) in enumerate(zip(later.regions, earlier.regions, strict=False)):
+        if mine[0] is not theirs[0]:
+            break
+        if mine[1] is not theirs[1]:
+            return False  # the two sides of a branch
+        if mine[0].kind == "loop" and level >= born:
+            return True
+    return later.time > earlier.time
+
+
+def written_roots(program: Block) -> set[Value]:
+    """Raises Untypable where a copy would differ from a reference."""
+    uses: dict[Value, list[_Place]] = defaultdict(list)
+    writes: dict[Value, list[_Place]] = defaultdict(list)
+    handovers: list[_Handover] = []
+    time = 0
+
+    def hand_over(op: Op, pairs: list[tuple[Value, ...]], place: _Place) -> None:
+        for source, *targets in pairs:
+            if source.shape:
+                uses[source.root].append(place)
+                handovers.append(_Handover(source.root, tuple(targets), op, place))
+
+    def scan(block: Block, regions: tuple[tuple[Op, Block], ...]) -> None:
+        nonlocal time
+        for op in block.ops:
+            place = _Place(time := time + 1, regions)
+            if op.kind == "loop":
+                carried = op.blocks[0].params[1:], op.outs[1:]
+                hand_over(op, list(zip(op.args[3:], *carried, strict=True)), place)
+            elif op.kind in ("borrow", "pad"):
+                hand_over(op, [(op.args[0], op.outs[0])], place)
+            elif op.kind not in VIEWS:
+                for arg in op.args:
+                    if arg.shape:
+                        uses[arg.root].append(place)
+                if op.kind in WRITES and op.args[0].root.kind != "growable":
+                    writes[op.args[0].root].append(place)
+            for inner in op.blocks:
+                scan(inner, (*regions, (op, inner)))
+                end = _Place(time := time + 1, (*regions, (op, inner)))
+                targets = (inner.params, op.outs) if inner.is_loop else (op.outs,)
+                hand_over(op, list(zip(inner.results, *targets, strict=True)), end)
+
+    scan(program, ())
+    for result in program.results:
+        uses[result.root].append(_Place(time + 1, ()))
+    written = set(writes)
+
+    # Handing an array to a name through which it is written counts as a write.
+    passed_to_writer: set[int] = set()
+    while fresh := [
+        number
+        for number, handover in enumerate(handovers)
+        if number not in passed_to_writer and any(writes.get(t) for t in handover.targets)
+    ]:
+        passed_to_writer.update(fresh)
+        for number in fresh:
+            writes[handovers[number].source].append(handovers[number].place)
+
+    for number, (source, _, op, place) in enumerate(handovers):
+        if number in passed_to_writer:
+            moved = (
+                op.kind != "borrow"
+                and source not in program.params
+                and source.kind != "borrow"
+                and uses[source].count(place) == 1
+                and not any(_may_follow(use, place, source) for use in uses[source])
+            )
+            if not moved:
+                raise SharedWrite(op.where)
+        elif any(_may_follow(write, place, source) for write in writes.get(source, ())):
+            raise SharedWrite(op.where)
+    return written

@@ -1,0 +1,51 @@
+"""What an operation, with all that is inside it, needs and changes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from adcompiler._compiler.ir.nodes import VIEWS, WRITES, Op, Value, all_reads
+
+
+@dataclass
+class Footprint:
+    """Buffers and stacks that it makes for itself are left out."""
+
+    needs: set[Value] = field(default_factory=set)
+    reads: set[Any] = field(default_factory=set)
+    adds: set[Any] = field(default_factory=set)  # additions commute with each other
+    sets: set[Any] = field(default_factory=set)
+    checks: bool = False
+    calls: bool = False
+
+    def including(self, other: "Footprint") -> "Footprint":
+        """Adds the other's accesses to its own."""
+        self.reads |= other.reads
+        self.adds |= other.adds
+        self.sets |= other.sets
+        return self
+
+    def conflicts(self, other: "Footprint") -> bool:
+        return bool(
+            self.sets & (other.reads | other.adds | other.sets)
+            or self.adds & (other.reads | other.sets)
+            or self.reads & (other.adds | other.sets)
+        )
+
+
+def footprint(op: Op) -> Footprint:
+    found, made = Footprint(), set(op.outs)
+    for each in (op, *(inner for block in op.blocks for inner in block.walk())):
+        made.update(each.outs, *(block.params for block in each.blocks))
+        found.checks |= each.kind in ("check", "invert", "call")
+        found.calls |= each.kind == "call"
+        if each.kind in ("push", "pop"):
+            found.sets.add(each.attr)
+        elif each.kind in WRITES:
+            (found.adds if each.attr else found.sets).add(each.args[0].root)
+        elif each.args and each.args[0].in_buffer:
+            if each.kind not in VIEWS or each.args[0].root.kind == "growable":
+                found.reads.add(each.args[0].root)
+    found.needs = set(all_reads(op)) - made
+    for touched in (found.reads, found.adds, found.sets):
+        touched -= made
+    return found

@@ -1,0 +1,1 @@
+"""Finds, guards, caches and runs compiled functions."""

@@ -1,0 +1,50 @@
+"""Derivatives of the library calls that typed code makes, which the run-time path supplies."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from adcompiler import _tape
+from adcompiler._compiler.infer.boundary import runtime
+
+Function = Callable[..., Any]
+
+
+def pullback_of(function: Function, count: int, wanted: tuple[int, ...]) -> Function:
+    """Takes the `count` operands and a cotangent for each result."""
+    return functools.partial(_pull_back, function, count, wanted)
+
+
+def pushforward_of(function: Function, count: int, moving: tuple[int, ...]) -> Function:
+    """Takes the `count` operands and a tangent for each that is `moving`."""
+    return functools.partial(_push_forward, function, count, moving)
+
+
+def _pull_back(function: Function, count: int, wanted: tuple[int, ...], *operands: Any) -> Any:
+    _, back = _tape.vjp(function, operands[:count], {}, wanted, outlives_writes=False)
+    return _unpacked(back(_unpacked(operands[count:])))
+
+
+def _push_forward(function: Function, count: int, moving: tuple[int, ...], *operands: Any) -> Any:
+    value, back = _tape.vjp(function, operands[:count], {}, moving, outlives_writes=False)
+    (tangent,) = _tape.transposed(back, value)(operands[count:])
+    if type(value) is tuple:
+        return tuple(0 * y if dy is None else dy for y, dy in zip(value, tangent, strict=True))
+    return tangent
+
+
+def _unpacked(items: tuple[Any, ...]) -> Any:
+    return items if len(items) > 1 else items[0]
+
+
+kept: dict[int, Any] = {}  # the functions that dumped source refers to, where they have no name
+NAMESPACE = dict(
+    runtime.namespace(), pullback_of=pullback_of, pushforward_of=pushforward_of, kept=kept
+)
+
+
+def __getattr__(name: str) -> Any:
+    """Dumped source imports all that it names from here."""
+    if name not in NAMESPACE:
+        raise AttributeError(name)
+    return NAMESPACE[name]

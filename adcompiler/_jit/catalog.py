@@ -1,0 +1,137 @@
+"""Finds the variant for a call: in memory, then on disk, and last by typing the function."""
+
+import contextlib
+import functools
+import pickle
+import types
+from typing import Any
+
+from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._errors import unexpected
+from adcompiler._jit import disk_cache, serialisation
+from adcompiler._jit.executables import Scope
+from adcompiler._jit.fingerprints import Unportable, fingerprint
+from adcompiler._jit.locks import compiling
+from adcompiler._jit.variants import Typing, Variant, portable
+from adcompiler._library import registry
+
+SMALL_LENGTH = 8
+# After this many variants of a function, small lengths are no longer constants.
+_GENERALISE_AFTER = 8
+MOST_VARIANTS = 40
+_MOST_FUNCTIONS = 512
+
+
+class Shelf:
+    """The variants of one function, for one choice of arguments and backend."""
+
+    def __init__(self, owner: Any, options: tuple[Any, ...], backend: str) -> None:
+        self.owner, self.options, self.backend = owner, options, backend
+        self.variants: list[Variant] = []
+
+    def find(self, request: Request) -> tuple[Variant, Scope] | None:
+        """None if there are too many variants already, or the guards do not hold twice running."""
+        call = request.function, request.args, request.kwargs
+        for variant in (seen := self.variants):
+            if scope := variant.bind(*call):
+                return variant, scope
+        with compiling():
+            if self.variants is not seen:
+                return self.find(request)
+            if len(seen) >= MOST_VARIANTS:
+                return None
+            variant = self.from_disk(request) or self.typed(request, careful=False)
+            self.variants = [variant, *seen]
+        return (variant, scope) if (scope := variant.bind(*call)) else None
+
+    def make_careful(self, variant: Variant, request: Request) -> None:
+        """Replaces a variant with one whose slices may reach past the ends."""
+        with compiling():
+            if variant in self.variants:
+                careful = self.typed(request, careful=True)
+                self.variants = [careful if own is variant else own for own in self.variants]
+
+    @functools.cached_property
+    def key(self) -> str | None:
+        with contextlib.suppress(Unportable):
+            settings = self.options, self.backend, __debug__, sorted(registry.user_targets)
+            return f"typings {fingerprint(self.owner)} {settings}"
+        return None
+
+    def stored(self) -> list[Typing]:
+        data = self.key and disk_cache.load(self.key)
+        return pickle.loads(data) if data else []  # type: ignore[no-any-return]
+
+    def from_disk(self, request: Request) -> Variant | None:
+        for typing in self.stored():
+            if lines := typing.recognise(request):
+                return Variant(typing, lines, self.backend)
+        return None
+
+    def typed(self, request: Request, careful: bool) -> Variant:
+        from adcompiler._compiler.infer.context import Decisions
+        from adcompiler._compiler.infer.entry import specialize
+
+        small = SMALL_LENGTH if len(self.variants) < _GENERALISE_AFTER else 1
+        typed = specialize(request, Decisions(small, careful, tuned=self.backend != "numpy"))
+        typing = Typing([], careful, interface=typed.interface)
+        if typed.failure is not None:
+            typing.reason, typing.where = typed.failure.reason, typed.failure.where
+        elif typed.program is not None:
+            try:
+                typing.program = serialisation.dump(typed.program)
+            except RecursionError as error:
+                typing.interface, typing.reason = None, unexpected(error).reason
+        if self.key and typed.is_certain:
+            with contextlib.suppress(Unportable):
+                typing.lines = portable(typed.guards.lines)
+                disk_cache.store(self.key, pickle.dumps([typing, *self.stored()][:MOST_VARIANTS]))
+        return Variant(typing, typed.guards.lines, self.backend)
+
+
+def underlying(function: Any) -> Any:
+    if hasattr(type(function), "typed_as") and hasattr(function, "function"):
+        return underlying(function.function)
+    if type(function) is functools.partial:
+        return underlying(function.func)
+    return underlying(function.__func__) if type(function) is types.MethodType else function
+
+
+def _owner(function: Any) -> Any:
+    """What tells functions apart well enough to file them. The guards do the rest."""
+    function = underlying(function)
+    if type(function) is types.FunctionType:
+        return function.__code__
+    return function if registry.lookup(function) or isinstance(function, type) else type(function)
+
+
+def shelf_for(request: Request, backend: str) -> Shelf:
+    options = (
+        tuple(request.active),
+        request.has_aux,
+        request.has_tangents,
+        request.loop and request.loop.key,
+    )
+    owner = _owner(request.function)
+    return _shelf(_Same(owner), options, backend, registry.generation["rules"])
+
+
+class _Same:
+    """Compares by identity: equal code objects may come from different files."""
+
+    def __init__(self, obj: Any) -> None:
+        self.obj = obj
+
+    def __hash__(self) -> int:
+        return id(self.obj)
+
+    def __eq__(self, other: Any) -> bool:
+        return self.obj is other.obj
+
+
+@functools.lru_cache(_MOST_FUNCTIONS)
+def _shelf(owner: _Same, options: tuple[Any, ...], backend: str, generation: int) -> Shelf:
+    return Shelf(owner.obj, options, backend)
+
+
+forget = _shelf.cache_clear

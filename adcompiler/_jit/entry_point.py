@@ -1,0 +1,73 @@
+"""Generates the function that serves a gradient's usual call: guards, machine code, result."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from numpy._core import umath
+
+from adcompiler._compiler.infer.boundary.interface import Interface
+from adcompiler._compiler.modes import Form, Mode
+from adcompiler._jit.executables import Native, filled
+from adcompiler._jit.invocation import Invocation, traps_float_errors
+from adcompiler._library import registry
+from adcompiler._tape import state
+
+Function = Callable[..., Any]
+
+
+def shortcut(call: Invocation, mode: Mode, form: Form, general: Function) -> Function:
+    """Takes calls like this one, and hands any other to `general`."""
+    variant, interface = call.variant, call.interface
+    executable = variant.executable(mode._replace(careful=mode in variant.needs_care))
+    # It holds what `np.errstate` set, and is far quicker to read than `np.geterr()`.
+    errors = getattr(umath, "_extobj_contextvar", None)
+    is_plain = isinstance(executable, Native) and not (executable.callbacks or interface.generators)
+    if not isinstance(executable, Native) or not is_plain or errors is None:
+        return general
+    guards, scope = variant.guard_script("break", checks_layouts=False)
+    scope.update(
+        f=call.scope["f"],
+        _general_=general,
+        _entry_=executable.entry,
+        _traps_=traps_float_errors,
+        _state_=state,
+    )
+    scope.update(_errors_=errors.get, _quiet_=errors.get(), _generation_=registry.generation)
+    unchanged = f"_generation_['rules'] == {registry.generation['rules']}"
+    quiet = "(_errors_() is _quiet_ or not _traps_())"
+    body = [
+        *guards,
+        f"_r_ = _entry_({', '.join(interface.inputs[k] for k in interface.passed)})",
+        "if type(_r_) is int: break",
+        *(filled(line, "_r_") for line in interface.after),
+        f"return {_answer(interface, form)}",
+    ]
+    lines = [
+        "def call(*args, **kwargs):",
+        f"    while {quiet} and not _state_.tapes and {unchanged}:",
+        *(f"        {line}" for line in body),
+        "    return _general_(*args, **kwargs)",
+    ]
+    exec(compile("\n".join(lines), "<adcompiler>", "exec"), scope)
+
+    from adcompiler._jit.native_entry import pinned
+
+    context = errors, errors.get()
+    return (
+        pinned(variant, call.scope, executable.entry, context, scope["call"], form) or scope["call"]
+    )  # type: ignore[no-any-return]
+
+
+def _answer(interface: Interface, form: Form) -> str:
+    mirrors = ", ".join(filled(interface.mirrors[position], "_g_") for position in form.order)
+    gradient = re.sub(
+        r"_g_\[([0-9]+)\]", lambda k: f"_r_[{interface.results + int(k[1])}]", mirrors
+    )
+    gradient, result = (
+        f"({gradient},)" if form.is_many else gradient,
+        filled(interface.result, "_r_"),
+    )
+    if form.with_value:
+        return f"{result}, {gradient}"
+    return f"{gradient}, {result}[1]" if form.has_aux else gradient

@@ -1,0 +1,99 @@
+"""One derivative of one typed program, as machine code or as generated Python."""
+
+import string
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from adcompiler._compiler.backends.python.runtime import CheckFailed
+from adcompiler._compiler.modes import Mode
+from adcompiler._errors import Location
+from adcompiler._jit import disk_cache, serialisation
+
+Scope = dict[str, Any]  # what callbacks can name
+Executable = Callable[[Sequence[Any], Scope], tuple[Any, ...]]
+
+
+class Native:
+    def __init__(self, program: bytes, identity: str, mode: Mode) -> None:
+        from adcompiler._compiler.backends.llvm import loading
+
+        key = f"code {identity} {mode} {loading.identity()}"
+        if data := disk_cache.load(key):
+            compiled = loading.Compiled.from_bytes(data)
+        else:
+            from adcompiler._compiler.backends.llvm.compiler import compile_program
+            from adcompiler._compiler.pipeline import derive
+
+            compiled = compile_program(derive(serialisation.load(program), mode, native=True))
+            disk_cache.store(key, compiled.to_bytes())
+        self.entry, self.checks = loading.load(compiled), compiled.checks
+        self.callbacks = [_callback_code(template) for template in compiled.callbacks]
+
+    def __call__(self, inputs: Sequence[Any], scope: Scope) -> tuple[Any, ...]:
+        if self.callbacks:
+            functions = [types.FunctionType(code, scope) for code in self.callbacks]
+
+            def callback(number: int, *operands: Any) -> tuple[Any, ...]:
+                result = functions[number](*operands)
+                return result if type(result) is tuple else () if result is None else (result,)
+
+            with np.errstate(all="ignore"):
+                results = self.entry(*inputs, callback)
+        else:
+            results = self.entry(*inputs)
+        if type(results) is int:
+            reason, *where = self.checks[results] if results >= 0 else ["an argument differs"]
+            failure = CheckFailed(reason)
+            failure.where = Location(where[0], where[1], "") if where and where[0] else None  # type: ignore[arg-type]
+            raise failure
+        return results  # type: ignore[no-any-return]
+
+
+class _Operands(dict[int, str]):
+    """Formats a template whose number of slots is not known."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __missing__(self, position: int) -> str:
+        return f"{self.name}[{position}]"
+
+
+def filled(template: str, name: str) -> str:
+    """The template with `name[k]` in each slot."""
+    return _FORMATTER.vformat(template, _Operands(name), {})  # type: ignore[call-overload]
+
+
+_FORMATTER = string.Formatter()
+
+
+def _callback_code(template: str) -> types.CodeType:
+    return eval(f"lambda *_o_: {filled(template, '_o_')}").__code__  # type: ignore[no-any-return]
+
+
+class Generated:
+    def __init__(self, program: bytes, identity: str, mode: Mode) -> None:
+        from adcompiler._compiler.backends.python.emit import Boundary, emit_function
+        from adcompiler._compiler.pipeline import derive
+
+        block = derive(serialisation.load(program), mode, native=False)
+        lengths = {dim for param in block.params for dim in param.shape}
+        inputs = {p: f"_p{k}_" for k, p in enumerate(block.params) if p not in lengths}
+        parameters = ", ".join(inputs.values())
+        for param, name in list(inputs.items()):
+            for axis, dim in enumerate(param.shape):
+                inputs.setdefault(dim, f"{name}.shape[{axis}]")
+        result = f"({''.join(f'{{{k}}}, ' for k in range(len(block.results)))})"
+        boundary = Boundary("program", parameters, [], set(), inputs, [], result)
+        self.module: Scope = {}
+        exec(
+            compile(emit_function(boundary, block), f"<adcompiler {identity}>", "exec"), self.module
+        )
+
+    def __call__(self, inputs: Sequence[Any], scope: Scope) -> tuple[Any, ...]:
+        function = types.FunctionType(self.module["program"].__code__, {**scope, **self.module})
+        with np.errstate(all="ignore"):
+            return function(*inputs)  # type: ignore[no-any-return]

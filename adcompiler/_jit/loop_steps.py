@@ -1,0 +1,117 @@
+"""Runs an outlined loop's unit, and records it as one step of the run-time path."""
+
+import functools
+import linecache
+from collections.abc import Sequence
+from types import FunctionType
+from typing import Any
+
+from adcompiler import _tape
+from adcompiler._compiler.infer.boundary.guards import STEP
+from adcompiler._compiler.modes import PULLBACK, VALUE, Mode
+from adcompiler._errors import UnsupportedError, Untypable
+from adcompiler._jit import serialisation
+from adcompiler._jit.callbacks import NAMESPACE
+from adcompiler._jit.derivatives import as_seed, as_tangent, without_memory
+from adcompiler._jit.executables import filled
+from adcompiler._jit.fingerprints import digest
+from adcompiler._jit.invocation import Invocation
+from adcompiler._jit.variants import VARIABLE, Variant
+from adcompiler._tape.calls.dispatch import transformed
+from adcompiler._tape.recording import fresh
+
+
+def run_and_record(call: Invocation, is_backward_recorded: bool) -> dict[str, Any]:
+    """The variables that the loop leaves."""
+    interface, tapes = call.interface, _tape.state.tapes
+    wrt = tuple(k for k in interface.passed if _tape.is_active(call.params[k]))
+    if any(_tape.reaches_active(call.scope[name]) for name in interface.copied):
+        raise Untypable("values that need gradients are in a long list, or in an odd array")
+    if any(tape.minds_writes(call.scope[name]) for name in interface.written for tape in tapes):
+        raise Untypable("it may write to an argument that holds integers or overlaps another")
+    if wrt and not interface.repeatable:
+        raise Untypable("it makes a random generator with no seed")
+    step = _Step(call, wrt)
+    needed = [step.pullback, step.tangents, step.curvature][: len(tapes) + is_backward_recorded]
+    for mode in needed if step.pullback.outputs else ():
+        call.variant.executable(mode)  # a refusal must come before any effect
+    results = _with_own_floats(call.run(Mode(VALUE)))
+    if step.pullback.outputs:
+        step.record([results[k] for k in step.pullback.outputs])
+    call.flush()
+    finish, names = _finisher(call.variant)
+    return transformed(finish)(results, *(call.scope[name] for name in names))  # type: ignore[no-any-return]
+
+
+def _with_own_floats(values: Sequence[Any]) -> list[Any]:
+    return [fresh(x) if isinstance(x, float) else x for x in values]
+
+
+class _Step:
+    def __init__(self, call: Invocation, wrt: tuple[int, ...]) -> None:
+        self.call, self.pullback = call, Mode(PULLBACK, wrt, _varied(call.variant, wrt))
+        self.tangents = self.pullback._replace(kind=VALUE, directions=1)
+        self.curvature = self.pullback._replace(directions=1)
+        self.likes: list[Any] = []
+
+    @property
+    def inputs(self) -> list[Any]:
+        return [self.call.params[k] for k in self.pullback.wrt]
+
+    def record(self, outputs: list[Any]) -> None:
+        self.likes = list(map(without_memory, outputs))
+        inputs = self.inputs
+        for tape in _tape.state.tapes:
+            for position in self.call.interface.passed:
+                _tape.keep(tape, self.call.params, position)
+        _tape.record_step(inputs, outputs, self.back)
+
+    def back(self, sweep: Any, cotangents: list[Any], wanted: Any) -> Sequence[Any]:
+        seeds = list(map(as_seed, cotangents, self.likes))
+        gradients = _with_own_floats(self.call.run_backward(self.pullback, seeds))
+        if sweep.is_recorded:
+            again = functools.partial(self.back_again, seeds)
+            _tape.record_step([*cotangents, *self.inputs], gradients, again)
+        return gradients
+
+    def back_again(
+        self, seeds: list[Any], sweep: Any, cotangents: list[Any], wanted: list[bool]
+    ) -> Sequence[Any]:
+        """The pullback of `back` is two forward derivatives, since a Hessian is symmetric."""
+        if sweep.is_recorded:
+            raise UnsupportedError("call ad.pullback inside the function that is differentiated")
+        run, count = self.call.run_backward, len(seeds)
+        direction = list(map(as_tangent, cotangents, self.inputs))
+        found: list[Any] = [None] * len(wanted)
+        if any(wanted[:count]):
+            found[:count] = run(self.tangents, direction)[-count:]
+        if any(wanted[count:]):
+            found[count:] = run(self.curvature, [*seeds, *direction])[-len(direction) :]
+        return found
+
+
+@functools.lru_cache(1024)
+def _varied(variant: Variant, wrt: tuple[int, ...]) -> tuple[int, ...]:
+    """The results that depend on these parameters."""
+    from adcompiler._compiler.autodiff.activity import active_set
+
+    program = serialisation.load(variant.typing.program)
+    varied = active_set(program, [program.params[k] for k in wrt], None)
+    return tuple(k for k, result in enumerate(program.results) if result in varied)
+
+
+@functools.lru_cache(1024)
+def _finisher(variant: Variant) -> tuple[FunctionType, list[str]]:
+    """A function with source, so that the run-time path sees where the results go."""
+    assert variant.interface is not None
+    lines = [*variant.interface.after, f"return {variant.interface.result}"]
+    body = filled("".join(f"    {line}\n" for line in lines), "_r_")
+    names = sorted(
+        set(VARIABLE.findall(body)) & {line.expected for line in variant.lines if line.kind == STEP}
+    )
+    source = f"def finish({', '.join(['_r_', *names])}):\n{body}"
+    filename = f"<adcompiler {digest(source)}>"
+    linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
+    scope: dict[str, Any] = {**NAMESPACE, "__name__": "adcompiler._jit"}
+    exec(compile(source, filename, "exec"), scope)
+    return scope["finish"], names

@@ -1,0 +1,164 @@
+"""Chooses the loops that run as typed units, where their function is on the run-time path."""
+
+import contextlib
+import functools
+import sys
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from adcompiler import _tape
+from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._errors import LIBRARY_WORK, PerformanceWarning, Untypable
+from adcompiler._jit.invocation import Invocation, attempt
+from adcompiler._jit.loop_steps import run_and_record
+from adcompiler._source.loops import COLLECTED, ITEMS, TRIPS, OutlinedLoop, outlined_loops
+from adcompiler._source.origin import is_library
+from adcompiler._tape.calls.dispatch import RUNTIME
+
+# Shorter loops are not worth compiling. A library's are rarely the hot ones.
+_SHORT, _SHORT_COMPREHENSION, _SHORT_IN_A_LIBRARY = 8, 64, 256
+# A unit copies its arrays whole. This many elements cost as much as one interpreted trip.
+_ELEMENTS_PER_TRIP = 4000
+_INPUTS = "%inputs"
+_MOST_FAILURES = 3  # of one loop in one call
+_MOST_ORDERS = 2  # a step has a pullback, and that has one of its own
+_FEW_STEPS = 8  # a loop that records no more than this costs too little to warn of
+_SIZED: Any = (
+    range,
+    list,
+    tuple,
+    dict,
+    set,
+    str,
+    type({}.items()),
+    type({}.values()),
+    type({}.keys()),
+)
+
+
+@dataclass
+class _Call:
+    """What one differentiated call has learnt about its loops."""
+
+    tapes: int
+    orders: int
+    failures: Counter[OutlinedLoop] = field(default_factory=Counter)
+    slow: dict[OutlinedLoop, tuple[Untypable, Any, int]] = field(default_factory=dict)
+
+
+class _Setting(threading.local):
+    call: _Call | None = None
+    collected: list[Any] | None = None
+
+
+_setting = _Setting()
+
+
+@contextlib.contextmanager
+def compiling_loops(orders: int | None) -> Iterator[None]:
+    """Around a call under a new tape, which adds this many `orders`. None compiles no loop.
+
+    A backward pass is one order. Forward mode is two, since it differentiates a backward pass.
+    """
+    before, outer = _setting.call, len(_tape.state.tapes)
+    if outer and orders:
+        orders = before.orders + orders if before and before.tapes == outer else None
+    call = _Call(outer + 1, orders or 0)
+    _setting.call = call if 0 < call.orders <= _MOST_ORDERS else None
+    try:
+        yield
+    finally:
+        _setting.call = before
+    # Only now, so that a warning never takes the place of an error.
+    for loop, (error, steps, first) in call.slow.items():
+        if not loop.has_warned and len(steps) - first > _FEW_STEPS:
+            loop.has_warned = True
+            _warn(loop, error)
+
+
+def outline(number: int, scope: FunctionType, items: Any = None) -> dict[str, Any] | None:
+    """The variables that the loop leaves, or None if the interpreter has to run it.
+
+    `scope` is a function made beside the loop, which holds its globals and its cells.
+    """
+    loop = outlined_loops[number]
+    if not _is_worth_trying(loop, items, _SHORT):
+        return None
+    found = sys._getframe(1).f_locals
+    return _try(loop, scope, items, {name: found[name] for name in loop.reads if name in found})
+
+
+def outline_comprehension(number: int, scope: FunctionType, items: Any, consumer: Any) -> Any:
+    """What the interpreter still has to go over. `consumer` is None, or what `sum` names there."""
+    loop = outlined_loops[number]
+    is_known = consumer is None or consumer is sum
+    if not is_known or not _is_worth_trying(loop, items, _SHORT_COMPREHENSION):
+        return items
+    if (left := _try(loop, scope, items, {COLLECTED: 0 if consumer else []})) is None:
+        return items
+    _setting.collected = [left[COLLECTED]] if consumer else left[COLLECTED]
+    return ()
+
+
+def collected(interpreted: Any) -> Any:
+    """A comprehension's result. If a unit has made it, no other code has run since."""
+    found, _setting.collected = _setting.collected, None
+    return interpreted if found is None else found
+
+
+def _is_worth_trying(loop: OutlinedLoop, items: Any, short: int) -> bool:
+    call = _setting.call
+    if (
+        call is None
+        or len(_tape.state.tapes) != call.tapes
+        or call.failures[loop] >= _MOST_FAILURES
+    ):
+        return False
+    is_sized = type(items) in _SIZED or (type(items) is np.ndarray and items.ndim > 0)
+    if is_sized and len(items) < short:
+        return False
+    return not is_library(loop.where.filename) or (is_sized and len(items) >= _SHORT_IN_A_LIBRARY)
+
+
+def _try(
+    loop: OutlinedLoop, scope: FunctionType, items: Any, variables: dict[str, Any]
+) -> dict[str, Any] | None:
+    call, tapes, in_library = _setting.call, _tape.state.tapes, is_library(loop.where.filename)
+    assert call is not None
+    if not loop.evaluates_items:
+        variables[ITEMS] = items
+    request = Request(scope, (), variables, loop=loop, has_tangents=call.orders > 1)
+    outcome = attempt(request, "auto", functools.partial(_run, loop, call.orders))
+    if isinstance(outcome, dict):
+        elements = sum(x.size for x in outcome.pop(_INPUTS) if isinstance(x, np.ndarray))
+        if elements > _ELEMENTS_PER_TRIP * (outcome.pop(TRIPS) + _SHORT):
+            call.failures[loop] = _MOST_FAILURES
+        return outcome
+    call.failures[loop] += 1
+    is_over_objects = type(items) in (list, tuple) and not isinstance(items[0], float | int)
+    if outcome and not (in_library or is_over_objects or outcome.reason.endswith(LIBRARY_WORK)):
+        call.slow.setdefault(loop, (outcome, tapes[-1].steps, len(tapes[-1].steps)))
+    return None
+
+
+def _warn(loop: OutlinedLoop, error: Untypable) -> None:
+    line = f" ({error.where.filename}:{error.where.lineno})" if error.where else ""
+    reason = error.reason.replace(ITEMS, "what it goes over")
+    message = f"this loop runs in the interpreter, because {reason}{line}"
+    warnings.warn_explicit(message, PerformanceWarning, loop.where.filename, loop.where.lineno)
+
+
+def _run(loop: OutlinedLoop, orders: int, call: Invocation) -> dict[str, Any]:
+    with compiling_loops(None):  # the code that hands out the results has comprehensions too
+        return {**run_and_record(call, orders > 1), _INPUTS: call.params}
+
+
+for _hook in outline, outline_comprehension, collected:
+    setattr(RUNTIME, _hook.__name__, _hook)

@@ -1,0 +1,59 @@
+"""What the rules for other libraries share: SciPy's own values, and its private names."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from adcompiler._library.registry import Function, composite, inert, primitive
+from adcompiler._tape.calls.reach import reaches_active
+from adcompiler._tape.recording import is_active, state
+
+F = TypeVar("F", bound=Function)
+
+
+def plainly(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """A call that is not differentiated. It must not write to its arguments or return them."""
+    return function(*args, **kwargs)
+
+
+def with_value(value: Any, equivalent: Any) -> Any:
+    """`value`, with the derivatives of something that equals it up to rounding."""
+    return np.array(value)[()] if np.isscalar(value) else np.array(value)
+
+
+def derivative_order() -> int:
+    """How many times the code that is running will be differentiated."""
+    return len(state.tapes)
+
+
+inert(plainly, is_active, reaches_active, derivative_order)
+primitive(with_value, None, lambda g, y, value, equivalent: g, needs_values=False)
+
+
+def implicit(root: Any, correction: Function) -> Any:
+    """`root`, with the derivatives that it has as the solution of an equation.
+
+    `correction(x)` is the residual at `x`, divided by its Jacobian at the root, which is held
+    constant. Each such step of the chord method makes one more order of derivative exact.
+    """
+    x = root
+    for _ in range(derivative_order()):
+        x = with_value(root, x - correction(x))
+    return x
+
+
+def present(owner: Any, names: str) -> list[Any]:
+    """The private functions of those names that this version of a library has."""
+    return [getattr(owner, name) for name in names.split() if hasattr(owner, name)]
+
+
+def replaces(owner: Any, names: str) -> Callable[[F], F]:
+    """`composite` for private functions. One that was renamed has no rule, and is refused."""
+    return composite(*present(owner, names))
+
+
+def through_source(*functions: Any) -> None:
+    """The functions write to no argument, and their own source is their definition."""
+    for function in functions:
+        composite(function)(function)

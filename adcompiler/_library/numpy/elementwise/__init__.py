@@ -1,0 +1,1 @@
+"""Functions that map over elements."""

@@ -1,0 +1,104 @@
+"""Stand-ins for the compiled classes that NumPy's own source hands its arguments to."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy._core._multiarray_umath import _array_converter
+
+from adcompiler._library.registry import composite, rearranges, structural, view
+
+_PYTHON_NUMBERS = (int, float, complex)
+
+
+class Converter:
+    """Makes arrays of its arguments, and gives a result the form that they had."""
+
+    def __init__(self, *given: Any) -> None:
+        self.given = given
+        self.arrays = tuple([np.asanyarray(x) for x in given])
+        self.scalar_input = tuple(
+            [np.ndim(x) == 0 and not isinstance(x, np.ndarray) for x in given]
+        )
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+    def __getitem__(self, position: int) -> Any:
+        return self.as_arrays()[position]
+
+    def as_arrays(self, subok: bool = True, pyscalars: str = "convert_if_no_array") -> Any:
+        has_array = any([type(x) not in _PYTHON_NUMBERS for x in self.given])
+        keeps = pyscalars == "preserve" or (pyscalars != "convert" and has_array)
+        arrays = self.arrays if subok else [np.asarray(array) for array in self.arrays]
+        pairs = zip(self.given, arrays, strict=True)
+        return tuple([x if keeps and type(x) in _PYTHON_NUMBERS else array for x, array in pairs])
+
+    def result_type(self, extra_dtype: Any = None, ensure_inexact: bool = False) -> np.dtype:
+        extras = [] if extra_dtype is None else [extra_dtype]
+        return np.result_type(
+            *self.as_arrays(pyscalars="preserve"), *extras, *[0.0] * ensure_inexact
+        )
+
+    def wrap(self, result: Any, /, to_scalar: Any = None) -> Any:
+        result = np.asanyarray(result)
+        if any([isinstance(array, np.matrix) for array in self.arrays]):
+            return np.asmatrix(result)
+        to_scalar = all(self.scalar_input) if to_scalar is None else to_scalar
+        return result[()] if to_scalar and result.ndim == 0 else result
+
+
+class Broadcast:
+    def __init__(self, *given: Any) -> None:
+        self.arrays = [np.asarray(x) for x in given]
+        self.shape = np.broadcast_shapes(*[array.shape for array in self.arrays])
+        self.nd = self.ndim = len(self.shape)
+        self.size, self.numiter = int(np.prod(self.shape)), len(given)
+
+    @property
+    def iters(self) -> tuple[Any, ...]:
+        return tuple([np.broadcast_to(array, self.shape).flat for array in self.arrays])
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        return zip(*self.iters, strict=True)
+
+
+@composite(np.broadcast_arrays)
+def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
+    arrays = [np.asanyarray(x) if subok else np.asarray(x) for x in args]
+    shape = np.broadcast_shapes(*[array.shape for array in arrays])
+    return tuple([x if x.shape == shape else np.broadcast_to(x, shape, subok) for x in arrays])
+
+
+@composite(np.ndarray.__array_wrap__)
+def array_wrap(like: Any, result: Any, context: Any = None, return_scalar: Any = False, /) -> Any:
+    if type(like) is not type(result):
+        result = result.view(type(like))
+    return result[()] if return_scalar and result.ndim == 0 else result
+
+
+def over_buffer(buffer: Any, kind: type, *layout: Any) -> Any:
+    shape, dtype, offset, strides, order = layout
+    return np.ndarray.__new__(kind, shape, dtype, buffer, offset, strides, order)
+
+
+view(over_buffer)
+
+
+@composite(np.ndarray.__new__)
+def new_array(
+    kind: type,
+    shape: Any,
+    dtype: Any = float,
+    buffer: Any = None,
+    offset: int = 0,
+    strides: Any = None,
+    order: Any = None,
+) -> Any:
+    """How `np.matrix` and other subclasses wrap their data."""
+    return over_buffer(buffer, kind, shape, dtype, offset, strides, order)
+
+
+structural(_array_converter)(lambda *given: Converter(*given))
+composite(np.broadcast)(lambda *given: Broadcast(*given))
+rearranges(np.block, data=("arrays",))

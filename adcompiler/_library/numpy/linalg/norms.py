@@ -1,0 +1,76 @@
+"""Norms of vectors and matrices, whose gradient at zero is zero."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from adcompiler._library.numpy.elementwise.kernels import mulz
+from adcompiler._library.registry import composite, primitive
+
+
+def squared_size(x: Any) -> Any:
+    """abs(x)**2, with no kink at zero."""
+    return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
+
+
+def root_of_sum(total: Any) -> Any:
+    """A square root that passes no gradient at zero."""
+    return np.sqrt(np.where(total == 0, 0, total))
+
+
+def length(x: Any) -> Any:
+    """The Euclidean norm of all the elements, as one step."""
+    return np.linalg.norm(x)
+
+
+primitive(length, lambda g, y, x: mulz(g, x * 0 if y == 0 else x / y))
+
+
+@composite(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = np.asarray(x)
+    if ord is None and axis is None:
+        return root_of_sum(np.sum(squared_size(x), keepdims=keepdims))
+    if axis is None:
+        axes = tuple(range(x.ndim))
+    else:
+        axes = axis if isinstance(axis, tuple) else (axis,)
+    if len(axes) == 1:
+        return _vector_norm(x, ord, axes, keepdims)
+    if len(axes) == 2:
+        return _matrix_norm(x, ord, normalize_axis_tuple(axes, x.ndim), keepdims)
+    raise ValueError("a norm is taken over one axis or two")
+
+
+def _vector_norm(x: Any, ord: Any, axes: Any, keepdims: bool) -> Any:
+    if ord is None or ord == 2:
+        return root_of_sum(np.sum(squared_size(x), axes, keepdims=keepdims))
+    if isinstance(ord, str):
+        raise ValueError(f"vectors have no norm of order {ord!r}")
+    sizes = np.abs(x)
+    if ord == 1:
+        return np.sum(sizes, axes, keepdims=keepdims)
+    if ord == np.inf:
+        return np.max(sizes, axes, keepdims=keepdims) if x.size else np.sum(sizes, axes)
+    if ord == -np.inf:
+        return np.min(sizes, axes, keepdims=keepdims)
+    if ord == 0:
+        return np.sum((x != 0).astype(sizes.dtype), axes, keepdims=keepdims)
+    ord = np.asarray(ord, sizes.dtype)
+    total = np.sum(np.where(sizes == 0, 0, sizes) ** ord, axes, keepdims=keepdims)
+    return np.where(total == 0, 0, total) ** (1 / ord)
+
+
+def _matrix_norm(x: Any, ord: Any, axes: Any, keepdims: bool) -> Any:
+    if ord in (None, "fro", "f"):
+        return root_of_sum(np.sum(squared_size(x), axes, keepdims=keepdims))
+    if ord in (2, -2, "nuc"):
+        values = np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1)))
+        values = np.where(values == 0, 0, values)
+        found = (np.sum if ord == "nuc" else np.max if ord == 2 else np.min)(values, axis=-1)
+        return np.expand_dims(found, axes) if keepdims else found
+    if ord not in (1, -1, np.inf, -np.inf):
+        raise ValueError(f"matrices have no norm of order {ord!r}")
+    sums = np.sum(np.abs(x), axes[0] if abs(ord) == 1 else axes[1], keepdims=True)
+    return (np.max if ord > 0 else np.min)(sums, axes, keepdims=keepdims)

@@ -1,0 +1,221 @@
+"""SciPy's eigenvalue, singular value and QR decompositions, in terms of NumPy's.
+
+The two may give a vector opposite signs, so NumPy's are turned to agree with SciPy's.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from adcompiler._errors import Refusal
+from adcompiler._library.helpers import plainly, with_value
+from adcompiler._library.numpy.linalg.matrices import adjoint
+from adcompiler._library.registry import composite, inert
+from adcompiler._library.scipy.linalg.solvers import checked, hermitian, square, upper_from_bands
+
+inert(linalg.issymmetric, linalg.ishermitian, linalg.bandwidth)
+
+
+def _signs(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    overlaps = np.sum(ours.conj() * theirs, axis=-2, keepdims=True)
+    return np.where(overlaps.real < 0, -1, 1).astype(ours.real.dtype)
+
+
+def _nearest(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """For each of their values, the place of the nearest of ours that is not yet taken."""
+    is_taken, places = np.zeros(len(ours), bool), []
+    for value in theirs:
+        places.append(np.argmin(np.where(is_taken, np.inf, abs(ours - value))))
+        is_taken[places[-1]] = True
+    return np.array(places, np.intp)
+
+
+inert(_signs, _nearest)
+
+
+def _as_theirs(theirs: Any, values: np.ndarray, vectors: Any) -> Any:
+    """Their eigenvalues, and vectors if they have any, with the derivatives of ours."""
+    their_values = theirs[0] if isinstance(theirs, tuple) else theirs
+    chosen = slice(None) if their_values.shape == values.shape else _nearest(values, their_values)
+    values = with_value(their_values, values[..., chosen])
+    if not isinstance(theirs, tuple):
+        return values
+    vectors = vectors[..., chosen]
+    return values, with_value(theirs[1], vectors * _signs(vectors, theirs[1]))
+
+
+@composite(linalg.eigh)
+def eigh(
+    a: Any,
+    b: Any = None,
+    *,
+    lower: bool = True,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    type: int = 1,
+    **options: Any,
+) -> Any:
+    theirs = plainly(linalg.eigh, a, b, lower=lower, type=type, **options)
+    if b is None:
+        return _as_theirs(theirs, *np.linalg.eigh(a, "L" if lower else "U"))
+    factor = np.linalg.cholesky(hermitian(np.asarray(b), lower))
+    inverse = np.linalg.inv(factor)
+    side = inverse if type == 1 else adjoint(factor)
+    reduced = side @ hermitian(np.asarray(a), lower) @ adjoint(side)
+    values, vectors = np.linalg.eigh(reduced, "L" if lower else "U")
+    return _as_theirs(theirs, values, (factor if type == 3 else adjoint(inverse)) @ vectors)
+
+
+@composite(linalg.eigvalsh)
+def eigvalsh(a: Any, b: Any = None, **options: Any) -> Any:
+    return eigh(a, b, eigvals_only=True, **options)
+
+
+@composite(linalg.eigh_tridiagonal)
+def eigh_tridiagonal(d: Any, e: Any, *args: Any, **options: Any) -> Any:
+    theirs = plainly(linalg.eigh_tridiagonal, d, e, *args, **options)
+    return _as_theirs(theirs, *np.linalg.eigh(np.diag(d) + np.diag(e, -1)))
+
+
+@composite(linalg.eig_banded)
+def eig_banded(
+    a_band: Any,
+    lower: bool = False,
+    eigvals_only: bool = False,
+    overwrite_a_band: bool = False,
+    **options: Any,
+) -> Any:
+    theirs = plainly(linalg.eig_banded, a_band, lower, eigvals_only, **options)
+    dense = hermitian(upper_from_bands(a_band, lower), False)
+    return _as_theirs(theirs, *np.linalg.eigh(dense, "L" if lower else "U"))
+
+
+@composite(linalg.eig)
+def eig(
+    a: Any,
+    b: Any = None,
+    left: bool = False,
+    right: bool = True,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    homogeneous_eigvals: bool = False,
+) -> Any:
+    if left or homogeneous_eigvals:
+        name = "left" if left else "homogeneous_eigvals"
+        raise Refusal(f"cannot differentiate scipy.linalg.eig with the keyword {name!r}")
+    a = square(a, check_finite)
+    theirs = plainly(linalg.eig, a, b, right=right)
+    their_values = theirs[0] if right else theirs
+    if not np.all(np.isfinite(their_values)):
+        raise Refusal("cannot differentiate generalised eigenvalues where b is singular")
+    values, vectors = np.linalg.eig(a if b is None else np.linalg.solve(b, a))
+    order = _nearest(values, their_values)
+    values, vectors = values[order], vectors[:, order]
+    if right and b is not None and np.iscomplexobj(theirs[1]):
+        raise Refusal("cannot differentiate complex generalised eigenvectors", "Pass right=False.")
+    return _as_theirs(theirs, values, vectors)
+
+
+@composite(linalg.svd)
+def svd(
+    a: Any,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    lapack_driver: str = "gesdd",
+) -> Any:
+    a = checked(a, check_finite)
+    if not compute_uv:
+        return np.linalg.svdvals(a)
+    their_u, _, their_vh = plainly(linalg.svd, a, full_matrices, lapack_driver=lapack_driver)
+    u, s, vh = np.linalg.svd(a, full_matrices)
+    u, v = u * _signs(u, their_u), adjoint(vh) * _signs(adjoint(vh), adjoint(their_vh))
+    return with_value(their_u, u), s, with_value(their_vh, adjoint(v))
+
+
+@composite(linalg.qr)
+def qr(
+    a: Any,
+    overwrite_a: bool = False,
+    lwork: Any = None,
+    mode: str = "full",
+    pivoting: bool = False,
+    check_finite: bool = True,
+) -> tuple[Any, ...]:
+    a, extra = checked(a, check_finite), []
+    if mode not in ("full", "economic", "r"):
+        plainly(linalg.qr, a, mode=mode)  # which raises if there is no such mode
+        raise Refusal(f"cannot differentiate scipy.linalg.qr with mode={mode!r}")
+    if pivoting:
+        extra = [plainly(linalg.qr, a, mode="r", pivoting=True)[1]]
+        a = np.take_along_axis(a, extra[0][..., None, :], -1)
+    q, r = np.linalg.qr(a, "reduced" if mode == "economic" else "complete")
+    return (r, *extra) if mode == "r" else (q, r, *extra)
+
+
+@composite(linalg.lstsq)
+def lstsq(
+    a: Any,
+    b: Any,
+    cond: Any = None,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    lapack_driver: Any = None,
+) -> tuple[Any, ...]:
+    a, b = checked(a, check_finite), checked(b, check_finite)
+    _, residues, rank, sizes = plainly(linalg.lstsq, a, b, cond, lapack_driver=lapack_driver)
+    cond = np.finfo(np.result_type(a, b, 1.0)).eps if cond is None else cond
+    x, squares, _, our_sizes = np.linalg.lstsq(a, b, cond)
+    if np.size(residues):
+        residues = squares.reshape(np.shape(residues))[()]
+    return x, residues, rank, None if sizes is None else our_sizes
+
+
+def _pseudoinverse(a: np.ndarray, atol: Any, rtol: Any, return_rank: bool) -> Any:
+    sizes = plainly(np.linalg.svdvals, a)
+    if rtol is None:
+        rtol = max(a.shape[-2:]) * np.finfo(sizes.dtype).eps
+    largest = sizes[..., 0]
+    cutoff = rtol + (atol or 0) / np.where(largest == 0, 1, largest)
+    inverse = np.linalg.pinv(a, cutoff)
+    rank = np.sum(sizes > (cutoff * largest)[..., None], axis=-1)
+    return (inverse, rank) if return_rank else inverse
+
+
+@composite(linalg.pinv)
+def pinv(
+    a: Any,
+    *,
+    atol: Any = None,
+    rtol: Any = None,
+    return_rank: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    return _pseudoinverse(checked(a, check_finite), atol, rtol, return_rank)
+
+
+@composite(linalg.pinvh)
+def pinvh(
+    a: Any,
+    atol: Any = None,
+    rtol: Any = None,
+    lower: bool = True,
+    return_rank: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    return _pseudoinverse(hermitian(square(a, check_finite), lower), atol, rtol, return_rank)
+
+
+@composite(linalg.norm)
+def norm(
+    a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
+) -> Any:
+    a = checked(a, check_finite)
+    length = np.linalg.norm(a, ord, axis, keepdims)
+    # This case goes to BLAS, which gives a Python float.
+    is_blas = a.ndim == 1 and ord in (None, 2) and axis is None and not keepdims
+    return float(length) if is_blas else length

@@ -1,0 +1,178 @@
+"""Convolutions and linear filters."""
+
+from typing import Any
+
+import numpy as np
+from scipy import signal
+
+from adcompiler._errors import Refusal
+from adcompiler._library.helpers import is_active
+from adcompiler._library.numpy.elementwise.kernels import mulz
+from adcompiler._library.numpy.products.bilinear import zero_proof
+from adcompiler._library.registry import Function, composite, primitive
+
+
+def overlap(a: np.ndarray, b: np.ndarray, method: str, axes: Any) -> np.ndarray:
+    """The "valid" convolution of `a` with `b`, which is no larger."""
+
+    def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        dtype = np.result_type(a, b, np.float32)
+        a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
+        if method == "fft":
+            return signal.fftconvolve(a, b, "valid", axes)
+        if method == "direct" and a.ndim == 2:
+            return signal.convolve2d(a, b, "valid")
+        return signal.convolve(a, b, "valid", method)
+
+    return zero_proof(product, a, b)
+
+
+def _reflected(x: np.ndarray, axes: Any = None) -> np.ndarray:
+    return np.flip(x, axes).conj()
+
+
+def _pulled(
+    g: Any, own: Any, other: Any, method: str, axes: Any = None, leans_right: bool = False
+) -> Any:
+    """The cotangent of one operand of a convolution, whose result is the middle of the full one."""
+    is_convolved = np.zeros(np.ndim(g), bool)
+    is_convolved[... if axes is None else np.atleast_1d(axes)] = True
+    sizes = zip(np.shape(own), np.shape(other), is_convolved, strict=True)
+    full = np.zeros([m + n - 1 if along else max(m, n) for m, n, along in sizes], g.dtype)
+    starts = (np.subtract(full.shape, g.shape) + leans_right) // 2
+    full[tuple(map(slice, starts, starts + g.shape))] = g
+    return overlap(full, _reflected(other, axes), method, axes)
+
+
+primitive(
+    overlap,
+    lambda g, y, a, b, method, axes: _pulled(g, a, b, method, axes),
+    lambda g, y, a, b, method, axes: overlap(_reflected(a, axes), g, method, axes),
+)
+primitive(
+    signal.convolve,
+    lambda g, y, in1, in2, mode="full", method="auto": _pulled(g, in1, in2, method),
+    lambda g, y, in1, in2, mode="full", method="auto": _pulled(g, in2, in1, method),
+)
+primitive(
+    signal.fftconvolve,
+    lambda g, y, in1, in2, mode="full", axes=None: _pulled(g, in1, in2, "fft", axes),
+    lambda g, y, in1, in2, mode="full", axes=None: _pulled(g, in2, in1, "fft", axes),
+    also=(signal.oaconvolve,),
+)
+
+
+@composite(signal.correlate)
+def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
+    return signal.convolve(in1, _reflected(np.asarray(in2)), mode, method)
+
+
+def planar(a: Any, b: Any, mode: str, is_correlation: bool) -> np.ndarray:
+    """A convolution. As a correlation, an even kernel's "same" part starts one element later."""
+    if is_correlation:
+        return signal.correlate2d(a, _reflected(b), mode)
+    return signal.convolve2d(a, b, mode)
+
+
+primitive(
+    planar,
+    lambda g, y, a, b, mode, is_correlation: _pulled(g, a, b, "direct", None, is_correlation),
+    lambda g, y, a, b, mode, is_correlation: _pulled(g, b, a, "direct", None, is_correlation),
+)
+_PAD_MODES = {"wrap": "wrap", "circular": "wrap", "symm": "symmetric", "symmetric": "symmetric"}
+
+
+def _in_the_plane(is_correlation: bool) -> Function:
+    def definition(
+        in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
+    ) -> Any:
+        a, b = np.asarray(in1), np.asarray(in2)
+        if (
+            is_correlation
+            and mode == "valid"
+            and a.size < b.size
+            and "c" in a.dtype.kind + b.dtype.kind
+        ):
+            # SciPy swaps them without conjugating the result.
+            raise Refusal("cannot differentiate this complex correlate2d", "Put the larger first.")
+        b = _reflected(b) if is_correlation else b
+        is_filled = boundary in ("fill", "pad")
+        if not is_filled and boundary not in _PAD_MODES:
+            raise ValueError(f"boundary must be 'fill', 'wrap' or 'symm', not {boundary!r}")
+        if mode not in ("full", "same") or (is_filled and not (fillvalue or is_active(fillvalue))):
+            return planar(a, b, mode, is_correlation)
+        widths = [(n - 1, n - 1) for n in b.shape]
+        if mode == "same":
+            widths = [((n - is_correlation) // 2, (n - 1 + is_correlation) // 2) for n in b.shape]
+        if is_filled:
+            is_outside = np.pad(np.zeros(a.shape, bool), widths, constant_values=True)
+            fill = np.asarray(fillvalue, np.result_type(a, b))
+            return planar(np.where(is_outside, fill, np.pad(a, widths)), b, "valid", False)
+        return planar(np.pad(a, widths, _PAD_MODES[boundary]), b, "valid", False)  # type: ignore[call-overload]
+
+    return definition
+
+
+composite(signal.convolve2d)(_in_the_plane(False))
+composite(signal.correlate2d)(_in_the_plane(True))
+
+
+def filtered(b: np.ndarray, a: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Solves a * y = b * x along the last axis, from rest."""
+    return signal.lfilter(b, a, x)
+
+
+def _backwards(b: Any, a: Any, g: Any) -> Any:
+    return filtered(b.conj(), a.conj(), g[..., ::-1])[..., ::-1]
+
+
+def _at_lags(g: Any, a: Any, x: Any, count: int) -> Any:
+    spread, length = _backwards(np.ones(1, a.dtype), a, g), x.shape[-1]
+    x = x.conj()
+    return np.array(
+        [np.sum(mulz(spread[..., lag:], x[..., : max(length - lag, 0)])) for lag in range(count)]
+    )
+
+
+primitive(
+    filtered,
+    lambda g, y, b, a, x: _at_lags(g, a, x, len(b)),
+    lambda g, y, b, a, x: -_at_lags(g, a, y, len(a)),
+    lambda g, y, b, a, x: _backwards(b, a, g),
+)
+
+
+@composite(signal.lfilter)
+def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
+    b, a, x = np.atleast_1d(b), np.atleast_1d(a), np.moveaxis(np.asarray(x), axis, -1)
+    y = filtered(b, a, x)
+    if zi is None:
+        return np.moveaxis(y, -1, axis)
+    zi, length, order = np.moveaxis(np.asarray(zi), axis, -1), x.shape[-1], max(len(a), len(b)) - 1
+    if zi.ndim != x.ndim or zi.shape[-1] != order:
+        raise ValueError(f"zi must have x's rank, and {order} elements along the axis")
+    # The state is one more input, which the first samples use up.
+    pending = np.zeros((*x.shape[:-1], length + order), np.result_type(y, zi))
+    pending[..., :order] = zi
+    y = y + filtered(a[:1], a, pending[..., :length])
+    for coefficients, samples in ((b / a[0], x), (-a / a[0], y)):
+        for lag in range(1, len(coefficients)):
+            start = max(length - lag, 0)
+            pending[..., start + lag : length + lag] += coefficients[lag] * samples[..., start:]
+    return np.moveaxis(y, -1, axis), np.moveaxis(pending[..., length:], -1, axis)
+
+
+@composite(signal.sosfilt)
+def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
+    sos = np.atleast_2d(sos)
+    if sos.ndim != 2 or sos.shape[1] != 6 or np.any(sos[:, 3] != 1):
+        raise ValueError("sos must have the shape (sections, 6), and ones in its fourth column")
+    states = []
+    for number, section in enumerate(sos):
+        b, a = section[:3], np.concatenate([np.ones(1, sos.dtype), section[4:]])
+        if zi is None:
+            x = lfilter(b, a, x, axis)
+        else:
+            x, state = lfilter(b, a, x, axis, zi[number])
+            states.append(state)
+    return x if zi is None else (x, np.stack(states))

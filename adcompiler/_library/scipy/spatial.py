@@ -1,0 +1,131 @@
+"""Tables of distances. The functions of a single pair are differentiated through their source."""
+
+from typing import Any
+
+import numpy as np
+from scipy.spatial import distance
+
+from adcompiler._errors import Refusal
+from adcompiler._library.helpers import plainly, with_value
+from adcompiler._library.numpy.elementwise.kernels import mulz
+from adcompiler._library.registry import composite, primitive
+
+
+def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return distance.cdist(a, b, "sqeuclidean")
+
+
+def _pull(g: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    # One coordinate at a time needs no third axis, and unlike a matrix product does not cancel.
+    pulls = np.empty(a.shape)
+    for k in range(a.shape[1]):
+        pulls[:, k] = 2 * np.sum(mulz(g, a[:, k, None] - b[:, k]), axis=1)
+    return pulls
+
+
+primitive(squared_distances, lambda g, y, a, b: _pull(g, a, b), lambda g, y, a, b: _pull(g.T, b, a))
+
+
+def _root(total: Any, power: Any = 2) -> Any:
+    """With a gradient of zero at zero, as a norm has."""
+    is_zero = total == 0
+    total = np.where(is_zero, 1, total)
+    return np.where(is_zero, 0, np.sqrt(total) if power == 2 else total ** (1 / power))
+
+
+def _gaps(a: Any, b: Any, w: Any = None) -> Any:
+    gaps = np.abs(a[:, None] - b)
+    return gaps if w is None else gaps * w
+
+
+def _sqeuclidean(a: Any, b: Any, w: Any = None) -> Any:
+    return squared_distances(a, b) if w is None else np.square(a[:, None] - b) @ np.asarray(w)
+
+
+def _minkowski(a: Any, b: Any, p: Any = 2, w: Any = None) -> Any:
+    if p == np.inf:
+        return _chebyshev(a, b, w)
+    powers = _gaps(a, b) ** p
+    return _root(np.sum(powers if w is None else powers * w, axis=-1), p)
+
+
+def _chebyshev(a: Any, b: Any, w: Any = None) -> Any:
+    return np.max(_gaps(a, b, None if w is None else np.asarray(w) > 0), axis=-1)
+
+
+def _cosine(a: Any, b: Any) -> Any:
+    a, b = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (a, b))
+    return 1 - a @ b.T
+
+
+def _mahalanobis(a: Any, b: Any, VI: Any) -> Any:
+    gaps = a[:, None] - b
+    return _root(np.sum(gaps @ np.atleast_2d(VI) * gaps, axis=-1))
+
+
+def _canberra(a: Any, b: Any, w: Any = None) -> Any:
+    sizes = np.abs(a[:, None]) + np.abs(b)
+    return np.sum(_gaps(a, b, w) / np.where(sizes == 0, 1, sizes), axis=-1)
+
+
+_METRICS = {
+    "sqeuclidean": _sqeuclidean,
+    "euclidean": lambda a, b, w=None: _root(_sqeuclidean(a, b, w)),
+    "seuclidean": lambda a, b, V: _root(_sqeuclidean(a, b, 1 / np.asarray(V))),
+    "cityblock": lambda a, b, w=None: np.sum(_gaps(a, b, w), axis=-1),
+    "chebyshev": _chebyshev,
+    "minkowski": _minkowski,
+    "mahalanobis": _mahalanobis,
+    "cosine": _cosine,
+    "correlation": lambda a, b: _cosine(a - a.mean(1)[:, None], b - b.mean(1)[:, None]),
+    "canberra": _canberra,
+    "braycurtis": lambda a, b, w=None: _gaps(a, b, w).sum(-1) / _gaps(a, -b, w).sum(-1),
+}
+
+
+def _table(a: Any, b: Any, samples: list[Any], metric: str, options: dict[str, Any]) -> Any:
+    """The metrics that need a spread estimate it from `samples`, unless they are given one."""
+    name = metric.lower()
+    if name not in _METRICS:
+        raise Refusal(
+            f"cannot differentiate the metric {metric!r}", f"Use one of {', '.join(_METRICS)}."
+        )
+    options = {key: value for key, value in options.items() if value is not None}
+    if name == "seuclidean" and "V" not in options:
+        options["V"] = np.var(np.concatenate(samples), axis=0, ddof=1)
+    if name == "mahalanobis" and "VI" not in options:
+        options["VI"] = np.linalg.inv(np.atleast_2d(np.cov(np.concatenate(samples).T)))
+    if name in ("cosine", "correlation") and options:
+        raise Refusal(f"cannot differentiate the metric {metric!r} with the keyword 'w'")
+    return _METRICS[name](a, b, **options)  # type: ignore[operator]
+
+
+@composite(distance.cdist)
+def cdist(XA: Any, XB: Any, metric: Any = "euclidean", **options: Any) -> Any:
+    a, b = np.asarray(XA, np.float64), np.asarray(XB, np.float64)
+    if callable(metric):
+        return np.array([[metric(u, v, **options) for v in b] for u in a], np.float64)
+    value = plainly(distance.cdist, a, b, metric, **options)
+    return with_value(value, _table(a, b, [a, b], metric, options))
+
+
+@composite(distance.pdist)
+def pdist(X: Any, metric: Any = "euclidean", **options: Any) -> Any:
+    x = np.asarray(X, np.float64)
+    rows, columns = np.triu_indices(len(x), 1)
+    if callable(metric):
+        pairs = zip(rows, columns, strict=True)
+        return np.array([metric(x[i], x[j], **options) for i, j in pairs], np.float64)
+    value = plainly(distance.pdist, x, metric, **options)
+    return with_value(value, _table(x, x, [x], metric, options)[rows, columns])
+
+
+@composite(distance.squareform)
+def squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
+    x = np.asarray(X)
+    shape = plainly(distance.squareform, x, force, checks).shape
+    if x.ndim == 2:
+        return x[np.triu_indices(len(x), 1)]
+    upper = np.zeros(shape, x.dtype)
+    upper[np.triu_indices(len(upper), 1)] = x
+    return upper + upper.T

@@ -1,0 +1,43 @@
+"""The run-time path: a right gradient for any Python, with types looked up as the code runs.
+
+Each function is rewritten to call the runtime that is put together here, which records the
+operations on active values. To run other code as one step of a recording, use `is_active` or
+`reaches_active`, `announce_write` before any write, `keep` for a saved array, and `record_step`.
+"""
+
+from adcompiler._tape.calls import files, opaque  # noqa: F401
+from adcompiler._tape.calls.dispatch import RUNTIME, direct, resolve
+from adcompiler._tape.calls.reach import reaches_active
+from adcompiler._tape.checkpoints import call_checkpointed, in_segments
+from adcompiler._tape.driver import Pullback, stop_gradient, transformed_source, transposed, vjp
+from adcompiler._tape.language import access, introspection, iteration, operators, syntax  # noqa: F401
+from adcompiler._tape.recording import is_active, state
+from adcompiler._tape.refusals import raise_if_refused
+from adcompiler._tape.steps import announce_write, keep, record_step
+
+__all__ = [
+    "Pullback",
+    "announce_write",
+    "call_checkpointed",
+    "stop_gradient",
+    "direct",
+    "is_active",
+    "keep",
+    "reaches_active",
+    "record_step",
+    "state",
+    "transformed_source",
+    "transposed",
+    "vjp",
+]
+
+vars(RUNTIME).update(operators.OPERATORS)
+for _member in (
+    *(access.get_item, access.assign_item, access.open_item, access.update, access.Target),
+    *(access.get_attribute, access.open_attribute, access.getter),
+    *(syntax.Link, syntax.mapping, syntax.is_in, syntax.not_in, syntax.match_subject),
+    *(syntax.class_option, syntax.class_decorator, iteration.pairs, iteration.context),
+    *(iteration.iterate, iteration.unpack, iteration.unpack_each, iteration.unpack_for_each),
+    *(opaque.shown, opaque.text, raise_if_refused, resolve, slice, in_segments),
+):
+    setattr(RUNTIME, _member.__name__, _member)

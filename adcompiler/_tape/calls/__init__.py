@@ -1,0 +1,1 @@
+"""Decides what runs for each call, and records its step."""

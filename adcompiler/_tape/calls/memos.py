@@ -1,0 +1,35 @@
+"""`functools.lru_cache` on active values. What it held before the call has no gradient."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from adcompiler._tape.calls import opaque
+from adcompiler._tape.calls.reach import SCALARS, reachable
+from adcompiler._tape.recording import is_active, state
+
+CachedFunction: Any = type(functools.cache(len))
+
+
+def call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Uses a cache of the tape's own, in which equal floats with other origins are distinct."""
+    memos = state.tapes[-1].memos
+    if cached not in memos:
+        exposed = list(reachable([cached.__wrapped__, *args, *kwargs.values()]))
+        if not any(map(is_active, exposed)):
+            return opaque.run_unseen(cached, args, kwargs, exposed)
+
+        def compute(_: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return call(cached.__wrapped__, *args, **kwargs)
+
+        memos[cached] = functools.lru_cache(**cached.cache_parameters())(compute)
+    # An object that hashes by identity hits the cache whatever it holds, as in the plain call.
+    keys = [key for key in (*args, *kwargs.values()) if type(key).__hash__ is not object.__hash__]
+    origins = tuple(id(x) for x in reachable(keys) if type(x) in SCALARS and is_active(x))
+    return memos[cached](origins, *args, **kwargs)
+
+
+def clear(cached: Any) -> None:
+    cached.cache_clear()
+    for tape in state.tapes:
+        tape.memos.pop(cached, None)

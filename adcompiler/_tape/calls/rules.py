@@ -1,0 +1,279 @@
+"""Applies a rule from the registry to one call, with the keywords that all of NumPy shares."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from adcompiler._errors import Refusal
+from adcompiler._library import registry
+from adcompiler._library.registry import Function, Rule
+from adcompiler._tape.calls import fast_paths, opaque, primitives
+from adcompiler._tape.calls.elementwise import REALS, apply_elementwise
+from adcompiler._tape.calls.items import store_result, write_elements
+from adcompiler._tape.calls.reach import ATOMS, SCALARS, reachable, reaches_active
+from adcompiler._tape.recording import is_active, state
+from adcompiler._tape.refusals import name_of, refuse
+from adcompiler._tape.steps import announce_write
+
+_UFUNC_OPTIONS = frozenset({"dtype", "casting", "order", "subok", "signature"})
+_UFUNC_METHODS = {
+    "reduce": ("array", "axis", "dtype", "out", "keepdims", "initial", "where"),
+    "accumulate": ("array", "axis", "dtype", "out"),
+    "reduceat": ("array", "indices", "axis", "dtype", "out"),
+}
+_NO_VALUE = np._NoValue  # type: ignore[attr-defined]
+_OVERRIDES = ("__array_function__", "__array_wrap__")
+_DEFERRING = "sum prod mean std var max min cumsum cumprod clip take repeat squeeze transpose"
+_METHOD_BEHIND = {name: name for name in _DEFERRING.split()} | {"amax": "max", "amin": "min"}
+_FLAT = ATOMS | SCALARS | {np.ndarray}
+
+
+def _positional_names(target: Any) -> tuple[str, ...]:
+    name = getattr(target, "__name__", "")
+    if isinstance(getattr(target, "__self__", None), np.ufunc):
+        return _UFUNC_METHODS.get(name, ())
+    if getattr(target, "__objclass__", None) is np.ufunc:
+        return ("self", *_UFUNC_METHODS.get(name, ()))
+    # Before NumPy 2.4 methods have no signature, but they follow the function of the same name.
+    is_method = getattr(target, "__objclass__", None) is np.ndarray
+    for candidate in (target, *([getattr(np, name, None)] if is_method else [])):
+        try:
+            return primitives.parameters(candidate).positional
+        except (TypeError, ValueError):
+            continue
+    return ("a", "b", "out") if name == "dot" else ()
+
+
+def _out_position(target: Any) -> int | None:
+    if isinstance(target, np.ufunc):
+        return target.nin
+    if target is np.ndarray.choose:  # every positional argument is a choice
+        return sys.maxsize
+    names = _positional_names(target)
+    return names.index("out") if "out" in names else None
+
+
+def _parameter_names(rule: Rule) -> Iterable[str]:
+    try:
+        return inspect.signature(rule.target).parameters
+    except (TypeError, ValueError):
+        return ()
+
+
+class RuleCall:
+    """Stands in for a function that has a rule."""
+
+    def __init__(
+        self, rule: Rule, function: Function, transformed: Callable[[Any], Function]
+    ) -> None:
+        self.rule, self.function, self.transformed = rule, function, transformed
+        self.special_cases = registry.special_cases(rule)
+        self.written = registry.written_argument(rule)
+        self.out_position = _out_position(rule.target)
+        if self.written and self.written[0] == self.out_position:
+            self.out_position = None  # the rule does the storing itself
+        self.is_ufunc = isinstance(rule.target, np.ufunc)
+        self.overwrites = any(n.startswith("overwrite") for n in _parameter_names(rule))
+        home = getattr(rule.target, "__module__", None) or "numpy"
+        self.is_numpy = home.startswith("numpy")
+        self.arity = len(rule.partials) if isinstance(rule, registry.Elementwise) else None
+        self.short_way = fast_paths.short_way(rule, function)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.short_way and (tape := state.only):
+            if not tape.journal or (self.arity and REALS.issuperset(map(type, args))):
+                if (result := self.short_way(tape, args, kwargs)) is not None:
+                    return result
+        position = self.out_position
+        if position is not None and len(args) > position:
+            args, kwargs = self._with_keyword_out(position, args, kwargs)
+        if kwargs.get("out") is not None and (position is not None or self._out_is_array(kwargs)):
+            return self._into(args, kwargs)
+        if kwargs:
+            kwargs = {name: value for name, value in kwargs.items() if value is not _NO_VALUE}
+            if position is not None:
+                kwargs.pop("out", None)
+        return self._value(args, kwargs)
+
+    def _may_overwrite(self, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+        """Whether an option such as SciPy's `overwrite_a` lets the call spoil its arguments."""
+        given = {**dict(zip(_positional_names(self.rule.target), args, strict=False)), **kwargs}
+        return any(value for name, value in given.items() if name.startswith("overwrite"))
+
+    def _out_is_array(self, kwargs: dict[str, Any]) -> bool:
+        if self.written and self.written[1] == "out":
+            return False
+        module = getattr(self.rule.target, "__module__", None) or "numpy"
+        return isinstance(kwargs["out"], np.ndarray) and module.startswith(("numpy", "scipy"))
+
+    def _with_keyword_out(
+        self, position: int, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if self.is_ufunc:
+            return args[:position], {**kwargs, "out": args[position:]}
+        later = zip(_positional_names(self.rule.target)[position:], args[position:], strict=False)
+        return args[:position], {**kwargs, **dict(later)}
+
+    def _into(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        given = kwargs["out"]
+        outs = given if isinstance(given, tuple) else (given,)
+        arrays = [out for out in outs if isinstance(out, np.ndarray)]
+        for out in arrays:
+            announce_write(out)
+        if not arrays and any(out not in (None, ...) for out in outs):
+            return self.function(*args, **kwargs)  # which raises
+        if not reaches_active(*args, *kwargs.values()):
+            return self.function(*args, **kwargs)
+        kwargs = {name: x for name, x in kwargs.items() if x is not _NO_VALUE and name != "out"}
+        mask = kwargs.pop("where", True) if self.is_ufunc else True
+        with np.errstate(**({} if mask is True else {"all": "ignore"})):  # type: ignore[arg-type]
+            computed = self._value(args, kwargs)
+        results = list(computed) if len(outs) > 1 else [computed]
+        casting = kwargs.get("casting", "same_kind") if self.is_ufunc else "unsafe"
+        for position, (out, result) in enumerate(zip(outs, results, strict=True)):
+            if out is ...:  # asks for an array where there would be a scalar
+                results[position] = self.transformed(np.asanyarray)(result)
+            if not isinstance(out, np.ndarray):
+                continue
+            if not self.is_ufunc and np.shape(result) != out.shape:
+                raise ValueError(f"an output of shape {out.shape} cannot hold {np.shape(result)}")
+            if mask is True:
+                store_result(out, result, casting)
+            else:
+                chosen = np.broadcast_to(mask, out.shape)
+                write_elements(out, chosen, self.transformed(_selected)(result, chosen))
+            results[position] = out
+        return tuple(results) if len(outs) > 1 else results[0]
+
+    def _value(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        rule, function = self.rule, self.function
+        values = (*args, *kwargs.values()) if kwargs else args
+        if self.written is not None:
+            position, name = self.written
+            target = args[position] if position < len(args) else kwargs.get(name)
+            for array in reachable([target]):
+                if isinstance(array, np.ndarray):
+                    announce_write(array)
+        elif type(rule) is registry.Inert and not self.special_cases:
+            return function(*args, **kwargs)
+        if not reaches_active(*values):
+            is_plain = _FLAT.issuperset(map(type, values)) or not any(map(_is_callback, values))
+            if is_plain and not (self.overwrites and self._may_overwrite(args, kwargs)):
+                return opaque.check_parsed(function(*args, **kwargs), args)
+            return opaque.run_unseen(function, args, kwargs, reachable(values))
+        if self.is_numpy and not _FLAT.issuperset(map(type, args)):
+            if self.written is None and any(type(arg) is np.matrix for arg in args):
+                if type(rule) is registry.Composite:
+                    return self._with_matrices(args, kwargs)
+            if self.is_ufunc and (found := self._overridden(args, kwargs)) is not NotImplemented:
+                return found
+            if self._defers_to(args[0]):
+                return self.transformed(function.__wrapped__)(*args, **kwargs)  # type: ignore[attr-defined]
+            args = [self._as_array(arg) for arg in args]
+        elif getattr(function, "__module__", None) == "math":
+            args = [self._as_float(arg) for arg in args]
+        try:
+            for applies, definition in self.special_cases:
+                if applies(*args, **kwargs):
+                    return self._defined_by(definition, args, kwargs)
+            result = self._active_value(args, kwargs)
+        except Refusal as refusal:
+            raise refuse(refusal.reason, refusal.advice) from None
+        if (tape := state.only) and tape.journal and type(rule) is not registry.Composite:
+            tape.journal.note(function, args, kwargs, result)
+        return result
+
+    def _overridden(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """What an operand's own `__array_ufunc__` answers."""
+        for arg in args:
+            method = getattr(type(arg), "__array_ufunc__", None)
+            if type(method) is FunctionType and not isinstance(arg, np.ndarray):
+                found = self.transformed(method)(arg, self.function, "__call__", *args, **kwargs)
+                if found is not NotImplemented:
+                    return found
+        return NotImplemented
+
+    def _defers_to(self, value: Any) -> bool:
+        """Whether NumPy's source ends in a method of the operand's, as `np.sum` does."""
+        name = _METHOD_BEHIND.get(getattr(self.function, "__name__", ""))
+        if not name or not hasattr(self.function, "__wrapped__"):
+            return False
+        has_method = type(getattr(type(value), name, None)) is FunctionType
+        return has_method and not hasattr(value, "__array_function__")
+
+    def _as_float(self, value: Any) -> Any:
+        method = getattr(type(value), "__float__", None)
+        return self.transformed(method)(value) if type(method) is FunctionType else value
+
+    def _as_array(self, value: Any) -> Any:
+        """What NumPy makes of an object that offers `__array__` or is a sequence, and no more."""
+        method = getattr(type(value), "__array__", None)
+        if method is None and isinstance(value, Sequence) and not isinstance(value, list | tuple):
+            method = None if hasattr(value, getattr(self.function, "__name__", "")) else _members
+        if type(method) is not FunctionType or any(hasattr(value, name) for name in _OVERRIDES):
+            return value
+        if self.is_ufunc and hasattr(value, "__array_ufunc__"):
+            return value
+        return self.transformed(method)(value) if reaches_active(value) else value
+
+    def _with_matrices(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Definitions are written for arrays, so the plain call says what is a `matrix` again."""
+        like = self.function(*args, **kwargs)
+        result = self._value([np.asarray(x) if type(x) is np.matrix else x for x in args], kwargs)
+        return self.transformed(_shaped_like)(result, like)
+
+    def _active_value(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        function = self.function
+        if self.is_ufunc and "where" in kwargs:
+            # With no `out`, the elements that are left out may hold anything.
+            kwargs = {name: value for name, value in kwargs.items() if name != "where"}
+        match rule := self.rule:
+            case registry.Elementwise():
+                known = primitives.Parameters(("x",) * len(rule.partials), _UFUNC_OPTIONS, False)
+                if len(args) != self.arity:
+                    function(*args, **kwargs)  # which raises, if the call is simply wrong
+                    raise refuse(f"cannot differentiate {name_of(rule.target)} called like this")
+                primitives.check_arguments(rule.target, known, args, kwargs)
+                return apply_elementwise(rule, function, args, kwargs)
+            case registry.Primitive():
+                return primitives.apply_primitive(rule, function, args, kwargs)
+            case registry.Composite():
+                return self._defined_by(rule.definition, args, kwargs)
+            case registry.Rearranges():
+                return primitives.apply_rearrangement(rule, function, args, kwargs)
+            case registry.Converts():
+                return primitives.apply_conversion(function, args, kwargs)
+            case registry.View():
+                return primitives.apply_view(function, args, kwargs)
+        assert isinstance(rule, registry.Inert)
+        if self.written is not None and is_active(args[self.written[0]]):
+            raise refuse(f"cannot differentiate the write that {name_of(rule.target)} makes")
+        return function(*args, **kwargs)
+
+    def _defined_by(self, definition: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        primitives.check_arguments(
+            self.rule.target, primitives.parameters(definition), args, kwargs
+        )
+        return self.transformed(definition)(*args, **kwargs)
+
+
+def _members(sequence: Any) -> list[Any]:
+    return [member for member in sequence]
+
+
+def _shaped_like(result: Any, like: Any) -> Any:
+    if type(like) is tuple:
+        return tuple([_shaped_like(part, like[k]) for k, part in enumerate(result)])
+    return np.asmatrix(np.reshape(result, like.shape)) if type(like) is np.matrix else result
+
+
+def _selected(values: Any, mask: np.ndarray) -> Any:
+    return np.broadcast_to(values, mask.shape)[mask]
+
+
+def _is_callback(value: Any) -> bool:
+    return callable(value) and not isinstance(value, type)

@@ -1,0 +1,97 @@
+"""With `ADCOMPILER_DEBUG_NANS=1`, finds the line at which a gradient first becomes NaN or inf."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adcompiler._containers import is_inexact, leaves
+from adcompiler._errors import ADError, Location
+from adcompiler._tape.memory import Place
+from adcompiler._tape.recording import Ref, Step, Tape, state
+from adcompiler._tape.refusals import user_calls
+from adcompiler._tape.sweep import Sweep
+
+_MOST_LINES = 5
+
+
+def debugs_nans() -> bool:
+    return os.environ.get("ADCOMPILER_DEBUG_NANS", "").lower() not in ("", "0", "false", "no")
+
+
+class LocatedSteps(list[Step]):
+    """A tape's steps, each with the user's calls that were in progress."""
+
+    def __init__(self) -> None:
+        self.calls: list[list[Location]] = []
+
+    def append(self, step: Step) -> None:
+        super().append(step)
+        self.calls.append(state.undoing or user_calls())
+
+
+def _fault(g: Any) -> str | None:
+    if g is None or np.isfinite(g).all():
+        return None
+    return "NaN" if np.isnan(g).any() else "inf"
+
+
+class WatchedSweep(Sweep):
+    """Notes the steps that make a cotangent that is not finite out of ones that are."""
+
+    def __init__(self, tape: Tape, call: Callable[..., Any], is_forward_mode: bool) -> None:
+        super().__init__(tape, call, is_forward_mode)
+        self.is_plain, self._took_fault = False, False
+        self._origins: dict[tuple[Location, ...], str] = {}
+
+    def run(self) -> None:
+        steps, before = self.tape.steps, state.undoing
+        assert isinstance(steps, LocatedSteps)
+        step: Any
+        try:
+            for step, calls in zip(reversed(steps), reversed(steps.calls), strict=True):
+                state.undoing, self._took_fault = calls, False
+                if type(step) is not tuple:
+                    step(self)
+                elif (g := self.take(step[0])) is not None:
+                    self.add_products(step, g)
+        finally:
+            state.undoing = before
+
+    def take(self, ref: Ref) -> Any:
+        g = super().take(ref)
+        self._took_fault = self._took_fault or bool(_fault(g))
+        return g
+
+    def add(self, ref: Ref, g: Any) -> None:
+        was_finite = not _fault(self._held(ref))
+        super().add(ref, g)
+        self._note(self._held(ref) if was_finite else g)
+
+    def add_at(self, place: Place, index: Any, g: Any) -> None:
+        was_finite = not _fault(self.shadow(place)[index])
+        super().add_at(place, index, g)
+        self._note(self.shadow(place)[index] if was_finite else g)
+
+    def _held(self, ref: Ref) -> Any:
+        slot = ref if isinstance(ref, int) else ref.memory.slot
+        if isinstance(ref, Place) and slot in self.shadows:
+            return self.shadow(ref)
+        return self.cotangents[slot]
+
+    def _note(self, g: Any) -> None:
+        if state.undoing and not (self._took_fault and self._origins) and (fault := _fault(g)):
+            self._origins.setdefault(tuple(state.undoing), fault)
+
+    def check(self, gradients: Any) -> None:
+        """One that is masked out before it reaches an argument does no harm."""
+        if not any(_fault(g) for _, g in leaves(gradients) if is_inexact(g)):
+            return
+        if not self._origins:
+            raise FloatingPointError("a gradient is not finite, as the given cotangent was not")
+        (calls, fault), *later = self._origins.items()
+        also = [f"  and again at {at[-1]}: {at[-1].text}" for at, _ in later[:_MOST_LINES]]
+        advice = "Look for an operand that is NaN, or at which the slope is infinite."
+        report = ADError.at(calls, f"a gradient first becomes {fault} here", advice)
+        raise FloatingPointError("\n".join([str(report), *also]))

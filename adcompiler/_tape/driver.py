@@ -1,0 +1,144 @@
+"""Runs a function under a new tape, and hands back the way to its gradient."""
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from adcompiler._containers import is_inexact, leaves, map_leaves, member_at
+from adcompiler._tape.arguments import Arguments, gradients
+from adcompiler._tape.calls.dispatch import call, direct, resolve, watch_class
+from adcompiler._tape.calls.reach import reaches_active
+from adcompiler._tape.diagnosis import LocatedSteps, WatchedSweep, debugs_nans
+from adcompiler._tape.recording import Ref, Tape, fresh, is_active, recording, state
+from adcompiler._tape.rewriting.rebuild import rewritten_ast
+from adcompiler._tape.steps import as_operand, check_plain, copy_saved, ref_of
+from adcompiler._tape.sweep import Sweep
+
+Output = tuple[tuple[Any, ...], Ref | None, tuple[int, ...]]
+
+
+class Pullback:
+    """Maps a cotangent of the result to a tuple, with one for each differentiated argument."""
+
+    def __init__(self, tape: Tape, outputs: list[Output], templates: list[Any]) -> None:
+        self._tape, self._outputs, self._templates = tape, outputs, templates
+
+    @direct
+    def __call__(self, cotangent: Any) -> tuple[Any, ...]:
+        return self._run(cotangent, False)
+
+    @direct
+    def _run(self, cotangent: Any, is_forward_mode: bool) -> tuple[Any, ...]:
+        kind = WatchedSweep if type(self._tape.steps) is LocatedSteps else Sweep
+        sweep = kind(self._tape, call, is_forward_mode)
+        with np.errstate(all="ignore"):
+            for path, ref, shape in self._outputs:
+                if (g := cotangent_part(cotangent, path, shape)) is not None and ref is not None:
+                    sweep.add(ref, g)
+            sweep.run()
+            found = gradients(self._templates, sweep)
+        if isinstance(sweep, WatchedSweep):
+            sweep.check(found)
+        return found
+
+
+def cotangent_part(cotangent: Any, path: tuple[Any, ...], shape: tuple[int, ...]) -> Any:
+    try:
+        g = member_at(cotangent, path)
+    except (LookupError, AttributeError, TypeError):
+        raise TypeError(f"the cotangent has no member at {list(path)}, as the value has") from None
+    if g is None:
+        return None
+    g = as_operand(g)
+    if np.asarray(g).dtype.kind not in "fciub":
+        raise TypeError(f"a cotangent must be made of numbers, not of {type(g).__name__}")
+    if np.shape(g) != shape:
+        raise ValueError(f"a cotangent of shape {np.shape(g)} does not fit a value of {shape}")
+    return g
+
+
+@direct
+def vjp(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    active: Sequence[int | str],
+    *,
+    converts_integers: bool = False,
+    outlives_writes: bool = True,
+) -> tuple[Any, Pullback]:
+    """Call `f`, differentiating the arguments at the distinct positions or keywords in `active`.
+
+    Without `outlives_writes`, the pullback must be called before any array is changed.
+    """
+    tape = Tape()
+    if debugs_nans():
+        tape.steps = LocatedSteps()
+    arguments = Arguments(tape)
+    given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
+    for key in active:
+        given[key] = arguments.differentiated(given[key], converts_integers)
+    for key in given.keys() - active:
+        given[key] = arguments.constant(given[key])
+    try:
+        with recording((*state.tapes, tape)):
+            for kind in arguments.classes():
+                watch_class(kind)
+            function = resolve(f)
+            value = function(*map(given.get, range(len(args))), **{k: given[k] for k in kwargs})
+            if tape.refusal:
+                raise tape.refusal
+            outputs = _outputs(tape, value)
+        if outlives_writes:
+            for readers in tape.readers.values():
+                copy_saved(readers)
+    finally:
+        arguments.write_back()
+        tape.close()
+    return value, Pullback(tape, outputs, arguments.templates)
+
+
+def _outputs(tape: Tape, value: Any) -> list[Output]:
+    outputs = []
+    for path, leaf in leaves(value):
+        if isinstance(leaf, np.ndarray) and leaf.dtype.kind == "O" and reaches_active(leaf):
+            check_plain(leaf)
+        if is_inexact(leaf):
+            outputs.append((path, ref_of(tape, leaf), np.shape(leaf)))
+    return outputs
+
+
+@direct
+def transposed(back: Pullback, value: Any) -> Callable[[Sequence[Any]], Any]:
+    """The map from tangents of the arguments to the tangent of `value`."""
+    zeros = map_leaves(lambda _, leaf: _zeros(leaf), value)
+    _, forward = vjp(back._run, (zeros, True), {}, (0,))
+    return forward
+
+
+def _zeros(like: Any) -> Any:
+    if not is_inexact(like):
+        return None
+    return np.zeros(like.shape, like.dtype) if isinstance(like, np.ndarray) else type(like)(0)
+
+
+@direct
+def stop_gradient(x: Any) -> Any:
+    """`x` as a constant. Where it has a gradient, the result is a copy."""
+
+    def detach(_: Any, leaf: Any) -> Any:
+        if not is_active(leaf):
+            return leaf
+        return leaf.copy(order="K") if isinstance(leaf, np.ndarray) else fresh(leaf)
+
+    return map_leaves(detach, x) if reaches_active(x) else x
+
+
+stop_gradient.typed_as = "stop_gradient"  # type: ignore[attr-defined]
+
+
+def transformed_source(f: Any) -> str:
+    """The function as the run-time path runs it, with `_ad_` for the runtime."""
+    return ast.unparse(rewritten_ast(f, outlines=False)) + "\n"

@@ -1,0 +1,1 @@
+"""Python's operators, subscripts and loops, as rewritten code calls them."""

@@ -1,0 +1,1 @@
+"""Rewrites a function so that its operations call the tape."""

@@ -1,0 +1,92 @@
+"""Native linear algebra, at each of the sizes for which it is done in another way."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+from numpy.testing import assert_allclose
+
+import adcompiler as ad
+from adcompiler._compiler.passes.products import shrink_products
+from adcompiler._jit.debug import gradient_program
+from adcompiler._jit.invocation import Invocation
+
+
+def definite(a):
+    """Its upper triangle is not that of a symmetric matrix, so it must not be read."""
+    return a @ a.T + np.eye(len(a), dtype=a.dtype) + np.triu(a, 1)
+
+
+FUNCTIONS = {
+    "solve": lambda a, b: np.linalg.solve(a, b),
+    "inverse": lambda a, b: np.linalg.inv(a) @ b,
+    "slogdet": lambda a, b: b * np.linalg.slogdet(a).sign * np.linalg.slogdet(a)[1],
+    "cholesky": lambda a, b: np.linalg.cholesky(definite(a)) @ b,
+    "cho_solve": lambda a, b: scipy.linalg.cho_solve((np.linalg.cholesky(definite(a)), True), b),
+    "unit upper": lambda a, b: scipy.linalg.solve_triangular(a, b, unit_diagonal=True),
+}
+
+
+@pytest.mark.parametrize(
+    "shape, dtype", [((3,), float), ((20, 2), float), ((70,), float), ((64, 11), np.float32)]
+)
+@pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
+def test_it_agrees_with_lapack(function, shape, dtype, monkeypatch):
+    def loss(a, b, weights):
+        return np.sum(weights * function(a, b))
+
+    rng, n = np.random.default_rng(0), shape[0]
+    a = rng.permutation(np.eye(n) + rng.normal(0, 0.3 / n**0.5, (n, n)))
+    args = [x.astype(dtype) for x in (a, rng.normal(size=shape), rng.normal(size=shape))]
+    finished, finish = [], Invocation.finish
+    monkeypatch.setattr(Invocation, "finish", lambda *given: finished.append(1) or finish(*given))
+    value, gradients = ad.value_and_grad(loss, (0, 1), backend="native")(*args)
+    assert finished
+    monkeypatch.setenv("ADCOMPILER_BACKEND", "interpreter")
+    expected = ad.grad(loss, (0, 1))(*args)
+    rtol = 1e-10 if dtype is float else 2e-4
+    assert_allclose(value, loss(*args), rtol=rtol)
+    for found, wanted in zip(gradients, expected, strict=True):
+        assert found.dtype == dtype
+        assert_allclose(found, wanted, rtol=0, atol=rtol * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize("n", [3, 20, 70])
+@pytest.mark.parametrize("function", [np.linalg.inv, np.linalg.cholesky])
+def test_a_singular_matrix_raises_as_numpy_does(function, n):
+    with pytest.raises(np.linalg.LinAlgError):
+        ad.grad(lambda a: function(a).sum())(np.ones((n, n)))
+
+
+def test_second_order_through_a_large_factorisation():
+    def loss(v):
+        return np.sum(np.log(np.diag(np.linalg.cholesky(np.diag(v) + 0.1))))
+
+    ad.testing.check_grads(loss, (np.linspace(1, 2, 50),), modes=("reverse", "forward"), order=2)
+
+
+def whitened(centre, scale, points, offsets):
+    rows = (points - centre) @ scale
+    columns = scale.T @ (points.T - offsets[:, None])
+    return np.sum(np.sin(rows)) + np.sum(np.cos(columns))
+
+
+def test_products_that_are_only_summed_are_not_formed():
+    rng = np.random.default_rng(0)
+    args = tuple(rng.normal(size=shape) for shape in [(12,), (12, 15), (40, 12), (12,)])
+
+    def products(program):
+        return sum(op.kind == "matmul" and len(op.outs[0].shape) == 2 for op in program.walk())
+
+    program = gradient_program(whitened, args, (0, 1, 3))
+    assert (products(program), products(shrink_products(program))) == (6, 4)
+    options = {"modes": ("reverse", "forward"), "order": 2, "backend": "native"}
+    ad.testing.check_grads(whitened, args, argnums=(0, 1, 3), **options)
+
+    def packed(p):
+        return whitened(p[0], p[1], args[2], p[2])
+
+    p = args[0], args[1], args[3]
+    for found, expected in zip(
+        *(ad.hvp(packed, backend=b)(p, p) for b in ("native", "numpy")), strict=True
+    ):
+        assert_allclose(found, expected, rtol=1e-9)

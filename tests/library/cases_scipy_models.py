@@ -1,0 +1,222 @@
+"""Distributions, distances, quadrature, interpolation and roots."""
+
+import numpy as np
+from rule_table import Case, Const, Draw, definite, increasing, positive, unit
+from scipy import integrate, interpolate, optimize, stats
+from scipy.interpolate import _ppoly, _rgi
+from scipy.spatial import distance
+from scipy.stats import _multivariate
+
+from adcompiler._library.helpers import present
+from adcompiler._library.scipy import spatial
+
+DOUBLE = (np.float64,)
+COUNTS = np.array([0, 2, 5])
+KNOTS = Draw((6,), -0.1, 0.1, then=lambda x: x + np.linspace(-2, 2, 6))
+GRID = np.array([-2.0, -0.37, 0.55, 2.0])
+METRICS = "euclidean sqeuclidean seuclidean cityblock chebyshev mahalanobis cosine".split()
+
+
+def finite(f, *args):
+    values = f(*args)
+    return np.where(np.isfinite(values), values, 0)
+
+
+def at_points(f, x, y, points, **options):
+    return f(x, y, **options)(points)
+
+
+def at_samples(f, data, points):
+    return f(data)(points), f(data).logpdf(points)
+
+
+def cubic(x, p):
+    return x**3 + p * x - 1
+
+
+def system(x, p):
+    return [x[0] ** 3 + p[0] * x[0] - x[1], x[1] + 0.2 * np.sin(x[0]) - p[1]]
+
+
+CASES = [
+    Case(
+        [stats.norm.rvs, stats.laplace.rvs], (3,), positive(), size=[None, (2, 3)], random_state=1
+    ),
+    Case(stats.norm.ppf, unit(), (), positive()),
+    Case(
+        stats.t.rvs, 4, (), positive(), 3, random_state=1, covers=[stats.rv_continuous.__base__.rvs]
+    ),
+    Case(stats.invwishart.logpdf, definite(3, 3), 6, definite(3, 3), dtypes=DOUBLE),
+    Case(
+        [stats.norm.logpdf, stats.norm.pdf, stats.norm.cdf, stats.norm.sf, stats.cauchy.logpdf],
+        (3,),
+        (2, 1),
+        positive(),
+    ),
+    Case([stats.expon.logpdf, stats.halfnorm.logpdf], (4,), 0.1, positive(), call=finite),
+    Case([stats.lognorm.logpdf, stats.gamma.logpdf], (4,), positive(), 0, positive(4), call=finite),
+    Case(stats.beta.logpdf, (6,), positive(), positive(6), call=finite),
+    Case(stats.poisson.logpmf, np.array([-1, 0, 2.5, 3]), positive(4), call=finite),
+    Case(
+        [stats.t.logpdf, stats.weibull_min.cdf],
+        positive(3),
+        positive(),
+        0,
+        positive(),
+        dtypes=DOUBLE,
+    ),
+    Case([stats.binom.logpmf, stats.nbinom.cdf], COUNTS, 7, unit(3), dtypes=DOUBLE),
+    Case(
+        stats.gamma,
+        positive(),
+        positive(3),
+        call=lambda f, a, x: f(a, scale=a).pdf(x),
+        dtypes=DOUBLE,
+    ),
+    Case(
+        stats.multivariate_normal.logpdf,
+        (4, 3),
+        (3,),
+        definite(3, 3),
+        dtypes=DOUBLE,
+        covers=[_multivariate._PSD.__init__],
+    ),
+    Case(
+        stats.multivariate_normal,
+        (3,),
+        positive(),
+        call=lambda f, mean, s: f(mean, s * np.eye(3)).pdf(np.ones(3)),
+        dtypes=DOUBLE,
+    ),
+    Case(
+        stats.gaussian_kde,
+        (2, 5),
+        (2, 3),
+        call=at_samples,
+        dtypes=DOUBLE,
+        order=1,
+        covers=[stats.gaussian_kde.logpdf, stats.gaussian_kde.evaluate],
+    ),
+    Case(distance.cdist, (4, 3), (5, 3), metric=METRICS, covers=[spatial.squared_distances]),
+    Case(distance.cdist, (2, 3), (2, 3), metric="minkowski", p=3, w=np.array([1, 0.5, 2])),
+    Case(distance.cdist, (3, 2), call=lambda f, x: f(x, x)),
+    Case(
+        distance.pdist, (4, 3), metric=["correlation", "canberra", "braycurtis", distance.euclidean]
+    ),
+    Case(distance.squareform, (6,), call=lambda f, x: (f(x), f(f(x)))),
+    Case([distance.cosine, distance.minkowski, distance.jensenshannon], positive(3), positive(3)),
+    Case([integrate.trapezoid, integrate.cumulative_trapezoid], (2, 6), KNOTS),
+    Case(
+        [integrate.simpson, integrate.cumulative_simpson],
+        (6,),
+        KNOTS,
+        call=lambda f, y, x: f(y, x=x),
+    ),
+    Case(integrate.romb, (5,), positive()),
+    Case(
+        [interpolate.CubicSpline, interpolate.PchipInterpolator, interpolate.interp1d],
+        KNOTS,
+        (6,),
+        (4,),
+        call=at_points,
+        dtypes=DOUBLE,
+        covers=[_ppoly.evaluate],
+    ),
+    Case(
+        interpolate.CubicSpline,
+        KNOTS,
+        (6, 2),
+        increasing(2),
+        call=lambda f, x, y, ends: f(x, y, bc_type="natural").integrate(*ends),
+        dtypes=DOUBLE,
+        covers=[_ppoly.integrate],
+    ),
+    Case(
+        interpolate.PPoly,
+        (3, 5),
+        KNOTS,
+        (4,),
+        call=lambda f, c, x, points: f(c, x).antiderivative(2)(points, 1),
+        dtypes=DOUBLE,
+        covers=[_ppoly.fix_continuity],
+    ),
+    Case(
+        interpolate.make_interp_spline,
+        KNOTS,
+        (6, 2),
+        (4,),
+        call=at_points,
+        k=[3, 2, 1],
+        dtypes=DOUBLE,
+    ),
+    Case(
+        interpolate.make_interp_spline,
+        KNOTS,
+        (6,),
+        (4,),
+        call=at_points,
+        bc_type="natural",
+        dtypes=DOUBLE,
+    ),
+    Case(
+        interpolate.BSpline,
+        (2, 5),
+        (3,),
+        call=lambda f, c, x, nu: f(np.linspace(-4, 4, 9), c, 3, axis=1)(x, nu),
+        nu=[0, 1],
+        dtypes=DOUBLE,
+        covers=[interpolate.BSpline.__call__],
+    ),
+    Case(
+        interpolate.RegularGridInterpolator,
+        Const((GRID, GRID)),
+        (4, 4),
+        (3, 2),
+        call=at_points,
+        dtypes=DOUBLE,
+        covers=present(_rgi, "find_indices evaluate_linear_2d _ndim_coords_from_arrays"),
+    ),
+    Case(
+        [optimize.brentq, optimize.brenth, optimize.bisect, optimize.ridder, optimize.toms748],
+        positive(),
+        call=lambda f, p: f(cubic, 0, 2, args=(p,), xtol=1e-15),
+        dtypes=DOUBLE,
+    ),
+    Case(
+        optimize.brentq,
+        positive(),
+        call=lambda f, p: f(lambda x: cubic(x, p), 0, 1 + p, full_output=True)[1].root,
+        dtypes=DOUBLE,
+    ),
+    Case(
+        optimize.newton,
+        positive(),
+        call=lambda f, p: f(cubic, p, args=(p,), tol=1e-13),
+        dtypes=DOUBLE,
+    ),
+    Case(
+        optimize.newton,
+        positive(3),
+        call=lambda f, p: f(lambda x: cubic(x, p), np.ones(3), lambda x: 3 * x * x + p),
+        dtypes=DOUBLE,
+    ),
+    Case(
+        optimize.fsolve,
+        positive(2),
+        call=lambda f, p: f(system, [1, 1], p, xtol=1e-12),
+        dtypes=DOUBLE,
+    ),
+    Case(
+        optimize.root,
+        positive(2),
+        call=lambda f, p: f(lambda x: system(x, p), p, tol=1e-12).x,
+        dtypes=DOUBLE,
+    ),
+    Case(
+        optimize.fixed_point,
+        unit(),
+        call=lambda f, p: f(lambda x: p * np.cos(x), 0.5, xtol=1e-13),
+        dtypes=DOUBLE,
+    ),
+    Case([optimize.rosen, optimize.rosen_der], (4,)),
+]
