@@ -27,7 +27,7 @@ def stored(key, payload=b"payload"):
 
 
 def start(script, *args):
-    prelude = "import os, resource, signal, sys\nfrom adcompiler import _cache\n"
+    prelude = "import os, resource, signal, sys\nfrom adcompiler._jit import disk_cache\n"
     return subprocess.Popen([sys.executable, "-c", prelude + script, *args])
 
 
@@ -146,7 +146,7 @@ OVERFLOW_THE_DISK = """
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 signal.signal(signal.SIGXFSZ, getattr(signal, sys.argv[1]))
-_cache.store("key", bytes(100_000))
+disk_cache.store("key", bytes(100_000))
 """
 
 
@@ -174,10 +174,10 @@ def test_racing_processes(monkeypatch):
     script = """
 for step in range(300):
     key = str(step % 7)
-    _cache.store(key, (key + sys.argv[1]).encode() * 5000)
-    assert _cache.load(key) in [None, *((key + writer).encode() * 5000 for writer in "abc")]
+    disk_cache.store(key, (key + sys.argv[1]).encode() * 5000)
+    assert disk_cache.load(key) in [None, *((key + writer).encode() * 5000 for writer in "abc")]
     if step % 50 == 0:
-        _cache.clear()
+        disk_cache.clear()
 """
     writers = [start(script, name) for name in "abc"]
     assert [writer.wait() for writer in writers] == [0, 0, 0]

@@ -50,7 +50,7 @@ def test_in_loops_every_stack_has_a_concrete_type():
     assert {stack.type for stack in report.stacks} == {"bool", "f64", "i64"}
     assert all(stack.name in str(report) for stack in report.stacks)
     source = ad.grad(foo_in_loops).source(xs)
-    assert "while " in source and "test_units_reading.py:" in source and "Stack[bool]" in source
+    assert "while " in source and "test_dump.py:" in source and "Stack[bool]" in source
     value, back = defined(source, "foo_in_loops_pullback")(xs)
     assert_allclose(value, foo_in_loops(xs))
     for _ in range(2):
