@@ -10,12 +10,19 @@ from adcompiler._api.flattening import flatten
 from adcompiler._api.gradients import differentiable, grad, pullback, value_and_grad
 from adcompiler._api.higher import hessian, hvp, jacobian, jvp
 from adcompiler._api.threads import get_num_threads, set_num_threads
-from adcompiler._errors import ADError, PerformanceWarning, SourceError, UnsupportedError
+from adcompiler._errors import (
+    ADError,
+    GradientWarning,
+    PerformanceWarning,
+    SourceError,
+    UnsupportedError,
+)
 from adcompiler._tape import stop_gradient
 
 __version__ = "0.1.0"
 __all__ = [
     "ADError",
+    "GradientWarning",
     "PerformanceWarning",
     "SourceError",
     "UnsupportedError",

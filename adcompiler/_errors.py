@@ -1,4 +1,4 @@
-"""The exceptions and the warning that users meet."""
+"""The exceptions and the warnings that users meet."""
 
 import linecache
 import warnings
@@ -56,6 +56,10 @@ class SourceError(ADError):
     """A function's source cannot be found, or is no longer what was loaded."""
 
 
+class GradientWarning(RuntimeWarning):
+    """A number is returned that may not be the derivative."""
+
+
 class PerformanceWarning(UserWarning):
     """A slow path was taken that the user can avoid."""
 
@@ -87,5 +91,5 @@ def unexpected(error: Exception, where: Location | None = None) -> Untypable:
     return Untypable(reason, where)
 
 
-for _public in (ADError, UnsupportedError, SourceError, PerformanceWarning):
+for _public in (ADError, UnsupportedError, SourceError, GradientWarning, PerformanceWarning):
     _public.__module__ = "adcompiler"

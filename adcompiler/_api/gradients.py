@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler import _doubts as doubts
 from adcompiler._api import tiers
 from adcompiler._api.argnums import Argnums, Selection, check_options, describe
 from adcompiler._api.derived import Derived, Function, typed_as
@@ -69,7 +70,9 @@ class Gradient(Derived, functools.partial):  # type: ignore[type-arg]
                 self._take_shortcut(call, order)
             return answer
 
-        result, found = tiers.typed(request, self.backend, from_unit) or self._interpreted(request)
+        with doubts.Reporting(self.function):
+            answer = tiers.typed(request, self.backend, from_unit)
+            result, found = answer or self._interpreted(request)
         gradient = self.selection.answer([found[position] for position in order])
         if self.with_value:
             return result, gradient
@@ -170,21 +173,26 @@ def pullback(f: Function, /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[[
 
 def _pullback(f: Function, args: tuple[Any, ...], kwargs: Any, backend: str) -> tuple[Any, Any]:
     active = [k for k, arg in enumerate(args) if is_inexact(arg) or members(arg) is not None]
-    if found := tiers.typed(Request(f, args, kwargs, active), backend, derivatives.pullback):
-        value, back = found
-        return value, _Back(back, active, len(args))
-    orders = None if state.tapes else 1  # `back` may be called under more tapes
-    request = Request(f, args, kwargs, range(len(args)))
-    return tiers.interpreted(request, backend, orders, is_kept=True)
+    with doubts.Reporting(f):
+        if not (
+            found := tiers.typed(Request(f, args, kwargs, active), backend, derivatives.pullback)
+        ):
+            orders = None if state.tapes else 1  # `back` may be called under more tapes
+            active = list(range(len(args)))
+            found = tiers.interpreted(
+                Request(f, args, kwargs, active), backend, orders, is_kept=True
+            )
+    return found[0], _Back(f, found[1], active, len(args))
 
 
 class _Back:
-    def __init__(self, back: Function, active: list[int], count: int) -> None:
-        self._back, self._active, self._count = back, active, count
+    def __init__(self, f: Function, back: Function, active: list[int], count: int) -> None:
+        self._function, self._back, self._active, self._count = f, back, active, count
 
     @direct
     def __call__(self, cotangent: Any) -> tuple[Any, ...]:
-        found = dict(zip(self._active, self._back(cotangent), strict=True))
+        with doubts.Reporting(self._function):
+            found = dict(zip(self._active, self._back(cotangent), strict=True))
         return tuple(map(found.get, range(self._count)))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler import _doubts as doubts
 from adcompiler import _tape
 from adcompiler._api import tiers
 from adcompiler._api.argnums import Argnums, Selection, check_options
@@ -36,12 +37,13 @@ def jvp(
     for position in active:
         check_tangent(primals[position], tangents[position], f"tangents[{position}]")
     request = Request(f, tuple(primals), {}, active)
-    if found := tiers.typed_with_tangents(
-        request, backend, lambda unit: derivatives.jvp(unit, given)
-    ):
-        return found  # type: ignore[no-any-return]
-    value, back = tiers.interpreted(request, backend, 2)
-    (tangent,) = _tape.transposed(back, value)(given)
+    with doubts.Reporting(f):
+        if found := tiers.typed_with_tangents(
+            request, backend, lambda unit: derivatives.jvp(unit, given)
+        ):
+            return found  # type: ignore[no-any-return]
+        value, back = tiers.interpreted(request, backend, 2)
+        (tangent,) = _tape.transposed(back, value)(given)
     return value, 0.0 if is_integer(value) and not np.ndim(value) else tangent
 
 
@@ -87,7 +89,8 @@ class Jacobian(Derived):
         args, kwargs, keys = self.selection.locate(args, kwargs)
         active = list(dict.fromkeys(keys))
         request = Request(self.function, args, kwargs, active)
-        value, zeros, blocks = self._from_unit(request) or self._interpreted(request)
+        with doubts.Reporting(self.function):
+            value, zeros, blocks = self._from_unit(request) or self._interpreted(request)
 
         def for_output(output: Any, y: Any) -> Any:
             if not (is_inexact(y) or is_integer(y)):
@@ -180,12 +183,15 @@ class HessianProduct(Derived):
         request, _ = self.gradient.request((x, *args), kwargs)
         check_tangent(x, v, "v")
         backend = self.gradient.backend
-        if found := tiers.typed_with_tangents(
-            request, backend, lambda u: [derivatives.hessian_product(u, v)]
-        ):
-            return found[0]
-        _, back = tiers.interpreted(Request(self.gradient, (x, *args), kwargs, (0,)), backend, 1)
-        return back(v)[0]  # a Hessian is symmetric
+        with doubts.Reporting(self.function):
+            if found := tiers.typed_with_tangents(
+                request, backend, lambda u: [derivatives.hessian_product(u, v)]
+            ):
+                return found[0]
+            _, back = tiers.interpreted(
+                Request(self.gradient, (x, *args), kwargs, (0,)), backend, 1
+            )
+            return back(v)[0]  # a Hessian is symmetric
 
 
 def hvp(f: Function, *, backend: str = "auto") -> HessianProduct:

@@ -43,7 +43,8 @@ What the driver does for every kind:
   argument, other than `out`, say so with `mutates(f, ..., argument=(0, "a"))`.
 - A keyword that the definition or the `vjp` does not name is refused by name, and so is an active
   value in an argument that has no `vjp`. `raise Refusal(reason, advice)` refuses anything else; the
-  user's line is added.
+  user's line is added. `_doubts.doubt(reason, advice)`, in a definition or a `vjp`, gives a
+  `GradientWarning` at that line instead.
 - `out=` never reaches a rule: the result is computed and then stored. A ufunc's `where=`, `dtype=`
   and `casting=` are handled too. Values that a `vjp` needs are copied before they are overwritten.
 - `@special_case(f, ..., when=predicate)` gives a definition that takes over from `f`'s rule where

@@ -8,9 +8,9 @@ import numpy as np
 
 from adcompiler._containers import is_inexact, leaves
 from adcompiler._errors import ADError, Location
+from adcompiler._source.frames import user_calls
 from adcompiler._tape.memory import Place
 from adcompiler._tape.recording import Ref, Step, Tape, state
-from adcompiler._tape.refusals import user_calls
 from adcompiler._tape.sweep import Sweep
 
 _MOST_LINES = 5

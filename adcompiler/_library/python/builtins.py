@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._doubts import doubt
 from adcompiler._library.registry import (
     composite,
     converts,
@@ -190,3 +191,6 @@ def polar(z: Any, /) -> tuple[float, float]:
 @composite(cmath.rect)
 def rect(r: Any, phi: Any, /) -> complex:
     return complex(r * math.cos(phi), r * math.sin(phi))
+
+
+inert(doubt)

@@ -9,10 +9,11 @@ import numpy as np
 from adcompiler._containers import is_inexact, leaves, map_leaves, member_at
 from adcompiler._errors import ADError, Location, UnsupportedError
 from adcompiler._library.registry import Custom, Function
+from adcompiler._source.frames import user_calls
 from adcompiler._tape.calls.opaque import poison
 from adcompiler._tape.calls.reach import reaches_active
 from adcompiler._tape.recording import fresh, is_active, recording, state
-from adcompiler._tape.refusals import name_of, refuse, user_calls
+from adcompiler._tape.refusals import name_of, refuse
 from adcompiler._tape.steps import announce_write, record_step, tracked_copy
 from adcompiler._tape.sweep import Sweep
 

@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler import _doubts as doubts
 from adcompiler._errors import Refusal, UnsupportedError
 from adcompiler._library import registry
 from adcompiler._library.numpy.indexing import scatter
 from adcompiler._library.numpy.linalg.norms import length
 from adcompiler._library.registry import Function, Rule
+from adcompiler._source.frames import locations, user_frame
 from adcompiler._tape.calls import primitives
 from adcompiler._tape.calls.elementwise import (
     REALS,
@@ -25,7 +27,6 @@ from adcompiler._tape.calls.elementwise import (
     unary,
 )
 from adcompiler._tape.recording import Ref, Tape, fresh
-from adcompiler._tape.refusals import locations, user_frame
 from adcompiler._tape.steps import ref_of, zeros_like
 from adcompiler._tape.sweep import DOUBLES, Sweep
 
@@ -224,6 +225,8 @@ class _PrimitiveStep:
                     raise UnsupportedError.at(where, refusal.reason, refusal.advice) from None
                 if part is not None:
                     sweep.add(ref, part)
+        if doubts.pending.unplaced:
+            doubts.place(locations(self.frame))
 
 
 def _rearrange(

@@ -9,10 +9,11 @@ import numpy as np
 from adcompiler._containers import is_inexact, leaves, map_leaves
 from adcompiler._errors import UnsupportedError
 from adcompiler._library.registry import Function
+from adcompiler._source.frames import user_calls
 from adcompiler._tape.calls.reach import ATOMS, reachable, reaches_active
 from adcompiler._tape.memory import root_of
 from adcompiler._tape.recording import Ref, fresh, is_active, state
-from adcompiler._tape.refusals import name_of, refuse, user_calls
+from adcompiler._tape.refusals import name_of, refuse
 from adcompiler._tape.steps import announce_write, note_lent, protect, protect_lent
 from adcompiler._tape.sweep import Sweep
 

@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adcompiler import _doubts as doubts
 from adcompiler._containers import is_inexact, rebuilt
 from adcompiler._errors import Refusal, UnsupportedError
 from adcompiler._library.numpy.indexing import scatter
 from adcompiler._library.registry import Function, Primitive, Rearranges
+from adcompiler._source.frames import user_calls
 from adcompiler._tape.calls.reach import SCALARS, reaches_active
 from adcompiler._tape.memory import component
 from adcompiler._tape.recording import fresh, is_active, state
-from adcompiler._tape.refusals import name_of, refuse, user_calls
+from adcompiler._tape.refusals import name_of, refuse
 from adcompiler._tape.steps import (
     as_operand,
     check_plain,
@@ -123,6 +125,9 @@ def apply_primitive(
             ]
         except Refusal as refusal:
             raise UnsupportedError.at(calls, refusal.reason, refusal.advice) from None
+        finally:
+            if doubts.pending.unplaced:
+                doubts.place(calls)
 
     record_step(args[:count], outputs, back)
     return rebuilt(result, dict(enumerate(outputs))) if is_many else outputs[0]

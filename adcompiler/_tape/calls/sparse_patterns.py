@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from adcompiler._containers import is_sparse
+from adcompiler._source.frames import RUNTIME_NAME
 from adcompiler._source.origin import is_library
 from adcompiler._tape.recording import Tape, is_active, state
 from adcompiler._tape.refusals import refuse
-from adcompiler._tape.rewriting.transform import RUNTIME_NAME
 
 STORAGE = frozenset("data indices indptr row col coords nnz size getnnz".split())
 _have_kept_zeros: weakref.WeakSet[Tape] = weakref.WeakSet()

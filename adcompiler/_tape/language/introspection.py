@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._source.frames import RUNTIME_NAME
 from adcompiler._tape.calls import opaque
 from adcompiler._tape.calls.dispatch import call, construct, direct, handles
 from adcompiler._tape.calls.reach import named_in, reachable
 from adcompiler._tape.recording import is_active
 from adcompiler._tape.refusals import refuse
-from adcompiler._tape.rewriting.transform import RUNTIME_NAME
 
 _function: Any
 for _function in (super, globals, dir, breakpoint, sys._getframe, sys.exc_info, warnings.warn):

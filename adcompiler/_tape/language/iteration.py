@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._source.frames import RUNTIME_NAME
 from adcompiler._source.origin import is_library
 from adcompiler._tape.calls import opaque
 from adcompiler._tape.calls.dispatch import CONTAINERS, call, handles, python_method, special_method
@@ -16,7 +17,6 @@ from adcompiler._tape.calls.reach import ATOMS, reachable, reaches_active
 from adcompiler._tape.language.access import get_item
 from adcompiler._tape.recording import is_active
 from adcompiler._tape.refusals import refuse
-from adcompiler._tape.rewriting.transform import RUNTIME_NAME
 
 _PLAIN = CONTAINERS | ATOMS
 _CALLERS = {map, filter, itertools.starmap, itertools.accumulate}

@@ -5,8 +5,9 @@ import weakref
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
+from adcompiler._source.frames import RUNTIME_NAME
 from adcompiler._source.source import compile_like, enclosing_class, function_ast, nested_code
-from adcompiler._tape.rewriting.transform import RUNTIME_NAME, rewritten
+from adcompiler._tape.rewriting.transform import rewritten
 
 # By id: the new code, and for each of its cells the original's position, or -1 for the runtime.
 _compiled: dict[int, tuple[CodeType, tuple[int, ...], weakref.ref[CodeType]]] = {}

@@ -10,9 +10,10 @@ from types import CodeType
 from typing import Any
 
 from adcompiler._source import loops
+from adcompiler._source.frames import RUNTIME_NAME
 from adcompiler._source.source import FunctionNode
 
-RUNTIME_NAME = "_ad_"  # the other names that are added begin with it
+# The other names that are added begin with RUNTIME_NAME.
 _LEFT, _TRIPS = "_ad_left_", "_ad_trips_"
 # They stand among the names of the attributes that a `match` reads.
 MAPPING_PATTERN, SEQUENCE_PATTERN = (
