@@ -8,7 +8,8 @@ A case file is ordinary NumPy code with a list `CASES` of dicts:
     name     default: the function's name
     grad     exact gradients, one per argnum; without it, finite differences decide
     raises   the name of an exception class that the call must raise
-    refusal  True where an `ADError` is as good as the right gradient
+    refusal  True where an `ADError` or a `GradientWarning` is as good as the right gradient
+    rtol     the gradient's tolerance, for a case whose solver stops short of full precision
     before   a function run before the checked call, given the gradient callable
 """
 
@@ -16,6 +17,7 @@ import copy
 import dataclasses
 import importlib.util
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +26,7 @@ import scipy.sparse as sp
 import adcompiler as ad
 
 CORPUS = Path(__file__).parent / "corpus"
-KEYS = {"fn", "args", "argnums", "name", "grad", "raises", "refusal", "before"}
+KEYS = {"fn", "args", "argnums", "name", "grad", "raises", "refusal", "rtol", "before"}
 
 
 class Wrong(AssertionError):
@@ -199,6 +201,7 @@ def expect_result(case, args, value, grads):
         expect_close(f"argument{list(path)} after the call", at(args, path), leaf, rtol)
     for argnum, grad in zip(case.get("argnums", (0,)), grads, strict=True):
         expect_mirror(case["args"]()[argnum], grad)
+    rtol = case.get("rtol", rtol)
     if "grad" in case:
         for path, want in leaves(tuple(case["grad"]), is_number):
             expect_close(f"gradient{list(path)}", at(grads, path), want, rtol)
@@ -216,7 +219,9 @@ def check(case, backend):
         if "before" in case:
             case["before"](g)
         args = case["args"]()
-        value, grads = g(*args)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ad.GradientWarning)
+            value, grads = g(*args)
     except Exception as error:
         if case.get("raises") in [cls.__name__ for cls in type(error).__mro__]:
             return
@@ -225,6 +230,11 @@ def check(case, backend):
         raise
     if "raises" in case:
         raise Wrong(f"returned instead of raising {case['raises']}")
+    if doubts := [found for found in caught if found.category is ad.GradientWarning]:
+        if case.get("refusal"):
+            return
+        if "grad" not in case:  # finite differences judge only where the function is smooth
+            raise Wrong(f"a warning where the function is smooth: {doubts[0].message}")
     expect_result(case, args, value, grads)
 
 
