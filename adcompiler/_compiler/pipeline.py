@@ -10,7 +10,7 @@ from adcompiler._compiler.autodiff.forward import Forward
 from adcompiler._compiler.autodiff.nested import check_for_nan, expanded, expect_no_rule, joined
 from adcompiler._compiler.autodiff.reverse import backward_pass
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import I64, ONE, ZERO, Block, Op, Value, const
+from adcompiler._compiler.ir.nodes import I64, ONE, ZERO, Block, Kind, Op, Value, const
 from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE, Mode
 from adcompiler._compiler.passes.branches import flatten_branches, sink_into_branches
 from adcompiler._compiler.passes.dead_code import drop_dead
@@ -71,7 +71,7 @@ class _FromBasis(Forward):
 
     def tangent(self, op: Op, direction: int) -> Sequence[Value | None]:
         array, index = self.units[direction]
-        if op.kind == "load" and op.args[0] is array:
+        if op.kind is Kind.LOAD and op.args[0] is array:
             at = tuple(self.value(k).const for k in op.args[1:])
             if None not in at:
                 return [const(1, array.dtype) if at == index else None]
@@ -81,9 +81,9 @@ class _FromBasis(Forward):
         b, (array, index) = self.b, self.units[direction]
         if array is not param or not index:
             return const(1, param.dtype) if array is param else None
-        buffer = b.like("buffer", b.zeros(self.value(param)))
+        buffer = b.like(Kind.BUFFER, b.zeros(self.value(param)))
         b.write(buffer, [const(k) for k in index], const(1, param.dtype))
-        return b.like("freeze", buffer)
+        return b.like(Kind.FREEZE, buffer)
 
 
 def _with_tangents(program: Block, mode: Mode, targets: Sequence[int]) -> Block:
@@ -109,7 +109,7 @@ def _with_tangents(program: Block, mode: Mode, targets: Sequence[int]) -> Block:
 
 
 def _stacked(b: Builder, rows: list[Value]) -> Value:
-    buffer = b.like("buffer", b.zeros(Value(rows[0].dtype, [const(len(rows)), *rows[0].shape])))
+    buffer = b.like(Kind.BUFFER, b.zeros(Value(rows[0].dtype, [const(len(rows)), *rows[0].shape])))
     for k, row in enumerate(rows):
         b.write(buffer, [const(k)], row)
-    return b.like("freeze", buffer)
+    return b.like(Kind.FREEZE, buffer)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from adcompiler import _tape
-from adcompiler._compiler.backends.python.runtime import CheckFailed
 from adcompiler._compiler.infer.boundary.interface import Route
+from adcompiler._compiler.ir.failures import CheckFailed
 from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE, Mode
 from adcompiler._containers import is_integer, map_leaves, member_at
 from adcompiler._errors import UnsupportedError, Untypable

@@ -18,7 +18,7 @@ from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.context import Decisions
 from adcompiler._compiler.infer.entry import Typed, specialize
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import Block, Value
+from adcompiler._compiler.ir.nodes import Block, Kind, Value
 from adcompiler._compiler.modes import VALUE, Mode
 from adcompiler._compiler.passes.dead_code import drop_dead
 from adcompiler._compiler.pipeline import derive
@@ -54,7 +54,9 @@ def _typed(request: Request) -> Typed:
 
 def _selects(program: Block) -> bool:
     return any(
-        _selects(op.attr.program) if op.kind == "inner" else op.attr == "where" and op.outs[0].shape
+        _selects(op.nested.program)
+        if op.kind is Kind.NESTED
+        else op.maps("where") and op.outs[0].shape
         for op in program.walk()
     )
 
@@ -71,7 +73,7 @@ def _halves(typed: Typed) -> tuple[Block, Block]:
     backward = backward_pass(forward, inputs, list(zip(outputs, seeds, strict=True)), selects)
     backward.params = [backward.own(seed) for seed in seeds]
     drop_dead(forward, backward)
-    if any(op.kind == "inner" for block in (forward, backward) for op in block.walk()):
+    if any(op.kind is Kind.NESTED for block in (forward, backward) for op in block.walk()):
         expansion = Expansion(selects)
         forward = expansion.program(forward)
         expansion.b = Builder()
@@ -92,12 +94,12 @@ def explain(request: Request) -> Report:
     assert typed.interface is not None
     stacks, taken = [], set[str]()
     for op in forward.walk():
-        if op.kind == "push":
-            label = op.attr.name
+        if op.kind is Kind.PUSH:
+            label = op.stack.name
             while label in taken:
                 label += "_"
             taken.add(label)
-            stacks.append(StackInfo(label, op.attr.type))
+            stacks.append(StackInfo(label, op.stack.type))
     fallbacks = [
         Fallback(filename, lineno, f"{function} has no native form, so native code calls it")
         for function, filename, lineno in dict.fromkeys(typed.interface.interpreted)
@@ -147,8 +149,8 @@ class _Wording:
     def boundary(self, suffix: str, programs: list[Block], **templates: str) -> Boundary:
         interface = self.typed.interface
         assert interface is not None
-        for op in (op for program in programs for op in program.walk() if op.kind == "call"):
-            op.attr = dataclasses.replace(op.attr, template=self(op.attr.template))
+        for op in (op for program in programs for op in program.walk() if op.kind is Kind.CALL):
+            op.attr = dataclasses.replace(op.callback, template=self(op.callback.template))
         pairs = zip(programs[0].params, interface.inputs, strict=False)
         inputs = {param: self(text, is_template=False) for param, text in pairs}
         after = list(map(self, interface.after))

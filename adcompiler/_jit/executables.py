@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._compiler.backends.python.runtime import CheckFailed
+from adcompiler._compiler.ir.failures import ERRORS, CheckFailed
 from adcompiler._compiler.modes import Mode
 from adcompiler._errors import Location
 from adcompiler._jit import disk_cache, serialisation
@@ -45,9 +45,11 @@ class Native:
         else:
             results = self.entry(*inputs)
         if type(results) is int:
-            reason, *where = self.checks[results] if results >= 0 else ["an argument differs"]
-            failure = CheckFailed(reason)
-            failure.where = Location(where[0], where[1], "") if where and where[0] else None  # type: ignore[arg-type]
+            if results < 0:
+                raise CheckFailed("an argument differs")
+            reason, error, filename, line = self.checks[results]
+            failure = ERRORS[error](reason)
+            failure.where = Location(filename, line, "") if filename else None
             raise failure
         return results  # type: ignore[no-any-return]
 

@@ -1,15 +1,15 @@
 """One call of a typed unit. Nothing shows until `finish`, so it can be abandoned or run again."""
 
+import contextlib
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from adcompiler._compiler.backends.python.runtime import CheckFailed
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.boundary.runtime import Draws
-from adcompiler._compiler.ir.nodes import NAN_FOUND
+from adcompiler._compiler.ir.failures import CheckFailed, NanFound, SliceClamped
 from adcompiler._compiler.modes import Mode
 from adcompiler._errors import ADError, Location, UnsupportedError, Untypable
 from adcompiler._jit import catalog
@@ -57,11 +57,8 @@ class Invocation:
         """Raises CheckFailed or Untypable. A later run draws what the first did."""
         variant, careful = self.variant, mode._replace(careful=True)
         if mode not in variant.needs_care:
-            try:
+            with contextlib.suppress(NanFound):
                 return self._run(mode, extra)
-            except CheckFailed as failure:
-                if str(failure) != NAN_FOUND:
-                    raise
         results = self._run(careful, extra)
         if not any(np.isnan(result).any() for result in results):
             variant.needs_care.add(mode)
@@ -143,7 +140,7 @@ def attempt(request: Request, backend: str, use: Callable[[Invocation], T]) -> T
         return _untyped(error, backend)
     except CheckFailed as failure:
         Draws.restore(invocation.entry_states)
-        if variant.typing.careful or not str(failure).startswith("a slice"):
+        if variant.typing.careful or not isinstance(failure, SliceClamped):
             return Untypable(f"native code gave up where {failure}", failure.where)
     shelf.make_careful(variant, request)
     return attempt(request, backend, use)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from adcompiler._compiler.ir.nodes import VIEWS, Block, Op, Value, flows
+from adcompiler._compiler.ir.nodes import VIEWS, Block, Kind, Op, Value, flows
 
 _FLAT = frozenset({"floor", "ceil", "trunc", "rint", "sign", "floor_divide", "stop_gradient"})
 
@@ -12,13 +12,13 @@ _FLAT = frozenset({"floor", "ceil", "trunc", "rint", "sign", "floor_divide", "st
 def _dependencies(op: Op) -> Iterator[tuple[Any, Any]]:
     if op.blocks:
         yield from flows(op)
-    elif op.kind in ("store", "assign"):
+    elif op.kind in (Kind.STORE, Kind.ASSIGN):
         yield op.args[-1], op.args[0]
-    elif op.kind == "push":
-        yield op.args[0], op.attr
-    elif op.kind == "pop":
-        yield op.attr, op.outs[0]
-    elif not (op.kind == "map" and op.attr in _FLAT):
+    elif op.kind is Kind.PUSH:
+        yield op.args[0], op.stack
+    elif op.kind is Kind.POP:
+        yield op.stack, op.outs[0]
+    elif not (op.kind is Kind.MAP and op.function in _FLAT):
         yield from ((arg, out) for arg in op.args for out in op.outs)
         if op.kind in VIEWS and op.args[0].in_buffer:
             yield op.outs[0], op.args[0]

@@ -10,7 +10,7 @@ from typing import Any
 from adcompiler._compiler.autodiff.activity import active_set
 from adcompiler._compiler.autodiff.partials import Partials
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import VIEWS, Block, Op, Stack, Value, const
+from adcompiler._compiler.ir.nodes import VIEWS, Block, Kind, Op, Stack, Value, const
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._errors import Untypable
 
@@ -55,15 +55,15 @@ class Forward(Rewriter):
         if op.blocks:
             return self.region_op(op)
         super().op(op)
-        if op.kind in ("store", "assign", "reserve"):
+        if op.kind in (Kind.STORE, Kind.ASSIGN, Kind.RESERVE):
             if op.args[0] in self.active:
                 self.write(op)
-        elif op.kind == "push":
-            if op.attr in self.active:
+        elif op.kind is Kind.PUSH:
+            if op.stack in self.active:
                 for stack, tangent in zip(
-                    self.twins(op.attr), self.filled(op.args[0]), strict=True
+                    self.twins(op.stack), self.filled(op.args[0]), strict=True
                 ):
-                    self.b.emit("push", [tangent], (), stack)
+                    self.b.emit(Kind.PUSH, [tangent], (), stack)
         elif not self.active.isdisjoint(op.outs):
             columns = [self.tangent(op, direction) for direction in range(self.count)]
             for position, out in enumerate(op.outs):
@@ -77,9 +77,9 @@ class Forward(Rewriter):
         array, *rest = op.args
         for direction, target in enumerate(self.filled(array)):
             args = self.values(rest)
-            if op.kind != "reserve":
+            if op.kind is not Kind.RESERVE:
                 tangent = self.of(rest[-1])[direction]
-                if tangent is None and op.attr:
+                if tangent is None and op.adds:
                     continue
                 args[-1] = tangent or self.b.zeros(args[-1])
             self.apply(op, [target, *args])
@@ -89,39 +89,43 @@ class Forward(Rewriter):
         b, rules = self.b, self.partials
         args, outs = self.values(op.args), self.values(op.outs)
         given = [self.of(arg)[direction] for arg in op.args]
-        if op.kind == "pop":
-            return b.emit("pop", [], [self.blank(op.outs[0])], self.twins(op.attr)[direction])
-        if op.kind in ("growable", "buffer"):
+        if op.kind is Kind.POP:
+            return b.emit(Kind.POP, [], [self.blank(op.outs[0])], self.twins(op.stack)[direction])
+        if op.kind in (Kind.GROWABLE, Kind.BUFFER):
             return self.apply(op, [t or b.zeros(a) for t, a in zip(given, args, strict=True)])
         if not any(given):
             return [None] * len(outs)
-        if op.kind == "map":
-            terms = [t and rules.chain(op.attr, k, args, outs[0], t) for k, t in enumerate(given)]
+        if op.kind is Kind.MAP:
+            terms = [
+                t and rules.chain(op.function, k, args, outs[0], t) for k, t in enumerate(given)
+            ]
             total = self.total(terms)
             return [total and b.broadcast(b.cast(total, outs[0].dtype), outs[0].shape)]
-        if op.kind == "matmul":
+        if op.kind is Kind.MATMUL:
             left = given[0] and rules.matmul(given[0], args[1], weight_is_left=True)
             right = given[1] and rules.matmul(args[0], given[1], weight_is_left=False)
             return [self.total([left, right])]
-        if op.kind == "call":
-            if not op.attr.function:
+        if op.kind is Kind.CALL:
+            if not op.callback.function:
                 raise Untypable("a random draw has a parameter that needs a gradient", op.where)
             moving = tuple(position for position, t in enumerate(given) if t is not None)
             operands = [*args, *filter(None, given)]
-            function = f"pushforward_of({op.attr.function}, {len(args)}, {moving})"
+            function = f"pushforward_of({op.callback.function}, {len(args)}, {moving})"
             blanks = [self.blank(out) for out in op.outs]
-            return b.emit("call", operands, blanks, op.attr.applying(function, len(operands)))
+            return b.emit(
+                Kind.CALL, operands, blanks, op.callback.applying(function, len(operands))
+            )
         tangent = given[0]
         assert tangent is not None
-        if op.kind == "invert":
+        if op.kind is Kind.INVERT:
             ratio = b.matmul(outs[0], tangent)
             trace = b.reduce("add", b.multiply(b.transpose(outs[0]), tangent), [0, 1])
             return [b.map("negative", b.matmul(ratio, outs[0])), b.multiply(outs[1], trace)]
-        if op.kind == "reduce" and op.attr[0] != "add":
-            hits, count = rules.shares(args[0], outs[0], op.attr[1])
+        if op.kind is Kind.REDUCE and op.reduction.function != "add":
+            hits, count = rules.shares(args[0], outs[0], op.reduction.axes)
             chosen = b.map("where", hits, tangent, b.zeros(tangent))
-            return [b.map("divide", b.reduce("add", chosen, op.attr[1]), count)]
-        assert op.kind in VIEWS | {"reduce", "load", "snapshot", "freeze"}, op.kind
+            return [b.map("divide", b.reduce("add", chosen, op.reduction.axes), count)]
+        assert op.kind in VIEWS | {Kind.REDUCE, Kind.LOAD, Kind.SNAPSHOT, Kind.FREEZE}, op.kind
         return self.apply(op, [tangent, *args[1:]])
 
     def total(self, terms: Sequence[Value | None]) -> Value | None:
@@ -136,7 +140,7 @@ class Forward(Rewriter):
         params = op.blocks[0].params or op.outs
         moving = [k for k, out in enumerate(op.outs) if {out, params[k]} & self.active]
         args, blocks = self.values(op.args), []
-        if op.kind == "loop":
+        if op.kind is Kind.LOOP:
             args += [tangent for k in moving for tangent in self.filled(op.args[2 + k])]
         for old in op.blocks:
             with b.inside(b.child(old.is_loop)) as block:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from adcompiler._compiler.autodiff.forward import Forward
 from adcompiler._compiler.autodiff.reverse import backward_pass
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import NAN_FOUND, Block, Op, Value, const
+from adcompiler._compiler.ir.failures import NanFound
+from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value, const
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.passes.dead_code import drop_dead
 from adcompiler._errors import Untypable
@@ -21,7 +22,7 @@ def check_for_nan(b: Builder, derivatives: Sequence[Value]) -> None:
     for value in derivatives:
         if value.const is None:
             total = b.reduce("add", value, range(len(value.shape)))
-            b.check(b.negate(b.map("isnan", total)), NAN_FOUND)
+            b.check(b.negate(b.map("isnan", total)), "a derivative is NaN", NanFound)
 
 
 def joined(forward: Block, backward: Block) -> Block:
@@ -122,7 +123,7 @@ def expect_no_rule(program: Block) -> None:
                 f"the rule for {op.attr.name} is native in reverse mode alone", op.where
             )
         if isinstance(op.attr, InnerGradient):
-            expect_no_rule(op.attr.program)
+            expect_no_rule(op.nested.program)
 
 
 class Expansion(Rewriter):
@@ -133,11 +134,11 @@ class Expansion(Rewriter):
         self.careful = careful
 
     def rebuild(self, op: Op) -> list[Value]:
-        if op.kind != "inner":
+        if op.kind is not Kind.NESTED:
             return super().rebuild(op)
-        return op.attr.evaluate(self.b, self.values(op.args), self.careful)  # type: ignore[no-any-return]
+        return op.nested.evaluate(self.b, self.values(op.args), self.careful)
 
 
 def expanded(program: Block, careful: bool) -> Block:
-    is_needed = any(op.kind == "inner" for op in program.walk())
+    is_needed = any(op.kind is Kind.NESTED for op in program.walk())
     return Expansion(careful).program(program) if is_needed else program

@@ -5,7 +5,7 @@ that is written, sliced, indexed or used in an inner region has a shadow buffer 
 of the array is the same view of the shadow.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +23,7 @@ from adcompiler._compiler.ir.nodes import (
     VIEWS,
     Adjoint,
     Block,
+    Kind,
     Op,
     Value,
     all_reads,
@@ -58,8 +59,8 @@ def backward_pass(
 def _measure_lists(block: Block) -> None:
     """The shadow of a list is as long as the list is at the end."""
     for op in list(block.ops):
-        if op.kind == "growable":
-            op.attr = Builder(block).make("length", op.outs, I64)
+        if op.kind is Kind.GROWABLE:
+            op.attr = Builder(block).make(Kind.LENGTH, op.outs, I64)
         for inner in op.blocks:
             _measure_lists(inner)
 
@@ -93,11 +94,11 @@ class _Reverse:
         if array not in self.shadows:
             assert array.block is not None
             shape = array.shape
-            if array.op is not None and array.op.kind == "growable":
-                shape = array.op.attr, *shape[1:]
+            if array.op is not None and array.op.kind is Kind.GROWABLE:
+                shape = array.op.final_length, *shape[1:]
             with self.b.inside(self.homes[array.block]):
                 zeros = self.b.broadcast(const(0, array.dtype), self.recalled(shape))
-                self.shadows[array] = self.named(self.b.like("buffer", zeros), array)
+                self.shadows[array] = self.named(self.b.like(Kind.BUFFER, zeros), array)
         return self.shadows[array]
 
     def add(self, value: Value, cotangent: Value | None, here: Block | None) -> None:
@@ -119,7 +120,7 @@ class _Reverse:
             shadow = self.shadows.pop(value)
             if total is not None:
                 self.b.write(shadow, (), total, add=True)
-            total = self.b.like("freeze", shadow)
+            total = self.b.like(Kind.FREEZE, shadow)
         return None if total is None else self.named(total, value)
 
     def take_or_zeros(self, value: Value) -> Value:
@@ -132,13 +133,13 @@ class _Reverse:
             self.b.where = Adjoint.of(op.where)
             if op.blocks:
                 if not self.active.isdisjoint(all_reads(op)):
-                    getattr(self, f"reverse_{op.kind}")(op, forward)
-            elif op.kind in ("store", "assign"):
+                    _RULES[op.kind](self, op, forward)
+            elif op.kind in (Kind.STORE, Kind.ASSIGN):
                 self.reverse_write(op, forward)
-            elif op.kind != "growable":
+            elif op.kind is not Kind.GROWABLE:
                 cotangents = [self.take(out) for out in op.outs]
                 if any(cotangent is not None for cotangent in cotangents):
-                    getattr(self, f"reverse_{op.kind}")(op, forward, *cotangents)
+                    _RULES[op.kind](self, op, forward, *cotangents)
 
     # Arithmetic
 
@@ -146,10 +147,12 @@ class _Reverse:
         args, result = self.recalled(op.args), self.recall(op.outs[0])
         for position, arg in enumerate(op.args):
             if arg in self.active:
-                self.add(arg, self.partials.chain(op.attr, position, args, result, cotangent), here)
+                self.add(
+                    arg, self.partials.chain(op.function, position, args, result, cotangent), here
+                )
 
     def reverse_reduce(self, op: Op, here: Block, cotangent: Value) -> None:
-        b, (name, axes), array = self.b, op.attr, self.recall(op.args[0])
+        b, (name, axes), array = self.b, op.reduction, self.recall(op.args[0])
         if name == "add":
             spread = b.expand(cotangent, axes) if cotangent.shape else cotangent
             return self.add(op.args[0], b.broadcast(spread, array.shape), here)
@@ -190,21 +193,23 @@ class _Reverse:
 
     def reverse_call(self, op: Op, here: Block, *cotangents: Value | None) -> None:
         """The run-time path supplies the pullback of a library function."""
-        if not op.attr.function:
+        if not op.callback.function:
             raise Untypable("a random draw has a parameter that needs a gradient", op.where)
         wanted = tuple(position for position, arg in enumerate(op.args) if arg in self.active)
         given = [c or self.b.zeros(self.blank(o)) for c, o in zip(cotangents, op.outs, strict=True)]
-        function = f"pullback_of({op.attr.function}, {len(op.args)}, {wanted})"
+        function = f"pullback_of({op.callback.function}, {len(op.args)}, {wanted})"
         operands = [*self.recalled(op.args), *given]
         outs = [self.blank(op.args[position]) for position in wanted]
-        self.b.emit("call", operands, outs, op.attr.applying(function, len(operands)))
+        self.b.emit(Kind.CALL, operands, outs, op.callback.applying(function, len(operands)))
         for position, out in zip(wanted, outs, strict=True):
             self.add(op.args[position], out, here)
 
-    def reverse_inner(self, op: Op, here: Block, *cotangents: Value | None) -> None:
+    def reverse_nested(self, op: Op, here: Block, *cotangents: Value | None) -> None:
         wanted = [position for position, arg in enumerate(op.args) if arg in self.active]
         args, careful = self.recalled(op.args), self.partials.careful
-        for position, found in op.attr.pull_back(self.b, args, cotangents, wanted, careful).items():
+        for position, found in op.nested.pull_back(
+            self.b, args, cotangents, wanted, careful
+        ).items():
             self.add(op.args[position], found, here)
 
     # Memory
@@ -213,16 +218,12 @@ class _Reverse:
         """Only views that show every element come here; the others have written the shadow."""
         self.add(op.args[0], self.b.reshape(cotangent, self.recalled(op.args[0].shape)), here)
 
-    reverse_reshape = reverse_view
-
     def reverse_transpose(self, op: Op, here: Block, cotangent: Value) -> None:
-        order = [op.attr.index(axis) for axis in range(len(op.attr))]
+        order = [op.order.index(axis) for axis in range(len(op.order))]
         self.add(op.args[0], self.b.transpose(cotangent, order), here)
 
     def reverse_buffer(self, op: Op, here: Block, cotangent: Value) -> None:
         self.add(op.args[0], cotangent, here)
-
-    reverse_snapshot = reverse_freeze = reverse_buffer
 
     def reverse_load(self, op: Op, here: Block, cotangent: Value) -> None:
         self.b.write(self.shadow(op.args[0]), self.recalled(op.args[1:]), cotangent, add=True)
@@ -232,8 +233,8 @@ class _Reverse:
         if array not in self.active:
             return
         shadow, index = self.shadow(array), self.recalled(index)
-        cotangent = self.b.load(shadow, index) if index else self.b.like("snapshot", shadow)
-        if not op.attr:
+        cotangent = self.b.load(shadow, index) if index else self.b.like(Kind.SNAPSHOT, shadow)
+        if not op.adds:
             self.b.write(shadow, index, const(0, array.dtype))
         self.add(value, cotangent, here)
 
@@ -285,11 +286,11 @@ class _Reverse:
                 total = backward.add_param(self.blank(value))
                 backward.results.append(b.add(total, self.pending[value]))
         self.pending = outer
-        start, step = self.recall(op.args[0]), const(op.attr)
-        runs_to_stop = op.args[2] is TRUE and body.results[0] is TRUE and abs(op.attr) == 1
+        start, step = self.recall(op.args[0]), const(op.step)
+        runs_to_stop = op.args[2] is TRUE and body.results[0] is TRUE and abs(op.step) == 1
         end = self.recall(op.args[1] if runs_to_stop else op.outs[0])
         bounds = b.subtract(end, step), b.subtract(start, step)
-        _, *finals = b.loop(*bounds, -op.attr, TRUE, initial, backward)
+        _, *finals = b.loop(*bounds, -op.step, TRUE, initial, backward)
         for value, final in zip([op.args[2 + k] for k in carried] + scalars, finals, strict=True):
             self.add(value, final, here)
 
@@ -300,7 +301,7 @@ class _Reverse:
         outside = [
             v for v in dict.fromkeys(all_reads(op)) if v.block and v.block.depth < body.depth
         ]
-        lists = [value for value in outside if value.kind == "growable"]
+        lists = [value for value in outside if value.kind is Kind.GROWABLE]
         outside = [value for value in outside if value not in lists]
         shadows = {value: self.shadow(value) for value in lists if value in self.active}
         outside += dict.fromkeys(
@@ -327,10 +328,32 @@ class _Reverse:
             self.add(value, cotangent, here)
 
 
+_RULES: dict[Kind, Callable[..., None]] = {
+    Kind.MAP: _Reverse.reverse_map,
+    Kind.REDUCE: _Reverse.reverse_reduce,
+    Kind.MATMUL: _Reverse.reverse_matmul,
+    Kind.INVERT: _Reverse.reverse_invert,
+    Kind.CALL: _Reverse.reverse_call,
+    Kind.NESTED: _Reverse.reverse_nested,
+    Kind.VIEW: _Reverse.reverse_view,
+    Kind.RESHAPE: _Reverse.reverse_view,
+    Kind.TRANSPOSE: _Reverse.reverse_transpose,
+    Kind.BUFFER: _Reverse.reverse_buffer,
+    Kind.SNAPSHOT: _Reverse.reverse_buffer,
+    Kind.FREEZE: _Reverse.reverse_buffer,
+    Kind.LOAD: _Reverse.reverse_load,
+    Kind.IF: _Reverse.reverse_if,
+    Kind.LOOP: _Reverse.reverse_loop,
+    Kind.CHECKPOINT: _Reverse.reverse_checkpoint,
+}
+
+
 def _is_part(array: Value) -> bool:
     """Whether its cotangent belongs in a shadow: it is a buffer, or shows part of its root."""
     while array.op is not None and array.op.kind in VIEWS:
-        if array.op.kind == "view" and not all(entry in (ALL, NEW) for entry in array.op.attr):
+        if array.op.kind is Kind.VIEW and not all(
+            entry in (ALL, NEW) for entry in array.op.subscripts
+        ):
             return True
         array = array.op.args[0]
     return array.in_buffer

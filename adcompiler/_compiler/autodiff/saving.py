@@ -4,7 +4,7 @@ import math
 
 from adcompiler._compiler.ir.cuts import SINK, SOURCE, Network
 from adcompiler._compiler.ir.functions import CHEAP, DIVISIONS
-from adcompiler._compiler.ir.nodes import VIEWS, Block, Value
+from adcompiler._compiler.ir.nodes import VIEWS, Block, Kind, Value
 
 _UNKNOWN_LENGTH = 100
 
@@ -22,12 +22,20 @@ def recomputing_cost(value: Value) -> float:
     op = value.op
     if op is None or len(op.outs) > 1:
         return math.inf
-    if op.kind == "map":
-        each = 1 if op.attr in CHEAP else 5 if op.attr in DIVISIONS else 20 if value.shape else 60
+    if op.kind is Kind.MAP:
+        each = (
+            1
+            if op.function in CHEAP
+            else 5
+            if op.function in DIVISIONS
+            else 20
+            if value.shape
+            else 60
+        )
         return each * _size(value)
-    if op.kind in VIEWS or op.kind == "load":
+    if op.kind in VIEWS or op.kind is Kind.LOAD:
         return math.inf if op.args[0].in_buffer else 1
-    if op.kind in ("reduce", "matmul") and all(arg.is_small for arg in op.args):
+    if op.kind in (Kind.REDUCE, Kind.MATMUL) and all(arg.is_small for arg in op.args):
         return 3 * _size(op.args[0]) * (_size(op.args[-1]) // _size(op.args[0]) or 1)
     return math.inf
 

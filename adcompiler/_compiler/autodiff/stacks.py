@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from adcompiler._compiler.autodiff.saving import choose_saved, recomputing_cost
-from adcompiler._compiler.ir.nodes import BOOL, Block, Op, Stack, Value, all_reads
+from adcompiler._compiler.ir.nodes import BOOL, Block, Kind, Op, Stack, Value, all_reads
 
 
 class Tape:
@@ -57,11 +57,13 @@ class Tape:
             where = op.where if op else None
             if op is None or is_saved(value):
                 label = "branches" if value.dtype == BOOL and not value.shape else "saved"
-                holder = value.operands[0].root if value.kind in ("load", "snapshot") else value
+                holder = (
+                    value.operands[0].root if value.kind in (Kind.LOAD, Kind.SNAPSHOT) else value
+                )
                 name = f"{label}_{value.name or holder.name}".rstrip("_")
                 stack = Stack(name, value.type_name, once=not forward.loop_depth)
-                pushes[op].append(Op("push", [value], [], stack, (), where))
-                prologue.append(Op("pop", [], [stand_in], stack, (), where))
+                pushes[op].append(Op(Kind.PUSH, [value], [], stack, (), where))
+                prologue.append(Op(Kind.POP, [], [stand_in], stack, (), where))
             else:
                 args = [self.recall(arg) for arg in op.args]
                 prologue.append(Op(op.kind, args, [stand_in], op.attr, (), where))

@@ -20,7 +20,8 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ZERO, Block, Callback, Value
+from adcompiler._compiler.ir.failures import CheckFailed
+from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ZERO, Block, Callback, Kind, Value
 from adcompiler._errors import Location, Untypable
 
 # How a loop is typed, from the first choice to the last.
@@ -113,10 +114,10 @@ class Context:
     def conflict(self, reason: str) -> NoReturn:
         raise Conflict(reason, self.b.where)
 
-    def check(self, condition: Value, reason: str) -> None:
+    def check(self, condition: Value, reason: str, error: type[CheckFailed] = CheckFailed) -> None:
         if condition is FALSE:
             raise Dead(reason)
-        self.b.check(condition, reason)
+        self.b.check(condition, reason, error)
 
     def force(self, x: Abstract) -> Abstract:
         """Makes a value ready for use."""
@@ -161,7 +162,7 @@ class Context:
             self.unroll(self.indices[value], purpose)
         if self.outside.pin(value):
             raise Restart
-        if value.kind == "map":
+        if value.kind is Kind.MAP:
             for operand in value.operands:
                 if not operand.is_float:
                     self.known_integer(operand, purpose)

@@ -31,7 +31,7 @@ from adcompiler._compiler.infer.values import (
     Unread,
     describe,
 )
-from adcompiler._compiler.ir.nodes import FALSE, TRUE, Block, Op, Value
+from adcompiler._compiler.ir.nodes import FALSE, TRUE, Block, Kind, Op, Value
 from adcompiler._compiler.passes.buffers import separate_buffers
 from adcompiler._compiler.passes.dead_code import drop_dead, live_set
 from adcompiler._containers import Attribute
@@ -135,12 +135,12 @@ class _Attempt:
         drop_dead(program)
         lengths = {dim for param in program.params for dim in param.shape}
         interface.passed = [k for k, param in enumerate(program.params) if param not in lengths]
-        calls = [op for op in _all_ops(program) if op.kind == "call" and not op.attr.symbol]
+        calls = [op for op in _all_ops(program) if op.kind is Kind.CALL and not op.callback.symbol]
         interface.results = len(program.results)
         interface.interpreted = [
-            (cx.called_back[op.attr], *(op.where or ("", 0))[:2])
+            (cx.called_back[op.callback], *(op.where or ("", 0))[:2])
             for op in calls
-            if op.attr.effect in ("", "error")
+            if op.callback.effect in ("", "error")
         ]
         return Typed(guards, program, interface)
 
@@ -281,7 +281,9 @@ class _Attempt:
 
     def written_arrays(self, renderer: Renderer) -> list[str]:
         cx, inputs = self.cx, self.outside.inputs
-        roots = {op.args[0].root for op in cx.b.block.walk() if op.kind in ("store", "assign")}
+        roots = {
+            op.args[0].root for op in cx.b.block.walk() if op.kind in (Kind.STORE, Kind.ASSIGN)
+        }
         written = [value for value in inputs if value in roots]
         if not written:
             return []
@@ -301,19 +303,19 @@ class _Attempt:
 
 def _keep_unused_calls(cx: Interpreter, program: Block) -> None:
     """A call may be made only to see whether it raises, as `np.linalg.cholesky` often is."""
-    calls = [op for op in _all_ops(program) if op.kind == "call" and not op.attr.effect]
+    calls = [op for op in _all_ops(program) if op.kind is Kind.CALL and not op.callback.effect]
     live = live_set([program]) if calls else set()
     for op in calls:
         if op not in live:
-            name, op.attr = cx.called_back[op.attr], replace(op.attr, effect="error")
-            cx.called_back[op.attr] = name
+            name, op.attr = cx.called_back[op.callback], replace(op.callback, effect="error")
+            cx.called_back[op.callback] = name
 
 
 def _all_ops(program: Block) -> Iterator[Op]:
     for op in program.walk():
         yield op
-        if op.kind == "inner":
-            yield from _all_ops(op.attr.program)
+        if op.kind is Kind.NESTED:
+            yield from _all_ops(op.nested.program)
 
 
 def _structure(cx: Interpreter, x: Any, part: Callable[[Abstract, Any], str]) -> str:

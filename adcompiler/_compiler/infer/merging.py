@@ -36,7 +36,7 @@ from adcompiler._compiler.infer.values import (
     describe,
 )
 from adcompiler._compiler.ir import linear
-from adcompiler._compiler.ir.nodes import F32, F64, FALSE, I64, TRUE, Block, Value, const
+from adcompiler._compiler.ir.nodes import F32, F64, FALSE, I64, TRUE, Block, Kind, Value, const
 
 State = dict[Any, Abstract]
 RETURNED = "%returned"
@@ -339,7 +339,7 @@ class Merger:
         if array.shape != room:
             for own, dim in zip(array.shape, room, strict=True):
                 b.check(integers.compare(b, "less_equal", own, dim), "an array grows in a loop")
-            array = b.make("pad", [array], array.dtype, room)
+            array = b.make(Kind.PAD, [array], array.dtype, room)
         pairs = zip(template.lengths, lengths, strict=True)
         return [array, *(length for hole, length in pairs if isinstance(hole, Hole))]
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._compiler.ir import linear
+from adcompiler._compiler.ir.failures import CheckFailed, Failure
 from adcompiler._compiler.ir.functions import PREDICATES, evaluator
 from adcompiler._compiler.ir.nodes import (
     ALL,
@@ -18,15 +19,18 @@ from adcompiler._compiler.ir.nodes import (
     ONE,
     TRUE,
     VIEWS,
+    Attribute,
     Block,
+    Kind,
     Op,
+    Reduction,
     Value,
     const,
 )
 from adcompiler._errors import Location
 
 Shape = Sequence[Value]
-_SHARED = VIEWS | {"map", "reduce", "matmul", "invert", "load", "check"}
+_SHARED = VIEWS | {Kind.MAP, Kind.REDUCE, Kind.MATMUL, Kind.INVERT, Kind.LOAD, Kind.CHECK}
 
 
 def broadcast_shape(*shapes: Shape) -> tuple[Value, ...]:
@@ -73,10 +77,10 @@ class Builder:
 
     def emit(
         self,
-        kind: str,
+        kind: Kind,
         args: Sequence[Value],
         outs: Sequence[Value] = (),
-        attr: Any = None,
+        attr: Attribute = None,
         blocks: Sequence[Block] = (),
     ) -> list[Value]:
         if kind in _SHARED and self._is_stable(kind, args, outs):
@@ -88,19 +92,24 @@ class Builder:
         self.block.ops.append(Op(kind, list(args), outs, attr, blocks, self.where))
         return outs
 
-    def _is_stable(self, kind: str, args: Sequence[Value], outs: Sequence[Value]) -> bool:
+    def _is_stable(self, kind: Kind, args: Sequence[Value], outs: Sequence[Value]) -> bool:
         if not self.pure:
             return not any(value.shape for value in (*args, *outs))
         if kind in VIEWS:
-            return args[0].root.kind != "growable"  # it moves as it grows
-        return kind != "load" or not args[0].in_buffer
+            return args[0].root.kind is not Kind.GROWABLE  # it moves as it grows
+        return kind is not Kind.LOAD or not args[0].in_buffer
 
     def make(
-        self, kind: str, args: Sequence[Value], dtype: np.dtype, shape: Shape = (), attr: Any = None
+        self,
+        kind: Kind,
+        args: Sequence[Value],
+        dtype: np.dtype,
+        shape: Shape = (),
+        attr: Attribute = None,
     ) -> Value:
         return self.emit(kind, args, [Value(dtype, shape)], attr)[0]
 
-    def like(self, kind: str, source: Value, attr: Any = None) -> Value:
+    def like(self, kind: Kind, source: Value, attr: Attribute = None) -> Value:
         return self.make(kind, [source], source.dtype, source.shape, attr)
 
     # Element-wise operations
@@ -112,16 +121,16 @@ class Builder:
             if dtype == I64 and name in ("add", "subtract", "multiply", "negative"):
                 if (result := self._linear(name, args)) is not None:
                     return result
-            return self._fold(name, args) or self.make("map", args, dtype, (), name)
+            return self._fold(name, args) or self.make(Kind.MAP, args, dtype, (), name)
         shape = broadcast_shape(*(arg.shape for arg in args))
         if not self.pure:
-            return self.make("map", args, dtype, shape, name)
+            return self.make(Kind.MAP, args, dtype, shape, name)
         if any(arg.made_by("broadcast") for arg in args):
             narrow = [arg.operands[0] if arg.made_by("broadcast") else arg for arg in args]
             return self.broadcast(self.map(name, *narrow), shape)
         if (folded := self._fold(name, args)) is not None:
             return self.broadcast(folded, shape)
-        return self.make("map", args, dtype, shape, name)
+        return self.make(Kind.MAP, args, dtype, shape, name)
 
     def _fold(self, name: str, args: Sequence[Value]) -> Value | None:
         """Only identities that hold bit for bit."""
@@ -216,7 +225,7 @@ class Builder:
         while block.depth > needed and block.parent is not None:
             block = block.parent
         with self.inside(block):
-            return self.make("map", args, I64, (), name)
+            return self.make(Kind.MAP, args, I64, (), name)
 
     def add(self, first: Value, second: Value) -> Value:
         return self.map("add", first, second)
@@ -238,14 +247,14 @@ class Builder:
                 return const(np.array(value.const, value.dtype).astype(dtype), dtype)
         if self.pure and value.made_by("broadcast"):
             return self.broadcast(self.cast(value.operands[0], dtype), value.shape)
-        return self.make("map", [value], dtype, value.shape, "cast")
+        return self.make(Kind.MAP, [value], dtype, value.shape, "cast")
 
     def broadcast(self, value: Value, shape: Shape) -> Value:
         if same_extent(value.shape, shape) and (self.pure or not shape):
             return value
         if self.pure and value.made_by("broadcast"):
             value = value.operands[0]
-        return self.make("map", [value], value.dtype, shape, "broadcast")
+        return self.make(Kind.MAP, [value], value.dtype, shape, "broadcast")
 
     def zeros(self, like: Value) -> Value:
         return self.broadcast(const(0, like.dtype), like.shape)
@@ -253,12 +262,12 @@ class Builder:
     def copy(self, value: Value) -> Value:
         """Never shared with an equal copy."""
         result = self.block.own(Value(value.dtype, value.shape))
-        self.block.ops.append(Op("map", [value], [result], "copy", (), self.where))
+        self.block.ops.append(Op(Kind.MAP, [value], [result], "copy", (), self.where))
         return result
 
-    def check(self, condition: Value, reason: str) -> None:
+    def check(self, condition: Value, reason: str, error: type[CheckFailed] = CheckFailed) -> None:
         if condition is not TRUE:
-            self.emit("check", [condition], (), reason)
+            self.emit(Kind.CHECK, [condition], (), Failure(reason, error))
 
     # Whole arrays
 
@@ -266,12 +275,16 @@ class Builder:
         shape = [dim for axis, dim in enumerate(array.shape) if axis not in axes]
         if not axes:
             return array if self.pure or not shape else self.copy(array)
-        return self.make("reduce", [array], array.dtype, shape, (name, tuple(sorted(axes))))
+        return self.make(
+            Kind.REDUCE, [array], array.dtype, shape, Reduction(name, tuple(sorted(axes)))
+        )
 
     def matmul(self, left: Value, right: Value) -> Value:
         if len(left.shape) == len(right.shape) == 1:
             return self.reduce("add", self.multiply(left, right), [0])
-        return self.make("matmul", [left, right], left.dtype, (*left.shape[:-1], *right.shape[1:]))
+        return self.make(
+            Kind.MATMUL, [left, right], left.dtype, (*left.shape[:-1], *right.shape[1:])
+        )
 
     def view(self, array: Value, spec: Sequence[Any], starts: Shape, shape: Shape) -> Value:
         if all(entry == ALL for entry in spec):
@@ -280,7 +293,7 @@ class Builder:
             return self.load(array, starts)
         if self._is_uniform(array):
             return self.broadcast(array.operands[0], shape)
-        result = self.make("view", [array, *starts], array.dtype, shape, tuple(spec))
+        result = self.make(Kind.VIEW, [array, *starts], array.dtype, shape, tuple(spec))
         kept = [entry for entry in spec if entry != NEW]
         while kept and kept[0] == AT:
             kept.pop(0)
@@ -306,14 +319,14 @@ class Builder:
         return self.view(array, [NEW if axis in axes else ALL for axis in range(rank)], (), shape)
 
     def transpose(self, array: Value, order: Sequence[int] = (1, 0)) -> Value:
-        if (op := array.op) is not None and op.kind == "transpose":
-            array, order = op.args[0], [op.attr[axis] for axis in order]
+        if (op := array.op) is not None and op.kind is Kind.TRANSPOSE:
+            array, order = op.args[0], [op.order[axis] for axis in order]
         if list(order) == sorted(order):
             return array
         shape = [array.shape[axis] for axis in order]
         if self._is_uniform(array):
             return self.broadcast(array.operands[0], shape)
-        result = self.make("transpose", [array], array.dtype, shape, tuple(order))
+        result = self.make(Kind.TRANSPOSE, [array], array.dtype, shape, tuple(order))
         result.dense = False
         return result
 
@@ -325,20 +338,20 @@ class Builder:
         if not array.shape or self._is_uniform(array):
             return self.broadcast(array.operands[0] if array.shape else array, shape)
         return self.make(
-            "reshape", [array if array.dense else self.copy(array)], array.dtype, shape
+            Kind.RESHAPE, [array if array.dense else self.copy(array)], array.dtype, shape
         )
 
     def load(self, array: Value, index: Shape) -> Value:
         if self._is_uniform(array):
             return array.operands[0]
-        return self.make("load", [array, *index], array.dtype)
+        return self.make(Kind.LOAD, [array, *index], array.dtype)
 
     def write(self, array: Value, index: Shape, value: Value, add: bool = False) -> None:
         """Sets or adds to `array[*index]`, an element or a subarray."""
         if len(index) == len(array.shape):
-            self.emit("store", [array, *index, value], (), add)
+            self.emit(Kind.STORE, [array, *index, value], (), add)
         else:
-            self.emit("assign", [self.row(array, index), value], (), add)
+            self.emit(Kind.ASSIGN, [self.row(array, index), value], (), add)
 
     def sum_to(self, value: Value, shape: Shape) -> Value:
         """Undoes broadcasting from `shape`."""
@@ -358,13 +371,13 @@ class Builder:
         if is_plain and not then.ops and not otherwise.ops:
             return [self.map("where", condition, first, second) for first, second in pairs]
         outs = [Value(first.dtype, first.shape, first.name or other.name) for first, other in pairs]
-        return self.emit("if", [condition], outs, None, (then, otherwise))
+        return self.emit(Kind.IF, [condition], outs, None, (then, otherwise))
 
     def loop(
         self, start: Value, stop: Value, step: int, go: Value, initial: Shape, body: Block
     ) -> list[Value]:
         outs = [Value(I64), *(Value(p.dtype, p.shape, p.name) for p in body.params[1:])]
-        return self.emit("loop", [start, stop, go, *initial], outs, step, (body,))
+        return self.emit(Kind.LOOP, [start, stop, go, *initial], outs, step, (body,))
 
     @contextmanager
     def each(self, shape: Shape) -> Iterator[list[Value]]:

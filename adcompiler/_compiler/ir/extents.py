@@ -4,12 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from adcompiler._compiler.ir import linear
-from adcompiler._compiler.ir.nodes import ALL, AT, NEW, ONE, ZERO, Value
+from adcompiler._compiler.ir.nodes import ALL, AT, NEW, ONE, ZERO, Kind, Value
 
 
 def are_disjoint(first: Value | None, second: Value | None) -> bool:
     """Whether two views of one buffer certainly have no element in common."""
-    if first is None or second is None or first.kind != "view" or second.kind != "view":
+    if (
+        first is None
+        or second is None
+        or first.kind is not Kind.VIEW
+        or second.kind is not Kind.VIEW
+    ):
         return False
     if first.operands[0] is not second.operands[0]:
         return False
@@ -23,7 +28,7 @@ def extents(view: Value) -> Iterator[tuple[Value, Value] | None]:
     """The start and the length along each axis of the viewed array, where the step is 1."""
     assert view.op is not None
     starts, dims = iter(view.op.args[1:]), iter(view.shape)
-    for entry in view.op.attr:
+    for entry in view.op.subscripts:
         length = ONE if entry == AT else next(dims)
         if entry != NEW:
             start = ZERO if entry == ALL else next(starts)
@@ -46,7 +51,7 @@ def cover(array: Value, views: list[Value]) -> bool:
         ends: dict[frozenset[Any], linear.Terms] = {}
         for view in views:
             assert view.op is not None
-            others = [entry for entry in view.op.attr if entry != NEW]
+            others = [entry for entry in view.op.subscripts if entry != NEW]
             del others[axis]
             if (extent := list(extents(view))[axis]) and all(entry == ALL for entry in others):
                 start, length = map(linear.terms, extent)

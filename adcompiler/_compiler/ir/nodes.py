@@ -1,49 +1,86 @@
-"""Values, operations and blocks.
+"""Values, operations and blocks. A program is a block, and a pure function of its inputs."""
 
-A program is a pure function of its inputs. Its operations, as `kind(arguments) -> outputs`:
-
-    map(*operands) -> y           element-wise function `attr`, broadcasting as NumPy does
-    reduce(a) -> y                `attr` is (function, axes)
-    matmul(a, b) -> y             one or two dimensions each, and not both one
-    invert(a) -> inverse, det     of a small matrix
-    view(a, *starts) -> y         `attr` has, for each axis, ALL, AT, NEW or a slice's step
-    transpose(a), reshape(a)      the other views; only dense arrays are reshaped
-    load(a, *index) -> y
-    store(a, *index, x)           sets, or adds if `attr` is true
-    assign(a, x)                  the same for a whole array
-    buffer(x) -> a                a writable copy
-    snapshot(a) -> x              an immutable copy of (a view of) a buffer
-    freeze(a) -> x                the same with no copy, as the buffer is never written again
-    borrow(a) -> x                a copy that stands for an alias, so neither may be written
-    pad(a) -> x                   a copy with zeros after it, which stands for `a` itself
-    growable() -> a               a list's buffer; reserve(a, n) grows it, length(a) measures it
-    push(x), pop() -> x           `attr` is the Stack
-    call(*operands) -> *outputs   `attr` is the Callback
-    inner(*operands) -> *outputs  `attr` holds a program, which replaces it after differentiation
-    check(condition)              abandons the run where false; `attr` says why
-    if(condition) -> *outputs     two blocks
-    loop(start, stop, go, *initial) -> end, *final
-                                  `attr` is the step; the block takes (index, *carried) and gives
-                                  (go, *carried); `end` is the first index that was not run
-    checkpoint() -> *outputs      one block, run again by the backward pass
-"""
-
+import enum
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Final, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from adcompiler._compiler.ir.failures import Failure
 from adcompiler._errors import Location
 
 F64, F32, I64, BOOL = np.dtype("f8"), np.dtype("f4"), np.dtype("i8"), np.dtype("?")
-ALL, AT, NEW = "all", "at", "new"
-VIEWS = frozenset({"view", "transpose", "reshape"})
-WRITES = frozenset({"store", "assign", "reserve"})
-BUFFERS = frozenset({"buffer", "growable"})
+
+
+class Axis(enum.Enum):
+    """What a view does with one axis, where it does not slice it."""
+
+    ALL = "all"  # keeps it whole
+    AT = "at"  # picks one index
+    NEW = "new"  # adds it, with length 1
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+ALL: Final = Axis.ALL
+AT: Final = Axis.AT
+NEW: Final = Axis.NEW
+Subscript: TypeAlias = Axis | int  # an integer is the step of a slice
+
+
+class Kind(enum.Enum):
+    """The operations, as `(arguments) -> outputs`. Names in backticks are attributes of `Op`."""
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and passes look these up often
+
+    def __str__(self) -> str:
+        return self.value
+
+    MAP = "map"  # (*operands) -> y: an element-wise `function`, broadcasting as NumPy does
+    REDUCE = "reduce"  # (a) -> y: a `reduction` along some axes
+    MATMUL = "matmul"  # (a, b) -> y: one or two dimensions each, and not both one
+    INVERT = "invert"  # (a) -> inverse, determinant: of a small matrix
+
+    VIEW = "view"  # (a, *starts) -> y: by its `subscripts`
+    TRANSPOSE = "transpose"  # (a) -> y: a view with the axes in this `order`
+    RESHAPE = "reshape"  # (a) -> y: a view of a dense array
+    LOAD = "load"  # (a, *index) -> y
+    STORE = "store"  # (a, *index, x): sets an element, unless it `adds` to it
+    ASSIGN = "assign"  # (a, x): the same for a whole array
+
+    BUFFER = "buffer"  # (x) -> a: a writable copy, unless it `is_uninitialised`
+    SNAPSHOT = "snapshot"  # (a) -> x: an immutable copy of a buffer, or of a view of one
+    FREEZE = "freeze"  # (a) -> x: the same with no copy, as the buffer is never written again
+    BORROW = "borrow"  # (a) -> x: a copy where Python may have an alias, so neither may be written
+    PAD = "pad"  # (a) -> x: a copy with zeros after it, for an array that shrinks in a loop
+    GROWABLE = "growable"  # () -> a: the buffer of a list, which reaches its `final_length`
+    RESERVE = "reserve"  # (a, n): gives a list's buffer this length
+    LENGTH = "length"  # (a) -> n: of a list's buffer
+
+    PUSH = "push"  # (x): saves a value on a `stack`
+    POP = "pop"  # () -> x: takes it off again
+    CALL = "call"  # (*operands) -> *outputs: runs a `callback` in Python
+    NESTED = "inner"  # (*operands) -> *outputs: a `nested` program, inlined after differentiation
+    CHECK = "check"  # (condition): abandons the run with its `failure`, if the condition is false
+
+    IF = "if"  # (condition) -> *outputs: two blocks
+    # (start, stop, go, *initial) -> end, *final. The block takes (index, *carried) and gives
+    # (go, *carried). The index moves by `step`, and `end` is the first that was not run.
+    LOOP = "loop"
+    CHECKPOINT = "checkpoint"  # () -> *outputs: one block, which the backward pass runs again
+
+    # Only the LLVM backend's scheduler makes these.
+    ALLOCATE = "allocate"  # () -> a: a buffer with no contents yet
+    GEMM = "gemm"  # (c, a, b): sets the buffer `c` to a product, unless it `adds` to it
+
+
+VIEWS = frozenset({Kind.VIEW, Kind.TRANSPOSE, Kind.RESHAPE})
+WRITES = frozenset({Kind.STORE, Kind.ASSIGN, Kind.RESERVE})
+BUFFERS = frozenset({Kind.BUFFER, Kind.GROWABLE})
 FOREVER = 2**62  # the stop of a `while` loop
-NAN_FOUND = "a derivative is NaN"  # the check that sends a run to its careful variant
 SMALL = 64  # arrays of at most this constant size live in registers
 
 
@@ -64,8 +101,8 @@ class Value:
         self.high: Value | None = None
 
     @property
-    def kind(self) -> str:
-        return self.op.kind if self.op else ""
+    def kind(self) -> Kind | None:
+        return self.op.kind if self.op else None
 
     @property
     def is_float(self) -> bool:
@@ -93,7 +130,7 @@ class Value:
         return self.root.kind in BUFFERS
 
     def made_by(self, function: str) -> bool:
-        return self.op is not None and self.op.kind == "map" and self.op.attr == function
+        return self.op is not None and self.op.attr == function
 
     @property
     def operands(self) -> "list[Value]":
@@ -162,12 +199,54 @@ class Adjoint(Location):
         return marked
 
 
+class Reduction(NamedTuple):
+    function: str  # "add", "maximum" or "minimum"
+    axes: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return str(tuple(self))
+
+
+class Nested(Protocol):
+    """A program inside an operation, which knows its own derivative. See `autodiff/nested.py`."""
+
+    program: "Block"
+
+    def evaluate(self, b: Any, args: list[Value], careful: bool, /) -> list[Value]: ...
+
+    def pull_back(
+        self,
+        b: Any,
+        args: list[Value],
+        seeds: Sequence[Value | None],
+        wanted: list[int],
+        careful: bool,
+        /,
+    ) -> dict[int, Value]: ...
+
+
+Attribute: TypeAlias = (
+    str
+    | int
+    | tuple[Subscript, ...]
+    | Reduction
+    | Stack
+    | Callback
+    | Nested
+    | Failure
+    | Value
+    | None
+)
+
+
 @dataclass(eq=False, slots=True)
 class Op:
-    kind: str
+    """Passes copy `attr` as it is, and read it through the property that is named for its kind."""
+
+    kind: Kind
     args: list[Value]
     outs: list[Value]
-    attr: Any = None
+    attr: Attribute = None
     blocks: "Sequence[Block]" = ()
     where: Location | None = None
 
@@ -175,10 +254,67 @@ class Op:
         for out in self.outs:
             out.op = self
 
+    def _attribute(self, *kinds: Kind) -> Any:
+        assert self.kind in kinds, f"{self.kind} has no such attribute"
+        return self.attr
+
+    @property
+    def function(self) -> str:
+        return self._attribute(Kind.MAP)
+
+    @property
+    def reduction(self) -> Reduction:
+        return self._attribute(Kind.REDUCE)
+
+    @property
+    def subscripts(self) -> tuple[Subscript, ...]:
+        return self._attribute(Kind.VIEW)
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        return self._attribute(Kind.TRANSPOSE)
+
+    @property
+    def adds(self) -> bool:
+        return self._attribute(Kind.STORE, Kind.ASSIGN, Kind.GEMM)
+
+    @property
+    def final_length(self) -> Value:
+        return self._attribute(Kind.GROWABLE)
+
+    @property
+    def stack(self) -> Stack:
+        return self._attribute(Kind.PUSH, Kind.POP)
+
+    @property
+    def callback(self) -> Callback:
+        return self._attribute(Kind.CALL)
+
+    @property
+    def nested(self) -> Nested:
+        return self._attribute(Kind.NESTED)
+
+    @property
+    def failure(self) -> Failure:
+        return self._attribute(Kind.CHECK)
+
+    @property
+    def step(self) -> int:
+        return self._attribute(Kind.LOOP)
+
+    @property
+    def is_uninitialised(self) -> bool:
+        """Whether a buffer's first contents are never read."""
+        return bool(self._attribute(Kind.BUFFER))
+
+    def maps(self, *functions: str) -> bool:
+        """Whether it is one of these element-wise functions."""
+        return self.attr in functions
+
     @property
     def reads(self) -> list[Value]:
         """The arguments and dimensions that it needs, apart from what its blocks need."""
-        if self.kind == "growable":
+        if self.kind is Kind.GROWABLE:
             return []
         arrays = [*self.outs, *self.args]
         return self.args + [dim for value in arrays for dim in value.shape]
@@ -189,7 +325,7 @@ class Op:
 
     @property
     def has_effect(self) -> bool:
-        return self.kind == "check" or (self.kind == "call" and bool(self.attr.effect))
+        return self.kind is Kind.CHECK or (self.kind is Kind.CALL and bool(self.callback.effect))
 
 
 @dataclass(eq=False, slots=True)
@@ -225,7 +361,7 @@ class Block:
 
 def flows(op: Op) -> Iterator[tuple[Value, Value]]:
     """The (source, destination) pairs that a region passes along unchanged."""
-    if op.kind == "loop":
+    if op.kind is Kind.LOOP:
         (body,) = op.blocks
         carried = zip(op.args[3:], body.params[1:], body.results[1:], op.outs[1:], strict=True)
         for initial, param, result, final in carried:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import Block, Op, Value
+from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value
 
 
 class Rewriter:
@@ -59,12 +59,19 @@ class Rewriter:
         self.define(op.outs, self.rebuild(op))
 
     def rebuild(self, op: Op) -> list[Value]:
-        if op.kind in ("view", "transpose", "reshape", "load", "reserve", "length"):
+        if op.kind in (
+            Kind.VIEW,
+            Kind.TRANSPOSE,
+            Kind.RESHAPE,
+            Kind.LOAD,
+            Kind.RESERVE,
+            Kind.LENGTH,
+        ):
             return self.apply(op, self.values(op.args))
-        if op.kind in ("store", "assign"):
+        if op.kind in (Kind.STORE, Kind.ASSIGN):
             return self.apply(op, [*self.values(op.args[:-1]), self.operand(op.args[-1])])
         args = [self.operand(arg) for arg in op.args]
-        if op.kind == "if":
+        if op.kind is Kind.IF:
             if args[0].const is not None:
                 return self.inline(op.blocks[0 if args[0].const else 1])
             return self.b.branch(args[0], *map(self.region, op.blocks))
@@ -73,25 +80,25 @@ class Rewriter:
     def apply(self, op: Op, args: list[Value], blocks: Sequence[Block] = ()) -> list[Value]:
         """The same operation on other arguments."""
         b, shape = self.b, self.values(op.outs[0].shape) if op.outs else []
-        match op.kind, op.attr:
-            case "map", "cast":
+        match op.kind:
+            case Kind.MAP if op.function == "cast":
                 return [b.cast(args[0], op.outs[0].dtype)]
-            case "map", "broadcast" | "copy":
+            case Kind.MAP if op.function in ("broadcast", "copy"):
                 return [b.broadcast(args[0], shape)]
-            case "map", name:
-                return [b.map(name, *args)]
-            case "view", spec:
-                return [b.view(args[0], spec, args[1:], shape)]
-            case "transpose", order:
-                return [b.transpose(args[0], order)]
-            case "reshape", _:
+            case Kind.MAP:
+                return [b.map(op.function, *args)]
+            case Kind.VIEW:
+                return [b.view(args[0], op.subscripts, args[1:], shape)]
+            case Kind.TRANSPOSE:
+                return [b.transpose(args[0], op.order)]
+            case Kind.RESHAPE:
                 return [b.reshape(args[0], shape)]
-            case "load", _:
+            case Kind.LOAD:
                 return [b.load(args[0], args[1:])]
-            case "check", reason:
-                b.check(args[0], reason)
+            case Kind.CHECK:
+                b.check(args[0], *op.failure)
                 return []
-            case "reserve", _:
+            case Kind.RESERVE:
                 # A list's elements may have dimensions that are worked out after it is made.
                 args[0].shape = tuple(self.values(op.args[0].shape))
         return b.emit(op.kind, args, [self.blank(out) for out in op.outs], op.attr, blocks)

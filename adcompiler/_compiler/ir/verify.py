@@ -1,6 +1,6 @@
 """A printer and a checker for the IR, for tests and for debugging passes."""
 
-from adcompiler._compiler.ir.nodes import BOOL, I64, VIEWS, WRITES, Block, Op, Value, flows
+from adcompiler._compiler.ir.nodes import BOOL, I64, VIEWS, WRITES, Block, Kind, Op, Value, flows
 
 
 def show(program: Block) -> str:
@@ -39,19 +39,24 @@ def verify(program: Block) -> None:
             raise AssertionError(f"{problem} in\n{show(program)}")
 
     def check_types(op: Op) -> None:
-        if op.kind in ("if", "check") or (op.kind, op.attr) == ("map", "where"):
+        if op.kind in (Kind.IF, Kind.CHECK) or op.maps("where"):
             expect(op.args[0].dtype == BOOL, f"a condition of {op.kind} is not a bool")
-        if op.kind in ("map", "matmul"):
-            operands = op.args[1:] if op.attr == "where" else op.args
+        if op.kind in (Kind.MAP, Kind.MATMUL):
+            operands = op.args[1:] if op.maps("where") else op.args
             expect(len({arg.dtype for arg in operands}) == 1, f"{op.attr} mixes dtypes")
-        if op.kind in ("load", "store"):
+        if op.kind in (Kind.LOAD, Kind.STORE):
             index = op.args[1 : 1 + len(op.args[0].shape)]
             expect(all(i.dtype == I64 and not i.shape for i in index), "a bad index")
-        if op.kind in ("store", "assign"):
+        if op.kind in (Kind.STORE, Kind.ASSIGN):
             expect(op.args[0].dtype == op.args[-1].dtype, f"{op.kind} mixes dtypes")
         if op.kind in WRITES:
             expect(op.args[0].in_buffer, f"{op.kind} writes an immutable array")
-        takes_buffer = op.kind in VIEWS | WRITES | {"load", "snapshot", "freeze", "length"}
+        takes_buffer = op.kind in VIEWS | WRITES | {
+            Kind.LOAD,
+            Kind.SNAPSHOT,
+            Kind.FREEZE,
+            Kind.LENGTH,
+        }
         expect(not any(a.in_buffer for a in op.args[takes_buffer:]), f"{op.kind} reads a buffer")
         for source, target in flows(op):
             same = (source.dtype, len(source.shape)) == (target.dtype, len(target.shape))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from adcompiler._compiler.ir.nodes import BOOL, FALSE, TRUE, Block, Op, Value
+from adcompiler._compiler.ir.nodes import BOOL, FALSE, TRUE, Block, Kind, Op, Value
 
 # For each way to combine terms: the functions that may take the total, and in which positions.
 _STEPS: dict[str, dict[str, tuple[list[int], ...]]] = {
@@ -59,7 +59,7 @@ class _Chain:
                 self.sum.is_staged &= self.terms[alive[0]] <= 1
                 self.sum.stages.append(alive[0])
                 self.terms[alive[0]] = 0
-            elif made and op.kind == "loop":
+            elif made and op.kind is Kind.LOOP:
                 self.sum.is_staged = False
         passed_on = [value for value in body.results if value in self.terms]
         if result is self.final and not passed_on:
@@ -68,7 +68,7 @@ class _Chain:
 
     def follow(self, op: Op) -> bool:
         terms = self.terms
-        if op.kind == "loop":
+        if op.kind is Kind.LOOP:
             return self.follow_loop(op)
         if not all(self.follow(inner) for side in op.blocks for inner in side.ops):
             return False
@@ -80,10 +80,10 @@ class _Chain:
         uses = [arg in terms for arg in op.args]
         if not any(uses):
             return True
-        if op.kind != "map" or uses not in self.allowed.get(op.attr, ()):
+        if op.kind is not Kind.MAP or uses not in self.allowed.get(op.function, ()):
             return False
         self.sum.is_ordered |= op.outs[0].is_float and not op.is_adjoint
-        terms[op.outs[0]] = max(terms.get(arg, 0) for arg in op.args) + (op.attr != "where")
+        terms[op.outs[0]] = max(terms.get(arg, 0) for arg in op.args) + (op.function != "where")
         return True
 
     def follow_loop(self, loop: Op) -> bool:

@@ -7,7 +7,7 @@ original is never used again.
 from collections import defaultdict
 from typing import NamedTuple
 
-from adcompiler._compiler.ir.nodes import VIEWS, WRITES, Block, Op, Value
+from adcompiler._compiler.ir.nodes import VIEWS, WRITES, Block, Kind, Op, Value
 from adcompiler._errors import Location, Untypable
 
 
@@ -36,7 +36,7 @@ def _may_follow(later: _Place, earlier: _Place, root: Value) -> bool:
             break
         if mine[1] is not theirs[1]:
             return False  # the two sides of a branch
-        if mine[0].kind == "loop" and level >= born:
+        if mine[0].kind is Kind.LOOP and level >= born:
             return True
     return later.time > earlier.time
 
@@ -58,16 +58,16 @@ def written_roots(program: Block) -> set[Value]:
         nonlocal time
         for op in block.ops:
             place = _Place(time := time + 1, regions)
-            if op.kind == "loop":
+            if op.kind is Kind.LOOP:
                 carried = op.blocks[0].params[1:], op.outs[1:]
                 hand_over(op, list(zip(op.args[3:], *carried, strict=True)), place)
-            elif op.kind in ("borrow", "pad"):
+            elif op.kind in (Kind.BORROW, Kind.PAD):
                 hand_over(op, [(op.args[0], op.outs[0])], place)
             elif op.kind not in VIEWS:
                 for arg in op.args:
                     if arg.shape:
                         uses[arg.root].append(place)
-                if op.kind in WRITES and op.args[0].root.kind != "growable":
+                if op.kind in WRITES and op.args[0].root.kind is not Kind.GROWABLE:
                     writes[op.args[0].root].append(place)
             for inner in op.blocks:
                 scan(inner, (*regions, (op, inner)))
@@ -94,9 +94,9 @@ def written_roots(program: Block) -> set[Value]:
     for number, (source, _, op, place) in enumerate(handovers):
         if number in passed_to_writer:
             moved = (
-                op.kind != "borrow"
+                op.kind is not Kind.BORROW
                 and source not in program.params
-                and source.kind != "borrow"
+                and source.kind is not Kind.BORROW
                 and uses[source].count(place) == 1
                 and not any(_may_follow(use, place, source) for use in uses[source])
             )

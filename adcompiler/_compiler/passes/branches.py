@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from adcompiler._compiler.ir.functions import CHEAP, OVERFLOWS
-from adcompiler._compiler.ir.nodes import Block, Op, Value, all_reads
+from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value, all_reads
 from adcompiler._compiler.ir.rewriter import Rewriter
 
 _MOST_SPECULATED = 14  # a mispredicted branch costs about as much, forward and backward
@@ -12,11 +12,11 @@ _MOST_SPECULATED = 14  # a mispredicted branch costs about as much, forward and 
 def _speculation_cost(op: Op) -> int:
     if any(value.shape for value in (*op.args, *op.outs)):
         return _MOST_SPECULATED + 1
-    if op.kind == "if":
+    if op.kind is Kind.IF:
         return sum(_speculation_cost(inner) for block in op.blocks for inner in block.ops) + 1
-    if op.kind == "check" or (op.kind == "map" and op.attr in CHEAP | OVERFLOWS):
+    if op.kind is Kind.CHECK or (op.kind is Kind.MAP and op.function in CHEAP | OVERFLOWS):
         return 1
-    if op.kind == "map" and op.attr in ("divide", "sqrt"):
+    if op.kind is Kind.MAP and op.function in ("divide", "sqrt"):
         return 3
     return _MOST_SPECULATED + 1
 
@@ -30,12 +30,12 @@ class _Flattening(Rewriter):
 
     def rebuild(self, op: Op) -> list[Value]:
         b = self.b
-        if op.kind == "check":
+        if op.kind is Kind.CHECK:
             condition = self.value(op.args[0])
             for excuse in self.excuses:
                 condition = b.map("bitwise_or", excuse, condition)
             return self.apply(op, [condition])
-        if op.kind != "if" or not b.block.loop_depth or not self.is_worthwhile(op):
+        if op.kind is not Kind.IF or not b.block.loop_depth or not self.is_worthwhile(op):
             return super().rebuild(op)
         condition, sides = self.value(op.args[0]), []
         for block, excuse in zip(op.blocks, (b.negate(condition), condition), strict=True):
@@ -66,18 +66,18 @@ def sink_into_branches(block: Block, active: set[Value]) -> None:
         users[result].add(block)
     moved: dict[Block, list[Op]] = defaultdict(list)
     for op in reversed(block.ops):
-        if op.kind == "if" and block.loop_depth:
+        if op.kind is Kind.IF and block.loop_depth:
             for side in op.blocks:
                 for value in (*side.results, *(v for inner in side.ops for v in all_reads(inner))):
                     users[value].add(side)
             continue
         place = block
-        if op.kind in ("map", "load", "view") and not op.args[0].in_buffer:
+        if op.kind in (Kind.MAP, Kind.LOAD, Kind.VIEW) and not op.args[0].in_buffer:
             if op.outs[0] not in active:
                 continue
             if len(users[op.outs[0]]) == 1 and op.outs[0].is_small:
                 (place,) = users[op.outs[0]]
-        elif op.kind == "reduce" and op.args[0].is_small and len(users[op.outs[0]]) == 1:
+        elif op.kind is Kind.REDUCE and op.args[0].is_small and len(users[op.outs[0]]) == 1:
             (place,) = users[op.outs[0]]
         if place is not block:
             moved[place].append(op)

@@ -3,7 +3,17 @@
 from collections.abc import Sequence
 
 from adcompiler._compiler.ir import linear
-from adcompiler._compiler.ir.nodes import ALL, VIEWS, WRITES, ZERO, Block, Op, Value, all_reads
+from adcompiler._compiler.ir.nodes import (
+    ALL,
+    VIEWS,
+    WRITES,
+    ZERO,
+    Block,
+    Kind,
+    Op,
+    Value,
+    all_reads,
+)
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.passes.aliases import written_roots
 
@@ -15,9 +25,9 @@ def separate_buffers(program: Block) -> Block:
 
 def _covers_nearly_all(view: Value) -> bool:
     """Whether it is a buffer less a margin, as the slices of a stencil are."""
-    if view.op is None or view.op.kind != "view" or view.op.args[0].kind != "buffer":
+    if view.op is None or view.op.kind is not Kind.VIEW or view.op.args[0].kind is not Kind.BUFFER:
         return False
-    if not all(entry in (ALL, 1) for entry in view.op.attr) or view.is_small:
+    if not all(entry in (ALL, 1) for entry in view.op.subscripts) or view.is_small:
         return False
     for whole, part in zip(view.op.args[0].shape, view.shape, strict=True):
         margin = linear.combine(linear.terms(whole), linear.terms(part), -1)
@@ -30,16 +40,16 @@ def _only_appends(block: Block, lists: set[Value]) -> bool:
     has_room: set[Value] = set()
     for op in block.walk():
         used = [arg.root for arg in op.args if arg.root in lists]
-        if used and op.kind == "reserve":
+        if used and op.kind is Kind.RESERVE:
             has_room.add(used[0])
         elif (
             used
-            and op.kind in ("store", "assign")
+            and op.kind in (Kind.STORE, Kind.ASSIGN)
             and used == [op.args[0].root]
             and used[0] in has_room
         ):
             has_room.remove(used[0])
-        elif used and op.kind != "view":
+        elif used and op.kind is not Kind.VIEW:
             return False
     return True
 
@@ -54,7 +64,7 @@ class _Separation(Rewriter):
         super().define(olds, news)
         for old in olds:
             if old in self.written:
-                super().define([old], [self.b.like("buffer", self.new[old])])
+                super().define([old], [self.b.like(Kind.BUFFER, self.new[old])])
 
     def operand(self, old: Value) -> Value:
         array = self.value(old)
@@ -64,9 +74,9 @@ class _Separation(Rewriter):
         if array.op is not None and _covers_nearly_all(array):
             # One copy serves all the slices, and is all that the backward pass needs to keep.
             whole, *starts = array.op.args
-            return self.b.view(self.snapshot(whole), array.op.attr, starts, array.shape)
+            return self.b.view(self.snapshot(whole), array.op.subscripts, starts, array.shape)
         if array not in self.snapshots:
-            self.snapshots[array] = self.b.like("snapshot", array)
+            self.snapshots[array] = self.b.like(Kind.SNAPSHOT, array)
             self.snapshots[array].name = array.name and f"{array.name}_now"
         return self.snapshots[array]
 
@@ -77,14 +87,14 @@ class _Separation(Rewriter):
         return block
 
     def rebuild(self, op: Op) -> list[Value]:
-        if op.kind == "borrow":
+        if op.kind is Kind.BORROW:
             return [self.operand(op.args[0])]
-        if op.kind == "pad":
+        if op.kind is Kind.PAD:
             b, array, rank = self.b, self.operand(op.args[0]), len(op.args[0].shape)
-            padded = b.like("buffer", b.zeros(self.blank(op.outs[0])))
+            padded = b.like(Kind.BUFFER, b.zeros(self.blank(op.outs[0])))
             b.write(b.view(padded, [1] * rank, [ZERO] * rank, array.shape), (), array)
-            return [b.like("freeze", padded)]
-        if op.kind == "checkpoint":
+            return [b.like(Kind.FREEZE, padded)]
+        if op.kind is Kind.CHECKPOINT:
             return self.checkpoint(op)
         outs = super().rebuild(op)
         if op.kind in WRITES:
@@ -99,7 +109,7 @@ class _Separation(Rewriter):
         outside = [v for v in dict.fromkeys(all_reads(op)) if v in self.new and v.shape]
         outside = [v for v in outside if self.new[v].in_buffer and linear.depth(v) < body.depth]
         roots = list(dict.fromkeys(value.root for value in outside))
-        lists = {root for root in roots if root.kind == "growable"}
+        lists = {root for root in roots if root.kind is Kind.GROWABLE}
         if not _only_appends(body, lists):  # a list cannot be copied, so the values are kept
             return self.inline(body)
         roots = [root for root in roots if root not in lists]
@@ -109,11 +119,11 @@ class _Separation(Rewriter):
         self.snapshots = {}
         with self.b.inside(self.b.child()) as block:
             for root, contents in zip(roots, before, strict=True):
-                self.new[root] = self.b.like("buffer", contents) if root in changed else contents
+                self.new[root] = self.b.like(Kind.BUFFER, contents) if root in changed else contents
             for value in outside:
                 self.review(value)
             block.results = self.inline(body)
-            block.results += [self.b.like("freeze", self.new[r]) for r in roots if r in changed]
+            block.results += [self.b.like(Kind.FREEZE, self.new[r]) for r in roots if r in changed]
         self.new, self.snapshots = renames, {}
         outs = self.b.emit(
             op.kind, [], [Value(r.dtype, r.shape) for r in block.results], 0, [block]

@@ -4,7 +4,7 @@ The backward pass of `np.concatenate` or `np.roll` has one: it takes each slice,
 """
 
 from adcompiler._compiler.ir.extents import are_disjoint
-from adcompiler._compiler.ir.nodes import Block, Op, Value, all_reads
+from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value, all_reads
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.passes.dead_code import drop_dead
 
@@ -24,9 +24,9 @@ def read_originals(program: Block) -> Block:
 def _needless_copies(block: Block) -> list[Value]:
     written: dict[Value, list[Value]] = {}  # for each buffer that is still a candidate
     for op in block.ops:
-        if op.kind == "buffer" and not (op.outs[0].is_small or op.args[0].in_buffer):
+        if op.kind is Kind.BUFFER and not (op.outs[0].is_small or op.args[0].in_buffer):
             written[op.outs[0]] = []
-        elif written and op.kind != "view":
+        elif written and op.kind is not Kind.VIEW:
             for array in all_reads(op):
                 if array.root in written and not _allows(op, array, written[array.root]):
                     del written[array.root]
@@ -34,12 +34,16 @@ def _needless_copies(block: Block) -> list[Value]:
 
 
 def _allows(op: Op, array: Value, written: list[Value]) -> bool:
-    if array.kind != "view" or array.operands[0] is not array.root or len(written) > _MOST_SLICES:
+    if (
+        array.kind is not Kind.VIEW
+        or array.operands[0] is not array.root
+        or len(written) > _MOST_SLICES
+    ):
         return False
-    if op.kind == "assign" and array is not op.args[1]:
+    if op.kind is Kind.ASSIGN and array is not op.args[1]:
         written.append(array)
         return True
-    return op.kind == "snapshot" and all(are_disjoint(array, other) for other in written)
+    return op.kind is Kind.SNAPSHOT and all(are_disjoint(array, other) for other in written)
 
 
 class _Reader(Rewriter):
@@ -48,7 +52,7 @@ class _Reader(Rewriter):
         self.needless = needless
 
     def rebuild(self, op: Op) -> list[Value]:
-        if op.kind != "snapshot" or op.args[0].root not in self.needless:
+        if op.kind is not Kind.SNAPSHOT or op.args[0].root not in self.needless:
             return super().rebuild(op)
         view = op.args[0].op
         assert view is not None

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from adcompiler._compiler.ir.nodes import FOREVER, WRITES, Block, Op, flows
+from adcompiler._compiler.ir.nodes import FOREVER, WRITES, Block, Kind, Op, flows
 
 
 def live_set(blocks: Iterable[Block], keep_writes: bool = False) -> set[Any]:
@@ -16,14 +16,14 @@ def live_set(blocks: Iterable[Block], keep_writes: bool = False) -> set[Any]:
         for op in block.ops:
             needs[op].append(owner)
             for out in op.outs:
-                needs[out] += (op, *(() if op.kind == "growable" else out.shape))
+                needs[out] += (op, *(() if op.kind is Kind.GROWABLE else out.shape))
             if op.blocks:
                 needs[op] += op.args[:3]
                 for source, target in flows(op):
                     needs[target].append(source)
                 for inner in op.blocks:
                     scan(inner, op)
-                if op.kind == "loop":
+                if op.kind is Kind.LOOP:
                     needs[op].append(op.blocks[0].results[0])
                     for param, final in zip(op.blocks[0].params[1:], op.outs[1:], strict=True):
                         needs[param] += param.shape
@@ -35,10 +35,10 @@ def live_set(blocks: Iterable[Block], keep_writes: bool = False) -> set[Any]:
             if op.kind in WRITES:
                 needs[op.args[0].root].append(op)
                 pending.extend([op] * keep_writes)
-            elif op.kind == "push":
-                needs[op.attr].append(op)
-            elif op.kind == "pop":
-                needs[op].append(op.attr)
+            elif op.kind is Kind.PUSH:
+                needs[op.stack].append(op)
+            elif op.kind is Kind.POP:
+                needs[op].append(op.stack)
             elif op.has_effect:
                 pending.append(op)
 
@@ -64,7 +64,7 @@ def drop_dead(*blocks: Block, keep_writes: bool = False) -> set[Any]:
         block.ops = [op for op in block.ops if op in live]
         block.known.clear()
         for op in block.ops:
-            if op.kind == "loop":
+            if op.kind is Kind.LOOP:
                 (body,) = op.blocks
                 keep = [True] + [param in live for param in body.params[1:]]
                 op.args[2:] = _kept(op.args[2:], keep)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from adcompiler._compiler.ir.nodes import VIEWS, WRITES, Op, Value, all_reads
+from adcompiler._compiler.ir.nodes import VIEWS, WRITES, Kind, Op, Value, all_reads
 
 
 @dataclass
@@ -36,14 +36,16 @@ def footprint(op: Op) -> Footprint:
     found, made = Footprint(), set(op.outs)
     for each in (op, *(inner for block in op.blocks for inner in block.walk())):
         made.update(each.outs, *(block.params for block in each.blocks))
-        found.checks |= each.kind in ("check", "invert", "call")
-        found.calls |= each.kind == "call"
-        if each.kind in ("push", "pop"):
-            found.sets.add(each.attr)
+        found.checks |= each.kind in (Kind.CHECK, Kind.INVERT, Kind.CALL)
+        found.calls |= each.kind is Kind.CALL
+        if each.kind in (Kind.PUSH, Kind.POP):
+            found.sets.add(each.stack)
         elif each.kind in WRITES:
-            (found.adds if each.attr else found.sets).add(each.args[0].root)
+            (found.adds if each.kind is not Kind.RESERVE and each.adds else found.sets).add(
+                each.args[0].root
+            )
         elif each.args and each.args[0].in_buffer:
-            if each.kind not in VIEWS or each.args[0].root.kind == "growable":
+            if each.kind not in VIEWS or each.args[0].root.kind is Kind.GROWABLE:
                 found.reads.add(each.args[0].root)
     found.needs = set(all_reads(op)) - made
     for touched in (found.reads, found.adds, found.sets):

@@ -5,12 +5,12 @@ leaves a cotangent of 0, which may meet an inf: only for fast variants.
 """
 
 from adcompiler._compiler.ir import linear
-from adcompiler._compiler.ir.nodes import ALL, AT, NEW, ONE, Block, Op, Value
+from adcompiler._compiler.ir.nodes import ALL, AT, NEW, ONE, Block, Kind, Op, Value
 from adcompiler._compiler.ir.rewriter import Rewriter
 
 
 def hoist_invariants(program: Block) -> Block:
-    if not any(op.kind == "loop" for op in program.walk()):
+    if not any(op.kind is Kind.LOOP for op in program.walk()):
         return program
     return _Hoisting().program(program)
 
@@ -25,18 +25,18 @@ def _needs_no_check(op: Op) -> bool:
         return False
     array, *rest = op.args
     match op.kind:
-        case "map":
+        case Kind.MAP:
             pairs = (zip(a.shape[::-1], op.outs[0].shape[::-1], strict=False) for a in op.args)
             agree = all(mine in (ONE, theirs) for pair in pairs for mine, theirs in pair)
-            return agree and op.attr not in ("broadcast", "copy")
-        case "matmul":
+            return agree and op.function not in ("broadcast", "copy")
+        case Kind.MATMUL:
             return array.shape[-1] is rest[0].shape[0]
-        case "load":
+        case Kind.LOAD:
             return _is_inside(rest, list(array.shape))
-        case "view" if all(entry in (ALL, AT, NEW) for entry in op.attr):
-            kept = [entry for entry in op.attr if entry != NEW]
+        case Kind.VIEW if all(entry in (ALL, AT, NEW) for entry in op.subscripts):
+            kept = [entry for entry in op.subscripts if entry != NEW]
             return _is_inside(rest, [d for d, e in zip(array.shape, kept, strict=True) if e == AT])
-    return op.kind in ("reduce", "transpose")
+    return op.kind in (Kind.REDUCE, Kind.TRANSPOSE)
 
 
 class _Hoisting(Rewriter):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.linear import Terms
-from adcompiler._compiler.ir.nodes import ALL, AT, NEW, TRUE, Block, Op, Value
+from adcompiler._compiler.ir.nodes import ALL, AT, NEW, TRUE, Block, Kind, Op, Value
 from adcompiler._compiler.passes.accumulators import Sum, as_sum
 
 _MOST_ACCESSES = 48  # to one buffer: each pair has to be compared
@@ -40,7 +40,7 @@ def independent(loop: Op) -> Independent | None:
         return None
     for position in range(1, len(body.params)):
         total = as_sum(body, position)
-        if total is None or (total.is_ordered and loop.attr < 0):
+        if total is None or (total.is_ordered and loop.step < 0):
             return None
         found.sums.append(total)
     return found if _accesses_commute(loop, found) else None
@@ -52,26 +52,26 @@ def is_private(array: Value, body: Block) -> bool:
 
 
 def _is_scalar_code(op: Op) -> bool:
-    if op.kind == "buffer":
+    if op.kind is Kind.BUFFER:
         return op.outs[0].is_small and not op.args[0].shape
-    if op.kind in ("load", "store"):
-        return op.args[0].root.kind != "growable"
+    if op.kind in (Kind.LOAD, Kind.STORE):
+        return op.args[0].root.kind is not Kind.GROWABLE
     if any(value.shape for value in op.args + op.outs):
         return False
-    if op.kind in ("push", "pop"):
-        return not op.attr.once
-    return abs(op.attr) == 1 if op.kind == "loop" else op.kind in ("map", "check", "if")
+    if op.kind in (Kind.PUSH, Kind.POP):
+        return not op.stack.once
+    return abs(op.step) == 1 if op.kind is Kind.LOOP else op.kind in (Kind.MAP, Kind.CHECK, Kind.IF)
 
 
 def _mark_varying(block: Block, found: Independent) -> bool:
     """An inner loop's index is the same in all lanes, so their ranges must share an end."""
     for op in block.ops:
-        if op.kind == "loop":
+        if op.kind is Kind.LOOP:
             if found.varying.issuperset(op.args[:2]):
                 return False
             found.unsteady.add(op.blocks[0].params[0])
             found.varying.update(op.blocks[0].params[1:], op.outs)
-        elif op.kind in ("if", "pop", "buffer") or not found.varying.isdisjoint(op.args):
+        elif op.kind in (Kind.IF, Kind.POP, Kind.BUFFER) or not found.varying.isdisjoint(op.args):
             found.varying.update(op.outs)
         elif not found.unsteady.isdisjoint(op.args):
             found.unsteady.update(op.outs)
@@ -87,10 +87,10 @@ def position_of(op: Op) -> list[Terms]:
 
 def through_view(view: Op, index: Sequence[Terms]) -> list[Terms]:
     """The index into what is viewed, for an index into the view or the transpose."""
-    if view.kind == "transpose":
-        return [index[view.attr.index(axis)] for axis in range(len(index))]
+    if view.kind is Kind.TRANSPOSE:
+        return [index[view.order.index(axis)] for axis in range(len(index))]
     starts, own, outer = map(linear.terms, view.args[1:]), iter(index), []
-    for entry in view.attr:
+    for entry in view.subscripts:
         if entry == NEW:
             next(own)
         elif entry in (ALL, AT):
@@ -104,30 +104,30 @@ def _accesses_commute(loop: Op, found: Independent) -> bool:
     (body,) = loop.blocks
     accesses: dict[Value, list[tuple[Op, Value, list[Terms]]]] = {}
     for op in body.walk():
-        if op.kind not in ("load", "store") or not op.args[0].in_buffer:
+        if op.kind not in (Kind.LOAD, Kind.STORE) or not op.args[0].in_buffer:
             continue
         array, index = op.args[0], position_of(op)
         if is_private(array, body):
             if any(set(form) - {None} for form in index):
                 return False
             continue
-        while array.op is not None and array.kind in ("view", "transpose"):
+        while array.op is not None and array.kind in (Kind.VIEW, Kind.TRANSPOSE):
             index = through_view(array.op, index)
             array = array.op.args[0]
         accesses.setdefault(array.root, []).append((op, array, index))
     for root, group in accesses.items():
-        if all(op.kind == "store" and op.attr and op.is_adjoint for op, _, _ in group):
+        if all(op.kind is Kind.STORE and op.adds and op.is_adjoint for op, _, _ in group):
             found.only_added_to.add(root)
             continue
-        if all(op.kind == "load" for op, _, _ in group):
+        if all(op.kind is Kind.LOAD for op, _, _ in group):
             continue
         if len(group) > _MOST_ACCESSES or len({array for _, array, _ in group}) > 1:
             return False
         # A lone store meets its lanes in rising order, which suits a rising loop.
-        is_in_order = loop.attr > 0 and not any(op.kind == "loop" for op in body.walk())
+        is_in_order = loop.step > 0 and not any(op.kind is Kind.LOOP for op in body.walk())
         pairs = itertools.combinations if is_in_order else itertools.combinations_with_replacement
         for (one, _, first), (other, _, second) in pairs(group, 2):
-            if "store" in (one.kind, other.kind):
+            if Kind.STORE in (one.kind, other.kind):
                 axes = zip(first, second, strict=True)
                 if not any(_differ_between_trips(loop, found, *axis) for axis in axes):
                     return False
@@ -143,7 +143,7 @@ def _differ_between_trips(loop: Op, found: Independent, first: Terms, second: Te
     if slopes[0] and slopes[1]:
         return not gap or (set(gap) == {None} and gap[None] % slopes[0] != 0)
     start, stop = map(linear.terms, loop.args[:2])
-    slope, ends = gap.pop(found.index, 0), (start, linear.combine(stop, {None: loop.attr}, -1))
+    slope, ends = gap.pop(found.index, 0), (start, linear.combine(stop, {None: loop.step}, -1))
     extremes = [linear.combine(gap, end, slope) for end in ends]
-    low, high = extremes if slope * loop.attr >= 0 else extremes[::-1]
+    low, high = extremes if slope * loop.step >= 0 else extremes[::-1]
     return linear.least(low) > 0 or linear.least(linear.combine({}, high, -1)) > 0

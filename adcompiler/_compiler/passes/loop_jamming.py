@@ -7,7 +7,7 @@ needs a stack, nothing is computed twice, and each branch is predicted once.
 from collections import Counter
 
 from adcompiler._compiler.ir import linear
-from adcompiler._compiler.ir.nodes import Adjoint, Block, Op, Value, const
+from adcompiler._compiler.ir.nodes import Adjoint, Block, Kind, Op, Value, const
 from adcompiler._compiler.passes.footprints import Footprint, footprint
 from adcompiler._compiler.passes.independence import never_breaks
 from adcompiler._compiler.passes.simplify import simplified
@@ -27,18 +27,18 @@ def jam(program: Block) -> Block:
 
 def _mirrors(forward: Op, backward: Op) -> bool:
     """Whether the two take the same side, or run over the same indices in an order that is free."""
-    if forward.kind != backward.kind or forward.kind == "checkpoint":
+    if forward.kind != backward.kind or forward.kind is Kind.CHECKPOINT:
         return False
-    if forward.kind == "if":
+    if forward.kind is Kind.IF:
         return forward.args[0] is backward.args[0]
 
     def is_one_before(value: Value, bound: Value) -> bool:
         gap = linear.combine(linear.terms(bound), linear.terms(value), -1)
-        return gap == {None: forward.attr}
+        return gap == {None: forward.step}
 
-    runs_to_stop = never_breaks(forward) and abs(forward.attr) == 1
+    runs_to_stop = never_breaks(forward) and abs(forward.step) == 1
     return (
-        backward.attr == -forward.attr
+        backward.step == -forward.step
         and never_breaks(backward)
         and _only_sums(backward)
         and is_one_before(backward.args[0], forward.args[1] if runs_to_stop else forward.outs[0])
@@ -64,9 +64,9 @@ def _only_sums(loop: Op) -> bool:
 
 def _is_harmless(op: Op) -> bool:
     """Whether it is safe ahead of any check."""
-    if op.kind == "buffer":
+    if op.kind is Kind.BUFFER:
         return op.args[0].made_by("broadcast") and not op.args[0].operands[0].shape
-    return op.kind == "map" and not any(arg.shape for arg in op.args)
+    return op.kind is Kind.MAP and not any(arg.shape for arg in op.args)
 
 
 class _Jammer:
@@ -82,7 +82,7 @@ class _Jammer:
                 forward = regions.get(id(backward.where.origin))
                 if (
                     forward
-                    and (block.loop_depth or forward.kind == "loop")
+                    and (block.loop_depth or forward.kind is Kind.LOOP)
                     and _mirrors(forward, backward)
                 ):
                     self.bring_together(block, forward, backward)
@@ -97,9 +97,9 @@ class _Jammer:
 
     def wants(self, backward: Op) -> set[Value]:
         """What the merged region needs for its backward half: totals start from zero."""
-        if backward.kind == "if":
+        if backward.kind is Kind.IF:
             return self.footprint(backward).needs
-        body = Op("checkpoint", [], [], None, backward.blocks)
+        body = Op(Kind.CHECKPOINT, [], [], None, backward.blocks)
         return footprint(body).needs | {dim for out in backward.outs for dim in out.shape}
 
     def bring_together(self, block: Block, forward: Op, backward: Op) -> None:
@@ -115,7 +115,7 @@ class _Jammer:
             or changed & (theirs.reads | theirs.sets)
         ):
             return
-        if backward.kind == "loop" and (written & theirs.sets or written & theirs.reads):
+        if backward.kind is Kind.LOOP and (written & theirs.sets or written & theirs.reads):
             return
         wanted, moved, guarded = set(self.wants(backward)), list[Op](), False
         pulling = Footprint().including(theirs)
@@ -140,13 +140,13 @@ class _Jammer:
     def merge(self, forward: Op, backward: Op) -> tuple[list[Op], list[Op]]:
         """The operations that take the places of the two."""
         before, after, args = list[Op](), list[Op](), list(forward.args)
-        outs, is_loop = list(forward.outs), forward.kind == "loop"
+        outs, is_loop = list(forward.outs), forward.kind is Kind.LOOP
         if is_loop:
             self.same[backward.blocks[0].params[0]] = forward.blocks[0].params[0]
             for initial, final in zip(backward.args[3:], backward.outs[1:], strict=True):
                 zeros, total = (Value(final.dtype, final.shape) for _ in range(2))
-                before.append(Op("map", [const(0, final.dtype)], [zeros], "broadcast"))
-                after.append(Op("map", [initial, total], [final], "add", (), backward.where))
+                before.append(Op(Kind.MAP, [const(0, final.dtype)], [zeros], "broadcast"))
+                after.append(Op(Kind.MAP, [initial, total], [final], "add", (), backward.where))
                 args.append(zeros)
                 outs.append(total)
         else:

@@ -9,7 +9,7 @@ import numpy as np
 
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import VIEWS, Block, Op, Stack, Value, const
+from adcompiler._compiler.ir.nodes import VIEWS, Block, Kind, Op, Stack, Value, const
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.passes.dead_code import drop_dead
 from adcompiler._compiler.passes.independence import never_breaks, through_view
@@ -17,14 +17,15 @@ from adcompiler._compiler.passes.reduction_order import in_halves, sum_of_produc
 
 _LARGEST = 9  # larger arrays fill vectors well enough by themselves
 _KINDS = frozenset(
-    "map reduce matmul view transpose load store assign buffer snapshot freeze check if loop "
-    "push pop".split()
+    {Kind.MAP, Kind.REDUCE, Kind.MATMUL, Kind.VIEW, Kind.TRANSPOSE, Kind.CHECK, Kind.IF, Kind.LOOP}
+    | {Kind.LOAD, Kind.STORE, Kind.ASSIGN, Kind.BUFFER, Kind.SNAPSHOT, Kind.FREEZE}
+    | {Kind.PUSH, Kind.POP}
 )
 
 
 def spell_out_small_arrays(program: Block, choose: Callable[[Block], Container[Op]]) -> Block:
     """`choose` gives the loops of a program that would be vectorised."""
-    loops = {op for op in program.walk() if op.kind == "loop" and _is_candidate(op)}
+    loops = {op for op in program.walk() if op.kind is Kind.LOOP and _is_candidate(op)}
     if not loops:
         return program
     trial = _Speller(loops)
@@ -44,7 +45,7 @@ def _is_candidate(loop: Op) -> bool:
     for op in body.walk():
         if op.kind not in _KINDS:
             return False
-        if op.kind not in VIEWS | {"load", "store"}:
+        if op.kind not in VIEWS | {Kind.LOAD, Kind.STORE}:
             arrays += [value for value in op.args + op.outs if value.shape]
         elif not op.args[0].in_buffer and linear.depth(op.args[0].root) >= body.depth:
             if any(start.const is None for start in op.args[1:]):
@@ -72,21 +73,23 @@ class _Speller(Rewriter):
         # A stack of arrays becomes one stack for each element, wherever it is used.
         self.stacks: dict[Stack, list[Stack]] = {}
         for op in sites:
-            if op.kind in ("push", "pop") and (array := (op.args + op.outs)[0]).shape:
-                self.stacks[op.attr] = [replace(op.attr) for _ in range(array.static_size or 0)]
+            if op.kind in (Kind.PUSH, Kind.POP) and (array := (op.args + op.outs)[0]).shape:
+                self.stacks[op.stack] = [replace(op.stack) for _ in range(array.static_size or 0)]
         self.views: set[Value] = set()  # made inside, and so looked through
 
     def op(self, op: Op) -> None:
-        if op not in self.loops and not (op.kind in ("push", "pop") and op.attr in self.stacks):
+        if op not in self.loops and not (
+            op.kind in (Kind.PUSH, Kind.POP) and op.stack in self.stacks
+        ):
             return super().op(op)
         b = self.b
         self.spell_op(op)
         for out in op.outs:
             if out.shape:
-                array = b.like("buffer", b.zeros(self.blank(out)))
+                array = b.like(Kind.BUFFER, b.zeros(self.blank(out)))
                 for index, part in np.ndenumerate(self.parts.pop(out)):
                     b.write(array, [const(k) for k in index], part)
-                self.new[out] = b.like("freeze", array)
+                self.new[out] = b.like(Kind.FREEZE, array)
 
     def spell_loop(self, op: Op) -> None:
         b, (body,) = self.b, op.blocks
@@ -97,7 +100,7 @@ class _Speller(Rewriter):
             block.results = self.spell(body, body.params)
         b.where = op.where
         start, stop, go = self.values(op.args[:3])
-        self.distribute(op.outs, b.loop(start, stop, op.attr, go, initial, block))
+        self.distribute(op.outs, b.loop(start, stop, op.step, go, initial, block))
         if op in self.loops:
             self.spelt[op] = b.block.ops[-1]
 
@@ -120,7 +123,7 @@ class _Speller(Rewriter):
         forms = [linear.terms(value) for value in index]
         while array in self.views:
             assert array.op is not None
-            view = Op(array.kind, [array, *self.values(array.op.args[1:])], [], array.op.attr)
+            view = Op(array.op.kind, [array, *self.values(array.op.args[1:])], [], array.op.attr)
             array, forms = array.op.args[0], through_view(view, forms)
         return array, [self.b.from_terms(form) for form in forms]
 
@@ -158,23 +161,23 @@ class _Speller(Rewriter):
     def spell_op(self, op: Op) -> None:
         b, args = self.b, op.args
         match op.kind:
-            case "view" | "transpose":
+            case Kind.VIEW | Kind.TRANSPOSE:
                 self.views.update(op.outs)
-            case "load":
+            case Kind.LOAD:
                 self.new[op.outs[0]] = self.load(args[0], self.values(args[1:]))
-            case "store":
-                self.store(args[0], self.values(args[1:-1]), self.value(args[-1]), op.attr)
-            case "assign":
-                self.fill(args[0], args[1], op.attr)
-            case "buffer":
+            case Kind.STORE:
+                self.store(args[0], self.values(args[1:-1]), self.value(args[-1]), op.adds)
+            case Kind.ASSIGN:
+                self.fill(args[0], args[1], op.adds)
+            case Kind.BUFFER:
                 (out,) = op.outs
-                self.new[out] = b.make("buffer", [const(0, out.dtype)], out.dtype, out.shape)
+                self.new[out] = b.make(Kind.BUFFER, [const(0, out.dtype)], out.dtype, out.shape)
                 self.fill(out, args[0], adds=False)
-            case "snapshot" | "freeze":
+            case Kind.SNAPSHOT | Kind.FREEZE:
                 self.give(op.outs[0], self.elements(args[0]))
-            case "map" | "reduce" | "matmul":
+            case Kind.MAP | Kind.REDUCE | Kind.MATMUL:
                 self.give(op.outs[0], self.compute(op))
-            case "if":
+            case Kind.IF:
                 sides = []
                 for side in op.blocks:
                     with b.inside(b.child()) as block:
@@ -182,17 +185,17 @@ class _Speller(Rewriter):
                     sides.append(block)
                 b.where = op.where
                 self.distribute(op.outs, b.branch(self.value(args[0]), *sides))
-            case "loop":
+            case Kind.LOOP:
                 self.spell_loop(op)
-            case "push" if op.attr in self.stacks:
+            case Kind.PUSH if op.stack in self.stacks:
                 for stack, part in zip(
-                    self.stacks[op.attr], self.elements(args[0]).flat, strict=True
+                    self.stacks[op.stack], self.elements(args[0]).flat, strict=True
                 ):
-                    b.emit("push", [part], (), stack)
-            case "pop" if op.attr in self.stacks:
+                    b.emit(Kind.PUSH, [part], (), stack)
+            case Kind.POP if op.stack in self.stacks:
                 dtype = op.outs[0].dtype
                 self.distribute(
-                    op.outs, [b.make("pop", [], dtype, (), s) for s in self.stacks[op.attr]]
+                    op.outs, [b.make(Kind.POP, [], dtype, (), s) for s in self.stacks[op.stack]]
                 )
             case _:
                 super().op(op)
@@ -203,11 +206,11 @@ class _Speller(Rewriter):
 
     def compute(self, op: Op) -> np.ndarray:
         b, (out,) = self.b, op.outs
-        if op.kind == "map":
+        if op.kind is Kind.MAP:
             columns = zip(*(self.elements(arg, out).flat for arg in op.args), strict=True)
             return _objects([_scalar_map(b, op, list(column)) for column in columns], _sizes(out))
-        if op.kind == "reduce":
-            name, axes = op.attr
+        if op.kind is Kind.REDUCE:
+            name, axes = op.reduction
             terms = np.moveaxis(self.elements(op.args[0]), axes, range(len(axes)))
             rows = terms.reshape(-1, out.static_size or 1).T.tolist()
             return _objects([in_halves(row, partial(b.map, name)) for row in rows], _sizes(out))
@@ -218,6 +221,6 @@ class _Speller(Rewriter):
 
 
 def _scalar_map(b: Builder, op: Op, args: list[Value]) -> Value:
-    if op.attr in ("broadcast", "copy"):
+    if op.function in ("broadcast", "copy"):
         return args[0]
-    return b.cast(args[0], op.outs[0].dtype) if op.attr == "cast" else b.map(op.attr, *args)
+    return b.cast(args[0], op.outs[0].dtype) if op.function == "cast" else b.map(op.function, *args)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import same_extent
-from adcompiler._compiler.ir.nodes import ALL, VIEWS, ZERO, Block, Op, Value, all_reads, const
+from adcompiler._compiler.ir.nodes import ALL, VIEWS, ZERO, Block, Kind, Op, Value, all_reads, const
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.passes.dead_code import drop_dead
 
@@ -33,9 +33,9 @@ def gather_additions(program: Block) -> Block:
 
 
 def _is_large_addition(op: Op) -> bool:
-    if op.kind != "assign" or not (op.attr and op.is_adjoint):
+    if op.kind is not Kind.ASSIGN or not (op.adds and op.is_adjoint):
         return False
-    return op.args[0].root.kind == "buffer" and not op.args[0].is_small
+    return op.args[0].root.kind is Kind.BUFFER and not op.args[0].is_small
 
 
 def _path(array: Value) -> tuple[Op, ...]:
@@ -69,13 +69,13 @@ class _Gatherer(Rewriter):
 
     def op(self, op: Op) -> None:
         first = op.args[0] if op.args else ZERO
-        if op.kind == "buffer" and op.is_adjoint and _is_zeros(first) and not first.is_small:
+        if op.kind is Kind.BUFFER and op.is_adjoint and _is_zeros(first) and not first.is_small:
             self.unmade[op.outs[0]] = []
         elif op.kind in VIEWS and first.root in self.unmade:
             self.unmade[first.root].append(op)
         elif _is_large_addition(op):
             self.note(op)
-        elif op.kind == "freeze" and first in self.unmade and self.is_passed_on(op.outs[0]):
+        elif op.kind is Kind.FREEZE and first in self.unmade and self.is_passed_on(op.outs[0]):
             del self.unmade[first]
             self.passed_on[op.outs[0]] = self.waiting.pop(first, [])
         else:
@@ -89,7 +89,7 @@ class _Gatherer(Rewriter):
         if self.uses[frozen] != 1 or frozen not in self.added:
             return False
         additions = self.waiting.get(frozen.operands[0], [])
-        return not any(view.kind == "reshape" for each in additions for view in each.path)
+        return not any(view.kind is Kind.RESHAPE for each in additions for view in each.path)
 
     def note(self, op: Op) -> None:
         target, source = op.args
@@ -110,7 +110,7 @@ class _Gatherer(Rewriter):
             whole = [each.source for each in additions if not each.path] or [const(0, root.dtype)]
             additions = [each for each in additions if each.path]
             first = b.broadcast(functools.reduce(b.add, whole), self.values(root.shape))
-            self.define([root], [b.like("buffer", first)])
+            self.define([root], [b.like(Kind.BUFFER, first)])
             for view in self.unmade.pop(root):
                 super().op(view)
         for path, source, op in additions:
@@ -155,15 +155,15 @@ class _Gatherer(Rewriter):
             padded = [
                 b.add(n, const(hi - lo)) for n, lo, hi in zip(lengths, least, most, strict=True)
             ]
-            buffer = b.like("buffer", b.zeros(Value(source.dtype, padded)))
+            buffer = b.like(Kind.BUFFER, b.zeros(Value(source.dtype, padded)))
         b.write(b.view(buffer, spec, [*map(const, most)], source.shape), (), source)
-        contents = b.like("snapshot", buffer)
+        contents = b.like(Kind.SNAPSHOT, buffer)
         starts = [[const(hi - at) for hi, at in zip(most, each, strict=True)] for each in shifts]
         return [b.view(contents, spec, each, shape) for each in starts]
 
     def rescaled(self, array: Value, scalings: list[Op]) -> Value:
         for op in reversed(scalings):
-            array = self.b.map(op.attr, *(array if arg.shape else arg for arg in op.args))
+            array = self.b.map(op.function, *(array if arg.shape else arg for arg in op.args))
         return array
 
 
@@ -187,12 +187,12 @@ def _unscaled(array: Value) -> tuple[Value, list[Op]]:
 
 def _shifts(view: Op) -> list[int] | None:
     """The starts of a slice that leaves only narrow margins of constant widths."""
-    if view.kind != "view" or not all(entry in (ALL, 1) for entry in view.attr):
+    if view.kind is not Kind.VIEW or not all(entry in (ALL, 1) for entry in view.subscripts):
         return None
     for whole, part in zip(view.args[0].shape, view.outs[0].shape, strict=True):
         margin = linear.combine(linear.terms(whole), linear.terms(part), -1)
         if set(margin) - {None} or not 0 <= margin.get(None, 0) <= _WIDEST_MARGIN:
             return None
     starts = iter(view.args[1:])
-    shifts = [0 if entry == ALL else next(starts).const for entry in view.attr]
+    shifts = [0 if entry == ALL else next(starts).const for entry in view.subscripts]
     return None if None in shifts else shifts

@@ -1,6 +1,6 @@
 """Copies a program, without the detours that values take through regions and stacks."""
 
-from adcompiler._compiler.ir.nodes import Block, Op, Stack, Value
+from adcompiler._compiler.ir.nodes import Block, Kind, Op, Stack, Value
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.passes.dead_code import drop_dead
 
@@ -17,8 +17,8 @@ class _Simplifier(Rewriter):
         super().__init__()
         self.same = same
         self.tops: dict[Stack, tuple[Block, Value]] = {}
-        sites = [(op.kind, op.attr) for op in program.walk() if op.kind in ("push", "pop")]
-        seen: set[tuple[str, Stack]] = set()
+        sites = [(op.kind, op.stack) for op in program.walk() if op.kind in (Kind.PUSH, Kind.POP)]
+        seen: set[tuple[Kind, Stack]] = set()
         self.shared_stacks = set()
         for site in sites:
             if site in seen:
@@ -38,11 +38,11 @@ class _Simplifier(Rewriter):
         for op in block.ops:
             for inner in op.blocks:
                 self.find_unchanged(inner)
-            if op.kind == "if":
+            if op.kind is Kind.IF:
                 for out, *sides in zip(op.outs, *(side.results for side in op.blocks), strict=True):
                     if self.resolve(sides[0]) is self.resolve(sides[1]):
                         self.same[out] = sides[0]
-            elif op.kind == "loop":
+            elif op.kind is Kind.LOOP:
                 (body,) = op.blocks
                 carried = zip(
                     op.args[3:], body.params[1:], body.results[1:], op.outs[1:], strict=True
@@ -50,7 +50,7 @@ class _Simplifier(Rewriter):
                 for initial, param, result, final in carried:
                     if self.resolve(result) is param:
                         self.same[param] = self.same[final] = initial
-            elif op.kind == "map" and op.attr == "add" and op.is_adjoint:
+            elif op.maps("add") and op.is_adjoint:
                 if (whole := self.rejoined(*map(self.resolve, op.args))) is not None:
                     self.same[op.outs[0]] = whole
 
@@ -65,8 +65,8 @@ class _Simplifier(Rewriter):
         return None
 
     def rebuild(self, op: Op) -> list[Value]:
-        if op.kind == "push" and op.attr not in self.shared_stacks:
-            self.tops[op.attr] = self.b.block, self.value(op.args[0])
-        if op.kind == "pop" and op.attr in self.tops and self.tops[op.attr][0] is self.b.block:
-            return [self.tops[op.attr][1]]
+        if op.kind is Kind.PUSH and op.stack not in self.shared_stacks:
+            self.tops[op.stack] = self.b.block, self.value(op.args[0])
+        if op.kind is Kind.POP and op.stack in self.tops and self.tops[op.stack][0] is self.b.block:
+            return [self.tops[op.stack][1]]
         return super().rebuild(op)

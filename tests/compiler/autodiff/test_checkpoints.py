@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import adcompiler as ad
+from adcompiler._compiler.ir.nodes import Kind
 from adcompiler._compiler.ir.verify import verify
 from adcompiler._jit.debug import gradient_program
 
@@ -43,7 +44,7 @@ def test_the_replay_is_well_formed():
     args = np.ones(30), 0.1, 50, ad.checkpointed_range, np.random.default_rng(0), []
     program = gradient_program(simulate, args, (0, 1))
     verify(program)
-    assert any(op.kind == "checkpoint" for op in program.walk())
+    assert any(op.kind is Kind.CHECKPOINT for op in program.walk())
 
 
 def peak_memory(f, *args):

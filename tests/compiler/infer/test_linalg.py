@@ -6,6 +6,7 @@ import scipy.linalg
 from numpy.testing import assert_allclose
 
 import adcompiler as ad
+from adcompiler._compiler.ir.nodes import Kind
 from adcompiler._compiler.passes.products import shrink_products
 from adcompiler._jit.debug import gradient_program
 from adcompiler._jit.invocation import Invocation
@@ -75,7 +76,7 @@ def test_products_that_are_only_summed_are_not_formed():
     args = tuple(rng.normal(size=shape) for shape in [(12,), (12, 15), (40, 12), (12,)])
 
     def products(program):
-        return sum(op.kind == "matmul" and len(op.outs[0].shape) == 2 for op in program.walk())
+        return sum(op.kind is Kind.MATMUL and len(op.outs[0].shape) == 2 for op in program.walk())
 
     program = gradient_program(whitened, args, (0, 1, 3))
     assert (products(program), products(shrink_products(program))) == (6, 4)

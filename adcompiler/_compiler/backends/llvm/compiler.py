@@ -19,7 +19,7 @@ from adcompiler._compiler.backends.llvm.codegen.text import (
 )
 from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops
 from adcompiler._compiler.backends.llvm.loading import ENTRY, Compiled
-from adcompiler._compiler.ir.nodes import Block, Value
+from adcompiler._compiler.ir.nodes import Block, Kind, Value
 from adcompiler._compiler.passes.batching import batch_outer_products
 from adcompiler._compiler.passes.copy_elision import read_originals
 from adcompiler._compiler.passes.dead_stores import drop_pointless_writes
@@ -105,7 +105,9 @@ class _Entry:
         f, frame, params = self.f, self.frame, self.program.params
         dims = {dim for param in params for dim in param.shape}
         passed = [param for param in params if param not in dims]
-        calls_back = any(op.kind == "call" and not op.attr.symbol for op in self.program.walk())
+        calls_back = any(
+            op.kind is Kind.CALL and not op.callback.symbol for op in self.program.walk()
+        )
         f.require(f.binary("icmp eq", f.arguments[2], len(passed) + calls_back), "mismatch")
         given = [objects.field(f, "ptr", f.arguments[1], 8 * k) for k in range(len(passed))]
         if calls_back:

@@ -25,7 +25,7 @@ _lock = threading.RLock()
 @dataclass
 class Compiled:
     code: bytes
-    checks: list[tuple[str, str, int]]  # the reason, file and line of each
+    checks: list[tuple[str, str, str, int]]  # the reason, error class, file and line of each
     callbacks: list[str]
     routines: list[str]  # those of `support` that it calls
     draws: list[str]
@@ -41,7 +41,9 @@ class Compiled:
         line, _, code = data.partition(b"\n")
         try:
             compiled = cls(code, **json.loads(line))
-            compiled.checks = [(reason, file, number) for reason, file, number in compiled.checks]
+            compiled.checks = [
+                (why, error, file, line) for why, error, file, line in compiled.checks
+            ]
         except TypeError as error:
             raise ValueError("not a compiled program") from error
         return compiled

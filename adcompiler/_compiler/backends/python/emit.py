@@ -18,7 +18,7 @@ from adcompiler._compiler.backends.python.inlining import simplify
 from adcompiler._compiler.backends.python.lowering import Lowering
 from adcompiler._compiler.backends.python.naming import choose_names
 from adcompiler._compiler.backends.python.printing import Printer
-from adcompiler._compiler.ir.nodes import VIEWS, Block, Value, all_reads, flows
+from adcompiler._compiler.ir.nodes import VIEWS, Block, Kind, Value, all_reads, flows
 
 _NUMPY_IMPORT = "import numpy as np"
 
@@ -133,9 +133,9 @@ def _held_for(backward: Block, forward: Block) -> set[Value]:
     pending = [*backward.results, *(value for op in backward.ops for value in all_reads(op))]
     for op in forward.walk():
         pairs = list(flows(op))
-        if op.kind == "push":
+        if op.kind is Kind.PUSH:
             pending += op.args
-        elif op.kind in VIEWS or is_identity(op) or (op.kind, op.attr) == ("map", "broadcast"):
+        elif op.kind in VIEWS or is_identity(op) or op.maps("broadcast"):
             pairs = [(op.args[0], op.outs[0])]
         for source, target in pairs:
             linked[target].append(source)

@@ -18,7 +18,7 @@ from adcompiler._compiler.backends.python.code import (
 )
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.functions import COMPARISONS, OVERFLOWS, evaluator, identity
-from adcompiler._compiler.ir.nodes import ALL, AT, BOOL, F64, I64, NEW, ZERO, Op, Value, const
+from adcompiler._compiler.ir.nodes import ALL, AT, BOOL, F64, I64, NEW, ZERO, Kind, Op, Value, const
 
 NP = imported("np")
 LONGEST = 2.0**48  # no axis has more elements, and no interpreted loop more trips
@@ -74,10 +74,10 @@ def negation(condition: Operand) -> Expression:
 
 def is_identity(op: Op) -> bool:
     """Only buffers are ever written, so other arrays need no copies."""
-    if op.kind != "map":
-        return op.kind in ("freeze", "borrow")
+    if op.kind is not Kind.MAP:
+        return op.kind in (Kind.FREEZE, Kind.BORROW)
     is_whole = op.outs[0].dtype.kind in "biu"
-    return op.attr in ("copy", "stop_gradient") or (op.attr in _ROUNDINGS and is_whole)
+    return op.function in ("copy", "stop_gradient") or (op.function in _ROUNDINGS and is_whole)
 
 
 class Expressions:
@@ -104,29 +104,29 @@ class Expressions:
     def of(self, op: Op) -> Expression:
         array, out = op.args[0], op.outs[0]
         match op.kind:
-            case "map":
-                return self.map(op.attr, op.args, out)
-            case "reduce":
-                return self.reduce(array, *op.attr)
-            case "matmul":
+            case Kind.MAP:
+                return self.map(op.function, op.args, out)
+            case Kind.REDUCE:
+                return self.reduce(array, *op.reduction)
+            case Kind.MATMUL:
                 return infix(self[array], "@", Binds.PRODUCT, self[op.args[1]])
-            case "invert":
+            case Kind.INVERT:
                 return call(imported("invert"), self[array].at())
-            case "view":
+            case Kind.VIEW:
                 return self.view(op)
-            case "transpose" if op.attr == (1, 0):
+            case Kind.TRANSPOSE if op.order == (1, 0):
                 return Expression(f"{self[array].at(Binds.ATOM)}.T")
-            case "transpose":
-                return method(self[array], "transpose", *map(str, op.attr))
-            case "reshape":
+            case Kind.TRANSPOSE:
+                return method(self[array], "transpose", *map(str, op.order))
+            case Kind.RESHAPE:
                 return method(self[array], "reshape", *(self[dim].at() for dim in out.shape))
-            case "load":
+            case Kind.LOAD:
                 return self.element(array, op.args[1:])
-            case "buffer" if array.made_by("broadcast"):
+            case Kind.BUFFER if array.made_by("broadcast"):
                 return self.filled(array.operands[0], out.shape)
-            case "buffer" | "snapshot":
+            case Kind.BUFFER | Kind.SNAPSHOT:
                 return method(self[array], "copy")
-            case "length":
+            case Kind.LENGTH:
                 self.magnitudes[out] = LONGEST
                 return call(imported("len"), self[array].at(), weak=True)
         raise NotImplementedError(f"the operation {op.kind} has no Python form")
@@ -252,11 +252,11 @@ class Expressions:
     def view(self, op: Op) -> Expression:
         array, starts = op.args[0], iter(op.args[1:])
         wholes: list[Value | None] = list(array.shape)
-        if array.in_buffer and array.root.kind == "growable":
+        if array.in_buffer and array.root.kind is Kind.GROWABLE:
             wholes = [None] * len(wholes)
         sizes, lengths = iter(wholes), iter(op.outs[0].shape)
         subscript, trimming = [], []
-        for entry in op.attr:
+        for entry in op.subscripts:
             whole = None if entry == NEW else next(sizes)
             if entry == AT:
                 subscript.append(self[next(starts)].at())

@@ -23,6 +23,7 @@ from adcompiler._compiler.backends.python.expressions import (
     negation,
     type_name,
 )
+from adcompiler._compiler.ir.failures import CheckFailed
 from adcompiler._compiler.ir.nodes import (
     BOOL,
     FOREVER,
@@ -31,6 +32,7 @@ from adcompiler._compiler.ir.nodes import (
     VIEWS,
     ZERO,
     Block,
+    Kind,
     Op,
     Stack,
     Value,
@@ -86,10 +88,12 @@ class Lowering:
         """Makes the stacks that the block pushes, and cursors on the earlier ones that it pops."""
         self.where, earlier = None, set(self.stacks)
         for op in block.walk():
-            stack = op.attr
-            if op.kind == "push" and stack not in self.stacks:
+            if op.kind not in (Kind.PUSH, Kind.POP):
+                continue
+            stack = op.stack
+            if op.kind is Kind.PUSH and stack not in self.stacks:
                 self.stacks[stack] = self.new_stack(stack, op.args[0])
-            elif op.kind == "pop" and stack in earlier and not stack.once:
+            elif op.kind is Kind.POP and stack in earlier and not stack.once:
                 name = f"old_{stack.name}".replace("old_saved", "old")
                 cursor = self.cursors[stack] = self.variable(name)
                 self.add("effect", call(imported("reversed"), self.stacks[stack].at()).text, cursor)
@@ -106,7 +110,7 @@ class Lowering:
     def block(self, block: Block) -> None:
         for op in block.ops:
             self.where = op.where
-            getattr(self, f"lower_{op.kind}", self.lower_value)(op)
+            _STATEMENTS.get(op.kind, Lowering.lower_value)(self, op)
 
     def lower_value(self, op: Op) -> None:
         if is_identity(op):
@@ -119,26 +123,26 @@ class Lowering:
         fallback = _fallback_name(op.outs[0])
         targets = [self.define(out, fallback, expression.weak) for out in op.outs]
         statement = self.add("value", expression.text, *targets, binds=expression.binds)
-        moves_as_it_grows = source.root.kind == "growable"
+        moves_as_it_grows = source.root.kind is Kind.GROWABLE
         statement.reads_buffer = source.in_buffer and (op.kind not in VIEWS or moves_as_it_grows)
-        is_arithmetic = op.kind in ("map", "reduce", "matmul") and op.attr != "broadcast"
+        is_arithmetic = op.kind in (Kind.MAP, Kind.REDUCE, Kind.MATMUL) and not op.maps("broadcast")
         statement.keeps_operands = not is_arithmetic
-        if op.kind == "snapshot":
+        if op.kind is Kind.SNAPSHOT:
             statement.uncopied = self.values[source].at(Binds.ATOM)
 
     # Memory
 
     def lower_store(self, op: Op) -> None:
         array, *index, value = op.args
-        self.write(self.values.element(array, index).text, value, op.attr)
+        self.write(self.values.element(array, index).text, value, op.adds)
 
     def lower_assign(self, op: Op) -> None:
         array, value = op.args
         place = f"{self.values[array].at(Binds.ATOM)}[:]"
-        if array.op is not None and array.op.kind == "view" and not array.name:
+        if array.op is not None and array.op.kind is Kind.VIEW and not array.name:
             view = self.values.view(array.op).text
             place = view if view.endswith("]") else place
-        self.write(place, value.operands[0] if value.made_by("broadcast") else value, op.attr)
+        self.write(place, value.operands[0] if value.made_by("broadcast") else value, op.adds)
 
     def write(self, place: str, value: Value, adds: bool) -> None:
         text = f"{place} {'+=' if adds else '='} {self.values[value].at()}"
@@ -160,32 +164,37 @@ class Lowering:
     def lower_push(self, op: Op) -> None:
         (value,) = op.args
         operand = self.values[value] if _may_stay_weak(value) else self.values.strong(value)
-        if op.attr.once:
-            self.assign(self.stacks[op.attr], operand)
+        if op.stack.once:
+            self.assign(self.stacks[op.stack], operand)
         else:
-            self.add("effect", method(self.stacks[op.attr], "push", operand.at()).text)
+            self.add("effect", method(self.stacks[op.stack], "push", operand.at()).text)
 
     def lower_pop(self, op: Op) -> None:
         (out,) = op.outs
-        if op.attr.once:
-            self.values.operands[out] = self.stacks[op.attr]
+        if op.stack.once:
+            self.values.operands[out] = self.stacks[op.stack]
             return
-        if op.attr in self.cursors:
-            popped = call(imported("next"), self.cursors[op.attr].at())
+        if op.stack in self.cursors:
+            popped = call(imported("next"), self.cursors[op.stack].at())
         else:
-            popped = method(self.stacks[op.attr], "pop")
+            popped = method(self.stacks[op.stack], "pop")
         self.add("effect", popped.text, self.define(out, _fallback_name(out), _may_stay_weak(out)))
 
     # Effects
 
     def lower_check(self, op: Op) -> None:
         condition = self.values[op.args[0]].at()
-        self.add("effect", call(imported("require"), condition, repr(str(op.attr))).text)
+        reason, error = op.failure
+        special = [imported(error.__name__)] if error is not CheckFailed else []
+        self.add("effect", call(imported("require"), condition, repr(reason), *special).text)
 
     def lower_call(self, op: Op) -> None:
         operands = [self.values.strong(arg).at(Binds.ATOM) for arg in op.args]
         results = [self.variable(fallback="result") for _ in op.outs]
-        text, mentioned = op.attr.template.format(*operands), self.mentions(op.attr.template)
+        text, mentioned = (
+            op.callback.template.format(*operands),
+            self.mentions(op.callback.template),
+        )
         self.add("effect", text, *results, also_reads=mentioned, takes_expressions=False)
         for result, out in zip(results, op.outs, strict=True):
             shape = [self.values.shape(out.shape)] if out.shape else []
@@ -225,9 +234,9 @@ class Lowering:
         for variable, value, final in zip(carried, initial, op.outs[1:], strict=True):
             self.assign(variable, self.passed(value))
             self.values.operands[final] = variable
-        reach = self.values.magnitude(start) + abs(op.attr) * LONGEST
+        reach = self.values.magnitude(start) + abs(op.step) * LONGEST
         self.values.magnitudes[index] = self.values.magnitudes[op.outs[0]] = reach
-        if stop.const == FOREVER and op.attr > 0:
+        if stop.const == FOREVER and op.step > 0:
             self.while_loop(op, carried)
         elif go is TRUE:
             self.for_loop(op, carried)
@@ -248,8 +257,8 @@ class Lowering:
         start, stop = (self.values[bound].at() for bound in op.args[:2])
         if entry is not None:
             stop = f"{self.values[op.args[1]].at(Binds.OR)} if {entry.at(Binds.OR)} else {start}"
-        bounds = [start, stop, str(op.attr)]
-        if op.attr == 1:
+        bounds = [start, stop, str(op.step)]
+        if op.step == 1:
             bounds = [stop] if op.args[0] is ZERO else [start, stop]
         end = self.define(op.outs[0], "end", weak=True)
         self.assign(end, self.values[op.args[0]])
@@ -257,7 +266,7 @@ class Lowering:
         with self.inside(self.add("for", call(imported("range"), *bounds).text, index)):
             self.block(body)
             self.where = None
-            self.assign(end, self.stepped(index, op.attr))
+            self.assign(end, self.stepped(index, op.step))
             if body.results[0] is TRUE:
                 self.carry(carried, body.results[1:])
                 return
@@ -283,13 +292,13 @@ class Lowering:
         with self.inside(self.add("while", go.at(), takes_expressions=False)):
             self.where = None
             if counts_first:
-                self.assign(index, self.stepped(index, op.attr))
+                self.assign(index, self.stepped(index, op.step))
             self.block(body)
             self.where = None
             self.assign(go, self.values[body.results[0]])
             self.carry(carried, body.results[1:])
             if not counts_first:
-                self.assign(index, self.stepped(index, op.attr))
+                self.assign(index, self.stepped(index, op.step))
 
     def fresh_results(self, block: Block, held: Container[Value] = ()) -> list[str]:
         """The results as arrays that nothing else holds. `back` holds those in `held`."""
@@ -300,7 +309,7 @@ class Lowering:
                 operand = method(operand, "copy")
             elif result.shape:
                 seen.add(operand)
-                if len(result.shape) > 1 and result.kind != "freeze":
+                if len(result.shape) > 1 and result.kind is not Kind.FREEZE:
                     operand = call(f"{NP}.ascontiguousarray", operand.at())
             if isinstance(operand, Expression) and (result.shape or result.const is None):
                 variable = self.variable(result.name, "result")
@@ -314,16 +323,16 @@ def _is_new(array: Value, block: Block) -> bool:
     """Whether the block's own statement for it makes an array."""
     if array.op is None or array.block is not block:
         return False
-    if array.kind == "freeze":
-        return array.operands[0].kind == "buffer"
-    if array.kind == "map":
+    if array.kind is Kind.FREEZE:
+        return array.operands[0].kind is Kind.BUFFER
+    if array.kind is Kind.MAP:
         return not is_identity(array.op) and not array.made_by("broadcast")
-    return array.kind in ("reduce", "matmul", "snapshot", "call")
+    return array.kind in (Kind.REDUCE, Kind.MATMUL, Kind.SNAPSHOT, Kind.CALL)
 
 
 def _is_offset(op: Op) -> bool:
     """Such as `i - 1`, which reads better written out at each use."""
-    if op.attr not in ("add", "subtract") or op.outs[0].shape or op.outs[0].name:
+    if not op.maps("add", "subtract") or op.outs[0].shape or op.outs[0].name:
         return False
     return op.outs[0].dtype == I64 and op.args[1].const is not None
 
@@ -342,3 +351,19 @@ def _fallback_name(value: Value) -> str:
 
 def _known_or_zero(dims: Sequence[Value]) -> list[Value]:
     return [ZERO if dim.const is None else dim for dim in dims]
+
+
+# Every other operation is an expression.
+_STATEMENTS = {
+    Kind.STORE: Lowering.lower_store,
+    Kind.ASSIGN: Lowering.lower_assign,
+    Kind.GROWABLE: Lowering.lower_growable,
+    Kind.RESERVE: Lowering.lower_reserve,
+    Kind.PUSH: Lowering.lower_push,
+    Kind.POP: Lowering.lower_pop,
+    Kind.CHECK: Lowering.lower_check,
+    Kind.CALL: Lowering.lower_call,
+    Kind.CHECKPOINT: Lowering.lower_checkpoint,
+    Kind.IF: Lowering.lower_if,
+    Kind.LOOP: Lowering.lower_loop,
+}

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._compiler.ir.failures import CheckFailed, NanFound, SliceClamped  # noqa: F401
 from adcompiler._library.numpy.elementwise import kernels
 
 bool_ = np.bool_
@@ -15,15 +16,9 @@ u8, u16, u32, u64 = np.uint8, np.uint16, np.uint32, np.uint64
 f32, f64 = np.float32, np.float64
 
 
-class CheckFailed(Exception):
-    """Typed code met a case that it was not compiled for, or in which Python would raise."""
-
-    where: Any = None
-
-
-def require(condition: Any, reason: str) -> None:
+def require(condition: Any, reason: str, error: type[CheckFailed] = CheckFailed) -> None:
     if not condition:
-        raise CheckFailed(reason)
+        raise error(reason)
 
 
 class Stack(list):

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from adcompiler._compiler.infer.boundary.guards import Path
 from adcompiler._compiler.infer.context import Context
 from adcompiler._compiler.infer.values import Arr
-from adcompiler._compiler.ir.nodes import I64, ONE, ZERO, Block, Op, Value, const, flows
+from adcompiler._compiler.ir.nodes import I64, ONE, ZERO, Block, Kind, Op, Value, const, flows
 
 TABLE = "_arrays_"  # of the arrays so far, by their tags
 _PART = ZERO  # the tag of a part of a shared array, which cannot be made a view of it again
@@ -37,10 +37,10 @@ class Identities:
         for op in block.ops:
             for source, target in flows(op):
                 self.sources[target].append(source)
-            if op.kind in ("assign", "reserve") and op.args[0].root.kind == "growable":
+            if op.kind in (Kind.ASSIGN, Kind.RESERVE) and op.args[0].root.kind is Kind.GROWABLE:
                 self.writes[op.args[0].root].append((block, op))
-                self.sources[op.args[0].root] += op.args[1].operands[:1] * (op.kind == "assign")
-            elif op.kind in ("borrow", "pad"):
+                self.sources[op.args[0].root] += op.args[1].operands[:1] * (op.kind is Kind.ASSIGN)
+            elif op.kind in (Kind.BORROW, Kind.PAD):
                 self.sources[op.outs[0]].append(op.args[0])
             for inner in op.blocks:
                 self._scan(inner)
@@ -58,10 +58,10 @@ class Identities:
         """Whether any array needs a tag."""
         names = Counter(self.cx.outside.inputs.keys())
         for value in self.escaping:
-            if value.kind != "growable":
+            if value.kind is not Kind.GROWABLE:
                 names.update(self._origins(value))
             for block, op in self.writes.get(value, ()):
-                for item in op.args[1].operands[:1] * (op.kind == "assign"):
+                for item in op.args[1].operands[:1] * (op.kind is Kind.ASSIGN):
                     is_new = item.root.block is block and item.root not in self.sources
                     names.update([*self._origins(item)] * (1 if is_new else 2))
         self.shared = {origin for origin, count in names.items() if count > 1}
@@ -74,7 +74,7 @@ class Identities:
         if not self.shared or self.shared.isdisjoint(self._origins(value)):
             return None
         tag = self._tag(value)
-        if value.kind != "growable":
+        if value.kind is not Kind.GROWABLE:
             self._expect_whole(tag)
         return tag
 
@@ -107,14 +107,14 @@ class Identities:
         assert block is not None
         if value in self.inputs:
             return const(-next(self.numbers))
-        if value.kind == "growable":
+        if value.kind is Kind.GROWABLE:
             return self._for_list(value)
-        if op is not None and op.kind == "borrow" and op.args[0].root.kind == "growable":
+        if op is not None and op.kind is Kind.BORROW and op.args[0].root.kind is Kind.GROWABLE:
             buffer, index = op.args[0].operands
             tags = self._tag(buffer)
             with self._before(block, op):
                 return self.b.load(tags, [index])
-        if value.root is not value or value.kind in ("borrow", "pad"):
+        if value.root is not value or value.kind in (Kind.BORROW, Kind.PAD):
             is_shared = not self.shared.isdisjoint(self._origins(value))
             return _PART if is_shared else self._tag(value.operands[0])
         if value in self.sources:
@@ -136,7 +136,7 @@ class Identities:
         op = value.op or next(op for op in self.program.walk() if value.block in op.blocks)
         out = Value(I64)
         out.op, out.block = op, op.blocks[0].parent
-        if op.kind != "loop":
+        if op.kind is not Kind.LOOP:
             position = op.outs.index(value)
             self.tags[value] = out
         else:
@@ -152,19 +152,19 @@ class Identities:
             block.results.append(_PART)
         for block in op.blocks:
             block.results[place] = self._tag(block.results[position])
-        if op.kind == "loop":
+        if op.kind is Kind.LOOP:
             op.args[2 + place] = self._tag(op.args[2 + position])
         return self.tags[value]
 
     def _for_list(self, buffer: Value) -> Value:
         b = self.b
         with self._before(buffer.block, buffer.op):
-            tags = self.tags[buffer] = b.make("growable", (), I64, buffer.shape[:1])
+            tags = self.tags[buffer] = b.make(Kind.GROWABLE, (), I64, buffer.shape[:1])
         for block, op in self.writes[buffer]:
-            tag = self._tag(op.args[1].operands[0]) if op.kind == "assign" else None
+            tag = self._tag(op.args[1].operands[0]) if op.kind is Kind.ASSIGN else None
             with self._before(block, op):
                 if tag is None:
-                    b.emit("reserve", [tags, op.args[1]])
+                    b.emit(Kind.RESERVE, [tags, op.args[1]])
                 else:
                     self._expect_whole(tag)
                     b.write(tags, op.args[0].operands[1:], tag)

@@ -19,7 +19,7 @@ from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.values import Abstract, Arr, Num, Static, Tup, is_supported
 from adcompiler._compiler.ir import linear
-from adcompiler._compiler.ir.nodes import FALSE, I64, TRUE, Callback, Value, const
+from adcompiler._compiler.ir.nodes import FALSE, I64, TRUE, Callback, Kind, Value, const
 
 _LARGEST_SAMPLE = 2**20
 _SAMPLE_LENGTH = 13
@@ -84,10 +84,12 @@ def call_back(
     cx.writes += bool(effect)
     cx.called_back[callback] = name
     # The result may be a view of an operand, unless it is drawn.
-    sources = [cx.b.like("borrow", v) if v.shape and _may_alias(function) else v for v in operands]
-    values = cx.b.emit("call", sources, [value for value, _ in outs], callback)
+    sources = [
+        cx.b.like(Kind.BORROW, v) if v.shape and _may_alias(function) else v for v in operands
+    ]
+    values = cx.b.emit(Kind.CALL, sources, [value for value, _ in outs], callback)
     if _may_alias(function):
-        values = [cx.b.like("borrow", value) if value.shape else value for value in values]
+        values = [cx.b.like(Kind.BORROW, value) if value.shape else value for value in values]
     items = [
         Arr(value, len(value.shape) == 1) if value.shape else replace(like, value=value)
         for value, (_, like) in zip(values, outs, strict=True)

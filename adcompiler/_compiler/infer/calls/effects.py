@@ -26,7 +26,7 @@ from adcompiler._compiler.infer.values import (
     python_number,
     wrap,
 )
-from adcompiler._compiler.ir.nodes import F64, I64, Callback, Value
+from adcompiler._compiler.ir.nodes import F64, I64, Callback, Kind, Value
 
 _LOG_LEVELS = "debug", "info", "warning", "error", "critical", "log"
 # The methods that draw with no parameters, and NumPy's C function for one draw by a Generator.
@@ -55,7 +55,7 @@ def _emit(
     parts += [f"{name}={renderer.render(strings.frozen(cx, x))}" for name, x in kwargs.items()]
     expression = prefix + ", ".join(parts) + ")" * (prefix.count("(") - prefix.count(")"))
     cx.writes += 1
-    return cx.b.emit("call", renderer.values, outs, Callback(template(expression), effect))
+    return cx.b.emit(Kind.CALL, renderer.values, outs, Callback(template(expression), effect))
 
 
 def _output(function: str, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
@@ -168,11 +168,11 @@ def _standard_draw(cx: Context, owner: Opaque, name: str, size: Abstract = NONE)
     one = Callback(f"{function}()", "draw", symbol=_STANDARD[name])
     cx.writes += 1
     if not shape:
-        return python_number(b.make("call", [address], F64, (), one))
+        return python_number(b.make(Kind.CALL, [address], F64, (), one))
     if not cx.decisions.tuned:
         sizes = [Tup(tuple(map(python_number, shape)))]
         return wrap(_emit(cx, f"{function}(", sizes, {}, "draw", [Value(F64, shape)])[0])
     out = b.zeros(Value(F64, shape))
     with b.each(shape) as index:
-        b.write(out, index, b.make("call", [address], F64, (), one))
+        b.write(out, index, b.make(Kind.CALL, [address], F64, (), one))
     return wrap(out)

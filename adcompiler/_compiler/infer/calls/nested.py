@@ -12,7 +12,7 @@ from adcompiler._compiler.infer.language.containers import is_float, map_floats
 from adcompiler._compiler.infer.values import NONE, Abstract, Arr, Column, Num, Record, Ref, Tup
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import WRITES, Block, Value, all_reads
+from adcompiler._compiler.ir.nodes import WRITES, Block, Kind, Value, all_reads
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.passes.buffers import separate_buffers
 from adcompiler._compiler.passes.dead_code import drop_dead
@@ -47,13 +47,13 @@ def _isolated(
     reads += [dim for value in (*originals, *reads) for dim in value.shape]
     outer = [v for v in dict.fromkeys(reads) if v.const is None and linear.depth(v) < block.depth]
     for op in block.walk():
-        has_effects |= op.kind == "call" and op.has_effect
+        has_effects |= op.kind is Kind.CALL and op.has_effect
         has_effects |= op.kind in WRITES and op.args[0].root in (
             *outer,
             *originals,
             *(v.root for v in outer),
         )
-    if has_effects or any(value.root.kind == "growable" for value in outer):
+    if has_effects or any(value.root.kind is Kind.GROWABLE for value in outer):
         cx.refuse(f"{subject} has effects, or reads a list of unknown length")
     params = sorted([*originals, *outer], key=lambda value: bool(value.shape))
     program = Rewriter(Builder(pure=False)).program(replace(block, params=params))
@@ -112,7 +112,9 @@ def _attached(cx: Context, name: str, y: Any, args: Sequence[Any], pull_back: An
     value = operands[seed] = cx.b.map("stop_gradient", y.value)
     captured = [k for k in range(len(operands)) if k != seed and k not in inputs]
     inner = InnerRule(name, back, seed, inputs, captured)
-    return replace(y, value=cx.b.make("inner", [*operands, value], value.dtype, value.shape, inner))  # type: ignore[no-any-return]
+    return replace(
+        y, value=cx.b.make(Kind.NESTED, [*operands, value], value.dtype, value.shape, inner)
+    )  # type: ignore[no-any-return]
 
 
 def with_pullback(y: Any, back: Callable[[Any], Any], *inputs: Any) -> Any:
@@ -180,7 +182,7 @@ def call_gradient(
     program, operands, wrt = _isolated(cx, "a function under an inner gradient", forward)
     (y,), likes = results, [operands[k] for k in wrt]
     blanks = [Value(like.dtype, like.shape) for like in (y.value, *likes)]
-    outs = iter(cx.b.emit("inner", operands, blanks, InnerGradient(program, wrt)))
+    outs = iter(cx.b.emit(Kind.NESTED, operands, blanks, InnerGradient(program, wrt)))
     value = replace(y, value=next(outs))
     parts = [
         map_floats(cx, args[k], lambda x: _gradient_of(x, next(outs)), others=NONE)

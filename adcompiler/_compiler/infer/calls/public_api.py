@@ -19,7 +19,7 @@ from adcompiler._compiler.infer.values import (
     bind,
     literal,
 )
-from adcompiler._compiler.ir.nodes import ZERO
+from adcompiler._compiler.ir.nodes import ZERO, Kind
 
 _FIRST = literal(0)
 
@@ -34,8 +34,8 @@ def _stopped(cx: Context, x: Num | Arr) -> Abstract:
     if isinstance(x, Num):
         return replace(x, value=cx.b.map("stop_gradient", x.value))
     # An array with no gradient is itself, and one that has is copied, so neither may be written.
-    stopped = cx.b.map("stop_gradient", cx.b.like("borrow", x.value))
-    return Arr(cx.b.like("borrow", stopped), x.ordered)
+    stopped = cx.b.map("stop_gradient", cx.b.like(Kind.BORROW, x.value))
+    return Arr(cx.b.like(Kind.BORROW, stopped), x.ordered)
 
 
 def _unflatten(cx: Context, template: Abstract, vector: Abstract) -> Abstract:

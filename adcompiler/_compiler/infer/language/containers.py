@@ -30,7 +30,7 @@ from adcompiler._compiler.infer.values import (
     describe,
     python_number,
 )
-from adcompiler._compiler.ir.nodes import ALL, BOOL, FALSE, I64, ONE, TRUE, ZERO, Value, const
+from adcompiler._compiler.ir.nodes import ALL, BOOL, FALSE, I64, ONE, TRUE, ZERO, Kind, Value, const
 
 _UNBOUNDED = const(2**40)
 
@@ -226,17 +226,21 @@ def store_element(
         growth.element = element
         with b.inside(ref.born):
             for hole in holes(element):
-                growth.buffers.append(b.make("growable", (), hole.dtype, (_UNBOUNDED, *hole.shape)))
+                growth.buffers.append(
+                    b.make(Kind.GROWABLE, (), hole.dtype, (_UNBOUNDED, *hole.shape))
+                )
     elif element is not growth.element:
         cx.decisions.growing[ref.site] = _template(cx, element, kinds_only=True)
         raise Restart
     for buffer, value in zip(growth.buffers, merger.fit(element, item, cx.state), strict=True):
         if length is not None and ref.site in cx.decisions.popped:
             # The buffer keeps its greatest length, which its shadow needs.
-            b.emit("reserve", [buffer, b.map("maximum", b.make("length", [buffer], I64), length)])
+            b.emit(
+                Kind.RESERVE, [buffer, b.map("maximum", b.make(Kind.LENGTH, [buffer], I64), length)]
+            )
         elif length is not None:
-            b.emit("reserve", [buffer, length])
-        b.write(buffer, [index], b.like("borrow", value) if value.shape else value)
+            b.emit(Kind.RESERVE, [buffer, length])
+        b.write(buffer, [index], b.like(Kind.BORROW, value) if value.shape else value)
 
 
 def _is_storable(element: Abstract) -> bool:
@@ -250,7 +254,7 @@ def load_element(cx: Context, ref: Ref, index: Value) -> Abstract:
     if ref.growth.element is None:
         raise Dead("an index is out of range")
     rows = [cx.b.row(buffer, [index]) for buffer in ref.growth.buffers]
-    return fill(ref.growth.element, (cx.b.like("borrow", r) if r.shape else r for r in rows))
+    return fill(ref.growth.element, (cx.b.like(Kind.BORROW, r) if r.shape else r for r in rows))
 
 
 def columns(cx: Context, ref: Ref) -> list[Value]:

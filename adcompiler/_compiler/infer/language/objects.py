@@ -34,7 +34,7 @@ from adcompiler._compiler.infer.values import (
     bind,
     describe,
 )
-from adcompiler._compiler.ir.nodes import FALSE
+from adcompiler._compiler.ir.nodes import FALSE, Kind
 from adcompiler._library import registry
 
 _SAME_AS_FUNCTION = frozenset(
@@ -204,7 +204,7 @@ def _of_array(cx: Context, owner: Num | Arr, name: str) -> Abstract | None:
     if name == "dtype":
         return Static(conversion.array(cx, owner).dtype)
     if name == "flat" and isinstance(owner, Arr):
-        whole = cx.b.like("borrow", owner.value)
+        whole = cx.b.like(Kind.BORROW, owner.value)
         flat = cx.b.reshape(whole, [conversion.size_of(cx, whole.shape)])
         return Lazy(flat.shape[0], lambda k: Num(cx.b.load(flat, [k])), born=cx.b.block)
     if name == "mT":

@@ -34,7 +34,7 @@ from adcompiler._compiler.infer.values import (
     literal,
     python_number,
 )
-from adcompiler._compiler.ir.nodes import BOOL, FALSE, TRUE, ZERO, Value, const
+from adcompiler._compiler.ir.nodes import BOOL, FALSE, TRUE, ZERO, Kind, Value, const
 
 # The stem of each operator's special method, by the name of NumPy's function.
 STEMS = {
@@ -312,7 +312,7 @@ def get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
         found = indexing.read(cx, owner, indexing.select(cx, owner.value, index))
         entries = index.items if isinstance(index, Tup) else [index]
         if isinstance(found, Arr) and any(getattr(k, "zero_d", False) for k in entries):
-            return Arr(cx.b.like("borrow", found.value), False)  # such an index may make a copy
+            return Arr(cx.b.like(Kind.BORROW, found.value), False)  # such an index may make a copy
         return found
     if isinstance(owner, Num) and owner.python is FALSE and getattr(index, "items", 0) == ():
         return Num(owner.value, loose=owner.loose)

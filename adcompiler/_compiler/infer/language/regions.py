@@ -26,6 +26,7 @@ from adcompiler._compiler.ir.nodes import (
     ZERO,
     Block,
     Callback,
+    Kind,
     Op,
     Value,
     const,
@@ -40,7 +41,7 @@ _SHORT_LOOP, _SMALL_BODY = 8, 320  # trips, and operations over all trips
 def _compile_cost(ops: list[Op]) -> int:
     """With an operation on scalars as 1."""
     inner = sum(_compile_cost(block.ops) for op in ops for block in op.blocks)
-    kernels = [op for op in ops if op.kind in ("map", "reduce", "matmul")]
+    kernels = [op for op in ops if op.kind in (Kind.MAP, Kind.REDUCE, Kind.MATMUL)]
     return inner + len(ops) + 20 * sum(any(v.shape for v in op.args) for op in kernels)
 
 
@@ -92,10 +93,10 @@ def checkpointed(cx: Context, run: Side) -> Abstract:
             result = run() or NONE
     finally:
         cx.checkpoints -= 1
-    if any(op.kind == "call" and op.attr.effect == "draw" for op in block.walk()):
+    if any(op.kind is Kind.CALL and op.callback.effect == "draw" for op in block.walk()):
         # When the region is run again, its generators go back to where they were.
-        mark = b.make("call", (), I64, (), Callback("draws.mark()", "draw"))
-        block.ops.insert(0, Op("call", [mark], [], Callback("draws.rewind({0})", "draw")))
+        mark = b.make(Kind.CALL, (), I64, (), Callback("draws.mark()", "draw"))
+        block.ops.insert(0, Op(Kind.CALL, [mark], [], Callback("draws.rewind({0})", "draw")))
     merger = Merger(cx, b.block, None, repeats=False)
     changed = {key: x for key, x in cx.state.items() if x is not before.get(key)}
     templates = {key: merger.join(x, None) for key, x in changed.items()}
@@ -109,7 +110,7 @@ def checkpointed(cx: Context, run: Side) -> Abstract:
             for value in merger.fit(template, x, cx.state)
         ]
     blanks = [Value(value.dtype, value.shape, value.name) for value in block.results]
-    outs = iter(b.emit("checkpoint", [], blanks, 0, [block]))
+    outs = iter(b.emit(Kind.CHECKPOINT, [], blanks, 0, [block]))
     cx.state.update({key: fill(template, outs) for key, template in templates.items()})
     return fill(outcome, outs)
 
@@ -254,8 +255,8 @@ class Loop:
         size = 0
         for op in body.walk():
             size += 1
-            if op.kind == "loop" and linear.magnitude(op.args[1]) > _SHORT_LOOP:
+            if op.kind is Kind.LOOP and linear.magnitude(op.args[1]) > _SHORT_LOOP:
                 return False
-            if op.kind != "view" and not all(value.is_small for value in op.outs):
+            if op.kind is not Kind.VIEW and not all(value.is_small for value in op.outs):
                 return False
         return size * (span // self.step) <= _SMALL_BODY

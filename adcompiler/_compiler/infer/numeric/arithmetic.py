@@ -11,7 +11,19 @@ from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.values import Arr, Num, is_supported, wrap
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.functions import COMPARISONS, evaluator
-from adcompiler._compiler.ir.nodes import ALL, BOOL, F64, FALSE, I64, ONE, TRUE, ZERO, Value, const
+from adcompiler._compiler.ir.nodes import (
+    ALL,
+    BOOL,
+    F64,
+    FALSE,
+    I64,
+    ONE,
+    TRUE,
+    ZERO,
+    Kind,
+    Value,
+    const,
+)
 
 Numeric = Num | Arr
 _ON_BOOLS = {
@@ -55,7 +67,7 @@ def common_shape(shapes: Sequence[Sequence[Value]]) -> list[Value]:
 
 
 def _preference(dim: Value) -> tuple[bool, int, bool]:
-    return dim is ONE, dim.block.depth if dim.block else -1, dim.kind not in ("", "map")
+    return dim is ONE, dim.block.depth if dim.block else -1, dim.kind not in (None, Kind.MAP)
 
 
 def together(cx: Context, values: Sequence[Value]) -> list[Value]:

@@ -30,7 +30,7 @@ from adcompiler._compiler.infer.values import (
     python_number,
     wrap,
 )
-from adcompiler._compiler.ir.nodes import BOOL, F64, I64, ONE, ZERO, Value
+from adcompiler._compiler.ir.nodes import BOOL, F64, I64, ONE, ZERO, Kind, Value
 
 _NO, _YES, _C = literal(False), literal(True), Static("C")
 _LARGEST_ORDER = 48
@@ -196,7 +196,7 @@ def as_python(cx: Context, value: Value) -> Num:
 def _scalar_type(dtype: np.dtype, cx: Context, x: Abstract = literal(0)) -> Abstract:  # noqa: B008
     source = numeric(cx, x, dtype)
     if source.value.shape and source.value.dtype == dtype:
-        return Arr(cx.b.like("borrow", source.value), False)
+        return Arr(cx.b.like(Kind.BORROW, source.value), False)
     return wrap(conversion.cast(cx, source, dtype), _is_ordered(source))
 
 
@@ -213,7 +213,7 @@ def reshaped(cx: Context, source: Any, dims: Sequence[Value]) -> Abstract:
     if not dims and value.shape:
         cx.refuse("a view of no dimensions has no native form")
     if value.shape and not (value.dense and source.ordered):
-        value = b.like("borrow", value)
+        value = b.like(Kind.BORROW, value)
     return _result(b.reshape(value, dims))
 
 
@@ -295,16 +295,16 @@ def _squeeze(cx: Context, a: Abstract, axis: Abstract = NONE) -> Abstract:
     if not isinstance(source, Arr):
         return source
     if all(isinstance(entry, Num) for entry in index):
-        return Num(only_element(cx, cx.b.like("borrow", source.value)), zero_d=True)
+        return Num(only_element(cx, cx.b.like(Kind.BORROW, source.value)), zero_d=True)
     return indexing.read(cx, source, indexing.select(cx, source.value, Tup(tuple(index))))
 
 
 @handles(np.broadcast_to)
 def _broadcast_to(cx: Context, array: Abstract, shape: Abstract) -> Abstract:
     source = conversion.array(cx, array)
-    source = cx.b.like("borrow", source) if source.shape else source
+    source = cx.b.like(Kind.BORROW, source) if source.shape else source
     made: Any = _full(cx, shape, wrap(source))
-    return Arr(cx.b.like("borrow", made.value), False) if made.value.shape else made  # type: ignore[no-any-return]
+    return Arr(cx.b.like(Kind.BORROW, made.value), False) if made.value.shape else made  # type: ignore[no-any-return]
 
 
 # Computing
@@ -392,7 +392,7 @@ def _invert(cx: Context, a: Abstract) -> Abstract:
         cx.refuse("only small square matrices are inverted natively")
     value = arithmetic.conformed(cx, value, [value.shape[0]] * 2, stretches=False)
     value = cx.b.cast(value, value.dtype if value.is_float else F64)
-    outs = cx.b.emit("invert", [value], [Value(value.dtype, value.shape), Value(value.dtype)])
+    outs = cx.b.emit(Kind.INVERT, [value], [Value(value.dtype, value.shape), Value(value.dtype)])
     cx.check(arithmetic.truth_of(cx, outs[1]), "a matrix is singular")  # even if nothing is used
     return Tup(tuple(map(wrap, outs)))
 

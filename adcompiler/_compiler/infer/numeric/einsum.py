@@ -11,7 +11,7 @@ from adcompiler._compiler.infer.context import Context, Dead
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.numeric import arithmetic, conversion
 from adcompiler._compiler.infer.values import NONE, Abstract, Arr, wrap
-from adcompiler._compiler.ir.nodes import BOOL, Value
+from adcompiler._compiler.ir.nodes import BOOL, Kind, Value
 
 Labelled = tuple[Value, str]
 
@@ -111,8 +111,8 @@ def _einsum(
         cx.refuse("einsum in bool has no native form")
     terms, output = _labels(text, [len(value.shape) for value in values])
     if len(values) == 1 and set(terms[0]) == set(output) and output:  # NumPy gives a view
-        own = _without_repeats(cx, b.like("borrow", values[0]), terms[0])
-        return Arr(b.like("borrow", _arranged(cx, own, output)), False)
+        own = _without_repeats(cx, b.like(Kind.BORROW, values[0]), terms[0])
+        return Arr(b.like(Kind.BORROW, _arranged(cx, own, output)), False)
     pending = [
         _without_repeats(cx, b.cast(v, dtype), t) for v, t in zip(values, terms, strict=True)
     ]

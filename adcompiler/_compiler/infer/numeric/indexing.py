@@ -17,6 +17,7 @@ from adcompiler._compiler.infer.numeric.arithmetic import (
     require_equal,
 )
 from adcompiler._compiler.infer.values import Abstract, Arr, Num, Slice, Static, Tup, wrap
+from adcompiler._compiler.ir.failures import SliceClamped
 from adcompiler._compiler.ir.nodes import ALL, AT, BOOL, I64, NEW, ONE, ZERO, Value, const
 
 
@@ -53,7 +54,11 @@ def slice_bounds(cx: Context, piece: Slice, length: Value) -> tuple[Value, Value
         if negative.const is None and not exact:
             # `x[-k:]` counts from the end, and `x[k:]` does not.
             from_end = all(weight < 0 for weight in (value.terms or {value: 1}).values())
-            cx.check(negative if from_end else b.negate(negative), "a slice's bound changes sign")
+            cx.check(
+                negative if from_end else b.negate(negative),
+                "a slice's bound changes sign",
+                SliceClamped,
+            )
             negative = const(from_end, BOOL)
         if negative.const is not False:
             value = b.map("where", negative, b.add(value, length), value)
@@ -62,7 +67,11 @@ def slice_bounds(cx: Context, piece: Slice, length: Value) -> tuple[Value, Value
         if exact or value.const is not None:
             value = integers.larger(b, value, low)
         for small, large in () if exact else ((low, value), (value, high)):
-            b.check(integers.compare(b, "less_equal", small, large), "a slice passes an end")
+            b.check(
+                integers.compare(b, "less_equal", small, large),
+                "a slice passes an end",
+                SliceClamped,
+            )
         return value
 
     start, stop = (
@@ -73,7 +82,11 @@ def slice_bounds(cx: Context, piece: Slice, length: Value) -> tuple[Value, Value
     span = b.subtract(stop, start) if step > 0 else b.subtract(start, stop)
     if exact or span.const is not None:
         span = integers.at_least_zero(b, span)
-    b.check(integers.compare(b, "greater_equal", span, ZERO), "a slice ends before it starts")
+    b.check(
+        integers.compare(b, "greater_equal", span, ZERO),
+        "a slice ends before it starts",
+        SliceClamped,
+    )
     rounded_up = b.add(span, const(abs(step) - 1))
     return start, integers.divided(b, "floor_divide", rounded_up, const(abs(step))), step
 

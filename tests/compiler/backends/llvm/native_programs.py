@@ -10,7 +10,7 @@ from adcompiler._compiler.backends.llvm.compiler import compile_program
 from adcompiler._compiler.backends.llvm.loading import Compiled, load
 from adcompiler._compiler.backends.python.emit import Boundary, emit_function
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import ALL, AT, F64, I64, ONE, TRUE, ZERO, Value, const
+from adcompiler._compiler.ir.nodes import ALL, AT, F64, I64, ONE, TRUE, ZERO, Kind, Value, const
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.ir.verify import verify
 from adcompiler._compiler.passes.dead_code import drop_dead
@@ -93,7 +93,7 @@ class RandomProgram(Program):
         numbers = np.random.default_rng(seed)
         self.arguments = [self.argument(numbers, value) for value in self.values]
         self.statements(r.randint(5, 25), depth=0)
-        finals = self.values[-4:] + [self.like("snapshot", buffer) for buffer in self.buffers]
+        finals = self.values[-4:] + [self.like(Kind.SNAPSHOT, buffer) for buffer in self.buffers]
         loss = const(0.0, F64)
         for value in finals:
             loss = self.add(loss, self.reduce("add", self.map("sin", value), self.axes(value)))
@@ -180,7 +180,7 @@ class RandomProgram(Program):
         return [result]
 
     def copying(self, depth):
-        self.buffers.append(self.like("buffer", self.pick(lambda value: value.shape)))
+        self.buffers.append(self.like(Kind.BUFFER, self.pick(lambda value: value.shape)))
         return []
 
     def reading(self, depth):
@@ -188,7 +188,7 @@ class RandomProgram(Program):
             return self.copying(depth)
         buffer = self.random.choice(self.buffers)
         part = self.view(buffer, *self.part(buffer))
-        return [self.like("snapshot", part) if part.shape else part]
+        return [self.like(Kind.SNAPSHOT, part) if part.shape else part]
 
     def writing(self, depth):
         self.values += self.reading(depth)
@@ -237,12 +237,12 @@ class RandomLoops(Program):
         self.order, self.scalars = self.param(I64, [self.n]), [self.param(), const(0.3, F64)]
         self.arguments = [numbers.normal(size=[size, *rest]) for rest in ([], [3], [size])]
         self.arguments += [numbers.integers(size, size=size), 0.7]
-        self.buffers = [self.like("buffer", array) for array in self.arrays]
+        self.buffers = [self.like(Kind.BUFFER, array) for array in self.arrays]
         self.indices, self.rows, self.writes = [], [], self.random.choice([0, 0.1, 0.3])
         loss = const(0.0, F64)
         for _ in range(self.random.randint(1, 2)):
             loss = self.nest(loss, self.random.randint(1, 2))
-        finals = [self.like("snapshot", buffer) for buffer in self.buffers]
+        finals = [self.like(Kind.SNAPSHOT, buffer) for buffer in self.buffers]
         if self.writes:
             for final in finals:
                 total = self.reduce("add", self.map("sin", final), range(len(final.shape)))

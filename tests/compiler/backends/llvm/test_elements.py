@@ -7,7 +7,7 @@ import pytest
 from native_programs import Program
 
 from adcompiler._compiler.ir.functions import CHEAP, DIVISIONS, OVERFLOWS, evaluator
-from adcompiler._compiler.ir.nodes import TRUE, Value, const
+from adcompiler._compiler.ir.nodes import TRUE, Kind, Value, const
 
 DTYPES = [np.dtype(code) for code in "f8 f4 i8 i4 i1 u8 u2 ?".split()]
 
@@ -59,10 +59,10 @@ def test_exact_functions(dtype, as_scalars):
         if not as_scalars:
             results.append(p.map(name, *operands))
             continue
-        out = p.like("buffer", p.zeros(Value(wanted.dtype, x.shape)))
+        out = p.like(Kind.BUFFER, p.zeros(Value(wanted.dtype, x.shape)))
         with p.each(x.shape) as index:
             p.write(out, index, p.map(name, *(p.load(array, index) for array in operands)))
-        results.append(p.like("freeze", out))
+        results.append(p.like(Kind.FREEZE, out))
     assert len(results) > 10
     for got, (name, wanted) in zip(p.native(*results)(*arrays), expected.items(), strict=True):
         assert_same(got, wanted, name)
@@ -130,7 +130,7 @@ def test_long_float32_sums_keep_their_precision_and_maxima_keep_nan():
 def test_inverses(n):
     p, matrix = Program(), np.random.default_rng(n).normal(size=(n, n))
     x = p.param("f8", [n, n])
-    entry = p.native(*p.emit("invert", [x], [Value(x.dtype, x.shape), Value(x.dtype)]))
+    entry = p.native(*p.emit(Kind.INVERT, [x], [Value(x.dtype, x.shape), Value(x.dtype)]))
     inverse, det = entry(matrix)
     np.testing.assert_allclose(inverse, np.linalg.inv(matrix), atol=1e-12)
     assert det == pytest.approx(np.linalg.det(matrix), rel=1e-12)

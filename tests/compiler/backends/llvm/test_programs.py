@@ -18,6 +18,7 @@ from adcompiler._compiler.backends.llvm import machine, support
 from adcompiler._compiler.backends.llvm.compiler import tuned
 from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops, lane_count
 from adcompiler._compiler.ir.nodes import (
+    ALL,
     F64,
     FOREVER,
     I64,
@@ -25,6 +26,7 @@ from adcompiler._compiler.ir.nodes import (
     TRUE,
     ZERO,
     Callback,
+    Kind,
     Stack,
     Value,
     const,
@@ -75,7 +77,7 @@ def roots(x, tolerance):
 def test_sums_of_independent_terms_are_jammed_and_vectorised_but_keep_their_order(function):
     arguments = np.random.default_rng(0).normal(size=(37, 2)), 2.0
     program = tuned(gradient_program(function, arguments))
-    outermost = [op for op in program.ops if op.kind == "loop"]
+    outermost = [op for op in program.ops if op.kind is Kind.LOOP]
     assert len(outermost) == 1
     assert len(choose_loops(program)) == (lane_count() >= 4)
     value, gradient = ad.value_and_grad(function, backend="native")(*arguments)
@@ -113,10 +115,10 @@ def test_hoisted_batched_and_gathered_gradients(function, steps):
 def test_an_invariant_is_not_saved_and_outer_products_are_batched():
     program = tuned(gradient_program(filtered, (np.ones(12), np.ones((12, 12)), 50), (0, 1)))
     in_loops = [op for loop in program.ops for block in loop.blocks for op in block.walk()]
-    assert not any(op.kind == "map" and op.attr == "exp" for op in in_loops)
+    assert not any(op.kind is Kind.MAP and op.attr == "exp" for op in in_loops)
     assert [
         op.kind for op in in_loops if op.outs and op.outs[0].shape == program.params[-1].shape
-    ] == ["matmul"]
+    ] == [Kind.MATMUL]
 
 
 def joined(a, b):
@@ -133,8 +135,8 @@ def test_slices_that_cover_an_array_need_no_fill_and_no_copy():
     got, expected = (ad.grad(joined, (0, 1), backend=b)(*arguments) for b in ("native", "numpy"))
     np.testing.assert_allclose(got, expected, rtol=1e-12)
     program = tuned(gradient_program(joined, arguments, (0, 1)))
-    buffers = [op for op in program.walk() if op.kind == "buffer"]
-    assert sum(op.attr == "uninitialised" for op in buffers) == 3
+    buffers = [op for op in program.walk() if op.kind is Kind.BUFFER]
+    assert sum(op.is_uninitialised for op in buffers) == 3
     assert len(buffers) == 8  # the five above, two gradients, and the shadow of `overlapped`
 
 
@@ -153,8 +155,8 @@ for seed in range(100, 104):
     compare_random(seed)
 p = Program()
 x, i = p.param(F64, [None]), p.param(I64)
-p.write(buffer := p.like("buffer", x), [i], const(1.0, F64))
-entry = p.native(p.like("freeze", buffer))
+p.write(buffer := p.like(Kind.BUFFER, x), [i], const(1.0, F64))
+entry = p.native(p.like(Kind.FREEZE, buffer))
 for index in (4, 5, -1):
     try:
         print(entry(np.zeros(5), index)[0].sum())
@@ -185,12 +187,12 @@ def test_a_small_product_has_the_same_bits_in_vectors_and_as_scalars():
     for trips in (40, 4):  # the shorter loop is not vectorised
         p = Program()
         x = p.param(F64, [None, 7])
-        out = p.like("buffer", p.zeros(Value(F64, [x.shape[0], const(2)])))
+        out = p.like(Kind.BUFFER, p.zeros(Value(F64, [x.shape[0], const(2)])))
         with p.each([const(trips)]) as (i,):
             row = p.row(x, [i])
             p.write(out, [i, ZERO], p.reduce("add", p.map("exp", row), [0]))
             p.write(out, [i, ONE], p.load(p.matmul(p.expand(row, [0]), p.map("sin", row)), [ZERO]))
-        results.append(p.native(p.like("freeze", out))(rows)[0][:4].tolist())
+        results.append(p.native(p.like(Kind.FREEZE, out))(rows)[0][:4].tolist())
         assert bool(choose_loops(tuned(p.block))) == (trips == 40 and lane_count() >= 4)
     assert results[0] == results[1]
 
@@ -229,13 +231,18 @@ def test_a_failed_check_is_named_and_guards_what_follows():
     p.check(p.map("less", i, x.shape[0]), "out of range")
     entry = p.native(p.load(p.map("exp", x), [i]))
     assert entry(np.zeros(3), 2) == (1.0,)
-    assert p.compiled.checks[entry(np.zeros(3), 2**50)] == ("out of range", 'odd "name".py', 7)
+    assert p.compiled.checks[entry(np.zeros(3), 2**50)] == (
+        "out of range",
+        "CheckFailed",
+        'odd "name".py',
+        7,
+    )
 
 
 def test_absurd_sizes_raise_memory_error():
     p = Program()
     n = p.param(I64)
-    buffer = p.like("buffer", p.zeros(Value(F64, [n, n])))
+    buffer = p.like(Kind.BUFFER, p.zeros(Value(F64, [n, n])))
     entry = p.native(p.load(buffer, [ZERO, p.subtract(n, ONE)]))
     for size in (2**24, 2**32, 2**61):
         with pytest.raises(MemoryError):
@@ -252,22 +259,22 @@ def test_other_dtypes_are_refused():
 def test_lists_and_stacks_of_varying_arrays():
     p = Program()
     x, count = p.param(F64, [None]), p.param(I64)
-    rows = p.make("growable", [], F64, [ZERO, *x.shape])
+    rows = p.make(Kind.GROWABLE, [], F64, [ZERO, *x.shape])
     stack = Stack("parts", "f64[:]", once=False)
 
     def forward(i):
-        p.emit("reserve", [rows, p.add(i, ONE)])
+        p.emit(Kind.RESERVE, [rows, p.add(i, ONE)])
         p.write(rows, [i], p.multiply(x, p.cast(i, F64)))
-        p.emit("push", [p.map("negative", p.view(x, [1], [ZERO], [i]))], (), stack)
+        p.emit(Kind.PUSH, [p.map("negative", p.view(x, [1], [ZERO], [i]))], (), stack)
         return [TRUE]
 
     def backward(i, total):
-        return [TRUE, p.add(total, p.reduce("add", p.make("pop", [], F64, [i], stack), [0]))]
+        return [TRUE, p.add(total, p.reduce("add", p.make(Kind.POP, [], F64, [i], stack), [0]))]
 
     p.repeat(count, [], forward)
     _, total = p.repeat(const(-1), [const(0.0, F64)], backward, p.subtract(count, ONE), -1)
-    length = p.make("length", [rows], I64)
-    stacked = p.like("snapshot", p.view(rows, [1, "all"], [ZERO], [length, *x.shape]))
+    length = p.make(Kind.LENGTH, [rows], I64)
+    stacked = p.like(Kind.SNAPSHOT, p.view(rows, [1, ALL], [ZERO], [length, *x.shape]))
     entry, array = p.native(stacked, total), np.arange(300.0)
     for n in (0, 300, 5):
         got, total = entry(array, n)
@@ -279,7 +286,9 @@ def calling_program():
     p = Program()
     x, k = p.param(F64, [None]), p.param(I64)
     outs = [Value(F64, x.shape), Value(I64)]
-    y, number = p.emit("call", [p.map("negative", x), k], outs, Callback("g({0}, {1})", "output"))
+    y, number = p.emit(
+        Kind.CALL, [p.map("negative", x), k], outs, Callback("g({0}, {1})", "output")
+    )
     return p.native(p.add(y, x), number)
 
 
@@ -312,7 +321,7 @@ def test_draws_match_the_generator():
     p, generator = Program(), np.random.default_rng(5)
     address, scale = p.param(I64), p.param(F64)
     draw = Callback("", "draw", symbol="random_normal")
-    draws = [p.make("call", [address, const(1.0, F64), scale], F64, (), draw) for _ in range(3)]
+    draws = [p.make(Kind.CALL, [address, const(1.0, F64), scale], F64, (), draw) for _ in range(3)]
     got = p.native(*draws)(generator.bit_generator.ctypes.bit_generator.value, 2.0)
     assert list(got) == np.random.default_rng(5).normal(1, 2, 3).tolist()
 

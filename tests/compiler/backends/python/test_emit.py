@@ -22,6 +22,7 @@ from adcompiler._compiler.ir.nodes import (
     TRUE,
     ZERO,
     Callback,
+    Kind,
     Value,
     const,
 )
@@ -101,7 +102,7 @@ def test_every_function_follows_numpy(name, dtype, count):
     assert_same(np.array([scalar(*row) for row in rows]), expected)
     p = Program()
     on_literals = [
-        p.make("map", [const(x, dtype) for x in row], expected.dtype, (), name) for row in rows
+        p.make(Kind.MAP, [const(x, dtype) for x in row], expected.dtype, (), name) for row in rows
     ]
     assert_same(np.array(p.function(*on_literals)()), expected)
 
@@ -114,7 +115,9 @@ def test_casts_of_a_choice_between_literals(source, target):
     p = Program()
     flag = p.param("flag", BOOL)
     other = const(1, source)
-    chosen = [p.make("map", [flag, const(x, source), other], source, (), "where") for x in points]
+    chosen = [
+        p.make(Kind.MAP, [flag, const(x, source), other], source, (), "where") for x in points
+    ]
     f = p.function(*(p.cast(value, target) for value in chosen))
     np.testing.assert_array_equal(np.array(f(True)), points.astype(target), strict=True)
 
@@ -167,11 +170,11 @@ def test_margins_print_as_people_write_them():
 
 def test_reads_stay_before_later_writes():
     p = Program()
-    buffer = p.like("buffer", p.param("x", rank=1))
-    first, before = p.load(buffer, [ZERO]), p.like("snapshot", buffer)
+    buffer = p.like(Kind.BUFFER, p.param("x", rank=1))
+    first, before = p.load(buffer, [ZERO]), p.like(Kind.SNAPSHOT, buffer)
     p.write(buffer, [ZERO], const(9.0, F64))
     x = np.array([1.0, 2.0])
-    total, after = p.function(p.add(before, first), p.like("freeze", buffer))(x)
+    total, after = p.function(p.add(before, first), p.like(Kind.FREEZE, buffer))(x)
     assert (total.tolist(), after.tolist(), x.tolist()) == ([2, 3], [9, 2], [1, 2])
 
 
@@ -259,7 +262,7 @@ def test_a_checkpoint_in_a_loop_has_stacks_of_its_own():
     def outer(_, x):
         with p.inside(p.child()) as block:
             block.results = p.repeat(lambda _, x: (TRUE, p.map("sin", x)), [x], stop=const(2))[1:]
-        return TRUE, *p.emit("checkpoint", [], [Value(F64)], 0, [block])
+        return TRUE, *p.emit(Kind.CHECKPOINT, [], [Value(F64)], 0, [block])
 
     _, back = p.pullback([x], p.repeat(outer, [x], stop=const(3))[1])(0.7)
     slope, value = 1.0, 0.7
@@ -271,16 +274,16 @@ def test_a_checkpoint_in_a_loop_has_stacks_of_its_own():
 def test_a_growable_keeps_its_rows():
     p = Program()
     x, n = p.param("x", rank=1), p.param("n", I64)
-    rows = p.make("growable", [], F64, [ZERO, *x.shape])
+    rows = p.make(Kind.GROWABLE, [], F64, [ZERO, *x.shape])
 
     def body(i):
-        p.emit("reserve", [rows, p.add(i, ONE)])
+        p.emit(Kind.RESERVE, [rows, p.add(i, ONE)])
         p.write(rows, [i], p.multiply(x, p.cast(i, F64)))
         return [TRUE]
 
     p.repeat(body, [], stop=n)
-    length = p.make("length", [rows], I64)
-    f = p.function(p.like("snapshot", p.view(rows, [1, ALL], [ZERO], [length, *x.shape])))
+    length = p.make(Kind.LENGTH, [rows], I64)
+    f = p.function(p.like(Kind.SNAPSHOT, p.view(rows, [1, ALL], [ZERO], [length, *x.shape])))
     np.testing.assert_array_equal(f(np.array([1.0, 2.0]), 20), np.outer(range(20), [1, 2]))
 
 
@@ -288,7 +291,7 @@ def test_inversion_and_checks():
     p = Program()
     a = p.param("a", F32, 2)
     p.check(p.map("equal", *a.shape), 'it isn\'t "square"\n')
-    f = p.function(*p.emit("invert", [a], [Value(F32, a.shape), Value(F32)]))
+    f = p.function(*p.emit(Kind.INVERT, [a], [Value(F32, a.shape), Value(F32)]))
     inverse, det = f(np.diag([2, 4]).astype(F32))
     assert_same(inverse, np.diag([0.5, 0.25]).astype(F32))
     assert_same(det, np.float32(8))
@@ -302,7 +305,9 @@ def test_what_a_call_returns_is_converted_and_checked():
     p = Program()
     x = p.param("x", rank=1)
     p.names.append("source")
-    f = p.function(*p.emit("call", [x], [Value(F32, x.shape), Value(I64)], Callback("source({0})")))
+    f = p.function(
+        *p.emit(Kind.CALL, [x], [Value(F32, x.shape), Value(I64)], Callback("source({0})"))
+    )
     array, count = f(np.ones(2), lambda x: ([1, 2], 3))
     assert (array.dtype, type(count)) == (F32, np.int64)
     for wrong in [([1], 3), ([1, 2], 3.5), ([1, 2], None)]:

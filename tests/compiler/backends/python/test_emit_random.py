@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from ir_programs import Program, named
 
-from adcompiler._compiler.ir.nodes import F64, ONE, TRUE, ZERO, const
+from adcompiler._compiler.ir.nodes import F64, ONE, TRUE, ZERO, Kind, const
 from adcompiler._compiler.ir.verify import verify
 
 LENGTH = const(3)
@@ -22,20 +22,20 @@ def interpret(block, known):
     for op in block.ops:
         args, outs = [get(arg) for arg in op.args], []
         match op.kind:
-            case "map":
+            case Kind.MAP:
                 outs = [np.asarray(getattr(np, op.attr)(*args))[()]]
-            case "reduce":
+            case Kind.REDUCE:
                 outs = [args[0].sum()]
-            case "load":
+            case Kind.LOAD:
                 outs = [args[0][args[1]]]
-            case "buffer" | "snapshot":
+            case Kind.BUFFER | Kind.SNAPSHOT:
                 outs = [args[0].copy()]
-            case "store" | "assign":
-                place = args[1] if op.kind == "store" else ...
+            case Kind.STORE | Kind.ASSIGN:
+                place = args[1] if op.kind is Kind.STORE else ...
                 args[0][place] = args[-1] + (args[0][place] if op.attr else 0)
-            case "if":
+            case Kind.IF:
                 outs = interpret(op.blocks[0 if args[0] else 1], known)
-            case "loop":
+            case Kind.LOOP:
                 index, stop, go, *carried = args
                 while go and index < stop:
                     known.update(zip(op.blocks[0].params, [index, *carried], strict=True))
@@ -50,7 +50,7 @@ class Generator:
     def __init__(self, seed):
         self.random, self.p = random.Random(seed), Program()
         self.inputs = [self.p.param("a"), self.p.param("b"), self.p.param("x", rank=1)]
-        self.buffer = self.name(self.p.like("buffer", self.inputs[2]))
+        self.buffer = self.name(self.p.like(Kind.BUFFER, self.inputs[2]))
         self.results = self.like(self.inputs, self.statements(self.inputs, depth=3))
 
     def name(self, value):
@@ -97,7 +97,7 @@ class Generator:
             case 4:
                 return [p.load(choice([array, self.buffer]), [index])]
             case 5:
-                return [p.like("snapshot", self.buffer)]
+                return [p.like(Kind.SNAPSHOT, self.buffer)]
             case 6 | 7:
                 p.write(self.buffer, *choice([([index], scalar), ((), array)]), choice([0, 1]))
                 return []

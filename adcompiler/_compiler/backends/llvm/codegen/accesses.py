@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from adcompiler._compiler.ir.nodes import VIEWS, WRITES, Block, Op, Value
+from adcompiler._compiler.ir.nodes import VIEWS, WRITES, Block, Kind, Op, Value
 
-_WRITES = WRITES | {"gemm"}  # gemm(target, left, right) sets, or adds if `attr` is true
+_WRITES = WRITES | {Kind.GEMM}  # gemm(target, left, right) sets, or adds if `attr` is true
 
 
 class Access(NamedTuple):
@@ -18,8 +18,8 @@ class Access(NamedTuple):
 
 def is_alias(op: Op) -> bool:
     """Whether its result shows its operand's memory. A large broadcast has strides of 0."""
-    if op.kind == "map":
-        return op.attr == "broadcast" and not op.outs[0].is_small
+    if op.kind is Kind.MAP:
+        return op.function == "broadcast" and not op.outs[0].is_small
     return op.kind in VIEWS
 
 
@@ -46,8 +46,8 @@ class Accesses:
         if op not in self._reads:
             values = op.args + [
                 dim
-                for array in (*op.args, *(() if op.kind == "growable" else op.outs))
-                for dim in array.shape[array.kind == "growable" :]
+                for array in (*op.args, *(() if op.kind is Kind.GROWABLE else op.outs))
+                for dim in array.shape[array.kind is Kind.GROWABLE :]
             ]
             for block in op.blocks:
                 inner = [v for each in block.ops for v in self.reads(each)] + block.results
@@ -60,7 +60,7 @@ class Accesses:
         """Whether what follows it has to stay behind it."""
         if op not in self._guards:
             inner = (self.is_guard(each) for block in op.blocks for each in block.ops)
-            self._guards[op] = op.kind in ("check", "call", "invert") or any(inner)
+            self._guards[op] = op.kind in (Kind.CHECK, Kind.CALL, Kind.INVERT) or any(inner)
         return self._guards[op]
 
     def touched(self, op: Op) -> list[Access]:
@@ -71,14 +71,14 @@ class Accesses:
         return found
 
     def _own(self, op: Op) -> Iterator[Access]:
-        if op.kind in ("push", "pop"):
-            yield Access(op.attr, None, None, True)
+        if op.kind in (Kind.PUSH, Kind.POP):
+            yield Access(op.stack, None, None, True)
         if op.blocks:
             yield from (Access(resource, None, None, True) for resource in self._written(op))
         elif op.kind in _WRITES:
-            target = None if op.kind == "reserve" else op.args[0]
+            target = None if op.kind is Kind.RESERVE else op.args[0]
             yield Access(op.args[0].root, target, target, True)
-        if op.kind not in ("view", "transpose") or op.args[0].kind == "growable":
+        if op.kind not in (Kind.VIEW, Kind.TRANSPOSE) or op.args[0].kind is Kind.GROWABLE:
             for arg in op.args[op.kind in _WRITES :]:
                 if arg.shape:
                     yield from self._reading(arg)
@@ -96,12 +96,12 @@ class Accesses:
         for each in (op, *inner):
             if each.kind in _WRITES:
                 yield each.args[0].root
-            elif each.kind in ("push", "pop"):
-                yield each.attr
+            elif each.kind in (Kind.PUSH, Kind.POP):
+                yield each.stack
 
     def elide_snapshots(self, ops: list[Op], results: list[Value]) -> None:
         """A large snapshot needs no copy if its buffer is not written while it is in use."""
-        candidates = [op for op in ops if op.kind == "snapshot" and not op.outs[0].is_small]
+        candidates = [op for op in ops if op.kind is Kind.SNAPSHOT and not op.outs[0].is_small]
         if not candidates:
             return
         last_use: dict[Value, int] = {}
@@ -112,7 +112,7 @@ class Accesses:
             for resource in self._written(op):
                 writes[resource].append(position)
         last_use.update((base_of(value), len(ops)) for value in results)
-        pushed = {op.args[0] for op in ops if op.kind == "push"}  # these are copied anyway
+        pushed = {op.args[0] for op in ops if op.kind is Kind.PUSH}  # these are copied anyway
         for op in candidates:
             (out,), first = op.outs, positions[op]
             last = last_use.get(out, first)

@@ -6,29 +6,29 @@ from adcompiler._compiler.backends.llvm.codegen import elements, kernels, small
 from adcompiler._compiler.backends.llvm.codegen.frame import OUT_OF_MEMORY, RAISED, Frame
 from adcompiler._compiler.backends.llvm.codegen.memory import Memory, dense_strides
 from adcompiler._compiler.backends.llvm.codegen.text import NULL, Int, literal
-from adcompiler._compiler.ir.nodes import ALL, AT, NEW, ONE, Op, Value
+from adcompiler._compiler.ir.nodes import ALL, AT, NEW, ONE, Kind, Op, Value
 
 
 def view(frame: Frame, op: Op) -> None:
     """Also a transpose, a reshape, or a large broadcast."""
     (array, *starts), (out,) = op.args, op.outs
-    if op.kind != "map" and (vector := small.rearranged(frame, op)) is not None:
+    if op.kind is not Kind.MAP and (vector := small.rearranged(frame, op)) is not None:
         return frame.define(out, vector)
     f, memory = frame.f, frame.memory(array)
     data, strides, dense = memory.data, list[Int](), memory.dense and out.dense
-    if op.kind == "reshape":
+    if op.kind is Kind.RESHAPE:
         if not memory.dense:
             memory = kernels.copy(frame, frame.temporary(array), array, array)
         frame.bind(out, replace(memory, strides=dense_strides(f, frame.integers(out.shape))))
         return
-    if op.kind == "transpose":
-        strides = [memory.strides[axis] for axis in op.attr]
-    elif op.kind == "map":
+    if op.kind is Kind.TRANSPOSE:
+        strides = [memory.strides[axis] for axis in op.order]
+    elif op.kind is Kind.MAP:
         own = [0 if d is ONE else s for d, s in zip(array.shape, memory.strides, strict=True)]
         strides, dense = [*[0] * len(out.shape), *own][len(own) :], False
     else:
         firsts, index = iter(frame.integers(starts)), list[Int]()
-        for entry in op.attr:
+        for entry in op.subscripts:
             if entry == NEW:
                 strides.append(0)
                 continue
@@ -49,7 +49,7 @@ def load(frame: Frame, op: Op) -> None:
 def store(frame: Frame, op: Op) -> None:
     f, (array, *position, value) = frame.f, op.args
     memory, index, element = frame.memory(array), frame.integers(position), frame.scalar(value)
-    if op.attr:
+    if op.adds:
         element = elements.apply(f, "add", value.dtype, memory.load(f, index), element)
     memory.store(f, index, element)
 
@@ -58,7 +58,7 @@ def assign(frame: Frame, op: Op) -> None:
     """To a small array."""
     f, (target, source) = frame.f, op.args
     vector = frame.vector(source, target.shape)
-    if op.attr:
+    if op.adds:
         vector = elements.apply(f, "add", target.dtype, frame.vector(target, target.shape), vector)
     frame.memory(target).store_all(f, small.sizes(target), vector)
 
@@ -66,7 +66,7 @@ def assign(frame: Frame, op: Op) -> None:
 def alias(frame: Frame, op: Op) -> None:
     """A `freeze`, or a snapshot that is small or needs no copy."""
     (array,), (out,) = op.args, op.outs
-    if op.kind == "snapshot" and out.is_small:
+    if op.kind is Kind.SNAPSHOT and out.is_small:
         frame.define(out, frame.vector(array, out.shape))
     else:
         frame.bind(out, frame.memory(array))
@@ -110,7 +110,7 @@ def matmul(frame: Frame, op: Op) -> None:
 
 
 def gemm(frame: Frame, op: Op) -> None:
-    _multiply(frame, frame.memory(op.args[0]), op.args[1], op.args[2], accumulate=op.attr)
+    _multiply(frame, frame.memory(op.args[0]), op.args[1], op.args[2], accumulate=op.adds)
 
 
 def _multiply(frame: Frame, c: Memory, left: Value, right: Value, accumulate: bool) -> None:

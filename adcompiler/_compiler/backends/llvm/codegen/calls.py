@@ -13,6 +13,7 @@ from adcompiler._compiler.backends.llvm.codegen.text import (
     reg,
     stored_element,
 )
+from adcompiler._compiler.ir.failures import Failure
 from adcompiler._compiler.ir.nodes import Op, Value
 from adcompiler._errors import Untypable
 
@@ -30,13 +31,13 @@ class Calls:
         self.owned: list[Variable] = []  # references that an early exit has to drop
 
     def write(self, op: Op) -> None:
-        if op.attr.symbol:
+        if op.callback.symbol:
             self.draw(op)
         else:
             self.call_python(op)
 
     def draw(self, op: Op) -> None:
-        frame, f, name = self.frame, self.f, op.attr.symbol
+        frame, f, name = self.frame, self.f, op.callback.symbol
         is_scalar = len(op.outs) == 1 and not any(value.shape for value in (*op.args, *op.outs))
         if not is_scalar or not re.fullmatch(r"random_\w+", name, re.ASCII):
             raise Untypable(f"{name} is not one of NumPy's scalar distributions", op.where)
@@ -66,7 +67,7 @@ class Calls:
         frame.runtime("void", "ad_hold")
         arguments = self.own(0, f.call("ptr", "PyTuple_New", 1 + len(op.args)))
         self.pass_on(arguments, 0, f.call("ptr", "PyLong_FromLongLong", len(self.templates)))
-        self.templates.append(op.attr.template)
+        self.templates.append(op.callback.template)
         for position, operand in enumerate(op.args, 1):
             if not operand.shape:
                 self.pass_on(
@@ -84,7 +85,7 @@ class Calls:
             item = f.call("ptr", "PyTuple_GetItem", results, position)
             frame.require(f.binary("icmp ne", item, NULL), RAISED)
             reason = "a call's result has another shape or type than before"
-            self.receive(item, out, frame.new_check(reason, op.where))
+            self.receive(item, out, frame.new_check(Failure(reason), op.where))
         self.drop_references()
 
     def pass_on(self, arguments: Reg, position: int, item: Reg) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from adcompiler._compiler.backends.llvm import maths
 from adcompiler._compiler.backends.llvm.codegen.text import Function, Reg, element_of, literal
 from adcompiler._compiler.ir.functions import OVERFLOWS
-from adcompiler._compiler.ir.nodes import Op
+from adcompiler._compiler.ir.nodes import Kind, Op
 from adcompiler._compiler.passes.reduction_order import in_pairs
 from adcompiler._errors import Untypable
 
@@ -35,15 +35,15 @@ _INTEGER_OPCODES = {
 
 def is_worth_inlining(ops: Iterable[Op]) -> bool:
     """Whether code that runs many times has few enough elementary functions to expand them all."""
-    return sum(op.kind == "map" and op.attr in maths.NAMES for op in ops) <= _MOST_INLINED
+    return sum(op.kind is Kind.MAP and op.function in maths.NAMES for op in ops) <= _MOST_INLINED
 
 
 def evaluate(f: Function, op: Op, args: Sequence[Reg]) -> Reg:
     """A `map` operation, on operands that have one number of lanes."""
     dtype, exponent = op.args[-1].dtype, op.args[-1].const
-    if op.attr == "cast":
+    if op.function == "cast":
         return cast(f, args[0], dtype, op.outs[0].dtype)
-    if op.attr == "power" and exponent is not None:
+    if op.function == "power" and exponent is not None:
         if exponent == 0.5:
             return f.intrinsic("sqrt", args[0])
         if abs(exponent) <= _LONGEST_PRODUCT and exponent % 1 == 0.5:
@@ -52,7 +52,7 @@ def evaluate(f: Function, op: Op, args: Sequence[Reg]) -> Reg:
             if exponent >= 0 or dtype.kind == "f":
                 return _constant_power(f, dtype, args[0], int(exponent))
     try:
-        return apply(f, op.attr, dtype, *args)
+        return apply(f, op.function, dtype, *args)
     except Untypable as error:
         raise Untypable(error.reason, op.where) from None
 

@@ -19,7 +19,8 @@ from adcompiler._compiler.backends.llvm.codegen.text import (
     literal,
     reg,
 )
-from adcompiler._compiler.ir.nodes import ONE, Block, Value
+from adcompiler._compiler.ir.failures import Failure
+from adcompiler._compiler.ir.nodes import ONE, Block, Kind, Value
 from adcompiler._errors import Location
 
 # How a call ends, if not with the number of a failed check.
@@ -37,7 +38,7 @@ class Frame:
         self.slots = Reg("ptr", 1, "%slots")
         self.slot_count = 0
         self.uses_runtime = False
-        self.checks: list[tuple[str, str, int]] = []
+        self.checks: list[tuple[str, str, str, int]] = []
         self.exits: set[int] = set()
         self.lengths: dict[Value, Variable] = {}  # of growable buffers
         self.homes: dict[Value, Callable[[Value], Memory]] = {}  # where a value has to end up
@@ -53,8 +54,10 @@ class Frame:
         self.exits.add(status)
         self.f.require(condition, f"exit{status}")
 
-    def new_check(self, reason: str, where: Location | None) -> int:
-        self.checks.append((reason, *(where[:2] if where else ("", 0))))
+    def new_check(self, failure: Failure, where: Location | None) -> int:
+        self.checks.append(
+            (failure.reason, failure.error.__name__, *(where[:2] if where else ("", 0)))
+        )
         return len(self.checks) - 1
 
     def runtime(self, element: str, name: str, *args: Int, traits: str = "") -> Reg:
@@ -104,7 +107,7 @@ class Frame:
         return self.f.pick(vector, np.broadcast_to(lanes, sizes).ravel().tolist())
 
     def memory(self, value: Value) -> Memory:
-        if value.kind == "growable":
+        if value.kind is Kind.GROWABLE:
             dims = [0, *self.integers(value.shape[1:])]
             storage = self._memories[value].storage
             moved = replace(self._memories[value], strides=dense_strides(self.f, dims))

@@ -8,7 +8,7 @@ from adcompiler._compiler.backends.llvm.codegen.accesses import Accesses
 from adcompiler._compiler.ir.builder import same_extent
 from adcompiler._compiler.ir.cuts import SINK, SOURCE, Network
 from adcompiler._compiler.ir.functions import CHEAP, DIVISIONS
-from adcompiler._compiler.ir.nodes import Op, Value
+from adcompiler._compiler.ir.nodes import Kind, Op, Value
 
 # Rough times for each element, with an addition as 1.
 _LOAD_COST, _STORE_COST = 2, 6
@@ -26,15 +26,15 @@ class Cluster:
 
 
 def domain(op: Op) -> tuple[Value, ...]:
-    return (op.args[0] if op.kind in ("reduce", "assign") else op.outs[0]).shape
+    return (op.args[0] if op.kind in (Kind.REDUCE, Kind.ASSIGN) else op.outs[0]).shape
 
 
 def arithmetic_cost(op: Op) -> int:
-    if op.kind != "map" or op.attr in CHEAP or op.attr == "multiply_add":
+    if op.kind is not Kind.MAP or op.function in CHEAP or op.function == "multiply_add":
         return 1
-    if op.attr == "power" and op.args[1].const is not None and op.args[1].const % 0.5 == 0:
+    if op.function == "power" and op.args[1].const is not None and op.args[1].const % 0.5 == 0:
         return 3 if op.args[1].const % 1 == 0 and op.args[1].const > 0 else 5
-    return 5 if op.attr in DIVISIONS else 20
+    return 5 if op.function in DIVISIONS else 20
 
 
 def choose_stored(
@@ -65,7 +65,7 @@ class _Choice:
         self.deadline = deadline
         self.position = {op: position for position, op in enumerate(order)}
         self.home = {op: each for each in actions if isinstance(each, Cluster) for op in each.ops}
-        self.makers = {op.outs[0]: op for op in self.home if op.kind in ("map", "snapshot")}
+        self.makers = {op.outs[0]: op for op in self.home if op.kind in (Kind.MAP, Kind.SNAPSHOT)}
         self.stored: set[Value] = set()
         self.wanted: set[Value] = set()  # by other clusters than their own
         self.readers: dict[Value, set[Cluster]] = defaultdict(set)  # those, directly or not
@@ -76,7 +76,7 @@ class _Choice:
                 self.note_operands(op, self.home[op])
 
     def note_operands(self, op: Op, cluster: Cluster) -> None:
-        out = op.outs[0] if op.kind in ("map", "snapshot") else None
+        out = op.outs[0] if op.kind in (Kind.MAP, Kind.SNAPSHOT) else None
         for arg in op.args:
             if arg not in self.makers:
                 continue
@@ -91,7 +91,7 @@ class _Choice:
 
     def cut(self, cluster: Cluster) -> None:
         """Each value is an edge that costs its storage, entered by one that costs its repeats."""
-        members = [op for op in cluster.ops if op.kind in ("map", "snapshot")]
+        members = [op for op in cluster.ops if op.kind in (Kind.MAP, Kind.SNAPSHOT)]
         nodes = {op.outs[0]: 2 + 2 * number for number, op in enumerate(members)}
         if self.wanted.intersection(nodes) <= self.stored:
             return
@@ -127,7 +127,9 @@ class _Choice:
     def needed(self, cluster: Cluster) -> list[Op]:
         """What its reductions, writes and stored values need, down to arrays in memory."""
         pending = [
-            op for op in cluster.ops if op.kind in ("reduce", "assign") or op.outs[0] in self.stored
+            op
+            for op in cluster.ops
+            if op.kind in (Kind.REDUCE, Kind.ASSIGN) or op.outs[0] in self.stored
         ]
         found = set(pending)
         while pending:
@@ -139,6 +141,6 @@ class _Choice:
         return sorted(found, key=self.position.__getitem__)
 
     def complete(self, cluster: Cluster) -> None:
-        made = [op.outs[0] for op in cluster.ops if op.kind in ("map", "snapshot")]
+        made = [op.outs[0] for op in cluster.ops if op.kind in (Kind.MAP, Kind.SNAPSHOT)]
         cluster.stored = [value for value in made if value in self.stored]
         cluster.ops = self.needed(cluster)

@@ -29,7 +29,7 @@ from adcompiler._compiler.backends.llvm.codegen.text import (
 )
 from adcompiler._compiler.backends.llvm.runtime import MOST_CHUNKS
 from adcompiler._compiler.ir.functions import identity
-from adcompiler._compiler.ir.nodes import F32, F64, ONE, Op, Value, const
+from adcompiler._compiler.ir.nodes import F32, F64, ONE, Kind, Op, Value, const
 
 _LONGEST_UNROLLED = 16  # a constant innermost length up to this is one vector
 _BAND = 16
@@ -58,7 +58,7 @@ class _Total:
 
     @property
     def function(self) -> str:
-        return str(self.op.attr[0])
+        return str(self.op.reduction.function)
 
     def is_along(self, axis: int) -> bool:
         return axis >= 0 and self.stream is not None and self.stream.strides[axis] == 0
@@ -75,7 +75,7 @@ def copy(frame: Frame, target: Memory, like: Value, source: Value) -> Memory:
         return target
     stand_in = Value(like.dtype, like.shape)
     frame.bind(stand_in, target)
-    run(frame, Cluster(like.shape, ops=[Op("assign", [stand_in, source], [], False)]))
+    run(frame, Cluster(like.shape, ops=[Op(Kind.ASSIGN, [stand_in, source], [], False)]))
     target.storage.users -= 1
     return target
 
@@ -101,7 +101,7 @@ def run(frame: Frame, cluster: Cluster) -> None:
         frame.define(out, elements.cast(f, result, total.dtype, out.dtype))
     for total in nest.totals.values():
         if total.result is not total.op.outs[0]:
-            rounding = Op("map", [total.result], [], "cast")
+            rounding = Op(Kind.MAP, [total.result], [], "cast")
             rounding.outs = total.op.outs
             run(frame, Cluster(total.result.shape, ops=[rounding], stored=rounding.outs))
             frame.release(total.result)
@@ -139,9 +139,9 @@ class _Nest:
             for arg in op.args:
                 if arg not in made and _uniform(arg) is None:
                     self.arrays[arg] = self.stream(frame.memory(arg), arg.shape)
-            if op.kind == "assign":
+            if op.kind is Kind.ASSIGN:
                 self.arrays[op.args[0]].is_output = True
-            elif op.kind == "reduce":
+            elif op.kind is Kind.REDUCE:
                 self.totals[op] = self.total(op)
         for value in cluster.stored:
             self.arrays[value] = self.stream(frame.allocate(value), value.shape)
@@ -168,7 +168,7 @@ class _Nest:
         return self.streams.setdefault(key, _Stream(memory, strides))
 
     def total(self, op: Op) -> _Total:
-        (out,), (function, axes) = op.outs, op.attr
+        (out,), (function, axes) = op.outs, op.reduction
         dtype = F64 if (function, out.dtype) == ("add", F32) else out.dtype
         if out.static_size == 1:
             return _Total(op, dtype, None, out)
@@ -368,16 +368,18 @@ class _Kernel:
                 return values.setdefault(value, f.splat(inner, self.lanes))
 
         for op in nest.cluster.ops:
-            if op.kind == "assign":
+            if op.kind is Kind.ASSIGN:
                 target, result = nest.arrays[op.args[0]], operand(op.args[1])
-                if op.attr:
+                if op.adds:
                     result = elements.apply(f, "add", op.args[0].dtype, read(target), result)
                 contents[target] = result
-            elif op.kind == "reduce":
+            elif op.kind is Kind.REDUCE:
                 self.accumulate(nest.totals[op], operand(op.args[0]), mask, read, contents)
             else:
                 args = [operand(arg) for arg in op.args]
-                values[op.outs[0]] = elements.evaluate(f, op, args) if op.kind == "map" else args[0]
+                values[op.outs[0]] = (
+                    elements.evaluate(f, op, args) if op.kind is Kind.MAP else args[0]
+                )
         for value in nest.cluster.stored:
             contents[nest.arrays[value]] = values[value]
         outputs = {stream: result for stream, result in contents.items() if stream.is_output}

@@ -17,12 +17,25 @@ from adcompiler._compiler.backends.llvm.codegen.text import Variable, element_of
 from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops, lane_count
 from adcompiler._compiler.backends.llvm.lanes.vectoriser import Lanes
 from adcompiler._compiler.backends.llvm.runtime import FUEL
-from adcompiler._compiler.ir.nodes import Block, Op, Value
+from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value
 from adcompiler._errors import Untypable
 
 _Port = Variable | Storage  # what holds a value between regions
 _BRIEF_LOOP = 64  # an innermost loop of at most this many trips never looks for signals
 _PURE = "cold memory(inaccessiblemem: readwrite, argmem: readwrite)"
+
+_ON_MEMORY: dict[Kind, Callable[[Frame, Op], None]] = {
+    Kind.SNAPSHOT: arrays.alias,
+    Kind.FREEZE: arrays.alias,
+    Kind.LOAD: arrays.load,
+    Kind.STORE: arrays.store,
+    Kind.ASSIGN: arrays.assign,
+    Kind.GROWABLE: arrays.growable,
+    Kind.RESERVE: arrays.reserve,
+    Kind.LENGTH: arrays.length,
+    Kind.MATMUL: arrays.matmul,
+    Kind.GEMM: arrays.gemm,
+}
 
 
 class Lowering:
@@ -31,16 +44,9 @@ class Lowering:
         self.accesses = Accesses(program)
         self.vectorised = choose_loops(program)
         inside = (op for loop in self.vectorised for op in loop.blocks[0].walk())
-        wide = {op.attr: lane_count() for op in inside if op.kind in ("push", "pop")}
+        wide = {op.stack: lane_count() for op in inside if op.kind in (Kind.PUSH, Kind.POP)}
         self.stacks = Stacks(frame, program, wide)
         self.fuel = self.f.variable_from(FUEL)
-        self.simple: dict[str, Callable[[Frame, Op], None]] = {
-            **dict.fromkeys(("snapshot", "freeze"), arrays.alias),
-            **{
-                kind: getattr(arrays, kind)
-                for kind in "load store assign growable reserve length matmul gemm".split()
-            },
-        }
         self.calls = calls
 
     def schedule(self, block: Block) -> list[Step]:
@@ -59,32 +65,32 @@ class Lowering:
         frame = self.frame
         if is_alias(op):
             return arrays.view(frame, op)
-        if op.kind in self.simple:
-            return self.simple[op.kind](frame, op)
+        if op.kind in _ON_MEMORY:
+            return _ON_MEMORY[op.kind](frame, op)
         match op.kind:
-            case "map":
+            case Kind.MAP:
                 args = [frame.vector(arg, op.outs[0].shape) for arg in op.args]
                 frame.define(op.outs[0], elements.evaluate(self.f, op, args))
-            case "reduce":
+            case Kind.REDUCE:
                 frame.define(op.outs[0], small.reduce(frame, op))
-            case "invert":
+            case Kind.INVERT:
                 for out, register in zip(op.outs, small.invert(frame, op), strict=True):
                     frame.define(out, register)
-            case "allocate":
+            case Kind.ALLOCATE:
                 frame.allocate(op.outs[0])
-            case "buffer":
+            case Kind.BUFFER:
                 arrays.take_or_copy(frame, op.outs[0], op.args[0], op.args[0] in dying)
-            case "push":
+            case Kind.PUSH:
                 self.stacks.push(op)
-            case "pop":
+            case Kind.POP:
                 self.stacks.pop(op)
-            case "call":
+            case Kind.CALL:
                 self.calls.write(op)
-            case "check":
-                frame.require(frame.scalar(op.args[0]), frame.new_check(op.attr, op.where))
-            case "if" | "checkpoint":
+            case Kind.CHECK:
+                frame.require(frame.scalar(op.args[0]), frame.new_check(op.failure, op.where))
+            case Kind.IF | Kind.CHECKPOINT:
                 self.branch(op)
-            case "loop":
+            case Kind.LOOP:
                 outside = self.f.inlines_maths
                 self.f.inlines_maths = elements.is_worth_inlining(op.blocks[0].walk())
                 if found := self.vectorised.get(op):
@@ -110,7 +116,7 @@ class Lowering:
         self.leave(op.outs, ports)
 
     def loop(self, op: Op, dying: list[Value]) -> None:
-        f, frame, (body,), step = self.f, self.frame, op.blocks, op.attr
+        f, frame, (body,), step = self.f, self.frame, op.blocks, op.step
         start, stop, go = map(frame.scalar, op.args[:3])
         counter, going = f.variable_from(start), f.variable_from(go)
         ports: list[_Port] = []
@@ -140,7 +146,7 @@ class Lowering:
         f, (body,), start, stop = self.f, op.blocks, op.args[0].const, op.args[1].const
         inner = list(body.walk())
         if start is not None and stop is not None and abs(stop - start) <= _BRIEF_LOOP:
-            if not any(each.kind == "loop" for each in inner):
+            if not any(each.kind is Kind.LOOP for each in inner):
                 return
         self.fuel.set(f.binary("sub", self.fuel.get(), len(inner) + 1))
         with f.unless(f.binary("icmp sgt", self.fuel.get(), 0)):

@@ -13,8 +13,7 @@ from adcompiler._compiler.backends.llvm.codegen.accesses import Access, Accesses
 from adcompiler._compiler.backends.llvm.codegen.fusion import Cluster, choose_stored, domain
 from adcompiler._compiler.ir.builder import same_extent
 from adcompiler._compiler.ir.extents import are_disjoint
-from adcompiler._compiler.ir.nodes import ONE, Block, Op, Value
-from adcompiler._compiler.passes.dead_stores import UNINITIALISED
+from adcompiler._compiler.ir.nodes import ONE, Block, Kind, Op, Value
 
 _REMEMBERED_ACCESSES = 24  # of each buffer; older ones conflict with everything
 
@@ -41,38 +40,38 @@ def schedule(block: Block, accesses: Accesses) -> list[Step]:
 
 def _fills_itself(buffer: Op) -> bool:
     """Whether a `buffer` operation copies or takes over its operand. Else an `assign` follows."""
-    return buffer.outs[0].is_small or buffer.args[0].kind != "map"
+    return buffer.outs[0].is_small or buffer.args[0].kind is not Kind.MAP
 
 
 def _prepared(block: Block, accesses: Accesses) -> list[Op]:
     """Lets products go straight into buffers, and new buffers be filled by clusters."""
     ops, absorbed = [], set()
     for op in block.ops:
-        source = op.args[-1] if op.kind == "assign" else None
-        if op.kind == "buffer" and (op.attr == UNINITIALISED or not _fills_itself(op)):
-            ops.append(Op("allocate", [], [], op.outs[0], (), op.where))
+        source = op.args[-1] if op.kind is Kind.ASSIGN else None
+        if op.kind is Kind.BUFFER and (op.is_uninitialised or not _fills_itself(op)):
+            ops.append(Op(Kind.ALLOCATE, [], [], op.outs[0], (), op.where))
             ops[-1].outs = op.outs
-            if op.attr != UNINITIALISED:
-                ops.append(Op("assign", [op.outs[0], op.args[0]], [], False, (), op.where))
+            if not op.is_uninitialised:
+                ops.append(Op(Kind.ASSIGN, [op.outs[0], op.args[0]], [], False, (), op.where))
         elif (
             source is not None
-            and source.kind == "matmul"
+            and source.kind is Kind.MATMUL
             and accesses.uses[source] == 1
             and source.op in block.ops
             and same_extent(source.shape, op.args[0].shape)
             and not all(value.is_small for value in (source, *source.operands))
         ):
             absorbed.add(source.op)
-            ops.append(Op("gemm", [op.args[0], *source.operands], [], op.attr, (), op.where))
+            ops.append(Op(Kind.GEMM, [op.args[0], *source.operands], [], op.adds, (), op.where))
         else:
             ops.append(op)
     return [op for op in ops if op not in absorbed]
 
 
 def _is_fusable(op: Op, accesses: Accesses) -> bool:
-    if op.kind in ("reduce", "assign"):
+    if op.kind in (Kind.REDUCE, Kind.ASSIGN):
         return not op.args[0].is_small
-    if op.kind in ("map", "snapshot"):
+    if op.kind in (Kind.MAP, Kind.SNAPSHOT):
         return not (op.outs[0].is_small or is_alias(op) or op.outs[0] in accesses.elided)
     return False
 
@@ -88,11 +87,11 @@ class _Phases:
         self.guard = 0
 
     def place(self, op: Op) -> None:
-        is_harmless = op.kind == "map" and not op.outs[0].shape
+        is_harmless = op.kind is Kind.MAP and not op.outs[0].shape
         earliest = 0 if is_harmless else self.guard
         for value in self.accesses.reads(op):
             if (maker := self.makers.get(value)) is not None:
-                streams = maker.kind != "reduce" and self.is_aligned(op, value)
+                streams = maker.kind is not Kind.REDUCE and self.is_aligned(op, value)
                 earliest = max(earliest, self.after(maker, streams))
         touched, conflicts = self.accesses.touched(op), []
         for mine in touched:

@@ -8,7 +8,8 @@ import numpy as np
 from adcompiler._compiler.backends.llvm.codegen import elements
 from adcompiler._compiler.backends.llvm.codegen.frame import Frame
 from adcompiler._compiler.backends.llvm.codegen.text import Function, Reg, literal, vector_literal
-from adcompiler._compiler.ir.nodes import ALL, AT, NEW, Op, Value
+from adcompiler._compiler.ir.failures import Failure
+from adcompiler._compiler.ir.nodes import ALL, AT, NEW, Kind, Op, Value
 from adcompiler._compiler.passes.reduction_order import sum_of_products
 from adcompiler._errors import Untypable
 
@@ -31,13 +32,13 @@ def rearranged(frame: Frame, op: Op) -> Reg | None:
     if not (out.is_small and frame.in_registers(array)):
         return None
     lanes, starts = _lanes(sizes(array)), [start.const for start in op.args[1:]]
-    if op.kind == "transpose":
-        lanes = lanes.transpose(op.attr)
-    elif op.kind != "reshape":
+    if op.kind is Kind.TRANSPOSE:
+        lanes = lanes.transpose(op.order)
+    elif op.kind is not Kind.RESHAPE:
         if None in starts:
             return None
         axis = 0
-        for entry in op.attr or [AT] * len(starts):
+        for entry in op.subscripts if op.kind is Kind.VIEW else [AT] * len(starts):
             if entry == NEW:
                 lanes = np.expand_dims(lanes, axis)
             elif entry == AT:
@@ -53,7 +54,7 @@ def rearranged(frame: Frame, op: Op) -> Reg | None:
 
 
 def reduce(frame: Frame, op: Op) -> Reg:
-    (array,), (name, axes) = op.args, op.attr
+    (array,), (name, axes) = op.args, op.reduction
     lanes = np.moveaxis(_lanes(sizes(array)), axes, range(len(axes)))
     vector = _pick(frame.f, frame.vector(array, array.shape), lanes)
     width = math.prod(lanes.shape[len(axes) :])
@@ -83,7 +84,7 @@ def _by_rows(frame: Frame, left: Value, right: Value) -> Reg:
     """Each row is a sum of the right's rows, whose weights are broadcast from memory."""
     f, (depth, columns) = frame.f, sizes(right)
     lanes, width = _lanes(sizes(left)), 1 << (columns - 1).bit_length()
-    if left.kind == "transpose" and frame.in_registers(left):
+    if left.kind is Kind.TRANSPOSE and frame.in_registers(left):
         left = left.operands[0]
         lanes = _lanes(sizes(left)).T
     a, b = frame.vector(left, left.shape), frame.vector(right, right.shape)
@@ -124,7 +125,7 @@ def invert(frame: Frame, op: Op) -> tuple[Reg, Reg]:
         regular = f.binary(
             "and", regular, f.binary("and", is_finite, f.binary("fcmp one", pivot, 0))
         )
-    frame.require(regular, frame.new_check("a matrix is singular or not finite", op.where))
+    frame.require(regular, frame.new_check(Failure("a matrix is singular or not finite"), op.where))
     return f.join([f.pick(row, range(n, 2 * n)) for row in rows]), det
 
 

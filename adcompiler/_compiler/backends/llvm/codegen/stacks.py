@@ -27,7 +27,7 @@ from adcompiler._compiler.backends.llvm.codegen.text import (
     reg,
     stored_element,
 )
-from adcompiler._compiler.ir.nodes import Block, Op, Stack, Value, const
+from adcompiler._compiler.ir.nodes import Block, Kind, Op, Stack, Value, const
 
 _Site = tuple[Op, Block]
 
@@ -163,7 +163,7 @@ class Stacks:
         return from_stored(f, stored, dtype)
 
     def push(self, op: Op) -> None:
-        frame, stack, (value,) = self.frame, op.attr, op.args
+        frame, stack, (value,) = self.frame, op.stack, op.args
         if stack in self.variables:
             self.variables[stack].set(frame.vector(value, value.shape))
         elif stack in self.records:
@@ -174,7 +174,7 @@ class Stacks:
                 kernels.copy(frame, placed or self.new_top(stack, value), value, value)
 
     def pop(self, op: Op) -> None:
-        frame, stack, (out,) = self.frame, op.attr, op.outs
+        frame, stack, (out,) = self.frame, op.stack, op.outs
         if stack in self.variables:
             return frame.define(out, self.variables[stack].get())
         if stack in self.records:
@@ -193,7 +193,7 @@ class Stacks:
 
 def origin_of(value: Value) -> Value:
     """The array whose whole memory the value shows."""
-    while value.kind in ("freeze", "reshape") and value.operands[0].kind != "growable":
+    while value.kind in (Kind.FREEZE, Kind.RESHAPE) and value.operands[0].kind is not Kind.GROWABLE:
         value = value.operands[0]
     return value
 
@@ -202,7 +202,7 @@ def _find_sites(
     block: Block, pushes: dict[Stack, list[_Site]], pops: dict[Stack, list[_Site]]
 ) -> None:
     for op in block.ops:
-        if op.kind in ("push", "pop"):
-            (pushes if op.kind == "push" else pops)[op.attr].append((op, block))
+        if op.kind in (Kind.PUSH, Kind.POP):
+            (pushes if op.kind is Kind.PUSH else pops)[op.stack].append((op, block))
         for inner in op.blocks:
             _find_sites(inner, pushes, pops)

@@ -128,13 +128,13 @@ class LaneMemory:
             rows, column = self.rows(op, pattern)
             if array.root not in self.found.only_added_to:
                 rows.columns[column] = value
-                return self.write_rows(rows, op.attr)
+                return self.write_rows(rows, op.adds)
             index = position_of(op)[: len(array.shape) - (pattern == "rows")]
             rows = self.waiting.setdefault((array, *(frozenset(k.items()) for k in index)), rows)
             if column in rows.columns:
                 value = elements.apply(f, "add", array.dtype, rows.columns[column], value)
             rows.columns[column] = value
-        elif not op.attr:
+        elif not op.adds:
             f.store_lanes(value, self.addresses(op), self.mask)
         elif pattern == "shared":
             self.add_to_one(op, f.select(self.mask, value, value.constant(-0.0)))

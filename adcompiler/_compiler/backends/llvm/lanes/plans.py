@@ -9,7 +9,7 @@ from typing import NamedTuple
 from adcompiler._compiler.backends.llvm import machine
 from adcompiler._compiler.backends.llvm.codegen.fusion import arithmetic_cost
 from adcompiler._compiler.backends.llvm.lanes.memory import pattern_of
-from adcompiler._compiler.ir.nodes import Adjoint, Block, Op, Stack
+from adcompiler._compiler.ir.nodes import Adjoint, Block, Kind, Op, Stack
 from adcompiler._compiler.passes.independence import Independent, independent, is_private
 
 _FEWEST_TRIPS = 8
@@ -33,25 +33,25 @@ def choose_loops(program: Block) -> dict[Op, Independent]:
     """Inner loops come first. An outer one is taken if some loop in it cannot be."""
     if lane_count() < 4:  # such machines have no masked loads either
         return {}
-    loops = [op for op in program.walk() if op.kind == "loop"]
+    loops = [op for op in program.walk() if op.kind is Kind.LOOP]
     twins = {id(op.where.origin): op for op in loops if isinstance(op.where, Adjoint)}
     sites: dict[Stack, set[Op]] = defaultdict(set)
     for op in program.walk():
-        if op.kind in ("push", "pop"):
-            sites[op.attr].add(op)
+        if op.kind in (Kind.PUSH, Kind.POP):
+            sites[op.stack].add(op)
     chosen: dict[Op, Independent] = {}
     for loop in reversed(loops):
         for group in [loop], [loop, twins.get(id(loop.where), loop)]:
             inside = {op for each in group for op in each.blocks[0].walk()}
-            if all(sites[op.attr] <= inside for op in inside if op.kind in ("push", "pop")):
-                _consider(group, [op for op in inside if op.kind == "loop"], chosen)
+            if all(sites[op.stack] <= inside for op in inside if op.kind in (Kind.PUSH, Kind.POP)):
+                _consider(group, [op for op in inside if op.kind is Kind.LOOP], chosen)
                 break
     return chosen
 
 
 def _consider(group: list[Op], nested: list[Op], chosen: dict[Op, Independent]) -> None:
     covered = {op for loop in nested if loop in chosen for op in (loop, *loop.blocks[0].walk())}
-    innermost = [op for op in nested if not any(o.kind == "loop" for o in op.blocks[0].walk())]
+    innermost = [op for op in nested if not any(o.kind is Kind.LOOP for o in op.blocks[0].walk())]
     if (nested and covered.issuperset(innermost)) or _trips(group[0]) < _FEWEST_TRIPS:
         return
     plans, scalar, vector = {}, 0.0, 0.0
@@ -78,10 +78,10 @@ def _cycles(block: Block, found: Independent, body: Block) -> _Cycles:
     scalar, vector = 1.0, 2 / lanes
     for op in block.ops:
         cost, share = 0.5, 2 / lanes
-        if op.kind == "map":
+        if op.kind is Kind.MAP:
             cost = _MAP_CYCLES[arithmetic_cost(op)]
-        elif op.kind in ("load", "store") and not is_private(op.args[0], body):
-            cost = 0.5 if op.kind == "load" else 1 + op.attr
+        elif op.kind in (Kind.LOAD, Kind.STORE) and not is_private(op.args[0], body):
+            cost = 0.5 if op.kind is Kind.LOAD else 1 + op.adds
             share = 1 + 2 / cost if pattern_of(op, found) == "scattered" else 3 / lanes
         scalar, vector = scalar + cost, vector + cost * share
         for inner in op.blocks:

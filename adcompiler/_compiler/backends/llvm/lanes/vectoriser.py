@@ -20,7 +20,7 @@ from adcompiler._compiler.backends.llvm.codegen.text import (
 )
 from adcompiler._compiler.backends.llvm.lanes.memory import LaneMemory
 from adcompiler._compiler.backends.llvm.lanes.plans import lane_count
-from adcompiler._compiler.ir.nodes import I64, Block, Op, Value
+from adcompiler._compiler.ir.nodes import I64, Block, Kind, Op, Value
 from adcompiler._compiler.passes.accumulators import Sum
 from adcompiler._compiler.passes.independence import Independent, never_breaks, position_of
 
@@ -73,8 +73,8 @@ class Lanes:
     def write(self) -> None:
         f, frame, loop, lanes = self.f, self.frame, self.loop, self.lanes
         (body,), (start, stop) = loop.blocks, map(frame.scalar, loop.args[:2])
-        end = f.intrinsic("smax" if loop.attr > 0 else "smin", start, stop)
-        low, high = (start, end) if loop.attr > 0 else (f.add(end, 1), f.add(start, 1))
+        end = f.intrinsic("smax" if loop.step > 0 else "smin", start, stop)
+        low, high = (start, end) if loop.step > 0 else (f.add(end, 1), f.add(start, 1))
         totals = []
         for initial, total in zip(loop.args[3:], self.found.sums, strict=True):
             if total.is_ordered:
@@ -85,7 +85,7 @@ class Lanes:
         with f.counting(0, count, lanes) as done:
             # A falling loop has the same groups of trips as the rising one that it mirrors.
             last = f.binary("and", f.sub(count, 1), -lanes)
-            first = reg(f.add(low, done if loop.attr > 0 else f.sub(last, done)))
+            first = reg(f.add(low, done if loop.step > 0 else f.sub(last, done)))
             index = f.binary("add", f.splat(first, lanes), vector_literal("i64", range(lanes)))
             self.values[self.found.index], self.memory.first = index, first
             self.trip(body, f.binary("icmp slt", index, f.splat(reg(high), lanes)), totals)
@@ -137,40 +137,40 @@ class Lanes:
                 for out in op.outs:
                     if out in self.terms:
                         term, self.values[out] = self.vector(out), self.nothing(out)
-                        if op.kind != "loop":  # which has noted its own terms
+                        if op.kind is not Kind.LOOP:  # which has noted its own terms
                             self.terms[out].append(self.f.select(mask, term, self.nothing(out)))
 
     def op(self, op: Op, mask: Reg) -> None:
         f, args = self.f, op.args
         match op.kind:
-            case "map":
+            case Kind.MAP:
                 read = self.vector if op.outs[0] in self.found.varying else self.operand
                 self.values[op.outs[0]] = elements.evaluate(f, op, [read(arg) for arg in args])
-            case "check":
+            case Kind.CHECK:
                 fails = f.binary("and", mask, f.binary("xor", self.vector(args[0]), 1))
-                number = self.frame.new_check(op.attr, op.where)
+                number = self.frame.new_check(op.failure, op.where)
                 self.frame.require(f.binary("xor", self.any(fails), 1), number)
-            case "if":
+            case Kind.IF:
                 self.branch(op, mask)
-            case "buffer":
+            case Kind.BUFFER:
                 self.make_private(op)
-            case "load" | "store" if args[0] in self.private:
+            case Kind.LOAD | Kind.STORE if args[0] in self.private:
                 self.use_private(op, mask)
-            case "load":
+            case Kind.LOAD:
                 self.values[op.outs[0]] = self.memory.load(op)
-            case "store":
+            case Kind.STORE:
                 self.memory.store(op, self.vector(args[-1]))
-            case "push":
-                self.stacks.push_vector(op.attr, self.vector(args[0]))
-            case "pop":
+            case Kind.PUSH:
+                self.stacks.push_vector(op.stack, self.vector(args[0]))
+            case Kind.POP:
                 (out,) = op.outs
-                self.values[out] = self.stacks.pop_vector(op.attr, out.dtype, self.lanes)
-            case "loop":
+                self.values[out] = self.stacks.pop_vector(op.stack, out.dtype, self.lanes)
+            case Kind.LOOP:
                 self.inner_loop(op, mask)
 
     def inner_loop(self, op: Op, mask: Reg) -> None:
         """One index serves all lanes. Each joins in at its own start, and leaves at its own end."""
-        f, (body,), step = self.f, op.blocks, op.attr
+        f, (body,), step = self.f, op.blocks, op.step
         start, stop, go = map(self.vector, op.args[:3])
         before = "icmp slt" if step > 0 else "icmp sgt"
         is_uniform = never_breaks(op) and self.found.varying.isdisjoint(op.args[:2])
@@ -215,11 +215,11 @@ class Lanes:
     def use_private(self, op: Op, mask: Reg) -> None:
         f, array = self.f, op.args[0]
         cell = self.private[array][tuple(form.get(None, 0) for form in position_of(op))]
-        if op.kind == "load":
+        if op.kind is Kind.LOAD:
             self.values[op.outs[0]] = cell.get()
             return
         value = self.vector(op.args[-1])
-        if op.attr:
+        if op.adds:
             value = elements.apply(f, "add", array.dtype, cell.get(), value)
         cell.set(f.select(mask, value, cell.get()))
 
@@ -228,7 +228,9 @@ class Lanes:
         results = [f.variable_from(self.nothing(out)) for out in op.outs]
         for side, holds in zip(op.blocks, (condition, f.binary("xor", condition, 1)), strict=True):
             narrowed, after = f.binary("and", mask, holds), None
-            if len(side.ops) > _UNGUARDED_SIDE or any(each.kind != "map" for each in side.ops):
+            if len(side.ops) > _UNGUARDED_SIDE or any(
+                each.kind is not Kind.MAP for each in side.ops
+            ):
                 f.branch(self.any(narrowed), taken := f.label(), after := f.label())
                 f.start(taken)
             self.block(side, narrowed)

@@ -1,0 +1,32 @@
+"""The ways in which a run of typed code is abandoned. The class tells the caller what to try."""
+
+from typing import NamedTuple
+
+from adcompiler._errors import Location
+
+
+class CheckFailed(Exception):
+    """Typed code met a case that it was not compiled for, or in which Python would raise."""
+
+    where: Location | None = None
+
+
+class NanFound(CheckFailed):
+    """A derivative is NaN, perhaps from zero times inf. A variant that guards products can tell."""
+
+
+class SliceClamped(CheckFailed):
+    """Python would cut a slice short. A variant that clamps its slices can go on."""
+
+
+class Failure(NamedTuple):
+    """What a `check` raises where its condition is false."""
+
+    reason: str
+    error: type[CheckFailed] = CheckFailed
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+ERRORS = {error.__name__: error for error in (CheckFailed, NanFound, SliceClamped)}
