@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy import polynomial
-from rule_table import Case, Draw, increasing, unit
+from rule_table import CALLED_BACK, NATIVE, Case, Draw, increasing, unit
 
 DOUBLE = (np.float64,)
 FAMILIES = {
@@ -29,12 +29,18 @@ def calculus(kind, coefficients, x):
 
 
 CASES = [
-    Case([np.polyval, np.polyadd, np.polysub, np.polymul], (4,), (3,), complex=True),
+    Case(
+        [np.polyval, np.polyadd, np.polysub, np.polymul],
+        (4,),
+        (3,),
+        complex=True,
+        tier={NATIVE: 1, CALLED_BACK: 2},
+    ),
     Case(np.polydiv, (5,), Draw((3,), 1, 2), dtypes=DOUBLE),
-    Case([np.polyder, np.polyint], (4,), m=[1, 2]),
+    Case([np.polyder, np.polyint], (4,), m=[1, 2], tier=CALLED_BACK),
     Case([np.poly, np.roots], Draw((4,), 0.5, 2)),
     Case(np.poly, (3, 3), call=lambda f, a: np.real(f(a))),
-    Case(np.polyfit, increasing(6), (6,), 2, cov=[False, True]),
+    Case(np.polyfit, increasing(6), (6,), 2, cov=[False, True], tier=CALLED_BACK),
     Case(np.poly1d, (3,), (2,), call=calculus),
     Case(in_every_basis("val"), (2, 3), (4,), complex=True),
     Case(in_every_basis("val2d", "grid2d"), (2,), (2,), (3, 3), dtypes=DOUBLE),

@@ -3,7 +3,7 @@
 import operator
 
 import numpy as np
-from rule_table import Case, Const
+from rule_table import CALLED_BACK, NATIVE, Case, Const
 
 from adcompiler._library.numpy.products import einsum, inner, matmul
 
@@ -38,32 +38,58 @@ def diagonal_overwritten(f, a, v):
 
 
 CASES = [
-    Case([np.matmul, operator.matmul, np.linalg.matmul], (2, 1, 2, 3), (3, 3, 4), complex=True),
-    Case(matmul.matmulz, (2, 3), (3, 4), complex=True),
-    Case([np.matmul, np.dot], (3,), (2, 3, 4), complex=True),
-    Case([np.matmul, np.dot, np.inner], (2, 4, 3), (3,)),
     Case(
-        [np.matmul, np.dot, np.inner, np.vdot, np.outer, np.linalg.outer], (3,), (3,), complex=True
+        [np.matmul, operator.matmul, np.linalg.matmul],
+        (2, 1, 2, 3),
+        (3, 3, 4),
+        complex=True,
+        tier={NATIVE: 2},
     ),
-    Case([np.dot, np.ndarray.dot, np.inner, np.kron], (2, 3), (2, 3, 3), complex=True),
-    Case([np.dot, np.inner, np.kron], (), (2, 3)),
-    Case([np.dot, np.inner, np.matmul], (3, 3, 3), (3, 3, 3)),
-    Case(np.vdot, (2, 3), (3, 2)),
-    Case([np.vecdot, np.linalg.vecdot], (2, 3), (2, 3), axis=[-1, 0], complex=True),
-    Case(np.vecdot, (2, 3), (3,), keepdims=True),
-    Case([np.tensordot, np.linalg.tensordot], (2, 3, 4), (3, 4, 2), axes=[2, 0, ((0, 2), (2, 1))]),
-    Case([np.cross, np.linalg.cross], (2, 3), (3,), complex=True),
-    Case(np.cross, (3,), (3,)),
+    Case(matmul.matmulz, (2, 3), (3, 4), complex=True, tier=CALLED_BACK),
+    Case([np.matmul, np.dot], (3,), (2, 3, 4), complex=True, tier=NATIVE),
+    Case([np.matmul, np.dot, np.inner], (2, 4, 3), (3,), tier=NATIVE),
+    Case(
+        [np.matmul, np.dot, np.inner, np.vdot, np.outer, np.linalg.outer],
+        (3,),
+        (3,),
+        complex=True,
+        tier={NATIVE: 5},
+    ),
+    Case([np.dot, np.ndarray.dot, np.inner, np.kron], (2, 3), (2, 3, 3), complex=True, tier=NATIVE),
+    Case([np.dot, np.inner, np.kron], (), (2, 3), tier=NATIVE),
+    Case([np.dot, np.inner, np.matmul], (3, 3, 3), (3, 3, 3), tier=NATIVE),
+    Case(np.vdot, (2, 3), (3, 2), tier=NATIVE),
+    Case(
+        [np.vecdot, np.linalg.vecdot], (2, 3), (2, 3), axis=[-1, 0], complex=True, tier=CALLED_BACK
+    ),
+    Case(np.vecdot, (2, 3), (3,), keepdims=True, tier=CALLED_BACK),
+    Case(
+        [np.tensordot, np.linalg.tensordot],
+        (2, 3, 4),
+        (3, 4, 2),
+        axes=[2, 0, ((0, 2), (2, 1))],
+        tier={NATIVE: 3, CALLED_BACK: 3},
+    ),
+    Case([np.cross, np.linalg.cross], (2, 3), (3,), complex=True, tier={NATIVE: 1, CALLED_BACK: 1}),
+    Case(np.cross, (3,), (3,), tier=NATIVE),
     Case(np.cross, (3, 2), (3, 2), axis=0),
-    Case(np.linalg.multi_dot, (2,), (2, 3), (3, 4), (4, 2), call=lambda f, *chain: f(chain)),
+    Case(
+        np.linalg.multi_dot,
+        (2,),
+        (2, 3),
+        (3, 4),
+        (4, 2),
+        call=lambda f, *chain: f(chain),
+        tier=CALLED_BACK,
+    ),
     *[Case(np.einsum, text, *shapes, complex=True) for text, shapes in EINSUMS.items()],
     Case(np.einsum, (2, 3), [0, 1], (3, 4), [1, ...], [..., 0], optimize=True),
-    Case(np.einsum, "ij,jk,kl", (4, 2), (2, 4), (4, 2), optimize=[True, False]),
+    Case(np.einsum, "ij,jk,kl", (4, 2), (2, 4), (4, 2), optimize=[True, False], tier=NATIVE),
     Case(np.einsum, (3, 3), (3,), call=diagonal_overwritten, covers=[einsum.diagonals]),
-    Case([np.convolve, np.correlate], (6,), (3,), mode=MODES, complex=True),
-    Case([np.convolve, np.correlate], (5,), (4,), mode="same"),
+    Case([np.convolve, np.correlate], (6,), (3,), mode=MODES, complex=True, tier=NATIVE),
+    Case([np.convolve, np.correlate], (5,), (4,), mode="same", tier=NATIVE),
     Case([np.convolve, np.correlate], (2,), (5,), mode=MODES),
-    Case(inner.correlatez, (5,), (3,), complex=True),
+    Case(inner.correlatez, (5,), (3,), complex=True, tier=CALLED_BACK),
     Case(
         np.convolve,
         np.array([np.inf, 2.0, 3.0]),
@@ -77,18 +103,37 @@ CASES = [
         at=[[1.0, 1.0]],
         call=lambda f, x, m: f("j,ij", x, m)[1],
         gradient=[[2, 3]],
+        tier=NATIVE,
     ),
-    Case([fft.fft, fft.ifft, fft.irfft], (3, 4), n=[None, 3, 8], axis=[-1, 0], complex=True),
-    Case([fft.rfft, fft.ihfft], (3, 4), n=[None, 3, 6], axis=[-1, 0]),
-    Case([fft.fft, fft.ifft, fft.rfft, fft.irfft, fft.hfft], (5,), norm=NORMS),
     Case(
-        [fft.fft2, fft.ifft2, fft.irfft2, fft.fftn, fft.ifftn, fft.irfftn], (2, 3, 4), complex=True
+        [fft.fft, fft.ifft, fft.irfft],
+        (3, 4),
+        n=[None, 3, 8],
+        axis=[-1, 0],
+        complex=True,
+        tier={CALLED_BACK: 6},
     ),
-    Case([fft.rfft2, fft.rfftn, fft.fftn, fft.irfftn], (2, 3, 4), Const((3, 5)), Const((2, 0))),
+    Case([fft.rfft, fft.ihfft], (3, 4), n=[None, 3, 6], axis=[-1, 0]),
+    Case(
+        [fft.fft, fft.ifft, fft.rfft, fft.irfft, fft.hfft], (5,), norm=NORMS, tier={CALLED_BACK: 6}
+    ),
+    Case(
+        [fft.fft2, fft.ifft2, fft.irfft2, fft.fftn, fft.ifftn, fft.irfftn],
+        (2, 3, 4),
+        complex=True,
+        tier={CALLED_BACK: 2},
+    ),
+    Case(
+        [fft.rfft2, fft.rfftn, fft.fftn, fft.irfftn],
+        (2, 3, 4),
+        Const((3, 5)),
+        Const((2, 0)),
+        tier={CALLED_BACK: 1},
+    ),
     Case(fft.hfft, (4,), n=[None, 7], dtypes=(np.complex128, np.complex64)),
-    Case([fft.fftshift, fft.ifftshift], (3, 4), axes=[None, 0]),
+    Case([fft.fftshift, fft.ifftshift], (3, 4), axes=[None, 0], tier=CALLED_BACK),
     Case([fft.fftfreq, fft.rfftfreq], 5, ()),
 ]
 if hasattr(np, "matvec"):
-    CASES.append(Case(np.matvec, (2, 4, 3), (3,), complex=True))
-    CASES.append(Case(np.vecmat, (2, 3), (3, 4), complex=True))
+    CASES.append(Case(np.matvec, (2, 4, 3), (3,), complex=True, tier=NATIVE))
+    CASES.append(Case(np.vecmat, (2, 3), (3, 4), complex=True, tier=NATIVE))

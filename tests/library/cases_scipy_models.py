@@ -1,7 +1,7 @@
 """Distributions, distances, quadrature, interpolation and roots."""
 
 import numpy as np
-from rule_table import Case, Const, Draw, definite, increasing, positive, unit
+from rule_table import CALLED_BACK, Case, Const, Draw, definite, increasing, positive, unit
 from scipy import integrate, interpolate, optimize, stats
 from scipy.interpolate import _ppoly, _rgi
 from scipy.spatial import distance
@@ -40,11 +40,23 @@ def system(x, p):
 
 CASES = [
     Case(
-        [stats.norm.rvs, stats.laplace.rvs], (3,), positive(), size=[None, (2, 3)], random_state=1
+        [stats.norm.rvs, stats.laplace.rvs],
+        (3,),
+        positive(),
+        size=[None, (2, 3)],
+        random_state=1,
+        tier=CALLED_BACK,
     ),
     Case(stats.norm.ppf, unit(), (), positive()),
     Case(
-        stats.t.rvs, 4, (), positive(), 3, random_state=1, covers=[stats.rv_continuous.__base__.rvs]
+        stats.t.rvs,
+        4,
+        (),
+        positive(),
+        3,
+        random_state=1,
+        covers=[stats.rv_continuous.__base__.rvs],
+        tier=CALLED_BACK,
     ),
     Case(stats.invwishart.logpdf, definite(3, 3), 6, definite(3, 3), dtypes=DOUBLE),
     Case(
@@ -97,14 +109,37 @@ CASES = [
         order=1,
         covers=[stats.gaussian_kde.logpdf, stats.gaussian_kde.evaluate],
     ),
-    Case(distance.cdist, (4, 3), (5, 3), metric=METRICS, covers=[spatial.squared_distances]),
-    Case(distance.cdist, (2, 3), (2, 3), metric="minkowski", p=3, w=np.array([1, 0.5, 2])),
-    Case(distance.cdist, (3, 2), call=lambda f, x: f(x, x)),
     Case(
-        distance.pdist, (4, 3), metric=["correlation", "canberra", "braycurtis", distance.euclidean]
+        distance.cdist,
+        (4, 3),
+        (5, 3),
+        metric=METRICS,
+        covers=[spatial.squared_distances],
+        tier=CALLED_BACK,
+    ),
+    Case(
+        distance.cdist,
+        (2, 3),
+        (2, 3),
+        metric="minkowski",
+        p=3,
+        w=np.array([1, 0.5, 2]),
+        tier=CALLED_BACK,
+    ),
+    Case(distance.cdist, (3, 2), call=lambda f, x: f(x, x), tier=CALLED_BACK),
+    Case(
+        distance.pdist,
+        (4, 3),
+        metric=["correlation", "canberra", "braycurtis", distance.euclidean],
+        tier=CALLED_BACK,
     ),
     Case(distance.squareform, (6,), call=lambda f, x: (f(x), f(f(x)))),
-    Case([distance.cosine, distance.minkowski, distance.jensenshannon], positive(3), positive(3)),
+    Case(
+        [distance.cosine, distance.minkowski, distance.jensenshannon],
+        positive(3),
+        positive(3),
+        tier={CALLED_BACK: 1},
+    ),
     Case([integrate.trapezoid, integrate.cumulative_trapezoid], (2, 6), KNOTS),
     Case(
         [integrate.simpson, integrate.cumulative_simpson],

@@ -1,5 +1,5 @@
 import numpy as np
-from rule_table import Case, Draw, positive
+from rule_table import CALLED_BACK, Case, Draw, positive
 from scipy import fft, ndimage, signal
 from scipy.ndimage import _nd_image
 
@@ -43,10 +43,18 @@ CASES = [
         mode=MODES,
         complex=True,
         covers=[scipy_signal.overlap],
+        tier=CALLED_BACK,
     ),
-    Case([signal.convolve, signal.correlate], (2, 3), (4, 4), mode=MODES, method=["direct", "fft"]),
-    Case(signal.fftconvolve, (3, 6), (1, 2), mode=MODES, axes=1),
-    Case(signal.fftconvolve, (1, 6), (3, 2), mode=MODES, axes=[1, None]),
+    Case(
+        [signal.convolve, signal.correlate],
+        (2, 3),
+        (4, 4),
+        mode=MODES,
+        method=["direct", "fft"],
+        tier=CALLED_BACK,
+    ),
+    Case(signal.fftconvolve, (3, 6), (1, 2), mode=MODES, axes=1, tier=CALLED_BACK),
+    Case(signal.fftconvolve, (1, 6), (3, 2), mode=MODES, axes=[1, None], tier=CALLED_BACK),
     Case(
         [signal.convolve2d, signal.correlate2d],
         (5, 4),
@@ -55,17 +63,32 @@ CASES = [
         boundary=["fill", "wrap", "symm"],
         dtypes=DOUBLE,
         covers=[scipy_signal.planar],
+        tier={CALLED_BACK: 6},
     ),
-    Case([signal.convolve2d, signal.correlate2d], (2, 3), (4, 4), mode=MODES),
-    Case([signal.convolve2d, signal.correlate2d], (4, 4), (2, 3), mode="same", complex=True),
-    Case(signal.convolve2d, (3, 3), (2, 2), fillvalue=0.5),
+    Case([signal.convolve2d, signal.correlate2d], (2, 3), (4, 4), mode=MODES, tier=CALLED_BACK),
     Case(
-        signal.lfilter, (4,), STABLE, (6, 2), axis=0, complex=True, covers=[scipy_signal.filtered]
+        [signal.convolve2d, signal.correlate2d],
+        (4, 4),
+        (2, 3),
+        mode="same",
+        complex=True,
+        tier=CALLED_BACK,
+    ),
+    Case(signal.convolve2d, (3, 3), (2, 2), fillvalue=0.5, tier=CALLED_BACK),
+    Case(
+        signal.lfilter,
+        (4,),
+        STABLE,
+        (6, 2),
+        axis=0,
+        complex=True,
+        covers=[scipy_signal.filtered],
+        tier=CALLED_BACK,
     ),
     Case(signal.lfilter, (4,), STABLE, (2, 6), -1, (2, 3)),
     Case(signal.lfilter, (4,), STABLE, (2,), -1, (3,)),
-    Case(signal.lfilter, (3,), 2.0, (5,)),
-    Case(signal.sosfilt, SECTIONS, (6,), call=with_sections),
+    Case(signal.lfilter, (3,), 2.0, (5,), tier=CALLED_BACK),
+    Case(signal.sosfilt, SECTIONS, (6,), call=with_sections, tier=CALLED_BACK),
     Case(signal.sosfilt, SECTIONS, (6,), (2, 2), call=with_sections),
     Case(signal.filtfilt, (2,), STABLE, (12,), dtypes=DOUBLE, order=1),
     Case(

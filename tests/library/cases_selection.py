@@ -1,7 +1,7 @@
 """Picking, placing and ordering elements."""
 
 import numpy as np
-from rule_table import Case, Const, positive
+from rule_table import CALLED_BACK, NATIVE, Case, Const, positive
 
 from adcompiler._library.numpy import indexing
 
@@ -19,27 +19,47 @@ def in_place(f, a, *arguments, **options):
 
 
 CASES = [
-    Case([np.take, Array.take], (3, 4), REPEATS, axis=[None, 0, -1], complex=True),
-    Case(np.take, (3,), np.array([-5, 1, 7]), mode=["wrap", "clip"]),
-    Case(np.take_along_axis, (2, 3), ALONG, 1),
+    Case([np.take, Array.take], (3, 4), REPEATS, axis=[None, 0, -1], complex=True, tier=NATIVE),
+    Case(np.take, (3,), np.array([-5, 1, 7]), mode=["wrap", "clip"], tier=CALLED_BACK),
+    Case(np.take_along_axis, (2, 3), ALONG, 1, tier=NATIVE),
     Case(np.compress, MASK[0], (3, 3), axis=[None, 1]),
     Case(Array.compress, (3, 3), MASK[0], axis=0),
     Case(np.extract, MASK, (2, 3)),
-    Case(np.choose, REPEATS, (3, 5), mode=["raise", "wrap"], complex=True),
-    Case([np.choose, Array.choose], (), (5,), call=lambda f, a, b: f(REPEATS, [a, 1.0, b])),
-    Case(Array.choose, (5,), (5,), call=lambda f, a, b: f(REPEATS // 2, a, b)),
-    Case(np.select, (6,), (), call=lambda f, x, c: f([x < -1, x < 1], [x * x, np.sin(x)], c)),
-    Case(indexing.scatter, (5,), REPEATS, 4, complex=True),
+    Case(np.choose, REPEATS, (3, 5), mode=["raise", "wrap"], complex=True, tier=CALLED_BACK),
+    Case(
+        [np.choose, Array.choose],
+        (),
+        (5,),
+        call=lambda f, a, b: f(REPEATS, [a, 1.0, b]),
+        tier=CALLED_BACK,
+    ),
+    Case(Array.choose, (5,), (5,), call=lambda f, a, b: f(REPEATS // 2, a, b), tier=CALLED_BACK),
+    Case(
+        np.select,
+        (6,),
+        (),
+        call=lambda f, x, c: f([x < -1, x < 1], [x * x, np.sin(x)], c),
+        tier=CALLED_BACK,
+    ),
+    Case(indexing.scatter, (5,), REPEATS, 4, complex=True, tier=CALLED_BACK),
     # Writes
-    Case(Array.fill, (3,), (), call=in_place),
+    Case(Array.fill, (3,), (), call=in_place, tier=NATIVE),
     Case(np.copyto, (2, 3), (3,), where=[True, MASK], call=in_place),
-    Case([np.put, Array.put], (2, 3), REPEATS, (2,), call=in_place),
+    Case([np.put, Array.put], (2, 3), REPEATS, (2,), call=in_place, tier={CALLED_BACK: 1}),
     Case(np.put, (3,), np.array([-5, 7]), (2,), mode=["wrap", "clip"], call=in_place),
-    Case([np.putmask, np.place], (2, 3), MASK, (3,), call=in_place, complex=True),
+    Case([np.putmask, np.place], (2, 3), MASK, (3,), call=in_place, complex=True, tier=CALLED_BACK),
     Case(np.put_along_axis, (2, 3), ALONG, (2, 2), 1, call=in_place),
     Case(np.fill_diagonal, (5, 3), (3,), wrap=[False, True], call=in_place),
-    Case([np.add.at, indexing.add_at], (3, 2), REPEATS, (5, 2), call=in_place, complex=True),
-    Case(np.add.at, (3, 3), Const((REPEATS, REPEATS)), (), call=in_place),
+    Case(
+        [np.add.at, indexing.add_at],
+        (3, 2),
+        REPEATS,
+        (5, 2),
+        call=in_place,
+        complex=True,
+        tier=CALLED_BACK,
+    ),
+    Case(np.add.at, (3, 3), Const((REPEATS, REPEATS)), (), call=in_place, tier=CALLED_BACK),
     Case(
         [np.subtract.at, np.multiply.at, np.divide.at, np.maximum.at, np.logaddexp.at],
         (3, 2),
@@ -50,16 +70,26 @@ CASES = [
     ),
     Case(np.sin.at, (3,), REPEATS, call=in_place),
     # Order
-    Case(np.sort, (3, 4), axis=[-1, 0, None], complex=True),
-    Case(Array.sort, (3, 4), axis=[-1, 0], call=in_place),
+    Case(np.sort, (3, 4), axis=[-1, 0, None], complex=True, tier=CALLED_BACK),
+    Case(Array.sort, (3, 4), axis=[-1, 0], call=in_place, tier=CALLED_BACK),
     Case(np.sort_complex, (4,), complex=True),
     # Differences are taken in float64, where a long row may come out in another order.
     Case(np.partition, (2, 40), 7, axis=[-1, None], dtypes=[np.float64]),
     Case(np.partition, (2, 3), 1),
     Case(Array.partition, (5, 2), [1, 3], axis=0, call=in_place),
-    Case([np.unique, np.unique_values, np.unique_all, np.unique_counts, np.unique_inverse], (2, 3)),
-    Case(np.unique, (3,), call=lambda f, a: f(a[REPEATS], return_counts=True), complex=True),
-    Case(np.unique, (3, 2), axis=[0, 1]),
+    Case(
+        [np.unique, np.unique_values, np.unique_all, np.unique_counts, np.unique_inverse],
+        (2, 3),
+        tier={CALLED_BACK: 1},
+    ),
+    Case(
+        np.unique,
+        (3,),
+        call=lambda f, a: f(a[REPEATS], return_counts=True),
+        complex=True,
+        tier=CALLED_BACK,
+    ),
+    Case(np.unique, (3, 2), axis=[0, 1], tier=CALLED_BACK),
     Case([np.union1d, np.setdiff1d, np.setxor1d], (4,), (3,)),
     Case(np.intersect1d, (4,), call=lambda f, a: f(a[:3], a[1:])),
 ]

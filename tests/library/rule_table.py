@@ -17,6 +17,8 @@ Each `cases_*.py` beside this file has a list `CASES`:
 - `order=1` or `modes=("reverse",)` is for a rule that refuses the rest.
 - `at` and `gradient` pin the gradient of the summed result where differences cannot judge it.
 - `covers` names further rules that the row reaches, such as a composite's private primitive.
+- `tier` says how typed code makes the row's calls: `NATIVE`, `CALLED_BACK` or, by default, not at
+  all. Where they differ, `tier={NATIVE: 3, CALLED_BACK: 1}` counts them. A slower tier fails.
 
 The interpreter, which applies the rules as they are written, runs every variant, and the first also
 in forward mode and to second order. Compiling takes longer, so `auto` gets each target's first
@@ -37,10 +39,15 @@ from unittest import mock
 import numpy as np
 
 import adcompiler as ad
+from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._compiler.infer.context import Decisions
+from adcompiler._compiler.infer.entry import specialize
+from adcompiler._jit.catalog import SMALL_LENGTH
 from adcompiler.testing import check_grads
 
 BACKENDS = ("interpreter", "numpy", "auto")
 BOTH_MODES = ("reverse", "forward")
+NATIVE, CALLED_BACK, TAPE = "native", "called back", "tape"
 _serial_numbers = itertools.count()
 
 
@@ -119,6 +126,7 @@ class Case:
         at=None,
         gradient=None,
         covers=(),
+        tier=TAPE,
         keywords=None,  # those whose names this signature takes for itself
         **options,
     ):
@@ -132,6 +140,12 @@ class Case:
         options |= keywords or {}
         choices = [value if type(value) is list else [value] for value in options.values()]
         self.variants = [dict(zip(options, c, strict=True)) for c in itertools.product(*choices)]
+        self.tiers = tier if isinstance(tier, dict) else {tier: len(self.calls())}
+
+    def calls(self):
+        """A trial for each target and variant."""
+        pairs = itertools.product(self.targets, self.variants)
+        return [Trial(self, *pair, self.dtypes[0], "auto", is_deep=False) for pair in pairs]
 
     def trials(self):
         is_full = bool(os.environ.get("FULL_RULE_TABLE"))
@@ -175,9 +189,23 @@ class Trial:
         with mock.patch.dict(os.environ, ADCOMPILER_BACKEND=self.backend):
             self.check_on_chosen_backend()
 
+    def point(self, rng):
+        return [a.make(rng, self.dtype) for a in self.case.arguments if isinstance(a, Input)]
+
+    def tier(self):
+        """How typed code makes the call, and what keeps it from being native."""
+        point, function = self.point(rng := np.random.default_rng(7)), self.function("y")
+        with np.errstate(all="ignore"):
+            function = self.weighted_sum(function(*copy.deepcopy(point)), rng) or function
+        request = Request(function, tuple(point), {}, tuple(range(len(point))))
+        typed = specialize(request, Decisions(SMALL_LENGTH, False, False))
+        if typed.failure:
+            return TAPE, typed.failure.reason
+        called = ", ".join(sorted({call[0] for call in typed.interface.interpreted}))
+        return CALLED_BACK if called else NATIVE, called
+
     def check_on_chosen_backend(self):
-        case, rng = self.case, np.random.default_rng(7)
-        point = [a.make(rng, self.dtype) for a in case.arguments if isinstance(a, Input)]
+        case, point = self.case, self.point(rng := np.random.default_rng(7))
         if case.gradient is not None:
             return self.check_pinned(point)
         modes, order = (case.modes, case.order) if self.is_deep else (case.modes[:1], 1)

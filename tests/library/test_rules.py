@@ -1,6 +1,15 @@
 import numpy as np
 import pytest
-from rule_table import Case, all_cases, identities_with_a_row, identity, name_of
+from rule_table import (
+    CALLED_BACK,
+    NATIVE,
+    TAPE,
+    Case,
+    all_cases,
+    identities_with_a_row,
+    identity,
+    name_of,
+)
 
 import adcompiler as ad
 from adcompiler._library import registry
@@ -15,6 +24,17 @@ TRIALS = [trial for case in all_cases() for trial in case.trials()]
 @pytest.mark.parametrize("trial", TRIALS, ids=str)
 def test_rule(trial):
     trial.check()
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass:PendingDeprecationWarning")
+@pytest.mark.parametrize(
+    "case", [c for c in all_cases() if TAPE not in c.tiers], ids=lambda c: str(c.calls()[0])
+)
+def test_row_keeps_its_tier(case):
+    found = [(str(call), *call.tier()) for call in case.calls()]
+    tiers = [tier for _, tier, _ in found]
+    assert tiers.count(NATIVE) >= case.tiers.get(NATIVE, 0), found
+    assert tiers.count(NATIVE) + tiers.count(CALLED_BACK) >= sum(case.tiers.values()), found
 
 
 def test_every_rule_has_a_row():
