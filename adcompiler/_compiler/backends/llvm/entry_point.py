@@ -4,7 +4,6 @@ It is the same for every function, and follows a plan: an array of words, mostly
 """
 
 import ctypes
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from adcompiler._compiler.backends.llvm import loading, machine
-from adcompiler._jit import disk_cache
 
 _FASTCALL_WITH_KEYWORDS = 0x82
 MOST_INPUTS = 32
@@ -57,17 +55,8 @@ class Plan:
 
 def front(plan: Plan) -> Callable[..., Any]:
     words = np.array(plan.words(), np.int64).tobytes()
-    return loading.builtin(_address(), _FASTCALL_WITH_KEYWORDS, words, plan)
-
-
-@functools.cache
-def _address() -> int:
-    key = f"front {machine.host_identity()}"
-    if (code := disk_cache.load(key)) is None:
-        disk_cache.store(key, code := machine.compile_module(_module_text()))
-    library = machine.Library(code, ["ad_front"])
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
-    return library["ad_front"]
+    library = machine.permanent_library("front", _module_text, ["ad_front"])
+    return loading.builtin(library["ad_front"], _FASTCALL_WITH_KEYWORDS, words, plan)
 
 
 def _each(name: str, at: str, width: int, body: str) -> str:

@@ -4,22 +4,17 @@ import ctypes
 import functools
 import importlib
 import json
-import os
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from adcompiler._compiler.backends.llvm import machine, settings, support
-from adcompiler._jit import disk_cache
 
 ENTRY = "ad_entry"
 _RUNTIME_EXPORTS = "open close held hold poll spend launch claim extend swap".split()
 # Positions in NumPy's table of C functions.
 _NUMPY_TABLE = {"ad_array_type": 2, "ad_array_from": 69, "ad_array_copy": 50, "ad_array_new": 93}
 _METH_FASTCALL = 0x80
-
-_lock = threading.RLock()
 
 
 @dataclass
@@ -105,27 +100,13 @@ def _distribution(name: str) -> ctypes.c_void_p:
 
 
 def _runtime_imports() -> dict[str, int]:
-    with _lock:
-        return _load_runtime()
-
-
-@functools.cache
-def _load_runtime() -> dict[str, int]:
-    key = f"runtime {identity()} {settings.POOL_BYTES}"
-    code = disk_cache.load(key)
-    if code is None:
-        from adcompiler._compiler.backends.llvm import runtime
-
-        code = machine.compile_module(runtime.module_text())
-        disk_cache.store(key, code)
     names = [f"ad_{name}" for name in _RUNTIME_EXPORTS]
-    library = machine.Library(code, names)
-    # Daemon threads may still be running it when the interpreter ends.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+    variant = f"runtime {settings.GUARD_BYTES} {settings.POOL_BYTES}"
+    library = machine.permanent_library(variant, _runtime_text, names)
     return {name: library[name] for name in names}
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
+def _runtime_text() -> str:
+    from adcompiler._compiler.backends.llvm import runtime  # a warm cache needs no generator
+
+    return runtime.module_text()

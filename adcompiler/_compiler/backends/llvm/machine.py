@@ -1,16 +1,29 @@
-"""LLVM text in, machine code for this host out, and that code loaded into the process."""
+"""LLVM text in, machine code for this host out, and that code loaded into the process.
+
+LLVM is used only under the compiler's lock. Its global context is not thread-safe, and a child
+process must not inherit it from a thread that was halfway through a call.
+"""
 
 import functools
 import itertools
-import threading
-from collections.abc import Iterable, Mapping
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import llvmlite.binding as llvm
 
-# LLVM's global context is not thread-safe.
-_lock = threading.RLock()
+from adcompiler._jit import disk_cache
+from adcompiler._jit.locks import compiling
+
+# JITLink maps a library's code and constants together, and adds stubs for calls that go far, so
+# short relative addresses always reach. LLVM's older linker does neither, and aborts the process
+# when one does not reach. It is the only one on Windows, which therefore needs full addresses.
+_HAS_JITLINK = sys.platform != "win32"
+
 _library_numbers = itertools.count()
+_unused: list[Any] = []  # loaded code that nothing can call any more
+_permanent: dict[str, "Library"] = {}
 
 
 @functools.cache
@@ -51,7 +64,7 @@ def _target_machine() -> Any:
         features=host_features(),
         opt=2,
         reloc="pic",
-        codemodel="small",
+        codemodel="small" if _HAS_JITLINK else "large",
         jit=True,
     )
 
@@ -59,28 +72,28 @@ def _target_machine() -> Any:
 @functools.cache
 def _linker() -> Any:
     _target_machine()
-    return llvm.create_lljit_compiler()
+    return llvm.create_lljit_compiler(use_jit_link=_HAS_JITLINK)
 
 
+@compiling()
 def compile_module(text: str, optimize: bool = True, kernels: str = "") -> bytes:
     """An object file. Loops are vectorised by their generators, never here.
 
     `kernels` is a second module, whose loops are so plain that a few quick passes do as well.
     """
-    with _lock:
-        module = _parsed(text)
-        if optimize:
-            builder = _pass_builder()
-            builder.getModulePassManager().run(module, builder)
-        if kernels:
-            passes, second = llvm.create_new_module_pass_manager(), _parsed(kernels)
-            passes.add_always_inliner_pass()
-            passes.add_sroa_pass()
-            passes.add_instruction_combine_pass()
-            passes.add_simplify_cfg_pass()
-            passes.run(second, _pass_builder())
-            module.link_in(second)
-        return bytes(_target_machine().emit_object(module))
+    module = _parsed(text)
+    if optimize:
+        builder = _pass_builder()
+        builder.getModulePassManager().run(module, builder)
+    if kernels:
+        passes, second = llvm.create_new_module_pass_manager(), _parsed(kernels)
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(second, _pass_builder())
+        module.link_in(second)
+    return bytes(_target_machine().emit_object(module))
 
 
 def _parsed(text: str) -> Any:
@@ -101,18 +114,43 @@ def _pass_builder() -> Any:
 class Library:
     """Loaded machine code, which stays mapped while this object lives."""
 
+    @compiling()
     def __init__(
         self, code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None
     ) -> None:
         """Symbols that are not in `imports` come from the process: libc, libm and CPython."""
-        with _lock:
-            linker = _linker()
-            builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-            for name, address in (imports or {}).items():
-                builder.import_symbol(name, address)
-            for name in exports:
-                builder.export_symbol(name)
-            self._tracker = builder.link(linker, f"library{next(_library_numbers)}")
+        while _unused:
+            _unused.pop().close()
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in (imports or {}).items():
+            builder.import_symbol(name, address)
+        for name in exports:
+            builder.export_symbol(name)
+        self._tracker = builder.link(_linker(), f"library{next(_library_numbers)}")
+        # Any thread may drop the last reference, so the next load unmaps the code, under the lock.
+        weakref.finalize(self, _unused.append, self._tracker).atexit = False
 
     def __getitem__(self, symbol: str) -> int:
         return int(self._tracker[symbol])
+
+
+def permanent_library(
+    name: str,
+    write: Callable[[], str],
+    exports: Iterable[str],
+    imports: Mapping[str, int] | None = None,
+    optimize: bool = True,
+) -> Library:
+    """Routines that all programs share. `write` gives their text, if the disk cache lacks them.
+
+    They are never unmapped, since daemon threads may run them while the interpreter ends.
+    """
+    if name not in _permanent:
+        with compiling():
+            if name not in _permanent:
+                key = f"library {name} {host_identity()}"
+                if (code := disk_cache.load(key)) is None:
+                    disk_cache.store(key, code := compile_module(write(), optimize))
+                _permanent[name] = Library(code, exports, imports)
+                _permanent[name]._tracker.detach()
+    return _permanent[name]

@@ -11,13 +11,13 @@ when out of memory. C must not overlap A or B, nor itself other than by a stride
 """
 
 import ctypes
+import functools
 import operator
 import os
-import threading
 from collections.abc import Iterable
 
 from adcompiler._compiler.backends.llvm import machine
-from adcompiler._jit import disk_cache
+from adcompiler._jit.locks import compiling
 
 _GEMM_PARAMETERS = "i64, i64, i64, ptr, i64, i64, ptr, i64, i64, ptr, i64, i64, i32"
 DECLARATIONS = {
@@ -28,13 +28,10 @@ DECLARATIONS = {
 _POOL_EXPORTS = "ad_parallel", "ad_scratch", "ad_pool_setup", "ad_pool_forget"
 _MOST_THREADS = 256
 
-_lock = threading.RLock()
-_libraries: dict[str, machine.Library] = {}
-
 
 def symbols(names: Iterable[str]) -> dict[str, int]:
     """The addresses of routines in `DECLARATIONS`, valid for the life of the process."""
-    with _lock:
+    with compiling():
         return {name: _library(name)[name] for name in names}
 
 
@@ -59,39 +56,23 @@ def _default_threads() -> int:
     return os.cpu_count() or 1
 
 
+@functools.cache
 def _library(name: str) -> machine.Library:
     if name not in DECLARATIONS:
         raise KeyError(name)
-    if name not in _libraries:
-        _libraries[name] = _load_pool() if name == "ad_parallel" else _load_gemm(name)
-    return _libraries[name]
-
-
-def _load_pool() -> machine.Library:
+    write = functools.partial(_module_text, name)
     imports = {"ad_thread_limit": ctypes.addressof(_thread_limit)}
-    library = machine.Library(_object_code("ad_parallel"), _POOL_EXPORTS, imports)
-    # Workers outlive the interpreter, so what they run and read is never freed.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((library, _thread_limit)))
-    if ctypes.CFUNCTYPE(ctypes.c_int)(library["ad_pool_setup"])():
+    if name != "ad_parallel":
+        pool = _library("ad_parallel")
+        imports |= {symbol: pool[symbol] for symbol in ("ad_parallel", "ad_scratch")}
+        return machine.permanent_library(name, write, [name], imports, optimize=False)
+    pool = machine.permanent_library(name, write, _POOL_EXPORTS, imports, optimize=False)
+    # Workers outlive the interpreter, so what they read is never freed.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_thread_limit))
+    if ctypes.CFUNCTYPE(ctypes.c_int)(pool["ad_pool_setup"])():
         raise OSError("the process has no thread-local storage left")
-    os.register_at_fork(after_in_child=ctypes.CFUNCTYPE(None)(library["ad_pool_forget"]))
-    return library
-
-
-def _load_gemm(name: str) -> machine.Library:
-    pool = _library("ad_parallel")
-    imports = {symbol: pool[symbol] for symbol in ("ad_parallel", "ad_scratch")}
-    imports["ad_thread_limit"] = ctypes.addressof(_thread_limit)
-    return machine.Library(_object_code(name), [name], imports)
-
-
-def _object_code(name: str) -> bytes:
-    key = f"support {name} {machine.host_identity()}"
-    code = disk_cache.load(key)
-    if code is None:
-        code = machine.compile_module(_module_text(name), optimize=False)
-        disk_cache.store(key, code)
-    return code
+    os.register_at_fork(after_in_child=ctypes.CFUNCTYPE(None)(pool["ad_pool_forget"]))
+    return pool
 
 
 def _module_text(name: str) -> str:
@@ -104,9 +85,3 @@ def _module_text(name: str) -> str:
 
 
 _thread_limit = ctypes.c_int64(min(_default_threads(), _MOST_THREADS))
-
-if hasattr(os, "register_at_fork"):
-    # A child must not inherit the lock from a thread that it does not have.
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )

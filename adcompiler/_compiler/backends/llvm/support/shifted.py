@@ -18,7 +18,6 @@ import numpy as np
 from adcompiler._compiler.backends.llvm import machine, support
 from adcompiler._compiler.backends.llvm.support.tiling import TILE_VECTORS, Tiling
 from adcompiler._compiler.backends.llvm.support.writer import Function, Value
-from adcompiler._jit import disk_cache
 
 # The number of positions is a multiple of this, which every tile's width divides.
 POSITION_MULTIPLE = 48
@@ -76,19 +75,11 @@ def _parallel() -> Callable[..., None]:
     return signature(support.symbols(["ad_parallel"])["ad_parallel"])
 
 
-_libraries: dict[int, machine.Library] = {}
-
-
 def _library(element_bits: int) -> machine.Library:
-    if element_bits in _libraries:
-        return _libraries[element_bits]
-    key = f"support shifted {element_bits} {machine.host_identity()}"
-    code = disk_cache.load(key)
-    if code is None:
-        code = machine.compile_module(module_text(Tiling.for_host(element_bits)), optimize=False)
-        disk_cache.store(key, code)
-    # Where two threads race, the loser's copy is dropped before anything runs it.
-    return _libraries.setdefault(element_bits, machine.Library(code, ROUTINES))
+    def write() -> str:
+        return module_text(Tiling.for_host(element_bits))
+
+    return machine.permanent_library(f"shifted {element_bits}", write, ROUTINES, optimize=False)
 
 
 def module_text(tiling: Tiling) -> str:
