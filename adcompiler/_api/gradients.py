@@ -17,7 +17,7 @@ from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.modes import GRADIENT, Form
 from adcompiler._containers import is_inexact, is_integer, members
 from adcompiler._jit import derivatives
-from adcompiler._jit.entry_point import shortcut
+from adcompiler._jit.entry_point import fast_path
 from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.report import Report
 from adcompiler._tape import direct
@@ -43,7 +43,7 @@ class Gradient(Derived, functools.partial):  # type: ignore[type-arg]
         self.selection = Selection(f, argnums)
         self.has_aux, self.backend, self.with_value = has_aux, backend, with_value
         self.__signature__ = self.selection.signature
-        self._shortcuts: dict[Any, Function | None] = {}
+        self._fast_paths: dict[Any, Function | None] = {}
         self._send_calls_to(self._general)
 
     @property
@@ -64,14 +64,14 @@ class Gradient(Derived, functools.partial):  # type: ignore[type-arg]
     def _general(self, /, *args: Any, **kwargs: Any) -> Any:
         request, order = self.request(args, kwargs)
 
-        def from_unit(call: Invocation) -> tuple[Any, Any]:
+        def compiled(call: Invocation) -> tuple[Any, Any]:
             answer = derivatives.gradient(call)
             if request.args is args and request.kwargs is kwargs:
-                self._take_shortcut(call, order)
+                self._use_fast_path(call, order)
             return answer
 
         with doubts.Reporting(self.function):
-            answer = tiers.typed(request, self.backend, from_unit)
+            answer = tiers.typed(request, self.backend, compiled)
             result, found = answer or self._interpreted(request)
         gradient = self.selection.answer([found[position] for position in order])
         if self.with_value:
@@ -85,18 +85,18 @@ class Gradient(Derived, functools.partial):  # type: ignore[type-arg]
         _check_real_scalar(self.selection.name, result[0] if self.has_aux else result)
         return result, back((1.0, None) if self.has_aux else 1.0)
 
-    def _take_shortcut(self, call: Invocation, order: list[int]) -> None:
+    def _use_fast_path(self, call: Invocation, order: list[int]) -> None:
         """From the second call of a kind, so that a gradient that is used once pays nothing."""
 
         mode = call.mode(GRADIENT)
         key = call.variant, mode in call.variant.needs_care
-        if key not in self._shortcuts:
-            self._shortcuts[key] = None
+        if key not in self._fast_paths:
+            self._fast_paths[key] = None
             return
-        if self._shortcuts[key] is None:
+        if self._fast_paths[key] is None:
             form = Form(order, self.selection.is_many, self.with_value, self.has_aux)
-            self._shortcuts[key] = shortcut(call, mode, form, self._general)
-        self._send_calls_to(self._shortcuts[key] or self._general)
+            self._fast_paths[key] = fast_path(call, mode, form, self._general)
+        self._send_calls_to(self._fast_paths[key] or self._general)
 
     def for_readers(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
         with contextlib.suppress(ValueError):  # compiled functions may have no signature

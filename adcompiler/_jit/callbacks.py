@@ -39,7 +39,7 @@ def _unpacked(items: tuple[Any, ...]) -> Any:
 
 kept: dict[int, Any] = {}  # the functions that dumped source refers to, where they have no name
 NAMESPACE = dict(
-    runtime.namespace(), pullback_of=pullback_of, pushforward_of=pushforward_of, kept=kept
+    runtime.NAMESPACE, pullback_of=pullback_of, pushforward_of=pushforward_of, kept=kept
 )
 
 

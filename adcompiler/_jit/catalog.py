@@ -22,7 +22,7 @@ MOST_VARIANTS = 40
 _MOST_FUNCTIONS = 512
 
 
-class Shelf:
+class Catalog:
     """The variants of one function, for one choice of arguments and backend."""
 
     def __init__(self, owner: Any, options: tuple[Any, ...], backend: str) -> None:
@@ -40,16 +40,16 @@ class Shelf:
                 return self.find(request)
             if len(seen) >= MOST_VARIANTS:
                 return None
-            variant = self.from_disk(request) or self.typed(request, careful=False)
+            variant = self.from_disk(request) or self.typed(request, clamps_slices=False)
             self.variants = [variant, *seen]
         return (variant, scope) if (scope := variant.bind(*call)) else None
 
-    def make_careful(self, variant: Variant, request: Request) -> None:
+    def clamp_slices(self, variant: Variant, request: Request) -> None:
         """Replaces a variant with one whose slices may reach past the ends."""
         with compiling():
             if variant in self.variants:
-                careful = self.typed(request, careful=True)
-                self.variants = [careful if own is variant else own for own in self.variants]
+                clamping = self.typed(request, clamps_slices=True)
+                self.variants = [clamping if own is variant else own for own in self.variants]
 
     @functools.cached_property
     def key(self) -> str | None:
@@ -64,17 +64,18 @@ class Shelf:
 
     def from_disk(self, request: Request) -> Variant | None:
         for typing in self.stored():
-            if lines := typing.recognise(request):
-                return Variant(typing, lines, self.backend)
+            if guards := typing.recognise(request):
+                return Variant(typing, guards, self.backend)
         return None
 
-    def typed(self, request: Request, careful: bool) -> Variant:
+    def typed(self, request: Request, clamps_slices: bool) -> Variant:
         from adcompiler._compiler.infer.context import Decisions
         from adcompiler._compiler.infer.entry import specialize
 
         small = SMALL_LENGTH if len(self.variants) < _GENERALISE_AFTER else 1
-        typed = specialize(request, Decisions(small, careful, tuned=self.backend != "numpy"))
-        typing = Typing([], careful, interface=typed.interface)
+        typed = specialize(request, Decisions(small, clamps_slices, tuned=self.backend != "numpy"))
+        guards = list(typed.guards.stated.values())
+        typing = Typing([], clamps_slices, interface=typed.interface)
         if typed.failure is not None:
             typing.reason, typing.where = typed.failure.reason, typed.failure.where
         elif typed.program is not None:
@@ -84,9 +85,9 @@ class Shelf:
                 typing.interface, typing.reason = None, unexpected(error).reason
         if self.key and typed.is_certain:
             with contextlib.suppress(Unportable):
-                typing.lines = portable(typed.guards.lines)
+                typing.guards = portable(guards)
                 disk_cache.store(self.key, pickle.dumps([typing, *self.stored()][:MOST_VARIANTS]))
-        return Variant(typing, typed.guards.lines, self.backend)
+        return Variant(typing, guards, self.backend)
 
 
 def underlying(function: Any) -> Any:
@@ -105,7 +106,7 @@ def _owner(function: Any) -> Any:
     return function if registry.lookup(function) or isinstance(function, type) else type(function)
 
 
-def shelf_for(request: Request, backend: str) -> Shelf:
+def catalog_for(request: Request, backend: str) -> Catalog:
     options = (
         tuple(request.active),
         request.has_aux,
@@ -113,7 +114,7 @@ def shelf_for(request: Request, backend: str) -> Shelf:
         request.loop and request.loop.key,
     )
     owner = _owner(request.function)
-    return _shelf(_Same(owner), options, backend, registry.generation["rules"])
+    return _catalog(_Same(owner), options, backend, registry.generation["rules"])
 
 
 class _Same:
@@ -130,8 +131,8 @@ class _Same:
 
 
 @functools.lru_cache(_MOST_FUNCTIONS)
-def _shelf(owner: _Same, options: tuple[Any, ...], backend: str, generation: int) -> Shelf:
-    return Shelf(owner.obj, options, backend)
+def _catalog(owner: _Same, options: tuple[Any, ...], backend: str, generation: int) -> Catalog:
+    return Catalog(owner.obj, options, backend)
 
 
-forget = _shelf.cache_clear
+forget = _catalog.cache_clear

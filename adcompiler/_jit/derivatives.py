@@ -1,4 +1,4 @@
-"""Each kind of derivative, from a typed unit. Any of these may raise CheckFailed or Untypable."""
+"""Each kind of derivative, from a compiled function. Each may raise CheckFailed or Untypable."""
 
 import math
 from collections.abc import Sequence

@@ -3,8 +3,6 @@
 import builtins
 import dataclasses
 import inspect
-import keyword
-import re
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +11,27 @@ from adcompiler import _tape
 from adcompiler._compiler.autodiff.nested import Expansion
 from adcompiler._compiler.autodiff.reverse import backward_pass
 from adcompiler._compiler.backends.python.emit import Boundary, emit_function, emit_pullback
+from adcompiler._compiler.infer.boundary.guards import Parameter
 from adcompiler._compiler.infer.boundary.inputs import is_key
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.context import Decisions
 from adcompiler._compiler.infer.entry import Typed, specialize
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import Block, Kind, Value
+from adcompiler._compiler.ir.templates import (
+    NP,
+    Attribute,
+    Call,
+    Display,
+    Item,
+    Literal,
+    Name,
+    Slot,
+    Template,
+    Variable,
+    syntax,
+    tuple_of,
+)
 from adcompiler._compiler.modes import VALUE, Mode
 from adcompiler._compiler.passes.dead_code import drop_dead
 from adcompiler._compiler.pipeline import derive
@@ -26,13 +39,7 @@ from adcompiler._errors import Location, Untypable
 from adcompiler._jit import callbacks
 from adcompiler._jit.catalog import SMALL_LENGTH, underlying
 from adcompiler._jit.report import Fallback, Report, StackInfo
-from adcompiler._jit.variants import VARIABLE
 from adcompiler._source.source import function_ast
-
-_NUMPY_FLOAT = re.compile(
-    r"np\.float(?:32|64)\((\{[0-9]+\})\)"
-)  # generated code holds those already
-_SLOT = re.compile(r"(?<!\{)\{([0-9]+)\}")
 
 
 def _name(function: Any) -> str:
@@ -49,7 +56,7 @@ def _typed(request: Request) -> Typed:
     names = [name if name.isidentifier() else "x" for name in request.names]
     names += [f"arg{k}" for k in range(len(names), len(request.args))]
     request.names = names[: len(request.args)]
-    return specialize(request, Decisions(SMALL_LENGTH, careful=False, tuned=False))
+    return specialize(request, Decisions(SMALL_LENGTH, clamps_slices=False, tuned=False))
 
 
 def _selects(program: Block) -> bool:
@@ -115,53 +122,60 @@ class _Wording:
     typed: Typed
 
     def __post_init__(self) -> None:
-        self.texts = {path.name: path.text for path in self.typed.guards.paths.values()}
+        self.labels = {path.var.name: path.label for path in self.typed.guards.paths}
         self.parameters = [*self.request.names, *self.request.kwargs]
-        self.used: list[str] = []
+        self.used: set[str] = set()  # the names that the module itself must provide
         self.shadowed = [
             n for n in self.parameters if n in callbacks.NAMESPACE or hasattr(builtins, n)
         ]
 
-    def __call__(self, text: str, is_template: bool = True) -> str:
-        def readable(match: re.Match[str]) -> str:
-            found = self.with_defaults(self.texts.get(match[0], match[0]))
-            return found.replace("{", "{{").replace("}", "}}") if is_template else found
+    def __call__(self, template: Template) -> Template:
+        return template.rewritten(self.readable)
 
-        text = _NUMPY_FLOAT.sub(r"\1", text)
-        for name in self.shadowed:
-            text = re.sub(rf"(?<![.\w'\"]){name}(?=[.(])", f"{name}_", text)
-        self.used.append(VARIABLE.sub(readable, text))
-        return self.used[-1]
+    def readable(self, x: Template) -> Template | None:
+        match x:
+            case Variable(name):
+                return self(self.with_defaults(self.labels[name]))
+            case Call(Attribute(owner, "float32" | "float64"), (Slot() as slot,)) if owner == NP:
+                return slot  # generated code holds NumPy's floats already
+            case Name(name) if not isinstance(x, Parameter):
+                name += "_" * (name in self.shadowed)
+                self.used.add(name)
+                return Name(name)
+        return None
 
-    def with_defaults(self, text: str) -> str:
-        match = re.fullmatch(r"function\.__defaults__\[(-[0-9]+)\]", text)
-        if match is None:
-            return text
-        function, position = self.request.function, int(match[1])
-        name = function.__code__.co_varnames[function.__code__.co_argcount + position]
-        default = function.__defaults__[position]
+    def with_defaults(self, label: Template) -> Template:
+        """A simple default value becomes a parameter of the generated function too."""
+        match label:
+            case Item(Attribute(Name("function"), "__defaults__"), Literal(position)):
+                code = self.request.function.__code__
+                name = code.co_varnames[code.co_argcount + position]
+                default = self.request.function.__defaults__[position]
+            case _:
+                return label
         if not (is_key(default) or (type(default) is float and abs(default) < float("inf"))):
-            return text
+            return label
         if (parameter := f"{name}={default!r}") not in self.parameters:
             self.parameters += ["*"] * ("*" not in self.parameters) + [parameter]
-        return str(name)
+        return Parameter(name)
 
-    def boundary(self, suffix: str, programs: list[Block], **templates: str) -> Boundary:
+    def boundary(self, suffix: str, programs: list[Block], **templates: Template) -> Boundary:
         interface = self.typed.interface
         assert interface is not None
         for op in (op for program in programs for op in program.walk() if op.kind is Kind.CALL):
             op.attr = dataclasses.replace(op.callback, template=self(op.callback.template))
         pairs = zip(programs[0].params, interface.inputs, strict=False)
-        inputs = {param: self(text, is_template=False) for param, text in pairs}
+        inputs = {
+            p: str(self(Variable(name))) if name in self.labels else name for p, name in pairs
+        }
         after = list(map(self, interface.after))
-        worded = {key: self(text) for key, text in templates.items()}
-        words = set(re.findall(r"(?<![.\w'])[A-Za-z_]\w*", " ".join(self.used)))
-        header = _header(self.request.function, words - set(self.parameters))
-        for own in (name for name in self.shadowed if f"{name}_" in words):
+        worded = {key: self(template) for key, template in templates.items()}
+        header = _header(self.request.function, self.used - set(self.parameters))
+        for own in (name for name in self.shadowed if f"{name}_" in self.used):
             home = callbacks.__name__ if own in callbacks.NAMESPACE else "builtins"
             header.insert(0, f"from {home} import {own} as {own}_")
         name, parameters = f"{_name(self.request.function)}_{suffix}", ", ".join(self.parameters)
-        reserved = {word for word in words if not keyword.iskeyword(word)} - set(self.parameters)
+        reserved = self.used - set(self.parameters)
         return Boundary(name, parameters, header, reserved, inputs, after, **worded)  # type: ignore[arg-type]
 
 
@@ -185,8 +199,13 @@ def _header(function: Any, words: set[str]) -> list[str]:
     return [f"from {callbacks.__name__} import {', '.join(needed)}", *[""] * bool(lines), *lines]
 
 
-def _tuple(parts: list[str]) -> str:
-    return f"({', '.join(parts)}{',' * (len(parts) == 1)})"
+def _cotangent_pattern(shaped: Template, count: int) -> Template:
+    """What `dy` is assigned to. It is a flat tuple if no pattern takes the result apart."""
+    pattern = shaped.rewritten(lambda x: Name("_") if x == Literal(None) else None)
+    for x in pattern.walk():
+        if not isinstance(x, Slot | Name | Display) or getattr(x, "brackets", "") == "{}":
+            return tuple_of(map(Slot, range(count)))
+    return pattern
 
 
 def pullback_source(request: Request) -> str:
@@ -197,12 +216,10 @@ def pullback_source(request: Request) -> str:
         return _interpreted(request, error, "pullback")
     assert typed.interface is not None
     interface = typed.interface
-    cotangent = interface.shaped.replace("None", "_")
-    if re.search(r"[^][(){}0-9_, ]|\{\{", cotangent):  # no pattern takes it apart, so `dy` is flat
-        cotangent = _tuple([f"{{{k}}}" for k in range(len(interface.outputs))])
+    cotangent = _cotangent_pattern(interface.shaped, len(interface.outputs))
     templates = {"result": interface.result, "cotangent": cotangent}
     boundary = _Wording(request, typed).boundary(
-        "pullback", [forward, backward], gradient=_tuple(interface.mirrors), **templates
+        "pullback", [forward, backward], gradient=tuple_of(interface.mirrors), **templates
     )
     return emit_pullback(boundary, forward, backward)
 
@@ -225,8 +242,8 @@ def forward_source(request: Request) -> str:
     for position, (param, name) in enumerate(tangents.items()):
         tangents[param] = param.name = f"{name}_{position}" if name in wording.parameters else name
         wording.parameters.append(param.name)
-    shaped = _SLOT.sub(lambda slot: f"{{{count + int(slot[1])}}}", interface.shaped)
-    boundary = wording.boundary("jvp", [program], result=f"{interface.result}, {shaped}")
+    shaped = interface.shaped.filled(lambda position: Slot(count + position))
+    boundary = wording.boundary("jvp", [program], result=syntax("{}, {}", interface.result, shaped))
     boundary.inputs.update(tangents)
     return emit_function(boundary, program)
 

@@ -1,14 +1,14 @@
 """Generates the function that serves a gradient's usual call: guards, machine code, result."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 from numpy._core import umath
 
 from adcompiler._compiler.infer.boundary.interface import Interface
+from adcompiler._compiler.ir.templates import tuple_of
 from adcompiler._compiler.modes import Form, Mode
-from adcompiler._jit.executables import Native, filled
+from adcompiler._jit.executables import Native
 from adcompiler._jit.invocation import Invocation, traps_float_errors
 from adcompiler._library import registry
 from adcompiler._tape import state
@@ -16,7 +16,7 @@ from adcompiler._tape import state
 Function = Callable[..., Any]
 
 
-def shortcut(call: Invocation, mode: Mode, form: Form, general: Function) -> Function:
+def fast_path(call: Invocation, mode: Mode, form: Form, general: Function) -> Function:
     """Takes calls like this one, and hands any other to `general`."""
     variant, interface = call.variant, call.interface
     executable = variant.executable(mode._replace(careful=mode in variant.needs_care))
@@ -40,7 +40,7 @@ def shortcut(call: Invocation, mode: Mode, form: Form, general: Function) -> Fun
         *guards,
         f"_r_ = _entry_({', '.join(interface.inputs[k] for k in interface.passed)})",
         "if type(_r_) is int: break",
-        *(filled(line, "_r_") for line in interface.after),
+        *(line.over("_r_") for line in interface.after),
         f"return {_answer(interface, form)}",
     ]
     lines = [
@@ -51,23 +51,17 @@ def shortcut(call: Invocation, mode: Mode, form: Form, general: Function) -> Fun
     ]
     exec(compile("\n".join(lines), "<adcompiler>", "exec"), scope)
 
-    from adcompiler._jit.native_entry import pinned
+    from adcompiler._jit.native_entry import native_fast_path
 
-    context = errors, errors.get()
-    return (
-        pinned(variant, call.scope, executable.entry, context, scope["call"], form) or scope["call"]
-    )  # type: ignore[no-any-return]
+    context, function = (errors, errors.get()), scope["call"]
+    native = native_fast_path(variant, call.scope, executable.entry, context, function, form)
+    return native or function  # type: ignore[no-any-return]
 
 
 def _answer(interface: Interface, form: Form) -> str:
-    mirrors = ", ".join(filled(interface.mirrors[position], "_g_") for position in form.order)
-    gradient = re.sub(
-        r"_g_\[([0-9]+)\]", lambda k: f"_r_[{interface.results + int(k[1])}]", mirrors
-    )
-    gradient, result = (
-        f"({gradient},)" if form.is_many else gradient,
-        filled(interface.result, "_r_"),
-    )
+    mirrors = [interface.mirrors[position] for position in form.order]
+    gradient = (tuple_of(mirrors) if form.is_many else mirrors[0]).over("_r_", interface.results)
+    result = interface.result.over("_r_")
     if form.with_value:
         return f"{result}, {gradient}"
     return f"{gradient}, {result}[1]" if form.has_aux else gradient

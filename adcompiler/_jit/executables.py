@@ -1,6 +1,5 @@
 """One derivative of one typed program, as machine code or as generated Python."""
 
-import string
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._compiler.ir.failures import ERRORS, CheckFailed
+from adcompiler._compiler.ir.templates import Slot, tuple_of
 from adcompiler._compiler.modes import Mode
 from adcompiler._errors import Location
 from adcompiler._jit import disk_cache, serialisation
@@ -30,7 +30,7 @@ class Native:
             compiled = compile_program(derive(serialisation.load(program), mode, native=True))
             disk_cache.store(key, compiled.to_bytes())
         self.entry, self.checks = loading.load(compiled), compiled.checks
-        self.callbacks = [_callback_code(template) for template in compiled.callbacks]
+        self.callbacks = [eval(source).__code__ for source in compiled.callbacks]
 
     def __call__(self, inputs: Sequence[Any], scope: Scope) -> tuple[Any, ...]:
         if self.callbacks:
@@ -54,28 +54,6 @@ class Native:
         return results  # type: ignore[no-any-return]
 
 
-class _Operands(dict[int, str]):
-    """Formats a template whose number of slots is not known."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def __missing__(self, position: int) -> str:
-        return f"{self.name}[{position}]"
-
-
-def filled(template: str, name: str) -> str:
-    """The template with `name[k]` in each slot."""
-    return _FORMATTER.vformat(template, _Operands(name), {})  # type: ignore[call-overload]
-
-
-_FORMATTER = string.Formatter()
-
-
-def _callback_code(template: str) -> types.CodeType:
-    return eval(f"lambda *_o_: {filled(template, '_o_')}").__code__  # type: ignore[no-any-return]
-
-
 class Generated:
     def __init__(self, program: bytes, identity: str, mode: Mode) -> None:
         from adcompiler._compiler.backends.python.emit import Boundary, emit_function
@@ -88,7 +66,7 @@ class Generated:
         for param, name in list(inputs.items()):
             for axis, dim in enumerate(param.shape):
                 inputs.setdefault(dim, f"{name}.shape[{axis}]")
-        result = f"({''.join(f'{{{k}}}, ' for k in range(len(block.results)))})"
+        result = tuple_of(map(Slot, range(len(block.results))))
         boundary = Boundary("program", parameters, [], set(), inputs, [], result)
         self.module: Scope = {}
         exec(

@@ -1,4 +1,4 @@
-"""One call of a typed unit. Nothing shows until `finish`, so it can be abandoned or run again."""
+"""One call of a compiled function. Nothing shows until `finish`, so it can be dropped or rerun."""
 
 import contextlib
 import os
@@ -10,6 +10,7 @@ import numpy as np
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.boundary.runtime import Draws
 from adcompiler._compiler.ir.failures import CheckFailed, NanFound, SliceClamped
+from adcompiler._compiler.ir.templates import evaluate
 from adcompiler._compiler.modes import Mode
 from adcompiler._errors import ADError, Location, UnsupportedError, Untypable
 from adcompiler._jit import catalog
@@ -41,7 +42,7 @@ class Invocation:
         self.variant, self.interface = variant, variant.interface
         self.scope = {**NAMESPACE, **scope, "output": self._defer}
         self.params = [scope.get(name) for name in self.interface.inputs]
-        self.generators = [eval(name, self.scope) for name in self.interface.generators]
+        self.generators = [evaluate(x, self.scope) for x in self.interface.generators]
         self.entry_states = Draws(self.generators).states()
         self.has_run = False
         self.outputs: list[tuple[Any, ...]] = []
@@ -116,14 +117,14 @@ class Invocation:
 
 
 def attempt(request: Request, backend: str, use: Callable[[Invocation], T]) -> T | Untypable | None:
-    """What `use` makes of the typed unit, or why it cannot, or None if the settings forbid it.
+    """What `use` makes of the compiled call, or why it cannot, or None if the settings forbid it.
 
     `use` may raise CheckFailed or Untypable until it has called `finish`.
     """
     if backend == INTERPRETER or traps_float_errors():
         return None
-    shelf = catalog.shelf_for(request, "numpy" if backend == "numpy" else "native")
-    found = shelf.find(request)
+    variants = catalog.catalog_for(request, "numpy" if backend == "numpy" else "native")
+    found = variants.find(request)
     if found is None:
         return _untyped(Untypable(f"it has over {catalog.MOST_VARIANTS} kinds of call"), backend)
     variant, scope = found
@@ -140,9 +141,9 @@ def attempt(request: Request, backend: str, use: Callable[[Invocation], T]) -> T
         return _untyped(error, backend)
     except CheckFailed as failure:
         Draws.restore(invocation.entry_states)
-        if variant.typing.careful or not isinstance(failure, SliceClamped):
+        if variant.typing.clamps_slices or not isinstance(failure, SliceClamped):
             return Untypable(f"native code gave up where {failure}", failure.where)
-    shelf.make_careful(variant, request)
+    variants.clamp_slices(variant, request)
     return attempt(request, backend, use)
 
 

@@ -1,4 +1,4 @@
-"""Runs an outlined loop's unit, and records it as one step of the run-time path."""
+"""Runs a compiled loop, and records it as one step of the run-time path."""
 
 import functools
 import linecache
@@ -7,16 +7,15 @@ from types import FunctionType
 from typing import Any
 
 from adcompiler import _tape
-from adcompiler._compiler.infer.boundary.guards import STEP
+from adcompiler._compiler.ir.templates import Variable, syntax
 from adcompiler._compiler.modes import PULLBACK, VALUE, Mode
 from adcompiler._errors import UnsupportedError, Untypable
 from adcompiler._jit import serialisation
 from adcompiler._jit.callbacks import NAMESPACE
 from adcompiler._jit.derivatives import as_seed, as_tangent, without_memory
-from adcompiler._jit.executables import filled
 from adcompiler._jit.fingerprints import digest
 from adcompiler._jit.invocation import Invocation
-from adcompiler._jit.variants import VARIABLE, Variant
+from adcompiler._jit.variants import Variant
 from adcompiler._tape.calls.dispatch import transformed
 from adcompiler._tape.recording import fresh
 
@@ -104,11 +103,9 @@ def _varied(variant: Variant, wrt: tuple[int, ...]) -> tuple[int, ...]:
 def _finisher(variant: Variant) -> tuple[FunctionType, list[str]]:
     """A function with source, so that the run-time path sees where the results go."""
     assert variant.interface is not None
-    lines = [*variant.interface.after, f"return {variant.interface.result}"]
-    body = filled("".join(f"    {line}\n" for line in lines), "_r_")
-    names = sorted(
-        set(VARIABLE.findall(body)) & {line.expected for line in variant.lines if line.kind == STEP}
-    )
+    lines = [*variant.interface.after, syntax("return {}", variant.interface.result)]
+    body = "".join(f"    {line.over('_r_')}\n" for line in lines)
+    names = sorted({x.name for line in lines for x in line.walk() if isinstance(x, Variable)})
     source = f"def finish({', '.join(['_r_', *names])}):\n{body}"
     filename = f"<adcompiler {digest(source)}>"
     linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename

@@ -1,10 +1,9 @@
-"""Reduces a guard to a plan for the native front, where the arguments are plain numbers and arrays.
+"""Reduces guards to a plan for the native entry point, if the arguments are numbers and arrays.
 
 What does not depend on the arguments need not be looked at again while each link to it still
 holds the very same object.
 """
 
-import re
 import sys
 import types
 from collections.abc import Callable
@@ -13,26 +12,41 @@ from typing import Any
 import numpy as np
 
 from adcompiler._compiler.backends.llvm import entry_point
-from adcompiler._compiler.infer.boundary.guards import LAYOUT, RULE, STEP
+from adcompiler._compiler.infer.boundary.guards import (
+    ARGS,
+    ARGUMENT_COUNT,
+    FUNCTION,
+    KEYWORDS,
+    Guard,
+    Test,
+    is_length,
+)
+from adcompiler._compiler.ir.templates import (
+    NP,
+    Attribute,
+    Call,
+    Infix,
+    Item,
+    Literal,
+    Name,
+    Slot,
+    Template,
+    Variable,
+)
 from adcompiler._compiler.modes import Form
 from adcompiler._jit.executables import Scope
-from adcompiler._jit.variants import VARIABLE, Variant
+from adcompiler._jit.variants import Variant
 from adcompiler._library import registry
 from adcompiler._tape.recording import recorders
 
-_STEP = re.compile(r"(_v[0-9]+_)(?:\.(\w+)|\['(\w+)'\])?(\[-?[0-9]+\])?")
-_LEAF = re.compile(r"(?:(float|np\.\w+)\()?\{([0-9]+)\}\)?")
-_NEVER_CHANGE = {"__globals__", "__closure__", "__func__", "__self__"}
-_ABOUT_ONE_OBJECT = re.compile(
-    r"_v[0-9]+_|type\(_v[0-9]+_\)|_v[0-9]+_ is _v[0-9]+_|0 < _v[0-9]+_ < [0-9]+"
-)
+_NEVER_CHANGE = "__globals__", "__closure__", "__func__", "__self__"
 
 
-class _Unpinnable(Exception):
-    pass
+class _NeedsPython(Exception):
+    """A plan cannot express one of the guards or results."""
 
 
-def pinned(
+def native_fast_path(
     variant: Variant,
     scope: Scope,
     entry: Callable[..., Any],
@@ -51,13 +65,13 @@ def pinned(
         return None
     links = _Links(scope)
     try:
-        for line in variant.lines:
-            links.add(*line)
+        for guard in variant.guards:
+            links.add(guard)
         first = interface.results
         gradients = [_leaf(interface.mirrors[k], first) for k in order]
         value = _leaf(interface.result, 0) if with_value else None
         inputs = [links.input(interface.inputs[k]) for k in interface.passed]
-    except _Unpinnable:
+    except _NeedsPython:
         return None
     kinds = list(map(type, scope["args"]))
     items = [*links.items, (registry.generation, "rules", registry.generation["rules"])]
@@ -74,19 +88,21 @@ def pinned(
         gradients,
         is_many,
     )
-    return entry_point.front(plan)
+    return entry_point.routine_for(plan)
 
 
-def _leaf(template: str, offset: int) -> entry_point.Leaf:
-    match = _LEAF.fullmatch(template)
-    if match is None:
-        raise _Unpinnable
-    return offset + int(match[2]), None if match[1] in (None, "float") else getattr(
-        np, match[1][3:]
-    )
+def _leaf(template: Template, offset: int) -> entry_point.Leaf:
+    match template:
+        case Slot(position) | Call(Name("float"), (Slot(position),)):
+            return offset + position, None
+        case Call(Attribute(owner, scalar_type), (Slot(position),)) if owner == NP:
+            return offset + position, getattr(np, scalar_type)
+    raise _NeedsPython
 
 
 class _Links:
+    """The dictionary items and the attributes that must still hold the same objects."""
+
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
         self.arguments: dict[str, int] = {}
@@ -96,41 +112,49 @@ class _Links:
 
     def input(self, name: str) -> int | tuple[Any]:
         if name in self.varying and name not in self.arguments:
-            raise _Unpinnable
+            raise _NeedsPython
         return self.arguments[name] if name in self.arguments else (self.scope[name],)
 
-    def add(self, kind: str, expression: str, expected: Any) -> None:
-        names = VARIABLE.findall(expression)
-        if kind == STEP and (match := re.fullmatch(r"args\[([0-9]+)\]", expression)):
-            self.arguments[expected] = int(match[1])
-            self.varying.add(expected)
-        elif kind == LAYOUT or expression in ("f", "len(args)", "tuple(kwargs)"):
-            pass  # the entry and the front see to these
-        elif kind == STEP and (expression.startswith("type(") or ".shape[" in expression):
-            self.varying.add(expected)
-        elif not self.varying.isdisjoint(names):
-            if kind == STEP or not (expression.startswith("type(") and names[0] in self.arguments):
-                raise _Unpinnable
-        elif kind == STEP or expression.endswith(".__code__"):
-            self.link(expression)
-        elif match := re.fullmatch(r"'(\w+)' in (_v[0-9]+_)", expression):
-            self.items.append((self.scope[match[2]], sys.intern(match[1]), entry_point.ABSENT))
-        elif kind != RULE and not _ABOUT_ONE_OBJECT.fullmatch(expression):
-            raise _Unpinnable
+    def add(self, guard: Guard) -> None:
+        test, subject, expected = guard
+        if test is Test.LAYOUT or subject in (FUNCTION, ARGUMENT_COUNT, KEYWORDS):
+            return  # the compiled code and the entry point see to these
+        names = {x.name for x in subject.walk() if isinstance(x, Variable)}
+        match test, subject:
+            case Test.BIND, Item(owner, Literal(position)) if owner == ARGS:
+                self.arguments[expected.name] = position
+                self.varying.add(expected.name)
+            case Test.BIND, Call(Name("type")):
+                self.varying.add(expected.name)
+            case Test.BIND, _ if is_length(subject):
+                self.varying.add(expected.name)
+            case _, Call(Name("type"), (Variable(name),)) if name in self.arguments:
+                pass  # the plan holds the types of the arguments
+            case _ if names & self.varying:
+                raise _NeedsPython
+            case (Test.BIND, _) | (_, Attribute(_, "__code__")):
+                self.link(subject)
+            case _, Infix("in", (Literal(key), Variable(name))) if not expected:
+                self.items.append((self.scope[name], sys.intern(key), entry_point.ABSENT))
+            case (Test.RULE, _) | (_, Variable() | Call(Name("type")) | Infix("is" | "<")):
+                pass  # it holds as long as the objects and the rules are the same
+            case _:
+                raise _NeedsPython
 
-    def link(self, expression: str) -> None:
-        if (match := _STEP.fullmatch(expression)) is None:
-            raise _Unpinnable
-        owner, attribute, key = self.scope[match[1]], match[2], match[3]
-        if attribute in _NEVER_CHANGE or (type(owner) is tuple and not attribute):
-            return
-        if match[4] and attribute != "__defaults__":
-            raise _Unpinnable
-        if type(owner) is types.ModuleType and attribute in vars(owner):
-            owner, key = vars(owner), attribute
-        if type(owner) is dict and key:
-            self.items.append((owner, sys.intern(key), owner[key]))
-        elif attribute and type(owner) in (types.FunctionType, types.CellType):
-            self.attributes.append((owner, sys.intern(attribute), getattr(owner, attribute)))
-        else:
-            raise _Unpinnable
+    def link(self, source: Template) -> None:
+        match source:
+            case Item(Attribute(_, "__defaults__" | "__closure__") as whole_tuple):
+                return self.link(whole_tuple)
+            case Attribute(Variable(name), key) | Item(Variable(name), Literal(key)):
+                owner, is_attribute = self.scope[name], isinstance(source, Attribute)
+            case _:
+                raise _NeedsPython
+        if key in _NEVER_CHANGE if is_attribute else type(owner) is tuple:
+            return None
+        if type(owner) is types.ModuleType and key in vars(owner):
+            owner, is_attribute = vars(owner), False
+        if type(owner) is dict and type(key) is str and not is_attribute:
+            return self.items.append((owner, sys.intern(key), owner[key]))
+        if type(owner) in (types.FunctionType, types.CellType):
+            return self.attributes.append((owner, sys.intern(key), getattr(owner, key)))
+        raise _NeedsPython

@@ -1,4 +1,4 @@
-"""Chooses the loops that run as typed units, where their function is on the run-time path."""
+"""Chooses the loops that are compiled, where their function is on the run-time path."""
 
 import contextlib
 import functools
@@ -24,7 +24,7 @@ from adcompiler._tape.calls.dispatch import RUNTIME
 
 # Shorter loops are not worth compiling. A library's are rarely the hot ones.
 _SHORT, _SHORT_COMPREHENSION, _SHORT_IN_A_LIBRARY = 8, 64, 256
-# A unit copies its arrays whole. This many elements cost as much as one interpreted trip.
+# A compiled loop copies its arrays whole. This many elements cost as much as one trip on the tape.
 _ELEMENTS_PER_TRIP = 4000
 _INPUTS = "%inputs"
 _MOST_FAILURES = 3  # of one loop in one call
@@ -108,7 +108,7 @@ def outline_comprehension(number: int, scope: FunctionType, items: Any, consumer
 
 
 def collected(interpreted: Any) -> Any:
-    """A comprehension's result. If a unit has made it, no other code has run since."""
+    """A comprehension's result. If compiled code has made it, no other code has run since."""
     found, _setting.collected = _setting.collected, None
     return interpreted if found is None else found
 

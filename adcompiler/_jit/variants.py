@@ -1,68 +1,65 @@
 """A function typed for one kind of call, with the guard that recognises such calls."""
 
 import functools
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-from adcompiler._compiler.infer.boundary.guards import EQUAL, LAYOUT, RULE, SAME, STEP, Line
+from adcompiler._compiler.infer.boundary.guards import KEYWORDS, Guard, Test, call_scope
 from adcompiler._compiler.infer.boundary.interface import Interface, Request
 from adcompiler._compiler.infer.boundary.runtime import fits
+from adcompiler._compiler.ir.templates import call, evaluate, list_of
 from adcompiler._compiler.modes import Mode
 from adcompiler._errors import Location, Untypable, unexpected
 from adcompiler._jit.callbacks import NAMESPACE
-from adcompiler._jit.executables import Executable, Generated, Native, Scope, filled
+from adcompiler._jit.executables import Executable, Generated, Native, Scope
 from adcompiler._jit.fingerprints import digest, fingerprint
 from adcompiler._jit.locks import compiling
 from adcompiler._library import registry
 
-VARIABLE = re.compile(r"\b_v[0-9]+_\b")
+_PORTABLE = Test.BIND, Test.LAYOUT  # what these expect means the same in any process
 
 
 @dataclass
 class Typing:
-    """All that is kept on disk. In `lines`, objects are there as their fingerprints."""
+    """All that is kept on disk. The guards expect fingerprints, in place of objects."""
 
-    lines: list[Line]
-    careful: bool
+    guards: list[Guard]
+    clamps_slices: bool
     program: bytes = b""
     interface: Interface | None = None
     reason: str = ""  # why there is no program
     where: Location | None = None
 
-    def recognise(self, request: Request) -> list[Line] | None:
-        """The lines with this process's objects, if they hold for the request."""
-        scope = {**NAMESPACE, "f": request.function, "args": request.args, "kwargs": request.kwargs}
-        lines = []
+    def recognise(self, request: Request) -> list[Guard] | None:
+        """The guards with this process's objects, if they hold for the request."""
+        scope, guards = call_scope(request.function, request.args, request.kwargs), []
         try:
-            for line in self.lines:
-                found = eval(line.expression, scope)
-                if line.kind == STEP:
-                    scope[line.expected] = found
+            for test, subject, expected in self.guards:
+                found = evaluate(subject, scope)
+                if test is Test.BIND:
+                    scope[expected.name] = found
                 elif not (
-                    fits(found, line.expected)
-                    if line.kind == LAYOUT
-                    else fingerprint(found) == line.expected
+                    fits(found, expected) if test is Test.LAYOUT else fingerprint(found) == expected
                 ):
                     return None
-                lines.append(line if line.kind in (STEP, LAYOUT) else line._replace(expected=found))
-        except Exception:  # the call is of another kind, so a step leads nowhere
+                guards.append(Guard(test, subject, expected if test in _PORTABLE else found))
+        except Exception:  # the call is of another kind, so a path leads nowhere
             return None
-        return lines
+        return guards
 
 
-def portable(lines: Sequence[Line]) -> list[Line]:
+def portable(guards: Sequence[Guard]) -> list[Guard]:
     return [
-        line if line.kind in (STEP, LAYOUT) else line._replace(expected=fingerprint(line.expected))
-        for line in lines
+        guard if guard.test in _PORTABLE else guard._replace(expected=fingerprint(guard.expected))
+        for guard in guards
     ]
 
 
 class Variant:
-    def __init__(self, typing: Typing, lines: list[Line], backend: str) -> None:
-        self.typing, self.lines, self.interface = typing, lines, typing.interface
+    def __init__(self, typing: Typing, guards: list[Guard], backend: str) -> None:
+        self.typing, self.guards, self.interface = typing, guards, typing.interface
         self.kind = Generated if backend == "numpy" else Native
         self.executables: dict[Mode, Executable | Untypable] = {}
         self.needs_care: set[Mode] = set()
@@ -74,22 +71,22 @@ class Variant:
     def guard_script(self, on_miss: str, checks_layouts: bool) -> tuple[list[str], Scope]:
         """Statements over `f`, `args` and `kwargs`, and the globals that they need."""
         constants, body = dict(NAMESPACE), []
-        identified = {f"rule_kind({line.expression})" for line in self.lines if line.kind == SAME}
-        for kind, expression, expected in self.lines:
+        identified = {call("rule_kind", x) for test, x, _ in self.guards if test is Test.SAME}
+        for test, subject, expected in self.guards:
             name = f"_k{len(constants)}_"
-            if kind == STEP:
-                body.append(f"{expected} = {expression}")
+            if test is Test.BIND:
+                body.append(f"{expected} = {subject}")
                 continue
             # A new rule outdates every variant, but a function may be a new one with old code.
-            if kind == RULE and (not registry.generation["rules"] or expression in identified):
+            if test is Test.RULE and (not registry.generation["rules"] or subject in identified):
                 continue
             constants[name] = expected
-            if kind == LAYOUT:
-                fails = f"not fits({expression}, {name})" if checks_layouts else ""
-            elif expression == "tuple(kwargs)" and not expected:
+            if test is Test.LAYOUT:
+                fails = f"not fits({subject}, {name})" if checks_layouts else ""
+            elif subject == KEYWORDS and not expected:
                 fails = "kwargs"
             else:
-                fails = f"({expression}) {'!=' if kind in (EQUAL, RULE) else 'is not'} {name}"
+                fails = f"{subject} {'is not' if test is Test.SAME else '!='} {name}"
             body += [f"if {fails}: {on_miss}"] * bool(fails)
         guarded = ["try:", *(f"    {line}" for line in body), "except Exception:", f"    {on_miss}"]
         return guarded, constants
@@ -118,11 +115,11 @@ class Variant:
     def finishing(self) -> CodeType:
         """Makes the writes and leaves the value in `_value_`, from the results in `_r_`."""
         assert self.interface is not None
-        lines = [*self.interface.after, f"_value_ = {self.interface.result}"]
-        return compile(filled("\n".join(lines), "_r_"), "<adcompiler>", "exec")
+        lines = [line.over("_r_") for line in self.interface.after]
+        lines.append(f"_value_ = {self.interface.result.over('_r_')}")
+        return compile("\n".join(lines), "<adcompiler>", "exec")
 
     @functools.cached_property
     def mirroring(self) -> CodeType:
         assert self.interface is not None
-        mirrors = filled(", ".join(self.interface.mirrors), "_g_")
-        return compile(f"[{mirrors}]", "<adcompiler>", "eval")
+        return compile(list_of(self.interface.mirrors).over("_g_"), "<adcompiler>", "eval")

@@ -135,9 +135,9 @@ def test_a_file_edited_after_import_never_gives_the_new_functions_gradient(proje
 def compilations(monkeypatch):
     texts, compile_module = [], machine.compile_module
 
-    def counted(text, **options):
+    def counted(text, *args, **options):
         texts.append(text)
-        return compile_module(text, **options)
+        return compile_module(text, *args, **options)
 
     monkeypatch.setattr(machine, "compile_module", counted)
     return lambda: sum("@ad_entry(" in text for text in texts)
@@ -203,7 +203,7 @@ def uses_all_kinds_of_link(x):
         lambda patch: patch.setattr(np, "ceil", np.exp),
     ],
 )
-def test_the_shortcut_notices_each_kind_of_change(change, monkeypatch):
+def test_the_fast_path_notices_each_kind_of_change(change, monkeypatch):
     gradient = ad.grad(uses_all_kinds_of_link)
     assert [gradient(1.0) for _ in range(4)] == [2.0] * 4
     change(monkeypatch)
@@ -212,7 +212,7 @@ def test_the_shortcut_notices_each_kind_of_change(change, monkeypatch):
     assert_allclose([gradient(1.0) for _ in range(4)], slope, rtol=1e-7)
 
 
-def test_the_shortcut_notices_a_new_rule_other_types_and_trapped_errors():
+def test_the_fast_path_notices_a_new_rule_other_types_and_trapped_errors():
     def inner(x):
         return np.log(x)
 

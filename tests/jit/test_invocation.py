@@ -258,3 +258,12 @@ def test_a_fault_in_the_compiler_warns_and_leaves_the_gradient_right(stage, monk
     monkeypatch.undo()
     catalog.forget()
     assert ad.grad(scalar, backend="native")(1.0, 2.0) == pytest.approx(2 * math.cos(1.0))
+
+
+@pytest.mark.parametrize("sign", [1.0, -1.0])
+def test_a_library_call_gets_the_option_that_a_branch_chose(sign):
+    def middle(x):
+        return np.quantile(x, 0.5, method="lower" if x[0] > 0 else "higher")
+
+    x = np.array([sign, 2.0, 3.0, 4.0])
+    assert ad.value_and_grad(middle)(x)[0] == middle(x)

@@ -12,6 +12,7 @@ from adcompiler._compiler.autodiff.partials import Partials
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import VIEWS, Block, Kind, Op, Stack, Value, const
 from adcompiler._compiler.ir.rewriter import Rewriter
+from adcompiler._compiler.ir.templates import call
 from adcompiler._errors import Untypable
 
 Tangents = list[Value | None]  # one for each direction; None is zero
@@ -110,7 +111,7 @@ class Forward(Rewriter):
                 raise Untypable("a random draw has a parameter that needs a gradient", op.where)
             moving = tuple(position for position, t in enumerate(given) if t is not None)
             operands = [*args, *filter(None, given)]
-            function = f"pushforward_of({op.callback.function}, {len(args)}, {moving})"
+            function = call("pushforward_of", op.callback.function, len(args), moving)
             blanks = [self.blank(out) for out in op.outs]
             return b.emit(
                 Kind.CALL, operands, blanks, op.callback.applying(function, len(operands))

@@ -30,6 +30,7 @@ from adcompiler._compiler.ir.nodes import (
     const,
 )
 from adcompiler._compiler.ir.rewriter import Rewriter
+from adcompiler._compiler.ir.templates import call
 from adcompiler._compiler.passes.dead_code import drop_dead
 from adcompiler._errors import Location, Untypable
 
@@ -197,7 +198,7 @@ class _Reverse:
             raise Untypable("a random draw has a parameter that needs a gradient", op.where)
         wanted = tuple(position for position, arg in enumerate(op.args) if arg in self.active)
         given = [c or self.b.zeros(self.blank(o)) for c, o in zip(cotangents, op.outs, strict=True)]
-        function = f"pullback_of({op.callback.function}, {len(op.args)}, {wanted})"
+        function = call("pullback_of", op.callback.function, len(op.args), wanted)
         operands = [*self.recalled(op.args), *given]
         outs = [self.blank(op.args[position]) for position in wanted]
         self.b.emit(Kind.CALL, operands, outs, op.callback.applying(function, len(operands)))

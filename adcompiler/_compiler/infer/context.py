@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
-from adcompiler._compiler.infer.boundary.guards import Guards
-from adcompiler._compiler.infer.boundary.inputs import Outside
+from adcompiler._compiler.infer.boundary.guards import Guards, Path
+from adcompiler._compiler.infer.boundary.inputs import Inputs, LinearForm
 from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
@@ -22,6 +22,7 @@ from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.failures import CheckFailed
 from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ZERO, Block, Callback, Kind, Value
+from adcompiler._compiler.ir.templates import Template
 from adcompiler._errors import Location, Untypable
 
 # How a loop is typed, from the first choice to the last.
@@ -59,14 +60,15 @@ class OpenLoop(NamedTuple):
 @dataclass
 class Decisions:
     small: int  # lengths up to this are constants
-    careful: bool  # slices may reach past the ends
+    clamps_slices: bool  # a slice may reach past the ends, and is not just checked to lie within
     tuned: bool  # short loops are unrolled for speed
     has_tangents: bool = False  # forward mode will run on the program
-    solved: dict[str, dict[str | None, int]] = field(default_factory=dict)
+    paths: dict[Template, Path] = field(default_factory=dict)
+    solved: dict[Path, LinearForm] = field(default_factory=dict)
     loops: dict[Site, int] = field(default_factory=dict)
     growing: dict[Site, Abstract | None] = field(default_factory=dict)  # with its scalars' types
     popped: set[Site] = field(default_factory=set)
-    read_lists: set[str] = field(default_factory=set)
+    read_lists: set[Path] = field(default_factory=set)
     called_back: set[Site] = field(default_factory=set)
     raising_else: set[Site] = field(default_factory=set)
 
@@ -79,7 +81,7 @@ class Context:
     def __init__(self, guards: Guards, decisions: Decisions) -> None:
         self.b = Builder(pure=False)
         self.guards, self.decisions = guards, decisions
-        self.outside = Outside(self.b, guards, decisions.small, decisions.solved)
+        self.inputs = Inputs(self.b, guards, decisions.small, decisions.solved)
         # Keyed by a Ref, or by a Scope and a name. Values are replaced, never changed.
         self.state: dict[Any, Abstract] = {}
         self.site: Site = ()
@@ -87,7 +89,8 @@ class Context:
         self.unstable: set[Site] = set()  # loops that changed the kind of a number
         self.indices: dict[Value, OpenLoop] = {}
         self.open_loops: list[OpenLoop] = []
-        self.generators: dict[str, None] = {}  # those from outside that are drawn from
+        self.generators: dict[Template, None] = {}  # those of the caller's that are drawn from
+        self.generators_made = 0
         self.called_back: dict[Callback, str] = {}  # with the name of the function
         self.checkpoints = 0  # how many regions are open
         self.rules = 0  # how many users' rules are running; inside one, a call is a plain call
@@ -122,7 +125,7 @@ class Context:
     def force(self, x: Abstract) -> Abstract:
         """Makes a value ready for use."""
         if isinstance(x, Unread):
-            x = self.outside.load(x.path)
+            x = self.inputs.load(x.path)
         if isinstance(x, Maybe):
             self.check(x.present, "a value is None" if x.optional else "a variable is unbound")
             return self.force(x.value)
@@ -138,9 +141,9 @@ class Context:
             return self.force(owner.items[0])
         if owner.appended_only:
             assert owner.path is not None
-            self.decisions.read_lists.add(owner.path.key)
+            self.decisions.read_lists.add(owner.path)
             raise Restart
-        return self.force(self.state.get(owner) or self.outside.initial(owner))
+        return self.force(self.state.get(owner) or self.inputs.initial(owner))
 
     def update(self, owner: Abstract, contents: Abstract) -> None:
         if not isinstance(owner, Ref) or owner.frozen:
@@ -150,7 +153,7 @@ class Context:
 
     def agree(self, first: Value, second: Value) -> bool:
         """Whether two integers are equal, or are equal now and can be guarded to stay so."""
-        return first is second or self.outside.assume_zero(
+        return first is second or self.inputs.assume_zero(
             linear.combine(linear.terms(first), linear.terms(second), -1)
         )
 
@@ -160,7 +163,7 @@ class Context:
             return int(value.const)
         if value in self.indices:
             self.unroll(self.indices[value], purpose)
-        if self.outside.pin(value):
+        if self.inputs.specialise(value):
             raise Restart
         if value.kind is Kind.MAP:
             for operand in value.operands:
@@ -171,7 +174,7 @@ class Context:
     def span(self, loop: OpenLoop) -> int | None:
         """How far a loop's index goes in this call, if the inputs decide that."""
         form = linear.combine(linear.terms(loop.stop), linear.terms(loop.start), -1)
-        return self.outside.present_value(form)
+        return self.inputs.present_value(form)
 
     def unroll(self, loop: OpenLoop, purpose: str) -> NoReturn:
         is_long = loop.stop.const != FOREVER and abs(self.span(loop) or 0) > MOST_UNROLLED

@@ -1,18 +1,34 @@
 """Types a call, or one loop of a running function, and says how to get in and out of it."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from adcompiler._compiler.infer import definitions  # noqa: F401  (they fill the tables)
-from adcompiler._compiler.infer.boundary.guards import Guards, Path
+from adcompiler._compiler.infer.boundary.guards import (
+    ARGS,
+    ARGUMENT_COUNT,
+    FUNCTION,
+    KEYWORDS,
+    KWARGS,
+    PARENT,
+    Guards,
+    Parameter,
+    Path,
+    call_scope,
+)
 from adcompiler._compiler.infer.boundary.identities import Identities
 from adcompiler._compiler.infer.boundary.interface import Interface, Key, Request, Route
 from adcompiler._compiler.infer.boundary.outlined_loop import run_loop
-from adcompiler._compiler.infer.boundary.outputs import Renderer, scalar, template, tuple_of
+from adcompiler._compiler.infer.boundary.outputs import (
+    Renderer,
+    scalar_type,
+    sequence,
+    zero_d_array,
+)
 from adcompiler._compiler.infer.calls import effects  # noqa: F401  (they fill the tables)
 from adcompiler._compiler.infer.calls.inlining import Interpreter
 from adcompiler._compiler.infer.context import UNROLLED, Conflict, Dead, Decisions, Restart
@@ -31,14 +47,22 @@ from adcompiler._compiler.infer.values import (
     Unread,
     describe,
 )
-from adcompiler._compiler.ir.nodes import FALSE, TRUE, Block, Kind, Op, Value
+from adcompiler._compiler.ir.nodes import F64, FALSE, TRUE, Block, Kind, Op, Value
+from adcompiler._compiler.ir.templates import (
+    Literal,
+    Name,
+    Slot,
+    Template,
+    call,
+    syntax,
+    tuple_of,
+)
 from adcompiler._compiler.passes.buffers import separate_buffers
 from adcompiler._compiler.passes.dead_code import drop_dead, live_set
 from adcompiler._containers import Attribute
 from adcompiler._errors import Untypable, unexpected
 
 _MOST_ATTEMPTS = 60
-_GLOBAL_PREFIX = re.compile(r"module\('[^']*'\)\.")  # a reader knows a global by its name alone
 
 
 @dataclass
@@ -55,7 +79,7 @@ def specialize(request: Request, decisions: Decisions) -> Typed:
     definitions.load_for_scipy()
     decisions.has_tangents = request.has_tangents
     for _ in range(_MOST_ATTEMPTS):
-        guards = Guards(request.function, request.args, request.kwargs)
+        guards = Guards(call_scope(request.function, request.args, request.kwargs), decisions.paths)
         cx = Interpreter(guards, decisions)
         try:
             return _Attempt(cx, request).run()
@@ -71,8 +95,7 @@ def specialize(request: Request, decisions: Decisions) -> Typed:
             failure = Untypable(f"{dead}, whatever the values are", cx.b.where)
         except Exception as error:
             return Typed(guards, failure=unexpected(error, cx.b.where), is_certain=False)
-        if not cx.outside.learnt:
-            failure.reason = _GLOBAL_PREFIX.sub("", failure.reason)
+        if not cx.inputs.learnt:
             return Typed(guards, failure=failure, is_certain=not cx.lacks_source)
     return Typed(guards, failure=Untypable("the types do not settle", cx.b.where))
 
@@ -86,7 +109,7 @@ def _peel(decisions: Decisions, loops: set[Any]) -> bool:
 
 class _Attempt:
     def __init__(self, cx: Interpreter, request: Request) -> None:
-        self.cx, self.request, self.outside = cx, request, cx.outside
+        self.cx, self.request, self.inputs = cx, request, cx.inputs
         self.wrt: list[Value] = []
         self.places: list[Route] = []
         self.walked: set[Ref] = set()
@@ -95,21 +118,17 @@ class _Attempt:
 
     def run(self) -> Typed:
         cx, request, guards = self.cx, self.request, self.cx.guards
-        guards.fact("len(args)")
-        guards.fact("tuple(kwargs)")
-        names = [
-            *request.names,
-            *(f"args[{k}]" for k in range(len(request.names), len(request.args))),
-        ]
+        guards.fact(ARGUMENT_COUNT)
+        guards.fact(KEYWORDS)
+        names = dict[Key, str](enumerate(request.names)) | {key: key for key in request.kwargs}
         given: dict[Key, Abstract] = {}
         for key in (*range(len(request.args)), *request.kwargs):
-            source = f"args[{key}]" if isinstance(key, int) else f"kwargs[{key!r}]"
-            given[key] = self.argument(
-                guards.root(source, names[key] if isinstance(key, int) else key), key
-            )
-        mirrors = [template(self.mirror(given[key], (k,))) for k, key in enumerate(request.active)]
+            source = (ARGS if isinstance(key, int) else KWARGS).item(key)
+            path = guards.root(source, Parameter(names[key]) if key in names else None)
+            given[key] = self.argument(path, key)
+        mirrors = [self.mirror(given[key], (k,)) for k, key in enumerate(request.active)]
         args = [given.pop(position) for position in range(len(request.args))]
-        function = self.outside.load(guards.root("f", "function"))
+        function = self.inputs.load(guards.root(FUNCTION, Name("function")))
         if request.loop is None:
             value = cx.call(function, args, given)  # type: ignore[arg-type]
         else:
@@ -119,14 +138,14 @@ class _Attempt:
         interface = self.interface(value, program, identities)
         if identities.settle():
             interface = self.interface(value, program, identities)
-            interface.after.insert(0, template(identities.table()))
-        if self.outside.learnt:
+            interface.after.insert(0, identities.table())
+        if self.inputs.learnt:
             raise Restart
-        if self.walked & self.outside.shared:
+        if self.walked & self.inputs.shared:
             cx.refuse("a differentiated container is reached in two ways")
         program.params.sort(key=lambda param: bool(param.shape))
-        paths = [self.outside.inputs.get(param) for param in program.params]
-        interface.inputs = [path.name if path else "None" for path in paths]
+        paths = [self.inputs.parameters.get(param) for param in program.params]
+        interface.inputs = [path.var.name if path else "None" for path in paths]
         interface.wrt = [program.params.index(value) for value in self.wrt]
         interface.mirrors, interface.places = mirrors, self.places
         _keep_unused_calls(cx, program)
@@ -149,36 +168,41 @@ class _Attempt:
         if key not in self.request.active:
             return Unread(path)
         if type(obj) is int or isinstance(obj, np.integer):
-            guards.fact(f"type({path.name})")
-            path = guards.step(path, "float(@)" if type(obj) is int else "np.float64(@)", path.text)
+            guards.same_type(path)
+            widened = scalar_type(F64, type(obj) is int).call(PARENT)
+            path = guards.step(path, widened, path.label)
         elif type(obj) is np.ndarray and obj.dtype.kind in "iu":
-            guards.fact(f"type({path.name})")
-            guards.fact(f"{path.name}.dtype.kind")
-            path = guards.step(path, "@.astype(float)", f"{path.text}.astype(float)")
-            self.converted += [getattr(self.outside.load(path), "value", FALSE).root]
-        loaded = self.cx.force(self.outside.load(path))
+            guards.same_type(path)
+            guards.fact(path.var.attribute("dtype").attribute("kind"))
+            path = guards.step(path, PARENT.attribute("astype").call(Name("float")))
+            self.converted += [getattr(self.inputs.load(path), "value", FALSE).root]
+        loaded = self.cx.force(self.inputs.load(path))
         if not isinstance(loaded, Ref | Tup) and not (
             hasattr(loaded, "value") and loaded.value.is_float
         ):
             self.cx.refuse(f"{describe(loaded)} is differentiated")
         return loaded
 
-    def mirror(self, x: Abstract, route: Route) -> str:
+    def mirror(self, x: Abstract, route: Route) -> Template:
         """An expression for the gradient of an argument, whose float leaves become `wrt`."""
         cx, x = self.cx, self.cx.force(x)
         if isinstance(x, Num | Arr | Column) and x.value.is_float:
-            slot = f"\0{len(self.wrt)}\0"
+            slot = Slot(len(self.wrt))
             self.wrt.append(x.value.root)
             self.places.append(route)
             if isinstance(x, Column):
-                return f"{x.cls.obj.__name__}({slot}{'.tolist()' * (x.python is TRUE)})"
+                return sequence(x, slot)
             if isinstance(x, Num) and x.zero_d:
-                return f"np.array({slot}, np.{x.value.dtype.name})"
-            return slot if isinstance(x, Arr) else scalar(x.value.dtype, x.python is TRUE, slot)
+                return zero_d_array(x.value.dtype, slot)
+            return (
+                slot
+                if isinstance(x, Arr)
+                else scalar_type(x.value.dtype, x.python is TRUE).call(slot)
+            )
         if isinstance(x, Column | Bound):
             cx.refuse(f"{describe(x)} is among what is differentiated")
         if not isinstance(x, Ref | Tup):
-            return "None"
+            return Literal(None)
         if isinstance(x, Ref):
             if x in self.walked:
                 cx.refuse("a differentiated container is reached in two ways")
@@ -200,13 +224,13 @@ class _Attempt:
         outputs: list[int] = []
         routes: Any = []
 
-        def leaves(x: Abstract, route: Route) -> str:
+        def leaves(x: Abstract, route: Route) -> Template:
             x = cx.force(x)
             if isinstance(x, Num | Arr) and x.value.is_float:
                 renderer.slot(x.value)
                 outputs.append(renderer.values.index(x.value))
                 routes.append(route)
-                return f"\0{len(outputs) - 1}\0"
+                return Slot(len(outputs) - 1)
             if (
                 isinstance(x, Column)
                 or getattr(x, "growth", None)
@@ -215,90 +239,89 @@ class _Attempt:
                 routes.append(None)
             elif isinstance(x, Tup | Ref | Record):
                 return _structure(cx, x, lambda item, step: leaves(item, (*route, step)))
-            return "None"
+            return Literal(None)
 
-        shaped = "None" if request.loop else leaves(main, ())
+        shaped = Literal(None) if request.loop else leaves(main, ())
         renderer.escapes = renderer.shows_types = True
         if aux is not None:
-            result = f"({result}, {renderer.render(aux)})"
+            result = tuple_of([result, renderer.render(aux)])
         program.results = renderer.values
         return Interface(
-            result=template(result),
-            after=list(map(template, after)),
+            result=result,
+            after=after,
             outputs=outputs,
             routes=None if None in routes else routes,
-            shaped=template(shaped),
+            shaped=shaped,
             is_scalar=isinstance(main, Num) and main.value.dtype.kind != "b",
-            generators=[name for name in cx.generators if not name.startswith("#")],
+            generators=list(cx.generators),
             repeatable=cx.repeatable,
-            copied=[path.name for path in self.outside.copied],
+            copied=[path.var.name for path in self.inputs.copied],
             written=self.written,
         )
 
-    def write_backs(self, renderer: Renderer) -> list[str]:
-        cx, outside = self.cx, self.outside
-        lines: list[str] = []
+    def write_backs(self, renderer: Renderer) -> list[Template]:
+        cx, inputs = self.cx, self.inputs
+        lines: list[Template] = []
         changed = False
         for key, contents in list(cx.state.items()):
             owner = key[0] if type(key) is tuple else key
-            if owner.path is None or contents is outside.initial(key):
+            if owner.path is None or contents is inputs.initial(key):
                 continue
-            name, changed = owner.path.name, True
+            var, changed = owner.path.var, True
             if type(key) is tuple:
                 if contents is UNBOUND:
                     continue
-                target = (
-                    f"{name}[{key[1]!r}]"
-                    if type(owner.path.obj) is dict
-                    else f"{name}.cell_contents"
-                )
-                lines.append(f"{target} = {renderer.render(contents)}")
+                is_global = type(owner.path.obj) is dict
+                target = var.item(key[1]) if is_global else var.attribute("cell_contents")
+                lines.append(syntax("{} = {}", target, renderer.render(contents)))
             elif owner.cls.obj is list:
-                items = renderer.elements(owner, cx.force(contents))
-                lines.append(
-                    f"{name}.extend({items})" if owner.appended_only else f"{name}[:] = {items}"
-                )
+                form = "{}.extend({})" if owner.appended_only else "{}[:] = {}"
+                lines.append(syntax(form, var, renderer.elements(owner, cx.force(contents))))
             else:
                 lines += self.changed_fields(owner, cx.force(contents), renderer)
-        others = [x.path.name for x in outside.objects.values()]
-        others += [path.name for path, x in outside.loaded.items() if isinstance(x, Column)]
+        others = [x.path.var for x in inputs.objects.values()]
+        others += [path.var for path, x in inputs.loaded.items() if isinstance(x, Column)]
         if changed and len(others) > 1:
-            cx.guards.fact(f"distinct({', '.join(others)})")
+            cx.guards.fact(call("distinct", *others))
         return self.written_arrays(renderer) + lines
 
-    def changed_fields(self, owner: Ref, contents: Any, renderer: Renderer) -> list[str]:
-        before: Any = self.outside.initial(owner)
+    def changed_fields(self, owner: Ref, contents: Any, renderer: Renderer) -> list[Template]:
+        before: Any = self.inputs.initial(owner)
         if contents.keys[: len(before.keys)] != before.keys:
             self.cx.refuse(f"a key is removed from a {describe(owner)} that outlives the call")
         assert owner.path is not None
-        form = "{}[{}] = {}" if owner.cls.obj is dict else "object.__setattr__({}, {}, {})"
+        store = Name("object").attribute("__setattr__").call
+        if owner.cls.obj is dict:
+            store = partial(syntax, "{}[{}] = {}")  # type: ignore[assignment]
         old = before.entries
         return [
-            form.format(owner.path.name, renderer.constant(key), renderer.render(value))
+            store(owner.path.var, renderer.constant(key), renderer.render(value))
             for key, value in contents.entries.items()
             if value is not old.get(key)
         ]
 
-    def written_arrays(self, renderer: Renderer) -> list[str]:
-        cx, inputs = self.cx, self.outside.inputs
+    def written_arrays(self, renderer: Renderer) -> list[Template]:
+        cx, inputs = self.cx, self.inputs.parameters
         roots = {
             op.args[0].root for op in cx.b.block.walk() if op.kind in (Kind.STORE, Kind.ASSIGN)
         }
         written = [value for value in inputs if value in roots]
         if not written:
             return []
-        if self.outside.copies:
+        if self.inputs.copies:
             cx.refuse("an array that is not aligned may be written")
         if any(value in roots for value in self.converted):
             cx.refuse("an array of integers is differentiated and written")
         read = [value for value in inputs if value.shape and value not in roots]
-        if any(getattr(x, "zero_d", False) for x in self.outside.loaded.values()):
+        if any(getattr(x, "zero_d", False) for x in self.inputs.loaded.values()):
             cx.refuse("an array of no dimensions may be part of one that is written")
-        groups = [tuple_of([inputs[value].name for value in group]) for group in (written, read)]
-        if not cx.guards.fact(f"separate({groups[0]}, {groups[1]})"):
+        groups = [tuple_of(inputs[value].var for value in group) for group in (written, read)]
+        if not cx.guards.fact(call("separate", *groups)):
             cx.refuse("an array that is written is read-only, or shares memory with another")
-        self.written = [inputs[value].name for value in written]
-        return [f"{inputs[value].name}[...] = {renderer.slot(value)}" for value in written]
+        self.written = [inputs[value].var.name for value in written]
+        return [
+            syntax("{}[...] = {}", inputs[value].var, renderer.slot(value)) for value in written
+        ]
 
 
 def _keep_unused_calls(cx: Interpreter, program: Block) -> None:
@@ -318,16 +341,11 @@ def _all_ops(program: Block) -> Iterator[Op]:
             yield from _all_ops(op.nested.program)
 
 
-def _structure(cx: Interpreter, x: Any, part: Callable[[Abstract, Any], str]) -> str:
+def _structure(cx: Interpreter, x: Any, part: Callable[[Abstract, Any], Template]) -> Template:
     """A container of the same kind. `part` is given each member, and the way to it."""
     contents = x if isinstance(x, Tup) else cx.contents(x)
-    cls, renderer = x.cls.obj, Renderer(cx)
-    if isinstance(contents, Fields):
-        step: Any = (lambda key: key) if cls is dict else Attribute
-        entries = contents.entries.items()
-        body = ", ".join(f"{renderer.constant(k)}: {part(v, step(k))}" for k, v in entries)
-        return f"{{{body}}}" if cls is dict else f"build({renderer.render(x.cls)}, {{{body}}})"
-    parts = [part(item, k) for k, item in enumerate(contents.items)]
-    if cls is list:
-        return f"[{', '.join(parts)}]"
-    return tuple_of(parts) if cls is tuple else f"{renderer.render(x.cls)}._make({tuple_of(parts)})"
+    keys = contents.keys if isinstance(contents, Fields) else None
+    steps: Any = range(len(contents.items)) if keys is None else keys
+    if keys is not None and x.cls.obj is not dict:
+        steps = map(Attribute, keys)
+    return Renderer(cx).assemble(x.cls, list(map(part, contents.items, steps)), keys)

@@ -126,7 +126,7 @@ class Merger:
                 return None
             return state.get(key, UNBOUND)
         if key not in state and owner.path is not None:
-            return self.cx.outside.initial(key)
+            return self.cx.inputs.initial(key)
         return state.get(key)
 
     def join_states(self, first: State, second: State) -> State:
@@ -212,7 +212,7 @@ class Merger:
         return self.join_alike(first, second)
 
     def read(self, x: Abstract) -> Abstract:
-        return self.cx.outside.load(x.path) if isinstance(x, Unread) else x
+        return self.cx.inputs.load(x.path) if isinstance(x, Unread) else x
 
     def is_absent(self, x: Abstract, other: Abstract | None, optional: bool) -> bool:
         if isinstance(x, Maybe):

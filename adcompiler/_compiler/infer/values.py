@@ -8,6 +8,7 @@ import numpy as np
 
 from adcompiler._compiler.infer.boundary.guards import Path
 from adcompiler._compiler.ir.nodes import BOOL, F64, FALSE, I64, TRUE, Block, Value, const
+from adcompiler._compiler.ir.templates import Template
 
 Site = tuple[Any, ...]  # a node of the source, after the calls that led to it
 
@@ -120,7 +121,7 @@ class Bound(Compound):
 class Text(Compound):
     """A string that is only ever printed: a Python expression over the items."""
 
-    form: Callable[..., str]
+    form: Callable[..., Template]
 
     @property
     def tag(self) -> Any:
@@ -185,7 +186,7 @@ class Ref(Abstract):
 
 @dataclass(frozen=True, eq=False)
 class Column(Abstract):
-    """A long list or tuple of numbers from outside, which is only read."""
+    """A long list or tuple of the caller's numbers, which is only read."""
 
     value: Value
     cls: Static
@@ -194,7 +195,7 @@ class Column(Abstract):
 
 @dataclass(frozen=True, eq=False)
 class Unread(Abstract):
-    """A member of an outside object, about which nothing is assumed until it is used."""
+    """A member of one of the caller's objects, about which nothing is assumed until it is used."""
 
     path: Path
 
@@ -225,7 +226,7 @@ class Opaque(Abstract):
     """A random generator or a logger, which only callbacks touch."""
 
     cls: type
-    expression: str
+    expression: Template
     born: Block | None = None
     path: Path | None = None
     address: Value | None = None

@@ -9,6 +9,7 @@ from typing import Any, Final, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from adcompiler._compiler.ir.failures import Failure
+from adcompiler._compiler.ir.templates import Slot, Template
 from adcompiler._errors import Location
 
 F64, F32, I64, BOOL = np.dtype("f8"), np.dtype("f4"), np.dtype("i8"), np.dtype("?")
@@ -172,17 +173,16 @@ class Stack:
 
 @dataclass(frozen=True)
 class Callback:
-    """A Python expression, with `{0}`, `{1}`... for the operands."""
+    """A Python expression, whose slots are the operands."""
 
-    template: str
+    template: Template
     effect: str = ""  # "output", "draw" or "error"; empty if it may be dropped or repeated
-    function: str = ""  # if set, it is this function of its operands, and can be differentiated
+    function: Template | None = None  # if set, it is this of its operands, and has derivatives
     symbol: str = ""  # NumPy's C function for the draw, whose operand is the generator's address
 
     @staticmethod
-    def applying(function: str, count: int) -> "Callback":
-        operands = ", ".join(f"{{{position}}}" for position in range(count))
-        return Callback(f"{function}({operands})", function=function)
+    def applying(function: Template, count: int) -> "Callback":
+        return Callback(function.call(*map(Slot, range(count))), function=function)
 
 
 class Adjoint(Location):

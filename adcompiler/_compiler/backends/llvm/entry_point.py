@@ -53,10 +53,10 @@ class Plan:
         ]
 
 
-def front(plan: Plan) -> Callable[..., Any]:
+def routine_for(plan: Plan) -> Callable[..., Any]:
     words = np.array(plan.words(), np.int64).tobytes()
-    library = machine.permanent_library("front", _module_text, ["ad_front"])
-    return loading.builtin(library["ad_front"], _FASTCALL_WITH_KEYWORDS, words, plan)
+    library = machine.permanent_library("entry point", _module_text, ["ad_entry_point"])
+    return loading.builtin(library["ad_entry_point"], _FASTCALL_WITH_KEYWORDS, words, plan)
 
 
 def _each(name: str, at: str, width: int, body: str) -> str:
@@ -146,7 +146,7 @@ converted:
 ret ptr %made
 }}
 
-define ptr @ad_front(ptr %self, ptr %args, i64 %count, ptr %keywords) nounwind {{
+define ptr @ad_entry_point(ptr %self, ptr %args, i64 %count, ptr %keywords) nounwind {{
 %inputs = alloca [{MOST_INPUTS} x ptr]
 %current = alloca ptr
 {_word("bytes", "%self", _TUPLE_ITEMS)}

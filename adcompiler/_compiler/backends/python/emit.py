@@ -19,23 +19,25 @@ from adcompiler._compiler.backends.python.lowering import Lowering
 from adcompiler._compiler.backends.python.naming import choose_names
 from adcompiler._compiler.backends.python.printing import Printer
 from adcompiler._compiler.ir.nodes import VIEWS, Block, Kind, Value, all_reads, flows
+from adcompiler._compiler.ir.templates import Template, tuple_of
 
 _NUMPY_IMPORT = "import numpy as np"
+_EMPTY = tuple_of([])
 
 
 @dataclass
 class Boundary:
-    """The Python text around a program. Templates have `{0}`, `{1}`... for its values."""
+    """The Python text around a program. The slots of the templates are its values."""
 
     name: str  # of the def
     parameters: str  # the signature, without its brackets
     header: list[str]  # lines above the def
     reserved: set[str]  # names that this text uses
     inputs: dict[Value, str]  # an expression for each of the program's parameters
-    after: list[str]  # statements over the results, run before returning
-    result: str  # the returned expression, over the results
-    cotangent: str = ""  # a target, over the backward pass's parameters, that `dy` is assigned to
-    gradient: str = ""  # what `back` returns, over the backward pass's results
+    after: list[Template]  # statements over the results, run before returning
+    result: Template  # the returned expression, over the results
+    cotangent: Template = _EMPTY  # what `dy` is assigned to, over the backward pass's parameters
+    gradient: Template = _EMPTY  # what `back` returns, over the backward pass's results
     copies_inputs: bool = True  # whether an input that `back` reads can change before it runs
 
 
@@ -89,7 +91,7 @@ def _start(boundary: Boundary, program: Block, copied: set[Value]) -> Lowering:
     return code
 
 
-def _unpack(code: Lowering, template: str, params: list[Value], dy: Variable) -> None:
+def _unpack(code: Lowering, template: Template, params: list[Value], dy: Variable) -> None:
     if not params:
         return
     given = [code.variable(param.name, "dy") for param in params]
@@ -109,7 +111,7 @@ def _unpack(code: Lowering, template: str, params: list[Value], dy: Variable) ->
 def _finish(
     code: Lowering, boundary: Boundary, results: list[str], back: Variable | None = None
 ) -> None:
-    mentioned = code.mentions(" ".join([*boundary.after, boundary.result]))
+    mentioned = code.mentions(*boundary.after, boundary.result)
     for template in boundary.after:
         code.add("effect", template.format(*results), takes_expressions=False)
     returned = boundary.result.format(*results)

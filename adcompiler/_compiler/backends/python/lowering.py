@@ -71,9 +71,9 @@ class Lowering:
         variable = self.values.operands[value] = self.variable(value.name, fallback, weak=weak)
         return variable
 
-    def mentions(self, text: str) -> list[Variable]:
+    def mentions(self, *texts: object) -> list[Variable]:
         """Takes note of text from outside, and gives the parameters that it may read."""
-        words = _WORD.findall(text)
+        words = _WORD.findall(" ".join(map(str, texts)))
         self.foreign_words.update(words)
         return [self.parameters[word] for word in words if word in self.parameters]
 

@@ -1,64 +1,136 @@
-"""Records what a specialisation assumed about its arguments and all that they lead to.
+"""Records what typing assumed about a call's arguments and all that they lead to.
 
-The record is a straight-line script: steps that name an object, and facts about those objects.
+The record is a list of guards, tested in order. Some give a name to an object, such as an
+attribute of an argument, and the others compare an expression over those names with what it was.
 """
 
+import enum
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from adcompiler._compiler.infer.boundary import runtime
+from adcompiler._compiler.ir.templates import (
+    Attribute,
+    Call,
+    Item,
+    Name,
+    Slot,
+    Template,
+    Variable,
+    call,
+    evaluate,
+)
 
-STEP, SAME, EQUAL, LAYOUT, RULE = "step", "is", "==", "layout", "rule"
+# Every path starts from one of these, or from a module.
+FUNCTION, ARGS, KWARGS = Name("f"), Name("args"), Name("kwargs")
+ARGUMENT_COUNT, KEYWORDS = call("len", ARGS), call("tuple", KWARGS)
+PARENT = Slot(0)  # in the step from one path to the next, as in `PARENT.attribute("w")`
 
 
-class Line(NamedTuple):
-    kind: str
-    expression: str
-    expected: Any  # for a step, the name that it binds
+class Test(enum.Enum):
+    BIND = enum.auto()  # the subject can be evaluated; `expected` is the Variable that names it
+    SAME = enum.auto()  # it is the very same object
+    EQUAL = enum.auto()
+    LAYOUT = enum.auto()  # it is an array that `runtime.fits` the expected layout
+    RULE = enum.auto()  # it is a function with the same kind of rule
+
+
+class Guard(NamedTuple):
+    test: Test
+    subject: Template
+    expected: Any
+
+
+class Parameter(Name):
+    """In a path's label, the user's name for an argument."""
 
 
 @dataclass(eq=False)
 class Path:
     """The way to an object that exists before the call."""
 
-    name: str  # its variable in the guard
-    key: str  # an expression over the function `f`, `args` and `kwargs`
-    text: str  # the same, as a reader would write it
+    var: Variable
+    source: Template  # over the variables of earlier paths
+    label: Template  # the whole way, as a reader would write it
     obj: Any
+
+    @property
+    def text(self) -> str:
+        """For messages, whose reader knows a global by its name alone."""
+        return str(self.label.rewritten(_bare_global))
+
+
+def _bare_global(x: Template) -> Template | None:
+    match x:
+        case Attribute(Call(Name("module")), name):
+            return Name(name)
+    return None
+
+
+def identifier(label: Template) -> str:
+    """A variable's name that recalls the label, such as `w_0` for `self.w[0]`, or else none."""
+    match label:
+        case Name(name) | Attribute(_, name):
+            return name if name.isidentifier() else ""
+        case Item(owner, key) if stem := identifier(owner):
+            return identifier(Name(f"{stem}_{evaluate(key, {})}"))
+    return ""
+
+
+def is_length(source: Template) -> bool:
+    match source:
+        case Item(Attribute(_, "shape")):
+            return True
+    return False
+
+
+def call_scope(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {**runtime.NAMESPACE, FUNCTION.name: function, ARGS.name: args, KWARGS.name: kwargs}
 
 
 class Guards:
-    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.scope = {**runtime.namespace(), "f": function, "args": args, "kwargs": kwargs}
-        self.lines: list[Line] = []
-        self.paths: dict[str, Path] = {}
-        self._stated: set[str] = set()
+    """Those of one attempt. `known` has each path that any attempt has made, by its source."""
 
-    def root(self, expression: str, text: str = "") -> Path:
-        return self._path(expression, expression, text or expression)
+    def __init__(self, scope: dict[str, Any], known: dict[Template, Path]) -> None:
+        self.scope, self._known = scope, known
+        self.paths: dict[Path, None] = {}  # those that are bound, in order
+        self.stated: dict[Any, Guard] = {}
 
-    def step(self, parent: Path, form: str, text: str = "") -> Path:
-        """`form` is an expression with `@` for the parent, before any other `@`."""
-        name, key, readable = (
-            form.replace("@", part, 1) for part in (parent.name, parent.key, parent.text)
-        )
-        return self._path(name, key, text or readable)
+    def root(self, source: Template, label: Template | None = None) -> Path:
+        if (path := self._known.get(source)) is None:
+            var = Variable(f"_v{len(self._known)}_")
+            path = Path(var, source, label or source, evaluate(source, self.scope))
+            self._known[source] = path
+        return self._bind(path)
 
-    def _path(self, expression: str, key: str, text: str) -> Path:
-        if key not in self.paths:
-            path = Path(f"_v{len(self.paths)}_", key, text, eval(expression, self.scope))
-            self.paths[key], self.scope[path.name] = path, path.obj
-            self.lines.append(Line(STEP, expression, path.name))
-        return self.paths[key]
+    def step(self, parent: Path, step: Template, label: Template | None = None) -> Path:
+        source = step.filled(lambda _: parent.var)
+        return self.root(source, label or step.filled(lambda _: parent.label))
 
-    def state(self, kind: str, expression: str, expected: Any) -> None:
-        if expression not in self._stated:
-            self._stated.add(expression)
-            self.lines.append(Line(kind, expression, expected))
+    def revisit(self, path: Path) -> Variable:
+        """Binds a path that this attempt may not have come to yet, after those that lead to it."""
+        if path not in self.paths:
+            needed = set(path.source.walk())
+            for earlier in self._known.values():
+                if earlier.var in needed:
+                    self.revisit(earlier)
+        return self._bind(path).var
 
-    def fact(self, expression: str) -> Any:
+    def _bind(self, path: Path) -> Path:
+        if path not in self.paths:
+            self.paths[path], self.scope[path.var.name] = None, path.obj
+            self.stated[path] = Guard(Test.BIND, path.source, path.var)
+        return path
+
+    def state(self, test: Test, subject: Template, expected: Any) -> None:
+        self.stated.setdefault(subject, Guard(test, subject, expected))
+
+    def fact(self, subject: Template) -> Any:
         """Evaluates an expression, which must give the same at every later call."""
-        value = eval(expression, self.scope)
+        value = evaluate(subject, self.scope)
         is_literal = type(value) in (str, bytes, int, tuple)
-        self.state(EQUAL if is_literal else SAME, expression, value)
+        self.state(Test.EQUAL if is_literal else Test.SAME, subject, value)
         return value
+
+    def same_type(self, path: Path) -> None:
+        self.fact(call("type", path.var))

@@ -13,8 +13,9 @@ from adcompiler._compiler.infer.boundary.guards import Path
 from adcompiler._compiler.infer.context import Context
 from adcompiler._compiler.infer.values import Arr
 from adcompiler._compiler.ir.nodes import I64, ONE, ZERO, Block, Kind, Op, Value, const, flows
+from adcompiler._compiler.ir.templates import Name, Template, dict_of, syntax
 
-TABLE = "_arrays_"  # of the arrays so far, by their tags
+TABLE = Name("_arrays_")  # of the arrays so far, by their tags
 _PART = ZERO  # the tag of a part of a shared array, which cannot be made a view of it again
 
 
@@ -56,7 +57,7 @@ class Identities:
 
     def settle(self) -> bool:
         """Whether any array needs a tag."""
-        names = Counter(self.cx.outside.inputs.keys())
+        names = Counter(self.cx.inputs.parameters.keys())
         for value in self.escaping:
             if value.kind is not Kind.GROWABLE:
                 names.update(self._origins(value))
@@ -65,7 +66,7 @@ class Identities:
                     is_new = item.root.block is block and item.root not in self.sources
                     names.update([*self._origins(item)] * (1 if is_new else 2))
         self.shared = {origin for origin, count in names.items() if count > 1}
-        self.inputs = {x.value: at for at, x in self.cx.outside.loaded.items() if type(x) is Arr}
+        self.inputs = {x.value: at for at, x in self.cx.inputs.loaded.items() if type(x) is Arr}
         return bool(self.shared)
 
     def tag_of(self, value: Value) -> Value | None:
@@ -78,10 +79,10 @@ class Identities:
             self._expect_whole(tag)
         return tag
 
-    def table(self) -> str:
+    def table(self) -> Template:
         """The statement that starts the table, with the inputs."""
-        known = [(self.tags[v].const, at.name) for v, at in self.inputs.items() if v in self.tags]
-        return f"{TABLE} = {{{', '.join(f'{tag}: {name}' for tag, name in known)}}}"
+        known = [(self.tags[v].const, at.var) for v, at in self.inputs.items() if v in self.tags]
+        return syntax("{} = {}", TABLE, dict_of(known))
 
     def _expect_whole(self, tag: Value) -> None:
         self.b.check(self.b.map("not_equal", tag, _PART), "a view of another array is kept")

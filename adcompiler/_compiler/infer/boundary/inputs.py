@@ -11,7 +11,14 @@ import numpy as np
 
 from adcompiler import _containers
 from adcompiler._compiler.infer.boundary import runtime
-from adcompiler._compiler.infer.boundary.guards import EQUAL, LAYOUT, Guards, Path
+from adcompiler._compiler.infer.boundary.guards import (
+    PARENT,
+    Guards,
+    Path,
+    Test,
+    identifier,
+    is_length,
+)
 from adcompiler._compiler.infer.values import (
     NONE,
     UNBOUND,
@@ -38,6 +45,7 @@ from adcompiler._compiler.infer.values import (
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import ALL, FALSE, I64, ONE, TRUE, ZERO, Value, const
+from adcompiler._compiler.ir.templates import NP, Template, call, infix
 from adcompiler._errors import LIBRARY_WORK
 
 MOST_MEMBERS = 256
@@ -48,6 +56,7 @@ _DEFINING_MODULES = tuple(
 )
 _LONGEST_AXIS, _MODEST = const(2**40), 2**31
 _HEAP_TYPE = 1 << 9
+LinearForm = dict[Path | None, int]  # the weight of each integer input; None has the constant
 
 
 def is_plain_class(cls: type) -> bool:
@@ -102,20 +111,21 @@ def constant(obj: Any) -> Abstract:
     return Static(obj)
 
 
-class Outside:
+class Inputs:
+    """Loads what a path leads to, once, with the guards that this needs."""
+
     def __init__(
-        self, builder: Builder, guards: Guards, small: int, solved: dict[str, Any]
+        self, builder: Builder, guards: Guards, small: int, solved: dict[Path, LinearForm]
     ) -> None:
         self.b, self.top, self.guards, self.small = builder, builder.block, guards, small
-        self.solved = solved  # integers that are linear in others, by their paths' keys
-        self.learnt = False  # `solved` has grown, so this attempt is only a scout
-        self.inputs: dict[Value, Path] = {}
+        self.solved = solved  # the integers that are guarded to be linear in others
+        self.learnt = False  # `solved` has grown, so typing must start again
+        self.parameters: dict[Value, Path] = {}
         self.symbols: dict[Value, Path] = {}
-        self.lengths: set[Value] = set()
         self.loaded: dict[Path, Abstract] = {}
         self.objects: dict[int, Any] = {}  # the one Ref or Scope of each mutable object
         self.initials: dict[Any, Abstract] = {}
-        self.copies: list[Path] = []  # inputs that only stand for the caller's arrays
+        self.copies: list[Path] = []  # aligned copies of arrays that are not aligned
         self.copied: list[Path] = []  # all that comes in as a copy, and so without its identity
         self.shared: set[Ref] = set()  # reached in two ways
 
@@ -125,25 +135,25 @@ class Outside:
                 self.loaded[path] = self._load(path)
         return self.loaded[path]
 
-    def follow(self, path: Path, form: str) -> Abstract:
-        return self.load(self.guards.step(path, form))
+    def follow(self, path: Path, step: Template) -> Abstract:
+        return self.load(self.guards.step(path, step))
 
     def _load(self, path: Path) -> Abstract:
         obj, cls, guards = path.obj, type(path.obj), self.guards
         if cls is np.ndarray:
             return self._array(path)
         if obj is None or cls is bool:
-            return constant(guards.fact(path.name))
+            return constant(guards.fact(path.var))
         if cls is types.FunctionType and package_of(obj) != "numpy" and not is_definition(obj):
-            guards.fact(f"type({path.name})")
-            guards.fact(f"{path.name}.__code__")
+            guards.same_type(path)
+            guards.fact(path.var.attribute("__code__"))
             return Static(obj, path)
         if isinstance(obj, type | types.ModuleType | enum.Enum | types.FunctionType) or (
             _is_compiled_function(obj)
         ):
-            return Static(guards.fact(path.name), path)
+            return Static(guards.fact(path.var), path)
         if runtime.library_name(obj):
-            return Static(guards.fact(path.name), path)
+            return Static(guards.fact(path.var), path)
         kind = self.class_of(path)
         if cls is int:
             return python_number(self._integer(path)) if abs(obj) < 2**63 else Mixed("a huge int")
@@ -151,9 +161,9 @@ class Outside:
             value = self._input(path, Value(np.dtype(cls)))
             return Num(value, TRUE if cls is float else FALSE)
         if cls in (str, bytes):
-            return Static(guards.fact(path.name), path)
+            return Static(guards.fact(path.var), path)
         if isinstance(obj, np.dtype):
-            return Static(np.dtype(guards.fact(f"{path.name}.str")), path)
+            return Static(np.dtype(guards.fact(path.var.attribute("str"))), path)
         if cls in (list, tuple) and len(obj) > _SHORT_LIST and (column := self._column(path)):
             return column
         if cls is tuple or (isinstance(obj, tuple) and hasattr(cls, "_fields")):
@@ -162,48 +172,54 @@ class Outside:
         return self._object(path, kind)
 
     def class_of(self, path: Path) -> Static:
-        self.guards.fact(f"type({path.name})")
-        return Static(type(path.obj), self.guards.step(path, "type(@)"))
+        self.guards.same_type(path)
+        return Static(type(path.obj), self.guards.step(path, call("type", PARENT)))
 
     def _object(self, path: Path, kind: Static) -> Abstract:
         obj, cls = path.obj, type(path.obj)
         if cls in _GENERATORS or isinstance(obj, logging.Logger):
-            return Opaque(cls, path.name, path=path)
+            return Opaque(cls, path.var, path=path)
         if cls in (types.MethodType, types.BuiltinMethodType):
-            owner = self.follow(path, "@.__self__")
+            owner = self.follow(path, PARENT.attribute("__self__"))
             if isinstance(owner, Opaque) or cls is types.BuiltinMethodType:
-                name = self.guards.fact(f"{path.name}.__name__")
+                name = self.guards.fact(path.var.attribute("__name__"))
                 return bind(Static(_call_method), owner, Static(name))
-            return bind(self.follow(path, "@.__func__"), owner)
+            return bind(self.follow(path, PARENT.attribute("__func__")), owner)
         if cls is functools.partial:
-            args, keywords = self.follow(path, "@.args"), self.guards.step(path, "@.keywords")
+            args, keywords = (
+                self.follow(path, PARENT.attribute("args")),
+                self.guards.step(path, PARENT.attribute("keywords")),
+            )
             if isinstance(args, Tup) and isinstance(named := self._fields(keywords), Fields):
-                return bind(self.follow(path, "@.func"), *args.items, **named.entries)
+                return bind(
+                    self.follow(path, PARENT.attribute("func")), *args.items, **named.entries
+                )
         if cls in (slice, range):
-            parts = [self.follow(path, f"@.{part}") for part in ("start", "stop", "step")]
+            parts = [
+                self.follow(path, PARENT.attribute(part)) for part in ("start", "stop", "step")
+            ]
             return (Slice if cls is slice else Range)(tuple(parts))
         if cls.__module__.startswith("adcompiler."):
-            if hasattr(obj, "with_value") and not self.guards.fact(f"{path.name}.has_aux"):
-                names = "function", "selection.given", "with_value"
-                return bind(Mark("gradient_call"), *(self.follow(path, f"@.{n}") for n in names))
+            if hasattr(obj, "with_value") and not self.guards.fact(path.var.attribute("has_aux")):
+                argnums = PARENT.attribute("selection").attribute("given")
+                steps = PARENT.attribute("function"), argnums, PARENT.attribute("with_value")
+                return bind(Mark("gradient_call"), *(self.follow(path, step) for step in steps))
             if not hasattr(cls, "typed_as"):
                 return Mixed(f"{path.text} is a derivative, which has no native form here")
-            return bind(
-                Mark(cls.typed_as),
-                self.follow(path, "@.function" if hasattr(obj, "function") else "@.template"),
-            )
+            held = PARENT.attribute("function" if hasattr(obj, "function") else "template")
+            return bind(Mark(cls.typed_as), self.follow(path, held))
         if cls.__module__.startswith("numba") and hasattr(obj, "py_func"):
-            return self.follow(path, "@.py_func")
+            return self.follow(path, PARENT.attribute("py_func"))
         if _containers.is_sparse(obj):
             return Mixed(f"{path.text} is a sparse matrix{LIBRARY_WORK}")
         if cls in (list, dict) or is_plain_class(cls):
-            return self._unique(path, Ref(kind, None, (path.key,), path))  # type: ignore[no-any-return]
+            return self._unique(path, Ref(kind, None, (path,), path))  # type: ignore[no-any-return]
         return Mixed(f"{path.text} is a {cls.__name__}, which has no native form")
 
     def _unique(self, path: Path, fresh: Any) -> Any:
         known = self.objects.setdefault(id(path.obj), fresh)
         if known.path is not path:
-            self.guards.fact(f"{path.name} is {known.path.name}")
+            self.guards.fact(infix("is", path.var, known.path.var))
             self.shared.add(known)
         return known
 
@@ -222,12 +238,12 @@ class Outside:
         holder = scope.path.obj
         try:
             if isinstance(holder, types.CellType):
-                return Unread(self.guards.step(scope.path, "@.cell_contents"))
-            text = f"module({holder.get('__name__')!r}).{name}"
-            return Unread(self.guards.step(scope.path, f"@[{name!r}]", text))
+                return Unread(self.guards.step(scope.path, PARENT.attribute("cell_contents")))
+            label = call("module", holder.get("__name__")).attribute(name)
+            return Unread(self.guards.step(scope.path, PARENT.item(name), label))
         except (KeyError, ValueError):
             if isinstance(holder, dict):
-                self.guards.fact(f"{name!r} in {scope.path.name}")
+                self.guards.fact(infix("in", name, scope.path.var))
             return UNBOUND
 
     def _contents(self, ref: Ref) -> Abstract:
@@ -236,19 +252,23 @@ class Outside:
             return self._items(ref.path)
         if ref.cls.obj is dict:
             return self._fields(ref.path)
-        return self._fields(self.guards.step(ref.path, "fields(@)"), ref.path.text)
+        return self._fields(self.guards.step(ref.path, call("fields", PARENT)), ref.path)
 
     def _items(self, path: Path) -> Abstract:
         if len(path.obj) > MOST_MEMBERS:
             return Mixed(f"{path.text} has over {MOST_MEMBERS} items, not all floats or all ints")
-        count = self.guards.fact(f"len({path.name})")
-        return Tup(tuple(Unread(self.guards.step(path, f"@[{k}]")) for k in range(count)))
+        count = self.guards.fact(call("len", path.var))
+        return Tup(tuple(Unread(self.guards.step(path, PARENT.item(k))) for k in range(count)))
 
-    def _fields(self, path: Path, owner: str = "") -> Abstract:
+    def _fields(self, path: Path, owner: Path | None = None) -> Abstract:
+        """The items of a dictionary, which may hold the attributes of `owner`."""
         if len(path.obj) > MOST_MEMBERS or not all(map(is_key, path.obj)):
-            return Mixed(f"{owner or path.text} has too many keys, or keys that are not literals")
-        keys = self.guards.fact(f"tuple({path.name})")
-        paths = [self.guards.step(path, f"@[{key!r}]", owner and f"{owner}.{key}") for key in keys]
+            return Mixed(f"{(owner or path).text} has too many keys, or keys that are not literals")
+        keys = self.guards.fact(call("tuple", path.var))
+        paths = [
+            self.guards.step(path, PARENT.item(key), owner.label.attribute(key) if owner else None)
+            for key in keys
+        ]
         return Fields(tuple(map(Unread, paths)), keys)
 
     def _column(self, path: Path) -> Column | None:
@@ -256,10 +276,11 @@ class Outside:
         if item not in (float, int, np.float64):
             return None
         try:
-            array = self.guards.step(path, f"np.array(@, np.{np.dtype(item).name})")
+            dtype = NP.attribute(np.dtype(item).name)
+            array = self.guards.step(path, NP.attribute("array").call(PARENT, dtype))
         except OverflowError:
             return None
-        self.guards.fact(f"item_type({path.name})")
+        self.guards.fact(call("item_type", path.var))
         loaded = self.load(array)
         self.copied.append(path)
         assert isinstance(loaded, Arr)
@@ -268,27 +289,26 @@ class Outside:
     # Numbers and arrays
 
     def _input(self, path: Path, value: Value) -> Value:
-        value.name = path.text.replace("'", "").replace("]", "").replace("[", "_").split(".")[-1]
-        value.name = value.name if value.name.isidentifier() else ""
-        self.inputs[self.top.add_param(value)] = path
+        value.name = identifier(path.label)
+        self.parameters[self.top.add_param(value)] = path
         return value
 
     def _array(self, path: Path) -> Abstract:
         array = path.obj
         if runtime.layout(array) is None:
-            self.guards.fact(f"layout({path.name})")
-            copy = self.guards.step(path, "@.copy()", path.text)
+            self.guards.fact(call("layout", path.var))
+            copy = self.guards.step(path, PARENT.attribute("copy").call(), path.label)
             self.copies.append(copy)
             self.copied.append(path)
             return self.load(copy)
         fixed = tuple(length if length <= self.small else None for length in array.shape)
         dense = array.flags.c_contiguous
         if array.ndim:
-            self.guards.state(LAYOUT, path.name, (array.dtype.str, dense, fixed))
+            self.guards.state(Test.LAYOUT, path.var, (array.dtype.str, dense, fixed))
         else:
-            self.guards.fact(f"layout({path.name})")
+            self.guards.fact(call("layout", path.var))
         if is_supported(array.dtype) and not array.ndim:
-            number = self.guards.step(path, "@[()]", path.text)
+            number = self.guards.step(path, PARENT.item(()), path.label)
             self.copied.append(path)
             return Num(self._input(number, Value(array.dtype)), zero_d=True)
         if not is_supported(array.dtype) or not array.size:
@@ -314,82 +334,77 @@ class Outside:
         return self.top.add_param(Value(I64))
 
     def _length(self, array: Path, axis: int) -> Value:
-        return self._integer(self.guards.step(array, f"@.shape[{axis}]"))
+        return self._integer(self.guards.step(array, PARENT.attribute("shape").item(axis)))
 
     def _integer(self, path: Path) -> Value:
         if isinstance(known := self.loaded.get(path), Num):
             return known.value
-        if path.key in self.solved:
+        if path in self.solved:
             value = self._solved_integer(path)
         else:
             value = self._input(path, Value(I64))
             self.symbols[value] = path
-            if path.key.endswith("]") and path.key.rsplit("[", 1)[0].endswith(".shape"):
+            if is_length(path.source):
                 value.name, value.low, value.high = "n", const(2), _LONGEST_AXIS
-                self.lengths.add(value)
-            elif self.guards.fact(f"0 < {path.name} < {_MODEST}"):
+            elif self.guards.fact(infix("<", 0, path.var, _MODEST)):
                 value.low, value.high = ONE, const(_MODEST)
         self.loaded[path] = python_number(value)
         return value
 
     def _solved_integer(self, path: Path) -> Value:
-        total, parts = ZERO, []
-        for key, weight in self.solved[path.key].items():
-            other = None if key is None else self.guards.paths.get(key) or self.guards.root(key)
+        total, form = ZERO, self.solved[path]
+        expected = self._sum(form)
+        for other, weight in form.items():
             term = ONE if other is None else self._integer(other)
             total = self.b.add(total, self.b.multiply(const(weight), term))
-            parts.append(f"{weight} * {other.name}" if other else str(weight))
-        self.guards.state(EQUAL, f"{path.name} - ({' + '.join(parts) or 0})", 0)
+        self.guards.state(Test.EQUAL, infix("-", path.var, expected), 0)
         return total
 
-    def _reduced(self, form: linear.Terms) -> dict[str | None, int] | None:
-        """The form over the keys of inputs that are still free, if it is over inputs alone."""
-        if not all(symbol is None or symbol in self.symbols for symbol in form):
-            return None
-        named: Any = {
-            symbol and self.symbols[symbol].key: weight for symbol, weight in form.items()
-        }
-        while key := next((key for key in named if key in self.solved), None):
-            named = linear.combine(named, {**self.solved[key], key: -1}, named[key])
-        return named  # type: ignore[no-any-return]
+    def _sum(self, form: LinearForm) -> Template:
+        terms = [infix("*", w, self.guards.revisit(p)) if p else w for p, w in form.items()]
+        return infix("+", *terms or [0])
 
-    def present_value(self, form: linear.Terms) -> int | None:
-        """What a form over the inputs comes to in this call."""
-        if (named := self._reduced(form)) is None:
+    def _reduced(self, terms: linear.Terms) -> LinearForm | None:
+        """The same sum over the inputs that are still free, if it is over inputs alone."""
+        if not all(symbol is None or symbol in self.symbols for symbol in terms):
             return None
-        return sum(w * (self.guards.paths[key].obj if key else 1) for key, w in named.items())
+        form: Any = {symbol and self.symbols[symbol]: weight for symbol, weight in terms.items()}
+        while path := next((path for path in form if path in self.solved), None):
+            form = linear.combine(form, {**self.solved[path], path: -1}, form[path])  # type: ignore[dict-item]
+        return form  # type: ignore[no-any-return]
 
-    def assume_zero(self, form: linear.Terms) -> bool:
-        named = self._reduced(form) if form else {}
-        if not named or self.present_value(form):
-            return named == {}
-        lengths = {self.symbols[length].key for length in self.lengths}
-        order = list(self.guards.paths)
-        solvable = [key for key, weight in named.items() if key and abs(weight) == 1]
+    def present_value(self, terms: linear.Terms) -> int | None:
+        """What a sum over the inputs comes to in this call."""
+        if (form := self._reduced(terms)) is None:
+            return None
+        return sum(weight * (path.obj if path else 1) for path, weight in form.items())
+
+    def assume_zero(self, terms: linear.Terms) -> bool:
+        """If a sum is zero in this call, solves for one of its inputs, so that it always is."""
+        form = self._reduced(terms) if terms else {}
+        if not form or self.present_value(terms):
+            return form == {}
+        solvable = [path for path in self.guards.paths if abs(form.get(path, 0)) == 1]
         if not solvable:
             return False
-        chosen = max(solvable, key=lambda key: (key not in lengths, order.index(key)))
-        sign = named.pop(chosen)
-        self.solved[chosen] = {key: -sign * weight for key, weight in named.items()}
+        # The latest is chosen, and an integer before a length, since more is known of a length.
+        chosen = min(reversed(solvable), key=lambda path: is_length(path.source))
+        sign = form.pop(chosen)
+        self.solved[chosen] = {path: -sign * weight for path, weight in form.items()}
         self.learnt = True
         return True
 
     def assume_within(self, value: Value, low: int, high: int) -> bool:
         """Whether an integer that the inputs decide is in a range, as it is guarded to stay."""
-        named = self._reduced(linear.terms(value))
-        if named is None:
-            return False
-        parts = [
-            f"{w} * {self.guards.paths[key].name}" if key else str(w) for key, w in named.items()
-        ]
-        return bool(self.guards.fact(f"{low} <= {' + '.join(parts) or 0} <= {high}"))
+        form = self._reduced(linear.terms(value))
+        return form is not None and self.guards.fact(infix("<=", low, self._sum(form), high))
 
-    def pin(self, value: Value, most: int = MOST_MEMBERS) -> bool:
+    def specialise(self, value: Value, most: int = MOST_MEMBERS) -> bool:
         """Makes an input a constant from the next attempt on, if it is not large."""
         path = self.symbols.get(value)
         if path is None or abs(path.obj) > most:
             return False
-        self.solved[path.key], self.learnt = {None: path.obj}, True
+        self.solved[path], self.learnt = {None: path.obj}, True
         return True
 
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from adcompiler._compiler.ir.templates import Template
+
 Key = int | str  # an argument's position or keyword
 Route = tuple[Any, ...]  # the way to a leaf of a container, as `_containers.member_at` takes it
 
@@ -22,15 +24,18 @@ class Request:
 
 @dataclass
 class Interface:
-    """Python text over the guards' variables. `{0}`, `{1}`... are the program's results."""
+    """Templates are over the guards' variables, and their slots are the program's results.
 
-    result: str
-    after: list[str]  # the statements that make the program's writes real
+    `copied`, `written` and `inputs` hold names of those variables.
+    """
+
+    result: Template
+    after: list[Template]  # the statements that make the program's writes real
     outputs: list[int]  # the results that are the float leaves of the function's value
     routes: list[Route] | None  # where each is in the value, if that can be said
-    shaped: str  # the value's structure, over one slot for each of `outputs`
+    shaped: Template  # the value's structure, over one slot for each of `outputs`
     is_scalar: bool  # whether the value, or its first item given `has_aux`, is a real scalar
-    generators: list[str]  # the random generators from outside that are drawn from
+    generators: list[Template]  # the caller's random generators that are drawn from
     repeatable: bool  # whether a second run draws the same, given their states
     copied: list[str]  # what comes in as a copy, such as a long list of numbers
     written: list[str]  # the arrays that are written back whole, even if no write was reached
@@ -38,6 +43,6 @@ class Interface:
     passed: list[int] = field(default_factory=list)  # the parameters that are not lengths
     wrt: list[int] = field(default_factory=list)  # those that are differentiated
     places: list[Route] = field(default_factory=list)  # each one's argument, and its route there
-    mirrors: list[str] = field(default_factory=list)  # for each argument, over their gradients
+    mirrors: list[Template] = field(default_factory=list)  # each argument's gradient, over `wrt`
     results: int = 0  # how many the program has
     interpreted: list[tuple[str, str, int]] = field(default_factory=list)  # what, file and line

@@ -1,8 +1,7 @@
-"""Writes abstract values as Python expressions that rebuild them from the program's results."""
+"""Writes abstract values as templates that rebuild them from the program's results."""
 
 import enum
 import math
-import re
 import sys
 from typing import Any
 
@@ -34,34 +33,46 @@ from adcompiler._compiler.infer.values import (
     describe,
 )
 from adcompiler._compiler.ir.nodes import FALSE, I64, TRUE, ZERO, Value
+from adcompiler._compiler.ir.templates import (
+    NP,
+    Display,
+    Literal,
+    Name,
+    Slot,
+    Template,
+    call,
+    dict_of,
+    list_of,
+    syntax,
+    tuple_of,
+)
 
 _PYTHON_NAMES = {"b": "bool", "i": "int", "f": "float"}
+_EITHER, _ROW = "({} if {} else {})", Name("_row_")
 
 
-def template(expression: str) -> str:
-    """For `str.format`. Until now, NULs marked the values, as no `repr` holds one."""
-    escaped = expression.replace("{", "{{").replace("}", "}}")
-    return re.sub("\0([0-9]+)\0", r"{\1}", escaped)
+def scalar_type(dtype: np.dtype, python: bool) -> Template:
+    return Name(_PYTHON_NAMES[dtype.kind]) if python else NP.attribute(dtype.name)
 
 
-def tuple_of(parts: list[str]) -> str:
-    return f"({', '.join(parts)}{',' * (len(parts) == 1)})"
+def zero_d_array(dtype: np.dtype, number: Template) -> Template:
+    return NP.attribute("array").call(number, scalar_type(dtype, False))
 
 
-def scalar(dtype: np.dtype, python: bool, expression: str) -> str:
-    return f"{_PYTHON_NAMES[dtype.kind] if python else 'np.' + dtype.name}({expression})"
+def sequence(x: Column, array: Template) -> Template:
+    return call(x.cls.obj.__name__, array.attribute("tolist").call() if x.python is TRUE else array)
 
 
-def name_of(obj: Any) -> str | None:
+def name_of(obj: Any) -> Template | None:
     """An expression for a library's function or class."""
-    name, owner = getattr(obj, "__name__", ""), library_name(getattr(obj, "__self__", None))
-    if owner and owner.startswith("stats."):
-        return f"module('scipy').{owner}.{name}"
+    name, owner = getattr(obj, "__name__", ""), getattr(obj, "__self__", None)
+    if library_name(owner) and type(owner).__module__.startswith("scipy.stats"):
+        return call("module", "scipy").attribute("stats").attribute(owner.name).attribute(name)  # type: ignore[union-attr]
     for home in ("builtins", "numpy", getattr(obj, "__module__", None), "scipy.special"):
         if getattr(sys.modules.get(home or ""), name, None) is obj:
-            return {"builtins": name, "numpy": f"np.{name}"}.get(
-                home or "", f"module({home!r}).{name}"
-            )
+            if home == "builtins":
+                return Name(name)
+            return (NP if home == "numpy" else call("module", home)).attribute(name)
     return None
 
 
@@ -76,18 +87,18 @@ class Renderer:
         self.zero_d = 0  # how many such arrays escape
         self.row_tags: dict[Value, Value] = {}
 
-    def slot(self, value: Value) -> str:
+    def slot(self, value: Value) -> Slot:
         if value not in self.values:
             self.values.append(value)
-        return f"\0{self.values.index(value)}\0"
+        return Slot(self.values.index(value))
 
-    def render(self, x: Abstract) -> str:
+    def render(self, x: Abstract) -> Template:
         cx = self.cx
         match x:
             case Unread() | Ref() | Static() if x.path is not None and self.is_by_path(x):
-                return x.path.name
+                return x.path.var
             case Maybe() if x.optional:
-                return f"({self.render(x.value)} if {self.slot(x.present)} else None)"
+                return syntax(_EITHER, self.render(x.value), self.slot(x.present), None)
             case Num():
                 return self.number(x)
             case Arr():
@@ -95,43 +106,42 @@ class Renderer:
             case Static():
                 return self.constant(x.obj)
             case Choice():
-                return f"{tuple_of(list(map(self.render, x.options)))}[{self.slot(x.which)}]"
+                return tuple_of(map(self.render, x.options)).item(self.slot(x.which))
             case Text():
                 return x.form(*map(self.render, x.items))
             case Opaque():
                 return x.expression
-            case Column() if x.value in cx.outside.inputs and self.escapes:
-                cx.refuse("a long list from outside is stored or returned")
+            case Column() if x.value in cx.inputs.parameters and self.escapes:
+                cx.refuse("a long list of the caller's is stored or returned")
             case Column():
-                items = self.slot(x.value) + ".tolist()" * (x.python is TRUE)
-                return f"{x.cls.obj.__name__}({items})"
+                return sequence(x, self.slot(x.value))
             case Slice() | Range():
                 name = "slice" if isinstance(x, Slice) else "range"
-                return f"{name}({', '.join(map(self.render, x.items))})"
+                return call(name, *map(self.render, x.items))
             case Tup():
-                items = tuple_of(list(map(self.render, x.items)))
-                return items if x.cls.obj is tuple else f"{self.render(x.cls)}._make({items})"
+                return self.assemble(x.cls, list(map(self.render, x.items)))
             case Ref() | Record():
                 return self.container(x)
             case Variables():
-                return f"{{{', '.join(map(self.variable, x.keys, x.items))}}}"
+                return Display("{}", tuple(map(self.variable, x.keys, x.items)))
         forced = cx.force(x)
         if forced is x:
             cx.refuse(f"{describe(x)} cannot leave native code")
         return self.render(forced)
 
-    def variable(self, name: str, x: Abstract) -> str:
+    def variable(self, name: str, x: Abstract) -> Template:
         if isinstance(x, Maybe) and not x.optional:
-            return f"**({{{name!r}: {self.render(x.value)}}} if {self.slot(x.present)} else {{}})"
-        return f"{name!r}: {self.render(x)}"
+            entry = dict_of([(name, self.render(x.value))])
+            return syntax("**" + _EITHER, entry, self.slot(x.present), dict_of([]))
+        return syntax("{}: {}", name, self.render(x))
 
     def is_by_path(self, x: Abstract) -> bool:
         if isinstance(x, Static):
             return not isinstance(x.obj, str | np.dtype)
-        # While the program runs, an outside object does not yet show what was written to it.
+        # While the program runs, the caller's object does not yet show what was written to it.
         return self.escapes
 
-    def number(self, x: Num) -> str:
+    def number(self, x: Num) -> Template:
         value = x.value
         self.zero_d += x.zero_d and self.escapes
         if self.zero_d > 1:
@@ -142,11 +152,11 @@ class Renderer:
             return self.constant(value.const)
         slot = self.slot(value) if value.const is None else self.constant(value.const)
         if x.zero_d:
-            return f"np.array({slot}, np.{value.dtype.name})"
+            return zero_d_array(value.dtype, slot)
         if x.python.const is not None:
-            return scalar(value.dtype, x.python is not FALSE, slot)
-        either = scalar(value.dtype, True, slot), scalar(value.dtype, False, slot)
-        return f"({either[0]} if {self.slot(x.python)} else {either[1]})"
+            return scalar_type(value.dtype, x.python is not FALSE).call(slot)
+        python, numpy = (scalar_type(value.dtype, own).call(slot) for own in (True, False))
+        return syntax(_EITHER, python, self.slot(x.python), numpy)
 
     def expect_float(self, x: Num) -> None:
         """A whole number might be an int, which would show."""
@@ -154,13 +164,13 @@ class Renderer:
         is_fraction = b.map("not_equal", b.map("floor", x.value), x.value)
         b.check(b.map("bitwise_or", b.negate(x.python), is_fraction), "a number may be an int")
 
-    def array(self, value: Value) -> str:
+    def array(self, value: Value) -> Template:
         if self.escapes:
-            source = self.cx.outside.inputs.get(value.root)
-            if source in self.cx.outside.copies:
+            source = self.cx.inputs.parameters.get(value.root)
+            if source in self.cx.inputs.copies:
                 self.cx.refuse("an array that is not aligned is stored or returned")
-            if source is not None and self.cx.outside.loaded[source].value is value:  # type: ignore[attr-defined]
-                return source.name
+            if source is not None and self.cx.inputs.loaded[source].value is value:  # type: ignore[attr-defined]
+                return source.var
             if source is not None or any(
                 v.root is value.root and v is not value for v in self.values
             ):
@@ -169,40 +179,48 @@ class Renderer:
         if tag is None:
             return self.slot(value)
         number = self.slot(tag) if tag.const is None else tag.const
-        return f"{TABLE}.setdefault({number}, {self.slot(value)})"
+        return TABLE.attribute("setdefault").call(number, self.slot(value))
 
     def tag_of(self, value: Value) -> Value | None:
         if self.escapes and self.identities:
             return self.identities.tag_of(value)
         return self.row_tags.get(value)
 
-    def constant(self, obj: Any) -> str:
+    def constant(self, obj: Any) -> Template:
         if type(obj) is float:
-            return repr(obj) if math.isfinite(obj) else f"float('{obj}')"
+            return Literal(obj) if math.isfinite(obj) else call("float", str(obj))
         if is_key(obj) or obj is Ellipsis:
-            return repr(obj)
+            return Literal(obj)
         if isinstance(obj, np.dtype):
-            return f"np.dtype({obj.str!r})"
+            return NP.attribute("dtype").call(obj.str)
         if isinstance(obj, enum.Enum) or (name := name_of(obj)) is None:
             self.cx.refuse(f"a {type(obj).__name__} cannot leave native code")
         return name
 
-    def container(self, x: Ref | Record) -> str:
+    def container(self, x: Ref | Record) -> Template:
         if self.escapes and (isinstance(x, Record) or x in self.built):
             self.cx.conflict(f"a {describe(x)} with more than one name is stored or returned")
         if isinstance(x, Ref):
             self.built.add(x)
         if x.cls.obj is list:
             return self.elements(x, self.cx.contents(x))
-        entries = self.cx.contents(x).entries.items()
-        body = ", ".join(f"{self.constant(key)}: {self.render(value)}" for key, value in entries)
-        return f"{{{body}}}" if x.cls.obj is dict else f"build({self.render(x.cls)}, {{{body}}})"
+        contents = self.cx.contents(x)
+        return self.assemble(x.cls, list(map(self.render, contents.items)), contents.keys)
 
-    def elements(self, x: Any, contents: Abstract) -> str:
+    def assemble(self, cls: Static, parts: list[Template], keys: Any = None) -> Template:
+        """A container of these parts. A dict or an object has `keys`."""
+        if keys is not None:
+            entries = dict_of(zip(map(self.constant, keys), parts, strict=True))
+            return entries if cls.obj is dict else call("build", self.render(cls), entries)
+        if cls.obj in (list, tuple):
+            return (list_of if cls.obj is list else tuple_of)(parts)
+        return self.render(cls).attribute("_make").call(tuple_of(parts))
+
+    def elements(self, x: Any, contents: Abstract) -> Template:
         if isinstance(contents, Tup):
-            return f"[{', '.join(map(self.render, contents.items))}]"
+            return list_of(map(self.render, contents.items))
         if x.growth.element is None:
-            return "[]"
+            return list_of([])
         columns = containers.columns(self.cx, x)
         inner = Renderer(self.cx)
         inner.shows_types = False
@@ -214,6 +232,5 @@ class Renderer:
                     self.cx.b.copy(self.cx.b.view(tags, [1], [ZERO], columns[0].shape[:1]))
                 )
                 inner.slot(inner.row_tags.setdefault(part, Value(I64)))
-        element = inner.render(fill(x.growth.element, iter(parts)))
-        element = re.sub("\0([0-9]+)\0", r"_row_[\1]", element)
-        return f"[{element} for _row_ in zip({', '.join(map(self.slot, columns))})]"
+        element = inner.render(fill(x.growth.element, iter(parts))).filled(_ROW.item)
+        return syntax("[{} for {} in {}]", element, _ROW, call("zip", *map(self.slot, columns)))

@@ -113,7 +113,7 @@ def address(generator: np.random.Generator) -> int:
 
 
 def output(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
-    """Prints or logs. A compiled unit has its own, which waits until the run has succeeded."""
+    """Prints or logs. An Invocation has its own, which waits until the run has succeeded."""
     function(*args, **kwargs)
 
 
@@ -192,7 +192,8 @@ def _substituted(x: Any, operands: Sequence[Any]) -> Any:
     return type(x)([_substituted(item, operands) for item in x]) if type(x) in (tuple, list) else x
 
 
-def namespace() -> dict[str, Any]:
-    own = {name: x for name, x in globals().items() if getattr(x, "__module__", 0) == __name__}
-    public = {name: x for name, x in own.items() if not name.startswith("_")}
-    return {**public, "np": np, "module": module, "rule_of": rule_of}
+NAMESPACE = {
+    name: x
+    for name, x in list(globals().items())
+    if getattr(x, "__module__", 0) == __name__ and not name.startswith("_")
+} | {"np": np, "module": module, "rule_of": rule_of}

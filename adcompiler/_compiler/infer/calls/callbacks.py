@@ -4,7 +4,6 @@ The types are checked again at every call, so a wrong guess costs time and nothi
 """
 
 import itertools
-import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from adcompiler._compiler.infer.boundary import runtime
-from adcompiler._compiler.infer.boundary.outputs import Renderer, scalar
+from adcompiler._compiler.infer.boundary.outputs import Renderer, scalar_type
 from adcompiler._compiler.infer.context import Context, Kwargs
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.values import Abstract, Arr, Num, Static, Tup, is_supported
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import FALSE, I64, TRUE, Callback, Kind, Value, const
+from adcompiler._compiler.ir.templates import Call, Name, Slot, Template, call, evaluate
 
 _LARGEST_SAMPLE = 2**20
 _SAMPLE_LENGTH = 13
@@ -33,25 +33,25 @@ _ALWAYS_NEW = """
 class _Arguments(Renderer):
     """Writes `Operand`s where the values go."""
 
-    def number(self, x: Num) -> str:
+    def number(self, x: Num) -> Template:
         if x.python.const is None or x.loose or x.zero_d:
             self.cx.conflict("the type of a number depends on the path that was taken")
         if x.value.const is not None:
             return super().number(x)
-        converter = scalar(x.value.dtype, x.python is TRUE, "").removesuffix("()")
-        return f"Operand({self.slot(x.value)}, {converter})"
+        converter = scalar_type(x.value.dtype, x.python is TRUE)
+        return call("Operand", self.slot(x.value).position, converter)
 
-    def array(self, value: Value) -> str:
-        return f"Operand({self.slot(value)})"
+    def array(self, value: Value) -> Template:
+        return call("Operand", self.slot(value).position)
 
-    def elements(self, x: Any, contents: Abstract) -> str:
+    def elements(self, x: Any, contents: Abstract) -> Template:
         return super().elements(x, Tup(tuple(containers.members(self.cx, x))))
 
 
 def call_back(
     cx: Context,
     function: Any,
-    expression: str,
+    expression: Template,
     args: Sequence[Abstract],
     kwargs: Kwargs,
     effect: str = "",
@@ -64,11 +64,13 @@ def call_back(
     if any(option in ("A", "K", "a", "k") for option in options if isinstance(option, str)):
         cx.refuse(f"{name} may depend on how an array lies in memory")
     renderer = _Arguments(cx)
-    parts = [renderer.render(x) for x in args]
-    parts += [f"{keyword}={renderer.render(x)}" for keyword, x in kwargs.items()]
-    arguments, operands = re.sub("\0", "", ", ".join(parts)), renderer.values
+    parts = [renderer.render(cx.force(x)) for x in (*args, *kwargs.values())]
+    if any(isinstance(node, Slot) for part in parts for node in part.walk()):
+        cx.refuse(f"an option of {name} is not known before the call")
+    applied, operands = Call(Name("applied"), (expression, *parts), tuple(kwargs)), renderer.values
     try:
-        apply = eval(f"lambda f: applied(f, {arguments})", dict(cx.guards.scope))(_boxed(function))
+        trial = replace(applied, args=(Name("f"), *parts))
+        apply = evaluate(trial, {**cx.guards.scope, "f": _boxed(function)})
         kind, outs = _infer(cx, apply, operands)
     except Exception:
         outs = []
@@ -78,9 +80,8 @@ def call_back(
             if first.const is None and second.const is None:
                 cx.agree(first, second)
         cx.refuse(f"{name} has no native form, and the type of its result is not known")
-    text = f"applied({expression}, {arguments})".replace("{", "{{").replace("}", "}}")
-    callback = Callback.applying(text, len(operands))
-    callback = replace(callback, effect=effect, function="") if effect else callback
+    callback = Callback.applying(applied, len(operands))
+    callback = replace(callback, effect=effect, function=None) if effect else callback
     cx.writes += bool(effect)
     cx.called_back[callback] = name
     # The result may be a view of an operand, unless it is drawn.

@@ -4,16 +4,17 @@ import logging
 import random
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from adcompiler._compiler.infer.boundary.outputs import Renderer, template
+from adcompiler._compiler.infer.boundary.guards import PARENT
+from adcompiler._compiler.infer.boundary.outputs import Renderer
 from adcompiler._compiler.infer.calls import callbacks
 from adcompiler._compiler.infer.calls.table import handles, method
-from adcompiler._compiler.infer.context import Context, Kwargs
+from adcompiler._compiler.infer.context import Context
 from adcompiler._compiler.infer.language import containers, operators, strings
 from adcompiler._compiler.infer.numeric import conversion
 from adcompiler._compiler.infer.values import (
@@ -27,6 +28,7 @@ from adcompiler._compiler.infer.values import (
     wrap,
 )
 from adcompiler._compiler.ir.nodes import F64, I64, Callback, Kind, Value
+from adcompiler._compiler.ir.templates import NP, Call, Name, Template, call
 
 _LOG_LEVELS = "debug", "info", "warning", "error", "critical", "log"
 # The methods that draw with no parameters, and NumPy's C function for one draw by a Generator.
@@ -44,28 +46,35 @@ _UNCHANGING_DRAWS = frozenset(
     "standard_gamma standard_t standard_cauchy chisquare laplace logistic gumbel dirichlet "
     "multinomial multivariate_normal weibull pareto rayleigh triangular vonmises".split()
 )
+_DRAWS = Name("draws")  # the run's `runtime.Draws`
+_NP_RANDOM = NP.attribute("random")
 
 
 def _emit(
-    cx: Context, prefix: str, args: Sequence[Abstract], kwargs: Kwargs, effect: str, outs: Any = ()
+    cx: Context,
+    write: Callable[..., Template],
+    args: Sequence[Abstract],
+    effect: str,
+    outs: Sequence[Value] = (),
 ) -> list[Value]:
-    """Calls back. `prefix` is the call's text up to its arguments, with any brackets still open."""
+    """Calls back. `write` makes the call's template from those of the arguments."""
     renderer = Renderer(cx)
-    parts = [renderer.render(strings.frozen(cx, x)) for x in args]
-    parts += [f"{name}={renderer.render(strings.frozen(cx, x))}" for name, x in kwargs.items()]
-    expression = prefix + ", ".join(parts) + ")" * (prefix.count("(") - prefix.count(")"))
+    template = write(*(renderer.render(strings.frozen(cx, x)) for x in args))
     cx.writes += 1
-    return cx.b.emit(Kind.CALL, renderer.values, outs, Callback(template(expression), effect))
+    return cx.b.emit(Kind.CALL, renderer.values, outs, Callback(template, effect))
 
 
-def _output(function: str, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
-    _emit(cx, f"output({function}, ", args, kwargs, "output")
+def _output(function: Template, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
+    def write(*parts: Template) -> Template:
+        return Call(Name("output"), (function, *parts), tuple(kwargs))
+
+    _emit(cx, write, [*args, *kwargs.values()], "output")
     return NONE
 
 
-handles(print)(partial(_output, "print"))
+handles(print)(partial(_output, Name("print")))
 for _level in _LOG_LEVELS:
-    handles(getattr(logging, _level))(partial(_output, f"module('logging').{_level}"))
+    handles(getattr(logging, _level))(partial(_output, call("module", "logging").attribute(_level)))
 
 
 @handles(warnings.warn)
@@ -76,7 +85,8 @@ def _warn(cx: Context, *args: Abstract, **kwargs: Abstract) -> Abstract:
 
 def _clock(name: str, cx: Context) -> Abstract:
     cx.repeatable = False
-    return python_number(*_emit(cx, f"module('time').{name}(", (), {}, "draw", [Value(F64)]))
+    clock = call("module", "time").attribute(name)
+    return python_number(*_emit(cx, clock.call, (), "draw", [Value(F64)]))
 
 
 for _name in ("time", "perf_counter", "monotonic", "process_time"):
@@ -98,11 +108,13 @@ def _generator(cls: type, maker: str, cx: Context, seed: Abstract = NONE) -> Abs
     cx.repeatable &= not containers.is_none(seed)
     if cx.checkpoints:
         cx.refuse("a random generator is made inside a checkpoint")
-    number = len(cx.generators)
-    cx.generators[f"#{number}"] = None
-    prefix = f"draws.hold({number}, np.random.{maker}("
-    (address,) = _emit(cx, prefix, [seed], {}, "draw", [Value(I64)])
-    return Opaque(cls, f"draws.made[{number}]", cx.b.block, address=address)
+    number, cx.generators_made = cx.generators_made, cx.generators_made + 1
+
+    def write(seed: Template) -> Template:
+        return _DRAWS.attribute("hold").call(number, _NP_RANDOM.attribute(maker).call(seed))
+
+    (address,) = _emit(cx, write, [seed], "draw", [Value(I64)])
+    return Opaque(cls, _DRAWS.attribute("made").item(number), cx.b.block, address=address)
 
 
 handles(np.random.default_rng)(partial(_generator, np.random.Generator, "default_rng"))
@@ -113,8 +125,8 @@ handles(np.random.RandomState)(partial(_generator, np.random.RandomState, "Rando
 def _seed(cx: Context, seed: Num) -> Abstract:
     if not isinstance(seed, Num):
         cx.refuse("a seed is not a number")
-    cx.generators["np.random.mtrand._rand"] = None
-    _emit(cx, "np.random.seed(", [seed], {}, "draw")
+    cx.generators[_NP_RANDOM.attribute("mtrand").attribute("_rand")] = None
+    _emit(cx, _NP_RANDOM.attribute("seed").call, [seed], "draw")
     return NONE
 
 
@@ -125,12 +137,16 @@ def _method(
     name = name.obj
     if issubclass(owner.cls, logging.Logger):
         if name in _LOG_LEVELS:
-            return _output(f"{owner.expression}.{name}", cx, *args, **kwargs)
+            return _output(owner.expression.attribute(name), cx, *args, **kwargs)
     elif owner.cls is random.Random:
         cx.generators[owner.expression] = None
         if name in _PYTHON_DRAWS and not kwargs and all(isinstance(x, Num) for x in args):
             drawn = _emit(
-                cx, f"{owner.expression}.{name}(", args, {}, "draw", [Value(_PYTHON_DRAWS[name])]
+                cx,
+                owner.expression.attribute(name).call,
+                args,
+                "draw",
+                [Value(_PYTHON_DRAWS[name])],
             )
             return python_number(*drawn)
     elif hasattr(owner.cls, name):
@@ -150,28 +166,28 @@ def _method(
                 if owner.cls is np.random.Generator
                 else np.random.RandomState(0)
             )
-            function = f"{owner.expression}.{name}"
+            function = owner.expression.attribute(name)
             return callbacks.call_back(cx, getattr(scratch, name), function, args, kwargs, "draw")
     cx.refuse(f"{owner.cls.__name__}.{name} has no native form")
 
 
 def _standard_draw(cx: Context, owner: Opaque, name: str, size: Abstract = NONE) -> Abstract:
-    b, function = cx.b, f"{owner.expression}.{name}"
+    b, function = cx.b, owner.expression.attribute(name)
     shape = [] if containers.is_none(size) else conversion.shape_of(cx, size)
     if not shape and not containers.is_none(size):
         cx.refuse("a draw of no dimensions has no native form")
     if owner.cls is not np.random.Generator:
         sizes = [Tup(tuple(map(python_number, shape)))] * bool(shape)
-        (drawn,) = _emit(cx, f"{function}(", sizes, {}, "draw", [Value(F64, shape)])
+        (drawn,) = _emit(cx, function.call, sizes, "draw", [Value(F64, shape)])
         return wrap(drawn) if shape else python_number(drawn)
-    address: Any = owner.address or cx.outside.follow(owner.path, "address(@)").value  # type: ignore[arg-type,attr-defined]
-    one = Callback(f"{function}()", "draw", symbol=_STANDARD[name])
+    address: Any = owner.address or cx.inputs.follow(owner.path, call("address", PARENT)).value  # type: ignore[arg-type,attr-defined]
+    one = Callback(function.call(), "draw", symbol=_STANDARD[name])
     cx.writes += 1
     if not shape:
         return python_number(b.make(Kind.CALL, [address], F64, (), one))
     if not cx.decisions.tuned:
         sizes = [Tup(tuple(map(python_number, shape)))]
-        return wrap(_emit(cx, f"{function}(", sizes, {}, "draw", [Value(F64, shape)])[0])
+        return wrap(_emit(cx, function.call, sizes, "draw", [Value(F64, shape)])[0])
     out = b.zeros(Value(F64, shape))
     with b.each(shape) as index:
         b.write(out, index, b.make(Kind.CALL, [address], F64, (), one))

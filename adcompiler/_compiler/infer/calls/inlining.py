@@ -10,7 +10,7 @@ import gast
 import numpy as np
 
 from adcompiler._compiler.infer.boundary import inputs, runtime
-from adcompiler._compiler.infer.boundary.guards import RULE
+from adcompiler._compiler.infer.boundary.guards import PARENT, Test
 from adcompiler._compiler.infer.boundary.outputs import name_of
 from adcompiler._compiler.infer.calls import callbacks, nested
 from adcompiler._compiler.infer.calls.public_api import MARKED
@@ -39,6 +39,7 @@ from adcompiler._compiler.infer.values import (
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.functions import FUNCTIONS
 from adcompiler._compiler.ir.nodes import I64
+from adcompiler._compiler.ir.templates import call
 from adcompiler._convolution.rules import correlate
 from adcompiler._errors import LIBRARY_WORK, ADError, Untypable
 from adcompiler._library import registry
@@ -46,6 +47,7 @@ from adcompiler._source.source import enclosing_class
 
 _signature = functools.lru_cache(1024)(inspect.signature)
 _PURE_RULES = registry.Primitive, registry.Composite, registry.Elementwise, registry.Rearranges
+_RULE = call("rule_of", PARENT)
 _DEEPEST_CALLS = 40
 # In our own definitions these shape the code, so they are made constants.
 _AXIS_PARAMETERS = {"axis", "axes", "axis1", "axis2", "source", "destination", "ord", "decimals"}
@@ -83,12 +85,12 @@ class Interpreter(Statements):
         target, path = function.obj, function.path
         rule = registry.lookup(target)
         if path is not None:
-            self.guards.state(RULE, f"rule_kind({path.name})", runtime.rule_kind(target))
+            self.guards.state(Test.RULE, call("rule_kind", path.var), runtime.rule_kind(target))
         if isinstance(rule, registry.Custom):
             if path is None:
                 self.refuse(f"{describe(function)} has a rule of its own, and a library calls it")
             if not self.rules:
-                pullback = self.outside.follow(path, "rule_of(@).pullback")
+                pullback = self.inputs.follow(path, _RULE.attribute("pullback"))
                 return nested.call_with_rule(self, describe(function), pullback, args, kwargs)
             rule = None
         if target is correlate:
@@ -99,14 +101,12 @@ class Interpreter(Statements):
         if not (rule or is_ufunc or id(target) in HANDLERS or id(target) in DEFINITIONS):
             return self.call_ordinary(function, args, kwargs)
         if path is not None:
-            self.guards.fact(path.name)
+            self.guards.fact(path.var)
         site = self.site
         is_pure = _is_pure(rule) or (is_ufunc and len(args) == target.nin)
         can_call_back = is_pure and site not in self.decisions.called_back
         if is_pure and not can_call_back:
-            expression = (
-                path.name if path else name_of(target) or self.refuse("an unnamed function")
-            )
+            expression = path.var if path else name_of(target) or self.refuse("an unnamed function")
             return callbacks.call_back(self, target, expression, args, kwargs)
         try:
             return self.call_library(function, rule, args, kwargs)
@@ -136,7 +136,7 @@ class Interpreter(Statements):
             if function.path is None:
                 self.refuse(f"{name} has a user's definition, and a library calls it")
             return self.call(
-                self.outside.follow(function.path, "rule_of(@).definition"), args, kwargs
+                self.inputs.follow(function.path, _RULE.attribute("definition")), args, kwargs
             )
         own_name = name if getattr(np, name, None) is target else ""
         operation = rule.name if isinstance(rule, registry.Elementwise) else own_name
@@ -163,7 +163,7 @@ class Interpreter(Statements):
     def is_in_c_order(self, x: Abstract) -> bool:
         x = self.state.get(x, x)
         if isinstance(x, Unread):
-            x = self.outside.loaded.get(x.path, x)
+            x = self.inputs.loaded.get(x.path, x)
         if isinstance(x, Tup):
             return all(map(self.is_in_c_order, x.items))
         return not isinstance(x, Arr) or x.ordered or len(x.value.shape) < 2
@@ -258,11 +258,12 @@ class Interpreter(Statements):
             return defaults.entries.get(name) if isinstance(defaults, Fields) else None
         if name not in positional:
             has_one = name in (function.obj.__kwdefaults__ or ())
-            return objects.reach(self, function, f"@.__kwdefaults__[{name!r}]") if has_one else None
+            step = PARENT.attribute("__kwdefaults__").item(name)
+            return objects.reach(self, function, step) if has_one else None
         from_end = positional.index(name) - len(positional)
         if -from_end > len(function.obj.__defaults__ or ()):
             return None
-        return objects.reach(self, function, f"@.__defaults__[{from_end}]")
+        return objects.reach(self, function, PARENT.attribute("__defaults__").item(from_end))
 
     def inline(
         self, function: Static | Closure, args: Sequence[Abstract], kwargs: Kwargs
@@ -319,7 +320,7 @@ class Interpreter(Statements):
                         linear.terms(x.value) if isinstance(x, Num) and x.value.dtype == I64 else ()
                     ):
                         if symbol is not None:
-                            self.outside.pin(symbol, most=_DEEPEST_CALLS // 2)
+                            self.inputs.specialise(symbol, most=_DEEPEST_CALLS // 2)
                 self.refuse(f"{frame.name} is recursive, to a depth that depends on the values")
         self.active_calls = (*outer, (node, depth))
         try:

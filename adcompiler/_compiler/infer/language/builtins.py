@@ -41,6 +41,7 @@ from adcompiler._compiler.infer.values import (
     python_number,
 )
 from adcompiler._compiler.ir.nodes import BOOL, F64, FALSE, I64, ONE, TRUE, ZERO, Value
+from adcompiler._compiler.ir.templates import Name
 
 _EMPTY = Tup(())
 
@@ -114,7 +115,7 @@ def _round(cx: Context, number: Abstract, ndigits: Abstract = NONE) -> Abstract:
     if _scalar(cx, number).python is FALSE:
         return cx.call(Static(np.round), [number, ndigits], {})
     flat = dataclasses.replace(number, value=cx.b.map("stop_gradient", number.value))  # type: ignore[type-var,attr-defined]
-    return callbacks.call_back(cx, round, "round", [flat, ndigits], {})
+    return callbacks.call_back(cx, round, Name("round"), [flat, ndigits], {})
 
 
 def math_function(name: str, cx: Context, *args: Abstract) -> Abstract:

@@ -56,7 +56,7 @@ def new_list(cx: Context, items: Sequence[Abstract] = ()) -> Ref:
 def start_list(cx: Context, ref: Ref) -> None:
     if ref.site in cx.decisions.growing:
         ref.growth = Growth()
-    (cx.outside.initials if ref.path else cx.state)[ref] = (
+    (cx.inputs.initials if ref.path else cx.state)[ref] = (
         python_number(ZERO) if ref.growth else Tup(())
     )
 
@@ -76,7 +76,7 @@ def known(cx: Context, x: Abstract, purpose: str) -> Any:
     x = cx.force(x)
     if isinstance(x, Static):
         if x.path is not None and hasattr(x.obj, "__code__"):
-            cx.guards.fact(x.path.name)
+            cx.guards.fact(x.path.var)
         return x.obj
     if isinstance(x, Num) and not x.loose and not (x.value.is_float and x.value.const is None):
         number = x.value.const if x.value.is_float else cx.known_integer(x.value, purpose)
@@ -163,12 +163,12 @@ def _length(cx: Context, x: Abstract) -> Value | None:
 
 def append(cx: Context, target: Abstract, item: Abstract) -> None:
     if isinstance(target, Ref) and target.path is not None and not target.appended_only:
-        untouched = target not in cx.outside.initials
-        if untouched and target.path.key not in cx.decisions.read_lists:
-            target.appended_only, target.born = True, cx.outside.top
+        untouched = target not in cx.inputs.initials
+        if untouched and target.path not in cx.decisions.read_lists:
+            target.appended_only, target.born = True, cx.inputs.top
             start_list(cx, target)
     if isinstance(target, Ref) and target.appended_only:
-        contents = cx.force(cx.state.get(target) or cx.outside.initial(target))
+        contents = cx.force(cx.state.get(target) or cx.inputs.initial(target))
     else:
         contents = cx.contents(target)  # type: ignore[arg-type]
     cx.update(target, contents)
@@ -260,7 +260,7 @@ def load_element(cx: Context, ref: Ref, index: Value) -> Abstract:
 def columns(cx: Context, ref: Ref) -> list[Value]:
     """A copy of each buffer of a list, as far as it is filled."""
     assert ref.growth is not None
-    b, length = cx.b, (cx.state.get(ref) or cx.outside.initial(ref)).value  # type: ignore[attr-defined]
+    b, length = cx.b, (cx.state.get(ref) or cx.inputs.initial(ref)).value  # type: ignore[attr-defined]
     return [
         b.copy(b.view(whole, [1] + [ALL] * len(rest), [ZERO], [length, *rest]))
         for whole in ref.growth.buffers

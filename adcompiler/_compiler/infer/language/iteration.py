@@ -41,7 +41,7 @@ def _range_length(cx: Context, start: Value, stop: Value, step: Value) -> Value:
     span = integers.checked(b, "subtract", stop, start)
     if step.const is not None:
         return integers.trips(b, start, stop, step.const)
-    if cx.outside.pin(step, most=cx.decisions.small):
+    if cx.inputs.specialise(step, most=cx.decisions.small):
         raise Restart
     floored = integers.divided(b, "floor_divide", b.subtract(ZERO, span), step)
     return integers.at_least_zero(b, b.subtract(ZERO, floored))

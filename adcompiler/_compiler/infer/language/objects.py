@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._compiler.infer.boundary import runtime
+from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.boundary.inputs import constant, is_plain_class
 from adcompiler._compiler.infer.calls.table import METHODS
 from adcompiler._compiler.infer.context import Context, Dead, Kwargs
@@ -35,6 +36,7 @@ from adcompiler._compiler.infer.values import (
     describe,
 )
 from adcompiler._compiler.ir.nodes import FALSE, Kind
+from adcompiler._compiler.ir.templates import Name, Template, call, evaluate
 from adcompiler._library import registry
 
 _SAME_AS_FUNCTION = frozenset(
@@ -50,11 +52,11 @@ class Super(Abstract):
     after: Static
 
 
-def reach(cx: Context, owner: Static, form: str) -> Abstract:
+def reach(cx: Context, owner: Static, step: Template) -> Abstract:
     """What an expression over a known object gives, guarded if the object is the user's."""
     if owner.path is not None:
-        return cx.outside.follow(owner.path, form)
-    return constant(eval(form.replace("@", "owner", 1), runtime.namespace(), {"owner": owner.obj}))
+        return cx.inputs.follow(owner.path, step)
+    return constant(evaluate(step.filled(lambda _: Name("owner")), {"owner": owner.obj}))
 
 
 def is_instance(x: Abstract) -> bool:
@@ -67,9 +69,10 @@ def class_member(cx: Context, cls: Static, name: str, after: Static | None = Non
     found = runtime.member(cls.obj, name, after and after.obj)  # type: ignore[arg-type]
     if cls.path is None:
         return None if found is runtime.ABSENT else Static(found)
-    skipped = f", {after.path.key}" if after and after.path else ""
-    path = cx.guards.step(cls.path, f"member(@, {name!r}{skipped})", f"{cls.path.text}.{name}")
-    cx.guards.fact(f"type({path.name})")
+    skipped = [after.path.var] if after and after.path else []
+    step = call("member", PARENT, name, *skipped)
+    path = cx.guards.step(cls.path, step, cls.path.label.attribute(name))
+    cx.guards.same_type(path)
     return None if found is runtime.ABSENT else Static(found, path)
 
 
@@ -77,11 +80,11 @@ def _applied(cx: Context, member: Static, instance: Abstract | None, cls: Static
     """A class's member, as it is seen from the class or from an instance."""
     kind = type(member.obj)
     if kind is staticmethod:
-        return reach(cx, member, "@.__func__")
+        return reach(cx, member, PARENT.attribute("__func__"))
     if kind is classmethod:
-        return bind(reach(cx, member, "@.__func__"), cls)
+        return bind(reach(cx, member, PARENT.attribute("__func__")), cls)
     if kind is property and instance is not None:
-        return cx.call(reach(cx, member, "@.fget"), [instance], {})
+        return cx.call(reach(cx, member, PARENT.attribute("fget")), [instance], {})
     if kind.__name__ == "_tuplegetter" and isinstance(instance, Tup):
         return instance.items[member.obj.__reduce__()[1][0]]
     if member.obj is object.__init__:
@@ -89,7 +92,7 @@ def _applied(cx: Context, member: Static, instance: Abstract | None, cls: Static
     binds = kind is types.FunctionType or hasattr(kind, "typed_as")
     if hasattr(kind, "__get__") and not binds:
         cx.refuse(f"a {kind.__name__} has no native form")
-    value = reach(cx, member, "@") if member.path is None else cx.outside.load(member.path)
+    value = reach(cx, member, PARENT) if member.path is None else cx.inputs.load(member.path)
     return bind(value, instance) if binds and instance is not None else value
 
 
@@ -172,11 +175,11 @@ def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
         cx.refuse(f"set.{name} has no native form")
     if not hasattr(obj, name):
         if owner.path is not None:
-            cx.guards.fact(f"hasattr({owner.path.name}, {name!r})")
+            cx.guards.fact(call("hasattr", owner.path.var, name))
         return None
     found = getattr(obj, name)
     if isinstance(obj, types.ModuleType):
-        if written := cx.state.get((cx.outside.objects.get(id(vars(obj))), name)):
+        if written := cx.state.get((cx.inputs.objects.get(id(vars(obj))), name)):
             return written
         if obj.__name__ in _CONSTANT_MODULES and (found is None or type(found) is float):
             return constant(found)
@@ -189,7 +192,7 @@ def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
         return constant(found)
     if not isinstance(obj, types.ModuleType | type | enum.Enum | types.FunctionType):
         cx.refuse(f"the attribute `{name}` of {describe(owner)} has no native form")
-    return cx.outside.follow(owner.path, f"@.{name}")
+    return cx.inputs.follow(owner.path, PARENT.attribute(name))
 
 
 def _of_array(cx: Context, owner: Num | Arr, name: str) -> Abstract | None:
@@ -226,7 +229,7 @@ def store(cx: Context, owner: Abstract, name: str, value: Abstract, plainly: boo
     member = class_member(cx, owner.cls, name)
     kind = type(member and member.obj)
     if member is not None and kind is property:
-        cx.call(reach(cx, member, "@.fset"), [owner, value], {})
+        cx.call(reach(cx, member, PARENT.attribute("fset")), [owner, value], {})
     elif kind is not types.MemberDescriptorType and hasattr(kind, "__set__"):
         cx.refuse(f"a {kind.__name__} has no native form")
     elif kind is not types.MemberDescriptorType and not owner.cls.obj.__dictoffset__:
@@ -240,7 +243,9 @@ def instantiate(cx: Context, cls: Static, args: Sequence[Abstract], kwargs: Kwar
         maker = class_member(cx, cls, "__new__")
         if maker is None or "_fields" not in vars(_owner_of(cls.obj, "__new__")):
             cx.refuse(f"{describe(cls)} has its own __new__")
-        given = cx.bind_arguments(reach(cx, maker, "@.__func__"), [cls, *args], kwargs)
+        given = cx.bind_arguments(
+            reach(cx, maker, PARENT.attribute("__func__")), [cls, *args], kwargs
+        )
         return Tup(tuple(given[name] for name in cls.obj._fields), cls)
     if not is_plain_class(cls.obj) or type(cls.obj) not in (type, abc.ABCMeta):
         cx.refuse(f"{describe(cls)} has no native form")
@@ -274,12 +279,13 @@ def initialise(cx: Context, init: Static, args: Sequence[Abstract], kwargs: Kwar
         cx.refuse("a dataclass has an InitVar")
     frozen = instance.cls.obj.__dataclass_params__.frozen
     for field in declared:
-        value, source = given.get(field.name), f"@.__dataclass_fields__[{field.name!r}]"
+        value = given.get(field.name)
+        source = PARENT.attribute("__dataclass_fields__").item(field.name)
         if value is None and field.default_factory is not dataclasses.MISSING:
             cx.site = (*cx.site, field.name)
-            value = cx.call(reach(cx, instance.cls, f"{source}.default_factory"), (), {})
+            value = cx.call(reach(cx, instance.cls, source.attribute("default_factory")), (), {})
         elif value is None and field.default is not dataclasses.MISSING:
-            value = reach(cx, instance.cls, f"{source}.default")
+            value = reach(cx, instance.cls, source.attribute("default"))
         if value is not None:
             store(cx, instance, field.name, value, plainly=frozen)
     if finish := special(cx, instance, "__post_init__"):

@@ -35,6 +35,7 @@ from adcompiler._compiler.infer.values import (
     python_number,
 )
 from adcompiler._compiler.ir.nodes import BOOL, FALSE, TRUE, ZERO, Kind, Value, const
+from adcompiler._compiler.ir.templates import infix
 
 # The stem of each operator's special method, by the name of NumPy's function.
 STEMS = {
@@ -220,7 +221,7 @@ def equal(cx: Context, left: Abstract, right: Abstract) -> Value:
 
 
 def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
-    left, right = (cx.outside.load(x.path) if isinstance(x, Unread) else x for x in (left, right))
+    left, right = (cx.inputs.load(x.path) if isinstance(x, Unread) else x for x in (left, right))
     if left is NONE or right is NONE:
         other = right if left is NONE else left
         if isinstance(other, Maybe) and other.optional:
@@ -235,7 +236,7 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
             return const(known(cx, left, "") is known(cx, right, ""), BOOL)
     elif isinstance(left, Ref) and isinstance(right, Ref):
         if left.path and right.path:
-            cx.guards.fact(f"{left.path.name} is {right.path.name}")
+            cx.guards.fact(infix("is", left.path.var, right.path.var))
         return const(left is right, BOOL)
     elif isinstance(left, Static) or isinstance(right, Static):
         return FALSE

@@ -31,6 +31,7 @@ from adcompiler._compiler.ir.nodes import (
     Value,
     const,
 )
+from adcompiler._compiler.ir.templates import Name, Slot
 
 Side = Callable[[], Abstract | None]
 _MOST_PASSES = 12
@@ -95,8 +96,9 @@ def checkpointed(cx: Context, run: Side) -> Abstract:
         cx.checkpoints -= 1
     if any(op.kind is Kind.CALL and op.callback.effect == "draw" for op in block.walk()):
         # When the region is run again, its generators go back to where they were.
-        mark = b.make(Kind.CALL, (), I64, (), Callback("draws.mark()", "draw"))
-        block.ops.insert(0, Op(Kind.CALL, [mark], [], Callback("draws.rewind({0})", "draw")))
+        save, rewind = map(Name("draws").attribute, ("mark", "rewind"))
+        mark = b.make(Kind.CALL, (), I64, (), Callback(save.call(), "draw"))
+        block.ops.insert(0, Op(Kind.CALL, [mark], [], Callback(rewind.call(Slot(0)), "draw")))
     merger = Merger(cx, b.block, None, repeats=False)
     changed = {key: x for key, x in cx.state.items() if x is not before.get(key)}
     templates = {key: merger.join(x, None) for key, x in changed.items()}

@@ -31,6 +31,7 @@ from adcompiler._compiler.infer.values import (
     python_number,
 )
 from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ONE, TRUE, ZERO, const
+from adcompiler._compiler.ir.templates import call
 
 _FLAGS = SKIP, STOP, RETURNED
 
@@ -221,7 +222,7 @@ class Statements(Expressions):
 
     def imported(self, name: str) -> Abstract:
         try:
-            return self.outside.load(self.guards.root(f"module({name!r})"))
+            return self.inputs.load(self.guards.root(call("module", name)))
         except ImportError:
             raise Dead(f"{name} cannot be imported") from None
 

@@ -20,6 +20,7 @@ from adcompiler._compiler.infer.values import (
     Tup,
     describe,
 )
+from adcompiler._compiler.ir.templates import Call, Name, Template, infix
 
 _CONVERSIONS = {-1: "", ord("s"): "str", ord("r"): "repr", ord("a"): "ascii"}
 
@@ -47,7 +48,10 @@ def _is_constant(x: Abstract) -> bool:
 
 
 def made(
-    cx: Context, function: Callable[..., str], form: Callable[..., str], parts: Sequence[Abstract]
+    cx: Context,
+    function: Callable[..., str],
+    form: Callable[..., Template],
+    parts: Sequence[Abstract],
 ) -> Abstract:
     """`function` of the parts, for which `form` writes an expression."""
     parts = [frozen(cx, part) for part in parts]
@@ -62,11 +66,11 @@ def made(
 
 def combine(cx: Context, stem: str, left: Abstract, right: Abstract) -> Abstract:
     sign = "+" if stem == "add" else "%"
-    return made(cx, getattr(operator, stem), lambda a, b: f"({a} {sign} {b})", [left, right])
+    return made(cx, getattr(operator, stem), lambda a, b: infix(sign, a, b), [left, right])
 
 
 def joined(cx: Context, parts: Sequence[Abstract]) -> Abstract:
-    return made(cx, lambda *ps: "".join(ps), lambda *ps: f"({' + '.join(ps)})", parts)
+    return made(cx, lambda *ps: "".join(ps), lambda *ps: infix("+", *ps), parts)
 
 
 def formatted(cx: Context, x: Abstract, conversion: int, spec: Abstract) -> Abstract:
@@ -77,11 +81,11 @@ def formatted(cx: Context, x: Abstract, conversion: int, spec: Abstract) -> Abst
 
 @handles(format)
 def _format(cx: Context, x: Abstract, spec: Abstract = Static("")) -> Abstract:  # noqa: B008
-    return made(cx, format, lambda a, b: f"format({a}, {b})", [x, spec])
+    return made(cx, format, Name("format").call, [x, spec])
 
 
 def _converter(function: Any) -> None:
-    handles(function)(lambda cx, x: made(cx, function, lambda a: f"{function.__name__}({a})", [x]))
+    handles(function)(lambda cx, x: made(cx, function, Name(function.__name__).call, [x]))
 
 
 for _function in (str, repr, ascii):
@@ -97,8 +101,7 @@ def _format_method(
     def function(text: str, *parts: Any) -> str:
         return text.format(*parts[:count], **dict(zip(named, parts[count:], strict=True)))
 
-    def form(text: str, *parts: str) -> str:
-        keywords = [f"{name}={part}" for name, part in zip(named, parts[count:], strict=True)]
-        return f"{text}.format({', '.join([*parts[:count], *keywords])})"
+    def form(text: Template, *parts: Template) -> Template:
+        return Call(text.attribute("format"), parts, tuple(named))
 
     return made(cx, function, form, [pattern, *args, *named.values()])

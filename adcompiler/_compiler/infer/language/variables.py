@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.boundary.inputs import constant
 from adcompiler._compiler.infer.context import Context, Dead
 from adcompiler._compiler.infer.merging import RETURNED
@@ -87,21 +88,22 @@ class Scopes(Context):
             return None
         cells = function.obj.__code__.co_freevars
         if frame is None and name in cells:
-            cell = self.guards.step(function.path, f"@.__closure__[{cells.index(name)}]")
-            return self.outside.scope(cell), "contents"
-        return self.outside.scope(self.guards.step(function.path, "@.__globals__")), name
+            cell = PARENT.attribute("__closure__").item(cells.index(name))
+            return self.inputs.scope(self.guards.step(function.path, cell)), "contents"
+        home = self.guards.step(function.path, PARENT.attribute("__globals__"))
+        return self.inputs.scope(home), name
 
     def read(self, name: str) -> Abstract:
         key = self.key_of(name)
         if key is None:
             return self._own_global(name)
         is_local = isinstance(key[0], Frame)
-        value = self.state.get(key) or (UNBOUND if is_local else self.outside.initial(key))
+        value = self.state.get(key) or (UNBOUND if is_local else self.inputs.initial(key))
         if isinstance(value, Maybe) and not value.optional:
             self.check(value.present, f"`{name}` is unbound")
             value = value.value
         if isinstance(value, Unread):
-            value = self.outside.load(value.path)
+            value = self.inputs.load(value.path)
         if value is not UNBOUND:
             return value
         if is_local or key[1] != name or not hasattr(builtins, name):

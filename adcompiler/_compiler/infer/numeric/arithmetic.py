@@ -189,7 +189,7 @@ def _expect_exact(cx: Context, operands: Sequence[Numeric]) -> None:
 
 def _power_operands(cx: Context, operands: Sequence[Numeric], python: Value) -> Sequence[Numeric]:
     base, exponent = operands
-    if cx.outside.pin(exponent.value, most=cx.decisions.small):
+    if cx.inputs.specialise(exponent.value, most=cx.decisions.small):
         raise Restart
     are_ints = base.value.dtype == exponent.value.dtype == I64
     if python is TRUE and are_ints and linear.at_most(exponent.value, ZERO, gap=1):

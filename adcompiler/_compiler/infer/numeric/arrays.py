@@ -405,7 +405,7 @@ def is_modest(length: int) -> bool:
 def _is_modest(cx: Context, length: Value) -> bool:
     if length.const is not None:
         return is_modest(length.const)
-    return cx.outside.assume_within(length, 1, _LARGEST_ORDER)
+    return cx.inputs.assume_within(length, 1, _LARGEST_ORDER)
 
 
 handles(is_modest)(lambda cx, length: literal(_is_modest(cx, containers.integer(cx, length))))

@@ -135,7 +135,7 @@ def lengths(cx: Context, x: Abstract) -> list[Value]:
     """The lengths that an argument names, which may be negative."""
     items = [x] if isinstance(x, Num) else containers.members(cx, x)
     dims = [containers.integer(cx, item) for item in items]
-    if [dim for dim in dims if cx.outside.pin(dim, most=cx.decisions.small)]:
+    if [dim for dim in dims if cx.inputs.specialise(dim, most=cx.decisions.small)]:
         raise Restart
     return dims
 

@@ -12,6 +12,7 @@ from adcompiler._compiler.backends.python.emit import Boundary, emit_function
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import ALL, AT, F64, I64, ONE, TRUE, ZERO, Kind, Value, const
 from adcompiler._compiler.ir.rewriter import Rewriter
+from adcompiler._compiler.ir.templates import Slot, tuple_of
 from adcompiler._compiler.ir.verify import verify
 from adcompiler._compiler.passes.dead_code import drop_dead
 from adcompiler._errors import Location
@@ -59,9 +60,9 @@ def as_python(program):
     names = {p: f"a{k}" for k, p in enumerate(program.params) if p not in dims}
     inputs = {d: f"{n}.shape[{k}]" for p, n in names.items() for k, d in enumerate(p.shape)}
     inputs = {p: names.get(p) or inputs[p] for p in program.params}
-    result = "".join(f"{{{k}}}, " for k in range(len(program.results)))
+    result = tuple_of(map(Slot, range(len(program.results))))
     signature = ", ".join(names.values())
-    boundary = Boundary("f", signature, [], set(names.values()), inputs, [], f"({result})")
+    boundary = Boundary("f", signature, [], set(names.values()), inputs, [], result)
     exec(emit_function(boundary, program), namespace := {})
     return namespace["f"]
 

@@ -31,6 +31,7 @@ from adcompiler._compiler.ir.nodes import (
     Value,
     const,
 )
+from adcompiler._compiler.ir.templates import Slot, call
 from adcompiler._errors import Location, Untypable
 from adcompiler._jit.debug import gradient_program
 
@@ -287,7 +288,7 @@ def calling_program():
     x, k = p.param(F64, [None]), p.param(I64)
     outs = [Value(F64, x.shape), Value(I64)]
     y, number = p.emit(
-        Kind.CALL, [p.map("negative", x), k], outs, Callback("g({0}, {1})", "output")
+        Kind.CALL, [p.map("negative", x), k], outs, Callback(call("g", Slot(0), Slot(1)), "output")
     )
     return p.native(p.add(y, x), number)
 
@@ -320,7 +321,7 @@ def test_calls_leak_no_objects():
 def test_draws_match_the_generator():
     p, generator = Program(), np.random.default_rng(5)
     address, scale = p.param(I64), p.param(F64)
-    draw = Callback("", "draw", symbol="random_normal")
+    draw = Callback(call("normal"), "draw", symbol="random_normal")
     draws = [p.make(Kind.CALL, [address, const(1.0, F64), scale], F64, (), draw) for _ in range(3)]
     got = p.native(*draws)(generator.bit_generator.ctypes.bit_generator.value, 2.0)
     assert list(got) == np.random.default_rng(5).normal(1, 2, 3).tolist()

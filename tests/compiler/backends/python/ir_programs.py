@@ -4,11 +4,12 @@ from adcompiler._compiler.autodiff.reverse import backward_pass
 from adcompiler._compiler.backends.python.emit import Boundary, emit_function, emit_pullback
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import F64, FOREVER, I64, TRUE, ZERO, Value, const
+from adcompiler._compiler.ir.templates import Slot, syntax
 from adcompiler._compiler.passes.dead_code import drop_dead
 
 
 def slots(count):
-    return ", ".join(f"{{{position}}}" for position in range(count))
+    return syntax(", ".join(["{}"] * count), *map(Slot, range(count)))
 
 
 def named(value, name):

@@ -26,6 +26,7 @@ from adcompiler._compiler.ir.nodes import (
     Value,
     const,
 )
+from adcompiler._compiler.ir.templates import Slot, call, syntax
 from adcompiler._errors import Location
 
 
@@ -249,7 +250,7 @@ def test_back_is_unmoved_by_later_writes():
     x = p.param("x", rank=1)
     y = p.map("exp", p.multiply(x, x))
     given = np.array([1.0, 2.0])
-    result, back = p.pullback([x], y, after=["x[...] = {0}"])(given)
+    result, back = p.pullback([x], y, after=[syntax("x[...] = {}", Slot(0))])(given)
     np.testing.assert_array_equal(given, result)
     result[:] = 0
     np.testing.assert_allclose(back(np.ones(2)), [2 * np.e, 4 * np.e**4])
@@ -306,7 +307,9 @@ def test_what_a_call_returns_is_converted_and_checked():
     x = p.param("x", rank=1)
     p.names.append("source")
     f = p.function(
-        *p.emit(Kind.CALL, [x], [Value(F32, x.shape), Value(I64)], Callback("source({0})"))
+        *p.emit(
+            Kind.CALL, [x], [Value(F32, x.shape), Value(I64)], Callback(call("source", Slot(0)))
+        )
     )
     array, count = f(np.ones(2), lambda x: ([1, 2], 3))
     assert (array.dtype, type(count)) == (F32, np.int64)

@@ -67,7 +67,7 @@ class Calls:
         frame.runtime("void", "ad_hold")
         arguments = self.own(0, f.call("ptr", "PyTuple_New", 1 + len(op.args)))
         self.pass_on(arguments, 0, f.call("ptr", "PyLong_FromLongLong", len(self.templates)))
-        self.templates.append(op.callback.template)
+        self.templates.append(f"lambda *_o_: {op.callback.template.over('_o_')}")
         for position, operand in enumerate(op.args, 1):
             if not operand.shape:
                 self.pass_on(
