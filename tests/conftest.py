@@ -2,6 +2,10 @@ import sys
 
 import pytest
 
+from adcompiler._compiler import pipeline
+
+pipeline.verifies = True
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):

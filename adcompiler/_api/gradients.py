@@ -17,6 +17,7 @@ from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.modes import GRADIENT, Form
 from adcompiler._containers import is_inexact, is_integer, members
 from adcompiler._jit import derivatives
+from adcompiler._jit.catalog import named
 from adcompiler._jit.entry_point import fast_path
 from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.report import Report
@@ -101,9 +102,7 @@ class Gradient(Derived, functools.partial):  # type: ignore[type-arg]
     def for_readers(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
         with contextlib.suppress(ValueError):  # compiled functions may have no signature
             inspect.signature(self.function, follow_wrapped=False).bind(*args, **kwargs)
-        request, _ = self.request(args, kwargs)
-        request.names = self.selection.positional
-        return request
+        return named(self.request(args, kwargs)[0])
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The generated Python for arguments of these types, as a module. `f` is not called."""
@@ -113,9 +112,9 @@ class Gradient(Derived, functools.partial):  # type: ignore[type-arg]
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
         """What is native for arguments of these types, and what is saved. `f` is not called."""
-        from adcompiler._jit.dump import explain
+        from adcompiler._jit.explain import explain
 
-        return explain(self.for_readers(args, kwargs))
+        return explain(self.for_readers(args, kwargs), self.backend)
 
 
 def forward_source(f: Function, args: tuple[Any, ...], argnums: Argnums) -> str:

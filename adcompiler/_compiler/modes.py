@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 VALUE, GRADIENT, PULLBACK = "value", "gradient", "pullback"
+SMALL_LENGTH = 8  # array lengths up to this are compiled in, unless a function meets many
 
 
 class Mode(NamedTuple):

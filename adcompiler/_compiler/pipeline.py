@@ -1,115 +1,118 @@
-"""Runs the passes that turn a typed program into one of its derivatives."""
+"""The one list of passes, from a call to the program that a backend is given.
 
-import functools
-from collections.abc import Sequence
+Running, `explain`, `dump` and the tests all come through here. A pass takes a program and gives
+one, and may use up the one that it took.
+"""
 
-import numpy as np
+from collections.abc import Callable, Iterable
+from functools import partial
 
+from adcompiler._compiler.autodiff import derivatives
 from adcompiler._compiler.autodiff.activity import active_set
-from adcompiler._compiler.autodiff.forward import Forward
-from adcompiler._compiler.autodiff.nested import check_for_nan, expanded, expect_no_rule, joined
-from adcompiler._compiler.autodiff.reverse import backward_pass
-from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import I64, ONE, ZERO, Block, Kind, Op, Value, const
-from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE, Mode
+from adcompiler._compiler.autodiff.nested import expanded, expect_no_rule
+from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._compiler.infer.context import Decisions
+from adcompiler._compiler.infer.entry import Typed, specialize
+from adcompiler._compiler.ir.nodes import Block
+from adcompiler._compiler.ir.verify import verify
+from adcompiler._compiler.modes import PULLBACK, SMALL_LENGTH, VALUE, Mode
+from adcompiler._compiler.passes.batching import batch_outer_products
 from adcompiler._compiler.passes.branches import flatten_branches, sink_into_branches
+from adcompiler._compiler.passes.buffers import separate_buffers
+from adcompiler._compiler.passes.copy_elision import read_originals
 from adcompiler._compiler.passes.dead_code import drop_dead
+from adcompiler._compiler.passes.dead_stores import drop_pointless_writes
 from adcompiler._compiler.passes.hoisting import hoist_invariants
 from adcompiler._compiler.passes.inverses import expand_inverses
+from adcompiler._compiler.passes.loop_jamming import jam
+from adcompiler._compiler.passes.products import shrink_products
+from adcompiler._compiler.passes.scalarisation import spell_out_small_arrays
+from adcompiler._compiler.passes.shadows import gather_additions
+from adcompiler._compiler.passes.simplify import simplified
+
+Pass = Callable[[Block], Block]
+
+verifies = False  # the tests set this, to check the program after every pass
+
+
+def type_call(
+    request: Request, native: bool, small: int = SMALL_LENGTH, clamps_slices: bool = False
+) -> Typed:
+    """Lengths up to `small` become constants."""
+    clean_up = partial(_run, [_separated, _without_dead_code])
+    typed = specialize(request, Decisions(small, clamps_slices, tuned=native), clean_up)
+    if typed.failure and not native:
+        # Short loops are unrolled for machine code, which can also settle their types.
+        return specialize(request, Decisions(small, clamps_slices, tuned=True), clean_up)
+    return typed
 
 
 def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True) -> Block:
-    """Uses up `program`."""
-    tuned = native and not mode.careful
-    if tuned:
-        program = hoist_invariants(flatten_branches(program))
-    own, targets = len(program.results), list(mode.outputs)
+    """One program that computes the derivative, for the LLVM backend or the Python one."""
+    first = 0 if mode.kind == PULLBACK else len(program.results)  # the first derivative's place
+    passes: list[Pass] = []
+    if native and not mode.careful:
+        passes += flatten_branches, hoist_invariants
+        if mode.kind != VALUE:
+            passes.append(partial(_sunk_into_branches, mode=mode))
     if mode.directions:
         expect_no_rule(program)
     if mode.kind != VALUE:
-        own = 0 if mode.kind == PULLBACK else own
-        program = _with_gradient(program, mode, tuned)
-        targets = list(range(own, len(program.results)))
-    program = expanded(program, mode.careful)
+        passes.append(partial(derivatives.with_gradient, mode=mode))
+    passes.append(partial(expanded, careful=mode.careful))
     if mode.directions:
-        program = _with_tangents(program, mode, targets)
+        passes.append(partial(derivatives.with_tangents, mode=mode, first=first))
     if checks_for_nan and not mode.careful:
-        check_for_nan(Builder(program), program.results[own:])
+        passes.append(partial(derivatives.with_nan_check, first=first))
+    program = _run([*passes, _without_dead_code], program)
+    return for_machine_code(program) if native else program
+
+
+def derive_in_halves(program: Block, mode: Mode) -> tuple[Block, Block]:
+    """The forward and the backward pass as people read them, before any work for machine code."""
+    forward, backward = derivatives.in_halves(program, mode)
+    if verifies:
+        verify(forward, backward)
+    return forward, backward
+
+
+def for_machine_code(program: Block) -> Block:
+    from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops  # which loads LLVM
+
+    passes: list[Pass] = [
+        expand_inverses,
+        simplified,
+        shrink_products,
+        jam,
+        gather_additions,
+        read_originals,
+        batch_outer_products,
+        partial(spell_out_small_arrays, choose=choose_loops),
+        drop_pointless_writes,
+    ]
+    return _run(passes, program)
+
+
+def _run(passes: Iterable[Pass], program: Block) -> Block:
+    for each in passes:
+        program = each(program)
+        if verifies:
+            verify(program)
+    return program
+
+
+def _separated(program: Block) -> Block:
+    drop_dead(program, keep_writes=True)
+    return separate_buffers(program)
+
+
+def _without_dead_code(program: Block) -> Block:
     drop_dead(program)
-    return expand_inverses(program) if native else program
+    return program
 
 
-def _with_gradient(program: Block, mode: Mode, tuned: bool) -> Block:
+def _sunk_into_branches(program: Block, mode: Mode) -> Block:
     inputs = [program.params[k] for k in mode.wrt]
     outputs = [program.results[k] for k in mode.outputs]
-    if tuned:
-        sink_into_branches(program, active_set(program, inputs, outputs))
-    if mode.kind == GRADIENT:
-        seeds = [(output, const(1, output.dtype)) for output in outputs]
-    else:
-        seeds = [(output, _cotangent_input(program, output)) for output in outputs]
-    backward = backward_pass(program, inputs, seeds, mode.careful)
-    if mode.kind == PULLBACK:
-        program.results = []
-    return joined(program, backward)
-
-
-def _cotangent_input(program: Block, output: Value) -> Value:
-    """An array comes flat and with at least two elements, as its shape may not be known yet."""
-    if not output.shape:
-        return program.add_param(Value(output.dtype))
-    b = Builder(program)
-    flat = program.add_param(Value(output.dtype, [program.add_param(Value(I64))]))
-    size = functools.reduce(b.multiply, output.shape, ONE)
-    return b.reshape(b.view(flat, [1], [ZERO], [size]), output.shape)
-
-
-class _FromBasis(Forward):
-    """Knows the one element at which each direction is not zero."""
-
-    units: list[tuple[Value, tuple[int, ...]]]
-
-    def tangent(self, op: Op, direction: int) -> Sequence[Value | None]:
-        array, index = self.units[direction]
-        if op.kind is Kind.LOAD and op.args[0] is array:
-            at = tuple(self.value(k).const for k in op.args[1:])
-            if None not in at:
-                return [const(1, array.dtype) if at == index else None]
-        return super().tangent(op, direction)
-
-    def unit(self, param: Value, direction: int) -> Value | None:
-        b, (array, index) = self.b, self.units[direction]
-        if array is not param or not index:
-            return const(1, param.dtype) if array is param else None
-        buffer = b.like(Kind.BUFFER, b.zeros(self.value(param)))
-        b.write(buffer, [const(k) for k in index], const(1, param.dtype))
-        return b.like(Kind.FREEZE, buffer)
-
-
-def _with_tangents(program: Block, mode: Mode, targets: Sequence[int]) -> Block:
-    b, count = Builder(), mode.directions
-    inputs = [program.params[k] for k in mode.wrt]
-    forward = (_FromBasis if mode.basis else Forward)(b, program, inputs, count, mode.careful)
-    for param in program.params:
-        forward.define([param], [b.block.add_param(forward.blank(param))])
-        forward.value(param).dense = param.dense
-    if isinstance(forward, _FromBasis):
-        pairs = zip(inputs, mode.basis, strict=True)
-        forward.units = [(param, index) for param, shape in pairs for index in np.ndindex(shape)]
-    for param in inputs:
-        if isinstance(forward, _FromBasis):
-            forward.give(param, [forward.unit(param, direction) for direction in range(count)])
-        else:
-            forward.give(param, [b.block.add_param(blank) for blank in forward.blanks(param)])
-    b.block.results = forward.inline(program)
-    for target in targets:
-        tangents = forward.filled(program.results[target])
-        b.block.results.append(tangents[0] if count == 1 else _stacked(b, tangents))
-    return b.block
-
-
-def _stacked(b: Builder, rows: list[Value]) -> Value:
-    buffer = b.like(Kind.BUFFER, b.zeros(Value(rows[0].dtype, [const(len(rows)), *rows[0].shape])))
-    for k, row in enumerate(rows):
-        b.write(buffer, [const(k)], row)
-    return b.like(Kind.FREEZE, buffer)
+    sink_into_branches(program, active_set(program, inputs, outputs))
+    return program

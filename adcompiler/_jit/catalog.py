@@ -1,12 +1,15 @@
 """Finds the variant for a call: in memory, then on disk, and last by typing the function."""
 
 import contextlib
+import dataclasses
 import functools
+import inspect
 import pickle
 import types
 from typing import Any
 
 from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._compiler.modes import SMALL_LENGTH
 from adcompiler._errors import unexpected
 from adcompiler._jit import disk_cache, serialisation
 from adcompiler._jit.executables import Scope
@@ -15,7 +18,6 @@ from adcompiler._jit.locks import compiling
 from adcompiler._jit.variants import Typing, Variant, portable
 from adcompiler._library import registry
 
-SMALL_LENGTH = 8
 # After this many variants of a function, small lengths are no longer constants.
 _GENERALISE_AFTER = 8
 MOST_VARIANTS = 40
@@ -69,11 +71,10 @@ class Catalog:
         return None
 
     def typed(self, request: Request, clamps_slices: bool) -> Variant:
-        from adcompiler._compiler.infer.context import Decisions
-        from adcompiler._compiler.infer.entry import specialize
+        from adcompiler._compiler.pipeline import type_call
 
         small = SMALL_LENGTH if len(self.variants) < _GENERALISE_AFTER else 1
-        typed = specialize(request, Decisions(small, clamps_slices, tuned=self.backend != "numpy"))
+        typed = type_call(named(request), self.backend != "numpy", small, clamps_slices)
         guards = list(typed.guards.stated.values())
         typing = Typing([], clamps_slices, interface=typed.interface)
         if typed.failure is not None:
@@ -96,6 +97,17 @@ def underlying(function: Any) -> Any:
     if type(function) is functools.partial:
         return underlying(function.func)
     return underlying(function.__func__) if type(function) is types.MethodType else function
+
+
+def named(request: Request) -> Request:
+    """With a name for each positional argument, for messages and for generated code."""
+    try:
+        parameters = list(inspect.signature(request.function).parameters.values())
+    except (TypeError, ValueError):  # a compiled function may have no signature
+        parameters = []
+    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    names += [f"arg{k}" for k in range(len(names), len(request.args))]
+    return dataclasses.replace(request, names=names[: len(request.args)])
 
 
 def _owner(function: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What people read: the generated Python for a call, and the report on it."""
+"""The generated Python for a call, as a module for people to read."""
 
 import builtins
 import dataclasses
@@ -8,16 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from adcompiler import _tape
-from adcompiler._compiler.autodiff.nested import Expansion
-from adcompiler._compiler.autodiff.reverse import backward_pass
+from adcompiler._compiler import pipeline
 from adcompiler._compiler.backends.python.emit import Boundary, emit_function, emit_pullback
 from adcompiler._compiler.infer.boundary.guards import Parameter
 from adcompiler._compiler.infer.boundary.inputs import is_key
 from adcompiler._compiler.infer.boundary.interface import Request
-from adcompiler._compiler.infer.context import Decisions
-from adcompiler._compiler.infer.entry import Typed, specialize
-from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import Block, Kind, Value
+from adcompiler._compiler.infer.entry import Typed
+from adcompiler._compiler.ir.nodes import Block, Kind
 from adcompiler._compiler.ir.templates import (
     NP,
     Attribute,
@@ -32,31 +29,16 @@ from adcompiler._compiler.ir.templates import (
     syntax,
     tuple_of,
 )
-from adcompiler._compiler.modes import VALUE, Mode
-from adcompiler._compiler.passes.dead_code import drop_dead
-from adcompiler._compiler.pipeline import derive
-from adcompiler._errors import Location, Untypable
+from adcompiler._compiler.modes import PULLBACK, VALUE, Mode
+from adcompiler._errors import Untypable
 from adcompiler._jit import callbacks
-from adcompiler._jit.catalog import SMALL_LENGTH, underlying
-from adcompiler._jit.report import Fallback, Report, StackInfo
-from adcompiler._source.source import function_ast
-
-
-def _name(function: Any) -> str:
-    function = underlying(function)
-    name = getattr(function, "__name__", type(function).__name__)
-    return name if name.isidentifier() else "function"
+from adcompiler._jit.catalog import underlying
+from adcompiler._jit.explain import expect_source, name_of
 
 
 def _typed(request: Request) -> Typed:
-    """Raises SourceError."""
-    if inspect.isfunction(inner := underlying(request.function)):
-        if inner.__globals__.get("__name__", "").partition(".")[0] != "numpy":
-            function_ast(inner)
-    names = [name if name.isidentifier() else "x" for name in request.names]
-    names += [f"arg{k}" for k in range(len(names), len(request.args))]
-    request.names = names[: len(request.args)]
-    return specialize(request, Decisions(SMALL_LENGTH, clamps_slices=False, tuned=False))
+    expect_source(request.function)
+    return pipeline.type_call(request, native=False)
 
 
 def _selects(program: Block) -> bool:
@@ -72,46 +54,9 @@ def _halves(typed: Typed) -> tuple[Block, Block]:
     forward, interface = typed.program, typed.interface
     if forward is None or interface is None:
         raise typed.failure or AssertionError
-    outputs = [forward.results[k] for k in interface.outputs]
-    seeds = [Value(y.dtype, y.shape, y.name and f"d_{y.name}") for y in outputs]
-    inputs = [forward.params[k] for k in interface.wrt]
     # A run tries plain products first. A module has one try, so it guards them where `where` hides.
-    selects = _selects(forward)
-    backward = backward_pass(forward, inputs, list(zip(outputs, seeds, strict=True)), selects)
-    backward.params = [backward.own(seed) for seed in seeds]
-    drop_dead(forward, backward)
-    if any(op.kind is Kind.NESTED for block in (forward, backward) for op in block.walk()):
-        expansion = Expansion(selects)
-        forward = expansion.program(forward)
-        expansion.b = Builder()
-        backward = expansion.program(backward)
-        drop_dead(forward, backward)
-    return forward, backward
-
-
-def explain(request: Request) -> Report:
-    typed, name = _typed(request), _name(request.function)
-    try:
-        forward, _ = _halves(typed)
-    except Untypable as error:
-        code = getattr(underlying(request.function), "__code__", None)
-        where = error.where or (code and Location(code.co_filename, code.co_firstlineno, name))
-        filename, lineno = where[:2] if where else ("", 0)
-        return Report(name, False, False, [], [Fallback(filename, lineno, error.reason)])
-    assert typed.interface is not None
-    stacks, taken = [], set[str]()
-    for op in forward.walk():
-        if op.kind is Kind.PUSH:
-            label = op.stack.name
-            while label in taken:
-                label += "_"
-            taken.add(label)
-            stacks.append(StackInfo(label, op.stack.type))
-    fallbacks = [
-        Fallback(filename, lineno, f"{function} has no native form, so native code calls it")
-        for function, filename, lineno in dict.fromkeys(typed.interface.interpreted)
-    ]
-    return Report(name, True, not fallbacks, stacks, fallbacks)
+    mode = Mode(PULLBACK, tuple(interface.wrt), tuple(interface.outputs), careful=_selects(forward))
+    return pipeline.derive_in_halves(forward, mode)
 
 
 @dataclass
@@ -174,7 +119,7 @@ class _Wording:
         for own in (name for name in self.shadowed if f"{name}_" in self.used):
             home = callbacks.__name__ if own in callbacks.NAMESPACE else "builtins"
             header.insert(0, f"from {home} import {own} as {own}_")
-        name, parameters = f"{_name(self.request.function)}_{suffix}", ", ".join(self.parameters)
+        name, parameters = f"{name_of(self.request.function)}_{suffix}", ", ".join(self.parameters)
         reserved = self.used - set(self.parameters)
         return Boundary(name, parameters, header, reserved, inputs, after, **worded)  # type: ignore[arg-type]
 
@@ -188,7 +133,7 @@ def _header(function: Any, words: set[str]) -> list[str]:
             getattr(sys.modules.get(home or ""), getattr(function, "__name__", ""), None)
             is function
         ):
-            lines.append(f"function = module({home!r}).{_name(function)}")
+            lines.append(f"function = module({home!r}).{name_of(function)}")
         else:
             callbacks.kept[id(function)] = function
             lines.append(f"function = kept[{id(function)}]  # it has no name outside this process")
@@ -234,7 +179,7 @@ def forward_source(request: Request) -> str:
             raise typed.failure or AssertionError
         count, wrt = len(program.results), tuple(interface.wrt)
         mode = Mode(VALUE, wrt, tuple(interface.outputs), directions=1)
-        program = derive(program, mode, native=False, checks_for_nan=False)
+        program = pipeline.derive(program, mode, native=False, checks_for_nan=False)
     except Untypable as error:
         return _interpreted(request, error, "jvp")
     wording = _Wording(request, typed)
@@ -249,7 +194,7 @@ def forward_source(request: Request) -> str:
 
 
 def _interpreted(request: Request, error: Untypable, kind: str) -> str:
-    function, name = request.function, _name(request.function)
+    function, name = request.function, name_of(request.function)
     notes = [
         f"{name} takes the run-time path: {error.reason}",
         f"({error.where})" * bool(error.where),

@@ -116,6 +116,20 @@ class Invocation:
         return eval(self.variant.mirroring, {**self.scope, "_g_": gradients})  # type: ignore[no-any-return]
 
 
+def _catalog(request: Request, backend: str) -> catalog.Catalog:
+    return catalog.catalog_for(request, "numpy" if backend == "numpy" else "native")
+
+
+def find_variant(request: Request, backend: str) -> tuple[Variant, Scope]:
+    """The typed code for a call, and the objects that its guards found. Raises Untypable."""
+    found = _catalog(request, backend).find(request)
+    if found is None:
+        raise Untypable(f"it has over {catalog.MOST_VARIANTS} kinds of call")
+    if found[0].interface is None:
+        raise Untypable(found[0].typing.reason, found[0].typing.where)
+    return found
+
+
 def attempt(request: Request, backend: str, use: Callable[[Invocation], T]) -> T | Untypable | None:
     """What `use` makes of the compiled call, or why it cannot, or None if the settings forbid it.
 
@@ -123,13 +137,11 @@ def attempt(request: Request, backend: str, use: Callable[[Invocation], T]) -> T
     """
     if backend == INTERPRETER or traps_float_errors():
         return None
-    variants = catalog.catalog_for(request, "numpy" if backend == "numpy" else "native")
-    found = variants.find(request)
-    if found is None:
-        return _untyped(Untypable(f"it has over {catalog.MOST_VARIANTS} kinds of call"), backend)
-    variant, scope = found
-    if variant.interface is None:
-        return _untyped(Untypable(variant.typing.reason, variant.typing.where), backend)
+    try:
+        variant, scope = find_variant(request, backend)
+    except Untypable as error:
+        return _untyped(error, backend)
+    assert variant.interface is not None
     if backend == "native" and variant.interface.interpreted:
         name, filename, line = variant.interface.interpreted[0]
         _untyped(Untypable(f"{name} has no native form", Location(filename, line, "")), backend)
@@ -143,7 +155,7 @@ def attempt(request: Request, backend: str, use: Callable[[Invocation], T]) -> T
         Draws.restore(invocation.entry_states)
         if variant.typing.clamps_slices or not isinstance(failure, SliceClamped):
             return Untypable(f"native code gave up where {failure}", failure.where)
-    variants.clamp_slices(variant, request)
+    _catalog(request, backend).clamp_slices(variant, request)
     return attempt(request, backend, use)
 
 

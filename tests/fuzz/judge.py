@@ -15,7 +15,6 @@ import numpy as np
 import adcompiler as ad
 from adcompiler._api import tiers
 from adcompiler._compiler import pipeline
-from adcompiler._compiler.ir.verify import verify
 from adcompiler._jit import outlining
 from fuzz import prelude
 from fuzz.prelude import Box
@@ -240,14 +239,8 @@ class Trial:
 
 @contextlib.contextmanager
 def watching(counts):
-    """Verifies each derived program, and counts the calls that typed units serve."""
-    derive, typed, run_loop = pipeline.derive, tiers.typed, outlining._run
-
-    def verified(*args, **kwargs):
-        program = derive(*args, **kwargs)
-        verify(program)
-        counts["programs verified"] += 1
-        return program
+    """Counts the calls that typed units serve."""
+    typed, run_loop = tiers.typed, outlining._run
 
     def counted(function, tier):
         def call(*args):
@@ -258,7 +251,7 @@ def watching(counts):
         return call
 
     with (
-        mock.patch.object(pipeline, "derive", verified),
+        mock.patch.object(pipeline, "verifies", True),
         mock.patch.object(tiers, "typed", counted(typed, "typed")),
         mock.patch.object(outlining, "_run", counted(run_loop, "outlined")),
         warnings.catch_warnings(action="ignore"),

@@ -35,7 +35,6 @@ def test_most_programs_are_typed_and_smooth():
         judge(from_seed(seed), Plan(("numpy",), ("numpy",)), counts)
     assert counts["gradient on numpy, typed"] > 30
     assert counts["finite differences"] > 30
-    assert counts["programs verified"] > 60
 
 
 @pytest.mark.parametrize("part", range(4))

@@ -7,11 +7,12 @@ import os
 from pathlib import Path
 
 import pytest
+from derived_programs import gradient_program
 from golden_programs import ARGUMENTS
 
 import adcompiler as ad
+from adcompiler._compiler.backends.llvm.lanes import plans
 from adcompiler._compiler.ir.verify import show
-from adcompiler._jit.debug import gradient_program
 
 EXPECTED = Path(__file__).parent / "expected"
 FORMS = {
@@ -22,7 +23,8 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("f", ARGUMENTS, ids=lambda f: f.__name__)
-def test_generated_code_is_unchanged(f, form):
+def test_generated_code_is_unchanged(f, form, monkeypatch):
+    monkeypatch.setattr(plans, "lane_count", lambda: 4)  # the same on every processor
     path, found = EXPECTED / f"{f.__name__}.{form}", FORMS[form](f)
     if os.environ.get("UPDATE_GOLDEN"):
         path.write_text(found, "utf-8")

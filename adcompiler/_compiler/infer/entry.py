@@ -57,8 +57,7 @@ from adcompiler._compiler.ir.templates import (
     syntax,
     tuple_of,
 )
-from adcompiler._compiler.passes.buffers import separate_buffers
-from adcompiler._compiler.passes.dead_code import drop_dead, live_set
+from adcompiler._compiler.passes.dead_code import live_set
 from adcompiler._containers import Attribute
 from adcompiler._errors import Untypable, unexpected
 
@@ -74,15 +73,15 @@ class Typed:
     is_certain: bool = True  # the outcome follows from the guards, so it may be kept on disk
 
 
-def specialize(request: Request, decisions: Decisions) -> Typed:
-    """Where it fails, the guards say for which calls it would fail again."""
+def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block], Block]) -> Typed:
+    """Where it fails, or `clean_up` does, the guards say for which calls it would fail again."""
     definitions.load_for_scipy()
     decisions.has_tangents = request.has_tangents
     for _ in range(_MOST_ATTEMPTS):
         guards = Guards(call_scope(request.function, request.args, request.kwargs), decisions.paths)
         cx = Interpreter(guards, decisions)
         try:
-            return _Attempt(cx, request).run()
+            return _Attempt(cx, request).run(clean_up)
         except Restart:
             continue
         except Conflict as conflict:
@@ -116,7 +115,7 @@ class _Attempt:
         self.converted: list[Value] = []
         self.written: list[str] = []
 
-    def run(self) -> Typed:
+    def run(self, clean_up: Callable[[Block], Block]) -> Typed:
         cx, request, guards = self.cx, self.request, self.cx.guards
         guards.fact(ARGUMENT_COUNT)
         guards.fact(KEYWORDS)
@@ -149,9 +148,7 @@ class _Attempt:
         interface.wrt = [program.params.index(value) for value in self.wrt]
         interface.mirrors, interface.places = mirrors, self.places
         _keep_unused_calls(cx, program)
-        drop_dead(program, keep_writes=True)
-        program = separate_buffers(program)
-        drop_dead(program)
+        program = clean_up(program)
         lengths = {dim for param in program.params for dim in param.shape}
         interface.passed = [k for k, param in enumerate(program.params) if param not in lengths]
         calls = [op for op in _all_ops(program) if op.kind is Kind.CALL and not op.callback.symbol]

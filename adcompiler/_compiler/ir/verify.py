@@ -31,48 +31,57 @@ def show(program: Block) -> str:
     return "\n".join(lines)
 
 
-def verify(program: Block) -> None:
-    """Raises AssertionError unless the program, with its buffers separated, is well formed."""
+def verify(program: Block, *later: Block) -> None:
+    """Raises AssertionError unless the program, with its buffers separated, is well formed.
 
-    def expect(condition: bool, problem: str) -> None:
-        if not condition:
-            raise AssertionError(f"{problem} in\n{show(program)}")
+    The `later` blocks may read its outermost values, as a backward pass does.
+    """
+    visible: set[Value] = set()
+    for block in (program, *later):
+        try:
+            _check_block(block, visible)
+        except AssertionError as error:
+            raise AssertionError(f"{error} in\n{show(block)}") from None
 
-    def check_types(op: Op) -> None:
-        if op.kind in (Kind.IF, Kind.CHECK) or op.maps("where"):
-            expect(op.args[0].dtype == BOOL, f"a condition of {op.kind} is not a bool")
-        if op.kind in (Kind.MAP, Kind.MATMUL):
-            operands = op.args[1:] if op.maps("where") else op.args
-            expect(len({arg.dtype for arg in operands}) == 1, f"{op.attr} mixes dtypes")
-        if op.kind in (Kind.LOAD, Kind.STORE):
-            index = op.args[1 : 1 + len(op.args[0].shape)]
-            expect(all(i.dtype == I64 and not i.shape for i in index), "a bad index")
-        if op.kind in (Kind.STORE, Kind.ASSIGN):
-            expect(op.args[0].dtype == op.args[-1].dtype, f"{op.kind} mixes dtypes")
-        if op.kind in WRITES:
-            expect(op.args[0].in_buffer, f"{op.kind} writes an immutable array")
-        takes_buffer = op.kind in VIEWS | WRITES | {
-            Kind.LOAD,
-            Kind.SNAPSHOT,
-            Kind.FREEZE,
-            Kind.LENGTH,
-        }
-        expect(not any(a.in_buffer for a in op.args[takes_buffer:]), f"{op.kind} reads a buffer")
-        for source, target in flows(op):
-            same = (source.dtype, len(source.shape)) == (target.dtype, len(target.shape))
-            expect(same and not source.in_buffer, f"{op.kind} passes on the wrong type")
 
-    def check_block(block: Block, visible: set[Value]) -> None:
-        visible = visible | set(block.params)
-        for op in block.ops:
-            known = all(v.const is not None or v in visible for v in op.reads)
-            expect(known, f"{op.kind} {op.attr} reads a value that is not defined")
-            check_types(op)
-            for inner in op.blocks:
-                check_block(inner, visible)
-            expect(visible.isdisjoint(op.outs), "a value is defined twice")
-            visible.update(op.outs)
-        known = all(v.const is not None or v in visible for v in block.results)
-        expect(known, "a result is not defined")
+_TAKES_BUFFER = VIEWS | WRITES | {Kind.LOAD, Kind.SNAPSHOT, Kind.FREEZE, Kind.LENGTH}
 
-    check_block(program, set())
+
+def _check_block(block: Block, visible: set[Value]) -> list[Value]:
+    """Adds the block's values to `visible`, and gives them."""
+    own = list(block.params)
+    visible.update(own)
+    for op in block.ops:
+        assert _are_defined(op.reads, visible), f"{op.kind} {op.attr} reads an undefined value"
+        _check_types(op)
+        for inner in op.blocks:
+            visible.difference_update(_check_block(inner, visible))
+        assert visible.isdisjoint(op.outs), "a value is defined twice"
+        visible.update(op.outs)
+        own += op.outs
+    assert _are_defined(block.results, visible), "a result is not defined"
+    return own
+
+
+def _are_defined(values: list[Value], visible: set[Value]) -> bool:
+    return all(value.const is not None or value in visible for value in values)
+
+
+def _check_types(op: Op) -> None:
+    kind, args = op.kind, op.args
+    if kind in (Kind.IF, Kind.CHECK) or op.maps("where"):
+        assert args[0].dtype == BOOL, f"a condition of {kind} is not a bool"
+    if kind in (Kind.MAP, Kind.MATMUL):
+        dtypes = {arg.dtype for arg in args[op.maps("where") :]}
+        assert len(dtypes) == 1, f"{op.attr} mixes dtypes"
+    if kind in (Kind.LOAD, Kind.STORE):
+        index = args[1 : 1 + len(args[0].shape)]
+        assert all(i.dtype == I64 and not i.shape for i in index), "a bad index"
+    if kind in (Kind.STORE, Kind.ASSIGN):
+        assert args[0].dtype == args[-1].dtype, f"{kind} mixes dtypes"
+    if kind in WRITES:
+        assert args[0].in_buffer, f"{kind} writes an immutable array"
+    assert not any(a.in_buffer for a in args[kind in _TAKES_BUFFER :]), f"{kind} reads a buffer"
+    for source, target in flows(op):
+        same = (source.dtype, len(source.shape)) == (target.dtype, len(target.shape))
+        assert same and not source.in_buffer, f"{kind} passes on the wrong type"

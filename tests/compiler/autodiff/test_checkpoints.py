@@ -4,12 +4,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from derived_programs import gradient_program
 from numpy.testing import assert_allclose
 
 import adcompiler as ad
 from adcompiler._compiler.ir.nodes import Kind
 from adcompiler._compiler.ir.verify import verify
-from adcompiler._jit.debug import gradient_program
 
 
 def simulate(u, rate, steps, over, rng, log):

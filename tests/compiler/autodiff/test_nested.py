@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 import pytest
+from derived_programs import gradient_program
 from numpy.testing import assert_allclose
 
 import adcompiler as ad
 from adcompiler._compiler.ir.verify import verify
-from adcompiler._jit.debug import gradient_program
 
 X = np.random.default_rng(0).uniform(0.1, 0.9, 12)
 

@@ -19,3 +19,10 @@ def test_an_idiom_runs_natively_to_its_end_and_is_right(f, monkeypatch):
     monkeypatch.setenv("ADCOMPILER_BACKEND", "interpreter")
     for found, expected in zip(gradients, ad.grad(f, (0, 1))(*args), strict=True):
         assert_allclose(found, expected, rtol=1e-8, atol=1e-10 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("f", IDIOMS, ids=lambda f: f.__name__)
+def test_explain_and_the_dump_show_what_runs(f):
+    args, gradient = (np.linspace(0.1, 0.5, 12), np.eye(12)), ad.grad(f, (0, 1))
+    assert gradient.explain(*args).native
+    assert "def back(" in gradient.source(*args)

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import scipy.linalg
+from derived_programs import gradient_program
 from numpy.testing import assert_allclose
 
 import adcompiler as ad
 from adcompiler._compiler.ir.nodes import Kind
 from adcompiler._compiler.passes.products import shrink_products
-from adcompiler._jit.debug import gradient_program
 from adcompiler._jit.invocation import Invocation
 
 
@@ -78,7 +78,7 @@ def test_products_that_are_only_summed_are_not_formed():
     def products(program):
         return sum(op.kind is Kind.MATMUL and len(op.outs[0].shape) == 2 for op in program.walk())
 
-    program = gradient_program(whitened, args, (0, 1, 3))
+    program = gradient_program(whitened, args, (0, 1, 3), native=False)
     assert (products(program), products(shrink_products(program))) == (6, 4)
     options = {"modes": ("reverse", "forward"), "order": 2, "backend": "native"}
     ad.testing.check_grads(whitened, args, argnums=(0, 1, 3), **options)

@@ -17,28 +17,9 @@ from adcompiler._compiler.backends.llvm.codegen.text import (
     Reg,
     reg,
 )
-from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops
 from adcompiler._compiler.backends.llvm.loading import ENTRY, Compiled
 from adcompiler._compiler.ir.nodes import Block, Kind, Value
-from adcompiler._compiler.passes.batching import batch_outer_products
-from adcompiler._compiler.passes.copy_elision import read_originals
-from adcompiler._compiler.passes.dead_stores import drop_pointless_writes
-from adcompiler._compiler.passes.loop_jamming import jam
-from adcompiler._compiler.passes.products import shrink_products
-from adcompiler._compiler.passes.scalarisation import spell_out_small_arrays
-from adcompiler._compiler.passes.shadows import gather_additions
-from adcompiler._compiler.passes.simplify import simplified
 from adcompiler._errors import Untypable
-
-_PASSES = (
-    shrink_products,
-    jam,
-    gather_additions,
-    read_originals,
-    batch_outer_products,
-    partial(spell_out_small_arrays, choose=choose_loops),
-    drop_pointless_writes,
-)
 
 
 def compile_program(program: Block) -> Compiled:
@@ -54,14 +35,6 @@ def compile_program(program: Block) -> Compiled:
     )
 
 
-def tuned(program: Block) -> Block:
-    """A copy, after the passes that only machine code gains from."""
-    program = simplified(program)
-    for improve in _PASSES:
-        program = improve(program)
-    return program
-
-
 def _check_dtypes(program: Block) -> None:
     typed = [(value, None) for value in program.params + program.results]
     for value, where in [*typed, *((v, o.where) for o in program.walk() for v in o.args + o.outs)]:
@@ -74,7 +47,7 @@ class _Entry:
 
     def __init__(self, program: Block) -> None:
         _check_dtypes(program)
-        self.program = program = tuned(program)
+        self.program = program
         self.f = Function(Module(), ["ptr", "ptr", "i64"])
         self.frame = Frame(self.f, program)
         self.calls = Calls(self.frame)

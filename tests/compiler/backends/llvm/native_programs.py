@@ -15,6 +15,7 @@ from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.ir.templates import Slot, tuple_of
 from adcompiler._compiler.ir.verify import verify
 from adcompiler._compiler.passes.dead_code import drop_dead
+from adcompiler._compiler.pipeline import for_machine_code
 from adcompiler._errors import Location
 
 
@@ -46,13 +47,15 @@ class Program(Builder):
 
     def native(self, *results):
         self.block.results = list(results)
-        self.compiled = Compiled.from_bytes(compile_program(self.block).to_bytes())
+        self.compiled = Compiled.from_bytes(
+            compile_program(for_machine_code(self.block)).to_bytes()
+        )
         return load(self.compiled)
 
 
 def as_native(program):
     verify(program)
-    return load(compile_program(program))
+    return load(compile_program(for_machine_code(program)))
 
 
 def as_python(program):

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from derived_programs import gradient_program
 from native_programs import Program, RandomLoops, compare_random
 
 import adcompiler as ad
 from adcompiler._compiler.backends.llvm import machine, support
-from adcompiler._compiler.backends.llvm.compiler import tuned
 from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops, lane_count
 from adcompiler._compiler.ir.nodes import (
     ALL,
@@ -32,8 +32,8 @@ from adcompiler._compiler.ir.nodes import (
     const,
 )
 from adcompiler._compiler.ir.templates import Slot, call
+from adcompiler._compiler.pipeline import for_machine_code
 from adcompiler._errors import Location, Untypable
-from adcompiler._jit.debug import gradient_program
 
 
 def run_script(script, **environment):
@@ -77,7 +77,7 @@ def roots(x, tolerance):
 @pytest.mark.parametrize("function", [pair_energy, roots])
 def test_sums_of_independent_terms_are_jammed_and_vectorised_but_keep_their_order(function):
     arguments = np.random.default_rng(0).normal(size=(37, 2)), 2.0
-    program = tuned(gradient_program(function, arguments))
+    program = gradient_program(function, arguments)
     outermost = [op for op in program.ops if op.kind is Kind.LOOP]
     assert len(outermost) == 1
     assert len(choose_loops(program)) == (lane_count() >= 4)
@@ -114,7 +114,7 @@ def test_hoisted_batched_and_gathered_gradients(function, steps):
 
 
 def test_an_invariant_is_not_saved_and_outer_products_are_batched():
-    program = tuned(gradient_program(filtered, (np.ones(12), np.ones((12, 12)), 50), (0, 1)))
+    program = gradient_program(filtered, (np.ones(12), np.ones((12, 12)), 50), (0, 1))
     in_loops = [op for loop in program.ops for block in loop.blocks for op in block.walk()]
     assert not any(op.kind is Kind.MAP and op.attr == "exp" for op in in_loops)
     assert [
@@ -135,7 +135,7 @@ def test_slices_that_cover_an_array_need_no_fill_and_no_copy():
     arguments = tuple(np.random.default_rng(0).normal(size=(2, 12, 13)))
     got, expected = (ad.grad(joined, (0, 1), backend=b)(*arguments) for b in ("native", "numpy"))
     np.testing.assert_allclose(got, expected, rtol=1e-12)
-    program = tuned(gradient_program(joined, arguments, (0, 1)))
+    program = gradient_program(joined, arguments, (0, 1))
     buffers = [op for op in program.walk() if op.kind is Kind.BUFFER]
     assert sum(op.is_uninitialised for op in buffers) == 3
     assert len(buffers) == 8  # the five above, two gradients, and the shadow of `overlapped`
@@ -194,7 +194,7 @@ def test_a_small_product_has_the_same_bits_in_vectors_and_as_scalars():
             p.write(out, [i, ZERO], p.reduce("add", p.map("exp", row), [0]))
             p.write(out, [i, ONE], p.load(p.matmul(p.expand(row, [0]), p.map("sin", row)), [ZERO]))
         results.append(p.native(p.like(Kind.FREEZE, out))(rows)[0][:4].tolist())
-        assert bool(choose_loops(tuned(p.block))) == (trips == 40 and lane_count() >= 4)
+        assert bool(choose_loops(for_machine_code(p.block))) == (trips == 40 and lane_count() >= 4)
     assert results[0] == results[1]
 
 

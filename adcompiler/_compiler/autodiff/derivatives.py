@@ -1,0 +1,117 @@
+"""Gives a typed program the inputs and results of the derivative that a `Mode` describes."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from adcompiler._compiler.autodiff.forward import Forward
+from adcompiler._compiler.autodiff.nested import (
+    Expansion,
+    check_for_nan,
+    joined,
+)
+from adcompiler._compiler.autodiff.reverse import backward_pass
+from adcompiler._compiler.ir.builder import Builder
+from adcompiler._compiler.ir.nodes import I64, ONE, ZERO, Block, Kind, Op, Value, const
+from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE, Mode
+from adcompiler._compiler.passes.dead_code import drop_dead
+
+
+def with_gradient(program: Block, mode: Mode) -> Block:
+    inputs = [program.params[k] for k in mode.wrt]
+    outputs = [program.results[k] for k in mode.outputs]
+    if mode.kind == GRADIENT:
+        seeds = [(output, const(1, output.dtype)) for output in outputs]
+    else:
+        seeds = [(output, _cotangent_input(program, output)) for output in outputs]
+    backward = backward_pass(program, inputs, seeds, mode.careful)
+    if mode.kind == PULLBACK:
+        program.results = []
+    return joined(program, backward)
+
+
+def _cotangent_input(program: Block, output: Value) -> Value:
+    """An array comes flat and with at least two elements, as its shape may not be known yet."""
+    if not output.shape:
+        return program.add_param(Value(output.dtype))
+    b = Builder(program)
+    flat = program.add_param(Value(output.dtype, [program.add_param(Value(I64))]))
+    size = functools.reduce(b.multiply, output.shape, ONE)
+    return b.reshape(b.view(flat, [1], [ZERO], [size]), output.shape)
+
+
+class _FromBasis(Forward):
+    """Knows the one element at which each direction is not zero."""
+
+    units: list[tuple[Value, tuple[int, ...]]]
+
+    def tangent(self, op: Op, direction: int) -> Sequence[Value | None]:
+        array, index = self.units[direction]
+        if op.kind is Kind.LOAD and op.args[0] is array:
+            at = tuple(self.value(k).const for k in op.args[1:])
+            if None not in at:
+                return [const(1, array.dtype) if at == index else None]
+        return super().tangent(op, direction)
+
+    def unit(self, param: Value, direction: int) -> Value | None:
+        b, (array, index) = self.b, self.units[direction]
+        if array is not param or not index:
+            return const(1, param.dtype) if array is param else None
+        buffer = b.like(Kind.BUFFER, b.zeros(self.value(param)))
+        b.write(buffer, [const(k) for k in index], const(1, param.dtype))
+        return b.like(Kind.FREEZE, buffer)
+
+
+def with_tangents(program: Block, mode: Mode, first: int) -> Block:
+    """Adds the tangents of the mode's outputs, or of its gradients, which begin at `first`."""
+    targets = mode.outputs if mode.kind == VALUE else range(first, len(program.results))
+    b, count = Builder(), mode.directions
+    inputs = [program.params[k] for k in mode.wrt]
+    forward = (_FromBasis if mode.basis else Forward)(b, program, inputs, count, mode.careful)
+    for param in program.params:
+        forward.define([param], [b.block.add_param(forward.blank(param))])
+        forward.value(param).dense = param.dense
+    if isinstance(forward, _FromBasis):
+        pairs = zip(inputs, mode.basis, strict=True)
+        forward.units = [(param, index) for param, shape in pairs for index in np.ndindex(shape)]
+    for param in inputs:
+        if isinstance(forward, _FromBasis):
+            forward.give(param, [forward.unit(param, direction) for direction in range(count)])
+        else:
+            forward.give(param, [b.block.add_param(blank) for blank in forward.blanks(param)])
+    b.block.results = forward.inline(program)
+    for target in targets:
+        tangents = forward.filled(program.results[target])
+        b.block.results.append(tangents[0] if count == 1 else _stacked(b, tangents))
+    return b.block
+
+
+def _stacked(b: Builder, rows: list[Value]) -> Value:
+    buffer = b.like(Kind.BUFFER, b.zeros(Value(rows[0].dtype, [const(len(rows)), *rows[0].shape])))
+    for k, row in enumerate(rows):
+        b.write(buffer, [const(k)], row)
+    return b.like(Kind.FREEZE, buffer)
+
+
+def with_nan_check(program: Block, first: int) -> Block:
+    """Abandons the run if a result from `first` on is NaN."""
+    check_for_nan(Builder(program), program.results[first:])
+    return program
+
+
+def in_halves(forward: Block, mode: Mode) -> tuple[Block, Block]:
+    """The forward pass, and a backward pass that takes a cotangent for each output."""
+    outputs = [forward.results[k] for k in mode.outputs]
+    seeds = [Value(y.dtype, y.shape, y.name and f"d_{y.name}") for y in outputs]
+    inputs = [forward.params[k] for k in mode.wrt]
+    backward = backward_pass(forward, inputs, list(zip(outputs, seeds, strict=True)), mode.careful)
+    backward.params = [backward.own(seed) for seed in seeds]
+    drop_dead(forward, backward)
+    if any(op.kind is Kind.NESTED for block in (forward, backward) for op in block.walk()):
+        expansion = Expansion(mode.careful)
+        forward = expansion.program(forward)
+        expansion.b = Builder()
+        backward = expansion.program(backward)
+        drop_dead(forward, backward)
+    return forward, backward
