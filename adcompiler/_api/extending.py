@@ -20,7 +20,7 @@ def _existing(target: Any) -> registry.Rule | None:
 def _register(rule: registry.Rule, given: Any) -> None:
     if not callable(given):
         raise TypeError(f"a rule must be a function, not a {type(given).__name__}")
-    registry.register(rule)
+    registry.override(rule)
     names = (getattr(rule.target, part, "") for part in ("__module__", "__name__"))
     registry.user_targets.add(f"{type(rule).__name__} {'.'.join(map(str, names))}")
     registry.generation["rules"] += 1

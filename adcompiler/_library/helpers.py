@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from adcompiler._library.engine import derivative_order
+from adcompiler._library.engine import is_active as is_active
 from adcompiler._library.registry import Function, composite, inert, primitive
-from adcompiler._tape.calls.reach import reaches_active
-from adcompiler._tape.recording import is_active, state
 
 F = TypeVar("F", bound=Function)
 
@@ -22,12 +22,7 @@ def with_value(value: Any, equivalent: Any) -> Any:
     return np.array(value)[()] if np.isscalar(value) else np.array(value)
 
 
-def derivative_order() -> int:
-    """How many times the code that is running will be differentiated."""
-    return len(state.tapes)
-
-
-inert(plainly, is_active, reaches_active, derivative_order)
+inert(plainly)
 primitive(with_value, None, lambda g, y, value, equivalent: g, needs_values=False)
 
 
@@ -48,9 +43,9 @@ def present(owner: Any, names: str) -> list[Any]:
     return [getattr(owner, name) for name in names.split() if hasattr(owner, name)]
 
 
-def replaces(owner: Any, names: str) -> Callable[[F], F]:
+def replaces(owner: Any, names: str, **fields: Any) -> Callable[[F], F]:
     """`composite` for private functions. One that was renamed has no rule, and is refused."""
-    return composite(*present(owner, names))
+    return composite(*present(owner, names), **fields)
 
 
 def through_source(*functions: Any) -> None:

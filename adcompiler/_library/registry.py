@@ -1,27 +1,55 @@
-"""What the compiler knows about library functions: one rule for each, found by the function.
+"""What both engines know about library functions: one record for each, found by the function.
 
-Writing a rule
---------------
-Every module in this folder is imported, and none may import SciPy. In `_libraries`, a module named
-`scipy_<sub>.py` or `scipy_<sub>_<more>.py` waits until the user has imported `scipy.<sub>`, and
-`python_<name>.py` waits for the module of that name.
+Writing a record
+----------------
+A module under `scipy/<sub>` is imported once the user has imported `scipy.<sub>`. No module here
+imports an engine: what a rule needs from one is in `engine.py`. A second record for a function is
+an error.
 
-A function with Python source needs no rule: it is differentiated through that source, NumPy's own
-included. Compiled code with no rule is refused. Otherwise take the first kind that fits:
+A function with Python source needs no record: it is differentiated through that source, NumPy's own
+included. Compiled code with no record is refused. Otherwise take the first form that fits.
 
+**A definition**, `@composite(f, ...)`, is plain NumPy, loops and writes included, which gives the
+value too and which both engines differentiate. It takes `f`'s parameters under `f`'s names, and
+must not call `f` on an active value.
+
+**An element-wise function**, `elementwise(f, partial, ...)`, gives its partials: see `Elementwise`.
+A complex partial is the holomorphic one.
+
+**A kernel** runs as it is, and its record says how a gradient passes through it:
+
+- `primitive(f, vjp, ...)`: one `vjp(g, y, *args, **kwargs)` for each leading argument, or None
+  where the gradient is zero. `joint(f, vjp)` has one `vjp` that returns a tuple for them all.
+  `f` may be a helper of your own, for a definition to call.
 - `inert(f, ...)`: the result has no gradient (`argsort`, `floor`, `zeros_like`).
-- `view(f, ...)`: the result always shares its argument's memory, which is all the compiler needs.
+- `view(f, ...)`: the result always shares its argument's memory.
 - `rearranges(f, ..., data=("a",))`: the result, or each in a tuple or list of them, holds elements
   of the leading arguments named in `data`, and zeros. Each is an array or nested lists of them, and
   `data="*"` means every positional argument. The gradient comes from calling `f` on integer arrays.
 - `converts(f, ...)`: the result is the first argument again, as another type, dtype or shape.
-- `elementwise(f, partial, ...)`: see `Elementwise`. A complex partial is the holomorphic one.
-- `@composite(f, ...)`: a definition in plain NumPy, loops and writes included, that gives the value
-  too. It takes `f`'s parameters under `f`'s names, and must not call `f` on an active value.
-- `primitive(f, vjp, ...)`: one `vjp(g, y, *args, **kwargs)` for each leading argument, or None
-  where the gradient is zero. `joint(f, vjp)` has one `vjp` that returns a tuple for them all.
-  `f` may be a helper of your own, for a composite to call.
 
+Every form takes the fields of `Rule` as keywords, and `also=(...)` for other spellings of `f`.
+`declare(f, ...)` gives those fields alone, to a function that needs no rule.
+
+Typed code
+----------
+The compiler takes the first of these that can be typed for the arguments at hand:
+
+1. The IR's own operation, if the record has `is_operation` or is element-wise with a kernel there.
+2. The record's `typed` form, such as loops. It is differentiated like a user's code but never run,
+   so it may be slow as Python. `raise NotImplementedError` passes on to the next choice, and any
+   other exception abandons the native run, so that `f` itself raises.
+3. The definition. NumPy's own source serves where a record has no form and no `result`.
+4. A call back to `f`, with the tape's pullback, if the record declares a `result`.
+
+`result` takes `f`'s arguments and makes something of the result's type, such as
+`lambda a, n: (np.empty_like(a), np.empty(n, int))`; `results.py` has the common ones. It is typed
+like a `typed` form, and only its dtypes and shapes are kept. They are checked at each call, so
+where they depend on the values, declare the usual case. The result must be in new memory unless the
+record has `may_alias`. Ufuncs and element-wise functions need no `result`.
+
+Derivatives
+-----------
 A `vjp` is plain NumPy over functions that have rules, so it can be differentiated again.
 
 - Its parameters after `g, y` carry `f`'s names and defaults. A list given for an argument that has
@@ -37,17 +65,17 @@ A `vjp` is plain NumPy over functions that have rules, so it can be differentiat
 - With `needs_values=False`, `y` and the arguments that have a `vjp` arrive as zeros of the right
   shape and dtype, and nothing is kept alive or copied for them.
 
-What the driver does for every kind:
+What the tape does for every form:
 
 - A rule is used only where an argument is active; otherwise `f` itself runs. So if `f` writes to an
-  argument, other than `out`, say so with `mutates(f, ..., argument=(0, "a"))`.
+  argument, other than `out`, say so with `writes=(0, "a")`.
 - A keyword that the definition or the `vjp` does not name is refused by name, and so is an active
   value in an argument that has no `vjp`. `raise Refusal(reason, advice)` refuses anything else; the
   user's line is added. `_doubts.doubt(reason, advice)`, in a definition or a `vjp`, gives a
   `GradientWarning` at that line instead.
 - `out=` never reaches a rule: the result is computed and then stored. A ufunc's `where=`, `dtype=`
   and `casting=` are handled too. Values that a `vjp` needs are copied before they are overwritten.
-- `@special_case(f, ..., when=predicate)` gives a definition that takes over from `f`'s rule where
+- `@special_case(f, ..., when=predicate)` adds to `f`'s record a definition that takes over where
   `predicate(*args, **kwargs)` holds.
 
 Targets. `np.ndarray.sum` is the method, with the array first, and serves NumPy's scalars too.
@@ -67,7 +95,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from types import BuiltinMethodType, MethodType
 from typing import Any, TypeVar
 
@@ -77,7 +105,17 @@ F = TypeVar("F", bound=Function)
 
 @dataclass(frozen=True)
 class Rule:
+    """A function's record. Looked up by any of its spellings, it has that one as its `target`."""
+
     target: Any
+    _: KW_ONLY
+    spellings: tuple[Any, ...] = ()  # the main one first
+    special_cases: tuple[tuple[Function, Function], ...] = ()  # a predicate, and a definition
+    writes: tuple[int, str] | None = None  # the position and name of an argument that it changes
+    is_operation: bool = False  # the IR has it, and so the compiler has a handler for it
+    typed: Function | None = None
+    result: Function | None = None
+    may_alias: bool = False  # the result may share an argument's memory
 
 
 @dataclass(frozen=True)
@@ -159,8 +197,6 @@ _rules: dict[int, Rule] = {}  # by id, since targets need not hash; a rule keeps
 _by_name: dict[str, Elementwise] = {}
 # Each access makes a new bound method, so one of them stands for all that equal it.
 _bound: dict[Any, Any] = {}
-_written: dict[int, tuple[int, str]] = {}
-_special_cases: dict[int, list[tuple[Function, Function]]] = {}
 _waiting: dict[str, str] = {}  # a module of rules, and the library that it waits for
 _loading = threading.RLock()
 _modules_seen = 0
@@ -174,8 +210,18 @@ def _key(target: Any) -> int:
     return id(_bound.setdefault(target, target) if is_bound else target)
 
 
-def register(rule: Rule) -> None:
-    _rules[_key(rule.target)] = rule
+def register(rule: Rule, also: tuple[Any, ...] = ()) -> None:
+    spellings = {_key(spelling): spelling for spelling in (rule.target, *also)}
+    for key, spelling in spellings.items():
+        if key in _rules:
+            raise ValueError(f"{spelling!r} already has a record")
+        _rules[key] = replace(rule, target=spelling, spellings=tuple(spellings.values()))
+
+
+def override(rule: Rule) -> None:
+    """A user's rule takes the place of any other, and the function still writes what it wrote."""
+    known = _rules.get(_key(rule.target))
+    _rules[_key(rule.target)] = replace(rule, writes=known and known.writes)
 
 
 def lookup(target: Any) -> Rule | None:
@@ -204,7 +250,7 @@ def _load_waiting() -> None:
             del _waiting[ready[0]]
             try:
                 importlib.import_module(ready[0])
-            except (AttributeError, ImportError) as error:  # a newer version has moved something
+            except (AttributeError, ImportError, ValueError) as error:  # it has changed since
                 message = f"some rules in {ready[0]} do not fit this version: {error}"
                 warnings.warn(message, RuntimeWarning, stacklevel=1)
         _modules_seen = len(sys.modules)
@@ -222,37 +268,33 @@ def elementwise_named(name: str) -> Elementwise | None:
     return _by_name.get(name)
 
 
-def written_argument(rule: Rule) -> tuple[int, str] | None:
-    return _written.get(_key(rule.target))
+def _register_each(kind: type[Rule], targets: Any, *values: Any, **fields: Any) -> None:
+    also = fields.pop("also", ())
+    for target in {_key(target): target for target in targets}.values():
+        register(kind(target, *values, **fields), also)
 
 
-def special_cases(rule: Rule) -> list[tuple[Function, Function]]:
-    return _special_cases.get(_key(rule.target), [])
+def _amend(target: Any, **fields: Any) -> None:
+    _rules[_key(target)] = replace(_rules[_key(target)], **fields)
 
 
-def elementwise(
-    target: Any, *partials: Function | None, name: str = "", also: tuple[Any, ...] = ()
-) -> None:
-    """`also` lists other spellings of the same function, such as `math`'s and `operator`'s."""
+def elementwise(target: Any, *partials: Function | None, name: str = "", **fields: Any) -> None:
     name = name or target.__name__
+    _register_each(Elementwise, [target], name, partials, **fields)
     _by_name[name] = Elementwise(target, name, partials)
-    for spelling in (target, *also):
-        register(Elementwise(spelling, name, partials))
 
 
-def composite(*targets: Any) -> Callable[[F], F]:
+def composite(*targets: Any, **fields: Any) -> Callable[[F], F]:
     def define(definition: F) -> F:
-        for target in targets:
-            register(Composite(target, definition))
+        _register_each(Composite, targets, definition, **fields)
         return definition
 
     return define
 
 
-def structural(*targets: Any) -> Callable[[F], F]:
+def structural(*targets: Any, **fields: Any) -> Callable[[F], F]:
     def define(definition: F) -> F:
-        for target in targets:
-            register(Structural(target, definition))
+        _register_each(Structural, targets, definition, **fields)
         return definition
 
     return define
@@ -261,44 +303,38 @@ def structural(*targets: Any) -> Callable[[F], F]:
 def special_case(*targets: Any, when: Function) -> Callable[[F], F]:
     def define(definition: F) -> F:
         for target in targets:
-            _special_cases.setdefault(_key(target), []).append((when, definition))
+            _amend(target, special_cases=(*_rules[_key(target)].special_cases, (when, definition)))
         return definition
 
     return define
 
 
-def primitive(
-    target: Any, *vjps: Function | None, also: tuple[Any, ...] = (), needs_values: bool = True
-) -> None:
-    for spelling in (target, *also):
-        register(Primitive(spelling, vjps, False, needs_values))
+def primitive(target: Any, *vjps: Function | None, **fields: Any) -> None:
+    _register_each(Primitive, [target], vjps, **fields)
 
 
-def joint(
-    target: Any, vjp: Function, also: tuple[Any, ...] = (), marks_unused: bool = False
-) -> None:
-    for spelling in (target, *also):
-        register(Primitive(spelling, (vjp,), is_joint=True, marks_unused=marks_unused))
+def joint(target: Any, vjp: Function, **fields: Any) -> None:
+    primitive(target, vjp, is_joint=True, **fields)
 
 
-def rearranges(*targets: Any, data: tuple[str, ...] | str = ("a",)) -> None:
-    for target in targets:
-        register(Rearranges(target, data))
+def rearranges(*targets: Any, data: tuple[str, ...] | str = ("a",), **fields: Any) -> None:
+    _register_each(Rearranges, targets, data, **fields)
 
 
-def converts(*targets: Any) -> None:
-    for target in targets:
-        register(Converts(target))
+def converts(*targets: Any, **fields: Any) -> None:
+    _register_each(Converts, targets, **fields)
 
 
-def view(*targets: Any) -> None:
-    for target in targets:
-        register(View(target))
+def view(*targets: Any, **fields: Any) -> None:
+    _register_each(View, targets, **fields)
 
 
-def inert(*targets: Any) -> None:
-    for target in targets:
-        register(Inert(target))
+def inert(*targets: Any, **fields: Any) -> None:
+    _register_each(Inert, targets, **fields)
+
+
+def declare(*targets: Any, **fields: Any) -> None:
+    _register_each(Rule, targets, **fields)
 
 
 def moves(
@@ -307,11 +343,10 @@ def moves(
     callbacks: tuple[int | str, ...] = (),
     takes_pairs: bool = False,
 ) -> None:
-    for target in targets:
-        register(Moves(target, iterables, callbacks, takes_pairs))
+    _register_each(Moves, targets, iterables, callbacks, takes_pairs)
 
 
 def mutates(*targets: Any, argument: tuple[int, str] = (0, "a")) -> None:
-    """The functions, which need a rule as well, write to the argument at this position or name."""
+    """Gives `writes` to records that exist."""
     for target in targets:
-        _written[_key(target)] = argument
+        _amend(target, writes=argument)

@@ -5,7 +5,7 @@ operations on active values. To run other code as one step of a recording, use `
 `reaches_active`, `announce_write` before any write, `keep` for a saved array, and `record_step`.
 """
 
-from adcompiler._tape.calls import files, opaque  # noqa: F401
+from adcompiler._tape.calls import files, opaque, services  # noqa: F401
 from adcompiler._tape.calls.dispatch import RUNTIME, direct, resolve
 from adcompiler._tape.calls.reach import reaches_active
 from adcompiler._tape.checkpoints import call_checkpointed, in_segments

@@ -223,7 +223,7 @@ CASES = [
         call=lambda f, a, c: f(a, 2, "linear_ramp", end_values=c),
         tier=CALLED_BACK,
     ),
-    Case(np.pad, (2, 3), 1, padded_by_hand, tier=CALLED_BACK),
+    Case(np.pad, (2, 3), 1, padded_by_hand),
     Case(np.trim_zeros, (3,), call=lambda f, a: f(np.pad(a, 1))),
     Case(
         [np.diag, np.diagflat, np.tril, np.triu], (3,), k=[0, -1], tier={NATIVE: 2, CALLED_BACK: 2}

@@ -43,6 +43,7 @@ def test_every_rule_has_a_row():
         name_of(rule.target)
         for rule in registry.all_rules()
         if not isinstance(rule, WITHOUT_DERIVATIVE) and identity(rule.target) not in tested
+        if type(rule) is not registry.Rule
         if not name_of(rule.target).startswith("test_")  # other tests give rules to their own
     ]
     assert not missing, f"no row tests {', '.join(missing)}"

@@ -46,6 +46,7 @@ class Conflict(Untypable):
     def __init__(self, reason: str, where: Location | None, loop: Site | None = None) -> None:
         super().__init__(reason, where)
         self.loop = loop
+        self.next_form: dict[Any, int] = {}  # for `failed_forms`, if it arose in a library's code
 
 
 class OpenLoop(NamedTuple):
@@ -69,7 +70,8 @@ class Decisions:
     growing: dict[Site, Abstract | None] = field(default_factory=dict)  # with its scalars' types
     popped: set[Site] = field(default_factory=set)
     read_lists: set[Path] = field(default_factory=set)
-    called_back: set[Site] = field(default_factory=set)
+    # For a library call, how many of its forms could not be typed.
+    failed_forms: dict[tuple[Site, int], int] = field(default_factory=dict)
     raising_else: set[Site] = field(default_factory=set)
 
 

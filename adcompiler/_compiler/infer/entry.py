@@ -29,7 +29,7 @@ from adcompiler._compiler.infer.boundary.outputs import (
     sequence,
     zero_d_array,
 )
-from adcompiler._compiler.infer.calls import effects  # noqa: F401  (they fill the tables)
+from adcompiler._compiler.infer.calls import effects, services  # noqa: F401  (they fill the tables)
 from adcompiler._compiler.infer.calls.inlining import Interpreter
 from adcompiler._compiler.infer.context import UNROLLED, Conflict, Dead, Decisions, Restart
 from adcompiler._compiler.infer.numeric import einsum  # noqa: F401  (they fill the tables)
@@ -87,6 +87,9 @@ def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block
         except Conflict as conflict:
             failure: Untypable = conflict
             if _peel(decisions, cx.unstable if conflict.loop is None else {conflict.loop}):
+                continue
+            if conflict.next_form:
+                decisions.failed_forms.update(conflict.next_form)
                 continue
         except Untypable as error:
             failure = error

@@ -1,6 +1,5 @@
 """Making, converting, viewing and rearranging arrays, and the functions with no gradient."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from adcompiler._library.registry import (
     inert,
     primitive,
     rearranges,
-    special_case,
     view,
 )
 
@@ -83,24 +81,3 @@ def conjugate(a: Any) -> Any:
     if not np.iscomplexobj(a):
         return a
     return complex(np.conjugate(a)) if type(a) is complex else np.conjugate(a)
-
-
-def _is_complex(x: Any, /, *args: Any, **kwargs: Any) -> bool:
-    return np.iscomplexobj(x)
-
-
-@special_case(np.absolute, abs, operator.abs, when=_is_complex)
-def _modulus(z: Any, /) -> Any:
-    length = np.hypot(np.real(z), np.imag(z))
-    return float(length) if type(z) is complex else length
-
-
-@special_case(np.sign, when=_is_complex)
-def _direction(z: Any, /) -> Any:
-    length = np.absolute(z)
-    return np.where(length == 0, 0, z / (length + (length == 0)))[()]
-
-
-@special_case(np.arcsinh, when=_is_complex)
-def _complex_arcsinh(z: Any, /) -> Any:
-    return -1j * np.arcsin(np.multiply(1j, z))

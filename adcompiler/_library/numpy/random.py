@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._errors import Refusal
-from adcompiler._library.numpy.linalg.matrices import constant
+from adcompiler._library.engine import constant
 from adcompiler._library.registry import composite, mutates, primitive
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._library.numpy.linalg.matrices import constant
+from adcompiler._library.engine import constant
 from adcompiler._library.registry import composite, mutates
 
 _Array = np.ndarray

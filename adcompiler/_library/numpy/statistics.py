@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._library.engine import constant
 from adcompiler._library.numpy.indexing import scatter
-from adcompiler._library.numpy.linalg.matrices import constant
 from adcompiler._library.numpy.linalg.norms import squared_size
 from adcompiler._library.numpy.reductions import reduced_axes
 from adcompiler._library.registry import composite

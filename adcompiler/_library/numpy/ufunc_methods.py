@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._library.numpy.linalg.matrices import constant
+from adcompiler._library.engine import constant
 from adcompiler._library.numpy.reductions import reduced_axes
 from adcompiler._library.registry import Inert, composite, inert, lookup, mutates
 

@@ -4,9 +4,9 @@ import math
 import statistics
 from typing import Any
 
+from adcompiler._library.engine import reaches_active
 from adcompiler._library.helpers import plainly, with_value
 from adcompiler._library.registry import Function, structural
-from adcompiler._tape.calls.reach import reaches_active
 
 
 def _define(function: Function, formula: Function) -> None:

@@ -11,16 +11,11 @@ import numpy as np
 from scipy import optimize
 
 from adcompiler._errors import Refusal
+from adcompiler._library.engine import call, poisoned, stop_gradient, vjp
 from adcompiler._library.helpers import implicit
-from adcompiler._library.registry import Function, composite
-from adcompiler._tape import stop_gradient
-from adcompiler._tape.calls import opaque
-from adcompiler._tape.calls.dispatch import call, direct
-from adcompiler._tape.driver import vjp
-from adcompiler._tape.recording import recording
+from adcompiler._library.registry import Function, composite, inert
 
 
-@direct
 def _solved(solver: Function, /, *args: Any, **options: Any) -> Any:
     """Runs a solver unseen. The user's functions are still followed, since they may keep state."""
 
@@ -33,13 +28,11 @@ def _solved(solver: Function, /, *args: Any, **options: Any) -> Any:
     return stop_gradient(solver(*map(followed, args), **named))
 
 
-@direct
 def _inverse_jacobian(residual: Function, root: np.ndarray, is_diagonal: bool) -> Any:
     """None where it is singular or not finite."""
-    value, back = vjp(residual, (root.copy(),), {}, (0,))
+    value, back = vjp(residual, root.copy())
     seeds = [np.ones_like(value)] if is_diagonal else np.eye(value.size, dtype=value.dtype)
-    with recording(()):
-        rows = np.conj([back(seed)[0] for seed in seeds])
+    rows = np.conj([back(seed) for seed in seeds])
     if not np.isfinite(rows).all():
         return None
     if is_diagonal:
@@ -50,9 +43,11 @@ def _inverse_jacobian(residual: Function, root: np.ndarray, is_diagonal: bool) -
         return None
 
 
-@direct
 def _without_gradient(value: Any, why: str) -> Any:
-    return opaque.poisoned(value, f"cannot differentiate {why}", "Pass it to ad.stop_gradient.")
+    return poisoned(value, f"cannot differentiate {why}", "Pass it to ad.stop_gradient.")
+
+
+inert(_solved, _inverse_jacobian, _without_gradient)
 
 
 def _differentiable(root: Any, equation: Function, is_found: Any, is_diagonal: bool) -> Any:

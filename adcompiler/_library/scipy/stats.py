@@ -13,10 +13,10 @@ from scipy.special import betaln, gammaln, xlog1py, xlogy
 from scipy.stats import _distn_infrastructure, _multivariate
 
 from adcompiler._errors import Refusal
+from adcompiler._library.engine import reaches_active
 from adcompiler._library.helpers import plainly, through_source
 from adcompiler._library.numpy.linalg.matrices import constant, from_lower
 from adcompiler._library.registry import composite, special_case
-from adcompiler._tape.calls.reach import reaches_active
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 

@@ -152,7 +152,7 @@ def resolve(function: Any) -> Any:
         return functools.partial(apply_custom, rule, function, resolve, _by_kind)
     if handler := _handlers.get(id(function)):
         return handler[1]
-    if rule is None:
+    if rule is None or type(rule) is registry.Rule:
         return _by_kind(function)
     stand_in = by_rule(rule, function)
     if rule.target is function:  # which the rule keeps alive, so that its id stays its own

@@ -50,9 +50,9 @@ _PLAIN_WHEN_REAL = ("absolute", "arcsinh")
 
 
 def short_way(rule: Rule, function: Function) -> ShortWay | None:
-    if registry.written_argument(rule):
+    if rule.writes:
         return None
-    is_plain = not registry.special_cases(rule)
+    is_plain = not rule.special_cases
     if isinstance(rule, registry.Elementwise):
         takes_arrays = is_plain or rule.name in _PLAIN_WHEN_REAL
         return functools.partial(_elementwise, rule, function, takes_arrays)
@@ -88,7 +88,7 @@ def _retyped_double(kind: Function, tape: Tape, args: Sequence[Any], kwargs: dic
 def fronted(rule: Rule, function: Function, general: Function) -> Function:
     """What to call for a function, given the general way."""
     if isinstance(rule, registry.Elementwise) and len(rule.partials) == 1:
-        is_plain = not registry.special_cases(rule) or rule.name in _PLAIN_WHEN_REAL
+        is_plain = not rule.special_cases or rule.name in _PLAIN_WHEN_REAL
         keeps_doubles = isinstance(function, np.ufunc) and "d->d" in function.types
         if is_plain and (keeps_doubles or function in (operator.neg, operator.abs)):
             return unary(rule, function, general)

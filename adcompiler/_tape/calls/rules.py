@@ -71,8 +71,8 @@ class RuleCall:
         self, rule: Rule, function: Function, transformed: Callable[[Any], Function]
     ) -> None:
         self.rule, self.function, self.transformed = rule, function, transformed
-        self.special_cases = registry.special_cases(rule)
-        self.written = registry.written_argument(rule)
+        self.special_cases = rule.special_cases
+        self.written = rule.writes
         self.out_position = _out_position(rule.target)
         if self.written and self.written[0] == self.out_position:
             self.out_position = None  # the rule does the storing itself

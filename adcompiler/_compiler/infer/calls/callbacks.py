@@ -4,6 +4,7 @@ The types are checked again at every call, so a wrong guess costs time and nothi
 """
 
 import itertools
+import types
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,6 +21,7 @@ from adcompiler._compiler.infer.values import Abstract, Arr, Num, Static, Tup, i
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import FALSE, I64, TRUE, Callback, Kind, Value, const
 from adcompiler._compiler.ir.templates import Call, Name, Slot, Template, call, evaluate
+from adcompiler._library import registry
 
 _LARGEST_SAMPLE = 2**20
 _SAMPLE_LENGTH = 13
@@ -48,6 +50,18 @@ class _Arguments(Renderer):
         return super().elements(x, Tup(tuple(containers.members(self.cx, x))))
 
 
+def is_possible(function: Any, rule: registry.Rule | None) -> bool:
+    if rule and (rule.writes or isinstance(function, type)):
+        return False
+    if (rule and rule.result) or isinstance(function, np.ufunc):
+        return True
+    home = getattr(function, "__module__", None) or "numpy"
+    if isinstance(rule, registry.Inert):
+        return home.startswith(("numpy", "scipy", "math")) and "random" not in home
+    kinds = registry.Primitive, registry.Composite, registry.Elementwise, registry.Rearranges
+    return isinstance(rule, kinds) and home.startswith(("numpy", "scipy", "math", "adcompiler"))
+
+
 def call_back(
     cx: Context,
     function: Any,
@@ -63,17 +77,29 @@ def call_back(
     options = [getattr(cx.force(x), "obj", None) for x in (*args, *kwargs.values())]
     if any(option in ("A", "K", "a", "k") for option in options if isinstance(option, str)):
         cx.refuse(f"{name} may depend on how an array lies in memory")
+    if any(isinstance(option, types.FunctionType) for option in options):
+        # It might read what this run has changed, or a value that needs a gradient.
+        cx.refuse(f"{name} is given a function")
     renderer = _Arguments(cx)
     parts = [renderer.render(cx.force(x)) for x in (*args, *kwargs.values())]
     if any(isinstance(node, Slot) for part in parts for node in part.walk()):
         cx.refuse(f"an option of {name} is not known before the call")
     applied, operands = Call(Name("applied"), (expression, *parts), tuple(kwargs)), renderer.values
-    try:
-        trial = replace(applied, args=(Name("f"), *parts))
-        apply = evaluate(trial, {**cx.guards.scope, "f": _boxed(function)})
-        kind, outs = _infer(cx, apply, operands)
-    except Exception:
-        outs = []
+    rule = registry.lookup(function)
+    may_alias = rule.may_alias if rule and rule.result else _may_alias(function)
+    if rule and rule.result:
+        like = cx.force(cx.inline_definition(rule.result, args, kwargs))  # type: ignore[attr-defined]
+        is_many = not isinstance(like, Num | Arr)
+        kind = like.cls.obj if is_many else object
+        likes = [cx.force(x) for x in (containers.members(cx, like) if is_many else [like])]
+        outs = [(Value(x.value.dtype, x.value.shape), x) for x in likes]
+    else:
+        try:
+            trial = replace(applied, args=(Name("f"), *parts))
+            apply = evaluate(trial, {**cx.guards.scope, "f": _boxed(function)})
+            kind, outs = _infer(cx, apply, operands)
+        except Exception:
+            outs = []
     if not outs:
         # It may need some of its lengths to be equal. Learning that starts the typing again.
         for first, second in itertools.combinations({d: 0 for v in operands for d in v.shape}, 2):
@@ -85,11 +111,9 @@ def call_back(
     cx.writes += bool(effect)
     cx.called_back[callback] = name
     # The result may be a view of an operand, unless it is drawn.
-    sources = [
-        cx.b.like(Kind.BORROW, v) if v.shape and _may_alias(function) else v for v in operands
-    ]
+    sources = [cx.b.like(Kind.BORROW, v) if v.shape and may_alias else v for v in operands]
     values = cx.b.emit(Kind.CALL, sources, [value for value, _ in outs], callback)
-    if _may_alias(function):
+    if may_alias:
         values = [cx.b.like(Kind.BORROW, value) if value.shape else value for value in values]
     items = [
         Arr(value, len(value.shape) == 1) if value.shape else replace(like, value=value)

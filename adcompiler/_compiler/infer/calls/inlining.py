@@ -7,19 +7,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import gast
-import numpy as np
 
 from adcompiler._compiler.infer.boundary import inputs, runtime
 from adcompiler._compiler.infer.boundary.guards import PARENT, Test
-from adcompiler._compiler.infer.boundary.outputs import name_of
-from adcompiler._compiler.infer.calls import callbacks, nested
+from adcompiler._compiler.infer.calls import library, nested
 from adcompiler._compiler.infer.calls.public_api import MARKED
-from adcompiler._compiler.infer.calls.table import DEFINITIONS, HANDLERS
-from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, Restart
-from adcompiler._compiler.infer.language import builtins, containers, objects, operators, syntax
+from adcompiler._compiler.infer.context import Dead, Kwargs
+from adcompiler._compiler.infer.language import containers, objects, operators, syntax
 from adcompiler._compiler.infer.language.statements import Statements
 from adcompiler._compiler.infer.language.variables import RESULT
-from adcompiler._compiler.infer.numeric import arithmetic, conversion, indexing
 from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
@@ -37,16 +33,14 @@ from adcompiler._compiler.infer.values import (
     describe,
 )
 from adcompiler._compiler.ir import linear
-from adcompiler._compiler.ir.functions import FUNCTIONS
 from adcompiler._compiler.ir.nodes import I64
 from adcompiler._compiler.ir.templates import call
 from adcompiler._convolution.rules import correlate
-from adcompiler._errors import LIBRARY_WORK, ADError, Untypable
+from adcompiler._errors import LIBRARY_WORK, ADError
 from adcompiler._library import registry
 from adcompiler._source.source import enclosing_class
 
 _signature = functools.lru_cache(1024)(inspect.signature)
-_PURE_RULES = registry.Primitive, registry.Composite, registry.Elementwise, registry.Rearranges
 _RULE = call("rule_of", PARENT)
 _DEEPEST_CALLS = 40
 # In our own definitions these shape the code, so they are made constants.
@@ -55,6 +49,7 @@ _AXIS_PARAMETERS = {"axis", "axes", "axis1", "axis2", "source", "destination", "
 
 class Interpreter(Statements):
     active_calls: tuple[tuple[Any, int], ...] = ()  # each function being inlined, and its depth
+    open_forms: tuple[tuple[int, int], ...] = ()  # each library call being typed, and by which form
 
     def call(self, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
         function = self.force(function)
@@ -97,59 +92,12 @@ class Interpreter(Statements):
             self.refuse(f"it calls a convolution{LIBRARY_WORK}")
         if str(getattr(target, "__module__", "")).startswith("scipy.sparse"):
             self.refuse(f"it calls SciPy's sparse {describe(function)}{LIBRARY_WORK}")
-        is_ufunc = isinstance(target, np.ufunc) and bool(name_of(target))
-        if not (rule or is_ufunc or id(target) in HANDLERS or id(target) in DEFINITIONS):
+        forms = library.forms(self, function, rule)
+        if not forms:
             return self.call_ordinary(function, args, kwargs)
         if path is not None:
             self.guards.fact(path.var)
-        site = self.site
-        is_pure = _is_pure(rule) or (is_ufunc and len(args) == target.nin)
-        can_call_back = is_pure and site not in self.decisions.called_back
-        if is_pure and not can_call_back:
-            expression = path.var if path else name_of(target) or self.refuse("an unnamed function")
-            return callbacks.call_back(self, target, expression, args, kwargs)
-        try:
-            return self.call_library(function, rule, args, kwargs)
-        except Untypable as error:
-            if not can_call_back or isinstance(error, Conflict):
-                raise
-            self.decisions.called_back.add(site)
-            raise Restart from None
-
-    def call_library(
-        self, function: Static, rule: Any, args: Sequence[Abstract], kwargs: Kwargs
-    ) -> Abstract:
-        target, name = function.obj, describe(function)
-        if "out" in kwargs and containers.is_none(self.force(kwargs["out"])):
-            kwargs = {keyword: x for keyword, x in kwargs.items() if keyword != "out"}
-        if "out" in kwargs or (
-            isinstance(target, np.ufunc) and (kwargs or len(args) != target.nin)
-        ):
-            return self.call_into(function, args, kwargs)
-        if handler := HANDLERS.get(id(target)):
-            return self.handle(handler, name, args, kwargs)
-        if definition := DEFINITIONS.get(id(target)):
-            return self.inline_definition(definition, args, kwargs)
-        if isinstance(rule, registry.Composite) and not registry.special_cases(rule):
-            if inputs.package_of(rule.definition) == "adcompiler":
-                return self.inline_definition(rule.definition, args, kwargs)
-            if function.path is None:
-                self.refuse(f"{name} has a user's definition, and a library calls it")
-            return self.call(
-                self.inputs.follow(function.path, _RULE.attribute("definition")), args, kwargs
-            )
-        own_name = name if getattr(np, name, None) is target else ""
-        operation = rule.name if isinstance(rule, registry.Elementwise) else own_name
-        if operation in FUNCTIONS and not kwargs:
-            if getattr(target, "__module__", "") == "math":
-                return builtins.math_function(operation, self, *map(self.force, args))
-            if target is not np.float_power:
-                operands = [conversion.numeric(self, x) for x in args]
-                return arithmetic.elementwise(self, operation, operands)
-        if type(rule).__name__ == "Inert" and isinstance(target, types.BuiltinFunctionType):
-            if target.__module__ == "math":
-                return operators.fold(self, target, *args, **kwargs)
-        self.refuse(f"{name} has no native form")
+        return library.call(self, function, forms, args, kwargs)
 
     def inline_definition(
         self, function: Any, args: Sequence[Abstract], kwargs: Kwargs
@@ -168,33 +116,6 @@ class Interpreter(Statements):
             return all(map(self.is_in_c_order, x.items))
         return not isinstance(x, Arr) or x.ordered or len(x.value.shape) < 2
 
-    def call_into(self, function: Static, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
-        """A call with `out`."""
-        is_ufunc = isinstance(function.obj, np.ufunc)
-        count = function.obj.nin if is_ufunc else len(args)
-        others = {keyword: x for keyword, x in kwargs.items() if keyword != "out"}
-        outs = [*args[count:], *([kwargs["out"]] if "out" in kwargs else [])]
-        if (
-            len(outs) != 1
-            or (is_ufunc and others)
-            or not isinstance(out := self.force(outs[0]), Arr)
-        ):
-            self.refuse(f"{describe(function)} has no native form for these arguments")
-        result: Any = self.call(function, args[:count], others)
-        if not is_ufunc:
-            if (result.value.dtype, len(result.value.shape)) != (
-                out.value.dtype,
-                len(out.value.shape),
-            ):
-                self.refuse(f"{describe(function)} has no native form for this `out`")
-            arithmetic.conformed(self, result.value, out.value.shape, stretches=False)
-        if not np.can_cast(result.value.dtype, out.value.dtype, "same_kind"):
-            raise Dead("a result does not fit the dtype of `out`")
-        if len(result.value.shape) > len(out.value.shape):
-            raise Dead("the shapes do not match")
-        indexing.write(self, indexing.Selection(out.value, [], [], 0), result)
-        return out
-
     def call_ordinary(self, function: Static, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
         target = function.obj
         if isinstance(target, type):
@@ -207,8 +128,7 @@ class Interpreter(Statements):
             return self.handle(MARKED[mark], describe(function), args, kwargs)
         if objects.is_generated_init(target, args):
             return objects.initialise(self, function, args, kwargs)
-        package = inputs.package_of(target)
-        if package == "numpy" or str(target.__globals__.get("__name__")).startswith(_OUR_MACHINERY):
+        if str(target.__globals__.get("__name__")).startswith(_OUR_MACHINERY):
             self.refuse(f"{describe(function)} has no native form")
         return self.inline(
             Static(target) if inputs.is_definition(target) else function, args, kwargs
@@ -311,7 +231,7 @@ class Interpreter(Statements):
 
     def run_body(self, frame: Frame, node: Any, given: Kwargs) -> Abstract:
         outer, depth = self.active_calls, self.b.block.depth
-        if frame.function.path is not None:
+        if frame.function.path is not None or inputs.package_of(frame.function.obj) == "numpy":
             if len(outer) > _DEEPEST_CALLS:
                 self.refuse(f"calls are nested more than {_DEEPEST_CALLS} deep")
             if any(own is node and at != depth for own, at in outer):
@@ -336,19 +256,9 @@ class Interpreter(Statements):
 
 
 _RETURN = gast.Return(None, lineno=0)
-_OUR_MACHINERY = "adcompiler._api", "adcompiler._tape", "adcompiler._jit", "adcompiler.testing"
-
-
-def _is_pure(rule: Any) -> bool:
-    """Whether a call only computes numbers from numbers."""
-    if rule is None or isinstance(rule.target, type) or registry.written_argument(rule):
-        return False
-    home = getattr(rule.target, "__module__", None) or "numpy"
-    if isinstance(rule, registry.Inert):
-        return home.startswith(("numpy", "scipy", "math")) and "random" not in home
-    return isinstance(rule, _PURE_RULES) and home.startswith(
-        ("numpy", "scipy", "math", "adcompiler")
-    )
+_OUR_MACHINERY = tuple(
+    f"adcompiler.{name}" for name in ("_api", "_tape", "_jit", "_library.engine", "testing")
+)
 
 
 def _parameters(code: types.CodeType) -> tuple[list[str], list[str], list[str], Any, Any]:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from adcompiler._compiler.autodiff.nested import InnerGradient, InnerRule
-from adcompiler._compiler.infer.calls.table import handles
 from adcompiler._compiler.infer.context import Context, Kwargs
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.language.containers import is_float, map_floats
@@ -92,10 +91,10 @@ def call_with_rule(
         finally:
             cx.rules -= 1
 
-    return _attached(cx, name, answer(args)[0], args, pull_back)
+    return attached(cx, name, answer(args)[0], args, pull_back)
 
 
-def _attached(cx: Context, name: str, y: Any, args: Sequence[Any], pull_back: Any) -> Abstract:
+def attached(cx: Context, name: str, y: Any, args: Sequence[Any], pull_back: Any) -> Abstract:
     """`y`, with `pull_back(cotangent, args)` as its only link to the arguments."""
 
     def backward(stand_in: StandIn) -> list[Value]:
@@ -115,26 +114,6 @@ def _attached(cx: Context, name: str, y: Any, args: Sequence[Any], pull_back: An
     return replace(
         y, value=cx.b.make(Kind.NESTED, [*operands, value], value.dtype, value.shape, inner)
     )  # type: ignore[no-any-return]
-
-
-def with_pullback(y: Any, back: Callable[[Any], Any], *inputs: Any) -> Any:
-    """For definitions: `back` gives the cotangents of `inputs`, and captures only constants."""
-    return y
-
-
-@handles(with_pullback)
-def _with_pullback(cx: Context, y: Abstract, back: Abstract, *inputs: Abstract) -> Abstract:
-    if cx.decisions.has_tangents:
-        cx.refuse("a large matrix is factorised natively in reverse mode alone")
-    return _attached(cx, "a large matrix", y, inputs, lambda seed, _: cx.call(back, [seed], {}))
-
-
-def constant_copy(array: Any) -> Any:
-    """For definitions: a copy that carries no gradient."""
-    return array.copy()
-
-
-handles(constant_copy)(lambda cx, array: Arr(cx.b.map("stop_gradient", array.value)))
 
 
 def _cotangent(cx: Context, name: str, part: Abstract, like: Value) -> Value:

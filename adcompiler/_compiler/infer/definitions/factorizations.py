@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._compiler.infer.calls.nested import constant_copy, with_pullback
+from adcompiler._library.engine import constant, with_pullback
 
 _BLOCK = 32
 
@@ -46,8 +46,8 @@ def _substitution(a: Any, b: Any, lower: bool, is_unit: bool = False) -> Any:
 
 
 def solve_triangular(a: Any, b: Any, lower: bool, is_unit: bool) -> Any:
-    matrix = constant_copy(a)
-    x = _expect_finite(_substitution(matrix, constant_copy(b), lower, is_unit))
+    matrix = constant(a)
+    x = _expect_finite(_substitution(matrix, constant(b), lower, is_unit))
 
     def back(d_x: Any) -> Any:
         d_b = _substitution(matrix.T, d_x, not lower, is_unit)
@@ -58,7 +58,7 @@ def solve_triangular(a: Any, b: Any, lower: bool, is_unit: bool) -> Any:
 
 
 def cholesky(a: Any) -> Any:
-    n, upper = len(a), constant_copy(a).T.copy()
+    n, upper = len(a), constant(a).T.copy()
     for start in range(0, n, _BLOCK):
         stop = min(start + _BLOCK, n)
         upper[start:stop, start:] -= upper[:start, start:stop].T @ upper[:start, start:]
@@ -81,7 +81,7 @@ def cholesky(a: Any) -> Any:
 
 def _factored(a: Any) -> Any:
     """L and U in one matrix, the rows of `a` in their order there, and the sign of that order."""
-    n, m = len(a), constant_copy(a).T.copy()  # transposed, so that columns are contiguous
+    n, m = len(a), constant(a).T.copy()  # transposed, so that columns are contiguous
     order, sign = np.arange(n), 1
     for start in range(0, n, _BLOCK):
         stop = min(start + _BLOCK, n)
@@ -109,7 +109,7 @@ def _solved(factors: Any, order: Any, b: Any) -> Any:
 
 def solve(a: Any, b: Any) -> Any:
     factors, order, _ = _factored(a)
-    x = _expect_finite(_solved(factors, order, constant_copy(b)))
+    x = _expect_finite(_solved(factors, order, constant(b)))
 
     def back(d_x: Any) -> Any:
         d_b = np.zeros_like(d_x)

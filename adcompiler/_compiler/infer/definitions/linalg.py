@@ -7,7 +7,7 @@ import numpy as np
 from adcompiler._compiler.infer.calls.table import defines
 from adcompiler._compiler.infer.definitions import factorizations
 from adcompiler._compiler.infer.definitions.reductions import inexact, root
-from adcompiler._compiler.infer.numeric.arrays import (
+from adcompiler._library.engine import (
     inverse_and_determinant,
     is_modest,
     same_length,

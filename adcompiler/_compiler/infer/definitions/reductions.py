@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._compiler.infer.calls.table import defines, method
-from adcompiler._compiler.infer.numeric.arrays import same_length
+from adcompiler._library.engine import same_length
 
 
 def inexact(a: Any) -> Any:

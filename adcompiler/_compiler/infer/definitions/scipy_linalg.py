@@ -7,7 +7,7 @@ import numpy as np
 from adcompiler._compiler.infer.calls.table import defines
 from adcompiler._compiler.infer.definitions import factorizations
 from adcompiler._compiler.infer.definitions.linalg import is_large, small_square
-from adcompiler._compiler.infer.numeric.arrays import same_length
+from adcompiler._library.engine import same_length
 from adcompiler._library.scipy.linalg import solvers
 
 

@@ -31,9 +31,9 @@ from adcompiler._compiler.infer.values import (
     wrap,
 )
 from adcompiler._compiler.ir.nodes import BOOL, F64, I64, ONE, ZERO, Kind, Value
+from adcompiler._library.engine import inverse_and_determinant
 
 _NO, _YES, _C = literal(False), literal(True), Static("C")
-_LARGEST_ORDER = 48
 _PYTHON_SIZED = {"b": BOOL, "i": I64, "u": I64, "f": F64}
 
 
@@ -84,6 +84,17 @@ def _result_type(cx: Context, *operands: Abstract) -> Abstract:
     if loose:
         cx.conflict("the dtype of a result depends on the path that was taken")
     return Static(dtype)
+
+
+@handles(np.broadcast_shapes)
+def _broadcast_shapes(cx: Context, *shapes: Abstract) -> Abstract:
+    given = [shape_of(cx, shape) for shape in shapes]
+    common = arithmetic.common_shape(given)
+    for dims in given:
+        for own, dim in zip(dims[::-1], common[::-1], strict=False):
+            if own is not ONE:
+                arithmetic.require_equal(cx, own, dim)
+    return Tup(tuple(map(python_number, common)))
 
 
 # Making
@@ -380,44 +391,13 @@ def _add_at(cx: Context, ufunc: Any, a: Abstract, indices: Abstract, b: Abstract
     return NONE
 
 
-def inverse_and_determinant(a: Any) -> Any:
-    """Of a small matrix that is not singular. Only definitions call it."""
-    return np.linalg.inv(a), np.linalg.det(a)
-
-
 @handles(inverse_and_determinant)
 def _invert(cx: Context, a: Abstract) -> Abstract:
     value = array(cx, a)
-    if len(value.shape) != 2 or not _is_modest(cx, value.shape[0]):
-        cx.refuse("only small square matrices are inverted natively")
+    if len(value.shape) != 2:
+        cx.refuse("only single matrices are inverted natively")
     value = arithmetic.conformed(cx, value, [value.shape[0]] * 2, stretches=False)
     value = cx.b.cast(value, value.dtype if value.is_float else F64)
     outs = cx.b.emit(Kind.INVERT, [value], [Value(value.dtype, value.shape), Value(value.dtype)])
     cx.check(arithmetic.truth_of(cx, outs[1]), "a matrix is singular")  # even if nothing is used
     return Tup(tuple(map(wrap, outs)))
-
-
-def is_modest(length: int) -> bool:
-    """Whether a matrix of this order is best handled unblocked. Only definitions call it."""
-    return 0 < length <= _LARGEST_ORDER
-
-
-def _is_modest(cx: Context, length: Value) -> bool:
-    if length.const is not None:
-        return is_modest(length.const)
-    return cx.inputs.assume_within(length, 1, _LARGEST_ORDER)
-
-
-handles(is_modest)(lambda cx, length: literal(_is_modest(cx, containers.integer(cx, length))))
-
-
-def same_length(first: int, second: int) -> None:
-    """Requires two lengths to be equal, in the way that lets them be merged."""
-    if first != second:
-        raise ValueError("the shapes do not match")
-
-
-@handles(same_length)
-def _same_length(cx: Context, first: Abstract, second: Abstract) -> Abstract:
-    arithmetic.require_equal(cx, containers.integer(cx, first), containers.integer(cx, second))
-    return NONE

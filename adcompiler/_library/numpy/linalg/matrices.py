@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._errors import Refusal
+from adcompiler._library.engine import constant as constant
 from adcompiler._library.registry import inert, joint, primitive
 
 
@@ -32,12 +33,7 @@ def onto_lower(gradient: Any) -> Any:
     return (gradient + adjoint(gradient)) * lower_weights(gradient)
 
 
-def constant(a: Any) -> Any:
-    """A copy that carries no gradient."""
-    return np.array(a)
-
-
-inert(constant, identity_like, lower_weights)
+inert(identity_like, lower_weights)
 
 
 def spared(gradient: Any, *cotangents: Any) -> Any:

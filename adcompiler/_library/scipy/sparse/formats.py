@@ -12,10 +12,10 @@ from scipy import sparse
 from scipy.sparse import _csparsetools as lists
 
 from adcompiler._errors import Refusal
+from adcompiler._library.engine import may_hold_kept_zeros, note_zeros
 from adcompiler._library.helpers import is_active, plainly, present, replaces, through_source
 from adcompiler._library.registry import composite, inert, moves, mutates, special_case
 from adcompiler._library.scipy.sparse.products import diagonal_entries, product
-from adcompiler._tape.calls.sparse_patterns import may_hold_kept_zeros, note_zeros
 
 _CSR, _CSC, _COO = sparse.csr_array, sparse.csc_array, sparse.coo_array
 _DIA, _BSR, _DOK = sparse.dia_array, sparse.bsr_array, sparse.dok_array

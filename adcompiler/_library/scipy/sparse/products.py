@@ -12,11 +12,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import _sparsetools as tools
 
-from adcompiler._library.helpers import present, replaces
+from adcompiler._library.engine import note_zeros
+from adcompiler._library.helpers import replaces
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.numpy.products.bilinear import zero_proof
-from adcompiler._library.registry import Function, inert, mutates, primitive
-from adcompiler._tape.calls.sparse_patterns import note_zeros
+from adcompiler._library.registry import Function, inert, primitive
 
 # Gathered rows are multiplied this many elements at a time, so that they stay in cache.
 _CHUNK = 1 << 16
@@ -24,8 +24,7 @@ _CHUNK = 1 << 16
 
 def writes_last(names: str, position: int = -1) -> Any:
     """Defines compiled routines that store their result in an argument."""
-    mutates(*present(tools, names), argument=(position, ""))
-    return replaces(tools, names)
+    return replaces(tools, names, writes=(position, ""))
 
 
 def expanded(indptr: np.ndarray) -> np.ndarray:

@@ -6,10 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
+from adcompiler._library.engine import note_zeros, refusal
 from adcompiler._library.helpers import implicit, is_active, plainly, with_value
 from adcompiler._library.registry import composite, mutates, primitive
-from adcompiler._tape.calls.sparse_patterns import note_zeros
-from adcompiler._tape.refusals import refuse
 
 
 def _solve_vjp(g: Any, y: Any, factors: Any, rhs: Any, trans: str = "N") -> Any:
@@ -37,7 +36,9 @@ class Factors:
 
     def __getattr__(self, name: str) -> Any:
         if name in ("L", "U"):
-            raise refuse(f"cannot differentiate the factor {name} of splu", "Use its solve method.")
+            raise refusal(
+                f"cannot differentiate the factor {name} of splu", "Use its solve method."
+            )
         return getattr(vars(self).get("_factors"), name)
 
 

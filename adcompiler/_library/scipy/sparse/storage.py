@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import _sparsetools as tools
 
+from adcompiler._library.engine import note_zeros
 from adcompiler._library.helpers import plainly, present, replaces
 from adcompiler._library.numpy.indexing import scatter
 from adcompiler._library.registry import Function, inert
 from adcompiler._library.scipy.sparse.products import expanded, ranges, slots_in, writes_last
-from adcompiler._tape.calls.sparse_patterns import note_zeros
 
 inert(*present(tools, "csr_ne_csr csr_lt_csr csr_gt_csr csr_le_csr csr_ge_csr"))
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from adcompiler._library.engine import stop_gradient
 from adcompiler._library.helpers import present
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.registry import composite
-from adcompiler._tape import stop_gradient
 
 ROOT_HALF = math.sqrt(0.5)
 

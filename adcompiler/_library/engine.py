@@ -1,0 +1,118 @@
+"""What rules need from the engine that is differentiating them.
+
+Each function here has its plain meaning, which holds where nothing is differentiated. The tape
+supplies its own in `_tape/calls/services.py`, and the compiler in `infer/calls/services.py`. Code
+that calls one which the compiler does not supply is not typed.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from adcompiler._library.registry import Function, inert
+
+F = TypeVar("F", bound=Function)
+LARGEST_MODEST_ORDER = 48
+on_tape: dict[Function, Function] = {}
+
+
+def _asks_the_tape(plain: F) -> F:
+    """The tape's answer is needed in code that it does not rewrite too, such as a `vjp`."""
+
+    @functools.wraps(plain)
+    def service(*args: Any, **kwargs: Any) -> Any:
+        return on_tape.get(service, plain)(*args, **kwargs)
+
+    return cast(F, service)
+
+
+@_asks_the_tape
+def is_active(value: Any) -> bool:
+    """Whether a scalar or an array depends on a differentiated argument."""
+    return False
+
+
+@_asks_the_tape
+def reaches_active(*values: Any) -> bool:
+    """Whether an active value can be got at from these, through containers and closures."""
+    return False
+
+
+@_asks_the_tape
+def derivative_order() -> int:
+    """How many times the code that is running will be differentiated."""
+    return 0
+
+
+@_asks_the_tape
+def stop_gradient(x: Any) -> Any:
+    """`x`, which may be a container, as a constant. Neither may be written afterwards."""
+    return x
+
+
+@_asks_the_tape
+def call(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """A call that is differentiated, from code that is not."""
+    return function(*args, **kwargs)
+
+
+@_asks_the_tape
+def vjp(function: Function, x: Any) -> tuple[Any, Function]:
+    """`function(x)`, and the map from its cotangent to that of `x`, which is held constant."""
+    raise NotImplementedError("only an engine can differentiate")
+
+
+@_asks_the_tape
+def poisoned(result: Any, reason: str, advice: str) -> Any:
+    """A result whose gradient is unknown, which is refused only if it is needed."""
+    return result
+
+
+@_asks_the_tape
+def refusal(reason: str, advice: str = "") -> Exception:
+    """The error to raise where the user's code calls ours directly, and no rule is running."""
+    return NotImplementedError(reason)
+
+
+@_asks_the_tape
+def note_zeros(values: Any) -> None:
+    """Says that a sparse matrix stores these values, though SciPy would drop their zeros."""
+
+
+@_asks_the_tape
+def may_hold_kept_zeros(matrix: Any) -> bool:
+    """Whether a sparse matrix may store zeros that `note_zeros` was told of."""
+    return False
+
+
+def constant(a: Any) -> Any:
+    """A copy, as an array, that carries no gradient."""
+    return np.array(a)
+
+
+def same_length(first: int, second: int) -> None:
+    """Requires two lengths to be equal, in a way that lets typed code treat them as one."""
+    if first != second:
+        raise ValueError("the shapes do not match")
+
+
+def is_modest(length: int) -> bool:
+    """Whether a matrix of this order is best handled unblocked. Typed code is guarded on it."""
+    return 0 < length <= LARGEST_MODEST_ORDER
+
+
+inert(constant, same_length, is_modest, is_operation=True)
+
+# Only `typed` forms may call the rest, since the tape does not supply them.
+
+
+def with_pullback(y: Any, back: Callable[[Any], Any], *inputs: Any) -> Any:
+    """`y`, for which `back` gives the cotangents of `inputs`. It captures only constants."""
+    return y
+
+
+def inverse_and_determinant(a: Any) -> Any:
+    """Of a modest matrix that is not singular."""
+    return np.linalg.inv(a), np.linalg.det(a)
