@@ -8,7 +8,7 @@ from scipy.spatial import distance
 from scipy.stats import _multivariate
 
 from adcompiler._library.helpers import present
-from adcompiler._library.scipy import spatial
+from adcompiler._library.scipy.spatial import distances
 
 DOUBLE = (np.float64,)
 COUNTS = np.array([0, 2, 5])
@@ -114,7 +114,7 @@ CASES = [
         (4, 3),
         (5, 3),
         metric=METRICS,
-        covers=[spatial.squared_distances],
+        covers=[distances.squared_distances],
         tier=CALLED_BACK,
     ),
     Case(
