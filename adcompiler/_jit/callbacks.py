@@ -1,9 +1,11 @@
 """Derivatives of the library calls that typed code makes, which the run-time path supplies."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
 
+from adcompiler import _suspicions as suspicions
 from adcompiler import _tape
 from adcompiler._compiler.infer.boundary import runtime
 
@@ -22,12 +24,14 @@ def pushforward_of(function: Function, count: int, moving: tuple[int, ...]) -> F
 
 def _pull_back(function: Function, count: int, wanted: tuple[int, ...], *operands: Any) -> Any:
     _, back = _tape.vjp(function, operands[:count], {}, wanted, outlives_writes=False)
-    return _unpacked(back(_unpacked(operands[count:])))
+    return _unpacked(back.unreviewed(_unpacked(operands[count:])))
 
 
 def _push_forward(function: Function, count: int, moving: tuple[int, ...], *operands: Any) -> Any:
     value, back = _tape.vjp(function, operands[:count], {}, moving, outlives_writes=False)
-    (tangent,) = _tape.transposed(back, value)(operands[count:])
+    # A trace sends its NaNs backwards, so it cannot tell how these tangents are used.
+    with suspicions.Review(can_trace=False) if suspicions.current() else contextlib.nullcontext():
+        (tangent,) = _tape.transposed(back, value, reviews=False)(operands[count:])
     if type(value) is tuple:
         return tuple(0 * y if dy is None else dy for y, dy in zip(value, tangent, strict=True))
     return tangent

@@ -1,5 +1,6 @@
 """Each kind of derivative, from a compiled function. Each may raise CheckFailed or Untypable."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE, Mode
 from adcompiler._containers import is_integer, map_leaves, member_at
 from adcompiler._errors import UnsupportedError, Untypable
 from adcompiler._jit.invocation import Invocation
+from adcompiler._suspicions import reviewed
 from adcompiler._tape.driver import cotangent_part
 
 _MOST_DIRECTIONS = 32  # of a whole basis, in one pass
@@ -102,7 +104,8 @@ class Back:
     def __call__(self, cotangent: Any) -> list[Any]:
         call, pairs = self._call, zip(self._routes, self._likes, strict=True)
         parts = [cotangent_part(cotangent, route, np.shape(like)) for route, like in pairs]
-        gradients = call.run_backward(call.mode(PULLBACK), list(map(as_seed, parts, self._likes)))
+        run = functools.partial(call.run_backward, call.mode(PULLBACK))
+        gradients = reviewed(run, list(map(as_seed, parts, self._likes)))
         mirrored = call.mirrored(gradients)
         if any(map(_tape.is_active, parts)):
             leaves = [member_at(mirrored, place) for place in call.interface.places]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._containers import is_inexact, leaves, map_leaves, member_at
+from adcompiler._suspicions import Review, reviewed
 from adcompiler._tape.arguments import Arguments, gradients
 from adcompiler._tape.calls.dispatch import call, direct, resolve, watch_class
 from adcompiler._tape.calls.reach import reaches_active
@@ -27,6 +28,11 @@ class Pullback:
 
     @direct
     def __call__(self, cotangent: Any) -> tuple[Any, ...]:
+        return reviewed(self.unreviewed, cotangent)
+
+    @direct
+    def unreviewed(self, cotangent: Any) -> tuple[Any, ...]:
+        """For one step of a larger backward pass, whose caller looks into what rules suspect."""
         return self._run(cotangent, False)
 
     @direct
@@ -111,11 +117,26 @@ def _outputs(tape: Tape, value: Any) -> list[Output]:
 
 
 @direct
-def transposed(back: Pullback, value: Any) -> Callable[[Sequence[Any]], Any]:
+def transposed(back: Pullback, value: Any, reviews: bool = True) -> Callable[[Sequence[Any]], Any]:
     """The map from tangents of the arguments to the tangent of `value`."""
     zeros = map_leaves(lambda _, leaf: _zeros(leaf), value)
-    _, forward = vjp(back._run, (zeros, True), {}, (0,))
+    if not reviews:
+        return vjp(back._run, (zeros, True), {}, (0,))[1].unreviewed
+    with Review() as review:
+        _, forward = vjp(back._run, (zeros, True), {}, (0,))
+        if review.doubts:  # zeros do not show a rule how its results are used
+            rng = np.random.default_rng(0)
+            generic = map_leaves(lambda _, zero: _random(zero, rng), zeros)
+            _, forward = vjp(back._run, (generic, True), {}, (0,))
+            back(generic)
     return forward
+
+
+def _random(zero: Any, rng: np.random.Generator) -> Any:
+    if zero is None:
+        return None
+    real, imaginary = rng.normal(size=(2, *np.shape(zero)))
+    return (real + 1j * imaginary if np.iscomplexobj(zero) else real).astype(np.result_type(zero))
 
 
 def _zeros(like: Any) -> Any:

@@ -2,7 +2,8 @@ import numpy as np
 from rule_table import CALLED_BACK, NATIVE, Case, Const, Draw, definite, invertible, positive
 from scipy import linalg as la
 
-from adcompiler._library.scipy.linalg import solvers
+from adcompiler._library.numpy.linalg.factorizations import decomposed
+from adcompiler._library.scipy.linalg import solvers, spectra
 
 DOUBLE = (np.float64,)
 BOTH = [False, True]
@@ -113,7 +114,7 @@ CASES = [
     Case(
         la.eigh, (4, 4), call=unsigned, lower=BOTH, subset_by_index=[None, (1, 2)], tier=CALLED_BACK
     ),
-    Case(la.eigvalsh, (4, 4), tier=CALLED_BACK),
+    Case(la.eigvalsh, (4, 4), covers=[decomposed], tier=CALLED_BACK),
     Case(la.eigh, (3, 3), DEFINITE, type=[1, 2, 3], lower=BOTH, tier=CALLED_BACK),
     Case(la.eigh, (3, 3), call=lambda f, a: abs(f(a)[1]), dtypes=(np.complex128,)),
     Case(
@@ -137,6 +138,10 @@ CASES = [
     Case(la.expm, (3, 3), complex=True, tier=CALLED_BACK),
     Case(la.sqrtm, invertible(3, 3), complex=True, tier=CALLED_BACK),
     Case(la.logm, invertible(2, 2), dtypes=DOUBLE, order=1, tier=CALLED_BACK),
+    Case(la.fractional_matrix_power, invertible(2, 2), 0.3, dtypes=DOUBLE, order=1),
+    Case(la.funm, definite(2, 2), np.sin, dtypes=DOUBLE, order=1),
+    Case(la.signm, (2, 2), call=lambda f, a: f(a + np.diag([3, -3])), dtypes=DOUBLE, order=1),
+    Case(la.polar, (3, 2), side=["right", "left"], complex=True, covers=[spectra.unitary_factor]),
     Case(la.expm_frechet, (2, 2), (2, 2), dtypes=DOUBLE, order=1, tier=CALLED_BACK),
     Case(
         la.solve_sylvester,

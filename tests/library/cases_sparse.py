@@ -6,7 +6,7 @@ from scipy import sparse as sp
 from scipy.sparse import _csparsetools, _sparsetools, linalg
 
 from adcompiler._library.helpers import present
-from adcompiler._library.scipy.sparse import products
+from adcompiler._library.scipy.sparse import eigenpairs, products
 
 ROWS, COLUMNS = np.array([0, 3, 2, 0, 3, 2, 0]), np.array([3, 1, 0, 0, 2, 2, 3])
 DATA = (7,)
@@ -190,4 +190,12 @@ CASES = [
         covers=[linalg.spsolve_triangular],
     ),
     row(linalg.norm, kinds=[CSR]),
+    Case(
+        linalg.eigsh,
+        (5, 5),
+        call=lambda f, a: f(a + a.T, 2)[1] ** 2,
+        dtypes=(np.float64,),
+        covers=[eigenpairs.solved, eigenpairs.correction],
+    ),
+    Case(linalg.svds, (5, 4), call=lambda f, a: f(a, 2)[0] ** 2, dtypes=(np.float64,)),
 ]

@@ -162,11 +162,21 @@ CONVENTIONS = """\
 | A singular matrix, for `det` | is the matrix of cofactors |
 | A rank-deficient matrix, for `pinv` and `lstsq` | holds the rank fixed |
 | Complex eigenvectors and singular vectors | follows the phase that LAPACK gives them |
-| Repeated eigenvalues or singular values | exists for the values, and is refused for vectors |
-| Two or more columns that only complete a basis, in `svd` and `qr` | is refused |
+| A negative eigenvalue, for `sqrtm` and `logm` | is that of the branch that the value is on |
 
-Where the gradient is refused in the last two rows, forward mode gives NaN for those vectors. It may
-do so for repeated values too, except from `eigvalsh` and `svdvals`.
+## Repeated eigenvalues and singular values
+
+The matrix does not determine the vectors of a repeated value, nor those that only complete a basis
+in `svd` and `qr`. Values count as repeated when they agree to about seven digits (five in float32).
+
+| The result | Example | The gradient |
+| --- | --- | --- |
+| uses the values alike | `sum(log(eigvalsh(a)))` | is right; second derivatives warn |
+| uses only the span of their vectors | a projector, or `u @ vh` | is right |
+| uses the values and their vectors | `v * sqrt(w) @ v.T` | warns; call `sqrtm` or the like |
+| tells the values or the vectors apart | `eigvalsh(a)[0]` | warns, since there is none |
+
+The warning is a `GradientWarning`.
 
 ## Random draws
 

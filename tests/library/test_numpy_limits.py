@@ -10,16 +10,6 @@ C = np.array([[1.0, -2.0, 3.0], [0.5, 1.0, 2.5], [2.0, 1.0, 1.0]])
 PAIRED = np.diag([0.5, 0.5, 1.0])
 
 
-def matrix_logarithm(a):
-    values, vectors = np.linalg.eigh(a)
-    return np.sum(C * (vectors * np.log(values) @ vectors.T))
-
-
-def rebuilt_from_svd(a):
-    u, s, vh = np.linalg.svd(a, full_matrices=False)
-    return np.sum(C[:, : a.shape[1]] * (u * s @ vh))
-
-
 def leading_eigenvector(a):
     vector = np.linalg.eigh(a)[1][:, -1]
     return vector @ C @ vector
@@ -33,14 +23,7 @@ def leading_singular_pair(a):
 @pytest.mark.parametrize(
     ("f", "a", "reason"),
     [
-        (matrix_logarithm, PAIRED, "repeated"),
-        (matrix_logarithm, np.eye(3), "repeated"),  # where every vector's cotangent is zero
-        (rebuilt_from_svd, PAIRED, "repeated"),
-        (rebuilt_from_svd, np.outer([1.0, 2.0, 3.0], [1.0, 1.0]), "full rank"),
-        (lambda a: np.linalg.eig(a)[1][0, 0].real, PAIRED, "repeated"),
         (lambda a: np.sum(np.linalg.eigvals(a) ** 2).real, np.triu(np.ones((2, 2))), "too few"),
-        (lambda a: np.sum(np.linalg.svd(a).U), C[:, :1], "complete a basis"),
-        (lambda a: np.sum(np.linalg.qr(a, "complete").Q), C[:, :1], "complete a basis"),
         (lambda a: np.sum(np.linalg.qr(a).Q), C * [1, 0, 1], "full rank"),
         (lambda a: np.sum(np.linalg.qr(a, "raw")[0]), C, "mode='raw'"),
         (lambda a: np.sum(np.vecdot(a, a, axes=[0, 0])), C, "keyword 'axes'"),
@@ -69,16 +52,6 @@ def test_what_it_does_determine_is_right_beside_the_rest(f, a):
 def test_repeated_values_have_a_gradient_if_their_vectors_go_unused():
     check_grads(lambda a: np.sum(np.exp(np.linalg.eigh(a)[0])), [PAIRED])
     check_grads(lambda a: np.sum(np.linalg.svd(a).S ** 3), [PAIRED])
-
-
-def test_forward_mode_gives_nan_only_for_undetermined_vectors():
-    _, change = ad.jvp(lambda a: np.linalg.eigh(a)[1], (PAIRED,), (C,))
-    np.testing.assert_array_equal(np.isnan(change), [[True, True, False]] * 3)
-
-
-@pytest.mark.parametrize("a", [PAIRED, np.eye(3)])
-def test_forward_mode_gives_nan_where_reverse_mode_refuses(a):
-    assert np.isnan(ad.jvp(matrix_logarithm, (a,), (C,))[1])
 
 
 def test_third_derivatives_of_the_determinant():

@@ -1,6 +1,6 @@
 """Eigenvalue, singular value and QR decompositions.
 
-A vector that the matrix does not determine has no derivative, so using one is refused.
+`ties` judges the vectors that the matrix does not determine.
 """
 
 from typing import Any
@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.linalg._linalg import SVDResult
 
+from adcompiler._doubts import Doubt
 from adcompiler._errors import Refusal
+from adcompiler._library.numpy.linalg import ties
 from adcompiler._library.numpy.linalg.matrices import (
     adjoint,
     from_lower,
@@ -18,62 +20,45 @@ from adcompiler._library.numpy.linalg.matrices import (
     spared,
 )
 from adcompiler._library.registry import composite, inert, joint, primitive, special_case
+from adcompiler._suspicions import insist
 
-_REPEATED = (
-    "cannot differentiate the vectors that belong to a repeated eigenvalue or singular value",
-    "The matrix does not determine them. Use the values alone, move off this point, "
-    "or call a matrix function such as scipy.linalg.expm.",
-)
 _DEFECTIVE = (
     "cannot differentiate the eigenvalues of a matrix that has too few eigenvectors",
     "They move infinitely fast at this point. Use np.trace or np.linalg.det, or move off it.",
+)
+_NEARLY_DEFECTIVE = Doubt(
+    "the eigenvectors are nearly parallel, so the derivative has lost most of its digits",
+    "Call a function of the whole matrix, such as np.trace or scipy.linalg.expm.",
 )
 _DEFICIENT = (
     "cannot differentiate this factor of a matrix that does not have full rank",
     "The matrix does not determine it. Use np.linalg.pinv, or only the leading singular vectors.",
 )
-_COMPLEMENT = (
-    "cannot differentiate the vectors that only complete a basis",
-    "The matrix does not determine them. Pass full_matrices=False to svd, or mode='reduced' to qr.",
-)
-
-
-def _rounding(values: Any) -> Any:
-    """How far apart LAPACK may put values that are equal."""
-    largest = np.max(abs(values), axis=-1, keepdims=True, initial=0)
-    return (16 + values.shape[-1]) * np.finfo(values.dtype).eps * largest
-
-
-def _coincide(values: Any) -> Any:
-    return abs(values[..., None, :] - values[..., None]) <= _rounding(values)[..., None]
-
-
-def _is_repeated(values: Any) -> Any:
-    return np.sum(_coincide(values), axis=-1) > 1
-
-
-def _is_negligible(values: Any) -> Any:
-    return abs(values) <= _rounding(values)
-
-
-inert(_coincide, _is_repeated, _is_negligible)
 
 
 def _reciprocal(x: Any, is_zero: Any) -> Any:
     return np.where(is_zero, 0, 1 / np.where(is_zero, 1, x))
 
 
-def _over_gaps(values: Any) -> Any:
-    return _reciprocal(values[..., None, :] - values[..., None], _coincide(values))
+def _gaps(values: Any) -> Any:
+    gaps = values[..., None, :] - values[..., None]
+    return np.where(np.eye(values.shape[-1], dtype=bool), np.inf, gaps)
 
 
-def _diagonal_matrix(g_values: Any, values: Any, uses_vectors: bool) -> Any:
+def _over_gaps(torques: Any, values: Any, g_values: Any, *g_vectors: Any) -> Any:
+    gaps = _gaps(values)
+    return torques * _reciprocal(gaps, ties.left_out(torques, gaps, values, g_values, *g_vectors))
+
+
+def _skew(a: Any) -> Any:
+    return a - adjoint(a)
+
+
+def _diagonal_matrix(g_values: Any, values: Any) -> Any:
     eye = identity_like(values)
     if g_values is None:
         return 0 * eye
-    if uses_vectors:
-        # In V f(w) V', where f is zero, the vectors matter although their cotangent is zero.
-        g_values = refused_where(g_values, _is_repeated(values), *_REPEATED)
+    ties.check_values(values, g_values)
     return g_values[..., None, :] * eye
 
 
@@ -91,13 +76,13 @@ def _with_phase_fixed(g: Any, vectors: Any, row: Any, pull: Any) -> Any:
 def _eigh_vjp(g: Any, y: Any, a: Any, UPLO: str = "L") -> tuple[Any]:
     (g_values, g_vectors), (values, vectors) = g, y
     is_lower = UPLO.upper() == "L"
-    inner = _diagonal_matrix(g_values, values, g_vectors is not None)
+    inner = _diagonal_matrix(g_values, values)
     if g_vectors is not None:
-        g_vectors = refused_where(g_vectors, _is_repeated(values)[..., None, :], *_REPEATED)
         if np.iscomplexobj(vectors):
             row, pull = 0 if is_lower else a.shape[-1] - 1, _overlaps(vectors, g_vectors).imag
             g_vectors = _with_phase_fixed(g_vectors, vectors, row, pull)
-        inner = inner + _over_gaps(values) * (adjoint(vectors) @ g_vectors)
+        torques = _skew(adjoint(vectors) @ g_vectors)
+        inner = inner + _over_gaps(torques, values, g_values, g_vectors) / 2
     lower = onto_lower(vectors @ inner @ adjoint(vectors))
     return (spared(lower if is_lower else adjoint(lower), *g),)
 
@@ -109,15 +94,21 @@ def _eigvalsh_vjp(g: Any, y: Any, a: Any, UPLO: Any = "L") -> Any:
     return _eigh_vjp((g, None), np.linalg.eigh(a, UPLO), a, UPLO)[0]
 
 
-# Not a composite: compiled forward mode would take the vectors of `eigh` to be in use.
+# Not a composite, since compiled code takes all the results of `eigh` to be in use.
 primitive(np.linalg.eigvalsh, _eigvalsh_vjp)
 
 
 def _is_defective(values: Any, vectors: Any) -> Any:
-    is_repeated = _is_repeated(values).any(axis=-1)
-    if not is_repeated.any():
+    """Rounding splits a defective eigenvalue by far more than it does any other."""
+    gaps, closeness = abs(_gaps(values)), ties.closeness(values)
+    is_repeated = np.any(gaps <= ties.rounding(values)[..., None], axis=(-2, -1))
+    if not np.any(gaps <= closeness**0.25 * np.max(abs(values), initial=1)):
         return is_repeated
-    return is_repeated & (np.linalg.cond(vectors) > np.finfo(vectors.dtype).eps ** -0.5)
+    condition = np.linalg.cond(vectors)
+    is_defective = is_repeated & (condition > np.finfo(vectors.dtype).eps ** -0.5)
+    if np.any(~is_defective & (condition * closeness > 1)):
+        insist(_NEARLY_DEFECTIVE)
+    return is_defective
 
 
 inert(_is_defective)
@@ -125,15 +116,14 @@ inert(_is_defective)
 
 def _eig_vjp(g: Any, y: Any, a: Any) -> tuple[Any]:
     (g_values, g_vectors), (values, vectors) = g, y
-    inner = _diagonal_matrix(g_values, values, g_vectors is not None)
+    inner = _diagonal_matrix(g_values, values)
     if g_vectors is not None:
-        g_vectors = refused_where(g_vectors, _is_repeated(values)[..., None, :], *_REPEATED)
-        overlaps = _overlaps(vectors, g_vectors)
+        given, overlaps = g_vectors, _overlaps(vectors, g_vectors)
         g_vectors = g_vectors - vectors * overlaps.real  # each keeps a length of 1
         if np.iscomplexobj(vectors):
             row = np.argmax(abs(vectors.real) * (vectors.imag == 0), axis=-2, keepdims=True)
             g_vectors = _with_phase_fixed(g_vectors, vectors, row, overlaps.imag)
-        inner = inner + np.conj(_over_gaps(values)) * (adjoint(vectors) @ g_vectors)
+        inner = inner + _over_gaps(adjoint(vectors) @ g_vectors, np.conj(values), g_values, given)
     is_defective = _is_defective(values, vectors)[..., None, None]
     basis = np.where(is_defective, identity_like(a), adjoint(vectors))
     return (np.linalg.solve(basis, refused_where(inner, is_defective, *_DEFECTIVE) @ basis),)
@@ -147,7 +137,7 @@ def eigvals(a: Any) -> Any:
     return np.linalg.eig(a)[0]
 
 
-def _without_complement(basis: Any, g: Any, count: int) -> tuple[Any, Any]:
+def _without_complement(basis: Any, g: Any, count: int, is_idle: bool) -> tuple[Any, Any]:
     """The first columns of a unitary matrix, with the whole one's cotangent moved onto them."""
     kept = basis[..., :count]
     if g is None:
@@ -155,11 +145,10 @@ def _without_complement(basis: Any, g: Any, count: int) -> tuple[Any, Any]:
     spare = basis.shape[-1] - count
     if not spare:
         return kept, g
-    g_kept, g_rest = g[..., :count], g[..., count:]
-    if spare == 1 and not np.iscomplexobj(basis):  # the others leave it no freedom
-        return kept, g_kept - basis[..., count:] @ (adjoint(g_rest) @ kept)
-    # The sum is zero. It is here so that forward mode, too, meets the refusal.
-    return kept, g_kept + np.sum(refused_where(g_rest, True, *_COMPLEMENT), -1, keepdims=True)
+    rest, g_kept, g_rest = basis[..., count:], g[..., :count], g[..., count:]
+    if spare > 1 or np.iscomplexobj(basis):  # otherwise the others leave it no freedom
+        ties.check_completion(rest, g_rest, is_idle)
+    return kept, g_kept - rest @ (adjoint(g_rest) @ kept)
 
 
 def _svd_vjp(
@@ -173,19 +162,14 @@ def _svd_vjp(
     s = y[1]
     count, (rows, columns) = s.shape[-1], a.shape[-2:]
     uses_vectors = g[0] is not None or g[2] is not None
-    u, gu = _without_complement(y[0], g[0], count)
-    v, gv = _without_complement(adjoint(y[2]), None if g[2] is None else adjoint(g[2]), count)
-    inner = _diagonal_matrix(g[1], s, uses_vectors)
+    is_idle, is_complex = ties.are_zero(*g), np.iscomplexobj(a)
+    u, gu = _without_complement(y[0], g[0], count, is_idle)
+    v, gv = _without_complement(
+        adjoint(y[2]), None if g[2] is None else adjoint(g[2]), count, is_idle
+    )
+    inner, eye = _diagonal_matrix(g[1], s), identity_like(s)
     if not uses_vectors:
         return (u @ inner @ adjoint(v),)
-    is_repeated, is_zero = _is_repeated(s)[..., None, :], _is_negligible(s)[..., None, :]
-    is_complex = np.iscomplexobj(a)
-    gu, gv = refused_where(gu, is_repeated, *_REPEATED), refused_where(gv, is_repeated, *_REPEATED)
-    gu = refused_where(gu, is_zero & (rows > count or is_complex), *_DEFICIENT)
-    gv = refused_where(gv, is_zero & (columns > count or is_complex), *_DEFICIENT)
-    if rows != columns:
-        # As in `_diagonal_matrix`: U f(s) V' needs the vectors of a zero singular value.
-        inner = refused_where(inner, is_zero, *_DEFICIENT)
     if is_complex:
         pull = (_overlaps(u, gu) + _overlaps(v, gv)).imag
         if rows >= columns:
@@ -193,16 +177,22 @@ def _svd_vjp(
         else:
             gu = _with_phase_fixed(gu, u, 0, pull)
     left, right = adjoint(u) @ gu, adjoint(v) @ gv
-    skew_left, skew_right = left - adjoint(left), right - adjoint(right)
-    over_sums = _reciprocal(s[..., None, :] + s[..., None], is_zero & is_zero.mT)
-    turning = (skew_left + skew_right) * _over_gaps(s) + (skew_left - skew_right) * over_sums
-    gradient = u @ (inner + turning / 2) @ adjoint(v)
-    over_s = _reciprocal(s[..., None, :], is_zero)
-    if rows > count:
-        gradient = gradient + ((gu - u @ left) * over_s) @ adjoint(v)
-    if columns > count:
-        gradient = gradient + u @ adjoint((gv - v @ right) * over_s)
-    return (gradient,)
+    together = _over_gaps(_skew(left + right), s, g[1], gu, gv)
+    # Left and right vectors also turn in opposite ways, at one over the sum of their values.
+    opposed, sums = _skew(left - right), s[..., None, :] + s[..., None]
+    torques = abs(opposed)
+    if rows != columns:
+        # The longer ones turn out of their span too, at one over their own value.
+        outward = gu - u @ left if rows > columns else gv - v @ right
+        torques = torques + np.sum(abs(outward), axis=-2, keepdims=True) * eye
+    elif not is_complex:
+        sums = np.where(eye == 1, np.inf, sums)
+    is_left_out = ties.left_out(torques, sums, s, g[1], gu, gv)
+    gradient = u @ (inner + (together + opposed * _reciprocal(sums, is_left_out)) / 2) @ adjoint(v)
+    if rows == columns:
+        return (gradient,)
+    outward = outward * _reciprocal(s, np.diagonal(is_left_out, 0, -2, -1))[..., None, :]
+    return (gradient + (outward @ adjoint(v) if rows > columns else u @ adjoint(outward)),)
 
 
 joint(np.linalg.svd, _svd_vjp, marks_unused=True)
@@ -229,12 +219,29 @@ def _other_svd(
     return SVDResult(u, np.abs(values), adjoint(np.where(values[..., None, :] < 0, -u, u)))
 
 
+def decomposed(like: Any, a: Any, *factors: Any) -> tuple[Any, ...]:
+    """Factors of `a` that were found some other way, with the derivatives of `like`'s own.
+
+    Differentiating `like(a)` in their place would not do: at a tie it may choose another basis.
+    """
+    return tuple([np.array(factor) for factor in factors])
+
+
+def _decomposed_vjp(g: Any, y: Any, like: Any, a: Any, *factors: Any) -> tuple[Any, Any]:
+    vjps = {np.linalg.eigh: _eigh_vjp, np.linalg.eig: _eig_vjp, np.linalg.svd: _svd_vjp}
+    return None, vjps[like](g, y, a)[0]
+
+
+joint(decomposed, _decomposed_vjp, marks_unused=True)
+
+
 def _qr_vjp(g: Any, y: Any, a: Any, mode: str = "reduced") -> tuple[Any]:
     count = min(a.shape[-2:])
     r = y[1][..., :count, :count]
     is_singular = np.any(np.diagonal(r, 0, -2, -1) == 0, axis=-1)[..., None, None]
     r = np.where(is_singular, identity_like(r), r)
-    q, gq = _without_complement(y[0], refused_where(g[0], is_singular, *_DEFICIENT), count)
+    gq = refused_where(g[0], is_singular, *_DEFICIENT)
+    q, gq = _without_complement(y[0], gq, count, ties.are_zero(*g))
     gr = np.triu(refused_where(g[1], is_singular, *_DEFICIENT)[..., :count, :])
     beyond = gr[..., count:]  # a wide matrix's further columns are only multiplied by Q'
     gq = gq + a[..., count:] @ adjoint(beyond)

@@ -5,9 +5,18 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from adcompiler._library.helpers import implicit, plainly, with_value
-from adcompiler._library.numpy.linalg.matrices import adjoint
+from adcompiler._doubts import Doubt, doubt
+from adcompiler._library.helpers import implicit, is_active, plainly, with_value
+from adcompiler._library.numpy.linalg import ties
+from adcompiler._library.numpy.linalg.matrices import adjoint, constant
 from adcompiler._library.registry import Function, composite, inert, joint, primitive
+from adcompiler._suspicions import insist
+
+_SINGULAR_ROOT = Doubt(
+    "the square root of a matrix has an infinite slope at a zero eigenvalue, "
+    "and jumps at a repeated negative one",
+    "Add a small multiple of the identity.",
+)
 
 
 def _balance(direction: np.ndarray, a: np.ndarray) -> Any:
@@ -28,18 +37,86 @@ def frechet(function: Function, a: np.ndarray, direction: np.ndarray) -> np.ndar
     return function(np.concatenate([top, bottom], axis=-2))[..., :size, size:] / scale
 
 
-def _of_matrix(function: Function) -> Function:
-    def vjp(g: Any, y: Any, A: Any) -> Any:
+def _of_matrix(function: Function, vjp: Function) -> None:
+    def also_for_numbers(g: Any, y: Any, A: Any) -> Any:
         if np.ndim(A) < 2:
-            return vjp(np.reshape(g, (1, 1)), y, np.reshape(A, (1, 1))).reshape(np.shape(A))
-        # Conjugating the result, not the matrix, keeps it on its side of any branch cut.
-        return frechet(function, A.mT, g.conj()).conj()
+            return vjp(*[np.reshape(x, (1, 1)) for x in (g, y, A)]).reshape(np.shape(A))
+        return vjp(g, y, A)
 
-    return vjp
+    primitive(function, also_for_numbers)
 
 
-for _function in (linalg.expm, linalg.logm, linalg.sqrtm):
-    primitive(_function, _of_matrix(_function))
+def _check_root(root: np.ndarray) -> None:
+    if not np.isfinite(root).all():
+        return
+    values = np.linalg.eigvals(root)
+    sums = values[..., None] + values[..., None, :]
+    if np.any(abs(sums) ** 2 <= ties.rounding(values**2)[..., None]):
+        insist(_SINGULAR_ROOT)
+
+
+def _schur_form(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `logm` finds it, so that each eigenvalue is on the same side of the branch cut."""
+    if np.array_equal(a, np.triu(a)):
+        return a.copy(), np.eye(len(a), dtype=a.dtype)
+    triangle, basis = linalg.schur(a)
+    return linalg.rsf2csf(triangle, basis) if np.tril(triangle, -1).any() else (triangle, basis)
+
+
+inert(_check_root, _schur_form)
+
+
+def _sqrtm_vjp(g: Any, y: Any, a: Any) -> Any:
+    """From `y @ y == a`, which holds on whichever branch the value is."""
+    _check_root(y)
+    if not np.all(np.isfinite(y)):
+        return g * np.nan
+    return linalg.solve_sylvester(adjoint(y), adjoint(y), g)
+
+
+def _logm_vjp(g: Any, y: Any, a: Any) -> Any:
+    # The block matrix has each eigenvalue twice. Unless it is triangular, rounding can part a
+    # negative one into two, on opposite sides of the cut.
+    triangle, basis = _schur_form(a)
+    triangle = with_value(triangle, adjoint(basis) @ a @ basis)
+    corner = frechet(linalg.logm, triangle, adjoint(basis) @ adjoint(g) @ basis)
+    return basis @ adjoint(corner) @ adjoint(basis)
+
+
+_of_matrix(linalg.expm, lambda g, y, a: frechet(linalg.expm, adjoint(a), g))
+_of_matrix(linalg.sqrtm, _sqrtm_vjp)
+_of_matrix(linalg.logm, _logm_vjp)
+
+
+@composite(linalg.fractional_matrix_power)
+def fractional_matrix_power(A: Any, t: Any) -> Any:
+    if not is_active(t) and t == int(t):
+        return np.linalg.matrix_power(A, int(t))
+    value = plainly(linalg.fractional_matrix_power, A, t)
+    if np.linalg.matrix_rank(A) < len(value):
+        doubt("a fractional power of a singular matrix is not smooth", "Move off this point.")
+    return with_value(value, linalg.expm(t * linalg.logm(A)))
+
+
+@composite(linalg.signm)
+def signm(A: Any) -> Any:
+    A = np.asarray(A)
+    return with_value(plainly(linalg.signm, A), np.linalg.solve(linalg.sqrtm(A @ A), A))
+
+
+@composite(linalg.funm)
+def funm(A: Any, func: Function, disp: bool = True) -> Any:
+    """`func` is called once, as SciPy calls it, and its results are handed to SciPy."""
+    values, vectors = linalg.eig(A)
+    images = func(values)
+    given = plainly(_look_up, constant(values), constant(images))
+    found = plainly(linalg.funm, A, given, disp)
+    ours = np.linalg.solve(vectors.T, (vectors * images).T).T
+    return with_value(found, ours) if disp else (with_value(found[0], ours), found[1])
+
+
+def _look_up(values: np.ndarray, images: np.ndarray) -> Function:
+    return lambda wanted: images[np.argmin(abs(wanted[:, None] - values), axis=1)]
 
 
 @composite(linalg.expm_frechet)

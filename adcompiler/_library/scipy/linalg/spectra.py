@@ -1,6 +1,7 @@
 """SciPy's eigenvalue, singular value and QR decompositions, in terms of NumPy's.
 
-The two may give a vector opposite signs, so NumPy's are turned to agree with SciPy's.
+The two may give a vector opposite signs, or a tie different bases, so the derivatives are taken at
+SciPy's own vectors.
 """
 
 from typing import Any
@@ -10,16 +11,12 @@ from scipy import linalg
 
 from adcompiler._errors import Refusal
 from adcompiler._library.helpers import plainly, with_value
-from adcompiler._library.numpy.linalg.matrices import adjoint
-from adcompiler._library.registry import composite, inert
+from adcompiler._library.numpy.linalg.factorizations import decomposed
+from adcompiler._library.numpy.linalg.matrices import adjoint, constant
+from adcompiler._library.registry import composite, inert, primitive
 from adcompiler._library.scipy.linalg.solvers import checked, hermitian, square, upper_from_bands
 
 inert(linalg.issymmetric, linalg.ishermitian, linalg.bandwidth)
-
-
-def _signs(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    overlaps = np.sum(ours.conj() * theirs, axis=-2, keepdims=True)
-    return np.where(overlaps.real < 0, -1, 1).astype(ours.real.dtype)
 
 
 def _nearest(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
@@ -31,18 +28,25 @@ def _nearest(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     return np.array(places, np.intp)
 
 
-inert(_signs, _nearest)
+inert(_nearest)
 
 
-def _as_theirs(theirs: Any, values: np.ndarray, vectors: Any) -> Any:
-    """Their eigenvalues, and vectors if they have any, with the derivatives of ours."""
-    their_values = theirs[0] if isinstance(theirs, tuple) else theirs
+def _as_theirs(theirs: Any, a: Any, lower: bool = True, basis: Any = None) -> Any:
+    """Some of the eigenvalues of the Hermitian `a`, and perhaps `basis` times their vectors."""
+    has_vectors = isinstance(theirs, tuple)
+    their_values, triangle = theirs[0] if has_vectors else theirs, "L" if lower else "U"
+    values, vectors = np.linalg.eigh(constant(a), triangle)
     chosen = slice(None) if their_values.shape == values.shape else _nearest(values, their_values)
-    values = with_value(their_values, values[..., chosen])
-    if not isinstance(theirs, tuple):
+    if has_vectors:
+        is_plain = basis is None
+        vectors[:, chosen] = theirs[1] if is_plain else np.linalg.solve(constant(basis), theirs[1])
+    # The upper triangle is the lower one with the rows and the columns in reverse order.
+    step = 1 if lower else -1
+    values, vectors = decomposed(np.linalg.eigh, a[::step, ::step], values, vectors[::step])
+    values, vectors = with_value(their_values, values[chosen]), vectors[::step, chosen]
+    if not has_vectors:
         return values
-    vectors = vectors[..., chosen]
-    return values, with_value(theirs[1], vectors * _signs(vectors, theirs[1]))
+    return values, with_value(theirs[1], vectors if basis is None else basis @ vectors)
 
 
 @composite(linalg.eigh)
@@ -58,13 +62,12 @@ def eigh(
 ) -> Any:
     theirs = plainly(linalg.eigh, a, b, lower=lower, type=type, **options)
     if b is None:
-        return _as_theirs(theirs, *np.linalg.eigh(a, "L" if lower else "U"))
+        return _as_theirs(theirs, np.asarray(a), lower)
     factor = np.linalg.cholesky(hermitian(np.asarray(b), lower))
     inverse = np.linalg.inv(factor)
     side = inverse if type == 1 else adjoint(factor)
     reduced = side @ hermitian(np.asarray(a), lower) @ adjoint(side)
-    values, vectors = np.linalg.eigh(reduced, "L" if lower else "U")
-    return _as_theirs(theirs, values, (factor if type == 3 else adjoint(inverse)) @ vectors)
+    return _as_theirs(theirs, reduced, lower, factor if type == 3 else adjoint(inverse))
 
 
 @composite(linalg.eigvalsh)
@@ -75,7 +78,7 @@ def eigvalsh(a: Any, b: Any = None, **options: Any) -> Any:
 @composite(linalg.eigh_tridiagonal)
 def eigh_tridiagonal(d: Any, e: Any, *args: Any, **options: Any) -> Any:
     theirs = plainly(linalg.eigh_tridiagonal, d, e, *args, **options)
-    return _as_theirs(theirs, *np.linalg.eigh(np.diag(d) + np.diag(e, -1)))
+    return _as_theirs(theirs, np.diag(d) + np.diag(e, -1))
 
 
 @composite(linalg.eig_banded)
@@ -88,7 +91,7 @@ def eig_banded(
 ) -> Any:
     theirs = plainly(linalg.eig_banded, a_band, lower, eigvals_only, **options)
     dense = hermitian(upper_from_bands(a_band, lower), False)
-    return _as_theirs(theirs, *np.linalg.eigh(dense, "L" if lower else "U"))
+    return _as_theirs(theirs, dense, lower)
 
 
 @composite(linalg.eig)
@@ -106,16 +109,13 @@ def eig(
         name = "left" if left else "homogeneous_eigvals"
         raise Refusal(f"cannot differentiate scipy.linalg.eig with the keyword {name!r}")
     a = square(a, check_finite)
-    theirs = plainly(linalg.eig, a, b, right=right)
-    their_values = theirs[0] if right else theirs
-    if not np.all(np.isfinite(their_values)):
+    values, vectors = plainly(linalg.eig, a, b)
+    if not np.all(np.isfinite(values)):
         raise Refusal("cannot differentiate generalised eigenvalues where b is singular")
-    values, vectors = np.linalg.eig(a if b is None else np.linalg.solve(b, a))
-    order = _nearest(values, their_values)
-    values, vectors = values[order], vectors[:, order]
-    if right and b is not None and np.iscomplexobj(theirs[1]):
+    if right and b is not None and np.iscomplexobj(vectors):
         raise Refusal("cannot differentiate complex generalised eigenvectors", "Pass right=False.")
-    return _as_theirs(theirs, values, vectors)
+    found = decomposed(np.linalg.eig, a if b is None else np.linalg.solve(b, a), values, vectors)
+    return found if right else found[0]
 
 
 @composite(linalg.svd)
@@ -130,10 +130,38 @@ def svd(
     a = checked(a, check_finite)
     if not compute_uv:
         return np.linalg.svdvals(a)
-    their_u, _, their_vh = plainly(linalg.svd, a, full_matrices, lapack_driver=lapack_driver)
-    u, s, vh = np.linalg.svd(a, full_matrices)
-    u, v = u * _signs(u, their_u), adjoint(vh) * _signs(adjoint(vh), adjoint(their_vh))
-    return with_value(their_u, u), s, with_value(their_vh, adjoint(v))
+    factors = plainly(linalg.svd, a, full_matrices, lapack_driver=lapack_driver)
+    return decomposed(np.linalg.svd, a, *factors)
+
+
+def unitary_factor(a: Any) -> Any:
+    """Of a matrix with independent columns."""
+    return linalg.polar(a)[0]
+
+
+def _unitary_factor_vjp(g: Any, y: Any, a: Any) -> Any:
+    stretch, along = adjoint(y) @ a, adjoint(y) @ g
+    turning = y @ linalg.solve_sylvester(stretch, stretch, along - adjoint(along))
+    if len(a) == len(stretch):
+        return turning
+    return turning + adjoint(np.linalg.solve(stretch, adjoint(g - y @ along)))
+
+
+primitive(unitary_factor, _unitary_factor_vjp)
+
+
+@composite(linalg.polar)
+def polar(a: Any, side: str = "right") -> tuple[Any, Any]:
+    """Not by way of singular vectors, so that it is smooth where singular values are equal."""
+    a = np.asarray(a)
+    unitary, stretch = plainly(linalg.polar, a, side)
+    if np.linalg.matrix_rank(a) < min(a.shape):
+        u, _, vh = linalg.svd(a, full_matrices=False)
+        ours = u @ vh
+    else:
+        ours = unitary_factor(a) if len(a) >= a.shape[1] else adjoint(unitary_factor(adjoint(a)))
+    product = adjoint(ours) @ a if side == "right" else a @ adjoint(ours)
+    return with_value(unitary, ours), with_value(stretch, product)
 
 
 @composite(linalg.qr)
