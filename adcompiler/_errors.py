@@ -3,10 +3,7 @@
 import linecache
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
-
-# Ends the reason for a fallback that costs next to nothing, and so is not warned of.
-LIBRARY_WORK = ", whose work is done outside the interpreter anyway"
+from typing import Any, NamedTuple
 
 
 class Location(NamedTuple):
@@ -72,16 +69,29 @@ class Refusal(Exception):
         self.reason, self.advice = reason, advice
 
 
-class Untypable(Exception):
-    """Code has no typed form, so it takes the run-time path. Never reaches the user."""
+class Obstacle(NamedTuple):
+    """Why some code has no typed form."""
 
-    def __init__(self, reason: str, where: Location | None = None) -> None:
-        super().__init__(reason)
-        self.reason, self.where = reason, where
+    reason: str
+    where: Location | None = None  # the user's line
+    behind: Location | None = None  # the line of a library that the user's line led to
+    is_cheap: bool = False  # a library does the work anyway, so it is not worth a warning
+
+
+class Untypable(Exception):
+    """Code has no typed form, so it runs on the tape. This never reaches the user.
+
+    It takes the fields of an `Obstacle`.
+    """
+
+    def __init__(self, *fields: Any, **named: Any) -> None:
+        self.obstacle = Obstacle(*fields, **named)
+        self.reason, self.where = self.obstacle[:2]
+        super().__init__(self.reason)
 
 
 def unexpected(error: Exception, where: Location | None = None) -> Untypable:
-    """The run-time path can still give the gradient, so a fault of the compiler's only warns."""
+    """The tape can still give the gradient, so a fault of the compiler's only warns."""
     if isinstance(error, MemoryError):
         raise error
     if isinstance(error, RecursionError):

@@ -78,12 +78,12 @@ class Catalog:
         guards = list(typed.guards.stated.values())
         typing = Typing([], clamps_slices, interface=typed.interface)
         if typed.failure is not None:
-            typing.reason, typing.where = typed.failure.reason, typed.failure.where
+            typing.obstacle = typed.failure.obstacle
         elif typed.program is not None:
             try:
                 typing.program = serialisation.dump(typed.program)
             except RecursionError as error:
-                typing.interface, typing.reason = None, unexpected(error).reason
+                typing.interface, typing.obstacle = None, unexpected(error).obstacle
         if self.key and typed.is_certain:
             with contextlib.suppress(Unportable):
                 typing.guards = portable(guards)

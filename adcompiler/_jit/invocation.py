@@ -125,8 +125,8 @@ def find_variant(request: Request, backend: str) -> tuple[Variant, Scope]:
     found = _catalog(request, backend).find(request)
     if found is None:
         raise Untypable(f"it has over {catalog.MOST_VARIANTS} kinds of call")
-    if found[0].interface is None:
-        raise Untypable(found[0].typing.reason, found[0].typing.where)
+    if obstacle := found[0].typing.obstacle:
+        raise Untypable(*obstacle)
     return found
 
 

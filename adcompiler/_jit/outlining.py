@@ -15,7 +15,7 @@ import numpy as np
 
 from adcompiler import _tape
 from adcompiler._compiler.infer.boundary.interface import Request
-from adcompiler._errors import LIBRARY_WORK, PerformanceWarning, Untypable
+from adcompiler._errors import PerformanceWarning, Untypable
 from adcompiler._jit.invocation import Invocation, attempt
 from adcompiler._jit.loop_steps import run_and_record
 from adcompiler._source.loops import COLLECTED, ITEMS, TRIPS, OutlinedLoop, outlined_loops
@@ -143,7 +143,7 @@ def _try(
         return outcome
     call.failures[loop] += 1
     is_over_objects = type(items) in (list, tuple) and not isinstance(items[0], float | int)
-    if outcome and not (in_library or is_over_objects or outcome.reason.endswith(LIBRARY_WORK)):
+    if outcome and not (in_library or is_over_objects or outcome.obstacle.is_cheap):
         call.slow.setdefault(loop, (outcome, tapes[-1].steps, len(tapes[-1].steps)))
     return None
 

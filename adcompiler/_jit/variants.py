@@ -11,7 +11,7 @@ from adcompiler._compiler.infer.boundary.interface import Interface, Request
 from adcompiler._compiler.infer.boundary.runtime import fits
 from adcompiler._compiler.ir.templates import call, evaluate, list_of
 from adcompiler._compiler.modes import Mode
-from adcompiler._errors import Location, Untypable, unexpected
+from adcompiler._errors import Obstacle, Untypable, unexpected
 from adcompiler._jit.callbacks import NAMESPACE
 from adcompiler._jit.executables import Executable, Generated, Native, Scope
 from adcompiler._jit.fingerprints import digest, fingerprint
@@ -29,8 +29,7 @@ class Typing:
     clamps_slices: bool
     program: bytes = b""
     interface: Interface | None = None
-    reason: str = ""  # why there is no program
-    where: Location | None = None
+    obstacle: Obstacle | None = None  # why there is no program
 
     def recognise(self, request: Request) -> list[Guard] | None:
         """The guards with this process's objects, if they hold for the request."""
@@ -108,7 +107,7 @@ class Variant:
                         self.executables[mode] = unexpected(error)
         found = self.executables[mode]
         if isinstance(found, Untypable):
-            raise Untypable(found.reason, found.where)
+            raise Untypable(*found.obstacle)
         return found
 
     @functools.cached_property

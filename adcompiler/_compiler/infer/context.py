@@ -43,8 +43,8 @@ class Dead(Exception):
 class Conflict(Untypable):
     """A value has two types. Peeling a loop may part them; with no `loop`, any that changed one."""
 
-    def __init__(self, reason: str, where: Location | None, loop: Site | None = None) -> None:
-        super().__init__(reason, where)
+    def __init__(self, *fields: Any, loop: Site | None = None) -> None:
+        super().__init__(*fields)
         self.loop = loop
         self.next_form: dict[Any, int] = {}  # for `failed_forms`, if it arose in a library's code
 
@@ -87,6 +87,7 @@ class Context:
         # Keyed by a Ref, or by a Scope and a name. Values are replaced, never changed.
         self.state: dict[Any, Abstract] = {}
         self.site: Site = ()
+        self.behind: Location | None = None  # the line at hand, if it is in a library
         self.writes = 0
         self.unstable: set[Site] = set()  # loops that changed the kind of a number
         self.indices: dict[Value, OpenLoop] = {}
@@ -113,11 +114,11 @@ class Context:
     def iterate(self, iterable: Abstract, visit: Callable[[Abstract], None]) -> None:
         raise NotImplementedError
 
-    def refuse(self, reason: str) -> NoReturn:
-        raise Untypable(reason, self.b.where)
+    def refuse(self, reason: str, is_cheap: bool = False) -> NoReturn:
+        raise Untypable(reason, self.b.where, self.behind, is_cheap)
 
     def conflict(self, reason: str) -> NoReturn:
-        raise Conflict(reason, self.b.where)
+        raise Conflict(reason, self.b.where, self.behind)
 
     def check(self, condition: Value, reason: str, error: type[CheckFailed] = CheckFailed) -> None:
         if condition is FALSE:
@@ -135,7 +136,7 @@ class Context:
             rank = len(x.lengths)
             return Arr(self.b.view(x.padded, [1] * rank, [ZERO] * rank, x.lengths), rank == 1)
         if isinstance(x, Mixed):
-            raise Conflict(x.reason, self.b.where, x.loop or ())
+            raise Conflict(x.reason, self.b.where, self.behind, x.is_cheap, loop=x.loop or ())
         return x
 
     def contents(self, owner: Ref | Record) -> Any:

@@ -269,6 +269,7 @@ class Mixed(Abstract):
 
     reason: str
     loop: Site | None = None  # the loop whose first trip differs from the others
+    is_cheap: bool = False  # as in an `Obstacle`
 
 
 NONE, UNBOUND = Static(None), Static("unbound")

@@ -46,7 +46,6 @@ from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import ALL, FALSE, I64, ONE, TRUE, ZERO, Value, const
 from adcompiler._compiler.ir.templates import NP, Template, call, infix
-from adcompiler._errors import LIBRARY_WORK
 
 MOST_MEMBERS = 256
 _SHORT_LIST = 16
@@ -211,7 +210,7 @@ class Inputs:
         if cls.__module__.startswith("numba") and hasattr(obj, "py_func"):
             return self.follow(path, PARENT.attribute("py_func"))
         if _containers.is_sparse(obj):
-            return Mixed(f"{path.text} is a sparse matrix{LIBRARY_WORK}")
+            return Mixed(f"{path.text} is a sparse matrix", is_cheap=True)
         if cls in (list, dict) or is_plain_class(cls):
             return self._unique(path, Ref(kind, None, (path,), path))  # type: ignore[no-any-return]
         return Mixed(f"{path.text} is a {cls.__name__}, which has no native form")

@@ -36,7 +36,7 @@ from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import I64
 from adcompiler._compiler.ir.templates import call
 from adcompiler._convolution.rules import correlate
-from adcompiler._errors import LIBRARY_WORK, ADError
+from adcompiler._errors import ADError
 from adcompiler._library import registry
 from adcompiler._source.source import enclosing_class
 
@@ -89,9 +89,9 @@ class Interpreter(Statements):
                 return nested.call_with_rule(self, describe(function), pullback, args, kwargs)
             rule = None
         if target is correlate:
-            self.refuse(f"it calls a convolution{LIBRARY_WORK}")
+            self.refuse(f"it calls a convolution", is_cheap=True)
         if str(getattr(target, "__module__", "")).startswith("scipy.sparse"):
-            self.refuse(f"it calls SciPy's sparse {describe(function)}{LIBRARY_WORK}")
+            self.refuse(f"it calls SciPy's sparse {describe(function)}", is_cheap=True)
         forms = library.forms(self, function, rule)
         if not forms:
             return self.call_ordinary(function, args, kwargs)
