@@ -37,7 +37,7 @@ class Catalog:
         for variant in (seen := self.variants):
             if scope := variant.bind(*call):
                 return variant, scope
-        with compiling():
+        with compiling:
             if self.variants is not seen:
                 return self.find(request)
             if len(seen) >= MOST_VARIANTS:
@@ -48,7 +48,7 @@ class Catalog:
 
     def clamp_slices(self, variant: Variant, request: Request) -> None:
         """Replaces a variant with one whose slices may reach past the ends."""
-        with compiling():
+        with compiling:
             if variant in self.variants:
                 clamping = self.typed(request, clamps_slices=True)
                 self.variants = [clamping if own is variant else own for own in self.variants]

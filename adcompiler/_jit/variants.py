@@ -97,7 +97,7 @@ class Variant:
     def executable(self, mode: Mode) -> Executable:
         """Raises Untypable if this derivative has no typed form."""
         if mode not in self.executables:
-            with compiling():
+            with compiling:
                 if mode not in self.executables:
                     try:
                         self.executables[mode] = self.kind(self.typing.program, self.identity, mode)

@@ -75,7 +75,7 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler(use_jit_link=_HAS_JITLINK)
 
 
-@compiling()
+@compiling
 def compile_module(text: str, optimize: bool = True, kernels: str = "") -> bytes:
     """An object file. Loops are vectorised by their generators, never here.
 
@@ -114,7 +114,7 @@ def _pass_builder() -> Any:
 class Library:
     """Loaded machine code, which stays mapped while this object lives."""
 
-    @compiling()
+    @compiling
     def __init__(
         self, code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None
     ) -> None:
@@ -146,7 +146,7 @@ def permanent_library(
     They are never unmapped, since daemon threads may run them while the interpreter ends.
     """
     if name not in _permanent:
-        with compiling():
+        with compiling:
             if name not in _permanent:
                 key = f"library {name} {host_identity()}"
                 if (code := disk_cache.load(key)) is None:

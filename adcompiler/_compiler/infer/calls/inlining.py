@@ -89,7 +89,7 @@ class Interpreter(Statements):
                 return nested.call_with_rule(self, describe(function), pullback, args, kwargs)
             rule = None
         if target is correlate:
-            self.refuse(f"it calls a convolution", is_cheap=True)
+            self.refuse("it calls a convolution", is_cheap=True)
         if str(getattr(target, "__module__", "")).startswith("scipy.sparse"):
             self.refuse(f"it calls SciPy's sparse {describe(function)}", is_cheap=True)
         forms = library.forms(self, function, rule)

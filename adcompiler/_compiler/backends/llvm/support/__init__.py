@@ -31,7 +31,7 @@ _MOST_THREADS = 256
 
 def symbols(names: Iterable[str]) -> dict[str, int]:
     """The addresses of routines in `DECLARATIONS`, valid for the life of the process."""
-    with compiling():
+    with compiling:
         return {name: _library(name)[name] for name in names}
 
 
