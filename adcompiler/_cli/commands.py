@@ -13,11 +13,11 @@ import adcompiler as ad
 from adcompiler import testing
 from adcompiler._api.argnums import BACKENDS, Selection
 from adcompiler._api.gradients import Differentiable, forward_source
+from adcompiler._cache import disk_cache
 from adcompiler._checking.comparison import Disagreement
 from adcompiler._cli.arguments import FREE_LENGTH, example_arguments
 from adcompiler._cli.errors import UsageError, one_line
 from adcompiler._cli.targets import load_function
-from adcompiler._jit import disk_cache
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 _TYPES_HELP = f"""the arguments' types, as in "f64[:,:], f32[3], f64, int". A : is an axis of any

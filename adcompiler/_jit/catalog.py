@@ -8,13 +8,14 @@ import pickle
 import types
 from typing import Any
 
+from adcompiler._cache import disk_cache
+from adcompiler._cache.locks import compiling
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.modes import SMALL_LENGTH
 from adcompiler._errors import unexpected
-from adcompiler._jit import disk_cache, serialisation
+from adcompiler._jit import serialisation
 from adcompiler._jit.executables import Scope
 from adcompiler._jit.fingerprints import Unportable, fingerprint
-from adcompiler._jit.locks import compiling
 from adcompiler._jit.variants import Typing, Variant, portable
 from adcompiler._library import registry
 

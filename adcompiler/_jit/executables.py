@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._cache import disk_cache
 from adcompiler._compiler.ir.failures import ERRORS, CheckFailed
 from adcompiler._compiler.ir.templates import Slot, tuple_of
 from adcompiler._compiler.modes import Mode
 from adcompiler._errors import Location
-from adcompiler._jit import disk_cache, serialisation
+from adcompiler._jit import serialisation
 
 Scope = dict[str, Any]  # what callbacks can name
 Executable = Callable[[Sequence[Any], Scope], tuple[Any, ...]]

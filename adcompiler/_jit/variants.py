@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
+from adcompiler._cache.locks import compiling
 from adcompiler._compiler.infer.boundary.guards import KEYWORDS, Guard, Test, call_scope
 from adcompiler._compiler.infer.boundary.interface import Interface, Request
 from adcompiler._compiler.infer.boundary.runtime import fits
@@ -15,7 +16,6 @@ from adcompiler._errors import Obstacle, Untypable, unexpected
 from adcompiler._jit.callbacks import NAMESPACE
 from adcompiler._jit.executables import Executable, Generated, Native, Scope
 from adcompiler._jit.fingerprints import digest, fingerprint
-from adcompiler._jit.locks import compiling
 from adcompiler._library import registry
 
 _PORTABLE = Test.BIND, Test.LAYOUT  # what these expect means the same in any process

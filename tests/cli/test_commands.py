@@ -6,9 +6,9 @@ import sys
 import numpy as np
 import pytest
 
+from adcompiler._cache import disk_cache
 from adcompiler._cli.arguments import example_arguments
 from adcompiler._cli.targets import load_function
-from adcompiler._jit import disk_cache
 
 MODEL = """
 from dataclasses import dataclass

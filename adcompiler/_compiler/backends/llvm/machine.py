@@ -13,8 +13,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from adcompiler._jit import disk_cache
-from adcompiler._jit.locks import compiling
+from adcompiler._cache import disk_cache
+from adcompiler._cache.locks import compiling, while_compiling
 
 # JITLink maps a library's code and constants together, and adds stubs for calls that go far, so
 # short relative addresses always reach. LLVM's older linker does neither, and aborts the process
@@ -75,7 +75,7 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler(use_jit_link=_HAS_JITLINK)
 
 
-@compiling
+@while_compiling
 def compile_module(text: str, optimize: bool = True, kernels: str = "") -> bytes:
     """An object file. Loops are vectorised by their generators, never here.
 
@@ -114,7 +114,7 @@ def _pass_builder() -> Any:
 class Library:
     """Loaded machine code, which stays mapped while this object lives."""
 
-    @compiling
+    @while_compiling
     def __init__(
         self, code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None
     ) -> None:

@@ -16,8 +16,8 @@ import operator
 import os
 from collections.abc import Iterable
 
+from adcompiler._cache.locks import compiling
 from adcompiler._compiler.backends.llvm import machine
-from adcompiler._jit.locks import compiling
 
 _GEMM_PARAMETERS = "i64, i64, i64, ptr, i64, i64, ptr, i64, i64, ptr, i64, i64, i32"
 DECLARATIONS = {

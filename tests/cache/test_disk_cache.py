@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from adcompiler._jit import disk_cache
+from adcompiler._cache import disk_cache
 
 
 @pytest.fixture(autouse=True)
