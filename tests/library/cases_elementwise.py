@@ -7,6 +7,7 @@ import operator
 import numpy as np
 from rule_table import CALLED_BACK, NATIVE, Case, Const, Draw, positive, unit
 
+from adcompiler._library.numpy import complex_numbers
 from adcompiler._library.numpy.elementwise import composed, kernels
 from adcompiler._library.python import builtins
 
@@ -45,6 +46,8 @@ CASES = [
         (2, 3),
         tier={NATIVE: 6, CALLED_BACK: 1},
     ),
+    Case(complex_numbers.COMPLEX_FORMS, unit(3), dtypes=(np.complex128,)),
+    Case(kernels.logistic, (3,), tier=NATIVE),
     Case(composed.bessel_i, (3,), 2, tier=CALLED_BACK),
     Case(
         [np.reciprocal, np.sqrt, np.log, np.log2, np.log10, np.log1p],
@@ -138,17 +141,23 @@ CASES = [
         dtypes=DOUBLE,
         tier={NATIVE: 2},
     ),
+    Case([math.remainder, math.nextafter], Draw((), 4, 5), unit(), dtypes=DOUBLE),
+    Case(builtins.join_parts, (), (), dtypes=DOUBLE, complex=True),
+    Case(math.frexp, Draw((), 4, 5), dtypes=DOUBLE),
     Case(math.ldexp, (), 3, dtypes=DOUBLE, tier=NATIVE),
     Case(math.dist, (3,), (3,), dtypes=DOUBLE, tier=NATIVE),
     Case(math.fsum, (4,), covers=[builtins.exact_sum], dtypes=DOUBLE, tier=NATIVE),
     Case([cmath.exp, cmath.log, cmath.log10, cmath.sqrt], unit(), dtypes=(np.complex128,)),
     Case([cmath.sin, cmath.cos, cmath.tan, cmath.phase], unit(), dtypes=(np.complex128,)),
     Case([cmath.sinh, cmath.cosh, cmath.tanh, cmath.polar], unit(), dtypes=(np.complex128,)),
+    Case([cmath.asin, cmath.acos, cmath.atan], unit(), dtypes=(np.complex128,)),
+    Case([cmath.asinh, cmath.acosh, cmath.atanh], unit(), dtypes=(np.complex128,)),
+    Case(cmath.log, unit(), Draw((), 2, 3), dtypes=DOUBLE, complex=True),
     # Kinks and limits
     Case(np.absolute, at=[[-2.0, 0.0, 3.0]], gradient=[[-1, 0, 1]], tier=NATIVE),
     Case(np.absolute, at=[[0j, 3 + 4j]], gradient=[[0, 0.6 + 0.8j]]),
     Case(np.hypot, at=[[0.0, 3.0], [0.0, 4.0]], gradient=[[0, 0.6], [0, 0.8]], tier=NATIVE),
-    Case(np.sqrt, at=[[0.0, 4.0]], gradient=[[INF, 0.25]], tier=NATIVE),
+    Case(np.sqrt, at=[[0.0, -0.0, 4.0]], gradient=[[INF, INF, 0.25]], tier=NATIVE),
     Case(np.power, at=[[0.0, 0.0], [0.0, 2.0]], gradient=[[0, 0], [0, 0]], tier=NATIVE),
     Case(np.maximum, at=[[1.0, 2.0], [1.0, 0.0]], gradient=[[0.5, 1], [0.5, 0]], tier=NATIVE),
     Case(np.fmin, at=[[1.0, NAN], [1.0, 3.0]], gradient=[[0.5, 0], [0.5, 1]], tier=NATIVE),

@@ -1,7 +1,6 @@
 """Python's built-in functions and standard library."""
 
 import bisect
-import cmath
 import collections
 import dataclasses
 import functools
@@ -35,9 +34,8 @@ _FIRST, _SECOND, _REST, _ALL = slice(1), slice(1, 2), slice(1, None), slice(None
 
 inert(len, range, slice, int, bool, round, print, id, hash, type, callable, isinstance, issubclass)
 inert(sys.getsizeof, sys.getrefcount, object, ord, chr, float.is_integer)
-inert(time.time, time.perf_counter, time.monotonic)
+inert(math.ulp, time.time, time.perf_counter, time.monotonic)
 inert(math.floor, math.ceil, math.trunc, math.isnan, math.isinf, math.isfinite, math.isclose)
-inert(cmath.isnan, cmath.isinf, cmath.isfinite, cmath.isclose, math.ulp)
 inert(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne, operator.is_)
 inert(operator.is_not, operator.not_, operator.truth, operator.index)
 inert(operator.floordiv, bisect.bisect_left, bisect.bisect_right, dataclasses.fields)
@@ -144,7 +142,21 @@ def log_to_base(x: Any, base: Any, /) -> float:
 
 @special_case(complex, when=lambda *args, **kwargs: len(args) != 1 or bool(kwargs))
 def complex_from_parts(real: Any = 0.0, imag: Any = 0.0) -> complex:
-    return complex(real + 1j * imag)
+    return join_parts(real, imag)
+
+
+def join_parts(real: Any, imag: Any) -> complex:
+    """Unlike `real + 1j * imag`, this keeps the signs of zeros, and infinities."""
+    return complex(real, imag)
+
+
+primitive(
+    join_parts,
+    lambda g, y, real, imag: g,
+    lambda g, y, real, imag: -1j * g if np.iscomplexobj(imag) else np.imag(g),
+    needs_values=False,
+)
+primitive(math.nextafter, lambda g, y, x, towards, steps=None: g, None, needs_values=False)
 
 
 @composite(math.hypot)
@@ -170,27 +182,10 @@ def ldexp(x: Any, i: int, /) -> float:
     return float(x) * 2.0 ** (i // 2) * 2.0 ** (i - i // 2)
 
 
-def _through_numpy(ufunc: np.ufunc) -> Any:
-    return lambda z, /: complex(ufunc(complex(z)))
-
-
-for _name in ("exp", "log", "log10", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
-    composite(getattr(cmath, _name))(_through_numpy(getattr(np, _name)))
-
-
-@composite(cmath.phase)
-def phase(z: Any, /) -> float:
-    return math.atan2(z.imag, z.real)
-
-
-@composite(cmath.polar)
-def polar(z: Any, /) -> tuple[float, float]:
-    return abs(z), cmath.phase(z)
-
-
-@composite(cmath.rect)
-def rect(r: Any, phi: Any, /) -> complex:
-    return complex(r * math.cos(phi), r * math.sin(phi))
+@composite(math.frexp)
+def frexp(x: Any, /) -> tuple[float, int]:
+    mantissa, exponent = np.frexp(float(x))
+    return float(mantissa), int(exponent)
 
 
 inert(doubt)

@@ -46,7 +46,7 @@ _MATMUL: Any = registry.lookup(np.matmul)
 _LENGTH: Any = registry.lookup(length)
 _OPTIONS = frozenset({int, bool, type(None)})
 # Their special cases are for complex numbers alone.
-_PLAIN_WHEN_REAL = ("absolute", "arcsinh")
+_PLAIN_WHEN_REAL = ("absolute", "tan", "arcsin", "arccos", "arctan", "arcsinh", "arccosh")
 
 
 def short_way(rule: Rule, function: Function) -> ShortWay | None:

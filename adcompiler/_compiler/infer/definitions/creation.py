@@ -32,6 +32,7 @@ def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> An
         raise NotImplementedError
     if num < 2:
         raise ValueError
+    start, stop = np.float64(start), np.float64(stop)  # The gap between small integers would wrap.
     out = np.arange(num) * ((stop - start) / (num - 1 if endpoint else num)) + start
     if endpoint:
         out[-1] = stop

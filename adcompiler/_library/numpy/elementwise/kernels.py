@@ -25,7 +25,16 @@ def mulz(cotangent: Any, partial: Any) -> Any:
 
 def sech2(x: Any) -> Any:
     """1 / cosh(x)**2. Unlike 1 - tanh(x)**2, it keeps its digits in the tails."""
+    if np.iscomplexobj(x):
+        # One over a complex infinity is NaN, so stop where the result has already underflowed.
+        limit = np.log(np.finfo(np.result_type(x)).max) - 1
+        x = np.where(np.abs(np.real(x)) > limit, limit, x)
     return np.square(np.reciprocal(_quiet_cosh(x)))
+
+
+def logistic(x: Any) -> Any:
+    """`scipy.special.expit`, for the rules that must work without SciPy."""
+    return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))
 
 
 def digamma(x: Any) -> Any:

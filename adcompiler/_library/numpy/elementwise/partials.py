@@ -5,7 +5,14 @@ import operator
 
 import numpy as np
 
-from adcompiler._library.numpy.elementwise.kernels import digamma, mulz, polygamma, sech2, trigamma
+from adcompiler._library.numpy.elementwise.kernels import (
+    digamma,
+    logistic,
+    mulz,
+    polygamma,
+    sech2,
+    trigamma,
+)
 from adcompiler._library.registry import elementwise
 
 LN2, LN10 = math.log(2), math.log(10)
@@ -24,23 +31,31 @@ elementwise(np.reciprocal, lambda a, y: -y * y)
 elementwise(
     np.power,
     lambda a, b, y: mulz(b, a ** (b - 1)),
-    lambda a, b, y: mulz(y, np.log(a + (a == 0))),
+    lambda a, b, y: mulz(y, np.log(np.where(a == 0, 1, a))),
     also=(operator.pow, math.pow, np.float_power),
 )
 elementwise(np.remainder, lambda a, b, y: 1, lambda a, b, y: -(a // b), also=(operator.mod,))
 elementwise(np.fmod, lambda a, b, y: 1, lambda a, b, y: np.rint((y - a) / b), also=(math.fmod,))
-elementwise(np.sqrt, lambda a, y: 0.5 / y, also=(math.sqrt,))
+elementwise(
+    math.remainder, lambda a, b, y: 1, lambda a, b, y: np.rint((y - a) / b), name="ieee_remainder"
+)
+# Adding 0 turns -0.0 into 0.0, where the slopes of a root and of a logarithm are +inf.
+elementwise(np.sqrt, lambda a, y: 0.5 / (y + 0), also=(math.sqrt,))
 elementwise(np.cbrt, lambda a, y: 1 / (3 * y * y), also=(math.cbrt,))
 
 elementwise(np.exp, lambda a, y: y, also=(math.exp,))
 elementwise(np.exp2, lambda a, y: LN2 * y, also=(math.exp2,))
 elementwise(np.expm1, lambda a, y: np.exp(a), also=(math.expm1,))
-elementwise(np.log, lambda a, y: 1 / a, also=(math.log,))
-elementwise(np.log2, lambda a, y: 1 / (LN2 * a), also=(math.log2,))
-elementwise(np.log10, lambda a, y: 1 / (LN10 * a), also=(math.log10,))
+elementwise(np.log, lambda a, y: 1 / (a + 0), also=(math.log,))
+elementwise(np.log2, lambda a, y: 1 / (LN2 * a + 0), also=(math.log2,))
+elementwise(np.log10, lambda a, y: 1 / (LN10 * a + 0), also=(math.log10,))
 elementwise(np.log1p, lambda a, y: 1 / (1 + a), also=(math.log1p,))
-elementwise(np.logaddexp, lambda a, b, y: np.exp(a - y), lambda a, b, y: np.exp(b - y))
-elementwise(np.logaddexp2, lambda a, b, y: np.exp2(a - y), lambda a, b, y: np.exp2(b - y))
+# The result has lost the digits of the gap between large arguments, so the partials avoid it.
+elementwise(np.logaddexp, lambda a, b, y: logistic(a - b), lambda a, b, y: logistic(b - a))
+elementwise(
+    np.logaddexp2, lambda a, b, y: logistic(LN2 * (a - b)), lambda a, b, y: logistic(LN2 * (b - a))
+)
+elementwise(logistic, lambda a, y: 0.25 * sech2(0.5 * a), name="expit")
 
 elementwise(np.sin, lambda a, y: np.cos(a), also=(math.sin,))
 elementwise(np.cos, lambda a, y: -np.sin(a), also=(math.cos,))

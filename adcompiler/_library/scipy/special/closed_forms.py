@@ -9,21 +9,19 @@ from scipy import special
 from adcompiler._errors import Refusal
 from adcompiler._library import registry
 from adcompiler._library.helpers import is_active, plainly, with_value
-from adcompiler._library.numpy.elementwise.kernels import digamma, mulz, polygamma, sech2
+from adcompiler._library.numpy.elementwise.kernels import digamma, mulz, polygamma
 from adcompiler._library.registry import composite, elementwise, inert, primitive
 
 TWO_OVER_ROOT_PI, ROOT_TWO_PI = 2 / math.sqrt(math.pi), math.sqrt(2 * math.pi)
 LN10, ROOT_HALF = math.log(10), math.sqrt(0.5)
 
-for _name in "erf erfc gammaln gamma digamma log1p expm1 exp2 cbrt".split():
+for _name in "erf erfc gammaln gamma digamma log1p expm1 exp2 cbrt expit".split():
     _known = registry.elementwise_named(_name)
     assert _known is not None
     registry.register(registry.Elementwise(getattr(special, _name), _name, _known.partials))
 
 inert(special.gammasgn, special.factorial2, special.round, special.errstate)
 
-# Unlike y * (1 - y), this keeps its digits in the upper tail.
-elementwise(special.expit, lambda a, y: 0.25 * sech2(0.5 * a))
 elementwise(special.exp10, lambda a, y: LN10 * y)
 elementwise(special.cosm1, lambda a, y: -np.sin(a))
 elementwise(special.loggamma, lambda a, y: digamma(a))
