@@ -1,6 +1,9 @@
 """The exceptions and the warnings that users meet."""
 
+import inspect
+import itertools
 import linecache
+import traceback
 import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -90,8 +93,24 @@ class Untypable(Exception):
         super().__init__(self.reason)
 
 
+def pass_on_interruption(error: BaseException) -> None:
+    """Raises the error again if a signal handler raised it, as one that sets a time limit does.
+
+    Whoever catches all errors calls this first, since such an error says nothing of the code that
+    was running. A handler is known by its arguments: a number, and the frame that it interrupted.
+    """
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    for interrupted, frame in itertools.pairwise(frames):
+        names, rest, _, values = inspect.getargvalues(frame)
+        extra = values.get(rest) if rest else ()
+        given = [*map(values.get, names), *(extra if type(extra) is tuple else ())]
+        if any(type(a) is int and b is interrupted for a, b in itertools.pairwise(given)):
+            raise error
+
+
 def unexpected(error: Exception, where: Location | None = None) -> Untypable:
     """The tape can still give the gradient, so a fault of the compiler's only warns."""
+    pass_on_interruption(error)
     if isinstance(error, MemoryError):
         raise error
     if isinstance(error, RecursionError):

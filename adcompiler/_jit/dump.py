@@ -13,6 +13,7 @@ from adcompiler._compiler.backends.python.emit import Boundary, emit_function, e
 from adcompiler._compiler.infer.boundary.guards import Parameter
 from adcompiler._compiler.infer.boundary.inputs import is_key
 from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._compiler.infer.boundary.writes import unconditional
 from adcompiler._compiler.infer.entry import Typed
 from adcompiler._compiler.ir.nodes import Block, Kind
 from adcompiler._compiler.ir.templates import (
@@ -113,7 +114,7 @@ class _Wording:
         inputs = {
             p: str(self(Variable(name))) if name in self.labels else name for p, name in pairs
         }
-        after = list(map(self, interface.after))
+        after = [self(unconditional(statement)) for statement in interface.after]
         worded = {key: self(template) for key, template in templates.items()}
         header = _header(self.request.function, self.used - set(self.parameters))
         for own in (name for name in self.shadowed if f"{name}_" in self.used):

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy._core import umath
 
-from adcompiler._compiler.infer.boundary.interface import Interface
+from adcompiler._compiler.infer.boundary.interface import Interface, copy_of
 from adcompiler._compiler.ir.templates import tuple_of
 from adcompiler._compiler.modes import Form, Mode
 from adcompiler._jit.executables import Native
@@ -36,9 +36,12 @@ def fast_path(call: Invocation, mode: Mode, form: Form, general: Function) -> Fu
     scope.update(_errors_=errors.get, _quiet_=errors.get(), _generation_=registry.generation)
     unchanged = f"_generation_['rules'] == {registry.generation['rules']}"
     quiet = "(_errors_() is _quiet_ or not _traps_())"
+    copies = {name: copy_of(name).name for name in interface.patched}
+    inputs = [interface.inputs[k] for k in interface.passed]
     body = [
         *guards,
-        f"_r_ = _entry_({', '.join(interface.inputs[k] for k in interface.passed)})",
+        *(f"{copy} = {name}.copy()" for name, copy in copies.items()),
+        f"_r_ = _entry_({', '.join(copies.get(name, name) for name in inputs)})",
         "if type(_r_) is int: break",
         *(line.over("_r_") for line in interface.after),
         f"return {_answer(interface, form)}",

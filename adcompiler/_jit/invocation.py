@@ -7,15 +7,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._compiler.infer.boundary.interface import Request, copy_of
 from adcompiler._compiler.infer.boundary.runtime import Draws
 from adcompiler._compiler.ir.failures import CheckFailed, NanFound, SliceClamped
 from adcompiler._compiler.ir.templates import evaluate
 from adcompiler._compiler.modes import Mode
-from adcompiler._errors import ADError, Location, UnsupportedError, Untypable
+from adcompiler._errors import ADError, Location, UnsupportedError, Untypable, pass_on_interruption
 from adcompiler._jit import catalog
 from adcompiler._jit.callbacks import NAMESPACE
-from adcompiler._jit.executables import Scope
+from adcompiler._jit.executables import Executable, Scope
+from adcompiler._jit.generators import Generators
 from adcompiler._jit.variants import Variant
 from adcompiler._tape.diagnosis import debugs_nans
 from adcompiler._tape.recording import recording
@@ -42,8 +43,8 @@ class Invocation:
         self.variant, self.interface = variant, variant.interface
         self.scope = {**NAMESPACE, **scope, "output": self._defer}
         self.params = [scope.get(name) for name in self.interface.inputs]
-        self.generators = [evaluate(x, self.scope) for x in self.interface.generators]
-        self.entry_states = Draws(self.generators).states()
+        self.generators = Generators([evaluate(x, self.scope) for x in self.interface.generators])
+        self.copies = {name: scope[name].copy() for name in self.interface.patched}
         self.has_run = False
         self.outputs: list[tuple[Any, ...]] = []
 
@@ -66,26 +67,27 @@ class Invocation:
         return results
 
     def _run(self, mode: Mode, extra: Sequence[Any]) -> tuple[Any, ...]:
-        executable = self.variant.executable(mode)
-        inputs = [*(self.params[k] for k in self.interface.passed), *extra]
-        draws = self.scope["draws"] = Draws(self.generators)
-        states, keeps_draws = draws.states(), False
-        draws.restore(self.entry_states)
+        executable, names = self.variant.executable(mode), self.interface.inputs
+        inputs = [self.copies.get(names[k], self.params[k]) for k in self.interface.passed]
+        if not self.has_run:
+            self.outputs.clear()
         try:
             with recording(()):
-                results = executable(inputs, self.scope)
-            draws.finish()
-            keeps_draws, self.has_run = not self.has_run, True
-            return results
+                results = self._execute(executable, [*inputs, *extra])
         except (CheckFailed, MemoryError):
             raise
         except Exception as error:  # from a callback; the plain call's own is raised later
+            pass_on_interruption(error)
             raise CheckFailed(f"{type(error).__name__} is raised") from error
-        finally:
-            if not self.has_run:
-                self.outputs.clear()
-            if not keeps_draws:
-                draws.restore(states)
+        self.has_run = True
+        return results
+
+    def _execute(self, executable: Executable, inputs: list[Any]) -> tuple[Any, ...]:
+        if not (stand_ins := self.generators.stand_ins):
+            return executable(inputs, {**self.scope, "draws": Draws()})
+        scope = {name: stand_ins.get(id(x), x) for name, x in self.scope.items()}
+        with self.generators.run(is_repeat=self.has_run) as scope["draws"]:
+            return executable(inputs, scope)
 
     def run_backward(self, mode: Mode, extra: Sequence[Any]) -> tuple[Any, ...]:
         """Once the call has had its effects, there is no other path to take."""
@@ -101,16 +103,34 @@ class Invocation:
         self.params = [keep(x) if isinstance(x, np.ndarray) else x for x in self.params]
 
     def flush(self) -> None:
-        for function, args, kwargs in self.outputs:
+        outputs, self.outputs = self.outputs, []
+        for function, args, kwargs in outputs:
             function(*args, **kwargs)
-        self.outputs.clear()
+
+    def finishing_scope(self) -> Scope:
+        """What the statements that write back need. It can be had once."""
+        copies, self.copies = self.copies, {}
+        return {**self.scope, **{copy_of(name).name: copy for name, copy in copies.items()}}
 
     def finish(self, results: Sequence[Any]) -> Any:
         """Makes the function's effects real, and gives its value."""
         self.flush()
-        scope = {**self.scope, "_r_": results}
+        scope = self.finishing_scope()
+        scope["_r_"] = results
         exec(self.variant.finishing, scope)
         return scope["_value_"]
+
+    def serve(self, use: Callable[["Invocation"], T]) -> T:
+        """A call that is abandoned leaves no trace. One that is interrupted keeps its prints."""
+        with self.generators.locked() if self.generators.all else contextlib.nullcontext():
+            try:
+                return use(self)
+            except (Untypable, CheckFailed):
+                self.generators.give_back()
+                raise
+            except BaseException:
+                self.flush()
+                raise
 
     def mirrored(self, gradients: Sequence[Any]) -> list[Any]:
         return eval(self.variant.mirroring, {**self.scope, "_g_": gradients})  # type: ignore[no-any-return]
@@ -145,14 +165,11 @@ def attempt(request: Request, backend: str, use: Callable[[Invocation], T]) -> T
     if backend == "native" and variant.interface.interpreted:
         name, filename, line = variant.interface.interpreted[0]
         _untyped(Untypable(f"{name} has no native form", Location(filename, line, "")), backend)
-    invocation = Invocation(variant, scope)
     try:
-        return use(invocation)
+        return Invocation(variant, scope).serve(use)
     except Untypable as error:
-        Draws.restore(invocation.entry_states)
         return _untyped(error, backend)
     except CheckFailed as failure:
-        Draws.restore(invocation.entry_states)
         if variant.typing.clamps_slices or not isinstance(failure, SliceClamped):
             return Untypable(f"native code gave up where {failure}", failure.where)
     _catalog(request, backend).clamp_slices(variant, request)

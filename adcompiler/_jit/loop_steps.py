@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from adcompiler import _tape
+from adcompiler._compiler.infer.boundary import runtime
 from adcompiler._compiler.ir.templates import Variable, syntax
 from adcompiler._compiler.modes import PULLBACK, VALUE, Mode
 from adcompiler._errors import UnsupportedError, Untypable
@@ -16,7 +17,8 @@ from adcompiler._jit.derivatives import as_seed, as_tangent, without_memory
 from adcompiler._jit.fingerprints import digest
 from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.variants import Variant
-from adcompiler._tape.calls.dispatch import transformed
+from adcompiler._tape.calls.dispatch import handles, transformed
+from adcompiler._tape.calls.items import write_elements
 from adcompiler._tape.recording import fresh
 
 
@@ -39,7 +41,8 @@ def run_and_record(call: Invocation, is_backward_recorded: bool) -> dict[str, An
         step.record([results[k] for k in step.pullback.outputs])
     call.flush()
     finish, names = _finisher(call.variant)
-    return transformed(finish)(results, *(call.scope[name] for name in names))  # type: ignore[no-any-return]
+    scope = call.finishing_scope()
+    return transformed(finish)(results, *(scope[name] for name in names))  # type: ignore[no-any-return]
 
 
 def _with_own_floats(values: Sequence[Any]) -> list[Any]:
@@ -97,6 +100,18 @@ def _varied(variant: Variant, wrt: tuple[int, ...]) -> tuple[int, ...]:
     program = serialisation.load(variant.typing.program)
     varied = active_set(program, [program.params[k] for k in wrt], None)
     return tuple(k for k, result in enumerate(program.results) if result in varied)
+
+
+@handles(runtime.differs)
+def _differs(old: Any, new: Any) -> bool:
+    """Equal values may have different gradients."""
+    return _tape.reaches_active(old) or _tape.reaches_active(new) or runtime.differs(old, new)
+
+
+@handles(runtime.write_changes)
+def _write_changes(target: Any, new: Any, old: Any) -> None:
+    """The gradient is that of writing every element."""
+    write_elements(target, ..., new, lambda *_: runtime.write_changes(target, new, old))
 
 
 @functools.lru_cache(1024)

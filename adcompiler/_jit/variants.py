@@ -12,7 +12,7 @@ from adcompiler._compiler.infer.boundary.interface import Interface, Request
 from adcompiler._compiler.infer.boundary.runtime import fits
 from adcompiler._compiler.ir.templates import call, evaluate, list_of
 from adcompiler._compiler.modes import Mode
-from adcompiler._errors import Obstacle, Untypable, unexpected
+from adcompiler._errors import Obstacle, Untypable, pass_on_interruption, unexpected
 from adcompiler._jit.callbacks import NAMESPACE
 from adcompiler._jit.executables import Executable, Generated, Native, Scope
 from adcompiler._jit.fingerprints import digest, fingerprint
@@ -44,7 +44,8 @@ class Typing:
                 ):
                     return None
                 guards.append(Guard(test, subject, expected if test in _PORTABLE else found))
-        except Exception:  # the call is of another kind, so a path leads nowhere
+        except Exception as error:  # the call is of another kind, so a path leads nowhere
+            pass_on_interruption(error)
             return None
         return guards
 
@@ -87,8 +88,8 @@ class Variant:
             else:
                 fails = f"{subject} {'is not' if test is Test.SAME else '!='} {name}"
             body += [f"if {fails}: {on_miss}"] * bool(fails)
-        guarded = ["try:", *(f"    {line}" for line in body), "except Exception:", f"    {on_miss}"]
-        return guarded, constants
+        handler = ["except Exception as _e_:", "    pass_on_interruption(_e_)", f"    {on_miss}"]
+        return ["try:", *(f"    {line}" for line in body), *handler], constants
 
     @functools.cached_property
     def identity(self) -> str:

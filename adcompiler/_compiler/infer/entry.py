@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,12 +28,12 @@ from adcompiler._compiler.infer.boundary.outputs import (
     sequence,
     zero_d_array,
 )
+from adcompiler._compiler.infer.boundary.writes import Writes
 from adcompiler._compiler.infer.calls import effects, services  # noqa: F401  (they fill the tables)
 from adcompiler._compiler.infer.calls.inlining import Interpreter
 from adcompiler._compiler.infer.context import UNROLLED, Conflict, Dead, Decisions, Restart
 from adcompiler._compiler.infer.numeric import einsum  # noqa: F401  (they fill the tables)
 from adcompiler._compiler.infer.values import (
-    UNBOUND,
     Abstract,
     Arr,
     Bound,
@@ -53,8 +52,6 @@ from adcompiler._compiler.ir.templates import (
     Name,
     Slot,
     Template,
-    call,
-    syntax,
     tuple_of,
 )
 from adcompiler._compiler.passes.dead_code import live_set
@@ -116,7 +113,6 @@ class _Attempt:
         self.places: list[Route] = []
         self.walked: set[Ref] = set()
         self.converted: list[Value] = []
-        self.written: list[str] = []
 
     def run(self, clean_up: Callable[[Block], Block]) -> Typed:
         cx, request, guards = self.cx, self.request, self.cx.guards
@@ -218,7 +214,7 @@ class _Attempt:
                 cx.refuse("the result is not a pair")
             first, aux = main.items
             main = cx.force(first)
-        after = self.write_backs(renderer)
+        writes = Writes(renderer, self.converted)
         renderer.escapes = renderer.shows_types = request.loop is not None
         result = renderer.render(main)
         outputs: list[int] = []
@@ -248,7 +244,7 @@ class _Attempt:
         program.results = renderer.values
         return Interface(
             result=result,
-            after=after,
+            after=writes.statements,
             outputs=outputs,
             routes=None if None in routes else routes,
             shaped=shaped,
@@ -256,72 +252,9 @@ class _Attempt:
             generators=list(cx.generators),
             repeatable=cx.repeatable,
             copied=[path.var.name for path in self.inputs.copied],
-            written=self.written,
+            written=writes.written,
+            patched=writes.patched,
         )
-
-    def write_backs(self, renderer: Renderer) -> list[Template]:
-        cx, inputs = self.cx, self.inputs
-        lines: list[Template] = []
-        changed = False
-        for key, contents in list(cx.state.items()):
-            owner = key[0] if type(key) is tuple else key
-            if owner.path is None or contents is inputs.initial(key):
-                continue
-            var, changed = owner.path.var, True
-            if type(key) is tuple:
-                if contents is UNBOUND:
-                    continue
-                is_global = type(owner.path.obj) is dict
-                target = var.item(key[1]) if is_global else var.attribute("cell_contents")
-                lines.append(syntax("{} = {}", target, renderer.render(contents)))
-            elif owner.cls.obj is list:
-                form = "{}.extend({})" if owner.appended_only else "{}[:] = {}"
-                lines.append(syntax(form, var, renderer.elements(owner, cx.force(contents))))
-            else:
-                lines += self.changed_fields(owner, cx.force(contents), renderer)
-        others = [x.path.var for x in inputs.objects.values()]
-        others += [path.var for path, x in inputs.loaded.items() if isinstance(x, Column)]
-        if changed and len(others) > 1:
-            cx.guards.fact(call("distinct", *others))
-        return self.written_arrays(renderer) + lines
-
-    def changed_fields(self, owner: Ref, contents: Any, renderer: Renderer) -> list[Template]:
-        before: Any = self.inputs.initial(owner)
-        if contents.keys[: len(before.keys)] != before.keys:
-            self.cx.refuse(f"a key is removed from a {describe(owner)} that outlives the call")
-        assert owner.path is not None
-        store = Name("object").attribute("__setattr__").call
-        if owner.cls.obj is dict:
-            store = partial(syntax, "{}[{}] = {}")  # type: ignore[assignment]
-        old = before.entries
-        return [
-            store(owner.path.var, renderer.constant(key), renderer.render(value))
-            for key, value in contents.entries.items()
-            if value is not old.get(key)
-        ]
-
-    def written_arrays(self, renderer: Renderer) -> list[Template]:
-        cx, inputs = self.cx, self.inputs.parameters
-        roots = {
-            op.args[0].root for op in cx.b.block.walk() if op.kind in (Kind.STORE, Kind.ASSIGN)
-        }
-        written = [value for value in inputs if value in roots]
-        if not written:
-            return []
-        if self.inputs.copies:
-            cx.refuse("an array that is not aligned may be written")
-        if any(value in roots for value in self.converted):
-            cx.refuse("an array of integers is differentiated and written")
-        read = [value for value in inputs if value.shape and value not in roots]
-        if any(getattr(x, "zero_d", False) for x in self.inputs.loaded.values()):
-            cx.refuse("an array of no dimensions may be part of one that is written")
-        groups = [tuple_of(inputs[value].var for value in group) for group in (written, read)]
-        if not cx.guards.fact(call("separate", *groups)):
-            cx.refuse("an array that is written is read-only, or shares memory with another")
-        self.written = [inputs[value].var.name for value in written]
-        return [
-            syntax("{}[...] = {}", inputs[value].var, renderer.slot(value)) for value in written
-        ]
 
 
 def _keep_unused_calls(cx: Interpreter, program: Block) -> None:

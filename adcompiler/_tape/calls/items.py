@@ -61,15 +61,16 @@ def _read_step(place: Place, parts: list[Any], result: Ref) -> Callable[[Sweep],
     return back
 
 
-def write_elements(array: np.ndarray, index: Any, value: Any) -> None:
+def write_elements(array: np.ndarray, index: Any, value: Any, store: Any = _set) -> None:
+    """`store` makes the write itself, and takes the same three arguments."""
     journal = state.only and state.only.journal
     log = journal and journal.prepare_store(array, index, value)
-    _write(array, index, value)
+    _write(array, index, value, store)
     if log:
         log()
 
 
-def _write(array: np.ndarray, index: Any, value: Any) -> None:
+def _write(array: np.ndarray, index: Any, value: Any, store: Any) -> None:
     announce_write(array)
     kind = array.dtype.kind
     if kind not in "fc":
@@ -79,10 +80,11 @@ def _write(array: np.ndarray, index: Any, value: Any) -> None:
                 return write_elements(_get(array, index), ..., value)
             if reaches_active(value) or is_active(array):
                 raise refuse(f"cannot differentiate a store into an array of dtype {array.dtype}")
-        return _set(array, index, value)
+        store(array, index, value)
+        return None
     if type(value) not in SCALARS and reaches_active(value):
         value = as_operand(value)
-    _set(array, index, value)
+    store(array, index, value)
     for tape in state.tapes:
         source = ref_of(tape, value)
         if array.size and (source is not None or tape.holds(array)):

@@ -4,10 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from adcompiler._compiler.ir.templates import Template
+from adcompiler._compiler.ir.templates import Template, Variable
 
 Key = int | str  # an argument's position or keyword
 Route = tuple[Any, ...]  # the way to a leaf of a container, as `_containers.member_at` takes it
+
+
+def copy_of(name: str) -> Variable:
+    """Holds an array as it was before the call. Whoever runs the program makes the copy."""
+    return Variable(f"{name}copy_")
 
 
 @dataclass
@@ -26,7 +31,7 @@ class Request:
 class Interface:
     """Templates are over the guards' variables, and their slots are the program's results.
 
-    `copied`, `written` and `inputs` hold names of those variables.
+    `copied`, `written`, `patched` and `inputs` hold names of those variables.
     """
 
     result: Template
@@ -38,7 +43,8 @@ class Interface:
     generators: list[Template]  # the caller's random generators that are drawn from
     repeatable: bool  # whether a second run draws the same, given their states
     copied: list[str]  # what comes in as a copy, such as a long list of numbers
-    written: list[str]  # the arrays that are written back whole, even if no write was reached
+    written: list[str]  # the arrays that may be written
+    patched: list[str]  # those of them that the program takes as `copy_of`, to see what it changed
     inputs: list[str] = field(default_factory=list)  # for each of the program's parameters
     passed: list[int] = field(default_factory=list)  # the parameters that are not lengths
     wrt: list[int] = field(default_factory=list)  # those that are differentiated

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adcompiler._errors import pass_on_interruption
 from adcompiler._library import registry
 
 module = importlib.import_module
 rule_of = registry.lookup
 ABSENT = NotImplemented
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 def layout(array: Any) -> tuple[Any, ...] | None:
@@ -93,6 +95,23 @@ def _takes_writes(array: np.ndarray) -> bool:
 
 def _overlap(first: np.ndarray, second: np.ndarray) -> bool:
     return np.may_share_memory(first, second, 1000)  # type: ignore[call-arg,arg-type]
+
+
+def differs(old: Any, new: Any) -> bool:
+    """Whether storing `new` over `old` would show."""
+    if type(old) is not type(new):
+        return True
+    if isinstance(old, tuple):
+        return len(old) != len(new) or any(map(differs, old, new))
+    if isinstance(old, int | float | str | np.generic):
+        return bool(old != new and (old == old or new == new)) or (not old and str(old) != str(new))
+    return old is not new
+
+
+def write_changes(target: np.ndarray, new: np.ndarray, old: np.ndarray) -> None:
+    """Stores the elements of `new` whose bits are not those of `old`."""
+    bits = _UNSIGNED[old.itemsize]
+    np.copyto(target, new, where=new.view(bits) != old.view(bits))
 
 
 def library_name(obj: Any) -> str | None:
@@ -196,4 +215,4 @@ NAMESPACE = {
     name: x
     for name, x in list(globals().items())
     if getattr(x, "__module__", 0) == __name__ and not name.startswith("_")
-} | {"np": np, "module": module, "rule_of": rule_of}
+} | {"np": np, "module": module, "rule_of": rule_of, "pass_on_interruption": pass_on_interruption}

@@ -21,6 +21,7 @@ from adcompiler._compiler.infer.values import Abstract, Arr, Num, Static, Tup, i
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import FALSE, I64, TRUE, Callback, Kind, Value, const
 from adcompiler._compiler.ir.templates import Call, Name, Slot, Template, call, evaluate
+from adcompiler._errors import pass_on_interruption
 from adcompiler._library import registry
 
 _LARGEST_SAMPLE = 2**20
@@ -98,7 +99,8 @@ def call_back(
             trial = replace(applied, args=(Name("f"), *parts))
             apply = evaluate(trial, {**cx.guards.scope, "f": _boxed(function)})
             kind, outs = _infer(cx, apply, operands)
-        except Exception:
+        except Exception as error:
+            pass_on_interruption(error)
             outs = []
     if not outs:
         # It may need some of its lengths to be equal. Learning that starts the typing again.

@@ -36,6 +36,7 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir.nodes import BOOL, FALSE, TRUE, ZERO, Kind, Value, const
 from adcompiler._compiler.ir.templates import infix
+from adcompiler._errors import pass_on_interruption
 
 # The stem of each operator's special method, by the name of NumPy's function.
 STEMS = {
@@ -138,6 +139,7 @@ def fold(cx: Context, function: Any, *args: Abstract, **kwargs: Abstract) -> Abs
     try:
         result = function(*given, **named)
     except Exception as error:
+        pass_on_interruption(error)
         raise Dead(f"{type(error).__name__} is raised") from None
     return containers.adopt(cx, result)
 

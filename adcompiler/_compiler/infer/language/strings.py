@@ -21,6 +21,7 @@ from adcompiler._compiler.infer.values import (
     describe,
 )
 from adcompiler._compiler.ir.templates import Call, Name, Template, infix
+from adcompiler._errors import pass_on_interruption
 
 _CONVERSIONS = {-1: "", ord("s"): "str", ord("r"): "repr", ord("a"): "ascii"}
 
@@ -60,7 +61,8 @@ def made(
     constants = [containers.known(cx, part, "") for part in parts]
     try:
         return Static(function(*constants))
-    except Exception:
+    except Exception as error:
+        pass_on_interruption(error)
         raise Dead("a string cannot be formatted") from None
 
 
