@@ -1,7 +1,6 @@
 """What a loop takes from the function around it, and what it leaves there."""
 
 import ast
-import copy
 import functools
 import hashlib
 from collections.abc import Iterable
@@ -10,6 +9,7 @@ from types import CodeType
 from typing import Any
 
 from adcompiler._errors import Location
+from adcompiler._source.nesting import TEMPORARY, copied
 
 # Keys among a loop's variables: what it goes over, how many trips it made, and what it returned.
 ITEMS, TRIPS, RETURNED = "_ad_items_", "%trips", "%returned"
@@ -83,7 +83,7 @@ def describe_loop(
             function=function,
             where=Location(code.co_filename, loop.lineno, code.co_name),
             class_name=class_name,
-            names=names,
+            names=names | {name for name in stored if name.startswith(TEMPORARY)},
             cells=sorted(shared & {node.id for node in inside if isinstance(node, ast.Name)}),
             reads=sorted(names & exposed),
             leaves=sorted(names & stored & (later | exposed if is_repeated else later)),
@@ -106,7 +106,7 @@ def describe_comprehension(
         return None
     if _hides_its_items(first) and own & _read(ast.walk(first)):
         return None  # there the name is the function's, and not the comprehension's
-    loop = _as_loop(copy.deepcopy(node))
+    loop = _as_loop(copied(node))
     outlined_loops.append(
         OutlinedLoop(
             node=loop,

@@ -1,12 +1,12 @@
 """The source that goes with a function that is pickled by value, as a script's or a cell's is."""
 
 import inspect
-import io
 import linecache
 from types import FunctionType
 from typing import Any
 
-from adcompiler._source.source import nested_code, received_texts
+from adcompiler._source.bytecode import nested_code
+from adcompiler._source.texts import received_texts
 
 
 def texts_behind(start: Any) -> list[str]:
@@ -53,5 +53,4 @@ def _named_by(function: FunctionType) -> list[Any]:
 
 
 def receive(texts: list[str]) -> None:
-    for text in texts:
-        received_texts.setdefault(text, io.StringIO(text).readlines())
+    received_texts.update(dict.fromkeys(texts))

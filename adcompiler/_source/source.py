@@ -1,42 +1,46 @@
-"""Finds the syntax tree of a loaded function, and checks that it is the one that was loaded."""
+"""Finds the syntax tree of a loaded function, and checks that it is the one that was loaded.
 
-import __future__
+A definition is accepted if it compiles to the loaded bytecode. Then it does the same, even if it
+is no longer on the same line.
+"""
 
 import ast
-import dis
+import contextlib
+import functools
+import io
 import linecache
 import os
-import sys
-import warnings
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
 from adcompiler._errors import ADError, Location, SourceError
+from adcompiler._source import bytecode, nesting
+from adcompiler._source.bytecode import fingerprint, nested_code
+from adcompiler._source.texts import Namespace, Text, loader_of, texts_for, with_valid_escapes
 
 PACKAGE_DIRECTORY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 FunctionNode = ast.FunctionDef | ast.Lambda
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_CONSTANT_BODY = ("RESUME", "RETURN_CONST")
+_MOST_FILES = 256
+_DIVIDE = "Give some of its parts variables or functions of their own."
 
 
 class _Definition(NamedTuple):
     node: Any
     class_name: str | None
-    statement: ast.stmt  # the top-level statement that holds it
 
 
 # By id, since code objects from different files can be equal.
 _definitions: dict[int, tuple[weakref.ref[CodeType], _Definition]] = {}
-received_texts: dict[str, list[str]] = {}  # files that came with pickled functions, and their lines
-_trees: dict[str, tuple[list[str], ast.Module]] = {}
 
 
 def function_ast(code_or_function: Any) -> FunctionNode:
     """The function's tree, with true line numbers. It is shared, so callers must not change it.
 
-    A coroutine gives an `ast.AsyncFunctionDef`. Raises `SourceError`.
+    It is shallow enough to be walked by recursion. A coroutine gives an `ast.AsyncFunctionDef`.
+    Raises `SourceError`.
     """
     return _definition(code_or_function).node
 
@@ -46,18 +50,10 @@ def enclosing_class(code_or_function: Any) -> str | None:
     return _definition(code_or_function).class_name
 
 
-def nested_code(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from nested_code(constant)
-
-
-def compile_like(code: CodeType, statements: list[ast.stmt]) -> CodeType:
-    """Compile a module under the file name and the `__future__` imports of `code`."""
-    flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    with warnings.catch_warnings(action="ignore"):
-        return compile(ast.Module(statements, []), code.co_filename, "exec", flags, True)
+def tree_of(filename: str, namespace: Namespace) -> ast.Module:
+    """The file as tracebacks show it, which is empty if it cannot be read."""
+    file = _parsed("".join(linecache.getlines(filename, namespace)))
+    return file.tree if file else ast.Module([], [])
 
 
 def _definition(code_or_function: Any) -> _Definition:
@@ -68,178 +64,185 @@ def _definition(code_or_function: Any) -> _Definition:
     key = id(code)
     if known := _definitions.get(key):
         return known[1]
-    namespace = getattr(function, "__globals__", None)
-    found = _find(code, _lines(code, namespace))
-    if found is None:
-        # The cached text may be older than a reloaded module.
-        linecache.checkcache(code.co_filename)
-        lines = _lines(code, namespace)
-        texts = lines, *received_texts.copy().values(), *_timed_cells(code, namespace or {})
-        found = next(filter(None, (_find(code, text) for text in texts)), None)
-        if found is None:
-            raise _missing(code, bool(lines))
+    found = _find(code, getattr(function, "__globals__", {}))
+    if (node := nesting.flattened(found.node)) is not found.node:
+        if nesting.height(node) > nesting.MOST_LEVELS:
+            reason = f"nests more than {nesting.MOST_LEVELS} levels deep"
+            raise _error(code, f"the source of {code.co_qualname} {reason}", _DIVIDE)
+        found = found._replace(node=node)
     forget = _definitions.pop
     _definitions[key] = (weakref.ref(code, lambda _: forget(key, None)), found)
     return found
 
 
-def _timed_cells(code: CodeType, namespace: dict[str, Any]) -> Iterator[list[str]]:
-    """IPython keeps the body of a `%%time` cell only in its history, as a string in a call."""
-    for cell in reversed(namespace.get("_ih", ())) if code.co_filename == "<timed exec>" else ():
-        if cell.startswith("get_ipython().run_cell_magic("):
-            statement: Any = ast.parse(cell).body[0]
-            yield statement.value.args[-1].value.splitlines(keepends=True)
-
-
-def _missing(code: CodeType, has_text: bool) -> ADError:
-    where = [Location(code.co_filename, code.co_firstlineno, code.co_name)]
-    if has_text and os.path.exists(code.co_filename):
-        reason = f"the source of {code.co_qualname} has changed since it was loaded"
-        return SourceError.at(where, reason, "Reload its module, or restart Python.")
-    return SourceError.at(
-        where,
-        f"cannot find the source of {code.co_qualname}",
-        "Define it in a file or an IPython cell, or give it a pullback with @ad.rule.",
-    )
-
-
-def _lines(code: CodeType, namespace: dict[str, Any] | None) -> list[str]:
-    filename = code.co_filename
-    if filename.startswith("<frozen "):
-        filename = getattr(sys.modules.get(filename[8:-1]), "__file__", None) or filename
-    if lines := linecache.getlines(filename, namespace):
-        return lines
-    if filename == "<string>" and "-c" in sys.orig_argv[:-1]:
-        return sys.orig_argv[sys.orig_argv.index("-c") + 1].splitlines(keepends=True)
-    from_prompt = getattr(linecache, "_getlines_from_code", None)  # Python 3.13's prompt
-    return from_prompt(code) if from_prompt else []
-
-
-def _parse(filename: str, lines: list[str]) -> ast.Module | None:
-    known = _trees.get(filename)
-    if known is None or known[0] != lines:
+def _find(code: CodeType, namespace: Namespace) -> _Definition:
+    seen: set[Text] = set()
+    is_too_long = False
+    for text in filter(None, texts_for(code, namespace)):
+        if text in seen:
+            continue
+        seen.add(text)
         try:
-            with warnings.catch_warnings(action="ignore"):
-                known = _trees[filename] = (lines, ast.parse("".join(lines), filename))
-        except (SyntaxError, ValueError):
-            return None
-    return known[1]
+            file = _parsed(text)
+        except (RecursionError, MemoryError):  # the parser raises either one for deep code
+            file, is_too_long = None, True
+        if file and (found := file.definition_of(code, namespace)):
+            return found
+    if is_too_long:
+        reason = f"the file of {code.co_qualname} has a chain that is too long for Python's `ast`"
+        raise _error(code, reason, _DIVIDE)
+    if seen and os.path.exists(code.co_filename):
+        if complaint := _complaint_about(code, namespace):
+            reason = f"the source of {code.co_qualname} has changed or is faulty: {complaint}"
+            raise _error(code, reason, "Correct it, and reload its module.")
+        reason = f"the source of {code.co_qualname} has changed since it was loaded"
+        raise _error(code, reason, "Reload its module, or restart Python.")
+    advice = "Define it in a file or an IPython cell, or give it a pullback with @ad.rule."
+    raise _error(code, f"cannot find the source of {code.co_qualname}", advice)
 
 
-def _find(code: CodeType, lines: list[str]) -> _Definition | None:
-    tree = _parse(code.co_filename, lines)
-    if tree is None:
+def _complaint_about(code: CodeType, namespace: Namespace) -> SyntaxError | None:
+    """A file may have been edited, or a filter may have made an error of a `SyntaxWarning`."""
+    try:
+        bytecode.compile_like(code, next(filter(None, texts_for(code, namespace))))
+    except SyntaxError as error:
+        return error
+    return None
+
+
+def _error(code: CodeType, reason: str, advice: str) -> ADError:
+    where = Location(code.co_filename, code.co_firstlineno, code.co_name)
+    return SourceError.at([where], reason, advice)
+
+
+@functools.lru_cache(_MOST_FILES)
+def _parsed(text: Text) -> "_File | None":
+    text = with_valid_escapes(text) if isinstance(text, str) else text
+    try:
+        return _File(text, ast.parse(text))
+    except (SyntaxError, ValueError):
         return None
-    candidates = [
-        _Definition(node, class_name, statement)
-        for statement in tree.body
-        if _first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0)
-        for node, class_name in _functions_in(statement, code.co_firstlineno, None)
-        if getattr(node, "name", "<lambda>") == code.co_name
-    ]
-    if len(candidates) > 1:
-        candidates = [found for found in candidates if _runs_body_of(code, found.node)]
-    if not candidates:
-        return None
-    found = candidates[-1]  # of nested lambdas, the innermost
-    trusted = code.co_filename.startswith(PACKAGE_DIRECTORY)
-    return found if trusted or _is_current(code, found, tree) else None
+
+
+class _File:
+    def __init__(self, text: Text, tree: ast.Module) -> None:
+        self.text, self.tree = text, tree
+
+    def definition_of(self, code: CodeType, namespace: Namespace) -> _Definition | None:
+        in_place = _named(code, _functions_in(self.tree, code.co_firstlineno))
+        if len(in_place) == 1 and code.co_filename.startswith(PACKAGE_DIRECTORY):
+            return in_place[0]
+        if found := next(self.matching(code, in_place, fingerprint), None):
+            return found
+        if len(in_place) == 1 and self.compiles_to(code):
+            return in_place[0]
+        # Patch releases of Python share `.pyc` files, but compile some code a little differently.
+        alike = list(self.matching(code, in_place, bytecode.outline))
+        if len(alike) == 1 and _is_imported_now(code, namespace):
+            return alike[0]
+        return next(self.matching(code, _named(code, self.functions), fingerprint), None)
+
+    def matching(
+        self, code: CodeType, candidates: list[_Definition], summary: Callable[[CodeType], Any]
+    ) -> Iterator[_Definition]:
+        wanted = summary(code)
+        for found in candidates:
+            if any(
+                summary(fresh) == wanted or bytecode.same_but_for_asserts(code, fresh, found.node)
+                for fresh in self.compilations(code, found)
+            ):
+                yield found
+
+    def compilations(self, code: CodeType, found: _Definition) -> Iterator[CodeType]:
+        """The bytecode that a definition has, in each of the ways that it may have been loaded."""
+        # Calls through an imported name compile differently, and IPython compiles each statement
+        # alone. The tape runs flattened code, and so defines flattened functions.
+        ways: Sequence[tuple[Callable[[Any], Any], list[ast.stmt]]]
+        ways = (_same, self.imports), (_same, []), (nesting.flattened, []), (_reformatted, [])
+        for change, imports in ways:
+            with contextlib.suppress(SyntaxError, RecursionError):
+                node, free = change(found.node), code.co_freevars
+                yield bytecode.compile_function(code, node, found.class_name, free, imports)
+
+    def compiles_to(self, code: CodeType) -> bool:
+        """Goes by way of the text, which Python compiles to a greater depth than a tree."""
+        for text in self.text, self.statement_at(code.co_firstlineno):
+            with contextlib.suppress(SyntaxError):
+                if _holds(bytecode.compile_like(code, text), code):
+                    return True
+        return False
+
+    def statement_at(self, line: int) -> str:
+        """The text of one top-level statement, on its own lines."""
+        lines = io.StringIO(self.text).readlines() if isinstance(self.text, str) else []
+        statement = next(each for each in self.tree.body if _spans(each, line))
+        start = _first_line(statement) - 1
+        return "\n" * start + "".join(lines[start : statement.end_lineno])
+
+    @functools.cached_property
+    def functions(self) -> list[_Definition]:
+        return list(_functions_in(self.tree, None))
+
+    @functools.cached_property
+    def imports(self) -> list[ast.stmt]:
+        found: list[ast.stmt] = []
+        pending: list[ast.AST] = [self.tree]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                found += [node] * (getattr(node, "module", "") != "__future__")
+            elif not isinstance(node, (*_FUNCTIONS, ast.ClassDef, ast.expr)):
+                pending += ast.iter_child_nodes(node)
+        return found
+
+
+def _is_imported_now(code: CodeType, namespace: Namespace) -> bool:
+    """Whether an import would give this very code, from a `.pyc` that Python deems up to date."""
+    loader, name = loader_of(code, namespace)
+    try:
+        module = loader.get_code(name)
+    except (AttributeError, ImportError, OSError, SyntaxError):
+        return False
+    return module is not None and _holds(module, code)
+
+
+def _holds(module: CodeType, code: CodeType) -> bool:
+    place = code.co_name, code.co_firstlineno
+    there = (each for each in nested_code(module) if (each.co_name, each.co_firstlineno) == place)
+    return fingerprint(code) in map(fingerprint, there)
+
+
+def _same(node: ast.AST) -> ast.AST:
+    return node
+
+
+def _reformatted(node: ast.AST) -> ast.AST:
+    """IPython's `%autoreload` prints an edited function's tree, and compiles that text."""
+    statement: Any = ast.parse(ast.unparse(node)).body[0]
+    return statement.value if isinstance(node, ast.Lambda) else statement  # type: ignore[no-any-return]
+
+
+def _named(code: CodeType, definitions: Any) -> list[_Definition]:
+    return [each for each in definitions if getattr(each.node, "name", "<lambda>") == code.co_name]
 
 
 def _first_line(node: Any) -> int:
     return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
 
 
-def _functions_in(node: Any, line: int, class_name: str | None) -> Iterator[tuple[Any, str | None]]:
-    """The functions that start at `line`, outer ones first."""
-    if isinstance(node, ast.stmt) and not _first_line(node) <= line <= (node.end_lineno or 0):
-        return
-    if isinstance(node, _FUNCTIONS) and _first_line(node) == line:
-        yield node, class_name
-    for child in ast.iter_child_nodes(node):
-        in_class = isinstance(node, ast.ClassDef) and isinstance(child, ast.stmt)
-        yield from _functions_in(child, line, node.name if in_class else class_name)
+def _spans(statement: ast.stmt, line: int) -> bool:
+    return _first_line(statement) <= line <= (statement.end_lineno or 0)
 
 
-def _runs_body_of(code: CodeType, node: Any) -> bool:
-    if not isinstance(node, ast.Lambda):
-        return True
-    body: Any = node.body
-    if all(step.opname in _CONSTANT_BODY for step in dis.get_instructions(code)):
-        return _returns_same_constant(code, node)
-    start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-    return any(
-        start <= (line, column) < (end_line, end_column) <= end
-        for line, end_line, column, end_column in code.co_positions()
-        if column is not None
-    )
-
-
-def _returns_same_constant(code: CodeType, node: ast.Lambda) -> bool:
-    """Python 3.12 gives such a lambda no position. Any that compiles the same will do."""
-    fresh = next(nested_code(compile_like(code, [ast.copy_location(ast.Expr(node), node)])))
-    return _fingerprint(fresh) == _fingerprint(code)
-
-
-def _is_current(code: CodeType, found: _Definition, tree: ast.Module) -> bool:
-    # Calls through an imported name compile differently, and IPython compiles a statement alone.
-    for context in (list(_imports(tree)), []):
-        try:
-            module = compile_like(code, [*context, found.statement])
-        except SyntaxError:
+def _functions_in(tree: ast.Module, line: int | None) -> Iterator[_Definition]:
+    """The functions that start at `line`, or all of them."""
+    pending: list[tuple[Any, str | None]] = [(tree, None)]
+    while pending:
+        node, class_name = pending.pop()
+        if line and isinstance(node, ast.stmt) and not _spans(node, line):
             continue
-        for fresh in nested_code(module):
-            if (fresh.co_name, fresh.co_firstlineno) == (code.co_name, code.co_firstlineno):
-                if _same_code(code, fresh, found.node):
-                    return True
-    return False
-
-
-def _imports(node: ast.AST) -> Iterator[ast.stmt]:
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.Import | ast.ImportFrom):
-            if getattr(child, "module", "") != "__future__":
-                yield child
-        elif not isinstance(child, (*_FUNCTIONS, ast.ClassDef, ast.expr)):
-            yield from _imports(child)
-
-
-def _same_code(loaded: CodeType, fresh: CodeType, node: ast.AST) -> bool:
-    if isinstance(node, ast.Lambda) and list(loaded.co_positions()) != list(fresh.co_positions()):
-        return False
-    if _fingerprint(loaded) == _fingerprint(fresh):
-        return True
-    if not any("@pytest_ar" in code.co_names for code in (loaded, *nested_code(loaded))):
-        return False
-    asserts = {
-        line
-        for part in ast.walk(node)
-        if isinstance(part, ast.Assert)
-        for line in range(part.lineno, (part.end_lineno or 0) + 1)
-    }
-    return _operations(loaded, asserts) == _operations(fresh, asserts)
-
-
-def _fingerprint(value: Any) -> Any:
-    if isinstance(value, CodeType):
-        names = (value.co_names, value.co_varnames, value.co_freevars, value.co_cellvars)
-        arity = (value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount)
-        constants = [_fingerprint(constant) for constant in value.co_consts]
-        return value.co_code, value.co_exceptiontable, names, arity, constants
-    # Text tells 1 from 1.0 and 0.0 from -0.0, and NaN equals itself in it.
-    return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
-
-
-def _operations(code: CodeType, skipped_lines: set[int]) -> set[Any]:
-    """The names, constants and operators at each position, whatever the flow between them."""
-    return {
-        (step.positions, str(_fingerprint(step.argval)))
-        for part in (code, *nested_code(code))
-        for step in dis.get_instructions(part)
-        if step.opname.startswith(("LOAD_", "STORE_", "BINARY_", "UNARY_", "COMPARE_", "RETURN_C"))
-        and step.opname != "LOAD_CLOSURE"
-        and step.argval is not None
-        and not isinstance(step.argval, CodeType)
-        and step.positions
-        and step.positions.lineno not in skipped_lines
-    }
+        if isinstance(node, _FUNCTIONS) and line in (None, _first_line(node)):
+            yield _Definition(node, class_name)
+        for child in reversed(list(ast.iter_child_nodes(node))):
+            in_class = isinstance(node, ast.ClassDef) and isinstance(child, ast.stmt)
+            pending.append((child, node.name if in_class else class_name))

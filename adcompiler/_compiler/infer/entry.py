@@ -59,6 +59,7 @@ from adcompiler._containers import Attribute
 from adcompiler._errors import Untypable, unexpected
 
 _MOST_ATTEMPTS = 60
+_DEEPEST_BLOCK = 64  # what every later pass can follow, within Python's default recursion limit
 
 
 @dataclass
@@ -146,6 +147,9 @@ class _Attempt:
         interface.inputs = [path.var.name if path else "None" for path in paths]
         interface.wrt = [program.params.index(value) for value in self.wrt]
         interface.mirrors, interface.places = mirrors, self.places
+        for op in program.walk():
+            if op.blocks and op.blocks[0].depth > _DEEPEST_BLOCK:
+                raise Untypable("calls or branches are nested too deeply", op.where)
         _keep_unused_calls(cx, program)
         program = clean_up(program)
         lengths = {dim for param in program.params for dim in param.shape}

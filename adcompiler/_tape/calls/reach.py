@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._source.bytecode import nested_code
 from adcompiler._source.origin import is_library
-from adcompiler._source.source import nested_code
 from adcompiler._tape.recording import is_active, state
 
 # These hold nothing and are never active.

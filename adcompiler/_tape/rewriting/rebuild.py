@@ -3,10 +3,10 @@
 import ast
 import weakref
 from types import CellType, CodeType, FunctionType
-from typing import Any
 
+from adcompiler._source.bytecode import compile_function
 from adcompiler._source.frames import RUNTIME_NAME
-from adcompiler._source.source import compile_like, enclosing_class, function_ast, nested_code
+from adcompiler._source.source import enclosing_class, function_ast
 from adcompiler._tape.rewriting.transform import rewritten
 
 # By id: the new code, and for each of its cells the original's position, or -1 for the runtime.
@@ -32,9 +32,8 @@ def rebuild(function: FunctionType, runtime: CellType) -> FunctionType:
 
 def _compile(function: FunctionType) -> tuple[CodeType, tuple[int, ...], weakref.ref[CodeType]]:
     original, definition = function.__code__, rewritten_ast(function)
-    module = compile_like(original, [_in_scope(definition, original, enclosing_class(function))])
-    inner = list(nested_code(module))[1:]
-    code = inner[1 if enclosing_class(function) else 0]
+    outer_names = RUNTIME_NAME, *original.co_freevars
+    code = compile_function(original, definition, enclosing_class(function), outer_names)
     code = code.replace(co_name=original.co_name, co_qualname=original.co_qualname)
     positions = tuple(
         -1 if name == RUNTIME_NAME else original.co_freevars.index(name)
@@ -43,17 +42,3 @@ def _compile(function: FunctionType) -> tuple[CodeType, tuple[int, ...], weakref
     key, forget = id(original), _compiled.pop
     _compiled[key] = code, positions, weakref.ref(original, lambda _: forget(key, None))
     return _compiled[key]
-
-
-def _in_scope(definition: ast.FunctionDef, original: CodeType, class_name: str | None) -> ast.stmt:
-    """The definition inside a function that owns its free variables, and inside its class."""
-    statement: Any = definition
-    if class_name:
-        statement = ast.parse("class C: pass").body[0]
-        statement.name, statement.body = class_name, [definition]
-    scope: Any = ast.parse("def scope(): pass").body[0]
-    scope.args.args = [ast.arg(name) for name in (RUNTIME_NAME, *original.co_freevars)]
-    scope.body = [statement]
-    if statement.name not in original.co_freevars:
-        scope.body.insert(0, ast.Global([statement.name]))
-    return ast.fix_missing_locations(scope)

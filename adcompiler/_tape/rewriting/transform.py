@@ -5,12 +5,12 @@ functions, which are rewritten when they are called.
 """
 
 import ast
-import copy
 from types import CodeType
 from typing import Any
 
 from adcompiler._source import loops
 from adcompiler._source.frames import RUNTIME_NAME
+from adcompiler._source.nesting import copied
 from adcompiler._source.source import FunctionNode
 
 # The other names that are added begin with RUNTIME_NAME.
@@ -56,7 +56,7 @@ def rewritten(
     node: FunctionNode, code: CodeType, class_name: str | None, outlines: bool = True
 ) -> ast.FunctionDef:
     """The function as a `def` with no decorators, defaults or annotations: it is never executed."""
-    original, node = node, copy.deepcopy(node)
+    original, node = node, copied(node)
     arguments = node.args
     arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
     for part in ast.walk(arguments):
