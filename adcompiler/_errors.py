@@ -56,6 +56,17 @@ class SourceError(ADError):
     """A function's source cannot be found, or is no longer what was loaded."""
 
 
+class LoopOutOfMemory(MemoryError):
+    """What a loop keeps for the backward pass does not fit in memory."""
+
+    @classmethod
+    def at(cls, loops: Sequence[Location]) -> "LoopOutOfMemory":
+        reason = "out of memory in this loop, whose values are kept for the backward pass"
+        lines = [f"{where.filename}:{where.lineno}: {reason}\n    {where.text}" for where in loops]
+        advice = "Use ad.checkpointed_range or ad.checkpoint, which compute them again instead."
+        return cls("\n".join([*lines, advice]))
+
+
 class GradientWarning(RuntimeWarning):
     """A number is returned that may not be the derivative."""
 

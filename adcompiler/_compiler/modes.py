@@ -20,7 +20,7 @@ class Mode(NamedTuple):
     basis: tuple[
         tuple[int, ...], ...
     ] = ()  # the shapes of `wrt`, if the tangents are all of theirs
-    careful: bool = False  # zero times inf is zero
+    careful: bool = False  # zero times inf is zero, and no `while` loop runs ahead of its turn
 
 
 class Form(NamedTuple):

@@ -1,5 +1,6 @@
 """One derivative of one typed program, as machine code or as generated Python."""
 
+import traceback
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from adcompiler._cache import disk_cache
-from adcompiler._compiler.ir.failures import ERRORS, CheckFailed
+from adcompiler._compiler.ir.failures import ERRORS, CheckFailed, StackFull
+from adcompiler._compiler.ir.nodes import saving_loops
 from adcompiler._compiler.ir.templates import Slot, tuple_of
 from adcompiler._compiler.modes import Mode
-from adcompiler._errors import Location
+from adcompiler._errors import Location, LoopOutOfMemory
 from adcompiler._jit import serialisation
 
 Scope = dict[str, Any]  # what callbacks can name
@@ -28,7 +30,8 @@ class Native:
             from adcompiler._compiler.backends.llvm.compiler import compile_program
             from adcompiler._compiler.pipeline import derive
 
-            compiled = compile_program(derive(serialisation.load(program), mode, native=True))
+            block = derive(serialisation.load(program), mode, native=True)
+            compiled = compile_program(block, speculates=not mode.careful)
             disk_cache.store(key, compiled.to_bytes())
         self.entry, self.checks = loading.load(compiled), compiled.checks
         self.callbacks = [eval(source).__code__ for source in compiled.callbacks]
@@ -51,6 +54,8 @@ class Native:
             reason, error, filename, line = self.checks[results]
             failure = ERRORS[error](reason)
             failure.where = Location(filename, line, "") if filename else None
+            if isinstance(failure, StackFull):
+                raise LoopOutOfMemory.at([failure.where] if failure.where else [])
             raise failure
         return results  # type: ignore[no-any-return]
 
@@ -70,11 +75,18 @@ class Generated:
         result = tuple_of(map(Slot, range(len(block.results))))
         boundary = Boundary("program", parameters, [], set(), inputs, [], result)
         self.module: Scope = {}
+        self.saving_loops = [op.where for op in saving_loops(block) if op.where]
         exec(
             compile(emit_function(boundary, block), f"<adcompiler {identity}>", "exec"), self.module
         )
 
     def __call__(self, inputs: Sequence[Any], scope: Scope) -> tuple[Any, ...]:
         function = types.FunctionType(self.module["program"].__code__, {**scope, **self.module})
-        with np.errstate(all="ignore"):
-            return function(*inputs)  # type: ignore[no-any-return]
+        try:
+            with np.errstate(all="ignore"):
+                return function(*inputs)  # type: ignore[no-any-return]
+        except MemoryError as error:
+            if not self.saving_loops:
+                raise
+            traceback.clear_frames(error.__traceback__)  # which hold the stacks
+            raise LoopOutOfMemory.at(self.saving_loops) from error

@@ -9,7 +9,7 @@ import numpy as np
 
 from adcompiler._compiler.infer.boundary.interface import Request, copy_of
 from adcompiler._compiler.infer.boundary.runtime import Draws
-from adcompiler._compiler.ir.failures import CheckFailed, NanFound, SliceClamped
+from adcompiler._compiler.ir.failures import CheckFailed, LanesStalled, NanFound, SliceClamped
 from adcompiler._compiler.ir.templates import evaluate
 from adcompiler._compiler.modes import Mode
 from adcompiler._errors import ADError, Location, UnsupportedError, Untypable, pass_on_interruption
@@ -59,7 +59,7 @@ class Invocation:
         """Raises CheckFailed or Untypable. A later run draws what the first did."""
         variant, careful = self.variant, mode._replace(careful=True)
         if mode not in variant.needs_care:
-            with contextlib.suppress(NanFound):
+            with contextlib.suppress(NanFound, LanesStalled):
                 return self._run(mode, extra)
         results = self._run(careful, extra)
         if not any(np.isnan(result).any() for result in results):

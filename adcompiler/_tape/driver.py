@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from adcompiler._containers import is_inexact, leaves, map_leaves, member_at
+from adcompiler._errors import LoopOutOfMemory
+from adcompiler._source.frames import outermost_loop
 from adcompiler._suspicions import Review, reviewed
 from adcompiler._tape.arguments import Arguments, gradients
 from adcompiler._tape.calls.dispatch import call, direct, resolve, watch_class
@@ -100,6 +102,13 @@ def vjp(
         if outlives_writes:
             for readers in tape.readers.values():
                 copy_saved(readers)
+    except MemoryError as error:
+        has_recorded = bool(tape.steps)
+        for records in tape.steps, tape.values, tape.slots, tape.readers:
+            records.clear()  # the message needs memory too
+        if has_recorded and (loop := outermost_loop(error)):
+            raise LoopOutOfMemory.at([loop]) from error
+        raise
     finally:
         arguments.write_back()
         tape.close()

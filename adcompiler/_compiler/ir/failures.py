@@ -19,6 +19,14 @@ class SliceClamped(CheckFailed):
     """Python would cut a slice short. A variant that clamps its slices can go on."""
 
 
+class LanesStalled(CheckFailed):
+    """A vectorised `while` loop runs on, perhaps in a trip that Python would never have begun."""
+
+
+class StackFull(CheckFailed):
+    """There is no memory for what a loop saves."""
+
+
 class Failure(NamedTuple):
     """What a `check` raises where its condition is false."""
 
@@ -29,4 +37,5 @@ class Failure(NamedTuple):
         return self.reason
 
 
-ERRORS = {error.__name__: error for error in (CheckFailed, NanFound, SliceClamped)}
+_KINDS: list[type[CheckFailed]] = [CheckFailed, *CheckFailed.__subclasses__()]
+ERRORS = {error.__name__: error for error in _KINDS}

@@ -378,3 +378,13 @@ def all_reads(op: Op) -> Iterator[Value]:
         yield from block.results
         for inner in block.ops:
             yield from all_reads(inner)
+
+
+def saving_loops(block: Block) -> Iterator[Op]:
+    """The outermost loops that push values for the backward pass."""
+    for op in block.ops:
+        if op.kind is not Kind.LOOP:
+            for inner in op.blocks:
+                yield from saving_loops(inner)
+        elif any(each.kind is Kind.PUSH for each in op.blocks[0].walk()):
+            yield op

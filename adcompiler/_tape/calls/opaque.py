@@ -9,7 +9,7 @@ import numpy as np
 from adcompiler._containers import is_inexact, leaves, map_leaves
 from adcompiler._errors import UnsupportedError
 from adcompiler._library.registry import Function
-from adcompiler._source.frames import user_calls
+from adcompiler._source.frames import called_at, user_calls
 from adcompiler._tape.calls.reach import ATOMS, reachable, reaches_active
 from adcompiler._tape.memory import root_of
 from adcompiler._tape.recording import Ref, fresh, is_active, state
@@ -129,7 +129,9 @@ def text(formatted: Any) -> Any:
 
 
 def call_formatter(function: Function, /, *args: Any, **kwargs: Any) -> Any:
-    result = function(*args, **kwargs)
+    is_log = getattr(function, "__module__", None) == "logging"
+    calls = user_calls(1) if is_log else []
+    result = (called_at(function, *calls[0]) if calls else function)(*args, **kwargs)
     if isinstance(result, str):
         shown([getattr(function, "__self__", None), args, kwargs])
         text(result)

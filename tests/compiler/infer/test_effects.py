@@ -94,3 +94,15 @@ def test_a_compiled_function_of_constants_keeps_its_loop_typed():
     assert_allclose(ad.grad(g)(x), scipy.special.ber(0.5 * np.arange(12)))
     with pytest.raises(ad.UnsupportedError, match="ber"):
         ad.grad(lambda x: scipy.special.ber(x).sum())(x)
+
+
+def logs(x):
+    logging.warning("at %s", x)
+    return x * x
+
+
+def test_a_log_record_names_the_users_line(caplog, each_tier):
+    logs(2.0)
+    ad.grad(logs)(2.0)
+    plain, differentiated = ((r.pathname, r.lineno, r.funcName) for r in caplog.records)
+    assert differentiated == plain

@@ -22,8 +22,9 @@ from adcompiler._compiler.ir.nodes import Block, Kind, Value
 from adcompiler._errors import Untypable
 
 
-def compile_program(program: Block) -> Compiled:
-    entry = _Entry(program)
+def compile_program(program: Block, speculates: bool = True) -> Compiled:
+    """Without `speculates`, no loop that may never end runs before the checks that precede it."""
+    entry = _Entry(program, speculates)
     text, declared = entry.write(), entry.f.module.definitions
     return Compiled(
         code=machine.compile_module(text, kernels=entry.f.module.kernels.text()),
@@ -45,9 +46,9 @@ def _check_dtypes(program: Block) -> None:
 class _Entry:
     """The function takes (self, arguments, count), as METH_FASTCALL has it."""
 
-    def __init__(self, program: Block) -> None:
+    def __init__(self, program: Block, speculates: bool) -> None:
         _check_dtypes(program)
-        self.program = program
+        self.program, self.speculates = program, speculates
         self.f = Function(Module(), ["ptr", "ptr", "i64"])
         self.frame = Frame(self.f, program)
         self.calls = Calls(self.frame)
@@ -60,7 +61,7 @@ class _Entry:
         opening = f.bookmark()
         self.results.set(f.call("ptr", "PyTuple_New", len(self.program.results)))
         frame.require(f.binary("icmp ne", self.results.get(), NULL), RAISED)
-        lowering = Lowering(frame, self.program, self.calls)
+        lowering = Lowering(frame, self.program, self.calls, self.speculates)
         steps = lowering.schedule(self.program)
         self.prepare_results(lowering.accesses.elided)
         lowering.run(steps)

@@ -11,6 +11,7 @@ import numpy as np
 
 from adcompiler._errors import pass_on_interruption
 from adcompiler._library import registry
+from adcompiler._source.frames import called_at
 
 module = importlib.import_module
 rule_of = registry.lookup
@@ -215,4 +216,10 @@ NAMESPACE = {
     name: x
     for name, x in list(globals().items())
     if getattr(x, "__module__", 0) == __name__ and not name.startswith("_")
-} | {"np": np, "module": module, "rule_of": rule_of, "pass_on_interruption": pass_on_interruption}
+} | {
+    "np": np,
+    "module": module,
+    "rule_of": rule_of,
+    "pass_on_interruption": pass_on_interruption,
+    "called_at": called_at,
+}

@@ -72,9 +72,14 @@ def _output(function: Template, cx: Context, /, *args: Abstract, **kwargs: Abstr
     return NONE
 
 
+def _log(function: Template, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
+    located = call("called_at", function, *cx.b.where) if cx.b.where else function
+    return _output(located, cx, *args, **kwargs)
+
+
 handles(print)(partial(_output, Name("print")))
 for _level in _LOG_LEVELS:
-    handles(getattr(logging, _level))(partial(_output, call("module", "logging").attribute(_level)))
+    handles(getattr(logging, _level))(partial(_log, call("module", "logging").attribute(_level)))
 
 
 @handles(warnings.warn)
@@ -137,7 +142,7 @@ def _method(
     name = name.obj
     if issubclass(owner.cls, logging.Logger):
         if name in _LOG_LEVELS:
-            return _output(owner.expression.attribute(name), cx, *args, **kwargs)
+            return _log(owner.expression.attribute(name), cx, *args, **kwargs)
     elif owner.cls is random.Random:
         cx.generators[owner.expression] = None
         if name in _PYTHON_DRAWS and not kwargs and all(isinstance(x, Num) for x in args):

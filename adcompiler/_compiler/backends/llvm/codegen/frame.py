@@ -39,6 +39,7 @@ class Frame:
         self.slot_count = 0
         self.uses_runtime = False
         self.checks: list[tuple[str, str, str, int]] = []
+        self.status_when_full = OUT_OF_MEMORY  # in a loop that pushes, a check that names it
         self.exits: set[int] = set()
         self.lengths: dict[Value, Variable] = {}  # of growable buffers
         self.homes: dict[Value, Callable[[Value], Memory]] = {}  # where a value has to end up
@@ -200,9 +201,9 @@ class Frame:
     def extend(self, storage: Storage, top: Reg, size: Int) -> Reg:
         """Makes room after `top`, keeps what lies before it, and gives where `top` now is."""
         assert storage.slot is not None
-        return self.allocated(
-            self.runtime("ptr", "ad_extend", storage.slot, top, size, traits="cold")
-        )
+        moved = self.runtime("ptr", "ad_extend", storage.slot, top, size, traits="cold")
+        self.require(self.f.binary("icmp ne", moved, NULL), self.status_when_full)
+        return moved
 
     def is_disposable(self, memory: Memory) -> bool:
         """Whether the current block may hand this array on by giving away its slot."""

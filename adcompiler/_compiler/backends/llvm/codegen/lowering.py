@@ -17,11 +17,13 @@ from adcompiler._compiler.backends.llvm.codegen.text import Variable, element_of
 from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops, lane_count
 from adcompiler._compiler.backends.llvm.lanes.vectoriser import Lanes
 from adcompiler._compiler.backends.llvm.runtime import FUEL
-from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value
+from adcompiler._compiler.ir.failures import Failure, StackFull
+from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value, saving_loops
 from adcompiler._errors import Untypable
 
 _Port = Variable | Storage  # what holds a value between regions
 _BRIEF_LOOP = 64  # an innermost loop of at most this many trips never looks for signals
+_FULL = Failure("memory runs out", StackFull)
 _PURE = "cold memory(inaccessiblemem: readwrite, argmem: readwrite)"
 
 _ON_MEMORY: dict[Kind, Callable[[Frame, Op], None]] = {
@@ -39,15 +41,16 @@ _ON_MEMORY: dict[Kind, Callable[[Frame, Op], None]] = {
 
 
 class Lowering:
-    def __init__(self, frame: Frame, program: Block, calls: Calls) -> None:
+    def __init__(self, frame: Frame, program: Block, calls: Calls, speculates: bool) -> None:
         self.frame, self.f = frame, frame.f
         self.accesses = Accesses(program)
-        self.vectorised = choose_loops(program)
+        self.vectorised = choose_loops(program, speculates)
         inside = (op for loop in self.vectorised for op in loop.blocks[0].walk())
         wide = {op.stack: lane_count() for op in inside if op.kind in (Kind.PUSH, Kind.POP)}
         self.stacks = Stacks(frame, program, wide)
         self.fuel = self.f.variable_from(FUEL)
         self.calls = calls
+        self.saving_loops = set(saving_loops(program))
 
     def schedule(self, block: Block) -> list[Step]:
         return schedule(block, self.accesses)
@@ -91,13 +94,15 @@ class Lowering:
             case Kind.IF | Kind.CHECKPOINT:
                 self.branch(op)
             case Kind.LOOP:
-                outside = self.f.inlines_maths
+                outside = self.f.inlines_maths, frame.status_when_full
+                if op in self.saving_loops:
+                    frame.status_when_full = frame.new_check(_FULL, op.where)
                 self.f.inlines_maths = elements.is_worth_inlining(op.blocks[0].walk())
                 if found := self.vectorised.get(op):
                     Lanes(frame, self.stacks, op, found, self.burn_fuel).write()
                 else:
                     self.loop(op, dying)
-                self.f.inlines_maths = outside
+                self.f.inlines_maths, frame.status_when_full = outside
             case _:
                 raise Untypable(f"{op.kind} has no native form", op.where)
 

@@ -10,7 +10,12 @@ from adcompiler._compiler.backends.llvm import machine
 from adcompiler._compiler.backends.llvm.codegen.fusion import arithmetic_cost
 from adcompiler._compiler.backends.llvm.lanes.memory import pattern_of
 from adcompiler._compiler.ir.nodes import Adjoint, Block, Kind, Op, Stack
-from adcompiler._compiler.passes.independence import Independent, independent, is_private
+from adcompiler._compiler.passes.independence import (
+    Independent,
+    independent,
+    is_private,
+    never_breaks,
+)
 
 _FEWEST_TRIPS = 8
 _USUAL_TRIPS = 20
@@ -29,7 +34,7 @@ def lane_count() -> int:
     return machine.vector_bits() // 64
 
 
-def choose_loops(program: Block) -> dict[Op, Independent]:
+def choose_loops(program: Block, speculates: bool = True) -> dict[Op, Independent]:
     """Inner loops come first. An outer one is taken if some loop in it cannot be."""
     if lane_count() < 4:  # such machines have no masked loads either
         return {}
@@ -44,9 +49,17 @@ def choose_loops(program: Block) -> dict[Op, Independent]:
         for group in [loop], [loop, twins.get(id(loop.where), loop)]:
             inside = {op for each in group for op in each.blocks[0].walk()}
             if all(sites[op.stack] <= inside for op in inside if op.kind in (Kind.PUSH, Kind.POP)):
-                _consider(group, [op for op in inside if op.kind is Kind.LOOP], chosen)
+                if speculates or not may_stall(loop):
+                    _consider(group, [op for op in inside if op.kind is Kind.LOOP], chosen)
                 break
     return chosen
+
+
+def may_stall(loop: Op) -> bool:
+    """Whether one trip could spin in a `while` loop, as an earlier one waits to fail a check."""
+    inside = list(loop.blocks[0].walk())
+    has_while = any(op.kind is Kind.LOOP and not never_breaks(op) for op in inside)
+    return has_while and any(op.kind is Kind.CHECK for op in inside)
 
 
 def _consider(group: list[Op], nested: list[Op], chosen: dict[Op, Independent]) -> None:

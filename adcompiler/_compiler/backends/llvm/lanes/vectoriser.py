@@ -19,12 +19,16 @@ from adcompiler._compiler.backends.llvm.codegen.text import (
     vector_literal,
 )
 from adcompiler._compiler.backends.llvm.lanes.memory import LaneMemory
-from adcompiler._compiler.backends.llvm.lanes.plans import lane_count
+from adcompiler._compiler.backends.llvm.lanes.plans import lane_count, may_stall
+from adcompiler._compiler.ir.failures import Failure, LanesStalled
 from adcompiler._compiler.ir.nodes import I64, Block, Kind, Op, Value
 from adcompiler._compiler.passes.accumulators import Sum
 from adcompiler._compiler.passes.independence import Independent, never_breaks, position_of
 
 _UNGUARDED_SIDE = 6  # a side with this little arithmetic, and nothing else, is not worth skipping
+# After this many trips of `while` loops in one group of lanes, the call is run again without lanes.
+_PATIENCE = 1 << 18
+_STALLED = Failure("a `while` loop is too long to run beside others", LanesStalled)
 
 
 class _Terms:
@@ -69,6 +73,7 @@ class Lanes:
         self.private: dict[Value, dict[tuple[int, ...], Variable]] = {}
         self.memory = LaneMemory(frame, found, self.values, self.lanes)
         self.terms: dict[Value, _Terms] = {}  # for each stage of an ordered sum
+        self.patience = self.f.variable("i64") if may_stall(loop) else None
 
     def write(self) -> None:
         f, frame, loop, lanes = self.f, self.frame, self.loop, self.lanes
@@ -88,6 +93,8 @@ class Lanes:
             first = reg(f.add(low, done if loop.step > 0 else f.sub(last, done)))
             index = f.binary("add", f.splat(first, lanes), vector_literal("i64", range(lanes)))
             self.values[self.found.index], self.memory.first = index, first
+            if self.patience is not None:
+                self.patience.set(_PATIENCE)
             self.trip(body, f.binary("icmp slt", index, f.splat(reg(high), lanes)), totals)
             self.end_trip(loop)
         frame.define(loop.outs[0], end)
@@ -198,6 +205,10 @@ class Lanes:
         results = following, goes_on, *map(self.vector, body.results[1:])
         for variable, result in zip((end, unfinished, *carried), results, strict=True):
             variable.set(result if is_uniform else f.select(on, result, variable.get()))
+        if self.patience is not None and not never_breaks(op):
+            self.patience.set(f.sub(self.patience.get(), 1))
+            is_patient = f.binary("icmp sgt", self.patience.get(), 0)
+            self.frame.require(is_patient, self.frame.new_check(_STALLED, op.where))
         self.end_trip(op)
         f.jump(head)
         f.start(after)
