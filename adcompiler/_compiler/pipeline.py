@@ -10,6 +10,7 @@ from functools import partial
 from adcompiler._compiler.autodiff import derivatives
 from adcompiler._compiler.autodiff.activity import active_set
 from adcompiler._compiler.autodiff.nested import expanded, expect_no_rule
+from adcompiler._compiler.autodiff.thresholds import drop_inactive_thresholds
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.context import Decisions
 from adcompiler._compiler.infer.entry import Typed, specialize
@@ -50,7 +51,7 @@ def type_call(
 def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True) -> Block:
     """One program that computes the derivative, for the LLVM backend or the Python one."""
     first = 0 if mode.kind == PULLBACK else len(program.results)  # the first derivative's place
-    passes: list[Pass] = []
+    passes: list[Pass] = [partial(drop_inactive_thresholds, wrt=mode.wrt)]
     if native and not mode.careful:
         passes += flatten_branches, hoist_invariants
         if mode.kind != VALUE:
@@ -70,7 +71,7 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
 
 def derive_in_halves(program: Block, mode: Mode) -> tuple[Block, Block]:
     """The forward and the backward pass as people read them, before any work for machine code."""
-    forward, backward = derivatives.in_halves(program, mode)
+    forward, backward = derivatives.in_halves(drop_inactive_thresholds(program, mode.wrt), mode)
     if verifies:
         verify(forward, backward)
     return forward, backward

@@ -10,7 +10,7 @@ import numpy as np
 from adcompiler import _tape
 from adcompiler._compiler.infer.boundary.interface import Route
 from adcompiler._compiler.ir.failures import CheckFailed
-from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE, Mode
+from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE
 from adcompiler._containers import is_integer, map_leaves, member_at
 from adcompiler._errors import UnsupportedError, Untypable
 from adcompiler._jit.invocation import Invocation
@@ -124,7 +124,7 @@ def pullback(call: Invocation) -> tuple[Any, Back]:
     _expect(call.interface.repeatable)
     _routes(call)
     call.variant.executable(call.mode(PULLBACK))  # a refusal must come before any effect
-    results = call.run(Mode(VALUE))
+    results = call.run(call.mode(VALUE))
     call.keep_inputs()
     back = Back(call, results)
     return call.finish(results), back
@@ -161,7 +161,7 @@ def jacobian(call: Invocation, of_gradient: bool) -> tuple[Any, list[Any], Block
         images = [np.asarray(x)[None] if count == 1 else x for x in results[-len(routes) :]]
         results = results[: -len(routes)]
     else:
-        results = call.run(call.mode(GRADIENT) if of_gradient else Mode(VALUE))
+        results = call.run(call.mode(kind))
         outputs = (
             results[-len(inputs) :] if of_gradient else [results[k] for k in interface.outputs]
         )

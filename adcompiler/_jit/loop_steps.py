@@ -36,7 +36,7 @@ def run_and_record(call: Invocation, is_backward_recorded: bool) -> dict[str, An
     needed = [step.pullback, step.tangents, step.curvature][: len(tapes) + is_backward_recorded]
     for mode in needed if step.pullback.outputs else ():
         call.variant.executable(mode)  # a refusal must come before any effect
-    results = _with_own_floats(call.run(Mode(VALUE)))
+    results = _with_own_floats(call.run(Mode(VALUE, wrt)))
     if step.pullback.outputs:
         step.record([results[k] for k in step.pullback.outputs])
     call.flush()

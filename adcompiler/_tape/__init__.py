@@ -5,7 +5,7 @@ operations on active values. To run other code as one step of a recording, use `
 `reaches_active`, `announce_write` before any write, `keep` for a saved array, and `record_step`.
 """
 
-from adcompiler._tape.calls import files, opaque, services  # noqa: F401
+from adcompiler._tape.calls import files, opaque, polynomials, services, thresholds  # noqa: F401
 from adcompiler._tape.calls.dispatch import RUNTIME, direct, resolve
 from adcompiler._tape.calls.reach import reaches_active
 from adcompiler._tape.checkpoints import call_checkpointed, in_segments
@@ -38,6 +38,8 @@ for _member in (
     *(syntax.Link, syntax.mapping, syntax.is_in, syntax.not_in, syntax.match_subject),
     *(syntax.class_option, syntax.class_decorator, iteration.pairs, iteration.context),
     *(iteration.iterate, iteration.unpack, iteration.unpack_each, iteration.unpack_for_each),
+    *(thresholds.tested_operand, thresholds.tested_magnitude),
+    *(thresholds.tested_truth, thresholds.tested_pair),
     *(opaque.shown, opaque.text, raise_if_refused, resolve, slice, in_segments),
 ):
     setattr(RUNTIME, _member.__name__, _member)

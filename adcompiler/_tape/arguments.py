@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler import _containers as containers
+from adcompiler._tape.calls.masked_arrays import is_masked
 from adcompiler._tape.memory import alias, overlaps_itself, root_of
 from adcompiler._tape.recording import Ref, Tape, fresh
 from adcompiler._tape.steps import check_plain, tracked_copy
@@ -93,6 +94,8 @@ class Arguments:
             # A view in NumPy's own class would skip an alias in a subclass on its way to the base.
             ref = self.tape.activate_alias(plain := alias(np.asarray(value)))
             stand_in = plain if type(value) is np.ndarray else plain.view(type(value))
+            if is_masked(value):
+                vars(stand_in).update(vars(value))
         self._inputs[id(stand_in)] = _Input(ref, stand_in)
         self._originals[id(stand_in)] = value, stand_in
         return stand_in

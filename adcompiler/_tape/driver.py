@@ -10,6 +10,7 @@ from adcompiler._containers import is_inexact, leaves, map_leaves, member_at
 from adcompiler._errors import LoopOutOfMemory
 from adcompiler._source.frames import outermost_loop
 from adcompiler._suspicions import Review, reviewed
+from adcompiler._tape import doubts_if_moving
 from adcompiler._tape.arguments import Arguments, gradients
 from adcompiler._tape.calls.dispatch import call, direct, resolve, watch_class
 from adcompiler._tape.calls.reach import reaches_active
@@ -47,9 +48,17 @@ class Pullback:
                     sweep.add(ref, g)
             sweep.run()
             found = gradients(self._templates, sweep)
+            doubts_if_moving.settle(self._tape, self._slopes)
         if isinstance(sweep, WatchedSweep):
             sweep.check(found)
         return found
+
+    def _slopes(self, seeds: list[tuple[Ref, Any]]) -> tuple[Any, ...]:
+        sweep = Sweep(self._tape, call, False)
+        for ref, g in seeds:
+            sweep.add(ref, g)
+        sweep.run()
+        return gradients(self._templates, sweep)
 
 
 def cotangent_part(cotangent: Any, path: tuple[Any, ...], shape: tuple[int, ...]) -> Any:

@@ -52,6 +52,8 @@ class Tape:
         self.at_risk: set[int] = set()
         self.memos: dict[Any, Any] = {}  # in place of the caches of `functools`
         self.classes: dict[type, list[tuple[type, str]]] = {}  # each with its wrapped methods
+        self.may_move: dict[Any, Any] = {}  # see `doubts_if_moving.py`
+        self.untrimmed: dict[int, list[Any]] = {}  # see `calls/polynomials.py`
         self.refusal: ADError | None = None
         self.journal: Journal | None = None  # inside a checkpoint
         self._same_slot: list[Any] = []
@@ -193,6 +195,7 @@ class Tape:
         for table in (self.places, self.slots, self.readers, self.aliases, self.twins):
             table.clear()
         self.memos.clear()
+        self.untrimmed.clear()
         while self.classes:
             special_methods.release(self.classes.popitem()[1])
 

@@ -14,21 +14,15 @@ from adcompiler._tape.recording import Ref, Tape, fresh, is_active, state
 from adcompiler._tape.refusals import refuse
 from adcompiler._tape.sweep import Sweep
 
-# Subclasses whose elements mean what a plain array's do.
-PLAIN_ARRAYS = (np.ndarray, np.matrix, np.memmap, np.recarray)
-
 
 def check_plain(value: Any) -> None:
     """Refuse an operand or a result whose arithmetic is not that of a plain array of numbers."""
     if not isinstance(value, np.ndarray):
         return
-    if type(value) not in PLAIN_ARRAYS and (
-        isinstance(value, np.ma.MaskedArray)
-        or type(value).__array_ufunc__ is not np.ndarray.__array_ufunc__
-    ):
+    if type(value).__array_ufunc__ is not np.ndarray.__array_ufunc__:
         raise refuse(
             f"cannot differentiate an operation on a {type(value).__name__}",
-            "Use a plain array, with np.where for a mask.",
+            "Use a plain array.",
         )
     if value.dtype.kind in "OV":
         raise refuse(

@@ -2,10 +2,12 @@
 
 import numpy as np
 from rule_table import Case, Draw, unit
-from scipy import interpolate, stats
+from scipy import interpolate, signal, spatial, stats
 from scipy.interpolate import _rbfinterp_np
+from scipy.spatial.transform import RigidTransform, Rotation
 from scipy.stats import _morestats
 
+from adcompiler._library.scipy.spatial import rotations
 from adcompiler._library.scipy.stats import power_transforms, shapes
 
 ONCE = {"dtypes": (np.float64,), "order": 1, "modes": ("reverse",)}
@@ -22,7 +24,39 @@ def at_points(f, x, y, points, **options):
     return f(x, y, **options)(points)
 
 
+def rotated(kind, v):
+    r, axes = kind.from_rotvec(v[:2]) * kind.from_euler("xyz", v[1]).inv(), np.eye(3)
+    r[0] = kind.from_mrp(v[2]) ** 0.7 * kind.from_davenport(axes, "e", v[0])
+    r = kind.from_matrix(kind.from_quat(r.as_quat()).as_matrix())
+    angles = r.as_euler("zyz"), r.as_davenport(axes, "i"), r.as_mrp(), r.magnitude()
+    aligned = kind.align_vectors(v, v * v)[0]
+    return *angles, r.mean().as_rotvec(), aligned.apply(v)
+
+
+def rotated_in_a_grid(kind, v):
+    r = kind.from_matrix((kind.from_rotvec(v) ** 0.7).as_matrix())
+    return r.as_quat(), r.as_rotvec(), r.magnitude()
+
+
+def moved(kind, v):
+    t = kind.from_components(v[0], Rotation.from_rotvec(v[1])) * kind.from_exp_coords(v.ravel())
+    t = kind.from_matrix((kind.from_dual_quat(t.as_dual_quat()).inv() ** 0.7).as_matrix())
+    return t.apply(v), t.as_exp_coords()
+
+
 CASES = [
+    Case(
+        Rotation,
+        Draw((3, 3), -0.8, 0.8),
+        call=rotated,
+        covers=[*rotations.DEFINED, rotations.compiled.setitem],  # with the next two rows
+        **ONCE,
+    ),
+    Case(Rotation, (1, 2, 3), call=rotated_in_a_grid, **ONCE),
+    Case(RigidTransform, Draw((2, 3), -0.8, 0.8), call=moved, **ONCE),
+    Case([spatial.minkowski_distance, spatial.minkowski_distance_p], (3,), (3,), 3, **ONCE),
+    Case(signal.lfilter_zi, (3,), unit(3), **ONCE),
+    Case(stats.pmean, unit(3), 0.5, covers=[power_transforms.POWER_MEAN], **ONCE),
     *[
         Case(d, unit(2), *[SHAPE] * d.numargs, call=every_method, covers=methods, **ONCE)
         for d, methods in shapes.DEFINED.items()

@@ -50,7 +50,6 @@ HIDDEN = {
     "pointer": lambda x: x.ctypes.data_as(ctypes.POINTER(ctypes.c_double))[0],
     "pickle": lambda x: pickle.loads(pickle.dumps(x)),
     "eval": lambda x: eval("x * x"),
-    "masked": lambda x: np.sum(np.sin(np.ma.array(X, mask=[0, 1, 0]) * x)),
     "objects": lambda x: (x.astype(object) * 2).astype(float),
     "async": later,
     "thread": in_a_thread,

@@ -39,3 +39,4 @@ class Failure(NamedTuple):
 
 _KINDS: list[type[CheckFailed]] = [CheckFailed, *CheckFailed.__subclasses__()]
 ERRORS = {error.__name__: error for error in _KINDS}
+ON_THRESHOLD = Failure("a library tests a value that is exactly on its threshold")

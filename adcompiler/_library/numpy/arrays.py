@@ -1,5 +1,6 @@
 """Making, converting, viewing and rearranging arrays, and the functions with no gradient."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from adcompiler._library.registry import (
     inert,
     primitive,
     rearranges,
+    special_case,
     view,
 )
 
@@ -48,6 +50,8 @@ rearranges(np.take_along_axis, data=("arr",))
 @composite(_Array.item)
 def item(a: Any, *index: Any) -> Any:
     a = np.asarray(a)
+    if a.dtype.kind == "O":
+        return a.ravel()[np.arange(a.size).reshape(a.shape).item(*index)]
     if len(index) == 1 and not isinstance(index[0], tuple):
         a = a.flat[index[0]]
     elif index:
@@ -57,6 +61,14 @@ def item(a: Any, *index: Any) -> Any:
     else:
         a = a.reshape(())
     return complex(a) if a.dtype.kind == "c" else float(a)
+
+
+@special_case(_Array.__deepcopy__, when=lambda a, memo: a.dtype.kind == "O")
+def _deep_copy(a: Any, memo: Any) -> Any:
+    result = a.copy()
+    for index in np.ndindex(a.shape):
+        result[index] = copy.deepcopy(a[index], memo)
+    return result
 
 
 @composite(_Array.tolist)

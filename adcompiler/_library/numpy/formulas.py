@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._library.registry import composite
+from adcompiler._library.shortcuts import without_shortcuts
 
 # Native code calls these without giving up its loops, since a rule says that they only compute.
 _PURE = """
@@ -120,7 +121,8 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
     is_even = len(steps) == len(axes) and all([np.ndim(step) == 0 for step in steps])
     is_simple = axis is None or isinstance(axis, int)
     if not (is_even and is_simple and edge_order == 1 and f.dtype.kind == "f"):
-        return _gradient(f, *varargs, axis=axis, edge_order=edge_order)
+        # NumPy takes an evenly spaced grid as its first step alone.
+        return without_shortcuts(_gradient, f, *varargs, axis=axis, edge_order=edge_order)
     found = tuple([_slopes(f, step, k) for step, k in zip(steps, axes, strict=True)])
     return found[0] if len(found) == 1 else found
 

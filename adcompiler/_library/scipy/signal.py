@@ -10,6 +10,7 @@ from adcompiler._library.helpers import is_active
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.numpy.products.bilinear import zero_proof
 from adcompiler._library.registry import Function, composite, primitive
+from adcompiler._library.shortcuts import by_general_formula
 
 
 def overlap(a: np.ndarray, b: np.ndarray, method: str, axes: Any) -> np.ndarray:
@@ -176,3 +177,6 @@ def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
             x, state = lfilter(b, a, x, axis, zi[number])
             states.append(state)
     return x if zi is None else (x, np.stack(states))
+
+
+by_general_formula(signal.lfilter_zi)  # which normalises the filter unless a[0] is 1

@@ -160,6 +160,12 @@ def resolve(function: Any) -> Any:
     return stand_in
 
 
+def unhandled(function: Any) -> Function:
+    """What would run in place of a function if it had no handler, for that handler to call."""
+    rule = registry.lookup(function)
+    return _by_kind(function) if rule is None else by_rule(rule, function)
+
+
 def by_rule(rule: registry.Rule, function: Any) -> Function:
     if type(rule) is registry.Structural:
         return transformed(rule.definition)

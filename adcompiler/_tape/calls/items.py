@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._tape.calls.object_arrays import holds_objects, moved, unboxed
 from adcompiler._tape.calls.reach import SCALARS, reaches_active
 from adcompiler._tape.memory import Place, exporter, root_of
 from adcompiler._tape.recording import Ref, Tape, is_active, state
@@ -73,9 +74,16 @@ def write_elements(array: np.ndarray, index: Any, value: Any, store: Any = _set)
 def _write(array: np.ndarray, index: Any, value: Any, store: Any) -> None:
     announce_write(array)
     kind = array.dtype.kind
+    if kind == "O":
+
+        def put(objects: Any) -> Any:
+            store(array, index, objects)
+            return _get(array, index)
+
+        moved(put, value, put(value))
+        return None
     if kind not in "fc":
-        keeps_identity = kind == "O" and not isinstance(_get(array, index), np.ndarray)
-        if kind not in "iub" and not keeps_identity:
+        if kind not in "iub":
             if kind == "V" and isinstance(index, str):
                 return write_elements(_get(array, index), ..., value)
             if reaches_active(value) or is_active(array):
@@ -83,7 +91,7 @@ def _write(array: np.ndarray, index: Any, value: Any, store: Any) -> None:
         store(array, index, value)
         return None
     if type(value) not in SCALARS and reaches_active(value):
-        value = as_operand(value)
+        value = as_operand(unboxed(value) if holds_objects(value) else value)
     store(array, index, value)
     for tape in state.tapes:
         source = ref_of(tape, value)

@@ -13,7 +13,9 @@ from adcompiler._errors import Refusal, UnsupportedError
 from adcompiler._library.numpy.indexing import scatter
 from adcompiler._library.registry import Function, Primitive, Rearranges
 from adcompiler._source.frames import user_calls
-from adcompiler._tape.calls.reach import SCALARS, reaches_active
+from adcompiler._tape.calls.items import read_elements
+from adcompiler._tape.calls.object_arrays import holds_objects, moved, unboxed
+from adcompiler._tape.calls.reach import reaches_active
 from adcompiler._tape.memory import component
 from adcompiler._tape.recording import fresh, is_active, state
 from adcompiler._tape.refusals import name_of, refuse
@@ -145,7 +147,12 @@ def apply_rearrangement(
     args, kwargs = _by_position(() if rule.data == "*" else rule.data, args, kwargs)
     count = len(args) if rule.data == "*" else len(rule.data)
     _check_inactive(rule.target, {**dict(list(enumerate(args))[count:]), **kwargs})
-    return record_rearrangement(rule, function, args, kwargs, function(*args, **kwargs))
+    if rule.data in (("arrays",), ("tup",)) and holds_objects(args[0]):
+        args = [list(args[0]), *args[1:]]
+    result = function(*args, **kwargs)
+    if holds_objects(result):
+        return moved(lambda data: function(*data, *args[count:], **kwargs), args[:count], result)
+    return record_rearrangement(rule, function, args, kwargs, result)
 
 
 def record_rearrangement(
@@ -208,32 +215,23 @@ def apply_conversion(function: Function, args: Sequence[Any], kwargs: dict[str, 
     if isinstance(result, np.ndarray):
         if result.dtype.kind in "SU":
             raise refuse("cannot differentiate through a conversion to text")
-        if result.dtype.kind == "O" and _holds_the_same_objects(result, source):
-            return result
+        if holds_objects(result):
+            options = {name: x for name, x in kwargs.items() if name not in ("a", "object")}
+            return moved(lambda objects: function(objects, *args[1:], **options), source, result)
         # Views, and conversions that had nothing to do, are active already.
         if not is_active(result) and result is not source:
-            record_conversion(source, result)
+            record_conversion(unboxed(source) if holds_objects(source) else source, result)
     elif result is not source and is_inexact(result):
         result = fresh(result)
-        record_conversion(source, result)
+        record_conversion(unboxed(source), result)
     return result
-
-
-def _holds_the_same_objects(array: np.ndarray, source: Any) -> bool:
-    """Such as the blocks of a sparse matrix, which stay active wherever they are kept."""
-    held = set(map(id, array.flat))
-    parts = [
-        member
-        for _, part in nested(source)
-        for member in (part.flat if getattr(part, "dtype", None) == np.object_ else [part])
-    ]
-    return all(
-        id(part) in held and type(part) not in SCALARS for part in parts if reaches_active(part)
-    )
 
 
 def apply_view(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     source, options = args[0] if args else next(iter(kwargs.values())), args[1:]
+    if function is np.generic.view:
+        viewed = apply_view(np.ndarray.view, [_as_array(source), *options], kwargs)
+        return read_elements(viewed, ())
     if not isinstance(source, np.ndarray):
         return function(_as_array(source), *options, **kwargs)
     result = function(*args, **kwargs)

@@ -11,7 +11,7 @@ import numpy as np
 from adcompiler._errors import Refusal
 from adcompiler._library import registry
 from adcompiler._library.registry import Function, Rule
-from adcompiler._tape.calls import fast_paths, opaque, primitives
+from adcompiler._tape.calls import fast_paths, masked_arrays, opaque, primitives
 from adcompiler._tape.calls.elementwise import REALS, apply_elementwise
 from adcompiler._tape.calls.items import store_result, write_elements
 from adcompiler._tape.calls.reach import ATOMS, SCALARS, reachable, reaches_active
@@ -131,7 +131,8 @@ class RuleCall:
         kwargs = {name: x for name, x in kwargs.items() if x is not _NO_VALUE and name != "out"}
         mask = kwargs.pop("where", True) if self.is_ufunc else True
         with np.errstate(**({} if mask is True else {"all": "ignore"})):  # type: ignore[arg-type]
-            computed = self._value(args, kwargs)
+            operands = list(map(masked_arrays.data_of, args)) if self.is_ufunc else args
+            computed = self._value(operands, kwargs)
         results = list(computed) if len(outs) > 1 else [computed]
         casting = kwargs.get("casting", "same_kind") if self.is_ufunc else "unsafe"
         for position, (out, result) in enumerate(zip(outs, results, strict=True)):
@@ -146,6 +147,8 @@ class RuleCall:
             else:
                 chosen = np.broadcast_to(mask, out.shape)
                 write_elements(out, chosen, self.transformed(_selected)(result, chosen))
+            if self.is_ufunc and masked_arrays.is_masked(out):  # this is how NumPy sets its mask
+                self.transformed(out.__array_wrap__)(out, (self.function, (*args, out), position))
             results[position] = out
         return tuple(results) if len(outs) > 1 else results[0]
 
@@ -165,6 +168,10 @@ class RuleCall:
             if is_plain and not (self.overwrites and self._may_overwrite(args, kwargs)):
                 return opaque.check_parsed(function(*args, **kwargs), args)
             return opaque.run_unseen(function, args, kwargs, reachable(values))
+        if not _FLAT.issuperset(map(type, values)) and masked_arrays.needs_masks(rule, values):
+            return masked_arrays.call_with_masks(
+                rule, self._value, self.transformed, function, args, kwargs
+            )
         if self.is_numpy and not _FLAT.issuperset(map(type, args)):
             if self.written is None and any(type(arg) is np.matrix for arg in args):
                 if type(rule) is registry.Composite:

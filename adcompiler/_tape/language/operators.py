@@ -21,6 +21,7 @@ from adcompiler._tape.calls.dispatch import (
 )
 from adcompiler._tape.calls.elementwise import REALS
 from adcompiler._tape.calls.items import store_result
+from adcompiler._tape.calls.masked_arrays import data_of
 from adcompiler._tape.calls.reach import ATOMS, SCALARS, reaches_active
 from adcompiler._tape.language.access import get_item
 from adcompiler._tape.language.iteration import iterate, pairs
@@ -163,7 +164,7 @@ def _update_array(plain: Binary, binary: Binary, array: np.ndarray, other: Any) 
     if not reaches_active(array, other) or not array.flags.writeable:
         announce_write(array)
         return plain(array, other)
-    result = binary(array, other)
+    result = binary(array, data_of(other))
     if not isinstance(result, np.ndarray | np.generic):
         return result
     store_result(array, result)
@@ -208,6 +209,7 @@ def _define(spelling: str) -> None:
     # These are reached through `super()`, so they must not look for an overload again.
     handles(getattr(np.ndarray, f"__{name}__"))(lambda a, b: binary(_base(a), _base(b)))
     handles(getattr(np.ndarray, f"__r{name}__"))(lambda a, b: binary(_base(b), _base(a)))
+    handles(getattr(np.ndarray, f"__i{name}__"))(lambda a, b: (in_place(_base(a), b), a)[1])
 
 
 def _base(value: Any) -> Any:

@@ -7,6 +7,8 @@ from types import CellType, CodeType, FunctionType
 from adcompiler._source.bytecode import compile_function
 from adcompiler._source.frames import RUNTIME_NAME
 from adcompiler._source.source import enclosing_class, function_ast
+from adcompiler._source.thresholds import is_watched
+from adcompiler._tape.rewriting.thresholds import tests_in_a_loop
 from adcompiler._tape.rewriting.transform import rewritten
 
 # By id: the new code, and for each of its cells the original's position, or -1 for the runtime.
@@ -14,7 +16,9 @@ _compiled: dict[int, tuple[CodeType, tuple[int, ...], weakref.ref[CodeType]]] = 
 
 
 def rewritten_ast(function: FunctionType, outlines: bool = True) -> ast.FunctionDef:
-    return rewritten(function_ast(function), function.__code__, enclosing_class(function), outlines)
+    node, watches = function_ast(function), is_watched(function)
+    outlines = outlines and not (watches and tests_in_a_loop(node))
+    return rewritten(node, function.__code__, enclosing_class(function), outlines, watches)
 
 
 def rebuild(function: FunctionType, runtime: CellType) -> FunctionType:

@@ -12,6 +12,7 @@ from adcompiler._source import loops
 from adcompiler._source.frames import RUNTIME_NAME
 from adcompiler._source.nesting import copied
 from adcompiler._source.source import FunctionNode
+from adcompiler._tape.rewriting.thresholds import watch_tests
 
 # The other names that are added begin with RUNTIME_NAME.
 _LEFT, _TRIPS = "_ad_left_", "_ad_trips_"
@@ -53,10 +54,12 @@ _COMPARISONS: dict[type, str] = {
 
 
 def rewritten(
-    node: FunctionNode, code: CodeType, class_name: str | None, outlines: bool = True
+    node: FunctionNode, code: CodeType, class_name: str | None, outlines: bool, watches: bool
 ) -> ast.FunctionDef:
     """The function as a `def` with no decorators, defaults or annotations: it is never executed."""
     original, node = node, copied(node)
+    if watches:
+        watch_tests(node)
     arguments = node.args
     arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
     for part in ast.walk(arguments):

@@ -13,7 +13,7 @@ from adcompiler._compiler.infer.boundary.guards import PARENT, Test
 from adcompiler._compiler.infer.calls import library, nested
 from adcompiler._compiler.infer.calls.public_api import MARKED
 from adcompiler._compiler.infer.context import Dead, Kwargs
-from adcompiler._compiler.infer.language import containers, objects, operators, syntax
+from adcompiler._compiler.infer.language import containers, objects, operators, syntax, thresholds
 from adcompiler._compiler.infer.language.statements import Statements
 from adcompiler._compiler.infer.language.variables import RESULT
 from adcompiler._compiler.infer.values import (
@@ -197,6 +197,7 @@ class Interpreter(Statements):
             except ADError:
                 self.lacks_source = True
                 self.refuse(f"the source of {describe(function)} cannot be had")
+            thresholds.mark_tests(function.obj)
         for name in _AXIS_PARAMETERS & given.keys() if source.path is None else ():
             if isinstance(axis := self.force(given[name]), Num | Tup):
                 given[name] = containers.adopt(self, containers.known(self, axis, "an axis"))

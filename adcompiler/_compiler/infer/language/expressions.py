@@ -15,6 +15,7 @@ from adcompiler._compiler.infer.language import (
     operators,
     strings,
     syntax,
+    thresholds,
 )
 from adcompiler._compiler.infer.language.builtins import entries_of
 from adcompiler._compiler.infer.language.regions import branch, nothing
@@ -33,6 +34,7 @@ from adcompiler._compiler.infer.values import (
     Tup,
     python_number,
 )
+from adcompiler._source.thresholds import Test
 
 OPERATORS = {
     gast.Add: "add",
@@ -76,7 +78,10 @@ class Expressions(Scopes):
         if handler is None:
             self.at(node)
             self.refuse(f"{type(node).__name__} has no native form")
-        return handler(node)  # type: ignore[no-any-return]
+        value: Abstract = handler(node)
+        if thresholds.is_tested(node, Test.TRUTH):
+            thresholds.check_truth(self, value)
+        return value
 
     def evaluate(self, node: Any) -> Abstract:
         return self.force(self.passed(node))
@@ -171,6 +176,8 @@ class Expressions(Scopes):
             right = self.passed(node.comparators[position])
             self.at(node)
             result = self.compare(node.ops[position], left, right)
+            if thresholds.is_tested(node.left, Test.COMPARED):
+                thresholds.check_comparison(self, node, node.ops[position], left, right, result)
             if position + 1 == len(node.ops):
                 return result
             holds = operators.truth(self, result)
@@ -346,4 +353,7 @@ class Expressions(Scopes):
         if getattr(function, "obj", None) is super:
             after, instance = args or (self.read("__class__"), self.frame.first_argument)
             return objects.Super(self.force(instance), self.force(after))  # type: ignore[arg-type]
-        return self.call(function, args, kwargs)
+        result = self.call(function, args, kwargs)
+        if node.args and thresholds.is_tested(node.args[0], Test.PAIRED):
+            thresholds.check_equality(self, function, result)
+        return result

@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.registry import composite, primitive
+from adcompiler._library.shortcuts import is_differentiated
 
 
 def squared_size(x: Any) -> Any:
@@ -44,6 +45,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 
 
 def _vector_norm(x: Any, ord: Any, axes: Any, keepdims: bool) -> Any:
+    if is_differentiated(ord) and np.isfinite(ord) and ord != 0:
+        return _power_norm(np.abs(x), ord, axes, keepdims)
     if ord is None or ord == 2:
         return root_of_sum(np.sum(squared_size(x), axes, keepdims=keepdims))
     if isinstance(ord, str):
@@ -57,6 +60,10 @@ def _vector_norm(x: Any, ord: Any, axes: Any, keepdims: bool) -> Any:
         return np.min(sizes, axes, keepdims=keepdims)
     if ord == 0:
         return np.sum((x != 0).astype(sizes.dtype), axes, keepdims=keepdims)
+    return _power_norm(sizes, ord, axes, keepdims)
+
+
+def _power_norm(sizes: Any, ord: Any, axes: Any, keepdims: bool) -> Any:
     ord = np.asarray(ord, sizes.dtype)
     total = np.sum(np.where(sizes == 0, 0, sizes) ** ord, axes, keepdims=keepdims)
     return np.where(total == 0, 0, total) ** (1 / ord)

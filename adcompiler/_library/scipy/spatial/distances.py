@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+from scipy import spatial
 from scipy.spatial import distance
 
 from adcompiler._errors import Refusal
 from adcompiler._library.helpers import plainly, with_value
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.registry import composite, primitive
+from adcompiler._library.shortcuts import by_general_formula
 
 
 def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -30,7 +32,8 @@ def _root(total: Any, power: Any = 2) -> Any:
     """With a gradient of zero at zero, as a norm has."""
     is_zero = total == 0
     total = np.where(is_zero, 1, total)
-    return np.where(is_zero, 0, np.sqrt(total) if power == 2 else total ** (1 / power))
+    is_square = isinstance(power, int) and power == 2  # a float may be differentiated
+    return np.where(is_zero, 0, np.sqrt(total) if is_square else total ** (1 / power))
 
 
 def _gaps(a: Any, b: Any, w: Any = None) -> Any:
@@ -129,3 +132,7 @@ def squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
     upper = np.zeros(shape, x.dtype)
     upper[np.triu_indices(len(upper), 1)] = x
     return upper + upper.T
+
+
+by_general_formula(spatial.minkowski_distance)
+by_general_formula(spatial.minkowski_distance_p)

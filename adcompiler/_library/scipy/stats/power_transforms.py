@@ -1,18 +1,28 @@
-"""The transforms of Box and Cox and of Yeo and Johnson, whose source has a branch at power 0."""
+"""The power mean, and Box-Cox and Yeo-Johnson transforms, whose source has a branch at power 0."""
 
 import inspect
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 from scipy.stats import _morestats
 
-from adcompiler._library.helpers import plainly, with_value
-from adcompiler._library.registry import composite
+from adcompiler._library.helpers import is_active, plainly, through_source, with_value
+from adcompiler._library.registry import composite, special_case
+from adcompiler._library.scipy.stats.limits import log1p_over
 
 # The wrappers handle `nan_policy` and `keepdims`.
 BOXCOX_LLF = inspect.unwrap(_morestats._boxcox_llf)
 YEOJOHNSON_LLF = inspect.unwrap(_morestats._yeojohnson_llf)
+POWER_MEAN = inspect.unwrap(stats.pmean)
+through_source(POWER_MEAN)
+
+
+@special_case(POWER_MEAN, when=lambda a, p, **options: is_active(p) and abs(p) < 0.01)
+def power_mean(a: Any, p: Any, *, axis: Any = 0, dtype: Any = None, weights: Any = None) -> Any:
+    value, logs = plainly(POWER_MEAN, a, p, axis=axis, dtype=dtype, weights=weights), np.log(a)
+    mean = np.average(logs * special.exprel(p * logs), axis, weights)
+    return with_value(value, np.exp(log1p_over(mean, p)))
 
 
 @composite(BOXCOX_LLF)

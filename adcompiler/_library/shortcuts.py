@@ -1,0 +1,29 @@
+"""What a definition uses to avoid a shortcut that keeps the value and loses the derivative.
+
+These are what the functions do where nothing is active. `_tape/calls/thresholds.py` has the rest.
+"""
+
+from types import FunctionType
+from typing import Any
+
+from adcompiler._library.registry import Function, composite
+
+
+def is_differentiated(option: Any) -> bool:
+    """Typed code must know an option before the call, so there it is always a constant."""
+    return False
+
+
+def without_shortcuts(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """A library's function, with the derivatives of the branches that it takes at nearby points.
+
+    In its source no active value equals anything, so its general formula must hold at the ties.
+    """
+    return function(*args, **kwargs)
+
+
+def by_general_formula(function: FunctionType) -> None:
+    """Gives a function its own source as its definition, `without_shortcuts`."""
+    source = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
+    source.__kwdefaults__ = function.__kwdefaults__
+    composite(function)(lambda *args, **kwargs: without_shortcuts(source, *args, **kwargs))
