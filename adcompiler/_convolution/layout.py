@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adcompiler._compiler.backends.llvm.support.shifted import POSITION_MULTIPLE
+from adcompiler._compiler.backends.llvm.support.convolution import POSITION_MULTIPLE
 from adcompiler._convolution.geometry import Axes, Geometry
 
 _LINE_BYTES = 64

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from adcompiler._compiler.backends.llvm.support import shifted
+from adcompiler._compiler.backends.llvm.support import convolution
 from adcompiler._convolution.geometry import Geometry
 from adcompiler._convolution.layout import Layout, layout_of
 
@@ -62,7 +62,7 @@ def _copied(
     is_plain = source.dtype == target.dtype and source.dtype in _NATIVE and source.flags.aligned
     has_rows = source.strides[-1] == target.strides[-1] == source.itemsize
     if is_plain and has_rows and source.size >= _THREADED_COPY and source.shape == target.shape:
-        shifted.copy(target, source, cleared)
+        convolution.copy(target, source, cleared)
         return target
     if cleared is not None:
         cleared.fill(0)
@@ -116,7 +116,7 @@ def _dots(rows: np.ndarray, planes: np.ndarray, offsets: np.ndarray, layout: Lay
         factors = rows.reshape(groups, -1, layout.length)[..., : layout.cells]
         columns = [factors @ planes[:, start : start + layout.cells, None] for start in offsets]
         return np.concatenate(columns, axis=-1)
-    offsets = np.resize(offsets, terms + -terms % shifted.TERM_MULTIPLE)
+    offsets = np.resize(offsets, terms + -terms % convolution.TERM_MULTIPLE)
     work = layout.positions * terms * len(rows) // groups
     parts = min(work // _WORK_PER_TASK, layout.positions // 1024, _MOST_PARTIAL_SUMS)
     block = _block(layout.positions, parts)
@@ -126,7 +126,10 @@ def _dots(rows: np.ndarray, planes: np.ndarray, offsets: np.ndarray, layout: Lay
 
 
 def _block(positions: int, parts: int) -> int:
-    return -(-positions // (max(parts, 1) * shifted.POSITION_MULTIPLE)) * shifted.POSITION_MULTIPLE
+    return (
+        -(-positions // (max(parts, 1) * convolution.POSITION_MULTIPLE))
+        * convolution.POSITION_MULTIPLE
+    )
 
 
 def _run(
@@ -141,4 +144,6 @@ def _run(
     groups, group_stride = b.shape
     addresses = a.ctypes.data, b.ctypes.data, c.ctypes.data, offsets.ctypes.data
     sizes = groups, len(c) // groups, len(offsets), layout.positions, block
-    shifted.run(routine, b.dtype, shifted.Job(*addresses, *sizes, group_stride, layout.length))
+    convolution.run(
+        routine, b.dtype, convolution.Job(*addresses, *sizes, group_stride, layout.length)
+    )

@@ -7,7 +7,7 @@ from scipy import sparse
 
 import adcompiler as ad
 from adcompiler._compiler.backends.llvm import machine, support
-from adcompiler._compiler.backends.llvm.support import shifted
+from adcompiler._compiler.backends.llvm.support import convolution
 from adcompiler._compiler.backends.llvm.support.tiling import Tiling
 from adcompiler._convolution import passes
 
@@ -52,9 +52,9 @@ def test_conv_on_random_layers(dtype, threaded_copy, monkeypatch):
 
 @pytest.mark.parametrize("tiling", [Tiling(32, 256, 4), Tiling(64, 128, 8)], ids=["avx2", "neon"])
 def test_conv_with_the_tiles_of_other_processors(tiling, monkeypatch):
-    code = machine.compile_module(shifted.module_text(tiling), optimize=False)
-    library = machine.Library(code, shifted.ROUTINES)
-    monkeypatch.setitem(shifted._libraries, tiling.element_bits, library)
+    code = machine.compile_module(convolution.module_text(tiling), optimize=False)
+    library = machine.Library(code, convolution.ROUTINES)
+    monkeypatch.setattr(convolution, "_library", lambda bits: library)
     for seed in range(10):
         check_random_layer(seed, np.dtype(f"f{tiling.element_bytes}"))
 

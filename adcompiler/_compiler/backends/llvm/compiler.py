@@ -3,13 +3,7 @@
 from functools import partial
 
 from adcompiler._compiler.backends.llvm import machine, settings, support
-from adcompiler._compiler.backends.llvm.codegen import kernels, objects
-from adcompiler._compiler.backends.llvm.codegen.calls import Calls
-from adcompiler._compiler.backends.llvm.codegen.frame import MISMATCH, OUT_OF_MEMORY, RAISED, Frame
-from adcompiler._compiler.backends.llvm.codegen.lowering import Lowering
-from adcompiler._compiler.backends.llvm.codegen.memory import Memory, Storage
-from adcompiler._compiler.backends.llvm.codegen.stacks import origin_of
-from adcompiler._compiler.backends.llvm.codegen.text import (
+from adcompiler._compiler.backends.llvm.builder import (
     INVARIANT,
     NULL,
     Function,
@@ -17,6 +11,12 @@ from adcompiler._compiler.backends.llvm.codegen.text import (
     Reg,
     reg,
 )
+from adcompiler._compiler.backends.llvm.codegen import kernels, objects
+from adcompiler._compiler.backends.llvm.codegen.calls import Calls
+from adcompiler._compiler.backends.llvm.codegen.frame import MISMATCH, OUT_OF_MEMORY, RAISED, Frame
+from adcompiler._compiler.backends.llvm.codegen.lowering import Lowering
+from adcompiler._compiler.backends.llvm.codegen.memory import Memory, Storage
+from adcompiler._compiler.backends.llvm.codegen.stacks import origin_of
 from adcompiler._compiler.backends.llvm.loading import ENTRY, Compiled
 from adcompiler._compiler.ir.nodes import Block, Kind, Value
 from adcompiler._errors import Untypable
@@ -72,7 +72,7 @@ class _Entry:
                 slots = frame.runtime("ptr", "ad_open", frame.slot_count)
                 f.write(f"{frame.slots.name} = getelementptr i8, {frame.allocated(slots)}, i64 0")
         self.leave(needs_runtime)
-        f.module.definitions[ENTRY] = f.text("ptr", ENTRY)
+        f.define(ENTRY, "ptr")
         return f.module.text()
 
     def read_arguments(self) -> None:
@@ -117,9 +117,11 @@ class _Entry:
                 self.ready[position] = self.new_result(position)
                 origin = origin_of(result.operands[0] if result in elided else result)
                 if origin in made_here and not origin.is_small and not settings.GUARD_BYTES:
-                    frame.homes.setdefault(origin, partial(self.home, self.ready[position]))
+                    frame.destinations.setdefault(
+                        origin, partial(self.destination, self.ready[position])
+                    )
 
-    def home(self, result: Memory, value: Value) -> Memory:
+    def destination(self, result: Memory, value: Value) -> Memory:
         return self.frame.dense(value, result.data, result.storage)
 
     def new_result(self, position: int) -> Memory:
@@ -147,7 +149,7 @@ class _Entry:
 
     def hold_gil(self) -> None:
         if self.frame.uses_runtime:
-            self.frame.runtime("void", "ad_hold")
+            self.frame.runtime("void", "ad_take_gil")
 
     def leave(self, needs_runtime: bool) -> None:
         f, frame = self.f, self.frame
@@ -161,14 +163,14 @@ class _Entry:
                     f.start(f.label())
 
         close()
-        f.write(f"ret {self.results.get()}")
+        f.ret(self.results.get())
         for number in sorted(frame.exits):
             f.start(f"exit{number}")
             status.set(number)
             f.jump("abandon")
         f.start("mismatch")
         f.call("void", "PyErr_Clear")
-        f.write(f"ret {f.call('ptr', 'PyLong_FromLongLong', MISMATCH)}")
+        f.ret(f.call("ptr", "PyLong_FromLongLong", MISMATCH))
         f.start("abandon")
         close()
         f.jump("closed")
@@ -178,6 +180,6 @@ class _Entry:
         with f.unless(f.binary("icmp sge", status.get(), 0)):
             with f.unless(f.binary("icmp ne", status.get(), reg(OUT_OF_MEMORY))):
                 f.call("ptr", "PyErr_NoMemory")
-            f.write(f"ret {NULL}")
+            f.ret(NULL)
             f.start(f.label())
-        f.write(f"ret {f.call('ptr', 'PyLong_FromLongLong', status.get())}")
+        f.ret(f.call("ptr", "PyLong_FromLongLong", status.get()))

@@ -1,16 +1,18 @@
 """A routine that guards a call, enters compiled code and shapes its results, all without Python.
 
-It is the same for every function, and follows a plan: an array of words, mostly addresses.
+It is the same for every function, and interprets a `Plan`, which is laid out as an array of words.
+A call that fails a guard goes to the general entry, in Python.
 """
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from adcompiler._compiler.backends.llvm import loading, machine
+from adcompiler._compiler.backends.llvm.builder import NULL, Function, Module, Reg
 
 _FASTCALL_WITH_KEYWORDS = 0x82
 MOST_INPUTS = 32
@@ -59,171 +61,110 @@ def routine_for(plan: Plan) -> Callable[..., Any]:
     return loading.builtin(library["ad_entry_point"], _FASTCALL_WITH_KEYWORDS, words, plan)
 
 
-def _each(name: str, at: str, width: int, body: str) -> str:
-    """A loop over the table at `at`. A row's words are %name0..., and %name.end follows it."""
-    loads = "\n".join(
-        f"%{name}.at{k} = getelementptr ptr, ptr %{name}.row, i64 {k}\n"
-        f"%{name}{k} = load ptr, ptr %{name}.at{k}"
-        for k in range(width)
-    )
-    return f"""br label %{name}.start
-{name}.start:
-%{name}.count = load i64, ptr {at}
-%{name}.first = getelementptr i64, ptr {at}, i64 1
-br label %{name}.test
-{name}.test:
-%{name}.k = phi i64 [0, %{name}.start], [%{name}.next, %{name}.step]
-%{name}.row = getelementptr [{width} x i64], ptr %{name}.first, i64 %{name}.k
-%{name}.more = icmp slt i64 %{name}.k, %{name}.count
-br i1 %{name}.more, label %{name}.body, label %{name}.done
-{name}.body:
-{loads}
-{body}
-br label %{name}.step
-{name}.step:
-%{name}.next = add i64 %{name}.k, 1
-br label %{name}.test
-{name}.done:
-%{name}.end = getelementptr i8, ptr %{name}.row, i64 0"""
-
-
-def _require(name: str, comparison: str, otherwise: str = "other") -> str:
-    jump = f"br i1 %{name}, label %{name}.ok, label %{otherwise}"
-    return f"%{name} = icmp {comparison}\n{jump}\n{name}.ok:"
-
-
-def _word(name: str, base: str, position: int | str, kind: str = "ptr") -> str:
-    address = f"%{name}.at = getelementptr i64, ptr {base}, i64 {position}"
-    return f"{address}\n%{name} = load {kind}, ptr %{name}.at"
-
-
 # In words from an object's start.
 _TYPE, _SIZE = object.__basicsize__ // 8 - 1, object.__basicsize__ // 8
 _TUPLE_ITEMS, _BYTES_DATA = tuple.__basicsize__ // 8, bytes.__basicsize__ // 8
 
 
+class _Table:
+    """A part of the plan: its number of rows, and then the rows."""
+
+    def __init__(self, start: Reg, width: int) -> None:
+        self.f, self.width = start.function, width
+        self.count, self.first = self.f.load("i64", start), start + 1
+        self.end = self.first + self.count * width
+
+    def row(self, number: Reg | int) -> list[Reg]:
+        return [(self.first + number * self.width + k).load() for k in range(self.width)]
+
+    def rows(self) -> Iterator[tuple[Reg, list[Reg]]]:
+        """Writes a loop, whose body is that of the caller's `for`."""
+        with self.f.counting(0, self.count) as number:
+            yield number, self.row(number)
+
+
 def _module_text() -> str:
-    types = f"""{_word("given", "%args", "%type.k")}
-{_word("its_type", "%given", _TYPE)}
-{_require("same_type", "eq ptr %its_type, %type0")}"""
-    items = f"""%found = call ptr @PyDict_GetItemWithError(ptr %item0, ptr %item1)
-{_require("same_item", "eq ptr %found, %item2")}"""
-    attributes = f"""%got = call ptr @PyObject_GetAttr(ptr %attribute0, ptr %attribute1)
-call void @Py_DecRef(ptr %got)
-{_require("same_attribute", "eq ptr %got, %attribute2")}"""
-    inputs = f"""%which = ptrtoint ptr %input0 to i64
-{_word("argument", "%args", "%which")}
-%is_argument = icmp eq ptr %input1, null
-%chosen = select i1 %is_argument, ptr %argument, ptr %input1
-%slot = getelementptr ptr, ptr %inputs, i64 %input.k
-store ptr %chosen, ptr %slot"""
-    gradients = f"""%part = call ptr @leaf(ptr %results, ptr %gradient.row)
-%place = getelementptr ptr, ptr %parts.items, i64 %gradient.k
-store ptr %part, ptr %place
-{_require("has_part", "ne ptr %part, null", "abandon")}"""
-    return f"""
-declare ptr @PyDict_GetItemWithError(ptr, ptr)
-declare ptr @PyObject_GetAttr(ptr, ptr)
-declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
-declare ptr @PyObject_CallOneArg(ptr, ptr)
-declare ptr @PyTuple_New(i64)
-declare i32 @PyContextVar_Get(ptr, ptr, ptr)
-declare void @PyErr_Clear()
-declare void @Py_DecRef(ptr)
-declare void @Py_IncRef(ptr)
-@PyTuple_Type = external global i8
+    f = Function(Module(), ["ptr", "ptr", "i64", "ptr"], pointee="ptr")
+    needs, args, count, keywords = f.arguments
+    plan = (needs + _TUPLE_ITEMS).load() + _BYTES_DATA
+    fallback, entry = plan.load(), (plan + 1).load()
+    inputs = _Table(_write_guards(f, plan), 2)
+    passed = f.alloca(f"[{MOST_INPUTS} x ptr]")
+    for number, (position, constant) in inputs.rows():
+        argument = (args + position.convert("ptrtoint", "i64")).load()
+        f.store(f.select(constant.equals(NULL), argument, constant), passed + number)
+    results = f.call_address("ptr", entry, NULL, passed, inputs.count)
+    f.return_if(results.equals(NULL), lambda: NULL)
+    f.require((results + _TYPE).load().equals(f.module.external("PyTuple_Type")), "check_failed")
+    _write_answer(f, results, _Table(inputs.end, 2), is_many=~(plan + 5).load().equals(NULL))
+    f.start("check_failed")
+    f.call("void", "Py_DecRef", results)
+    f.jump("unusual")
+    f.start("unusual")
+    f.call("void", "PyErr_Clear")
+    f.ret(f.call("ptr", "PyObject_Vectorcall", fallback, args, count, keywords))
+    f.define("ad_entry_point", "ptr")
+    return f.module.text()
 
-define internal ptr @leaf(ptr %results, ptr %row) alwaysinline {{
-{_word("position", "%row", 0, "i64")}
-{_word("convert", "%row", 1)}
-%items = getelementptr i64, ptr %results, i64 {_TUPLE_ITEMS}
-{_word("result", "%items", "%position")}
-{_require("as_it_is", "eq ptr %convert, null", "converted")}
-call void @Py_IncRef(ptr %result)
-ret ptr %result
-converted:
-%made = call ptr @PyObject_CallOneArg(ptr %convert, ptr %result)
-ret ptr %made
-}}
 
-define ptr @ad_entry_point(ptr %self, ptr %args, i64 %count, ptr %keywords) nounwind {{
-%inputs = alloca [{MOST_INPUTS} x ptr]
-%current = alloca ptr
-{_word("bytes", "%self", _TUPLE_ITEMS)}
-%plan = getelementptr i64, ptr %bytes, i64 {_BYTES_DATA}
-{_word("fallback", "%plan", 0)}
-{_word("entry", "%plan", 1)}
-{_word("variable", "%plan", 2)}
-{_word("usual", "%plan", 3)}
-{_word("list", "%plan", 4)}
-{_word("many", "%plan", 5, "i64")}
-{_word("expected", "%plan", 6, "i64")}
-{_word("size", "%list", _SIZE, "i64")}
-{_require("no_keywords", "eq ptr %keywords, null")}
-{_require("same_count", "eq i64 %count, %expected")}
-{_require("is_empty", "eq i64 %size, 0")}
-%status = call i32 @PyContextVar_Get(ptr %variable, ptr null, ptr %current)
-{_require("has_context", "eq i32 %status, 0")}
-%context = load ptr, ptr %current
-call void @Py_DecRef(ptr %context)
-{_require("same_context", "eq ptr %context, %usual")}
-{_each("type", "%expected.at", 1, types)}
-{_each("item", "%type.end", 3, items)}
-{_each("attribute", "%item.end", 3, attributes)}
-{_each("input", "%attribute.end", 2, inputs)}
-%results = call ptr %entry(ptr null, ptr %inputs, i64 %input.count)
-{_require("returned", "ne ptr %results, null", "raised")}
-{_word("kind", "%results", _TYPE)}
-{_require("succeeded", "eq ptr %kind, @PyTuple_Type", "failed")}
-{_word("values", "%input.end", 0, "i64")}
-%value.row = getelementptr i64, ptr %input.end, i64 1
-%table = getelementptr [2 x i64], ptr %value.row, i64 %values
-{_require("is_many", "ne i64 %many, 0", "single")}
-{_word("wanted", "%table", 0, "i64")}
-%parts = call ptr @PyTuple_New(i64 %wanted)
-{_require("has_parts", "ne ptr %parts, null", "drop")}
-%parts.items = getelementptr i64, ptr %parts, i64 {_TUPLE_ITEMS}
-{_each("gradient", "%table", 2, gradients)}
-br label %joined
-single:
-%only.row = getelementptr i64, ptr %table, i64 1
-%only = call ptr @leaf(ptr %results, ptr %only.row)
-{_require("has_only", "ne ptr %only, null", "drop")}
-br label %joined
-joined:
-%answer = phi ptr [%parts, %gradient.done], [%only, %has_only.ok]
-{_require("with_value", "ne i64 %values, 0", "alone")}
-%value = call ptr @leaf(ptr %results, ptr %value.row)
-{_require("has_value", "ne ptr %value, null", "unpaired")}
-%pair = call ptr @PyTuple_New(i64 2)
-{_require("has_pair", "ne ptr %pair, null", "unpaired")}
-%first = getelementptr i64, ptr %pair, i64 {_TUPLE_ITEMS}
-%second = getelementptr i64, ptr %first, i64 1
-store ptr %value, ptr %first
-store ptr %answer, ptr %second
-call void @Py_DecRef(ptr %results)
-ret ptr %pair
-alone:
-call void @Py_DecRef(ptr %results)
-ret ptr %answer
-unpaired:
-call void @Py_DecRef(ptr %value)
-call void @Py_DecRef(ptr %answer)
-br label %drop
-abandon:
-call void @Py_DecRef(ptr %parts)
-br label %drop
-drop:
-call void @Py_DecRef(ptr %results)
-br label %raised
-raised:
-ret ptr null
-failed:
-call void @Py_DecRef(ptr %results)
-br label %other
-other:
-call void @PyErr_Clear()
-%general = call ptr @PyObject_Vectorcall(ptr %fallback, ptr %args, i64 %count, ptr %keywords)
-ret ptr %general
-}}
-"""
+def _write_guards(f: Function, plan: Reg) -> Reg:
+    """Gives the place in the plan that follows them."""
+    _, args, count, keywords = f.arguments
+    variable, usual, empty = ((plan + k).load() for k in (2, 3, 4))
+    types, context = _Table(plan + 6, 1), f.variable("ptr")
+    is_empty = f.load("i64", empty + _SIZE).equals(0)
+    f.require(keywords.equals(NULL) & count.equals(types.count) & is_empty, "unusual")
+
+    def require_same(reference: Reg, expected: Reg) -> None:
+        f.call("void", "Py_DecRef", reference)
+        f.require(reference.equals(expected), "unusual")
+
+    status = f.call("i32", "PyContextVar_Get", variable, NULL, context.address)
+    f.require(status.equals(0), "unusual")
+    require_same(context.get(), usual)
+    for number, (expected,) in types.rows():
+        f.require(((args + number).load() + _TYPE).load().equals(expected), "unusual")
+    items = _Table(types.end, 3)
+    for _, (mapping, key, expected) in items.rows():
+        f.require(
+            f.call("ptr", "PyDict_GetItemWithError", mapping, key).equals(expected), "unusual"
+        )
+    attributes = _Table(items.end, 3)
+    for _, (owner, name, expected) in attributes.rows():
+        require_same(f.call("ptr", "PyObject_GetAttr", owner, name), expected)
+    return attributes.end
+
+
+def _write_answer(f: Function, results: Reg, value: _Table, is_many: Reg) -> None:
+    """Returns the gradient, or a tuple of them, in a pair with the value if that is wanted."""
+    gradients, answer = _Table(value.end, 2), f.variable_from(NULL)
+
+    def made(reference: Reg) -> Reg:
+        f.require(~reference.equals(NULL), "raised")
+        return reference
+
+    def leaf(position: Reg, convert: Reg) -> Reg:
+        result = (results + _TUPLE_ITEMS + position.convert("ptrtoint", "i64")).load()
+        with f.when(convert.equals(NULL)):
+            f.call("void", "Py_IncRef", result)
+        with f.when(~convert.equals(NULL), result) as converted:
+            converted.updated = [made(f.call("ptr", "PyObject_CallOneArg", convert, result))]
+        return converted.values[0]
+
+    with f.when(is_many):
+        answer.set(parts := made(f.call("ptr", "PyTuple_New", gradients.count)))
+        for number, row in gradients.rows():
+            f.store(leaf(*row), parts + _TUPLE_ITEMS + number)
+    with f.when(~is_many):
+        answer.set(leaf(*gradients.row(0)))
+    with f.when(value.count > 0):
+        pair = made(f.call("ptr", "PyTuple_New", 2))
+        f.store(answer.get(), pair + (_TUPLE_ITEMS + 1))
+        answer.set(pair)
+        f.store(leaf(*value.row(0)), pair + _TUPLE_ITEMS)
+    f.call("void", "Py_DecRef", results)
+    f.ret(answer.get())
+    f.start("raised")
+    for reference in answer.get(), results:
+        f.call("void", "Py_DecRef", reference)
+    f.ret(NULL)

@@ -11,7 +11,9 @@ from typing import Any
 from adcompiler._compiler.backends.llvm import machine, settings, support
 
 ENTRY = "ad_entry"
-_RUNTIME_EXPORTS = "open close held hold poll spend launch claim extend swap".split()
+_RUNTIME_EXPORTS = (
+    "open close pooled_bytes take_gil poll count_work launch allocate extend swap".split()
+)
 # Positions in NumPy's table of C functions.
 _NUMPY_TABLE = {"ad_array_type": 2, "ad_array_from": 69, "ad_array_copy": 50, "ad_array_new": 93}
 _METH_FASTCALL = 0x80
@@ -80,7 +82,7 @@ def builtin(address: int, flags: int, *needs: Any) -> Callable[..., Any]:
 
 def pooled_bytes() -> int:
     """How much memory is being kept for later calls."""
-    return int(ctypes.PYFUNCTYPE(ctypes.c_int64)(_runtime_imports()["ad_held"])())
+    return int(ctypes.PYFUNCTYPE(ctypes.c_int64)(_runtime_imports()["ad_pooled_bytes"])())
 
 
 @functools.cache

@@ -1,7 +1,9 @@
 """The LLVM text of the routines that every program shares: memory, the GIL, and interruption.
 
-Each takes the call's context first. A context borrows a table of slots from a pool, and a slot is
-an allocation that only grows. The GIL is given up once a call has done a fair amount of work.
+Each takes the call's context first. A slot is an allocation that only grows, and holds one array
+or stack at a time. A call borrows a table of slots from a pool, so a warm call allocates nothing.
+A call counts its work against a budget. When that is spent it polls: it gives up the GIL, and now
+and then takes it back to run signal handlers.
 """
 
 import time
@@ -10,13 +12,13 @@ from adcompiler._compiler.backends.llvm import machine, settings
 
 MOST_CHUNKS = 64
 # Work is counted roughly in scalar instructions, or in elements times operations for kernels.
-FUEL = 1 << 18
+WORK_BETWEEN_POLLS = 1 << 18
 # A few microseconds' worth. More would leave the kernels between shared products to one thread.
 _WORK_PER_CHUNK = 150 * machine.vector_bits()
 _SIGNAL_NANOSECONDS = 50_000_000
 _HUGE_PAGES_FROM = 4 << 20
 _GUARD = 0xA5
-_SELDOM = "noinline optnone nounwind"  # compiles several times faster
+_UNOPTIMISED = "noinline optnone nounwind"  # compiles several times faster
 
 
 def module_text() -> str:
@@ -24,7 +26,7 @@ def module_text() -> str:
 
 
 _DECLARATIONS = """
-%Context = type { ptr, ptr, i64, i64, i64 } ; saved thread, table, fuel, last look, damaged
+%Context = type { ptr, ptr, i64, i64, i64 } ; saved thread, table, budget, last poll, damaged
 %Table = type { ptr, i64, i64, [0 x %Slot] } ; next in the pool, slots, bytes
 %Slot = type { ptr, i64 }                    ; data, capacity
 
@@ -49,7 +51,7 @@ declare i64 @llvm.uadd.sat.i64(i64, i64)
 """
 
 _TIME = f"""
-define void @ad_hold(ptr %context) nounwind {{
+define void @ad_take_gil(ptr %context) nounwind {{
   %thread = load ptr, ptr %context
   %holds = icmp eq ptr %thread, null
   br i1 %holds, label %done, label %take
@@ -62,7 +64,7 @@ done:
 }}
 
 ; Gives up the GIL, and now and then runs signal handlers. Nonzero if one has raised.
-define i32 @ad_poll(ptr %context) {_SELDOM} {{
+define i32 @ad_poll(ptr %context) {_UNOPTIMISED} {{
   %time = alloca [2 x i64]
   call i32 @clock_gettime(i32 {time.CLOCK_MONOTONIC}, ptr %time)
   %fraction = getelementptr i64, ptr %time, i64 1
@@ -77,7 +79,7 @@ define i32 @ad_poll(ptr %context) {_SELDOM} {{
   br i1 %due, label %look, label %release
 look:
   store i64 %now, ptr %last.at
-  call void @ad_hold(ptr %context)
+  call void @ad_take_gil(ptr %context)
   %status = call i32 @PyErr_CheckSignals()
   %raised = icmp ne i32 %status, 0
   br i1 %raised, label %stop, label %release
@@ -95,18 +97,18 @@ done:
   ret i32 0
 }}
 
-define i32 @ad_spend(ptr %context, i64 %work) nounwind {{
-  %fuel.at = getelementptr %Context, ptr %context, i64 0, i32 2
-  %fuel = load i64, ptr %fuel.at
+define i32 @ad_count_work(ptr %context, i64 %work) nounwind {{
+  %budget.at = getelementptr %Context, ptr %context, i64 0, i32 2
+  %budget = load i64, ptr %budget.at
   %cost = call i64 @llvm.uadd.sat.i64(i64 %work, i64 50)
-  %enough = icmp ult i64 %cost, %fuel
+  %enough = icmp ult i64 %cost, %budget
   br i1 %enough, label %pay, label %poll
 pay:
-  %left = sub i64 %fuel, %cost
-  store i64 %left, ptr %fuel.at
+  %left = sub i64 %budget, %cost
+  store i64 %left, ptr %budget.at
   ret i32 0
 poll:
-  store i64 {4 * FUEL}, ptr %fuel.at
+  store i64 {4 * WORK_BETWEEN_POLLS}, ptr %budget.at
   %raised = call i32 @ad_poll(ptr %context)
   ret i32 %raised
 }}
@@ -117,7 +119,7 @@ _KERNELS = f"""
 ; a signal handler has raised.
 define i64 @ad_launch(ptr %context, ptr %parallel, ptr %kernel, ptr %operands, i64 %length,
                       i64 %granule, i64 %work) nounwind {{
-  %status = call i32 @ad_spend(ptr %context, i64 %work)
+  %status = call i32 @ad_count_work(ptr %context, i64 %work)
   %raised = icmp ne i32 %status, 0
   br i1 %raised, label %stop, label %plan
 stop:
@@ -161,7 +163,7 @@ define internal ptr @slot(ptr %context, i64 %number) alwaysinline nounwind {{
 
 ; The data is aligned to 64 bytes. Before it are the address to free and 56 guard bytes, and after
 ; it 64 more. Gives null, and changes nothing that is kept, when out of memory.
-define internal ptr @resize(ptr %context, ptr %slot, i64 %capacity, i64 %kept) {_SELDOM} {{
+define internal ptr @resize(ptr %context, ptr %slot, i64 %capacity, i64 %kept) {_UNOPTIMISED} {{
 entry:
   %absurd = icmp ugt i64 %capacity, {2**48}
   br i1 %absurd, label %fail, label %begin
@@ -240,7 +242,7 @@ define internal void @account(ptr %context, ptr %slot, i64 %capacity) alwaysinli
   ret void
 }}
 
-define internal void @empty(ptr %context, ptr %slot) {_SELDOM} {{
+define internal void @empty(ptr %context, ptr %slot) {_UNOPTIMISED} {{
   %data = load ptr, ptr %slot
   %unused = icmp eq ptr %data, null
   br i1 %unused, label %done, label %free
@@ -256,7 +258,7 @@ done:
   ret void
 }}
 
-define internal void @inspect(ptr %context, ptr %slot) {_SELDOM} {{
+define internal void @inspect(ptr %context, ptr %slot) {_UNOPTIMISED} {{
   br i1 {guarded}, label %look, label %done
 look:
   %data = load ptr, ptr %slot
@@ -279,7 +281,7 @@ done:
 }}
 
 ; Uninitialised memory, or null.
-define ptr @ad_claim(ptr %context, i64 %number, i64 %size) nounwind {{
+define ptr @ad_allocate(ptr %context, i64 %number, i64 %size) nounwind {{
   %slot = call ptr @slot(ptr %context, i64 %number)
   %capacity.at = getelementptr %Slot, ptr %slot, i64 0, i32 1
   %capacity = load i64, ptr %capacity.at
@@ -296,7 +298,7 @@ grow:
 }}
 
 ; Room for `size` bytes after `top`. Gives the new place of `top`, or null.
-define ptr @ad_extend(ptr %context, i64 %number, ptr %top, i64 %size) {_SELDOM} {{
+define ptr @ad_extend(ptr %context, i64 %number, ptr %top, i64 %size) {_UNOPTIMISED} {{
   %slot = call ptr @slot(ptr %context, i64 %number)
   %start = load i64, ptr %slot
   %end = ptrtoint ptr %top to i64
@@ -338,7 +340,7 @@ def _pool() -> str:
 ; The address of at least `count` slots, or null.
 define ptr @ad_open(ptr %context, i64 %count) nounwind {{
 entry:
-  store %Context {{ptr null, ptr null, i64 {FUEL}, i64 0, i64 0}}, ptr %context
+  store %Context {{ptr null, ptr null, i64 {WORK_BETWEEN_POLLS}, i64 0, i64 0}}, ptr %context
   %table.at = getelementptr %Context, ptr %context, i64 0, i32 1
   %pooled = load ptr, ptr @pool
   %none = icmp eq ptr %pooled, null
@@ -385,7 +387,7 @@ done:
 ; with an exception set, if guard bytes were overwritten.
 define i32 @ad_close(ptr %context) nounwind {{
 entry:
-  call void @ad_hold(ptr %context)
+  call void @ad_take_gil(ptr %context)
   %table.at = getelementptr %Context, ptr %context, i64 0, i32 1
   %table = load ptr, ptr %table.at
   %none = icmp eq ptr %table, null
@@ -426,7 +428,7 @@ done:
   ret i32 0
 }}
 
-define i64 @ad_held() nounwind {{
+define i64 @ad_pooled_bytes() nounwind {{
   %held = load i64, ptr @held
   ret i64 %held
 }}

@@ -11,6 +11,7 @@ import pytest
 from scipy import special
 
 from adcompiler._compiler.backends.llvm import machine, maths
+from adcompiler._compiler.backends.llvm.builder import Function, Module, float_element
 from adcompiler._compiler.backends.llvm.maths import coefficients, power
 
 BINARY = {"power", "arctan2", "hypot"}
@@ -19,37 +20,16 @@ DTYPES = [np.float32, np.float64]
 
 def loop_module(names, bits, lanes):
     """`run(x, y, out, count)`, which stores the sum of the named functions."""
-    element = "double" if bits == 64 else "float"
-    type = element if lanes == 1 else f"<{lanes} x {element}>"
-    definitions, calls, total = {}, [], None
-    for name in names:
-        symbol = maths.require(name, bits, lanes, definitions)
-        arguments = f"{type} %a, {type} %b" if name in BINARY else f"{type} %a"
-        calls.append(f"%{name} = call {type} @{symbol}({arguments})")
-        if total:
-            calls.append(f"%{name}.sum = fadd {type} {total}, %{name}")
-        total = f"%{name}.sum" if total else f"%{name}"
-    body = "\n".join(calls)
-    loop = f"""
-    define void @run(ptr %x, ptr %y, ptr %out, i64 %count) {machine.function_attributes()} {{
-    entry:
-      br label %loop
-    loop:
-      %i = phi i64 [0, %entry], [%next, %loop]
-      %xi = getelementptr {element}, ptr %x, i64 %i
-      %yi = getelementptr {element}, ptr %y, i64 %i
-      %outi = getelementptr {element}, ptr %out, i64 %i
-      %a = load {type}, ptr %xi, align 4
-      %b = load {type}, ptr %yi, align 4
-      {body}
-      store {type} {total}, ptr %outi, align 4
-      %next = add i64 %i, {lanes}
-      %more = icmp ult i64 %next, %count
-      br i1 %more, label %loop, label %done
-    done:
-      ret void
-    }}"""
-    return "\n".join([*definitions.values(), loop])
+    f = Function(Module(), ["ptr", "ptr", "ptr", "i64"], float_element(bits))
+    f.inlines_maths = True
+    x, y, out, count = f.arguments
+    with f.counting(0, count, lanes) as i:
+        operands = (x + i).load(lanes), (y + i).load(lanes)
+        results = [maths.call(f, name, *operands[: 1 + (name in BINARY)]) for name in names]
+        f.store(sum(results[1:], results[0]), out + i)
+    f.ret()
+    f.define("run", "void")
+    return f.module.text()
 
 
 def evaluate(name, lanes, *arguments):
@@ -274,10 +254,12 @@ def test_other_lane_counts(name, lanes):
 
 
 def test_all_functions_fit_in_one_module():
-    definitions = {}
-    for name, bits, lanes in itertools.product(maths.NAMES, (32, 64), (1, 5)):
-        assert maths.require(name, bits, lanes, definitions) in definitions
-    llvm.parse_assembly("\n".join(definitions.values())).verify()
+    f = Function(Module(), [])
+    for name, element, lanes in itertools.product(maths.NAMES, ("float", "double"), (1, 5)):
+        maths.call(f, name, *[f.constant(element, 1, lanes)] * (1 + (name in BINARY)))
+    f.ret()
+    f.define("all", "void")
+    llvm.parse_assembly(f.module.text()).verify()
 
 
 PERMUTE = "llvm.x86.avx512.vpermi2var.pd.512"

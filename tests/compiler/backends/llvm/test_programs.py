@@ -362,5 +362,5 @@ def test_loading_imports_no_generator():
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert (
         "adcompiler._compiler.backends.llvm.loading" in modules
-        and "adcompiler._compiler.backends.llvm.codegen.text" not in modules
+        and "adcompiler._compiler.backends.llvm.builder" not in modules
     )

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from adcompiler._compiler.ir.nodes import VIEWS, WRITES, Block, Kind, Op, Value
 
-_WRITES = WRITES | {Kind.GEMM}  # gemm(target, left, right) sets, or adds if `attr` is true
+_WRITES = WRITES | {Kind.GEMM}  # gemm(target, left, right) sets, or adds if `op.adds`
 
 
 class Access(NamedTuple):
     resource: Any  # a buffer or a stack
     view: Value | None  # the part of a buffer that it stays within, if known
-    operand: Value | None  # what stands for exactly that part
+    operand: Value | None  # the operand whose elements are exactly that part, in order
     writes: bool
 
 
@@ -34,7 +34,7 @@ class Accesses:
         self.uses: Counter[Value] = Counter()
         self.elided: set[Value] = set()  # snapshots that can be their buffer's own memory
         self._reads: dict[Op, dict[Value, None]] = {}
-        self._guards: dict[Op, bool] = {}
+        self._barriers: dict[Op, bool] = {}
         self.uses.update(program.results)
         for op in program.walk():
             self.uses.update(op.args)
@@ -56,12 +56,12 @@ class Accesses:
             self._reads[op] = dict.fromkeys(values)
         return self._reads[op]
 
-    def is_guard(self, op: Op) -> bool:
-        """Whether what follows it has to stay behind it."""
-        if op not in self._guards:
-            inner = (self.is_guard(each) for block in op.blocks for each in block.ops)
-            self._guards[op] = op.kind in (Kind.CHECK, Kind.CALL, Kind.INVERT) or any(inner)
-        return self._guards[op]
+    def is_barrier(self, op: Op) -> bool:
+        """Whether it can fail or call Python, so that no later operation may move before it."""
+        if op not in self._barriers:
+            inner = (self.is_barrier(each) for block in op.blocks for each in block.ops)
+            self._barriers[op] = op.kind in (Kind.CHECK, Kind.CALL, Kind.INVERT) or any(inner)
+        return self._barriers[op]
 
     def touched(self, op: Op) -> list[Access]:
         """The mutable things that it reads and writes."""

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from adcompiler._compiler.backends.llvm.builder import NULL, Int, literal
 from adcompiler._compiler.backends.llvm.codegen import elements, kernels, small
 from adcompiler._compiler.backends.llvm.codegen.frame import OUT_OF_MEMORY, RAISED, Frame
 from adcompiler._compiler.backends.llvm.codegen.memory import Memory, dense_strides
-from adcompiler._compiler.backends.llvm.codegen.text import NULL, Int, literal
 from adcompiler._compiler.ir.nodes import ALL, AT, NEW, ONE, Kind, Op, Value
 
 
@@ -55,7 +55,7 @@ def store(frame: Frame, op: Op) -> None:
 
 
 def assign(frame: Frame, op: Op) -> None:
-    """To a small array."""
+    """Writes a small array. A large one is written by a kernel."""
     f, (target, source) = frame.f, op.args
     vector = frame.vector(source, target.shape)
     if op.adds:
@@ -83,7 +83,7 @@ def take_or_copy(frame: Frame, target: Value, source: Value, is_last_use: bool) 
 
 def growable(frame: Frame, op: Op) -> None:
     (out,) = op.outs
-    frame.bind(out, Memory(NULL, out.dtype, (), frame.lasting_storage()))
+    frame.bind(out, Memory(NULL, out.dtype, (), frame.dedicated_storage()))
     frame.lengths[out] = frame.f.variable_from(0)
 
 
@@ -121,7 +121,7 @@ def _multiply(frame: Frame, c: Memory, left: Value, right: Value, accumulate: bo
         a, c = (replace(each, strides=(0, *each.strides)) for each in (a, c))
     if len(right.shape) == 1:
         b, c = (replace(each, strides=(*each.strides, 0)) for each in (b, c))
-    raised = frame.runtime("i32", "ad_spend", f.product([m, n, k]))
+    raised = frame.runtime("i32", "ad_count_work", f.product([m, n, k]))
     frame.require(f.binary("icmp eq", raised, 0), RAISED)
     if left.is_float:
         matrices = [word for each in (a, b, c) for word in (each.data, *each.strides)]

@@ -1,11 +1,6 @@
 """Calls out of native code: to NumPy's random distributions, and back into Python."""
 
-import re
-
-from adcompiler._compiler.backends.llvm.codegen import kernels, objects
-from adcompiler._compiler.backends.llvm.codegen.frame import RAISED, Frame
-from adcompiler._compiler.backends.llvm.codegen.memory import from_stored, to_stored
-from adcompiler._compiler.backends.llvm.codegen.text import (
+from adcompiler._compiler.backends.llvm.builder import (
     NULL,
     Reg,
     Variable,
@@ -13,6 +8,9 @@ from adcompiler._compiler.backends.llvm.codegen.text import (
     reg,
     stored_element,
 )
+from adcompiler._compiler.backends.llvm.codegen import kernels, objects
+from adcompiler._compiler.backends.llvm.codegen.frame import RAISED, Frame
+from adcompiler._compiler.backends.llvm.codegen.memory import from_stored, to_stored
 from adcompiler._compiler.ir.failures import Failure
 from adcompiler._compiler.ir.nodes import Op, Value
 from adcompiler._errors import Untypable
@@ -39,7 +37,7 @@ class Calls:
     def draw(self, op: Op) -> None:
         frame, f, name = self.frame, self.f, op.callback.symbol
         is_scalar = len(op.outs) == 1 and not any(value.shape for value in (*op.args, *op.outs))
-        if not is_scalar or not re.fullmatch(r"random_\w+", name, re.ASCII):
+        if not is_scalar or not name.startswith("random_"):
             raise Untypable(f"{name} is not one of NumPy's scalar distributions", op.where)
         self.draws.add(name)
         (address, *operands), (out,) = map(frame.scalar, op.args), op.outs
@@ -64,7 +62,7 @@ class Calls:
 
     def call_python(self, op: Op) -> None:
         frame, f = self.frame, self.f
-        frame.runtime("void", "ad_hold")
+        frame.runtime("void", "ad_take_gil")
         arguments = self.own(0, f.call("ptr", "PyTuple_New", 1 + len(op.args)))
         self.pass_on(arguments, 0, f.call("ptr", "PyLong_FromLongLong", len(self.templates)))
         self.templates.append(f"lambda *_o_: {op.callback.template.over('_o_')}")
@@ -79,7 +77,7 @@ class Calls:
             kernels.copy(
                 frame, frame.borrowed(operand, objects.data_of(f, array)), operand, operand
             )
-            frame.runtime("void", "ad_hold")
+            frame.runtime("void", "ad_take_gil")
         results = self.own(0, f.call("ptr", "PyObject_CallObject", self.callback, arguments))
         for position, out in enumerate(op.outs):
             item = f.call("ptr", "PyTuple_GetItem", results, position)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from adcompiler._compiler.backends.llvm import maths
-from adcompiler._compiler.backends.llvm.codegen.text import Function, Reg, element_of, literal
+from adcompiler._compiler.backends.llvm.builder import Function, Reg, element_of, literal
 from adcompiler._compiler.ir.functions import OVERFLOWS
 from adcompiler._compiler.ir.nodes import Kind, Op
 from adcompiler._compiler.passes.reduction_order import in_pairs
@@ -75,7 +75,7 @@ def fold(f: Function, name: str, dtype: np.dtype, parts: Sequence[Reg]) -> Reg:
 
 
 def fold_lanes(f: Function, name: str, dtype: np.dtype, vector: Reg, width: int = 1) -> Reg:
-    """Combines the consecutive groups of `width` lanes, in the order of `orders.in_halves`."""
+    """Combines the consecutive groups of `width` lanes, by halves, as `reduction_order` does."""
     parts = []
     while (count := vector.lanes // width) > 1:
         half = count // 2 * width
@@ -135,9 +135,7 @@ def _float(f: Function, name: str, dtype: np.dtype, *args: Reg) -> Reg | None:
     if name in _FLOAT_INTRINSICS:
         return f.intrinsic(_FLOAT_INTRINSICS[name], *args)
     if name in maths.NAMES:
-        symbol = maths.require(name, 8 * dtype.itemsize, x.lanes, f.module.definitions)
-        call = f"call {x.type} @{symbol}({', '.join(map(str, args))})"
-        return f.op(x.element, x.lanes, call if f.inlines_maths else f"{call} noinline")
+        return maths.call(f, name, *args)
     match name:
         case "negative":
             return f.op(x.element, x.lanes, f"fneg {x}")

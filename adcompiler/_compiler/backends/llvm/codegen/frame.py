@@ -1,4 +1,7 @@
-"""The state of the function being written: where each value is, and which slots are free."""
+"""The state of the function being written: where each value is, and which slots are free.
+
+A slot is an allocation that the runtime keeps between calls. See `runtime.py`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,8 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from adcompiler._compiler.backends.llvm import settings
-from adcompiler._compiler.backends.llvm.codegen.memory import Memory, Storage, dense_strides
-from adcompiler._compiler.backends.llvm.codegen.text import (
+from adcompiler._compiler.backends.llvm.builder import (
     NULL,
     Function,
     Int,
@@ -19,6 +21,7 @@ from adcompiler._compiler.backends.llvm.codegen.text import (
     literal,
     reg,
 )
+from adcompiler._compiler.backends.llvm.codegen.memory import Memory, Storage, dense_strides
 from adcompiler._compiler.ir.failures import Failure
 from adcompiler._compiler.ir.nodes import ONE, Block, Kind, Value
 from adcompiler._errors import Location
@@ -42,7 +45,8 @@ class Frame:
         self.status_when_full = OUT_OF_MEMORY  # in a loop that pushes, a check that names it
         self.exits: set[int] = set()
         self.lengths: dict[Value, Variable] = {}  # of growable buffers
-        self.homes: dict[Value, Callable[[Value], Memory]] = {}  # where a value has to end up
+        # Each gives the memory where a value has to end up: a stack, or an array to be returned.
+        self.destinations: dict[Value, Callable[[Value], Memory]] = {}
         self._registers: dict[Value, tuple[Reg, Lines]] = {}
         self._memories: dict[Value, Memory] = {}
         self._free: dict[int, object] = {}  # each free slot, and the kind of array that it held
@@ -140,9 +144,9 @@ class Frame:
         return self.dense(like, data, Storage(self.f.module.alias_tag()))
 
     def allocate(self, value: Value) -> Memory:
-        """Uninitialised memory for a value, in its home if it has one."""
-        home = self.homes.get(value)
-        return self.bind(value, home(value) if home else self.temporary(value))
+        """Uninitialised memory for a value, in its destination if it has one."""
+        destination = self.destinations.get(value)
+        return self.bind(value, destination(value) if destination else self.temporary(value))
 
     def temporary(self, like: Value) -> Memory:
         if like.is_small and not settings.GUARD_BYTES:
@@ -152,7 +156,7 @@ class Frame:
     def claim(self, like: Value, storage: Storage) -> Memory:
         assert storage.slot is not None
         size = self.size_in_bytes(like.dtype, like.shape)
-        data = self.allocated(self.runtime("ptr", "ad_claim", storage.slot, size))
+        data = self.allocated(self.runtime("ptr", "ad_allocate", storage.slot, size))
         return self.dense(like, data, storage)
 
     def size_in_bytes(self, dtype: np.dtype, shape: Sequence[Value]) -> Int:
@@ -175,7 +179,7 @@ class Frame:
         self._kinds[slot] = kind
         return Storage(self.f.module.alias_tag(), slot, self.block)
 
-    def lasting_storage(self) -> Storage:
+    def dedicated_storage(self) -> Storage:
         """A slot that serves one purpose for the whole call."""
         return Storage(self.f.module.alias_tag(), self._new_slot(), pins=1)
 

@@ -67,8 +67,8 @@ class _Choice:
         self.home = {op: each for each in actions if isinstance(each, Cluster) for op in each.ops}
         self.makers = {op.outs[0]: op for op in self.home if op.kind in (Kind.MAP, Kind.SNAPSHOT)}
         self.stored: set[Value] = set()
-        self.wanted: set[Value] = set()  # by other clusters than their own
-        self.readers: dict[Value, set[Cluster]] = defaultdict(set)  # those, directly or not
+        self.wanted: set[Value] = set()  # values that another cluster reads directly
+        self.readers: dict[Value, set[Cluster]] = defaultdict(set)  # the other clusters needing it
         self.reach: dict[Value, int] = defaultdict(int)  # the last phase that may compute it
         self.price: dict[Value, float] = {}  # of computing a value that is not stored
         for op in reversed(order):

@@ -1,6 +1,7 @@
 """Writes a cluster as a function of its own: a nest of loops whose innermost is vectorised.
 
-A kernel takes its operands in a block of words and the number of a chunk of one of its axes.
+A cluster is a group of array operations that are fused. A kernel takes its operands in a block
+of words, and the number of the chunk of one axis that it is to compute.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,11 +12,7 @@ from functools import partial
 import numpy as np
 
 from adcompiler._compiler.backends.llvm import machine
-from adcompiler._compiler.backends.llvm.codegen import elements
-from adcompiler._compiler.backends.llvm.codegen.frame import RAISED, Frame
-from adcompiler._compiler.backends.llvm.codegen.fusion import Cluster, arithmetic_cost
-from adcompiler._compiler.backends.llvm.codegen.memory import Memory, from_stored, to_stored
-from adcompiler._compiler.backends.llvm.codegen.text import (
+from adcompiler._compiler.backends.llvm.builder import (
     Function,
     Int,
     Reg,
@@ -27,18 +24,22 @@ from adcompiler._compiler.backends.llvm.codegen.text import (
     symbol,
     vector_literal,
 )
+from adcompiler._compiler.backends.llvm.codegen import elements
+from adcompiler._compiler.backends.llvm.codegen.frame import RAISED, Frame
+from adcompiler._compiler.backends.llvm.codegen.fusion import Cluster, arithmetic_cost
+from adcompiler._compiler.backends.llvm.codegen.memory import Memory, from_stored, to_stored
 from adcompiler._compiler.backends.llvm.runtime import MOST_CHUNKS
 from adcompiler._compiler.ir.functions import identity
 from adcompiler._compiler.ir.nodes import F32, F64, ONE, Kind, Op, Value, const
 
 _LONGEST_UNROLLED = 16  # a constant innermost length up to this is one vector
-_BAND = 16
-_LIGHT = 8
+_BAND_ROWS = 16  # sums down columns stay in registers over this many rows
+_MEMORY_BOUND_COST = 8  # a kernel that costs no more for each element mostly waits for memory
 _LEAST_COLUMNS = 64  # of a chunk of the innermost axis
 
 
 @dataclass(eq=False)
-class _Stream:
+class _StridedArray:
     """An array as a kernel walks it: one stride for each loop."""
 
     memory: Memory
@@ -47,12 +48,12 @@ class _Stream:
 
 
 @dataclass(eq=False)
-class _Total:
+class _Reduction:
     """A reduction. It goes to a stream, or to one partial result for each chunk."""
 
     op: Op
     dtype: np.dtype  # of the accumulator
-    stream: _Stream | None
+    stream: _StridedArray | None
     result: Value  # the output, or a wider array that is rounded to it afterwards
     accumulator: Variable | None = None
 
@@ -91,8 +92,8 @@ def run(frame: Frame, cluster: Cluster) -> None:
     if nest.split is not None:
         is_innermost = nest.split == len(nest.dims) - 1
         length, granule = nest.dims[nest.split], _LEAST_COLUMNS if is_innermost else 1
-    f.module.definitions.setdefault("ad_parallel", "declare void @ad_parallel(ptr, ptr, i64)")
-    launch = symbol("ad_parallel"), symbol(name), operands, length, granule, work
+    parallel = f.module.declare("ad_parallel", "void", ["ptr", "ptr", "i64"])
+    launch = parallel, symbol(name), operands, length, granule, work
     chunks = frame.runtime("i64", "ad_launch", *launch)
     frame.require(f.binary("icmp sgt", chunks, 0), RAISED)
     for total, partials in kernel.partials.items():
@@ -107,13 +108,13 @@ def run(frame: Frame, cluster: Cluster) -> None:
             frame.release(total.result)
 
 
-def _combiner(caller: Function, total: _Total) -> str:
+def _combiner(caller: Function, total: _Reduction) -> str:
     f, element = Function(caller.module.kernels, ["ptr", "i64"]), element_of(total.dtype)
     (partials, count), result = f.arguments, f.variable_from(total.start(1))
     with f.counting(0, count) as chunk:
         part = f.load(element, f.offset(partials, chunk, "i64"))
         result.set(elements.apply(f, total.function, total.dtype, result.get(), part))
-    f.write(f"ret {result.get()}")
+    f.ret(result.get())
     return caller.module.share(f, element)
 
 
@@ -131,9 +132,9 @@ class _Nest:
         self.frame, self.cluster = frame, cluster
         self.axes = [axis for axis, dim in enumerate(cluster.shape) if dim is not ONE]
         self.dims = frame.integers([cluster.shape[axis] for axis in self.axes])
-        self.streams: dict[tuple[object, ...], _Stream] = {}
-        self.arrays: dict[Value, _Stream] = {}
-        self.totals: dict[Op, _Total] = {}
+        self.streams: dict[tuple[object, ...], _StridedArray] = {}
+        self.arrays: dict[Value, _StridedArray] = {}
+        self.totals: dict[Op, _Reduction] = {}
         made = {out for op in cluster.ops for out in op.outs}
         for op in cluster.ops:
             for arg in op.args:
@@ -156,7 +157,7 @@ class _Nest:
         splittable = range(len(self.dims) - self.is_unrolled)
         self.split = next((a for a in splittable if all(s.strides[a] != 0 for s in outputs)), None)
 
-    def stream(self, memory: Memory, shape: Sequence[Value]) -> _Stream:
+    def stream(self, memory: Memory, shape: Sequence[Value]) -> _StridedArray:
         missing = len(self.cluster.shape) - len(shape)
         strides = [
             0 if axis < missing or shape[axis - missing] is ONE else memory.strides[axis - missing]
@@ -165,21 +166,21 @@ class _Nest:
         key: tuple[object, ...] = memory.data, *strides
         if memory.dense:  # then the strides follow from the shape, whichever registers hold them
             key = memory.data, *(stride == 0 for stride in strides), "dense"
-        return self.streams.setdefault(key, _Stream(memory, strides))
+        return self.streams.setdefault(key, _StridedArray(memory, strides))
 
-    def total(self, op: Op) -> _Total:
+    def total(self, op: Op) -> _Reduction:
         (out,), (function, axes) = op.outs, op.reduction
         dtype = F64 if (function, out.dtype) == ("add", F32) else out.dtype
         if out.static_size == 1:
-            return _Total(op, dtype, None, out)
+            return _Reduction(op, dtype, None, out)
         if dtype != out.dtype and axes[0] < len(out.shape):
             out = Value(dtype, out.shape)
         memory = self.frame.allocate(out)
         kept = iter(memory.strides)
         strides = [0 if axis in axes else next(kept) for axis in range(len(self.cluster.shape))]
-        stream = _Stream(memory, [strides[axis] for axis in self.axes], is_output=True)
+        stream = _StridedArray(memory, [strides[axis] for axis in self.axes], is_output=True)
         self.streams[(op,)] = stream
-        return _Total(op, dtype, stream, out)
+        return _Reduction(op, dtype, stream, out)
 
     def merge_axes(self) -> None:
         streams = self.streams.values()
@@ -214,12 +215,13 @@ class _Kernel:
         self.f.inlines_maths = elements.is_worth_inlining(nest.cluster.ops)
         self.top = self.f.bookmark()
         self.captured: dict[Reg, Reg] = {}
-        self.partials: dict[_Total, Reg] = {}
-        self.rows: dict[_Stream, Reg] = {}
+        self.partials: dict[_Reduction, Reg] = {}
+        self.rows: dict[_StridedArray, Reg] = {}
         self.lanes = machine.vector_bits() // 8 // nest.widest
         if nest.is_unrolled:
             assert isinstance(nest.dims[-1], int)
             self.lanes = nest.dims[-1]
+        self.every_lane = literal("i1", True, self.lanes)
 
     def capture(self, outer: Reg) -> Reg:
         if outer.is_constant:
@@ -253,8 +255,11 @@ class _Kernel:
                 loops.enter_context(f.counting(*pair)) for pair in bounds[: -2 if is_banded else -1]
             ]
             if is_banded:
-                band = loops.enter_context(f.counting(*bounds[-2], _BAND))
-                rows = band, f.intrinsic("smin", f.binary("add", band, _BAND), reg(bounds[-2][1]))
+                band = loops.enter_context(f.counting(*bounds[-2], _BAND_ROWS))
+                rows = (
+                    band,
+                    f.intrinsic("smin", f.binary("add", band, _BAND_ROWS), reg(bounds[-2][1])),
+                )
                 self.row(*bounds[-1], partial(self.band, columns, index, rows))
             else:
                 self.move_to(index)
@@ -265,7 +270,7 @@ class _Kernel:
         for total in whole:
             self.partials[total] = self.frame.f.alloca(f"[{MOST_CHUNKS} x i64]")
             f.store(self.close(total), f.offset(self.capture(self.partials[total]), chunk, "i64"))
-        f.write("ret void")
+        f.ret()
         return f
 
     def move_to(self, index: Sequence[Int]) -> None:
@@ -276,7 +281,7 @@ class _Kernel:
 
     def band(
         self,
-        totals: list[_Total],
+        totals: list[_Reduction],
         index: list[Reg],
         rows: tuple[Reg, Reg],
         column: Int,
@@ -307,15 +312,15 @@ class _Kernel:
                 start = const(identity(total.function, out.dtype), out.dtype)
                 copy(self.frame, total.stream.memory, out, start)
 
-    def open(self, totals: list[_Total]) -> None:
+    def open(self, totals: list[_Reduction]) -> None:
         for total in totals:
             total.accumulator = self.f.variable_from(total.start(self.lanes))
 
-    def close(self, total: _Total) -> Reg:
+    def close(self, total: _Reduction) -> Reg:
         assert total.accumulator is not None
         return elements.fold_lanes(self.f, total.function, total.dtype, total.accumulator.get())
 
-    def finish_row(self, total: _Total) -> None:
+    def finish_row(self, total: _Reduction) -> None:
         f, stream, dtype = self.f, total.stream, total.result.dtype
         assert stream is not None
         result = elements.cast(f, self.close(total), total.dtype, dtype)
@@ -330,7 +335,7 @@ class _Kernel:
             return visit(0, None)
         # A second copy of the body, without masks, takes time to compile. It pays where masks are
         # slow, and where there is little to do but wait for memory.
-        if machine.vector_bits() < 512 or self.nest.cost <= _LIGHT:
+        if machine.vector_bits() < 512 or self.nest.cost <= _MEMORY_BOUND_COST:
             rest = f.sub(last, f.binary("and", f.sub(last, first), lanes - 1))
             with f.counting(first, rest, lanes) as column:
                 visit(column, None)
@@ -351,9 +356,9 @@ class _Kernel:
         """Writes go last: the scheduler lets them meet only reads of the very same elements."""
         f, nest = self.f, self.nest
         values: dict[Value, Reg] = {}
-        contents: dict[_Stream, Reg] = {}
+        contents: dict[_StridedArray, Reg] = {}
 
-        def read(stream: _Stream) -> Reg:
+        def read(stream: _StridedArray) -> Reg:
             if stream not in contents:
                 contents[stream] = self.load(stream, column, mask)
             return contents[stream]
@@ -389,11 +394,11 @@ class _Kernel:
 
     def accumulate(
         self,
-        total: _Total,
+        total: _Reduction,
         part: Reg,
         mask: Reg | None,
-        read: Callable[[_Stream], Reg],
-        contents: dict[_Stream, Reg],
+        read: Callable[[_StridedArray], Reg],
+        contents: dict[_StridedArray, Reg],
     ) -> None:
         f, dtype, stream = self.f, total.op.outs[0].dtype, total.stream
         if total.accumulator is not None:
@@ -406,7 +411,7 @@ class _Kernel:
                 part = elements.apply(f, total.function, total.result.dtype, read(stream), part)
             contents[stream] = part
 
-    def address(self, stream: _Stream, column: Int) -> Reg:
+    def address(self, stream: _StridedArray, column: Int) -> Reg:
         """Of the first lane, or of every lane where they are not adjacent."""
         f, element = self.f, stored_element(stream.memory.dtype)
         stride = self.integer(stream.strides[-1])
@@ -418,7 +423,7 @@ class _Kernel:
             steps = f.binary("mul", lanes, f.splat(reg(stride), self.lanes))
         return f.offset(first, steps, element)
 
-    def load(self, stream: _Stream, column: Int, mask: Reg | None) -> Reg:
+    def load(self, stream: _StridedArray, column: Int, mask: Reg | None) -> Reg:
         f, lanes, dtype = self.f, self.lanes, stream.memory.dtype
         address, element = self.address(stream, column), stored_element(dtype)
         if stream.strides[-1] == 0:
@@ -426,11 +431,11 @@ class _Kernel:
         elif mask is None and address.lanes == 1:
             stored = f.load(element, address, lanes)
         else:
-            stored = f.load_lanes(element, address, mask or literal("i1", 1, lanes))
+            stored = f.load_lanes(element, address, self.every_lane if mask is None else mask)
         return from_stored(f, stored, dtype)
 
-    def store(self, stream: _Stream, column: Int, mask: Reg | None, value: Reg) -> None:
+    def store(self, stream: _StridedArray, column: Int, mask: Reg | None, value: Reg) -> None:
         f, address = self.f, self.address(stream, column)
         if mask is None and address.lanes == 1:
             return f.store(to_stored(f, value), address)
-        f.store_lanes(value, address, mask or literal("i1", 1, self.lanes))
+        f.store_lanes(value, address, self.every_lane if mask is None else mask)

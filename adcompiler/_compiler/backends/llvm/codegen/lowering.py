@@ -1,10 +1,11 @@
 """Writes the blocks of a program, step by step.
 
-A large array leaves a region, or goes round a loop, by swapping slots with its destination.
+A large array leaves a branch, or goes round a loop, by swapping slots with its destination.
 """
 
 from collections.abc import Callable, Sequence
 
+from adcompiler._compiler.backends.llvm.builder import Variable, element_of
 from adcompiler._compiler.backends.llvm.codegen import arrays, elements, kernels, small
 from adcompiler._compiler.backends.llvm.codegen.accesses import Accesses, is_alias
 from adcompiler._compiler.backends.llvm.codegen.calls import Calls
@@ -13,18 +14,17 @@ from adcompiler._compiler.backends.llvm.codegen.fusion import Cluster
 from adcompiler._compiler.backends.llvm.codegen.memory import Storage
 from adcompiler._compiler.backends.llvm.codegen.schedule import Step, schedule
 from adcompiler._compiler.backends.llvm.codegen.stacks import Stacks
-from adcompiler._compiler.backends.llvm.codegen.text import Variable, element_of
 from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops, lane_count
 from adcompiler._compiler.backends.llvm.lanes.vectoriser import Lanes
-from adcompiler._compiler.backends.llvm.runtime import FUEL
+from adcompiler._compiler.backends.llvm.runtime import WORK_BETWEEN_POLLS
 from adcompiler._compiler.ir.failures import Failure, StackFull
 from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value, saving_loops
 from adcompiler._errors import Untypable
 
-_Port = Variable | Storage  # what holds a value between regions
+_Carrier = Variable | Storage  # holds a value from one trip to the next, or out of a branch
 _BRIEF_LOOP = 64  # an innermost loop of at most this many trips never looks for signals
 _FULL = Failure("memory runs out", StackFull)
-_PURE = "cold memory(inaccessiblemem: readwrite, argmem: readwrite)"
+_POLL_TRAITS = "cold memory(inaccessiblemem: readwrite, argmem: readwrite)"
 
 _ON_MEMORY: dict[Kind, Callable[[Frame, Op], None]] = {
     Kind.SNAPSHOT: arrays.alias,
@@ -48,7 +48,7 @@ class Lowering:
         inside = (op for loop in self.vectorised for op in loop.blocks[0].walk())
         wide = {op.stack: lane_count() for op in inside if op.kind in (Kind.PUSH, Kind.POP)}
         self.stacks = Stacks(frame, program, wide)
-        self.fuel = self.f.variable_from(FUEL)
+        self.budget = self.f.variable_from(WORK_BETWEEN_POLLS)
         self.calls = calls
         self.saving_loops = set(saving_loops(program))
 
@@ -99,7 +99,7 @@ class Lowering:
                     frame.status_when_full = frame.new_check(_FULL, op.where)
                 self.f.inlines_maths = elements.is_worth_inlining(op.blocks[0].walk())
                 if found := self.vectorised.get(op):
-                    Lanes(frame, self.stacks, op, found, self.burn_fuel).write()
+                    Lanes(frame, self.stacks, op, found, self.count_trip).write()
                 else:
                     self.loop(op, dying)
                 self.f.inlines_maths, frame.status_when_full = outside
@@ -107,7 +107,7 @@ class Lowering:
                 raise Untypable(f"{op.kind} has no native form", op.where)
 
     def branch(self, op: Op) -> None:
-        f, ports = self.f, [self.port(out) for out in op.outs]
+        f, carriers = self.f, [self.carrier(out) for out in op.outs]
         labels, after = [f.label() for _ in op.blocks], f.label()
         if op.args:
             f.branch(self.frame.scalar(op.args[0]), labels[0], labels[1])
@@ -115,21 +115,21 @@ class Lowering:
             f.jump(labels[0])
         for label, block in zip(labels, op.blocks, strict=True):
             f.start(label)
-            self.region(block, op.outs, ports)
+            self.region(block, op.outs, carriers)
             f.jump(after)
         f.start(after)
-        self.leave(op.outs, ports)
+        self.leave(op.outs, carriers)
 
     def loop(self, op: Op, dying: list[Value]) -> None:
         f, frame, (body,), step = self.f, self.frame, op.blocks, op.step
         start, stop, go = map(frame.scalar, op.args[:3])
         counter, going = f.variable_from(start), f.variable_from(go)
-        ports: list[_Port] = []
+        carriers: list[_Carrier] = []
         inside = {value for inner in body.ops for value in self.accesses.reads(inner)}
         inside.update(body.results)
         for param, initial in zip(body.params[1:], op.args[3:], strict=True):
             is_last_use = initial in dying and initial not in inside and op.args.count(initial) == 1
-            ports.append(self.entry_port(param, initial, is_last_use))
+            carriers.append(self.entry_carrier(param, initial, is_last_use))
         head, trip, after = f.label(), f.label(), f.label()
         f.jump(head)
         f.start(head)
@@ -137,36 +137,37 @@ class Lowering:
         in_range = f.binary("icmp slt" if step > 0 else "icmp sgt", index, stop)
         f.branch(f.binary("and", in_range, going.get()), trip, after)
         f.start(trip)
-        self.region(body, body.params, [going, *ports], [counter, *ports])
+        self.region(body, body.params, [going, *carriers], [counter, *carriers])
         if abs(step) == 1:
             counter.set(f.binary("add nsw", index, step))
         else:
             counter.set(f.intrinsic("sadd.sat", index, index.constant(step)))
-        self.burn_fuel(op)
+        self.count_trip(op)
         f.jump(head)
         f.start(after)
-        self.leave(op.outs, [counter, *ports])
+        self.leave(op.outs, [counter, *carriers])
 
-    def burn_fuel(self, op: Op) -> None:
+    def count_trip(self, op: Op) -> None:
+        """Charges a trip to the budget of work, and polls for signals when that is spent."""
         f, (body,), start, stop = self.f, op.blocks, op.args[0].const, op.args[1].const
         inner = list(body.walk())
         if start is not None and stop is not None and abs(stop - start) <= _BRIEF_LOOP:
             if not any(each.kind is Kind.LOOP for each in inner):
                 return
-        self.fuel.set(f.binary("sub", self.fuel.get(), len(inner) + 1))
-        with f.unless(f.binary("icmp sgt", self.fuel.get(), 0)):
-            raised = self.frame.runtime("i32", "ad_poll", traits=_PURE)
+        self.budget.set(f.binary("sub", self.budget.get(), len(inner) + 1))
+        with f.unless(f.binary("icmp sgt", self.budget.get(), 0)):
+            raised = self.frame.runtime("i32", "ad_poll", traits=_POLL_TRAITS)
             self.frame.require(f.binary("icmp eq", raised, 0), RAISED)
-            self.fuel.set(FUEL)
+            self.budget.set(WORK_BETWEEN_POLLS)
 
-    def port(self, like: Value) -> _Port:
+    def carrier(self, like: Value) -> _Carrier:
         if like.is_small:
             return self.f.variable(element_of(like.dtype), like.static_size or 1)
         storage = self.frame.storage(like)
         storage.pins += 1
         return storage
 
-    def entry_port(self, param: Value, initial: Value, is_last_use: bool) -> _Port:
+    def entry_carrier(self, param: Value, initial: Value, is_last_use: bool) -> _Carrier:
         if param.is_small:
             return self.f.variable_from(self.frame.vector(initial, param.shape))
         storage = arrays.take_or_copy(self.frame, param, initial, is_last_use).storage
@@ -174,65 +175,68 @@ class Lowering:
         self.frame.release(param)
         return storage
 
-    def read_ports(self, values: Sequence[Value], ports: Sequence[_Port]) -> None:
+    def read_carriers(self, values: Sequence[Value], carriers: Sequence[_Carrier]) -> None:
         frame = self.frame
-        for value, port in zip(values, ports, strict=True):
-            if isinstance(port, Storage):
-                port.owner = frame.block
-                frame.bind(value, frame.dense(value, frame.slot_data(port), port))
+        for value, carrier in zip(values, carriers, strict=True):
+            if isinstance(carrier, Storage):
+                carrier.owner = frame.block
+                frame.bind(value, frame.dense(value, frame.slot_data(carrier), carrier))
             else:
-                frame.define(value, port.get())
+                frame.define(value, carrier.get())
 
-    def leave(self, outs: Sequence[Value], ports: Sequence[_Port]) -> None:
-        self.read_ports(outs, ports)
-        for port in ports:
-            if isinstance(port, Storage):
-                port.pins -= 1
+    def leave(self, outs: Sequence[Value], carriers: Sequence[_Carrier]) -> None:
+        self.read_carriers(outs, carriers)
+        for carrier in carriers:
+            if isinstance(carrier, Storage):
+                carrier.pins -= 1
 
     def region(
         self,
         block: Block,
         targets: Sequence[Value],
-        ports: Sequence[_Port],
-        inputs: Sequence[_Port] = (),
+        carriers: Sequence[_Carrier],
+        inputs: Sequence[_Carrier] = (),
     ) -> None:
-        """Runs the block, and leaves its results in the ports, shaped like `targets`."""
+        """Runs the block, and leaves its results in the carriers, shaped like `targets`."""
         frame, outer = self.frame, self.frame.block
         frame.block = block
-        before = [port.users for port in inputs if isinstance(port, Storage)]
-        for port in inputs:  # a user from outside is an initial value whose memory was taken
-            if isinstance(port, Storage):
-                port.users = 0
-        self.read_ports(block.params, inputs)
+        before = [carrier.users for carrier in inputs if isinstance(carrier, Storage)]
+        for carrier in inputs:  # a user from outside is an initial value whose memory was taken
+            if isinstance(carrier, Storage):
+                carrier.users = 0
+        self.read_carriers(block.params, inputs)
         self.run(self.schedule(block))
-        self.hand_over(block.results, targets, ports)
+        self.hand_over(block.results, targets, carriers)
         for value in (*block.params, *(out for op in block.ops for out in op.outs)):
             frame.release(value)
-        for port in inputs:
-            if isinstance(port, Storage):
-                port.users = before.pop(0)
+        for carrier in inputs:
+            if isinstance(carrier, Storage):
+                carrier.users = before.pop(0)
         frame.block = outer
 
     def hand_over(
-        self, results: Sequence[Value], targets: Sequence[Value], ports: Sequence[_Port]
+        self, results: Sequence[Value], targets: Sequence[Value], carriers: Sequence[_Carrier]
     ) -> None:
+        """Moves a block's results into their carriers, all at once, as a phi would."""
         frame, copies = self.frame, []
-        moves: dict[Storage, Storage] = {}  # from each port to what it is to hold
-        for result, like, port in zip(results, targets, ports, strict=True):
-            if not isinstance(port, Storage):
-                port.set(frame.vector(result, like.shape))
+        moves: dict[Storage, Storage] = {}  # from each carrier to what it is to hold
+        for result, like, carrier in zip(results, targets, carriers, strict=True):
+            if not isinstance(carrier, Storage):
+                carrier.set(frame.vector(result, like.shape))
                 continue
             memory = frame.memory(result)
             if not frame.is_disposable(memory) or memory.storage in moves.values():
                 memory = kernels.copy(frame, frame.temporary(like), like, result)
                 copies.append(Value(like.dtype))
                 frame.bind(copies[-1], memory)
-            moves[port] = memory.storage
+            moves[carrier] = memory.storage
         while moves:
-            port, source = moves.popitem()
-            if source is not port:
-                assert port.slot is not None and source.slot is not None
-                frame.runtime("void", "ad_swap", port.slot, source.slot)
-                moves = {other: source if held is port else held for other, held in moves.items()}
+            carrier, source = moves.popitem()
+            if source is not carrier:
+                assert carrier.slot is not None and source.slot is not None
+                frame.runtime("void", "ad_swap", carrier.slot, source.slot)
+                moves = {
+                    other: source if held is carrier else held for other, held in moves.items()
+                }
         for value in copies:
             frame.release(value)

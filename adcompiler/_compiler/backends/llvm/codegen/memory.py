@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adcompiler._compiler.backends.llvm.codegen.text import Function, Int, Reg, stored_element
+from adcompiler._compiler.backends.llvm.builder import Function, Int, Reg, stored_element
 from adcompiler._compiler.ir.nodes import Block
 
 
 @dataclass(eq=False)
 class Storage:
-    """An allocation. One that has a slot is recycled when its last user has died."""
+    """An allocation. One that has a slot is reused once no live value is in it."""
 
     tag: str
     slot: int | None = None
-    owner: Block | None = None  # the block that may give it away
+    owner: Block | None = None  # the block that may pass its slot on, in place of a copy
     users: int = 0
     pins: int = 0  # the regions that need the slot, whether or not anything uses it now
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from adcompiler._compiler.backends.llvm.codegen import elements
-from adcompiler._compiler.backends.llvm.codegen.text import (
+from adcompiler._compiler.backends.llvm.builder import (
     NULL,
     Function,
     Int,
@@ -13,6 +12,7 @@ from adcompiler._compiler.backends.llvm.codegen.text import (
     Reg,
     literal,
 )
+from adcompiler._compiler.backends.llvm.codegen import elements
 from adcompiler._compiler.ir.nodes import F64, I64
 
 # The offsets of fields in CPython's and NumPy 2's structures, on 64-bit machines.
@@ -72,16 +72,15 @@ def _array_test(module: Module) -> str:
         f.binary("icmp eq", rank_of(f, array), rank),
         f.binary("icmp eq", f.binary("and", field(f, "i32", array, _FLAGS), flags), flags),
     ]
-    f.write(f"ret {elements.fold(f, 'bitwise_and', np.dtype(bool), tests)}")
+    f.ret(elements.fold(f, "bitwise_and", np.dtype(bool), tests))
     f.start("no")
-    f.write("ret i1 false")
+    f.ret(literal("i1", False))
     return module.share(f, "i1")
 
 
 def call_numpy(f: Function, element: str, name: str, *args: Reg) -> Reg:
     """NumPy's functions are reached through its table, as they may be out of a jump's range."""
-    address = f.load("ptr", f.module.external(name))
-    return f.op(element, 1, f"call {element} {address.name}({', '.join(map(str, args))})")
+    return f.call_address(element, f.load("ptr", f.module.external(name)), *args)
 
 
 def new_array(f: Function, dtype: np.dtype, dims: Sequence[Int], data: Reg = NULL) -> Reg:

@@ -84,11 +84,11 @@ class _Phases:
         self.makers: dict[Value, Op] = {}
         self.history: dict[Any, list[tuple[Op, Access]]] = defaultdict(list)
         self.floor: dict[Any, int] = defaultdict(int)
-        self.guard = 0
+        self.barrier = 0
 
     def place(self, op: Op) -> None:
         is_harmless = op.kind is Kind.MAP and not op.outs[0].shape
-        earliest = 0 if is_harmless else self.guard
+        earliest = 0 if is_harmless else self.barrier
         for value in self.accesses.reads(op):
             if (maker := self.makers.get(value)) is not None:
                 streams = maker.kind is not Kind.REDUCE and self.is_aligned(op, value)
@@ -109,8 +109,8 @@ class _Phases:
         for other in conflicts:
             self.deadline[other] = min(self.deadline.get(other, math.inf), phase)
         self.makers.update(dict.fromkeys(op.outs, op))
-        if self.accesses.is_guard(op):
-            self.guard = phase
+        if self.accesses.is_barrier(op):
+            self.barrier = phase
         for access in touched:
             self.remember(op, access)
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from adcompiler._compiler.backends.llvm.builder import Function, Reg, literal, vector_literal
 from adcompiler._compiler.backends.llvm.codegen import elements
 from adcompiler._compiler.backends.llvm.codegen.frame import Frame
-from adcompiler._compiler.backends.llvm.codegen.text import Function, Reg, literal, vector_literal
 from adcompiler._compiler.ir.failures import Failure
 from adcompiler._compiler.ir.nodes import ALL, AT, NEW, Kind, Op, Value
 from adcompiler._compiler.passes.reduction_order import sum_of_products

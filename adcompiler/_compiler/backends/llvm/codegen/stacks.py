@@ -11,6 +11,14 @@ from typing import Any
 import numpy as np
 
 from adcompiler._compiler.backends.llvm import settings
+from adcompiler._compiler.backends.llvm.builder import (
+    Int,
+    Reg,
+    Variable,
+    element_of,
+    reg,
+    stored_element,
+)
 from adcompiler._compiler.backends.llvm.codegen import kernels
 from adcompiler._compiler.backends.llvm.codegen.frame import Frame
 from adcompiler._compiler.backends.llvm.codegen.memory import (
@@ -19,24 +27,16 @@ from adcompiler._compiler.backends.llvm.codegen.memory import (
     from_stored,
     to_stored,
 )
-from adcompiler._compiler.backends.llvm.codegen.text import (
-    Int,
-    Reg,
-    Variable,
-    element_of,
-    reg,
-    stored_element,
-)
 from adcompiler._compiler.ir.nodes import Block, Kind, Op, Stack, Value, const
 
 _Site = tuple[Op, Block]
 
 
-class Pile:
-    """The memory of a stack."""
+class StackMemory:
+    """The memory of a stack, which grows when it is full."""
 
     def __init__(self, frame: Frame) -> None:
-        self.frame, self.storage = frame, frame.lasting_storage()
+        self.frame, self.storage = frame, frame.dedicated_storage()
         self.top = frame.f.variable_from(frame.slot_data(self.storage))
 
     def make_room(self, size: Int) -> None:
@@ -60,7 +60,7 @@ class Pile:
 
 @dataclass(eq=False)
 class _Record:
-    pile: Pile
+    stack_memory: StackMemory
     offsets: dict[Stack, int] = field(default_factory=dict)
     size: int = 0
     current: Reg | None = None
@@ -68,11 +68,13 @@ class _Record:
 
     def place_of(self, stack: Stack, pushing: bool) -> Reg:
         if not self.remaining:
-            self.current = (self.pile.grow if pushing else self.pile.shrink)(self.size)
+            self.current = (self.stack_memory.grow if pushing else self.stack_memory.shrink)(
+                self.size
+            )
             self.remaining = len(self.offsets)
         assert self.current is not None
         self.remaining -= 1
-        return self.pile.frame.f.offset(self.current, self.offsets[stack])
+        return self.stack_memory.frame.f.offset(self.current, self.offsets[stack])
 
 
 class Stacks:
@@ -81,8 +83,8 @@ class Stacks:
         self.frame = frame
         self.variables: dict[Stack, Variable] = {}
         self.records: dict[Stack, _Record] = {}
-        self.cells: dict[Stack, Storage] = {}  # for one large array
-        self.piles: dict[Stack, Pile] = {}
+        self.single: dict[Stack, Storage] = {}  # stacks that get one large array, once
+        self.growing: dict[Stack, StackMemory] = {}
         self.in_place: set[Stack] = set()
         self.placed: dict[Stack, Memory] = {}  # what has been computed there, ahead of its push
         pushes: dict[Stack, list[_Site]] = defaultdict(list)
@@ -114,7 +116,7 @@ class Stacks:
         def alignment(value: Value) -> int:
             return min(size_of(value) & -size_of(value), 64)
 
-        record = _Record(Pile(self.frame))
+        record = _Record(StackMemory(self.frame))
         for stack, like in sorted(fields, key=lambda pair: -alignment(pair[1])):
             self.records[stack], record.offsets[stack] = record, record.size
             record.size += size_of(like)
@@ -124,20 +126,20 @@ class Stacks:
 
     def add_large(self, stack: Stack, only_push: _Site | None) -> None:
         if stack.once:
-            self.cells[stack] = self.frame.lasting_storage()
+            self.single[stack] = self.frame.dedicated_storage()
         else:
-            self.piles[stack] = Pile(self.frame)
+            self.growing[stack] = StackMemory(self.frame)
         if only_push is None:
             return
         self.in_place.add(stack)
         origin, block = origin_of(only_push[0].args[0]), only_push[1]
         if origin.op in block.ops:
 
-            def home(value: Value) -> Memory:
+            def destination(value: Value) -> Memory:
                 self.placed[stack] = self.new_top(stack, value)
                 return self.placed[stack]
 
-            self.frame.homes.setdefault(origin, home)
+            self.frame.destinations.setdefault(origin, destination)
 
     def padded_size(self, like: Value) -> Int:
         f, size = self.frame.f, self.frame.size_in_bytes(like.dtype, like.shape)
@@ -146,20 +148,22 @@ class Stacks:
         return f.binary("and", f.intrinsic("uadd.sat", reg(size), reg(63)), -64)
 
     def new_top(self, stack: Stack, like: Value) -> Memory:
-        if stack in self.cells:
-            return self.frame.claim(like, self.cells[stack])
-        pile = self.piles[stack]
-        return self.frame.dense(like, pile.grow(self.padded_size(like)), pile.storage)
+        if stack in self.single:
+            return self.frame.claim(like, self.single[stack])
+        stack_memory = self.growing[stack]
+        return self.frame.dense(
+            like, stack_memory.grow(self.padded_size(like)), stack_memory.storage
+        )
 
     def push_vector(self, stack: Stack, vector: Reg) -> None:
         if (record := self.records.get(stack)) is not None:
             address, f = record.place_of(stack, pushing=True), self.frame.f
-            f.store(to_stored(f, vector), address, record.pile.storage.tag)
+            f.store(to_stored(f, vector), address, record.stack_memory.storage.tag)
 
     def pop_vector(self, stack: Stack, dtype: np.dtype, lanes: int) -> Reg:
         record, f = self.records[stack], self.frame.f
         address = record.place_of(stack, pushing=False)
-        stored = f.load(stored_element(dtype), address, lanes, record.pile.storage.tag)
+        stored = f.load(stored_element(dtype), address, lanes, record.stack_memory.storage.tag)
         return from_stored(f, stored, dtype)
 
     def push(self, op: Op) -> None:
@@ -168,7 +172,7 @@ class Stacks:
             self.variables[stack].set(frame.vector(value, value.shape))
         elif stack in self.records:
             self.push_vector(stack, frame.vector(value, value.shape))
-        elif stack in self.cells or stack in self.piles:
+        elif stack in self.single or stack in self.growing:
             placed = self.placed.pop(stack, None)
             if placed is None or placed.data != frame.memory(value).data:
                 kernels.copy(frame, placed or self.new_top(stack, value), value, value)
@@ -179,11 +183,13 @@ class Stacks:
             return frame.define(out, self.variables[stack].get())
         if stack in self.records:
             return frame.define(out, self.pop_vector(stack, out.dtype, out.static_size or 1))
-        if stack in self.cells:
-            memory = frame.dense(out, frame.slot_data(self.cells[stack]), self.cells[stack])
+        if stack in self.single:
+            memory = frame.dense(out, frame.slot_data(self.single[stack]), self.single[stack])
         else:
-            pile = self.piles[stack]
-            memory = frame.dense(out, pile.shrink(self.padded_size(out)), pile.storage)
+            stack_memory = self.growing[stack]
+            memory = frame.dense(
+                out, stack_memory.shrink(self.padded_size(out)), stack_memory.storage
+            )
         if stack in self.in_place:
             frame.bind(out, memory)
         else:  # another push may come while the value is in use
@@ -192,7 +198,7 @@ class Stacks:
 
 
 def origin_of(value: Value) -> Value:
-    """The array whose whole memory the value shows."""
+    """The array of which the value is only a reshaped or frozen view."""
     while value.kind in (Kind.FREEZE, Kind.RESHAPE) and value.operands[0].kind is not Kind.GROWABLE:
         value = value.operands[0]
     return value

@@ -6,10 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from adcompiler._compiler.backends.llvm.codegen import elements
-from adcompiler._compiler.backends.llvm.codegen.frame import Frame
-from adcompiler._compiler.backends.llvm.codegen.memory import from_stored, to_stored
-from adcompiler._compiler.backends.llvm.codegen.text import (
+from adcompiler._compiler.backends.llvm.builder import (
     Int,
     Reg,
     element_of,
@@ -17,6 +14,9 @@ from adcompiler._compiler.backends.llvm.codegen.text import (
     stored_element,
     vector_literal,
 )
+from adcompiler._compiler.backends.llvm.codegen import elements
+from adcompiler._compiler.backends.llvm.codegen.frame import Frame
+from adcompiler._compiler.backends.llvm.codegen.memory import from_stored, to_stored
 from adcompiler._compiler.ir.linear import Terms
 from adcompiler._compiler.ir.nodes import Op, Value
 from adcompiler._compiler.passes.independence import Independent, position_of

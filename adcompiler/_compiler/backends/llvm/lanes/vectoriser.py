@@ -7,10 +7,7 @@ so what all lanes share is as safe to read as it was in the scalar loop.
 from collections import defaultdict
 from collections.abc import Callable
 
-from adcompiler._compiler.backends.llvm.codegen import elements
-from adcompiler._compiler.backends.llvm.codegen.frame import Frame
-from adcompiler._compiler.backends.llvm.codegen.stacks import Pile, Stacks
-from adcompiler._compiler.backends.llvm.codegen.text import (
+from adcompiler._compiler.backends.llvm.builder import (
     Reg,
     Variable,
     element_of,
@@ -18,6 +15,9 @@ from adcompiler._compiler.backends.llvm.codegen.text import (
     reg,
     vector_literal,
 )
+from adcompiler._compiler.backends.llvm.codegen import elements
+from adcompiler._compiler.backends.llvm.codegen.frame import Frame
+from adcompiler._compiler.backends.llvm.codegen.stacks import StackMemory, Stacks
 from adcompiler._compiler.backends.llvm.lanes.memory import LaneMemory
 from adcompiler._compiler.backends.llvm.lanes.plans import lane_count, may_stall
 from adcompiler._compiler.ir.failures import Failure, LanesStalled
@@ -37,25 +37,29 @@ class _Terms:
     def __init__(self, frame: Frame, total: Sum) -> None:
         self.frame, self.f = frame, frame.f
         self.vectors: list[Reg] = []
-        self.pile = Pile(frame) if total.is_nested else None  # where their number is not known
+        self.overflow = (
+            StackMemory(frame) if total.is_nested else None
+        )  # where their number is not known
 
     def append(self, vector: Reg) -> None:
         self.vectors.append(vector)
-        if self.pile is not None:
-            self.f.store(vector, self.pile.grow(8 * vector.lanes))
+        if self.overflow is not None:
+            self.f.store(vector, self.overflow.grow(8 * vector.lanes))
 
     def add_to(self, total: Variable) -> None:
         f, lanes, count = self.f, self.vectors[0].lanes, len(self.vectors)
-        if self.pile is None:
+        if self.overflow is None:
             order = [k * lanes + lane for lane in range(lanes) for k in range(count)]
             total.set(elements.add_in_order(f, total.get(), f.pick(f.join(self.vectors), order)))
             return
-        bottom = self.frame.slot_data(self.pile.storage)
-        size = f.sub(*(f.convert("ptrtoint", end, "i64") for end in (self.pile.top.get(), bottom)))
+        bottom = self.frame.slot_data(self.overflow.storage)
+        size = f.sub(
+            *(f.convert("ptrtoint", end, "i64") for end in (self.overflow.top.get(), bottom))
+        )
         with f.counting(0, lanes) as lane, f.counting(0, size, 8 * lanes) as offset:
             term = f.load(total.element, f.offset(f.offset(bottom, offset), lane, total.element))
             total.set(f.binary("fadd", total.get(), term))
-        self.pile.top.set(bottom)
+        self.overflow.top.set(bottom)
 
 
 class Lanes:
@@ -84,8 +88,8 @@ class Lanes:
         for initial, total in zip(loop.args[3:], self.found.sums, strict=True):
             if total.is_ordered:
                 self.terms.update(dict.fromkeys(total.stages, _Terms(frame, total)))
-            nothing = self.nothing(initial, total.function)
-            totals.append(f.variable_from(frame.scalar(initial) if total.is_ordered else nothing))
+            identity = self.identity(initial, total.function)
+            totals.append(f.variable_from(frame.scalar(initial) if total.is_ordered else identity))
         count = f.sub(high, low)
         with f.counting(0, count, lanes) as done:
             # A falling loop has the same groups of trips as the rising one that it mirrors.
@@ -109,14 +113,14 @@ class Lanes:
                 result = elements.apply(f, total.function, out.dtype, *parts)
             frame.define(out, result)
 
-    def nothing(self, like: Value, function: str = "add") -> Reg:
-        """What leaves any total as it is."""
+    def identity(self, like: Value, function: str = "add") -> Reg:
+        """The term that changes no total: -0.0 for a sum, False for any, and True for all."""
         return literal(element_of(like.dtype), function == "minimum" or -0.0, self.lanes)
 
     def trip(self, body: Block, mask: Reg, totals: list[Variable]) -> None:
         f = self.f
         for param, total, variable in zip(body.params[1:], self.found.sums, totals, strict=True):
-            self.values[param] = self.nothing(param) if total.is_ordered else variable.get()
+            self.values[param] = self.identity(param) if total.is_ordered else variable.get()
         self.block(body, mask)
         for result, variable in zip(body.results[1:], totals, strict=True):
             if result in self.terms:
@@ -143,9 +147,9 @@ class Lanes:
                 self.op(op, mask)
                 for out in op.outs:
                     if out in self.terms:
-                        term, self.values[out] = self.vector(out), self.nothing(out)
+                        term, self.values[out] = self.vector(out), self.identity(out)
                         if op.kind is not Kind.LOOP:  # which has noted its own terms
-                            self.terms[out].append(self.f.select(mask, term, self.nothing(out)))
+                            self.terms[out].append(self.f.select(mask, term, self.identity(out)))
 
     def op(self, op: Op, mask: Reg) -> None:
         f, args = self.f, op.args
@@ -236,7 +240,7 @@ class Lanes:
 
     def branch(self, op: Op, mask: Reg) -> None:
         f, condition = self.f, self.vector(op.args[0])
-        results = [f.variable_from(self.nothing(out)) for out in op.outs]
+        results = [f.variable_from(self.identity(out)) for out in op.outs]
         for side, holds in zip(op.blocks, (condition, f.binary("xor", condition, 1)), strict=True):
             narrowed, after = f.binary("and", mask, holds), None
             if len(side.ops) > _UNGUARDED_SIDE or any(

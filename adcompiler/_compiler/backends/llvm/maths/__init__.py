@@ -1,6 +1,7 @@
 """Elementary functions as LLVM text, with the same bits in scalars and in vectors of any length."""
 
 from adcompiler._compiler.backends.llvm import machine
+from adcompiler._compiler.backends.llvm.builder import Function, Reg
 from adcompiler._compiler.backends.llvm.maths import (
     exponential,
     logarithm,
@@ -8,8 +9,8 @@ from adcompiler._compiler.backends.llvm.maths import (
     special,
     trigonometric,
 )
-from adcompiler._compiler.backends.llvm.maths.builder import INLINE, SHARED, Kernel, Type, define
 from adcompiler._compiler.backends.llvm.maths.libm import libm
+from adcompiler._compiler.backends.llvm.maths.primitives import INLINE, SHARED, Kernel, call_kernel
 
 # name: our kernel, and the C function that serves where there is no kernel or no hardware FMA
 _FUNCTIONS: dict[str, tuple[Kernel | None, str | None]] = {
@@ -45,24 +46,20 @@ _FUNCTIONS: dict[str, tuple[Kernel | None, str | None]] = {
     "digamma": (special.digamma, None),
     "trigamma": (special.trigamma, None),
 }
-_BINARY = frozenset({"arctan2", "hypot", "power"})
 _TOO_LONG_TO_INLINE = frozenset({"digamma", "trigamma"})
 
 NAMES = frozenset(_FUNCTIONS)
 
 
-def require(name: str, bits: int, lanes: int, definitions: dict[str, str]) -> str:
-    """Add the function and all that it needs to `definitions`, and return its bare symbol.
-
-    Its arguments and result are `bits`-wide floats: scalars if `lanes` is 1, otherwise vectors.
-    """
+def call(f: Function, name: str, *arguments: Reg) -> Reg:
+    """One of `NAMES`, of floats that have one type. It is added to the module on its first use."""
     kernel, c_name = _FUNCTIONS[name]
     placement = SHARED if name in _TOO_LONG_TO_INLINE else INLINE
     if c_name is not None and (kernel is None or not _has_fma()):
         kernel, placement = libm(c_name), SHARED
     assert kernel is not None
-    arity = 2 if name in _BINARY else 1
-    return define(name, Type(True, bits, lanes), arity, kernel, placement, definitions)
+    traits = "" if f.inlines_maths else "noinline"
+    return call_kernel(f, name, kernel, placement, *arguments, traits=traits)
 
 
 def _has_fma() -> bool:

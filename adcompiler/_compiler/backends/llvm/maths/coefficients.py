@@ -7,11 +7,10 @@ the best one of its degree, and takes about a millisecond to find.
 import decimal
 import functools
 import math
+import struct
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
-
-from adcompiler._compiler.backends.llvm.maths.builder import rounded
 
 # Our own context, so that the user's precision and traps have no effect.
 CONTEXT = decimal.Context(
@@ -22,6 +21,10 @@ LN2 = CONTEXT.ln(2)
 LN10 = CONTEXT.ln(10)
 
 Function = Callable[[Decimal], Decimal]
+
+
+def rounded(number: float, bits: int) -> float:
+    return float(struct.unpack("f", struct.pack("f", number))[0]) if bits == 32 else number
 
 
 def split(number: Decimal | Fraction, bits: int, count: int = 2) -> list[float]:

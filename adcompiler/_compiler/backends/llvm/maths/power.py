@@ -5,14 +5,7 @@ import math
 from decimal import Decimal
 from fractions import Fraction
 
-from adcompiler._compiler.backends.llvm.maths.builder import (
-    Value,
-    copysign,
-    fma,
-    patched,
-    polynomial,
-    where,
-)
+from adcompiler._compiler.backends.llvm.builder import Reg
 from adcompiler._compiler.backends.llvm.maths.coefficients import CONTEXT, LN2, fit, split
 from adcompiler._compiler.backends.llvm.maths.exponential import (
     exp_remainder,
@@ -24,6 +17,13 @@ from adcompiler._compiler.backends.llvm.maths.logarithm import (
     decompose,
     is_positive_normal,
     log_remainder,
+)
+from adcompiler._compiler.backends.llvm.maths.primitives import (
+    copysign,
+    fma,
+    patched,
+    polynomial,
+    where,
 )
 from adcompiler._compiler.backends.llvm.maths.tables import INDEX_BITS, SIZE, lookup
 
@@ -78,7 +78,7 @@ def _exp2(r: Decimal) -> Decimal:
     return (r * LN2).exp()
 
 
-def _double_power(x: Value, y: Value, sign: Value) -> tuple[Value, Value]:
+def _double_power(x: Reg, y: Reg, sign: Reg) -> tuple[Reg, Reg]:
     n, mantissa, position = decompose(x, _LOWEST)
     index = position >> (x.fraction_bits - INDEX_BITS)
     inverse, log_high, log_low = (
@@ -111,7 +111,7 @@ def _double_power(x: Value, y: Value, sign: Value) -> tuple[Value, Value]:
     return result, abs(whole) < 1000 * SIZE
 
 
-def _single_power(x: Value, y: Value, sign: Value) -> tuple[Value, Value]:
+def _single_power(x: Reg, y: Reg, sign: Reg) -> tuple[Reg, Reg]:
     n, mantissa, _ = decompose(x)
     n, f, y = n.to_width(64), mantissa.to_width(64) - 1, y.to_width(64)
     exponent = fma(y * f, polynomial(f, fit(_log2_quotient, -0.293, 0.4143, 13)), y * n)
@@ -121,7 +121,7 @@ def _single_power(x: Value, y: Value, sign: Value) -> tuple[Value, Value]:
     return result.to_width(32), abs(whole) < 1000
 
 
-def power(x: Value, y: Value) -> Value:
+def power(x: Reg, y: Reg) -> Reg:
     """Negative and zero bases stay on the fast path; libm takes the ends of the range."""
     is_whole = y.intrinsic("rint").equals(y)
     half = y * 0.5

@@ -5,17 +5,16 @@ import math
 from decimal import Decimal
 from fractions import Fraction
 
-from adcompiler._compiler.backends.llvm.maths.builder import (
-    Value,
-    at_most,
+from adcompiler._compiler.backends.llvm.builder import Reg
+from adcompiler._compiler.backends.llvm.maths.coefficients import PI, fit, series, split
+from adcompiler._compiler.backends.llvm.maths.exponential import reduce
+from adcompiler._compiler.backends.llvm.maths.logarithm import log1p
+from adcompiler._compiler.backends.llvm.maths.primitives import (
     copysign,
     fma,
     polynomial,
     where,
 )
-from adcompiler._compiler.backends.llvm.maths.coefficients import PI, fit, series, split
-from adcompiler._compiler.backends.llvm.maths.exponential import reduce
-from adcompiler._compiler.backends.llvm.maths.logarithm import log1p
 from adcompiler._compiler.backends.llvm.maths.trigonometric import sin, tan
 
 # B(2), B(4), ...: enough for full precision once the recurrence has taken its steps.
@@ -38,8 +37,8 @@ def _scaled_erfc(t: Decimal) -> Decimal:
     return (1 - x * _erf_over_x(x * x)) * (x * x).exp()
 
 
-def erf(x: Value) -> Value:
-    size, is_double = at_most(abs(x), 6), x.bits == 64
+def erf(x: Reg) -> Reg:
+    size, is_double = abs(x).at_most(6), x.bits == 64
     square = size * size
     near = fma(size, polynomial(square, fit(_erf_remainder, 0, 1, 13 if is_double else 7)), size)
     terms = fit(_scaled_erfc, -1 / 3, 0.5, 16 if is_double else 7)
@@ -47,12 +46,12 @@ def erf(x: Value) -> Value:
     return copysign(where(size < 1, near, far), x)
 
 
-def _reflect(x: Value) -> tuple[Value, Value]:
+def _reflect(x: Reg) -> tuple[Reg, Reg]:
     """A positive argument, and pi times the distance from x to the nearest integer."""
     return where(x < 0, 1 - x, x), (x - x.intrinsic("rint")) * math.pi
 
 
-def digamma(argument: Value) -> Value:
+def digamma(argument: Reg) -> Reg:
     """Computed as digamma(x) - digamma(root), with x - root taken out so that nothing cancels."""
     x = argument.to_width(64)
     positive, angle = _reflect(x)
@@ -73,7 +72,7 @@ def digamma(argument: Value) -> Value:
     return where(x < 0, reflected, result).to_width(argument.bits)
 
 
-def trigamma(argument: Value) -> Value:
+def trigamma(argument: Reg) -> Reg:
     x = argument.to_width(64)
     positive, angle = _reflect(x)
     u = 1 / (positive + _STEPS)

@@ -6,6 +6,14 @@ memory where they do not lie that way. There are no masks: at an edge the last r
 the last vector overlaps the one before, so some elements are written twice with the same value.
 """
 
+from adcompiler._compiler.backends.llvm.builder import (
+    NULL,
+    Function,
+    Int,
+    Module,
+    Reg,
+    literal,
+)
 from adcompiler._compiler.backends.llvm.support.matrices import (
     PRODUCT_TYPES,
     Matrix,
@@ -13,7 +21,6 @@ from adcompiler._compiler.backends.llvm.support.matrices import (
     write_results,
 )
 from adcompiler._compiler.backends.llvm.support.tiling import BAND_ROWS, DEPTH, TILE_VECTORS, Tiling
-from adcompiler._compiler.backends.llvm.support.writer import Function, Value
 
 # Packing B pays once this many rows read it, unless it is small enough for the level 1 cache.
 _ROWS_WORTH_PACKING = 32
@@ -26,39 +33,43 @@ _SHALLOW_DEPTH = 64
 _LINE_BYTES = 64
 
 
-def routines(tiling: Tiling) -> str:
-    return _strip(tiling) + _tiles(tiling)
+def define_routines(module: Module, tiling: Tiling) -> None:
+    _strip(module, tiling)
+    _tiles(module, tiling)
 
 
-def _panel_width(f: Function, tiling: Tiling, columns_left: Value) -> Value:
+def _panel_width(f: Function, tiling: Tiling, columns_left: Reg) -> Reg:
     """Four vectors go as two and two, since a tile of one vector is slow."""
     widest = TILE_VECTORS * tiling.lanes
     leading = f.select(columns_left > widest + tiling.lanes, widest, widest - tiling.lanes)
     return f.select(columns_left > widest, leading, columns_left)
 
 
-def _strip(tiling: Tiling) -> str:
+def _strip(module: Module, tiling: Tiling) -> None:
     """A product with at most a tile's rows. Column j of B's panels starts at `j * b.col`.
 
     Packed panels lie one after the other, each as narrow as it can be. Between tiles, it
     prefetches columns of the band of A that will be packed next.
     """
-    f = Function("strip", tiling.element, [*PRODUCT_TYPES, "i1", "ptr", "i64", "i64"])
+    f = Function(module, [*PRODUCT_TYPES, "i1", "ptr", "i64", "i64"], tiling.element)
     m, n, k, a, b, c, accumulate = Product.from_values(f.arguments)
     packed, band, band_col, band_columns = f.arguments[len(PRODUCT_TYPES) :]
-    lanes, vector = tiling.lanes, f.vector(tiling.lanes)
+    lanes = tiling.lanes
     rows = [(m - 1).at_most(i) for i in range(1, tiling.rows)]
     a_rows = [a.data, *(a.data + a.row * i for i in rows)]
     c_rows = [c.data, *(c.data + c.row * i for i in rows)]
 
-    def tile(vectors: int, j: Value, width: Value) -> None:
-        offsets: list[Value | int] = [*range(0, (vectors - 1) * lanes, lanes), width - lanes]
+    def tile(vectors: int, j: Reg, width: Reg) -> None:
+        offsets: list[Int] = [*range(0, (vectors - 1) * lanes, lanes), width - lanes]
         panel, panel_row = b.data + b.col * j, f.select(packed, width, b.row)
-        with f.loop(0, k, carried=[f.zero(vector)] * (tiling.rows * vectors)) as (p, sums):
+        with f.loop(0, k, carried=[f.constant(f.pointee, 0, lanes)] * (tiling.rows * vectors)) as (
+            p,
+            sums,
+        ):
             b_row, a_offset = panel + panel_row * p, a.col * p
-            factors = [f.load(vector, b_row + offset) for offset in offsets]
+            factors = [(b_row + offset).load(lanes) for offset in offsets]
             for a_row in a_rows:
-                weight = f.broadcast(a_row + a_offset, lanes)
+                weight = f.splat((a_row + a_offset).load(), lanes)
                 for factor in factors:
                     total = sums.values[len(sums.updated)]
                     sums.updated.append(f.multiply_add(weight, factor, total))
@@ -66,7 +77,7 @@ def _strip(tiling: Tiling) -> str:
         write_results(f, sums.values, targets, accumulate)
 
     with f.loop(0, n, lambda j: j + width) as (j, _):
-        width: Value = _panel_width(f, tiling, n - j)
+        width: Reg = _panel_width(f, tiling, n - j)
         first, end = (edge * band_columns // tiling.block_columns for edge in (j, j + width))
         with f.loop(first, end) as (column, _):
             for row in range(BAND_ROWS - 1, 0, -_LINE_BYTES // tiling.element_bytes):
@@ -75,15 +86,16 @@ def _strip(tiling: Tiling) -> str:
         for vectors in range(tiling.fewest_vectors, TILE_VECTORS + 1):
             with f.when(needed.equals(vectors)):
                 tile(vectors, j, width)
-    return f.finish()
+    f.ret()
+    f.define("strip", "internal void")
 
 
-def _tiles(tiling: Tiling) -> str:
+def _tiles(module: Module, tiling: Tiling) -> None:
     """Cuts a product into blocks of B, and each block's product into strips."""
-    f = Function("tiles", tiling.element, PRODUCT_TYPES, "internal i32")
+    f = Function(module, PRODUCT_TYPES, tiling.element)
     m, n, k, a, b, c, accumulate = Product.from_values(f.arguments)
-    scratch = f.call("ptr", "@ad_scratch")
-    f.return_if(scratch.equals(f.zero("ptr")), lambda: f.constant("i32", "1"))
+    scratch = f.call("ptr", "ad_scratch")
+    f.return_if(scratch.equals(NULL), lambda: literal("i32", 1))
     # The depth sets the order of summation, so it must not depend on this thread's m and n.
     short_steps = abs(a.col) + abs(b.row) <= _SHORT_STEP_BYTES // tiling.element_bytes
     is_shallow = short_steps & a.row.equals(1) & b.col.equals(1)
@@ -93,15 +105,16 @@ def _tiles(tiling: Tiling) -> str:
         left = n - j
         # Equal blocks, so that the last is not narrower than a vector.
         blocks_left = left.ceil_div(tiling.block_columns)
-        columns: Value = left.ceil_div(blocks_left).round_up(tiling.lanes).at_most(left)
+        columns: Reg = left.ceil_div(blocks_left).round_up(tiling.lanes).at_most(left)
         with f.loop(0, k, block_depth) as (p, _):
             depth, adds = (k - p).at_most(block_depth), accumulate | (p > 0)
             corners = a.starting_at(0, p), b.starting_at(p, j), c.starting_at(0, j)
             _block(f, tiling, Product(m, columns, depth, *corners, adds), scratch)
-    return f.finish("i32 0")
+    f.ret(literal("i32", 0))
+    f.define("tiles", "internal i32")
 
 
-def _block(f: Function, tiling: Tiling, product: Product, scratch: Value) -> None:
+def _block(f: Function, tiling: Tiling, product: Product, scratch: Reg) -> None:
     m, n, k, a, b, c, accumulate = product
     a_scratch = scratch + DEPTH * tiling.block_columns
     c_scratch = Matrix.by_rows(a_scratch + DEPTH * BAND_ROWS, tiling.block_columns)
@@ -112,11 +125,11 @@ def _block(f: Function, tiling: Tiling, product: Product, scratch: Value) -> Non
     with f.when(narrow):
         # Stale values in the padding could be subnormal, which is slow.
         padding_bytes = k * (tiling.lanes * tiling.element_bytes)
-        f.call("ptr", "@memset", scratch, f.zero("i32"), padding_bytes)
+        f.call("ptr", "memset", scratch, literal("i32", 0), padding_bytes)
     with f.when(packs_b), f.loop(0, n, lambda j: j + width) as (j, _):
-        width: Value = _panel_width(f, tiling, n - j)
+        width: Reg = _panel_width(f, tiling, n - j)
         panel = Matrix.by_rows(scratch + j * k, width.at_least(tiling.lanes))
-        f.run("@copy", k, width, *b.starting_at(0, j), *panel)
+        f.call("void", "copy", k, width, *b.starting_at(0, j), *panel)
     panels = b.replaced_if(packs_b, Matrix(scratch, b.row, k))
 
     many_panels = n >= _PANELS_WORTH_PACKING * TILE_VECTORS * tiling.lanes
@@ -129,15 +142,15 @@ def _block(f: Function, tiling: Tiling, product: Product, scratch: Value) -> Non
         with f.when(packs_a & row_in_band.equals(0)), f.loop(0, k) as (p, _):
             read, write = a_strip.data + a.col * p, a_scratch + p * tiling.rows
             for row in range(0, BAND_ROWS, tiling.rows):
-                f.store(f.load(f.vector(tiling.rows), read + row), write + row * DEPTH)
+                f.store((read + row).load(tiling.rows), write + row * DEPTH)
         packed_strip = Matrix.by_rows(a_scratch + row_in_band * DEPTH, tiling.rows).T
         a_strip = a_strip.replaced_if(packs_a, packed_strip)
         with f.when(stages_c & accumulate):
-            f.run("@copy", rows, n, *c_strip, *c_scratch)
+            f.call("void", "copy", rows, n, *c_strip, *c_scratch)
         target = c_strip.replaced_if(stages_c, c_scratch)
         strip = Product(rows, padded_n, k, a_strip, panels, target, accumulate)
         next_band = a.at(i - row_in_band + BAND_ROWS, row_in_band * k // BAND_ROWS)
         share = f.select(packs_a, k // (BAND_ROWS // tiling.rows), 0)
-        f.run("@strip", *strip.values, packs_b, next_band, a.col, share)
+        f.call("void", "strip", *strip.values, packs_b, next_band, a.col, share)
         with f.when(stages_c):
-            f.run("@copy", n, rows, *c_scratch.T, *c_strip.T)
+            f.call("void", "copy", n, rows, *c_scratch.T, *c_strip.T)

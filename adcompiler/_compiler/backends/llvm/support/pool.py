@@ -165,9 +165,9 @@ rise:
   br label %help
 }}
 
-; Start or wake a worker, without ever waiting for it. One that is caught in the act of falling
-; asleep misses this job and is woken for the next.
-define internal void @rouse(i64 %number) nounwind {{
+; Start or wake a worker, without ever waiting for it. One that is just then going to
+; sleep misses this job and is woken for the next.
+define internal void @start_or_wake(i64 %number) nounwind {{
 entry:
   %thread = alloca i64
   %attributes = alloca [16 x i64]
@@ -237,7 +237,7 @@ publish:
   br label %recruit
 recruit:
   %number = phi i64 [1, %publish], [%next_number, %recruit]
-  call void @rouse(i64 %number)
+  call void @start_or_wake(i64 %number)
   %next_number = add i64 %number, 1
   %more = icmp slt i64 %next_number, %threads
   br i1 %more, label %recruit, label %help

@@ -6,6 +6,7 @@ import platform
 from dataclasses import dataclass
 
 from adcompiler._compiler.backends.llvm import machine
+from adcompiler._compiler.backends.llvm.builder import float_element
 
 # A tile is this many vectors wide. With 4 rows it fills 16 registers, and with 8 rows most of 32.
 TILE_VECTORS = 3
@@ -33,7 +34,7 @@ class Tiling:
 
     @property
     def element(self) -> str:
-        return {32: "float", 64: "double"}[self.element_bits]
+        return float_element(self.element_bits)
 
     @property
     def element_bytes(self) -> int:

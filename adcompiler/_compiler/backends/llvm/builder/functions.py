@@ -1,140 +1,40 @@
-"""Writes the LLVM text of a program. Variables are allocas, which LLVM turns into registers."""
+"""Writes the instructions of one function.
 
-import functools
+State that changes is kept in one of two ways. A `Variable` is an alloca, which LLVM's passes turn
+into registers. `when` and `loop` write phis, for routines that are compiled with no passes.
+"""
+
 import itertools
-import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from adcompiler._compiler.backends.llvm import machine
+from adcompiler._compiler.backends.llvm.builder.modules import LIKELY, Module
+from adcompiler._compiler.backends.llvm.builder.registers import (
+    NULL,
+    Int,
+    Reg,
+    literal,
+    reg,
+    type_of,
+)
 
-_SUFFIXES = {"double": "f64", "float": "f32", "ptr": "p0"}
+Lines = list[Any]  # strings, and lists of lines that are filled in later
 _FOLDED = {"add": int.__add__, "sub": int.__sub__, "mul": int.__mul__}
 
 
-class Reg(NamedTuple):
-    """A register or a constant. With one lane it is a scalar."""
-
-    element: str
-    lanes: int
-    name: str
-
-    @property
-    def type(self) -> str:
-        return type_of(self.element, self.lanes)
-
-    @property
-    def suffix(self) -> str:
-        """How the names of intrinsics spell its type."""
-        element = _SUFFIXES.get(self.element, self.element)
-        return element if self.lanes == 1 else f"v{self.lanes}{element}"
-
-    @property
-    def is_constant(self) -> bool:
-        return not self.name.startswith("%")
-
-    def constant(self, number: Any) -> "Reg":
-        """A constant of the same type."""
-        return literal(self.element, number, self.lanes)
-
-    def __str__(self) -> str:
-        return f"{self.type} {self.name}"
-
-
-Int = Reg | int
-Lines = list[Any]  # strings, and lists of lines that are filled in later
-NULL = Reg("ptr", 1, "null")
-
-
-def type_of(element: str, lanes: int) -> str:
-    return element if lanes == 1 else f"<{lanes} x {element}>"
-
-
-def element_of(dtype: np.dtype) -> str:
-    if dtype.kind == "f":
-        return "double" if dtype.itemsize == 8 else "float"
-    return "i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}"
-
-
-def stored_element(dtype: np.dtype) -> str:
-    return "i8" if dtype.kind == "b" else element_of(dtype)
-
-
-def literal(element: str, number: Any, lanes: int = 1) -> Reg:
-    if element in ("double", "float"):
-        exact = float(np.float32(number) if element == "float" else number)
-        name = "0x" + struct.pack(">d", exact).hex()
-    elif element == "i1":
-        name = "true" if number else "false"
-    else:
-        half = 1 << (int(element[1:]) - 1)
-        name = str((int(number) + half) % (2 * half) - half)
-    return Reg(element, lanes, name if lanes == 1 else f"splat ({element} {name})")
-
-
-def vector_literal(element: str, numbers: Iterable[Any]) -> Reg:
-    items = [literal(element, number) for number in numbers]
-    if len(items) == 1:
-        return items[0]
-    return Reg(element, len(items), f"<{', '.join(map(str, items))}>")
-
-
-def reg(number: Int) -> Reg:
-    return number if isinstance(number, Reg) else literal("i64", number)
-
-
-def known(number: Reg) -> Int:
-    return int(number.name) if number.is_constant else number
-
-
-def symbol(name: str) -> Reg:
-    return Reg("ptr", 1, f"@{name}")
-
-
 def _alignment(vector: Reg) -> Reg:
-    return literal("i32", int(_SUFFIXES.get(vector.element, vector.element)[1:]) // 8)
+    return literal("i32", vector.bits // 8)
 
 
-class Module:
-    def __init__(self) -> None:
-        self.definitions: dict[str, str] = {}
-        self._shared: dict[str, str] = {}
-        self._metadata = ["!{}", '!{!"branch_weights", i32 4000, i32 1}', '!{!"memory"}']
+@dataclass
+class Carried:
+    """Values that a loop or a branch may change: read `values` and set `updated`."""
 
-    def alias_tag(self) -> str:
-        """Ends a load or a store, and tells LLVM that accesses with other tags are elsewhere."""
-        number = len(self._metadata)
-        self._metadata += [f'!{{!"m{number}", !2, i64 0}}', f"!{{!{number}, !{number}, i64 0}}"]
-        return f", !tbaa !{number + 1}"
-
-    @functools.cached_property
-    def kernels(self) -> "Module":
-        """Where the functions go that this module calls."""
-        return Module()
-
-    def external(self, name: str) -> Reg:
-        self.definitions.setdefault(name, f"@{name} = external global i8")
-        return symbol(name)
-
-    def share(self, function: "Function", returns: str = "void") -> str:
-        """Gives a name for a function of another module, where identical ones are kept once."""
-        text = function.text(f"hidden {returns}", "{name}")
-        if text not in self._shared:
-            name = self._shared[text] = f"kernel{len(self._shared)}"
-            function.module.definitions[name] = text.replace("{name}", name, 1)
-            types = ", ".join(argument.type for argument in function.arguments)
-            self.definitions[name] = f"declare hidden {returns} @{name}({types}) nounwind"
-        return self._shared[text]
-
-    def text(self) -> str:
-        metadata = (f"!{number} = {node}" for number, node in enumerate(self._metadata))
-        return "\n".join([*self.definitions.values(), *metadata, ""])
-
-
-INVARIANT = ", !invariant.load !0"
+    values: list[Reg]
+    updated: list[Reg] = field(default_factory=list)
 
 
 class Variable(NamedTuple):
@@ -151,20 +51,26 @@ class Variable(NamedTuple):
 
 
 class Function:
-    def __init__(self, module: Module, parameters: Sequence[str]) -> None:
-        self.module = module
-        self.arguments = [Reg(type, 1, f"%p{k}") for k, type in enumerate(parameters)]
+    def __init__(self, module: Module, parameters: Sequence[str], pointee: str = "i8") -> None:
+        """`pointee` is the element that `pointer + n` counts, and that `pointer.load()` reads."""
+        self.module, self.pointee = module, pointee
+        self.arguments = [Reg(type, 1, f"%p{k}", self) for k, type in enumerate(parameters)]
         self._allocas: Lines = []
         self._all = self._lines = ["entry:", self._allocas]
+        self._block = "entry"
         self._numbers = itertools.count()
         self.inlines_maths = False
 
-    def text(self, returns: str, name: str, attributes: str = "") -> str:
+    def text(self, name: str, returns: str, attributes: str = "") -> str:
         def flat(lines: Lines) -> str:
             return "\n".join(s if isinstance(s, str) else flat(s) for s in lines if s)
 
         header = f"define {returns} @{name}({', '.join(map(str, self.arguments))})"
         return f"{header} {attributes} {machine.function_attributes()} {{\n{flat(self._all)}\n}}"
+
+    def define(self, name: str, returns: str, attributes: str = "") -> None:
+        """Adds the finished function to its module. `returns` may begin with a linkage."""
+        self.module.definitions[name] = self.text(name, returns, attributes)
 
     def write(self, line: str) -> None:
         self._lines.append(line)
@@ -172,7 +78,10 @@ class Function:
     def op(self, element: str, lanes: int, instruction: str) -> Reg:
         name = f"%v{next(self._numbers)}"
         self._lines.append(f"{name} = {instruction}")
-        return Reg(element, lanes, name)
+        return Reg(element, lanes, name, self)
+
+    def constant(self, element: str, number: float, lanes: int = 1) -> Reg:
+        return literal(element, number, lanes, self)
 
     def bookmark(self) -> Lines:
         """This place, for code that turns out to be needed."""
@@ -192,6 +101,10 @@ class Function:
         right = right if isinstance(right, Reg) else left.constant(right)
         element = "i1" if "cmp " in opcode else left.element
         return self.op(element, left.lanes, f"{opcode} {left}, {right.name}")
+
+    def multiply_add(self, x: Reg, y: Reg, total: Reg) -> Reg:
+        """Fused where the processor can. For our own sums, and never for the user's arithmetic."""
+        return self.binary("fadd contract", self.binary("fmul contract", x, y), total)
 
     def _folded(self, opcode: str, left: Int, right: Int) -> Int:
         if isinstance(left, int) and isinstance(right, int):
@@ -221,7 +134,8 @@ class Function:
             total = self.add(total, self.mul(position, stride))
         return total
 
-    def select(self, condition: Reg, yes: Reg, no: Reg) -> Reg:
+    def select(self, condition: Reg, yes: Int, no: Int) -> Reg:
+        yes, no = reg(yes), reg(no)
         return self.op(yes.element, yes.lanes, f"select {condition}, {yes}, {no}")
 
     def convert(self, opcode: str, value: Reg, element: str) -> Reg:
@@ -230,12 +144,16 @@ class Function:
         return self.op(element, value.lanes, f"{opcode} {value} to {type_of(element, value.lanes)}")
 
     def call(self, element: str, name: str, *args: Int, lanes: int = 1, traits: str = "") -> Reg:
-        """Declares the callee on its first use."""
-        returns, operands = type_of(element, lanes), [reg(arg) for arg in args]
-        if name not in self.module.definitions:
-            types = ", ".join(operand.type for operand in operands)
-            self.module.definitions[name] = f"declare {returns} @{name}({types}) nounwind {traits}"
-        instruction = f"call {returns} @{name}({', '.join(map(str, operands))})"
+        """Declares the callee on its first use, with the attributes in `traits`."""
+        types = (reg(arg).type for arg in args)
+        callee = self.module.declare(name, type_of(element, lanes), types, traits)
+        return self.call_address(element, callee, *args, lanes=lanes)
+
+    def call_address(
+        self, element: str, callee: Reg, *args: Int, lanes: int = 1, traits: str = ""
+    ) -> Reg:
+        operands = ", ".join(str(reg(arg)) for arg in args)
+        instruction = f"call {type_of(element, lanes)} {callee.name}({operands}) {traits}"
         if element != "void":
             return self.op(element, lanes, instruction)
         self.write(instruction)
@@ -257,7 +175,7 @@ class Function:
         if lanes == 1:
             return value
         if value.is_constant:
-            return Reg(value.element, lanes, f"splat ({value})")
+            return Reg(value.element, lanes, f"splat ({value})", self)
         type = type_of(value.element, lanes)
         first = self.op(value.element, lanes, f"insertelement {type} poison, {value}, i64 0")
         shuffle = f"shufflevector {first}, {type} poison, <{lanes} x i32> zeroinitializer"
@@ -272,8 +190,14 @@ class Function:
         if len(lanes) == 1:
             return self.op(value.element, 1, f"extractelement {value}, i64 {lanes[0]}")
         mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
-        other = second or f"{value.type} poison"
+        other = f"{value.type} poison" if second is None else second
         return self.op(value.element, len(lanes), f"shufflevector {value}, {other}, {mask}")
+
+    def sum_lanes(self, vector: Reg) -> Reg:
+        """Adds halves, of a number of lanes that is a power of two."""
+        while (half := vector.lanes // 2) > 0:
+            vector = self.pick(vector, range(half)) + self.pick(vector, range(half, 2 * half))
+        return vector
 
     def join(self, parts: Sequence[Reg]) -> Reg:
         """The lanes of all the parts, in order."""
@@ -332,6 +256,10 @@ class Function:
         name = f"llvm.masked.{'store' if address.lanes == 1 else 'scatter'}.{value.suffix}"
         self.call("void", f"{name}.{address.suffix}", value, address, _alignment(value), mask)
 
+    def prefetch(self, pointer: Reg) -> None:
+        """Asks for a line in the level 2 cache. Any address is safe."""
+        self.call("void", "llvm.prefetch.p0", pointer, *(literal("i32", k) for k in (0, 2, 1)))
+
     def words(self, values: Sequence[Int]) -> Reg:
         """The address of these values, eight bytes apart."""
         address = self.alloca(f"[{len(values)} x i64]")
@@ -346,12 +274,16 @@ class Function:
 
     def start(self, label: str) -> None:
         self.write(f"{label}:")
+        self._block = label
+
+    def ret(self, result: Reg | None = None) -> None:
+        self.write(f"ret {'void' if result is None else result}")
 
     def jump(self, label: str) -> None:
         self.write(f"br label %{label}")
 
     def branch(self, condition: Reg, yes: str, no: str, likely: bool = False) -> None:
-        self.write(f"br {condition}, label %{yes}, label %{no}{', !prof !1' if likely else ''}")
+        self.write(f"br {condition}, label %{yes}, label %{no}{LIKELY if likely else ''}")
 
     def require(self, condition: Reg, otherwise: str) -> None:
         self.branch(condition, after := self.label(), otherwise, likely=True)
@@ -392,3 +324,50 @@ class Function:
         counter.set(following := self.binary("add nsw", index, step))
         self.branch(self.binary("icmp slt", following, stop), body, after)
         self.start(after)
+
+    def return_if(self, condition: Reg, action: Callable[[], Reg | None]) -> None:
+        """Where `condition` holds, runs what `action` writes and returns its result."""
+        self.branch(condition, taken := self.label(), after := self.label())
+        self.start(taken)
+        self.ret(action())
+        self.start(after)
+
+    @contextmanager
+    def when(self, condition: Reg, *values: Reg) -> Iterator[Carried]:
+        before, carried = self._block, Carried(list(values))
+        self.branch(condition, taken := self.label(), after := self.label())
+        self.start(taken)
+        yield carried
+        end = self._block
+        self.jump(after)
+        self.start(after)
+        pairs = zip(values, carried.updated, strict=True)
+        carried.values = [self._phi(old, before, f", [{new.name}, %{end}]") for old, new in pairs]
+
+    @contextmanager
+    def loop(
+        self,
+        start: Int,
+        stop: Int,
+        step: Int | Callable[[Reg], Reg] = 1,
+        carried: Sequence[Reg] = (),
+    ) -> Iterator[tuple[Reg, Carried]]:
+        """Like `range`. A callable `step` gives the next index. Carried values outlive the loop."""
+        before, head, body, after = self._block, self.label(), self.label(), self.label()
+        self.jump(head)
+        self.start(head)
+        with self.at(phis := self.bookmark()):
+            index, *values = [self._phi(value, before) for value in (reg(start), *carried)]
+        self.branch(index < stop, body, after)
+        self.start(body)
+        yield index, (state := Carried(values))
+        following = [step(index) if callable(step) else index + step, *state.updated]
+        for line, value in enumerate(following):
+            phis[line] += f", [{value.name}, %{self._block}]"
+        self.jump(head)
+        self.start(after)
+
+    def _phi(self, value: Reg, block: str, others: str = "") -> Reg:
+        return self.op(
+            value.element, value.lanes, f"phi {value.type} [{value.name}, %{block}]{others}"
+        )

@@ -16,8 +16,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adcompiler._compiler.backends.llvm import machine, support
+from adcompiler._compiler.backends.llvm.builder import (
+    Function,
+    Int,
+    Module,
+    Reg,
+    literal,
+)
 from adcompiler._compiler.backends.llvm.support.tiling import TILE_VECTORS, Tiling
-from adcompiler._compiler.backends.llvm.support.writer import Function, Value
 
 # The number of positions is a multiple of this, which every tile's width divides.
 POSITION_MULTIPLE = 48
@@ -28,10 +34,6 @@ ROWS_PER_TASK = 64
 _RUN_BYTES = 6144
 
 ROUTINES = "mix", "dots", "copy"
-_IMPORTS = """
-declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
-declare ptr @memset(ptr, i32, i64)
-"""
 
 
 class Job(NamedTuple):
@@ -79,29 +81,32 @@ def _library(element_bits: int) -> machine.Library:
     def write() -> str:
         return module_text(Tiling.for_host(element_bits))
 
-    return machine.permanent_library(f"shifted {element_bits}", write, ROUTINES, optimize=False)
+    return machine.permanent_library(f"convolution {element_bits}", write, ROUTINES, optimize=False)
 
 
 def module_text(tiling: Tiling) -> str:
-    return _IMPORTS + _mix(tiling) + _dots(tiling) + _copy(tiling)
+    module = Module()
+    for define in _mix, _dots, _copy:
+        define(module, tiling)
+    return module.text()
 
 
 class _Task(NamedTuple):
     """One task's share of a job."""
 
     job: Job
-    group: Value
-    block: Value
-    b: Value
-    c: Value
-    first_row: Value
-    last_row: Value
-    start: Value
-    stop: Value
+    group: Reg
+    block: Reg
+    b: Reg
+    c: Reg
+    first_row: Reg
+    last_row: Reg
+    start: Reg
+    stop: Reg
 
 
-def _task(name: str, tiling: Tiling) -> tuple[Function, _Task]:
-    f = Function(name, tiling.element, ["ptr", "i64"], "void")
+def _task(module: Module, tiling: Tiling) -> tuple[Function, _Task]:
+    f = Function(module, ["ptr", "i64"], tiling.element)
     words, index = f.arguments
     types = ["ptr"] * 4 + ["i64"] * (len(Job._fields) - 4)
     job = Job(*(_word(f, words, i, type) for i, type in enumerate(types)))
@@ -114,13 +119,12 @@ def _task(name: str, tiling: Tiling) -> tuple[Function, _Task]:
     return f, _Task(job, group, block, b, c, row, last_row, start, stop)
 
 
-def _word(f: Function, words: Value, index: Value | int, type: str = "i64") -> Value:
-    position = index if isinstance(index, Value) else f"i64 {index}"
-    return f.load(type, f.value("ptr", f"getelementptr i64, {words}, {position}"))
+def _word(f: Function, words: Reg, index: Int, type: str = "i64") -> Reg:
+    return f.load(type, f.offset(words, index, "i64"))
 
 
 def _over_rows(
-    f: Function, task: _Task, heights: list[int], tile: Callable[[Value, int], None]
+    f: Function, task: _Task, heights: list[int], tile: Callable[[Reg, int], None]
 ) -> None:
     """Cover the task's rows with the tallest tiles that fit."""
     row = task.first_row
@@ -131,23 +135,23 @@ def _over_rows(
         row = end
 
 
-def _mix(tiling: Tiling) -> str:
-    f, task = _task("mix", tiling)
-    job, lanes, vector = task.job, tiling.lanes, f.vector(tiling.lanes)
+def _mix(module: Module, tiling: Tiling) -> None:
+    f, task = _task(module, tiling)
+    job, lanes = task.job, tiling.lanes
     a = job.a + task.group * job.terms * job.rows
 
-    def tile(i: Value, height: int) -> None:
-        b, zeros = task.b + p, [f.zero(vector)] * (height * TILE_VECTORS)
+    def tile(i: Reg, height: int) -> None:
+        b, zeros = task.b + p, [f.constant(f.pointee, 0, lanes)] * (height * TILE_VECTORS)
         with f.loop(0, job.terms, carried=zeros) as (t, sums):
             source, weights = b + _word(f, job.offsets, t), a + (t * job.rows + i)
-            pixels = [f.load(vector, source + v * lanes) for v in range(TILE_VECTORS)]
+            pixels = [(source + v * lanes).load(lanes) for v in range(TILE_VECTORS)]
             if height == tiling.rows:
                 # There are more streams than the processor's own prefetcher follows.
                 for line in range(0, TILE_VECTORS * lanes, 64 // tiling.element_bytes):
                     f.prefetch(source + (2 * TILE_VECTORS * lanes + line))
             totals = iter(sums.values)
             for row in range(height):
-                weight = f.broadcast(weights + row, lanes)
+                weight = f.splat((weights + row).load(), lanes)
                 sums.updated += [f.multiply_add(weight, pixel, next(totals)) for pixel in pixels]
         for number, total in enumerate(sums.values):
             row, v = divmod(number, TILE_VECTORS)
@@ -155,59 +159,55 @@ def _mix(tiling: Tiling) -> str:
 
     with f.loop(task.start, task.stop, TILE_VECTORS * lanes) as (p, _):
         _over_rows(f, task, [h for h in (8, 4, 2, 1) if h <= tiling.rows], tile)
-    return f.finish()
+    f.ret()
+    f.define("mix", "void")
 
 
-def _dots(tiling: Tiling) -> str:
-    f, task = _task("dots", tiling)
-    job, lanes, vector = task.job, tiling.lanes, f.vector(tiling.lanes)
+def _dots(module: Module, tiling: Tiling) -> None:
+    f, task = _task(module, tiling)
+    job, lanes = task.job, tiling.lanes
     a = job.a + (task.block * job.groups + task.group) * job.rows * job.terms
     tallest, width = (4, TERM_MULTIPLE) if tiling.rows == 8 else (3, TERM_MULTIPLE // 2)
 
-    def tile(i: Value, height: int) -> None:
+    def tile(i: Reg, height: int) -> None:
         rows = [task.c + (i + row) * job.c_row_stride for row in range(height)]
         with f.loop(0, job.terms, width) as (t, _):
             sources = [task.b + _word(f, job.offsets, t + column) for column in range(width)]
-            with f.loop(start, stop, lanes, [f.zero(vector)] * (height * width)) as (p, sums):
-                factors, totals = [f.load(vector, row + p) for row in rows], iter(sums.values)
+            with f.loop(
+                start, stop, lanes, [f.constant(f.pointee, 0, lanes)] * (height * width)
+            ) as (p, sums):
+                factors, totals = [(row + p).load(lanes) for row in rows], iter(sums.values)
                 for source in sources:
-                    pixel = f.load(vector, source + p)
+                    pixel = (source + p).load(lanes)
                     sums.updated += [f.multiply_add(x, pixel, next(totals)) for x in factors]
             for number, total in enumerate(sums.values):
                 column, row = divmod(number, height)
                 place = a + ((i + row) * job.terms + t) + column
-                f.store(f.add(f.load(f.element, place), _sum_lanes(f, total, lanes)), place)
+                f.store(place.load() + f.sum_lanes(total), place)
 
     run_length = _RUN_BYTES // tiling.element_bytes
     with f.loop(task.start, task.stop, run_length) as (start, _):
         stop = (start + run_length).at_most(task.stop)
         _over_rows(f, task, [tallest, 1], tile)
-    return f.finish()
+    f.ret()
+    f.define("dots", "void")
 
 
-def _copy(tiling: Tiling) -> str:
-    f = Function("copy", tiling.element, ["ptr", "i64"], "void")
+def _copy(module: Module, tiling: Tiling) -> None:
+    f = Function(module, ["ptr", "i64"], tiling.element)
     words, channel = f.arguments
     target, source, cleared = (_word(f, words, i, "ptr") for i in range(3))
     pitch, size, batch, _, depth, height, width, *strides = (
         _word(f, words, i) for i in range(3, 18)
     )
     with f.when(size > 0):
-        f.call("ptr", "@memset", cleared + channel * pitch, f.zero("i32"), size)
+        f.call("ptr", "memset", cleared + channel * pitch, literal("i32", 0), size)
     whole = width // tiling.lanes * tiling.lanes
     with f.loop(0, batch) as (n, _), f.loop(0, depth) as (z, _), f.loop(0, height) as (y, _):
         for index, there, here in zip((n, channel, z, y), strides[:4], strides[4:], strict=True):
             target, source = target + index * there, source + index * here
         for start, stop, lanes in ((0, whole, tiling.lanes), (whole, width, 1)):
             with f.loop(start, stop, lanes) as (x, _):
-                f.store(f.load(f.vector(lanes), source + x), target + x)
-    return f.finish()
-
-
-def _sum_lanes(f: Function, vector: Value, lanes: int) -> Value:
-    while lanes > 2:
-        lanes //= 2
-        low, high = (f.shuffle(vector, vector, range(i, i + lanes)) for i in (0, lanes))
-        vector = f.add(low, high)
-    first, second = (f.value(f.element, f"extractelement {vector}, i32 {i}") for i in (0, 1))
-    return f.add(first, second)
+                f.store((source + x).load(lanes), target + x)
+    f.ret()
+    f.define("copy", "void")
