@@ -90,6 +90,8 @@ class Gradient(Derived, functools.partial):  # type: ignore[type-arg]
         """From the second call of a kind, so that a gradient that is used once pays nothing."""
 
         mode = call.mode(GRADIENT)
+        if mode in call.variant.at_poles:
+            return self._send_calls_to(self._general)
         key = call.variant, mode in call.variant.needs_care
         if key not in self._fast_paths:
             self._fast_paths[key] = None

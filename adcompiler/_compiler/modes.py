@@ -1,9 +1,19 @@
 """The derivatives that can be made of a typed program."""
 
+import enum
 from typing import NamedTuple
 
 VALUE, GRADIENT, PULLBACK = "value", "gradient", "pullback"
 SMALL_LENGTH = 8  # array lengths up to this are compiled in, unless a function meets many
+
+
+class Care(enum.IntEnum):
+    """What a derivative makes of zero times inf. With any care, no `while` loop runs ahead."""
+
+    NONE = 0  # NaN, at which the run is abandoned
+    WATCHFUL = 1  # likewise at a pole that is not plainly masked, and otherwise zero
+    FULL = 2  # zero
+    TRACE = 3  # the program gives the weights of a trace, and takes two more inputs for it
 
 
 class Mode(NamedTuple):
@@ -20,7 +30,7 @@ class Mode(NamedTuple):
     basis: tuple[
         tuple[int, ...], ...
     ] = ()  # the shapes of `wrt`, if the tangents are all of theirs
-    careful: bool = False  # zero times inf is zero, and no `while` loop runs ahead of its turn
+    care: Care = Care.NONE
 
 
 class Form(NamedTuple):

@@ -10,13 +10,14 @@ from functools import partial
 from adcompiler._compiler.autodiff import derivatives
 from adcompiler._compiler.autodiff.activity import active_set
 from adcompiler._compiler.autodiff.nested import expanded, expect_no_rule
+from adcompiler._compiler.autodiff.partials import Products
 from adcompiler._compiler.autodiff.thresholds import drop_inactive_thresholds
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.context import Decisions
 from adcompiler._compiler.infer.entry import Typed, specialize
 from adcompiler._compiler.ir.nodes import Block
 from adcompiler._compiler.ir.verify import verify
-from adcompiler._compiler.modes import PULLBACK, SMALL_LENGTH, VALUE, Mode
+from adcompiler._compiler.modes import PULLBACK, SMALL_LENGTH, VALUE, Care, Mode
 from adcompiler._compiler.passes.batching import batch_outer_products
 from adcompiler._compiler.passes.branches import flatten_branches, sink_into_branches
 from adcompiler._compiler.passes.buffers import separate_buffers
@@ -30,6 +31,7 @@ from adcompiler._compiler.passes.products import shrink_products
 from adcompiler._compiler.passes.scalarisation import spell_out_small_arrays
 from adcompiler._compiler.passes.shadows import gather_additions
 from adcompiler._compiler.passes.simplify import simplified
+from adcompiler._compiler.passes.squared_sizes import smooth_squared_sizes
 
 Pass = Callable[[Block], Block]
 
@@ -52,18 +54,19 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
     """One program that computes the derivative, for the LLVM backend or the Python one."""
     first = 0 if mode.kind == PULLBACK else len(program.results)  # the first derivative's place
     passes: list[Pass] = [partial(drop_inactive_thresholds, wrt=mode.wrt)]
-    if native and not mode.careful:
+    if native and not mode.care:
         passes += flatten_branches, hoist_invariants
         if mode.kind != VALUE:
             passes.append(partial(_sunk_into_branches, mode=mode))
     if mode.directions:
         expect_no_rule(program)
     if mode.kind != VALUE:
+        passes += [smooth_squared_sizes] if mode.directions else []
         passes.append(partial(derivatives.with_gradient, mode=mode))
-    passes.append(partial(expanded, careful=mode.careful))
+    passes.append(partial(expanded, products=Products(mode.care).inner))
     if mode.directions:
         passes.append(partial(derivatives.with_tangents, mode=mode, first=first))
-    if checks_for_nan and not mode.careful:
+    if checks_for_nan and mode.care < Care.FULL:
         passes.append(partial(derivatives.with_nan_check, first=first))
     program = _run([*passes, _without_dead_code], program)
     return for_machine_code(program) if native else program

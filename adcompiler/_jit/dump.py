@@ -30,7 +30,7 @@ from adcompiler._compiler.ir.templates import (
     syntax,
     tuple_of,
 )
-from adcompiler._compiler.modes import PULLBACK, VALUE, Mode
+from adcompiler._compiler.modes import PULLBACK, VALUE, Care, Mode
 from adcompiler._errors import Untypable
 from adcompiler._jit import callbacks
 from adcompiler._jit.catalog import underlying
@@ -56,7 +56,8 @@ def _halves(typed: Typed) -> tuple[Block, Block]:
     if forward is None or interface is None:
         raise typed.failure or AssertionError
     # A run tries plain products first. A module has one try, so it guards them where `where` hides.
-    mode = Mode(PULLBACK, tuple(interface.wrt), tuple(interface.outputs), careful=_selects(forward))
+    care = Care.FULL if _selects(forward) else Care.NONE
+    mode = Mode(PULLBACK, tuple(interface.wrt), tuple(interface.outputs), care=care)
     return pipeline.derive_in_halves(forward, mode)
 
 

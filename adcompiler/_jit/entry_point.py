@@ -7,7 +7,7 @@ from numpy._core import umath
 
 from adcompiler._compiler.infer.boundary.interface import Interface, copy_of
 from adcompiler._compiler.ir.templates import tuple_of
-from adcompiler._compiler.modes import Form, Mode
+from adcompiler._compiler.modes import Care, Form, Mode
 from adcompiler._jit.executables import Native
 from adcompiler._jit.invocation import Invocation, traps_float_errors
 from adcompiler._library import registry
@@ -19,7 +19,8 @@ Function = Callable[..., Any]
 def fast_path(call: Invocation, mode: Mode, form: Form, general: Function) -> Function:
     """Takes calls like this one, and hands any other to `general`."""
     variant, interface = call.variant, call.interface
-    executable = variant.executable(mode._replace(careful=mode in variant.needs_care))
+    care = Care.WATCHFUL if mode in variant.needs_care else Care.NONE
+    executable = variant.executable(mode._replace(care=care))
     # It holds what `np.errstate` set, and is far quicker to read than `np.geterr()`.
     errors = getattr(umath, "_extobj_contextvar", None)
     is_plain = isinstance(executable, Native) and not (executable.callbacks or interface.generators)

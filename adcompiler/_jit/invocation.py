@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from adcompiler import _suspicions as suspicions
 from adcompiler._compiler.infer.boundary.interface import Request, copy_of
 from adcompiler._compiler.infer.boundary.runtime import Draws
 from adcompiler._compiler.ir.failures import CheckFailed, LanesStalled, NanFound, SliceClamped
 from adcompiler._compiler.ir.templates import evaluate
-from adcompiler._compiler.modes import Mode
+from adcompiler._compiler.modes import GRADIENT, VALUE, Care, Mode
 from adcompiler._errors import ADError, Location, UnsupportedError, Untypable, pass_on_interruption
 from adcompiler._jit import catalog
 from adcompiler._jit.callbacks import NAMESPACE
@@ -57,13 +58,38 @@ class Invocation:
 
     def run(self, mode: Mode, extra: Sequence[Any] = ()) -> tuple[Any, ...]:
         """Raises CheckFailed or Untypable. A later run draws what the first did."""
-        variant, careful = self.variant, mode._replace(careful=True)
-        if mode not in variant.needs_care:
+        variant, is_derivative = self.variant, mode.kind != VALUE or mode.directions
+        if is_derivative and (trace := suspicions.current_trace()):
+            trace.lines |= variant.lines
+            inputs = [*extra, trace.trusted, trace.last_rank]
+            return self._run(mode._replace(care=Care.TRACE), inputs)
+        was_at_pole = mode in variant.at_poles
+        if not was_at_pole and mode not in variant.needs_care:
             with contextlib.suppress(NanFound, LanesStalled):
                 return self._run(mode, extra)
-        results = self._run(careful, extra)
-        if not any(np.isnan(result).any() for result in results):
+        try:
+            results = self._run(mode._replace(care=Care.WATCHFUL), extra)
+        except NanFound:
+            variant.at_poles.add(mode)
+            return self._run_at_pole(mode, extra)
+        variant.at_poles.discard(mode)
+        if not was_at_pole:
             variant.needs_care.add(mode)
+        return results
+
+    def _run_at_pole(self, mode: Mode, extra: Sequence[Any]) -> tuple[Any, ...]:
+        results = self._run(mode._replace(care=Care.FULL), extra)
+        if suspicions.current():  # this is one step of a larger derivative, which is traced whole
+            suspicions.suspect_pole()
+            return results
+        if mode.kind == GRADIENT and mode.directions:  # a doubt of the gradient is one of these too
+            self.run(self.mode(GRADIENT))
+        count = len(mode.outputs if mode.kind == VALUE else mode.wrt)
+        matters = suspicions.weights(results[len(results) - count :], suspicions.is_bounded)
+        seeds = suspicions.weights(extra, np.asarray)
+        suspicions.investigate(
+            lambda: self.run(mode, seeds)[len(results) - count :], matters, {suspicions.POLE}
+        )
         return results
 
     def _run(self, mode: Mode, extra: Sequence[Any]) -> tuple[Any, ...]:

@@ -12,7 +12,8 @@ from adcompiler._compiler.infer.boundary.interface import Interface, Request
 from adcompiler._compiler.infer.boundary.runtime import fits
 from adcompiler._compiler.ir.templates import call, evaluate, list_of
 from adcompiler._compiler.modes import Mode
-from adcompiler._errors import Obstacle, Untypable, pass_on_interruption, unexpected
+from adcompiler._errors import Location, Obstacle, Untypable, pass_on_interruption, unexpected
+from adcompiler._jit import serialisation
 from adcompiler._jit.callbacks import NAMESPACE
 from adcompiler._jit.executables import Executable, Generated, Native, Scope
 from adcompiler._jit.fingerprints import digest, fingerprint
@@ -62,7 +63,8 @@ class Variant:
         self.typing, self.guards, self.interface = typing, guards, typing.interface
         self.kind = Generated if backend == "numpy" else Native
         self.executables: dict[Mode, Executable | Untypable] = {}
-        self.needs_care: set[Mode] = set()
+        self.needs_care: set[Mode] = set()  # those that have met zero times inf or NaN
+        self.at_poles: set[Mode] = set()  # those whose last run had to be traced
         script, constants = self.guard_script("return None", checks_layouts=True)
         source = "\n    ".join(["def bind(f, args, kwargs):", *script, "return locals()"])
         exec(source, constants)
@@ -110,6 +112,11 @@ class Variant:
         if isinstance(found, Untypable):
             raise Untypable(*found.obstacle)
         return found
+
+    @functools.cached_property
+    def lines(self) -> set[Location]:
+        program = serialisation.load(self.typing.program)
+        return {Location(*op.where) for op in program.walk() if op.where}
 
     @functools.cached_property
     def finishing(self) -> CodeType:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler import _suspicions as suspicions
 from adcompiler._containers import is_inexact, leaves, map_leaves, member_at
 from adcompiler._errors import LoopOutOfMemory
 from adcompiler._source.frames import outermost_loop
-from adcompiler._suspicions import Review, reviewed
+from adcompiler._suspicions import POLE, Review, reviewed, weights
 from adcompiler._tape import doubts_if_moving
 from adcompiler._tape.arguments import Arguments, gradients
 from adcompiler._tape.calls.dispatch import call, direct, resolve, watch_class
@@ -19,6 +20,7 @@ from adcompiler._tape.recording import Ref, Tape, fresh, is_active, recording, s
 from adcompiler._tape.rewriting.rebuild import rewritten_ast
 from adcompiler._tape.steps import as_operand, check_plain, copy_saved, ref_of
 from adcompiler._tape.sweep import Sweep
+from adcompiler._tape.tracing import TraceSweep
 
 Output = tuple[tuple[Any, ...], Ref | None, tuple[int, ...]]
 
@@ -40,8 +42,13 @@ class Pullback:
 
     @direct
     def _run(self, cotangent: Any, is_forward_mode: bool) -> tuple[Any, ...]:
+        if (trace := suspicions.current_trace()) and not is_forward_mode:
+            with recording(()):
+                return self._swept(TraceSweep(self._tape, trace), cotangent)
         kind = WatchedSweep if type(self._tape.steps) is LocatedSteps else Sweep
-        sweep = kind(self._tape, call, is_forward_mode)
+        return self._swept(kind(self._tape, call, is_forward_mode), cotangent)
+
+    def _swept(self, sweep: Sweep, cotangent: Any) -> tuple[Any, ...]:
         with np.errstate(all="ignore"):
             for path, ref, shape in self._outputs:
                 if (g := cotangent_part(cotangent, path, shape)) is not None and ref is not None:
@@ -142,12 +149,27 @@ def transposed(back: Pullback, value: Any, reviews: bool = True) -> Callable[[Se
         return vjp(back._run, (zeros, True), {}, (0,))[1].unreviewed
     with Review() as review:
         _, forward = vjp(back._run, (zeros, True), {}, (0,))
-        if review.doubts:  # zeros do not show a rule how its results are used
+        if review.doubts - {POLE}:  # zeros do not show a rule how its results are used
             rng = np.random.default_rng(0)
             generic = map_leaves(lambda _, zero: _random(zero, rng), zeros)
             _, forward = vjp(back._run, (generic, True), {}, (0,))
             back(generic)
-    return forward
+
+    @direct
+    def tangents_of(given: Sequence[Any]) -> Any:
+        """Only the first tape knows which zeros are live, so that is the one to trace for poles."""
+        with Review() as second:
+            found = forward.unreviewed(given)
+        if others := second.doubts - {POLE}:
+            suspicions.investigate(
+                lambda: forward.unreviewed(weights(given, np.asarray)), (), others
+            )
+        if POLE in review.doubts | second.doubts:
+            seeds, moving = weights(found[0], suspicions.is_bounded), weights(given, np.asarray)
+            suspicions.investigate(lambda: back.unreviewed(seeds), moving, {POLE})
+        return found
+
+    return tangents_of
 
 
 def _random(zero: Any, rng: np.random.Generator) -> Any:

@@ -50,6 +50,8 @@ class Tape:
         # The ids of roots that code out of sight may hold, and of those with readers at present.
         self.lent: set[int] = set()
         self.at_risk: set[int] = set()
+        # By id, each result of `abs` or a norm that holds a 0: its square's rule, and its operands.
+        self.zero_sizes: dict[int, tuple[Any, list[Any]]] = {}
         self.memos: dict[Any, Any] = {}  # in place of the caches of `functools`
         self.classes: dict[type, list[tuple[type, str]]] = {}  # each with its wrapped methods
         self.may_move: dict[Any, Any] = {}  # see `doubts_if_moving.py`
@@ -196,6 +198,7 @@ class Tape:
             table.clear()
         self.memos.clear()
         self.untrimmed.clear()
+        self.zero_sizes.clear()
         while self.classes:
             special_methods.release(self.classes.popitem()[1])
 

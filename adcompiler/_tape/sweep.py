@@ -7,13 +7,16 @@ compiler's dispatch, so the pass can itself be differentiated.
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from adcompiler._errors import Location
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.numpy.indexing import add_at
+from adcompiler._poles import Term
+from adcompiler._suspicions import suspect_pole
 from adcompiler._tape.memory import Memory, Place
 from adcompiler._tape.recording import Ref, Tape, state
 
@@ -64,7 +67,21 @@ def _fit_scalar(g: Any, dtype: np.dtype) -> Any:
     return fit(g, (), dtype)[()]
 
 
+def apply_named(name: str, *operands: Any) -> Any:
+    return getattr(np, name)(*operands)
+
+
+def product_terms(step: tuple[Any, ...]) -> Iterator[tuple[int, Term]]:
+    """A step of arithmetic on doubles, as the product that has the same partials."""
+    _, a, da, b, db = step
+    for position, (slot, factor, other) in enumerate(((a, da, b), (b, db, a))):
+        if slot is not None:
+            yield slot, Term(apply_named, "multiply", (db, da), position, factor, other is not None)
+
+
 class Sweep:
+    add_weight: Callable[[Ref, Term, Any, Location | None], None] | None = None  # in a trace
+
     def __init__(self, tape: Tape, call: Callable[..., Any], is_forward_mode: bool) -> None:
         self.tape, self.is_forward_mode = tape, is_forward_mode
         self.is_recorded = bool(state.tapes)
@@ -84,9 +101,14 @@ class Sweep:
             result, a, da, b, db = step
             if (g := cotangents[result]) is None:
                 continue
-            if is_recorded:
+            if is_recorded or g - g:
                 self.add_products(step, g)
-            elif g:
+            elif not g:  # the zero goes on, since it may meet a pole
+                if a is not None and cotangents[a] is None:
+                    cotangents[a] = g
+                if b is not None and cotangents[b] is None:
+                    cotangents[b] = g
+            else:
                 if a is not None:
                     held = cotangents[a]
                     cotangents[a] = g * da if held is None else held + g * da
@@ -95,9 +117,26 @@ class Sweep:
                     cotangents[b] = g * db if held is None else held + g * db
 
     def add_products(self, step: tuple[Any, ...], g: Any) -> None:
-        for slot, partial in (step[1:3], step[3:]):
-            if slot is not None:
-                self.add(slot, g if partial == 1 else self.call(mulz, g, partial))
+        for slot, term in product_terms(step):
+            product = g if term.factor == 1 else self.call(mulz, g, term.factor)
+            self.add(slot, product if product == product else self.settled(term, g, product))
+
+    def settled(self, term: Term, g: Any, product: Any) -> Any:
+        """`product` is `mulz(g, term.factor)`, where the plain product may hold a NaN."""
+        if np.any(term.is_pole() | (np.isinf(g) & (term.factor == 0))):
+            suspect_pole()
+        is_stopped = np.isnan(product) & term.stops_inf()
+        return self.call(np.where, is_stopped, 0, product) if np.any(is_stopped) else product
+
+    def pull(
+        self,
+        vjp: Callable[..., Any],
+        active: Sequence[Any],
+        operands: Sequence[Any],
+        options: dict[str, Any],
+    ) -> Any:
+        """Runs a library's rule on the cotangent, the result and the arguments."""
+        return self.call(vjp, *operands, **options)
 
     def add(self, ref: Ref, g: Any) -> None:
         call = self.call

@@ -32,6 +32,7 @@ def with_gaps(f, a, **options):
 
 CASES = [
     Case([*ENTIRE, kernels.sech2, np.tan], Draw((2, 3), -1.2, 1.2), complex=True, tier=NATIVE),
+    Case(kernels.norm_root, Draw((2, 3), 0.2, 1.2), tier=NATIVE),
     Case([np.real, np.imag, np.angle, np.sign], (2, 3), dtypes=(np.complex128, np.complex64)),
     Case(np.angle, (3,), deg=True, dtypes=(np.complex128,)),
     Case([operator.neg, operator.pos, abs, operator.abs], (3,), complex=True, tier=NATIVE),

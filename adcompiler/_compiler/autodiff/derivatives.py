@@ -11,10 +11,11 @@ from adcompiler._compiler.autodiff.nested import (
     check_for_nan,
     joined,
 )
+from adcompiler._compiler.autodiff.partials import Products
 from adcompiler._compiler.autodiff.reverse import backward_pass
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import I64, ONE, ZERO, Block, Kind, Op, Value, const
-from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE, Mode
+from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE, Care, Mode
 from adcompiler._compiler.passes.dead_code import drop_dead
 
 
@@ -25,10 +26,16 @@ def with_gradient(program: Block, mode: Mode) -> Block:
         seeds = [(output, const(1, output.dtype)) for output in outputs]
     else:
         seeds = [(output, _cotangent_input(program, output)) for output in outputs]
-    backward = backward_pass(program, inputs, seeds, mode.careful)
+    products = Products(mode.care).inner if mode.directions else _products(program, mode)
+    backward = backward_pass(program, inputs, seeds, products)
     if mode.kind == PULLBACK:
         program.results = []
     return joined(program, backward)
+
+
+def _products(program: Block, mode: Mode) -> Products:
+    count = 2 if mode.care is Care.TRACE else 0
+    return Products(mode.care, [program.add_param(Value(I64)) for _ in range(count)])
 
 
 def _cotangent_input(program: Block, output: Value) -> Value:
@@ -68,7 +75,9 @@ def with_tangents(program: Block, mode: Mode, first: int) -> Block:
     targets = mode.outputs if mode.kind == VALUE else range(first, len(program.results))
     b, count = Builder(), mode.directions
     inputs = [program.params[k] for k in mode.wrt]
-    forward = (_FromBasis if mode.basis else Forward)(b, program, inputs, count, mode.careful)
+    forward = (_FromBasis if mode.basis else Forward)(
+        b, program, inputs, count, Products(mode.care)
+    )
     for param in program.params:
         forward.define([param], [b.block.add_param(forward.blank(param))])
         forward.value(param).dense = param.dense
@@ -80,6 +89,7 @@ def with_tangents(program: Block, mode: Mode, first: int) -> Block:
             forward.give(param, [forward.unit(param, direction) for direction in range(count)])
         else:
             forward.give(param, [b.block.add_param(blank) for blank in forward.blanks(param)])
+    forward.partials.products = _products(b.block, mode)  # its inputs come last
     b.block.results = forward.inline(program)
     for target in targets:
         tangents = forward.filled(program.results[target])
@@ -105,11 +115,13 @@ def in_halves(forward: Block, mode: Mode) -> tuple[Block, Block]:
     outputs = [forward.results[k] for k in mode.outputs]
     seeds = [Value(y.dtype, y.shape, y.name and f"d_{y.name}") for y in outputs]
     inputs = [forward.params[k] for k in mode.wrt]
-    backward = backward_pass(forward, inputs, list(zip(outputs, seeds, strict=True)), mode.careful)
+    backward = backward_pass(
+        forward, inputs, list(zip(outputs, seeds, strict=True)), Products(mode.care)
+    )
     backward.params = [backward.own(seed) for seed in seeds]
     drop_dead(forward, backward)
     if any(op.kind is Kind.NESTED for block in (forward, backward) for op in block.walk()):
-        expansion = Expansion(mode.careful)
+        expansion = Expansion(Products(mode.care))
         forward = expansion.program(forward)
         expansion.b = Builder()
         backward = expansion.program(backward)

@@ -8,11 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from adcompiler._compiler.autodiff.activity import active_set
-from adcompiler._compiler.autodiff.partials import Partials
+from adcompiler._compiler.autodiff.partials import Partials, Products
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import VIEWS, Block, Kind, Op, Stack, Value, const
+from adcompiler._compiler.ir.nodes import VIEWS, Adjoint, Block, Kind, Op, Stack, Value, const
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.ir.templates import call
+from adcompiler._compiler.modes import Care
 from adcompiler._errors import Untypable
 
 Tangents = list[Value | None]  # one for each direction; None is zero
@@ -23,7 +24,7 @@ class _Symmetric(Partials):
 
     def scale(self, weight: Value, factor: Value) -> Value:
         b, product = self.b, super().scale(weight, factor)
-        if not self.careful or factor.const:
+        if self.care is not Care.FULL or factor.const:
             return product
         zero = const(0, factor.dtype)
         return b.map("where", b.map("equal", factor, zero), zero, product)
@@ -31,12 +32,18 @@ class _Symmetric(Partials):
 
 class Forward(Rewriter):
     def __init__(
-        self, builder: Builder, program: Block, inputs: Sequence[Value], count: int, careful: bool
+        self,
+        builder: Builder,
+        program: Block,
+        inputs: Sequence[Value],
+        count: int,
+        products: Products,
     ) -> None:
         super().__init__(builder)
         self.active = active_set(program, inputs, program.results) | set(inputs)
         self.count = count
-        self.partials = _Symmetric(builder, careful)
+        is_second_order = any(isinstance(op.where, Adjoint) for op in program.walk())
+        self.partials = _Symmetric(builder, products, is_second_order)
         self.tangents: dict[Value, Tangents] = {}
         self.stacks: dict[Stack, list[Stack]] = {}
 
@@ -96,15 +103,21 @@ class Forward(Rewriter):
             return self.apply(op, [t or b.zeros(a) for t, a in zip(given, args, strict=True)])
         if not any(given):
             return [None] * len(outs)
+        is_paired = self.active.issuperset(op.args)
         if op.kind is Kind.MAP:
             terms = [
-                t and rules.chain(op.function, k, args, outs[0], t) for k, t in enumerate(given)
+                t and rules.chain(op.function, k, [*args, *outs], t, is_paired)
+                for k, t in enumerate(given)
             ]
             total = self.total(terms)
             return [total and b.broadcast(b.cast(total, outs[0].dtype), outs[0].shape)]
         if op.kind is Kind.MATMUL:
-            left = given[0] and rules.matmul(given[0], args[1], weight_is_left=True)
-            right = given[1] and rules.matmul(args[0], given[1], weight_is_left=False)
+            left = given[0] and rules.matmul(
+                given[0], args[1], weight_is_left=True, is_paired=is_paired
+            )
+            right = given[1] and rules.matmul(
+                args[0], given[1], weight_is_left=False, is_paired=is_paired
+            )
             return [self.total([left, right])]
         if op.kind is Kind.CALL:
             if not op.callback.function:

@@ -7,22 +7,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from adcompiler._compiler.autodiff.forward import Forward
+from adcompiler._compiler.autodiff.partials import Products
 from adcompiler._compiler.autodiff.reverse import backward_pass
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.failures import NanFound
+from adcompiler._compiler.ir.failures import CheckFailed, NanFound
 from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value, const
 from adcompiler._compiler.ir.rewriter import Rewriter
+from adcompiler._compiler.modes import Care
 from adcompiler._compiler.passes.dead_code import drop_dead
+from adcompiler._compiler.passes.squared_sizes import smooth_squared_sizes
 from adcompiler._errors import Untypable
 
 Cotangents = dict[int, Value]  # by the position of the argument
 
 
-def check_for_nan(b: Builder, derivatives: Sequence[Value]) -> None:
+def check_for_nan(
+    b: Builder, derivatives: Sequence[Value], error: type[CheckFailed] = NanFound
+) -> None:
     for value in derivatives:
         if value.const is None:
             total = b.reduce("add", value, range(len(value.shape)))
-            b.check(b.negate(b.map("isnan", total)), "a derivative is NaN", NanFound)
+            b.check(b.negate(b.map("isnan", total)), "a derivative is NaN", error)
 
 
 def joined(forward: Block, backward: Block) -> Block:
@@ -52,7 +57,7 @@ class InnerRule:
     inputs: list[int]  # the arguments whose cotangents it gives
     captured: list[int]  # those for which it cannot
 
-    def evaluate(self, b: Builder, args: list[Value], careful: bool) -> list[Value]:
+    def evaluate(self, b: Builder, args: list[Value], products: Products) -> list[Value]:
         return args[-1:]
 
     def pull_back(
@@ -61,7 +66,7 @@ class InnerRule:
         args: list[Value],
         seeds: Sequence[Value | None],
         wanted: list[int],
-        careful: bool,
+        products: Products,
     ) -> Cotangents:
         if set(wanted) & set(self.captured):
             raise Untypable(f"the rule for {self.name} depends on more than its arguments", b.where)
@@ -76,17 +81,17 @@ class InnerGradient:
     program: Block
     wrt: list[int]
 
-    def differentiated(self, wrt: Sequence[int], careful: bool) -> Block:
-        forward = Rewriter().program(self.program)
+    def differentiated(self, wrt: Sequence[int], products: Products) -> Block:
+        forward = smooth_squared_sizes(Rewriter().program(self.program))
         (value,) = forward.results
         seeds = [(value, const(1, value.dtype))]
-        backward = backward_pass(forward, [forward.params[k] for k in wrt], seeds, careful)
-        return expanded(joined(forward, backward), careful)
+        backward = backward_pass(forward, [forward.params[k] for k in wrt], seeds, products)
+        return expanded(joined(forward, backward), products)
 
-    def evaluate(self, b: Builder, args: list[Value], careful: bool) -> list[Value]:
-        results = _spliced(Rewriter(b), self.differentiated(self.wrt, careful), args)
-        if not careful:
-            check_for_nan(b, results[1:])
+    def evaluate(self, b: Builder, args: list[Value], products: Products) -> list[Value]:
+        results = _spliced(Rewriter(b), self.differentiated(self.wrt, products), args)
+        if products.care < Care.FULL:  # only the tape can trace a gradient inside a function
+            check_for_nan(b, results[1:], CheckFailed if products.care else NanFound)
         return results
 
     def pull_back(
@@ -95,21 +100,23 @@ class InnerGradient:
         args: list[Value],
         seeds: Sequence[Value | None],
         wanted: list[int],
-        careful: bool,
+        products: Products,
     ) -> Cotangents:
         expect_no_rule(self.program)
-        program = self.differentiated(wanted, careful)
+        program = self.differentiated(wanted, products.inner)
         moving = {
             program.params[k]: seed for k, seed in zip(self.wrt, seeds[1:], strict=True) if seed
         }
-        forward = Forward(b, program, list(moving), 1, careful)
+        forward = Forward(b, program, list(moving), 1, products)
         forward.tangents = {param: [seed] for param, seed in moving.items()}
         _, *gradients = _spliced(forward, program, args)
         found = {}
         for k, gradient, own in zip(wanted, gradients, program.results[1:], strict=True):
             terms = [forward.of(own)[0]]
             if seeds[0] is not None:
-                terms.append(forward.partials.scale(b.cast(seeds[0], gradient.dtype), gradient))
+                terms.append(
+                    forward.partials.times(b.cast(seeds[0], gradient.dtype), gradient, True)
+                )
             if (total := forward.total(terms)) is not None:
                 found[k] = total
         return found
@@ -129,16 +136,16 @@ def expect_no_rule(program: Block) -> None:
 class Expansion(Rewriter):
     """Replaces each such operation by what it computes."""
 
-    def __init__(self, careful: bool) -> None:
+    def __init__(self, products: Products) -> None:
         super().__init__()
-        self.careful = careful
+        self.products = products
 
     def rebuild(self, op: Op) -> list[Value]:
         if op.kind is not Kind.NESTED:
             return super().rebuild(op)
-        return op.nested.evaluate(self.b, self.values(op.args), self.careful)
+        return op.nested.evaluate(self.b, self.values(op.args), self.products)
 
 
-def expanded(program: Block, careful: bool) -> Block:
+def expanded(program: Block, products: Products) -> Block:
     is_needed = any(op.kind is Kind.NESTED for op in program.walk())
-    return Expansion(careful).program(program) if is_needed else program
+    return Expansion(products).program(program) if is_needed else program

@@ -1,14 +1,18 @@
 """Inlines the source of the element-wise partials into the IR."""
 
 import ast
+import functools
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from adcompiler._compiler.ir.builder import Builder
+from adcompiler import _poles as poles
+from adcompiler._compiler.ir.builder import Builder, broadcast_shape
 from adcompiler._compiler.ir.functions import FUNCTIONS
-from adcompiler._compiler.ir.nodes import Value, const
+from adcompiler._compiler.ir.nodes import BOOL, Value, const
+from adcompiler._compiler.modes import Care
 from adcompiler._errors import Untypable
 from adcompiler._library import registry
 from adcompiler._source.source import function_ast
@@ -29,30 +33,92 @@ OPERATORS: dict[type, str] = {
 }
 
 
-class Partials:
-    """With `careful` off, 0 * inf is left to be NaN, which makes the caller run again."""
+class Products(NamedTuple):
+    """How weights are multiplied by partials."""
 
-    def __init__(self, builder: Builder, careful: bool) -> None:
-        self.b, self.careful = builder, careful
+    care: Care
+    trace_inputs: Sequence[Value] = ()  # the `trusted` and `last_rank` of a `Trace`
+
+    @property
+    def inner(self) -> "Products":
+        """For a derivative that is differentiated again. Only the outermost can be a trace."""
+        return Products(min(self.care, Care.FULL))
+
+
+class Partials:
+    def __init__(self, builder: Builder, products: Products, counts_kinks: bool = False) -> None:
+        self.b, self.products, self.counts_kinks = builder, products, counts_kinks
+        self.care = products.care
+        self.masked: dict[Value, Value] = {}  # where a weight is known to be an exact zero
 
     def scale(self, weight: Value, factor: Value) -> Value:
-        return self.b.map("mulz" if self.careful else "multiply", weight, factor)
+        return self.b.map("mulz" if self.care else "multiply", weight, factor)
 
     def chain(
-        self, name: str, position: int, args: Sequence[Value], result: Value, weight: Value
+        self, name: str, position: int, values: Sequence[Value], weight: Value, is_paired: bool
     ) -> Value | None:
-        """A tangent or cotangent times one partial, or None where the partial is zero."""
+        """A tangent or cotangent times one partial, or None where the partial is zero.
+
+        `values` are the operands and the result. `is_paired` tells that another operand is active.
+        """
         b, zero = self.b, const(0, weight.dtype)
         if name in ("cast", "copy", "broadcast"):
             return weight
         if name == "where":
-            return b.map("where", args[0], *((weight, zero) if position == 1 else (zero, weight)))
+            sides = (weight, zero) if position == 1 else (zero, weight)
+            chosen = b.map("where", values[0], *sides)
+            if self.care is Care.WATCHFUL:
+                self.masked[chosen] = b.map("where", values[0], *map(self.is_masked, sides))
+            return chosen
         rule = registry.elementwise_named(name)
         assert rule is not None, name
         partial = rule.partials[position]
         if partial is None:
             return None
-        return self.scale(weight, self.inline(partial, [*args, result], result.dtype))
+        factor = self.inline(partial, list(values), values[-1].dtype)
+        apply = functools.partial(self.on_literals, factor.dtype)
+        term = poles.Term(apply, name, values, position, factor, is_paired, self.counts_kinks)
+        return self.product(term, weight)
+
+    def product(self, term: poles.Term, weight: Value) -> Value:
+        b, apply = self.b, term.apply
+        if self.care is Care.TRACE:
+            trusted, last_rank = self.products.trace_inputs
+            counts = b.map("less_equal", const(poles.rank(b.where)), last_rank)
+            return b.broadcast(
+                term.weight(weight, trusted, counts),
+                broadcast_shape(weight.shape, term.factor.shape),
+            )
+        product = self.scale(weight, term.factor)
+        if self.care is Care.NONE:  # a pole makes its own NaN, but a kink does not
+            is_kink = self.counts_kinks and term.name in poles.KINKS
+            return apply("where", term.is_pole(), math.nan, product) if is_kink else product  # type: ignore[no-any-return]
+        stops = term.stops_inf() if self.care is Care.FULL else term.is_exact_zero()
+        if stops is not False and not term.factor.const:
+            product = apply("where", term.both(stops, b.map("isnan", product)), 0, product)
+        if self.care is Care.WATCHFUL:
+            is_masked = self.is_masked(weight)
+            product = apply(
+                "where", term.both(term.is_pole(), b.negate(is_masked)), math.nan, product
+            )
+            if product is not term.factor and product is not weight:
+                self.masked[product] = term.either(is_masked, stops)
+        return product
+
+    def is_masked(self, weight: Value) -> Value:
+        if weight in self.masked:
+            return self.masked[weight]
+        if weight.made_by("add") and all(x in self.masked for x in weight.operands):
+            self.masked[weight] = self.b.map("bitwise_and", *map(self.is_masked, weight.operands))
+        return self.masked.get(weight, const(weight.const == 0, BOOL))
+
+    def on_literals(self, dtype: np.dtype, name: str, *operands: Any) -> Value:
+        """`map`, where a Python number takes the dtype of a value beside it, or else `dtype`."""
+        beside = [x.dtype for x in operands if isinstance(x, Value) and x.dtype != BOOL]
+        kinds = {bool: BOOL, int: (*beside, dtype)[0], float: dtype}
+        return self.b.map(
+            name, *(x if isinstance(x, Value) else const(x, kinds[type(x)]) for x in operands)
+        )
 
     def inline(self, partial: Callable[..., Any], args: list[Value], dtype: np.dtype) -> Value:
         b, tree = self.b, function_ast(partial)
@@ -93,21 +159,31 @@ class Partials:
             return self.scale(*operands)
         if name not in FUNCTIONS:
             raise Untypable(f"a derivative needs {name}, which has no native form", self.b.where)
-        if name == "divide" and not self.careful and operands[0].const is None:
+        if name == "divide" and not self.care and operands[0].const is None:
             # The partials of one quotient then share a single division.
             inverse = self.b.map("divide", const(1, operands[1].dtype), operands[1])
             return self.b.multiply(operands[0], inverse)
         return self.b.map(name, *operands)
 
-    def matmul(self, left: Value, right: Value, weight_is_left: bool) -> Value:
+    def times(self, weight: Value, factor: Value, is_paired: bool) -> Value:
+        """One term of a matrix product."""
+        if self.care is not Care.TRACE:
+            return self.scale(weight, factor)
+        apply = functools.partial(self.on_literals, factor.dtype)
+        term = poles.Term(
+            apply, "mulz" if is_paired else "multiply", [factor] * 3, 0, factor, False
+        )
+        return self.product(term, weight)
+
+    def matmul(self, left: Value, right: Value, weight_is_left: bool, is_paired: bool) -> Value:
         """A product, one of whose operands is a tangent or a cotangent."""
         b = self.b
-        if not self.careful:
+        if not self.care:
             return b.matmul(left, right)
         inner = len(left.shape) - 1
         left = b.expand(left, [inner + 1]) if len(right.shape) == 2 else left
-        terms = self.scale(left, right) if weight_is_left else self.scale(right, left)
-        return b.reduce("add", terms, [inner])
+        weight, factor = (left, right) if weight_is_left else (right, left)
+        return b.reduce("add", self.times(weight, factor, is_paired), [inner])
 
     def shares(self, array: Value, extreme: Value, axes: Sequence[int]) -> tuple[Value, Value]:
         """Where an array reaches its maximum or minimum, and how many times."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from adcompiler._compiler.autodiff.activity import active_set
-from adcompiler._compiler.autodiff.partials import Partials
+from adcompiler._compiler.autodiff.partials import Partials, Products
 from adcompiler._compiler.autodiff.replay import Replay
 from adcompiler._compiler.autodiff.stacks import Tape
 from adcompiler._compiler.ir.builder import Builder
@@ -38,7 +38,10 @@ Pending = dict[Value, Value]
 
 
 def backward_pass(
-    forward: Block, inputs: Sequence[Value], seeds: Sequence[tuple[Value, Value]], careful: bool
+    forward: Block,
+    inputs: Sequence[Value],
+    seeds: Sequence[tuple[Value, Value]],
+    products: Products,
 ) -> Block:
     """A block that gives the cotangents of `inputs`, for (output, cotangent) pairs `seeds`.
 
@@ -47,7 +50,7 @@ def backward_pass(
     _measure_lists(forward)
     backward = Block()
     active = active_set(forward, inputs, [output for output, _ in seeds])
-    reverse = _Reverse(Builder(backward), active, careful)
+    reverse = _Reverse(Builder(backward), active, products)
     reverse.homes[forward] = backward
     for output, cotangent in seeds:
         reverse.add(output, cotangent, forward)
@@ -67,9 +70,9 @@ def _measure_lists(block: Block) -> None:
 
 
 class _Reverse:
-    def __init__(self, builder: Builder, active: set[Any], careful: bool) -> None:
+    def __init__(self, builder: Builder, active: set[Any], products: Products) -> None:
         self.b, self.active = builder, active
-        self.partials = Partials(builder, careful)
+        self.partials = Partials(builder, products)
         self.tape = Tape()
         self.recall = self.tape.recall
         self.homes: dict[Block, Block] = {}  # the backward block of each forward block
@@ -145,12 +148,11 @@ class _Reverse:
     # Arithmetic
 
     def reverse_map(self, op: Op, here: Block, cotangent: Value) -> None:
-        args, result = self.recalled(op.args), self.recall(op.outs[0])
+        values, is_paired = self.recalled([*op.args, *op.outs]), self.active.issuperset(op.args)
         for position, arg in enumerate(op.args):
             if arg in self.active:
-                self.add(
-                    arg, self.partials.chain(op.function, position, args, result, cotangent), here
-                )
+                part = self.partials.chain(op.function, position, values, cotangent, is_paired)
+                self.add(arg, part, here)
 
     def reverse_reduce(self, op: Op, here: Block, cotangent: Value) -> None:
         b, (name, axes), array = self.b, op.reduction, self.recall(op.args[0])
@@ -164,21 +166,26 @@ class _Reverse:
 
     def reverse_matmul(self, op: Op, here: Block, cotangent: Value) -> None:
         b, rules, (left, right) = self.b, self.partials, self.recalled(op.args)
+        is_paired = self.active.issuperset(op.args)
         if op.args[0] in self.active:
             if len(right.shape) == 1:
-                d_left = rules.scale(b.expand(cotangent, [1]), right)
+                d_left = rules.times(b.expand(cotangent, [1]), right, is_paired)
             elif len(left.shape) == 1:
-                d_left = rules.matmul(right, cotangent, weight_is_left=False)
+                d_left = rules.matmul(right, cotangent, weight_is_left=False, is_paired=is_paired)
             else:
-                d_left = rules.matmul(cotangent, b.transpose(right), weight_is_left=True)
+                d_left = rules.matmul(
+                    cotangent, b.transpose(right), weight_is_left=True, is_paired=is_paired
+                )
             self.add(op.args[0], d_left, here)
         if op.args[1] in self.active:
             if len(left.shape) == 1:
-                d_right = rules.scale(cotangent, b.expand(left, [1]))
+                d_right = rules.times(cotangent, b.expand(left, [1]), is_paired)
             elif len(right.shape) == 1:
-                d_right = rules.matmul(cotangent, left, weight_is_left=True)
+                d_right = rules.matmul(cotangent, left, weight_is_left=True, is_paired=is_paired)
             else:
-                d_right = rules.matmul(b.transpose(left), cotangent, weight_is_left=False)
+                d_right = rules.matmul(
+                    b.transpose(left), cotangent, weight_is_left=False, is_paired=is_paired
+                )
             self.add(op.args[1], d_right, here)
 
     def reverse_invert(
@@ -207,9 +214,9 @@ class _Reverse:
 
     def reverse_nested(self, op: Op, here: Block, *cotangents: Value | None) -> None:
         wanted = [position for position, arg in enumerate(op.args) if arg in self.active]
-        args, careful = self.recalled(op.args), self.partials.careful
+        args, products = self.recalled(op.args), self.partials.products
         for position, found in op.nested.pull_back(
-            self.b, args, cotangents, wanted, careful
+            self.b, args, cotangents, wanted, products
         ).items():
             self.add(op.args[position], found, here)
 
@@ -323,7 +330,7 @@ class _Reverse:
             if cotangent is not None:
                 seeds.append((result, again.add_param(Value(result.dtype, result.shape))))
                 splice.new[seeds[-1][1]] = cotangent
-        backward = backward_pass(again, rewriter.values(wanted), seeds, self.partials.careful)
+        backward = backward_pass(again, rewriter.values(wanted), seeds, self.partials.products)
         splice.inline(replace(again, results=[]))
         for value, cotangent in zip(wanted, splice.inline(backward), strict=True):
             self.add(value, cotangent, here)

@@ -22,7 +22,7 @@ CHEAP = PREDICATES | frozenset(
     "floor ceil trunc rint where cast copy broadcast stop_gradient "
     "bitwise_and bitwise_or bitwise_xor invert left_shift right_shift".split()
 )
-DIVISIONS = frozenset({"divide", "sqrt", "floor_divide", "remainder"})
+DIVISIONS = frozenset({"divide", "sqrt", "norm_root", "floor_divide", "remainder"})
 TRANSCENDENTAL = frozenset(
     "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh "
     "arccosh arctanh cbrt erf erfc gammaln gamma digamma trigamma sech2 expit power arctan2 hypot "

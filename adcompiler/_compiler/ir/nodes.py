@@ -212,7 +212,7 @@ class Nested(Protocol):
 
     program: "Block"
 
-    def evaluate(self, b: Any, args: list[Value], careful: bool, /) -> list[Value]: ...
+    def evaluate(self, b: Any, args: list[Value], products: Any, /) -> list[Value]: ...
 
     def pull_back(
         self,
@@ -220,7 +220,7 @@ class Nested(Protocol):
         args: list[Value],
         seeds: Sequence[Value | None],
         wanted: list[int],
-        careful: bool,
+        products: Any,
         /,
     ) -> dict[int, Value]: ...
 

@@ -16,7 +16,7 @@ def _speculation_cost(op: Op) -> int:
         return sum(_speculation_cost(inner) for block in op.blocks for inner in block.ops) + 1
     if op.kind is Kind.CHECK or (op.kind is Kind.MAP and op.function in CHEAP | OVERFLOWS):
         return 1
-    if op.kind is Kind.MAP and op.function in ("divide", "sqrt"):
+    if op.kind is Kind.MAP and op.function in ("divide", "sqrt", "norm_root"):
         return 3
     return _MOST_SPECULATED + 1
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._library.numpy.elementwise.kernels import norm_root
 from adcompiler._library.numpy.reductions import reduced_axes
 from adcompiler._library.registry import composite, mutates
 
@@ -59,7 +60,7 @@ def nanvar(
 @composite(np.nanstd)
 def nanstd(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
     variance = np.nanvar(a, axis, dtype, **options)
-    return np.sqrt(np.where(variance == 0, 0, variance))
+    return norm_root(variance)
 
 
 @composite(np.nanmedian)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._library.engine import constant
+from adcompiler._library.numpy.elementwise.kernels import norm_root
 from adcompiler._library.numpy.indexing import scatter
 from adcompiler._library.numpy.linalg.norms import squared_size
 from adcompiler._library.numpy.reductions import reduced_axes
@@ -42,7 +43,7 @@ def var(
 def std(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
     """A norm of the deviations, so its gradient is zero where they are."""
     variance = np.var(a, axis, dtype, **options)
-    return np.sqrt(np.where(variance == 0, 0, variance))
+    return norm_root(variance)
 
 
 @composite(np.bincount)

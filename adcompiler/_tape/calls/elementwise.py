@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import FunctionType
@@ -11,17 +12,23 @@ import numpy as np
 
 from adcompiler._containers import is_inexact
 from adcompiler._library.numpy.elementwise.kernels import has_nan, mulz
-from adcompiler._library.registry import Elementwise, Function, elementwise_named
+from adcompiler._library.registry import Elementwise, Function
+from adcompiler._poles import KINKS, Term, may_have_poles
+from adcompiler._source.frames import locations, user_frame
 from adcompiler._tape.memory import Whole
-from adcompiler._tape.recording import Ref, Tape, state
+from adcompiler._tape.recording import Ref, Tape, is_active, state
 from adcompiler._tape.refusals import refuse
 from adcompiler._tape.steps import as_operand, keep, own_result, ref_of
-from adcompiler._tape.sweep import DOUBLE, DOUBLES, Sweep
+from adcompiler._tape.sweep import DOUBLE, DOUBLES, Sweep, apply_named
 
 REALS = DOUBLES | {int, bool, np.int64}
 
-# Through this partial flows a tangent, which a factor of 0 stops as it stopped the cotangent.
-_TANGENT_PARTIAL = elementwise_named("mulz").partials[0]  # type: ignore[union-attr]
+# The square of each function with a kink, by that function's operands.
+_SQUARES = {
+    "absolute": Elementwise(np.square, "square", (lambda a, y: 2 * a,)),
+    "hypot": Elementwise(np.square, "square", (lambda a, b, y: 2 * a, lambda a, b, y: 2 * b)),
+    "norm_root": Elementwise(np.positive, "positive", (lambda a, y: 1,)),
+}
 
 
 @functools.cache
@@ -42,18 +49,37 @@ def record_doubles(tape: Tape, rule: Elementwise, args: Sequence[Any], result: A
         return
     output = tape.slots[id(result)] = len(tape.values)
     tape.values.append(result)
+    frame = user_frame() if may_have_poles(rule.name) else None
 
     def back(sweep: Sweep) -> None:
-        g = sweep.cotangents[output]
-        if g is None or not (g or sweep.is_recorded):
+        if (g := sweep.cotangents[output]) is None:
             return
         values = [*map(np.float64, args), np.float64(result)]
-        for slot, partial in zip(slots, rule.partials, strict=True):
-            if slot is not None and partial is not None:
-                factor = float(partial(*values))
-                sweep.add(slot, sweep.call(mulz, g, factor) if sweep.is_recorded else g * factor)
+        for position, (slot, partial) in enumerate(zip(slots, rule.partials, strict=True)):
+            if slot is None or partial is None:
+                continue
+            factor = float(partial(*values))
+            if sweep.is_plain and math.isfinite(product := g * factor):
+                sweep.add(slot, product)
+            else:
+                term = Term(apply_named, rule.name, values, position, factor, None not in slots)
+                _add_term(sweep, slot, term, g, frame)
 
     tape.steps.append(back)
+
+
+def _add_term(sweep: Sweep, ref: Ref, term: Term, g: Any, frame: Any) -> None:
+    """The long way, for a product that is recorded, is traced or is not finite."""
+    if sweep.add_weight:
+        return sweep.add_weight(ref, term, g, next(iter(locations(frame)), None))
+    product = sweep.call(mulz, g, term.factor)
+    may_be_at_pole = may_have_poles(term.name) and not np.isfinite(term.factor).all()
+    if may_be_at_pole or term.counts_kinks or has_nan(product):
+        product = sweep.settled(term, g, product)
+        # Through this partial flows a tangent, which a factor of 0 stops as it did the cotangent.
+        if (term.name, term.position) == ("mulz", 0):
+            product = sweep.call(np.where, np.isnan(product) & (term.factor == 0), 0, product)
+    sweep.add(ref, product)
 
 
 def apply_elementwise(
@@ -77,12 +103,14 @@ def record_elementwise(
         )
     if not getattr(result, "size", 1):
         return result
+    if len(state.tapes) > 1:
+        rule, args = _without_kink(rule, args, result)
     for tape in state.tapes:
-        terms: list[tuple[Ref, Function]] = []
+        terms: list[tuple[Ref, int]] = []
         saved: list[Any] = []
-        for arg, partial in zip(args, rule.partials, strict=True):
+        for own, (arg, partial) in enumerate(zip(args, rule.partials, strict=True)):
             if partial is not None and (ref := ref_of(tape, arg)) is not None:
-                terms.append((ref, partial))
+                terms.append((ref, own))
                 for position in _reads(partial):
                     saved = saved or [None] * (len(args) + 1)
                     if saved[position] is None:
@@ -90,8 +118,33 @@ def record_elementwise(
                         keep(tape, saved, position)
         if terms:
             dtype = result.dtype if type(result) is np.ndarray else np.result_type(result)
-            tape.steps.append(_Step(terms, saved, tape.activate(result), dtype))
+            counts_kinks = rule.name in KINKS and tape is not state.tapes[-1]
+            frame = user_frame() if counts_kinks or may_have_poles(rule.name) else None
+            output = tape.activate(result)
+            tape.steps.append(_Step(rule, terms, saved, output, dtype, frame, counts_kinks))
     return result
+
+
+def _without_kink(
+    rule: Elementwise, args: Sequence[Any], result: Any
+) -> tuple[Elementwise, Sequence[Any]]:
+    """For second derivatives, the square of a size that is 0 is recorded as a sum of squares."""
+    tape = state.tapes[-1]
+    if rule.name in KINKS and not np.all(result):
+        held = [result, *args]
+        for position in range(len(held)):
+            keep(tape, held, position)
+        tape.zero_sizes[id(result)] = _SQUARES[rule.name], held
+    elif known := tape.zero_sizes.get(id(size := args[0])):
+        is_square = rule.name == "square" or (rule.name == "multiply" and args[1] is size)
+        is_square = is_square or (rule.name == "power" and _is_two(args[1]))
+        if is_square and known[1][0] is size:  # a write would have left a copy there
+            return known[0], known[1][1:]
+    return rule, args
+
+
+def _is_two(exponent: Any) -> bool:
+    return type(exponent) in REALS and exponent == 2 and not is_active(exponent)
 
 
 def record_array(
@@ -100,16 +153,17 @@ def record_array(
     """The short way, for a new array of floats from plain operands on the only tape."""
     saved: list[Any] = [None] * (len(args) + 1)
     terms, values = [], (*args, result)
-    for ref, partial in zip(refs, rule.partials):  # noqa: B905
-        if ref is not None and partial is not None:
-            terms.append((ref, partial))
+    for own, ref in enumerate(refs):
+        if ref is not None and (partial := rule.partials[own]) is not None:
+            terms.append((ref, own))
             for position in _reads(partial):
                 if saved[position] is None:
                     value = saved[position] = values[position]
                     if type(value) is np.ndarray:
                         tape.save(saved, position)
     if terms:
-        tape.steps.append(_Step(terms, saved, tape.activate_new(result), result.dtype))
+        frame = user_frame() if may_have_poles(rule.name) else None
+        tape.steps.append(_Step(rule, terms, saved, tape.activate_new(result), result.dtype, frame))
 
 
 def unary(rule: Elementwise, function: Function, general: Function) -> Function:
@@ -118,6 +172,7 @@ def unary(rule: Elementwise, function: Function, general: Function) -> Function:
     if partial is None:
         return general
     reads_operand, reads_result = (position in _reads(partial) for position in (0, 1))
+    has_poles = may_have_poles(rule.name)
 
     def apply(*args: Any, **kwargs: Any) -> Any:
         if kwargs or len(args) != 1 or type(x := args[0]) is not np.ndarray:
@@ -129,7 +184,8 @@ def unary(rule: Elementwise, function: Function, general: Function) -> Function:
             return function(x)
         y = function(x)
         step = _UnaryStep((x if reads_operand else None, y if reads_result else None))
-        step.partial, step.source, step.result = partial, source, tape.activate_new(y)
+        step.rule, step.source, step.result = rule, source, tape.activate_new(y)
+        step.frame = user_frame() if has_poles else None
         if reads_operand:
             tape.save(step, 0)
         if reads_result:
@@ -143,22 +199,24 @@ def unary(rule: Elementwise, function: Function, general: Function) -> Function:
 class _UnaryStep(list[Any]):
     """It holds the operand and the result, where its partial reads them."""
 
-    __slots__ = ("partial", "source", "result")
+    __slots__ = ("rule", "source", "result", "frame")
 
-    partial: Function
+    rule: Elementwise
+    frame: Any
     source: Ref
     result: Whole
 
     def __call__(self, sweep: Sweep) -> None:
         cotangents, slot, source = sweep.cotangents, self.result.slot, self.source
         if (g := cotangents[slot]) is None or not sweep.is_plain:
-            return _Step([(source, self.partial)], self, self.result, DOUBLE)(sweep)
+            return _Step(self.rule, [(source, 0)], self, self.result, DOUBLE, self.frame)(sweep)
         cotangents[slot] = None
-        factor = self.partial(self[0], self[1])
+        factor = self.rule.partials[0](self[0], self[1])  # type: ignore[misc]
         if type(factor) is int:
             product = -g if factor == -1 else g * factor
         elif has_nan(product := g * factor):
-            product = mulz(g, factor)
+            term = Term(apply_named, self.rule.name, self, 0, factor, False)
+            return _add_term(sweep, source, term, g, self.frame)
         if type(source) is Whole and source.slot not in sweep.shadows and product.dtype is DOUBLE:
             held = cotangents[source.slot]
             cotangents[source.slot] = product if held is None else held + product
@@ -168,10 +226,13 @@ class _UnaryStep(list[Any]):
 
 @dataclass(slots=True)
 class _Step:
-    terms: list[tuple[Ref, Function]]
+    rule: Elementwise
+    terms: list[tuple[Ref, int]]  # each active operand, and its position
     saved: list[Any]
     result: Ref
     dtype: np.dtype
+    frame: Any  # the user's, if there may be a pole
+    counts_kinks: bool = False
 
     def __call__(self, sweep: Sweep) -> None:
         if (g := sweep.take(self.result)) is None:
@@ -183,25 +244,23 @@ class _Step:
             if value is not None and getattr(value, "dtype", None) is not dtype:
                 values = values.copy()
                 values[position] = call(np.asarray, value, dtype)
-        for ref, partial in self.terms:
+        for ref, own in self.terms:
+            partial: Any = self.rule.partials[own]
             factor = call(partial, *values) if _reads(partial) else _constant(partial)
             if type(factor) is int and factor in (1, -1):
                 sweep.add(ref, g if factor == 1 else call(np.negative, g))
                 continue
             factor = call(np.conjugate, factor) if dtype.kind == "c" else factor
-            product = call(mulz, g, factor) if sweep.is_recorded else _times(g, factor)
-            if partial is _TANGENT_PARTIAL and np.isnan(product).any():
-                product = call(np.where, np.isnan(product) & (factor == 0), 0, product)
-            sweep.add(ref, product)
+            if sweep.is_plain and not self.counts_kinks:
+                if not has_nan(product := np.multiply(g, factor)):
+                    sweep.add(ref, product)
+                    continue
+            name, is_paired = self.rule.name, len(self.terms) > 1
+            term = Term(apply_named, name, values, own, factor, is_paired, self.counts_kinks)
+            _add_term(sweep, ref, term, g, self.frame)
 
 
 @functools.cache
 def _constant(partial: Function) -> Any:
     """The value of a partial that reads none of its parameters."""
     return partial(*[None] * partial.__code__.co_argcount)
-
-
-def _times(g: Any, factor: Any) -> Any:
-    """`mulz`, with a cheaper look for NaN."""
-    product = np.multiply(g, factor)
-    return mulz(g, factor) if has_nan(product) else product

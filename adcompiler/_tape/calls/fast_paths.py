@@ -198,7 +198,7 @@ def _is_new_array(result: Any, args: Sequence[Any]) -> bool:
 
 
 class _PrimitiveStep:
-    __slots__ = ("rule", "refs", "output", "saved", "options", "frame")
+    __slots__ = ("rule", "refs", "active", "output", "saved", "options", "frame")
 
     def __init__(
         self,
@@ -210,6 +210,7 @@ class _PrimitiveStep:
         frame: Any,
     ) -> None:
         self.rule, self.refs, self.output = rule, refs, output
+        self.active = [ref is not None for ref in refs]
         self.saved, self.options, self.frame = saved, options, frame
 
     def __call__(self, sweep: Sweep) -> None:
@@ -219,7 +220,7 @@ class _PrimitiveStep:
         for ref, vjp in zip(self.refs, self.rule.vjps):  # noqa: B905
             if ref is not None and vjp is not None:
                 try:
-                    part = sweep.call(vjp, g, *self.saved, **self.options)
+                    part = sweep.pull(vjp, self.active, (g, *self.saved), self.options)
                 except Refusal as refusal:
                     where = locations(self.frame)
                     raise UnsupportedError.at(where, refusal.reason, refusal.advice) from None

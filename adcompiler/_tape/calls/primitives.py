@@ -119,10 +119,10 @@ def apply_primitive(
         g, y = (tuple(parts) if is_many else parts[0] for parts in (cotangents, saved_outputs))
         try:
             if rule.is_joint:
-                found = sweep.call(rule.vjps[0], g, y, *saved, **kwargs)
+                found = sweep.pull(rule.vjps[0], wanted, (g, y, *saved), kwargs)
                 return [*found, *[None] * count][:count]
             return [
-                sweep.call(vjp, g, y, *saved, **kwargs) if vjp and is_wanted else None
+                sweep.pull(vjp, wanted, (g, y, *saved), kwargs) if vjp and is_wanted else None
                 for vjp, is_wanted in zip(rule.vjps, wanted, strict=False)
             ]
         except Refusal as refusal:

@@ -107,4 +107,4 @@ def _special(name: str) -> Callable[[Any], Any]:
 
 erf, erfc, expit = _special("erf"), _special("erfc"), _special("expit")
 gamma, gammaln, digamma = _special("gamma"), _special("gammaln"), _special("digamma")
-sech2, trigamma = kernels.sech2, kernels.trigamma
+norm_root, sech2, trigamma = kernels.norm_root, kernels.sech2, kernels.trigamma

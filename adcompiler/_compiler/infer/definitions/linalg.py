@@ -6,12 +6,13 @@ import numpy as np
 
 from adcompiler._compiler.infer.calls.table import defines
 from adcompiler._compiler.infer.definitions import factorizations
-from adcompiler._compiler.infer.definitions.reductions import inexact, root
+from adcompiler._compiler.infer.definitions.reductions import inexact
 from adcompiler._library.engine import (
     inverse_and_determinant,
     is_modest,
     same_length,
 )
+from adcompiler._library.numpy.elementwise.kernels import norm_root
 
 
 @defines(np.dot)
@@ -94,7 +95,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     x = inexact(x)
     of_vectors = x.ndim == 1 if axis is None else not isinstance(axis, tuple)
     if ord is None or (ord == 2 and of_vectors) or (ord == "fro" and x.ndim == 2 and axis is None):
-        return root(np.sum(x * x, axis, keepdims=keepdims))
+        return norm_root(np.sum(x * x, axis, keepdims=keepdims))
     if of_vectors and ord == 1:
         return np.sum(np.absolute(x), axis, keepdims=keepdims)
     if of_vectors and ord == np.inf:

@@ -6,16 +6,12 @@ import numpy as np
 
 from adcompiler._compiler.infer.calls.table import defines, method
 from adcompiler._library.engine import same_length
+from adcompiler._library.numpy.elementwise.kernels import norm_root
 
 
 def inexact(a: Any) -> Any:
     a = np.asarray(a)
     return a if a.dtype.kind == "f" else a.astype(float)
-
-
-def root(squares: Any) -> Any:
-    """At 0 the gradient is 0, where that of the square root alone would be inf."""
-    return np.sqrt(np.where(squares == 0, 1.0, squares)) * (squares != 0)
 
 
 def _widened(a: Any) -> Any:
@@ -42,7 +38,7 @@ def _var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> 
 
 @defines(np.std)
 def _std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    return root(np.var(a, axis, ddof=ddof, keepdims=keepdims))
+    return norm_root(np.var(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 @defines(np.count_nonzero)

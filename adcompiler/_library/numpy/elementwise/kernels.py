@@ -23,6 +23,11 @@ def mulz(cotangent: Any, partial: Any) -> Any:
     return np.where(cotangent == 0, np.zeros_like(product), product)[()]
 
 
+def norm_root(total: Any) -> Any:
+    """The square root of a sum of squares. Like `abs`, it passes no gradient at zero."""
+    return np.sqrt(total)
+
+
 def sech2(x: Any) -> Any:
     """1 / cosh(x)**2. Unlike 1 - tanh(x)**2, it keeps its digits in the tails."""
     if np.iscomplexobj(x):

@@ -9,6 +9,7 @@ from adcompiler._library.numpy.elementwise.kernels import (
     digamma,
     logistic,
     mulz,
+    norm_root,
     polygamma,
     sech2,
     trigamma,
@@ -41,6 +42,7 @@ elementwise(
 )
 # Adding 0 turns -0.0 into 0.0, where the slopes of a root and of a logarithm are +inf.
 elementwise(np.sqrt, lambda a, y: 0.5 / (y + 0), also=(math.sqrt,))
+elementwise(norm_root, lambda a, y: np.where(y == 0, 0, 0.5 / y))
 elementwise(np.cbrt, lambda a, y: 1 / (3 * y * y), also=(math.cbrt,))
 
 elementwise(np.exp, lambda a, y: y, also=(math.exp,))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from adcompiler._library.numpy.elementwise.kernels import mulz
+from adcompiler._library.numpy.elementwise.kernels import mulz, norm_root
 from adcompiler._library.registry import composite, primitive
 from adcompiler._library.shortcuts import is_differentiated
 
@@ -13,11 +13,6 @@ from adcompiler._library.shortcuts import is_differentiated
 def squared_size(x: Any) -> Any:
     """abs(x)**2, with no kink at zero."""
     return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
-
-
-def root_of_sum(total: Any) -> Any:
-    """A square root that passes no gradient at zero."""
-    return np.sqrt(np.where(total == 0, 0, total))
 
 
 def length(x: Any) -> Any:
@@ -32,7 +27,7 @@ primitive(length, lambda g, y, x: mulz(g, x * 0 if y == 0 else x / y))
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x = np.asarray(x)
     if ord is None and axis is None:
-        return root_of_sum(np.sum(squared_size(x), keepdims=keepdims))
+        return norm_root(np.sum(squared_size(x), keepdims=keepdims))
     if axis is None:
         axes = tuple(range(x.ndim))
     else:
@@ -48,7 +43,7 @@ def _vector_norm(x: Any, ord: Any, axes: Any, keepdims: bool) -> Any:
     if is_differentiated(ord) and np.isfinite(ord) and ord != 0:
         return _power_norm(np.abs(x), ord, axes, keepdims)
     if ord is None or ord == 2:
-        return root_of_sum(np.sum(squared_size(x), axes, keepdims=keepdims))
+        return norm_root(np.sum(squared_size(x), axes, keepdims=keepdims))
     if isinstance(ord, str):
         raise ValueError(f"vectors have no norm of order {ord!r}")
     sizes = np.abs(x)
@@ -71,7 +66,7 @@ def _power_norm(sizes: Any, ord: Any, axes: Any, keepdims: bool) -> Any:
 
 def _matrix_norm(x: Any, ord: Any, axes: Any, keepdims: bool) -> Any:
     if ord in (None, "fro", "f"):
-        return root_of_sum(np.sum(squared_size(x), axes, keepdims=keepdims))
+        return norm_root(np.sum(squared_size(x), axes, keepdims=keepdims))
     if ord in (2, -2, "nuc"):
         values = np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1)))
         values = np.where(values == 0, 0, values)

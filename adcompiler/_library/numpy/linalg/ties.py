@@ -54,11 +54,6 @@ def _larger_of_pair(sizes: Any) -> Any:
     return np.maximum(sizes[..., None], sizes[..., None, :])
 
 
-def _trace() -> suspicions.Review | None:
-    review = suspicions.current()
-    return review if review and review.is_trace else None
-
-
 def _close_pairs(gaps: Any, values: Any) -> Any:
     return abs(gaps) <= closeness(values) * _largest(values)[..., None]
 
@@ -69,7 +64,7 @@ def _near_pairs(gaps: Any, values: Any) -> Any:
     return abs(gaps) <= reach + rounding(values)[..., None]
 
 
-def _note_use(trace: suspicions.Review, part: str, is_used: Any, pairs: Any) -> None:
+def _note_use(trace: suspicions.Trace, part: str, is_used: Any, pairs: Any) -> None:
     """The values and the vectors may come from two calls, as they do in a second derivative."""
     if np.any(_larger_of_pair(is_used) & pairs):
         trace.notes.add(part)
@@ -84,8 +79,8 @@ def check_values(values: Any, g: Any) -> None:
     if not (close := _close_pairs(gaps, values) & others).any():
         return
     near = _near_pairs(gaps, values) & others
-    if trace := _trace():
-        is_used = np.isnan(g)
+    if trace := suspicions.current_trace():
+        is_used = g != 0
         _note_use(trace, "values", is_used, close)
         if np.any(near & (is_used[..., None] != is_used[..., None, :])):
             trace.confirm(_KINK)
@@ -103,7 +98,7 @@ def left_out(torques: Any, gaps: Any, values: Any, g_values: Any, *g_vectors: An
     if not (close := _close_pairs(gaps, values)).any():
         return np.isinf(gaps)
     is_tied = np.isinf(gaps) | (abs(gaps) <= rounding(values)[..., None])
-    if trace := _trace():
+    if trace := suspicions.current_trace():
         _trace_vectors(trace, close, g_values, g_vectors)
         return is_tied
     sizes = _larger_of_pair(sum(np.linalg.norm(g, axis=-2) for g in g_vectors))
@@ -117,11 +112,11 @@ def left_out(torques: Any, gaps: Any, values: Any, g_values: Any, *g_vectors: An
     return is_tied | (is_doubtful & (abs(torques) < noise))
 
 
-def _trace_vectors(trace: suspicions.Review, pairs: Any, g_values: Any, g_vectors: Any) -> None:
+def _trace_vectors(trace: suspicions.Trace, pairs: Any, g_values: Any, g_vectors: Any) -> None:
     if g_values is not None:
-        _note_use(trace, "values", np.isnan(g_values), pairs)
+        _note_use(trace, "values", g_values != 0, pairs)
     for g in g_vectors:
-        is_used = np.isnan(g)
+        is_used = g != 0
         _note_use(trace, "vectors", is_used.any(axis=-2), pairs)
         # A result that no turn can change uses the same elements of both vectors.
         shared = is_used.mT.astype(float) @ is_used.astype(float)

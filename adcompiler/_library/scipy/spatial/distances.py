@@ -8,7 +8,7 @@ from scipy.spatial import distance
 
 from adcompiler._errors import Refusal
 from adcompiler._library.helpers import plainly, with_value
-from adcompiler._library.numpy.elementwise.kernels import mulz
+from adcompiler._library.numpy.elementwise.kernels import mulz, norm_root
 from adcompiler._library.registry import composite, primitive
 from adcompiler._library.shortcuts import by_general_formula
 
@@ -30,10 +30,11 @@ primitive(squared_distances, lambda g, y, a, b: _pull(g, a, b), lambda g, y, a, 
 
 def _root(total: Any, power: Any = 2) -> Any:
     """With a gradient of zero at zero, as a norm has."""
+    if isinstance(power, int) and power == 2:  # a float may be differentiated
+        return norm_root(total)
     is_zero = total == 0
     total = np.where(is_zero, 1, total)
-    is_square = isinstance(power, int) and power == 2  # a float may be differentiated
-    return np.where(is_zero, 0, np.sqrt(total) if is_square else total ** (1 / power))
+    return np.where(is_zero, 0, total ** (1 / power))
 
 
 def _gaps(a: Any, b: Any, w: Any = None) -> Any:

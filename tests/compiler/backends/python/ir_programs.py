@@ -1,10 +1,12 @@
 """Builds small programs in the IR, and loads the Python that is emitted for them."""
 
+from adcompiler._compiler.autodiff.partials import Products
 from adcompiler._compiler.autodiff.reverse import backward_pass
 from adcompiler._compiler.backends.python.emit import Boundary, emit_function, emit_pullback
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import F64, FOREVER, I64, TRUE, ZERO, Value, const
 from adcompiler._compiler.ir.templates import Slot, syntax
+from adcompiler._compiler.modes import Care
 from adcompiler._compiler.passes.dead_code import drop_dead
 
 
@@ -62,7 +64,7 @@ class Program(Builder):
         templates = {"cotangent": slots(len(results)), "gradient": slots(len(inputs))}
         boundary = self.boundary(results, after, **templates)
         seeds = [(result, Value(result.dtype, result.shape)) for result in results]
-        backward = backward_pass(self.block, inputs, seeds, careful=False)
+        backward = backward_pass(self.block, inputs, seeds, Products(Care.NONE))
         for _, seed in seeds:
             backward.add_param(seed)
         drop_dead(self.block, backward)

@@ -46,6 +46,7 @@ def overflow_test(operation):
 
 REFERENCES = {
     "mulz": lambda a, b: np.where(a == 0, 0, a * b),
+    "norm_root": np.sqrt,
     "sech2": lambda a: np.square(1 / np.cosh(a)),
     "trigamma": lambda a: special.polygamma(1, a).astype(a.dtype),
     "copy": lambda a: a,

@@ -24,6 +24,7 @@ _FLOAT_OPCODES = {
 }
 _FLOAT_INTRINSICS = {
     "absolute": "fabs",
+    "norm_root": "sqrt",
     "multiply_add": "fmuladd",
     **{name: name for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
 }
