@@ -90,7 +90,11 @@ def unique(
     _, first, *others = np.unique(
         constant(ar), True, return_inverse, return_counts, axis, **options
     )
-    found = (np.take(ar, first, axis), *[first] * bool(return_index), *others)
+    if axis is None:
+        values = np.take(ar, first)
+    else:  # NumPy's result has this axis first in memory
+        values = np.moveaxis(np.take(np.moveaxis(ar, axis, 0), first, 0), 0, axis)
+    found = (values, *[first] * bool(return_index), *others)
     return found if len(found) > 1 else found[0]
 
 

@@ -14,6 +14,7 @@ from adcompiler._library.registry import Function, Rule
 from adcompiler._tape.calls import fast_paths, masked_arrays, opaque, primitives
 from adcompiler._tape.calls.elementwise import REALS, apply_elementwise
 from adcompiler._tape.calls.items import store_result, write_elements
+from adcompiler._tape.calls.layouts import Layouts
 from adcompiler._tape.calls.reach import ATOMS, SCALARS, reachable, reaches_active
 from adcompiler._tape.recording import is_active, state
 from adcompiler._tape.refusals import name_of, refuse
@@ -81,6 +82,8 @@ class RuleCall:
         home = getattr(rule.target, "__module__", None) or "numpy"
         self.is_numpy = home.startswith("numpy")
         self.arity = len(rule.partials) if isinstance(rule, registry.Elementwise) else None
+        is_repeatable = home.startswith(("numpy", "scipy")) and not rule.writes
+        self.layouts = Layouts(function, transformed) if is_repeatable else None
         self.short_way = fast_paths.short_way(rule, function)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -265,7 +268,10 @@ class RuleCall:
         primitives.check_arguments(
             self.rule.target, primitives.parameters(definition), args, kwargs
         )
-        return self.transformed(definition)(*args, **kwargs)
+        result = self.transformed(definition)(*args, **kwargs)
+        if self.layouts is None or (self.overwrites and self._may_overwrite(args, kwargs)):
+            return result
+        return self.layouts.applied(result, args, kwargs)
 
 
 def _members(sequence: Any) -> list[Any]:
