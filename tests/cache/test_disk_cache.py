@@ -27,7 +27,7 @@ def stored(key, payload=b"payload"):
 
 
 def start(script, *args):
-    prelude = "import os, resource, signal, sys\nfrom adcompiler._jit import disk_cache\n"
+    prelude = "import os, resource, signal, sys\nfrom adcompiler._cache import disk_cache\n"
     return subprocess.Popen([sys.executable, "-c", prelude + script, *args])
 
 

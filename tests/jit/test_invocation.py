@@ -247,7 +247,7 @@ def test_results_do_not_depend_on_the_number_of_threads():
     ["_compiler.pipeline.separate_buffers", "_compiler.backends.llvm.compiler.compile_program"],
 )
 def test_a_fault_in_the_compiler_warns_and_leaves_the_gradient_right(stage, monkeypatch, tmp_path):
-    def broken(*args):
+    def broken(*args, **options):
         raise KeyError("planted")
 
     monkeypatch.setenv("ADCOMPILER_CACHE_DIR", str(tmp_path / "cache"))

@@ -180,7 +180,7 @@ def test_a_signal_stops_the_call_and_keeps_what_was_printed(error, backend, alar
     ["_compiler.pipeline.separate_buffers", "_compiler.backends.llvm.compiler.compile_program"],
 )
 def test_a_signal_while_compiling_is_no_fault_of_the_compiler(stage, alarm, monkeypatch, tmp_path):
-    def slow(*args):
+    def slow(*args, **options):
         alarm(TimeoutError)
         signal.pause()
 
