@@ -1,16 +1,21 @@
 """Takes apart and rebuilds the containers that arguments, results and gradients come in."""
 
+import array
 import enum
 import functools
 import sys
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from types import BuiltinFunctionType, MemberDescriptorType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from adcompiler._errors import UnsupportedError
+
 _HEAP_TYPE = 1 << 9
+MOST_LEVELS = 10_000  # where each leaf needs its path, whose cost is the square of the depth
+MOST_REPEATS = 1_000_000  # of containers that are met again, since each visit has its own gradient
 # The standard library's other objects, such as loggers and paths, hold no parameters.
 _STANDARD_CONTAINERS = {"types", "argparse", "collections", "abc"}
 
@@ -38,6 +43,26 @@ def is_sparse(value: Any) -> bool:
     return sparse is not None and bool(sparse.issparse(value))
 
 
+def is_foreign_array(value: Any) -> bool:
+    """Whether it is another library's array, and may hold floats."""
+    if type(value) is array.array:
+        return value.typecode in "fd"
+    if not _offers_an_array(type(value)):  # type: ignore[arg-type]
+        return False
+    if hasattr(value, "dtype"):
+        dtypes = [value.dtype]
+    else:  # A table has one for each column.
+        dtypes = list(getattr(value, "dtypes", [float]))
+    return any(kind in str(dtypes).lower() for kind in ("float", "complex"))
+
+
+@functools.lru_cache(maxsize=1024)
+def _offers_an_array(kind: type) -> bool:
+    protocols = "__array__", "__array_interface__", "__array_namespace__", "__dlpack__"
+    is_numpys = issubclass(kind, np.ndarray | np.generic)
+    return not is_numpys and any(hasattr(kind, name) for name in protocols)
+
+
 @functools.lru_cache(maxsize=1024)
 def _storage(kind: Any) -> type | None:
     """The built-in type that holds an instance's members, or None if it is not a container."""
@@ -62,6 +87,20 @@ def _storage(kind: Any) -> type | None:
     ):
         return None
     return object
+
+
+def is_object_class(kind: Any) -> bool:
+    """Whether it is written in Python, and its instances are containers of attributes alone."""
+    return _storage(kind) is object
+
+
+def share_attributes(array: np.ndarray, view: np.ndarray) -> None:
+    """Gives a view the attributes of an instance of a subclass of ndarray."""
+    if hasattr(array, "__dict__"):
+        object.__setattr__(view, "__dict__", vars(array))
+    for name, slot in _slots(type(array)).items():  # type: ignore[arg-type]
+        if hasattr(array, name):
+            slot.__set__(view, slot.__get__(array))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -146,19 +185,26 @@ def fill(container: Any, contents: dict[Any, Any]) -> None:
         return _store_values(container, contents)
     kind: Any = type(container)
     storage: Any = _storage(kind)
-    items = {key: member for key, member in contents.items() if type(key) is not Attribute}
     if issubclass(storage, dict):
         storage.clear(container)
-        for key, member in items.items():
-            storage.__setitem__(container, key, member)
-    elif storage in (list, deque):
+        return update(container, contents)
+    if storage in (list, deque):
         storage.clear(container)
-        storage.extend(container, items.values())
+        storage.extend(container, [m for key, m in contents.items() if type(key) is not Attribute])
+    update(container, {key: m for key, m in contents.items() if type(key) is Attribute})
+
+
+def update(container: Any, changes: dict[Any, Any]) -> None:
+    """Replace some members of a container that is not sparse, without running its code."""
+    kind: Any = type(container)
+    storage: Any = _storage(kind)
     slots = _slots(kind)
-    for key, member in contents.items():
-        if type(key) is Attribute and key.name in slots:
+    for key, member in changes.items():
+        if type(key) is not Attribute:
+            storage.__setitem__(container, key, member)
+        elif key.name in slots:
             slots[key.name].__set__(container, member)
-        elif type(key) is Attribute:
+        else:
             vars(container)[key.name] = member
 
 
@@ -178,56 +224,105 @@ def rebuilt(template: Any, contents: dict[Any, Any]) -> Any:
 def leaves(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
     """Each member that is not a container, with its keys, in the order of `map_leaves`."""
     found: list[tuple[tuple[Any, ...], Any]] = []
-    _map(lambda keys, leaf: found.append((keys, leaf)), value, path, _memo_for(value), False)
+    _Walk(lambda keys, leaf: found.append(((*path, *_path(keys)), leaf)), builds=False).over(value)
     return iter(found)
 
 
 def map_leaves(function: Callable[[tuple[Any, ...], Any], Any], value: Any) -> Any:
     """The same containers, holding `function(path, leaf)` in place of each leaf."""
-    return _map(function, value, (), _memo_for(value), True)
+    return _Walk(lambda keys, leaf: function(_path(keys), leaf), builds=True).over(value)
 
 
-def _memo_for(value: Any) -> dict[int, Any] | None:
-    """A container that is met twice is visited twice, unless the structure has a cycle."""
-    return {} if has_cycle(value) else None
+def map_values(function: Callable[[Any], Any], value: Any) -> Any:
+    """As `map_leaves`, without the paths, whose cost is the square of a chain's length."""
+    return _Walk(lambda _, leaf: function(leaf), builds=True).over(value)
+
+
+def _path(keys: list[Any]) -> tuple[Any, ...]:
+    if len(keys) > MOST_LEVELS:
+        raise UnsupportedError(
+            f"containers are nested more than {MOST_LEVELS:,} deep\nKeep the links in a list."
+        )
+    return tuple(keys)
+
+
+Recursion = Generator[Any, Any, Any]
+
+
+def without_recursion(call: Recursion) -> Any:
+    """Runs a generator that yields its recursive calls, so that a chain may be of any length."""
+    calls, result = [call], None
+    while calls:
+        try:
+            calls.append(calls[-1].send(result))
+            result = None
+        except StopIteration as returned:
+            calls.pop()
+            result = returned.value
+    return result
 
 
 def has_cycle(value: Any) -> bool:
-    finished: dict[int, bool] = {}
+    """Refuses a structure without one that would be too large as a tree."""
+    sizes: dict[int, int | None] = {}  # as a tree; None while a container is being visited
 
-    def visit(node: Any) -> bool:
-        if id(node) in finished:
-            return not finished[id(node)]
-        if not (contents := members(node)):
-            return False
-        finished[id(node)] = False
-        found = any(map(visit, contents.values()))
-        finished[id(node)] = True
-        return found
+    def size_of(container: Any, contents: dict[Any, Any]) -> Recursion:
+        sizes[id(container)], total = None, 1
+        for member in contents.values():
+            if id(member) not in sizes and (inner := members(member)):
+                yield size_of(member, inner)
+            if (size := sizes.get(id(member), 0)) is None:
+                return
+            total += size
+        sizes[id(container)] = total
 
-    return visit(value)
+    if not (contents := members(value)):
+        return False
+    without_recursion(size_of(value, contents))
+    if (size := sizes[id(value)]) is not None and size > len(sizes) + MOST_REPEATS:
+        raise UnsupportedError(
+            f"containers are reached again by over {MOST_REPEATS:,} paths, and each path would get "
+            "a gradient of its own\nKeep the shared objects in a list, and refer to them by index."
+        )
+    return size is None
 
 
-def _map(
-    function: Any, value: Any, path: tuple[Any, ...], memo: dict[int, Any] | None, builds: bool
-) -> Any:
-    contents = members(value)
-    if contents is None:
-        return function(path, value)
-    if memo is not None and id(value) in memo:
-        return memo[id(value)]
-    made = blank(value) if builds and not isinstance(value, tuple) else None
-    if memo is not None and not isinstance(value, tuple):
-        memo[id(value)] = made
-    mapped = {k: _map(function, m, (*path, k), memo, builds) for k, m in contents.items()}
-    if not builds:
-        return None
-    if made is None:
-        return rebuilt(value, mapped)
-    if is_sparse(made):
-        _copy_pattern(made)
-    fill(made, mapped)
-    return made
+class _Walk:
+    """A container that is met twice is visited twice, unless the structure has a cycle."""
+
+    def __init__(self, function: Callable[[list[Any], Any], Any], builds: bool) -> None:
+        self.function, self.builds = function, builds
+        self.keys: list[Any] = []
+        self.memo: dict[int, Any] | None = None
+
+    def over(self, value: Any) -> Any:
+        if (contents := members(value)) is None:
+            return self.function([], value)
+        self.memo = {} if has_cycle(value) else None
+        return without_recursion(self._visit(value, contents))
+
+    def _visit(self, value: Any, contents: dict[Any, Any]) -> Recursion:
+        memo, keys, mapped = self.memo, self.keys, {}
+        if memo is not None and id(value) in memo:
+            return memo[id(value)]
+        made = blank(value) if self.builds and not isinstance(value, tuple) else None
+        if memo is not None and not isinstance(value, tuple):
+            memo[id(value)] = made
+        for key, member in contents.items():
+            keys.append(key)
+            if (inner := members(member)) is None:
+                mapped[key] = self.function(keys, member)
+            else:
+                mapped[key] = yield self._visit(member, inner)
+            keys.pop()
+        if not self.builds:
+            return None
+        if made is None:
+            return rebuilt(value, mapped)
+        if is_sparse(made):
+            _copy_pattern(made)
+        fill(made, mapped)
+        return made
 
 
 def _copy_pattern(matrix: Any) -> None:

@@ -80,6 +80,7 @@ class Catalog:
         typing = Typing([], clamps_slices, interface=typed.interface)
         if typed.failure is not None:
             typing.obstacle = typed.failure.obstacle
+            typed.failure.__traceback__ = None  # Its frames hold the caller's variables.
         elif typed.program is not None:
             try:
                 typing.program = serialisation.dump(typed.program)

@@ -2,7 +2,7 @@
 
 import functools
 import linecache
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -10,6 +10,7 @@ from adcompiler import _tape
 from adcompiler._compiler.infer.boundary import runtime
 from adcompiler._compiler.ir.templates import Variable, syntax
 from adcompiler._compiler.modes import PULLBACK, VALUE, Mode
+from adcompiler._containers import is_inexact
 from adcompiler._errors import UnsupportedError, Untypable
 from adcompiler._jit import serialisation
 from adcompiler._jit.callbacks import NAMESPACE
@@ -17,6 +18,7 @@ from adcompiler._jit.derivatives import as_seed, as_tangent, without_memory
 from adcompiler._jit.fingerprints import digest
 from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.variants import Variant
+from adcompiler._stand_ins import original
 from adcompiler._tape.calls.dispatch import handles, transformed
 from adcompiler._tape.calls.items import write_elements
 from adcompiler._tape.recording import fresh
@@ -30,6 +32,7 @@ def run_and_record(call: Invocation, is_backward_recorded: bool) -> dict[str, An
         raise Untypable("values that need gradients are in a long list, or in an odd array")
     if any(tape.minds_writes(call.scope[name]) for name in interface.written for tape in tapes):
         raise Untypable("it may write to an argument that holds integers or overlaps another")
+    _check_stand_ins(call.scope.values())
     if wrt and not interface.repeatable:
         raise Untypable("it makes a random generator with no seed")
     step = _Step(call, wrt)
@@ -43,6 +46,15 @@ def run_and_record(call: Invocation, is_backward_recorded: bool) -> dict[str, An
     finish, names = _finisher(call.variant)
     scope = call.finishing_scope()
     return transformed(finish)(results, *(scope[name] for name in names))  # type: ignore[no-any-return]
+
+
+def _check_stand_ins(values: Iterable[Any]) -> None:
+    """Typed code takes a stand-in for an object like any other."""
+    objects = {id(x): x for x in values if not is_inexact(x)}
+    if len({id(original(x)) for x in objects.values()}) < len(objects):
+        raise Untypable("a differentiated container is reached in two ways")
+    if any(tape.cached_before.get(key) for tape in _tape.state.tapes for key in objects):
+        raise Untypable("an object has a cached property from before the call")
 
 
 def _with_own_floats(values: Sequence[Any]) -> list[Any]:

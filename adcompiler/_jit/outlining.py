@@ -8,7 +8,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from types import FunctionType
+from types import FunctionType, GeneratorType
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,9 @@ from adcompiler._errors import PerformanceWarning, Untypable
 from adcompiler._jit.invocation import Invocation, attempt
 from adcompiler._jit.loop_steps import run_and_record
 from adcompiler._source.loops import COLLECTED, ITEMS, TRIPS, OutlinedLoop, outlined_loops
-from adcompiler._source.origin import is_library
+from adcompiler._source.origin import is_library, is_trusted
 from adcompiler._tape.calls.dispatch import RUNTIME
+from adcompiler._tape.calls.reach import reachable
 
 # Shorter loops are not worth compiling. A library's are rarely the hot ones.
 _SHORT, _SHORT_COMPREHENSION, _SHORT_IN_A_LIBRARY = 8, 64, 256
@@ -92,7 +93,10 @@ def outline(number: int, scope: FunctionType, items: Any = None) -> dict[str, An
     if not _is_worth_trying(loop, items, _SHORT):
         return None
     found = sys._getframe(1).f_locals
-    return _try(loop, scope, items, {name: found[name] for name in loop.reads if name in found})
+    variables = {name: found[name] for name in loop.reads if name in found}
+    if type(found) is dict:  # Before Python 3.13 it is a snapshot, which keeps each value alive.
+        found.clear()
+    return _try(loop, scope, items, variables)
 
 
 def outline_comprehension(number: int, scope: FunctionType, items: Any, consumer: Any) -> Any:
@@ -124,7 +128,7 @@ def _is_worth_trying(loop: OutlinedLoop, items: Any, short: int) -> bool:
     is_sized = type(items) in _SIZED or (type(items) is np.ndarray and items.ndim > 0)
     if is_sized and len(items) < short:
         return False
-    return not is_library(loop.where.filename) or (is_sized and len(items) >= _SHORT_IN_A_LIBRARY)
+    return not is_trusted(loop.where.filename) or (is_sized and len(items) >= _SHORT_IN_A_LIBRARY)
 
 
 def _try(
@@ -134,8 +138,7 @@ def _try(
     assert call is not None
     if not loop.evaluates_items:
         variables[ITEMS] = items
-    request = Request(scope, (), variables, loop=loop, has_tangents=call.orders > 1)
-    outcome = attempt(request, "auto", functools.partial(_run, loop, call.orders))
+    outcome = _attempt(Request(scope, (), variables, loop=loop, has_tangents=call.orders > 1), call)
     if isinstance(outcome, dict):
         elements = sum(x.size for x in outcome.pop(_INPUTS) if isinstance(x, np.ndarray))
         if elements > _ELEMENTS_PER_TRIP * (outcome.pop(TRIPS) + _SHORT):
@@ -148,6 +151,22 @@ def _try(
     return None
 
 
+def _attempt(request: Request, call: _Call) -> dict[str, Any] | Untypable | None:
+    """Keeps no generator alive, since one that the user drops must run its `finally` at once."""
+    if any(map(_holds_a_generator, request.kwargs.values())):
+        return Untypable("it uses a generator that was made before it")
+    outcome = attempt(request, "auto", functools.partial(_run, call.orders))
+    if isinstance(outcome, Untypable):  # Its frames would hold the user's variables.
+        outcome.__traceback__ = outcome.__context__ = None
+    return outcome
+
+
+def _holds_a_generator(value: Any) -> bool:
+    if isinstance(value, Iterator) and type(value) is not GeneratorType:  # such as `enumerate`
+        return any(type(held) is GeneratorType for held in reachable([value]))
+    return type(value) is GeneratorType
+
+
 def _warn(loop: OutlinedLoop, error: Untypable) -> None:
     line = f" ({error.where.filename}:{error.where.lineno})" if error.where else ""
     reason = error.reason.replace(ITEMS, "what it goes over")
@@ -155,7 +174,7 @@ def _warn(loop: OutlinedLoop, error: Untypable) -> None:
     warnings.warn_explicit(message, PerformanceWarning, loop.where.filename, loop.where.lineno)
 
 
-def _run(loop: OutlinedLoop, orders: int, call: Invocation) -> dict[str, Any]:
+def _run(orders: int, call: Invocation) -> dict[str, Any]:
     with compiling_loops(None):  # the code that hands out the results has comprehensions too
         return {**run_and_record(call, orders > 1), _INPUTS: call.params}
 

@@ -5,12 +5,14 @@ operations on active values. To run other code as one step of a recording, use `
 `reaches_active`, `announce_write` before any write, `keep` for a saved array, and `record_step`.
 """
 
+from adcompiler._stand_ins import original
 from adcompiler._tape.calls import files, opaque, polynomials, services, thresholds  # noqa: F401
 from adcompiler._tape.calls.dispatch import RUNTIME, direct, resolve
 from adcompiler._tape.calls.reach import reaches_active
+from adcompiler._tape.calls.watching import watched
 from adcompiler._tape.checkpoints import call_checkpointed, in_segments
 from adcompiler._tape.driver import Pullback, stop_gradient, transformed_source, transposed, vjp
-from adcompiler._tape.language import access, introspection, iteration, operators, syntax  # noqa: F401
+from adcompiler._tape.language import access, introspection, iteration, keys, operators, syntax  # noqa: F401
 from adcompiler._tape.recording import is_active, state
 from adcompiler._tape.refusals import raise_if_refused
 from adcompiler._tape.steps import announce_write, keep, record_step
@@ -36,10 +38,11 @@ for _member in (
     *(access.get_item, access.assign_item, access.open_item, access.update, access.Target),
     *(access.get_attribute, access.open_attribute, access.getter),
     *(syntax.Link, syntax.mapping, syntax.is_in, syntax.not_in, syntax.match_subject),
+    *(keys.table_key, keys.compared_key),
     *(syntax.class_option, syntax.class_decorator, iteration.pairs, iteration.context),
     *(iteration.iterate, iteration.unpack, iteration.unpack_each, iteration.unpack_for_each),
     *(thresholds.tested_operand, thresholds.tested_magnitude),
     *(thresholds.tested_truth, thresholds.tested_pair),
-    *(opaque.shown, opaque.text, raise_if_refused, resolve, slice, in_segments),
+    *(opaque.shown, opaque.text, raise_if_refused, resolve, slice, in_segments, original, watched),
 ):
     setattr(RUNTIME, _member.__name__, _member)

@@ -2,21 +2,33 @@
 
 The same float, array or container may also be another argument, a global or a constant, and those
 must stay inactive. So `f` gets stand-ins: equal floats, aliases of arrays, and copies of the
-containers that hold them. Its writes still reach the caller's objects.
+containers that hold them. Its writes still reach the caller's objects, and to its tests of identity
+a stand-in is the object that it stands for.
 """
 
+import contextlib
 import functools
-from types import CellType, FunctionType, MethodType
+import operator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from adcompiler import _containers as containers
+from adcompiler import _stand_ins as stand_ins
+from adcompiler._containers import Recursion, without_recursion
+from adcompiler._doubts import doubt
 from adcompiler._tape.calls.masked_arrays import is_masked
+from adcompiler._tape.calls.reach import ATOMS, SCALARS
+from adcompiler._tape.calls.watching import watch_class
+from adcompiler._tape.language import special_methods
 from adcompiler._tape.memory import alias, overlaps_itself, root_of
+from adcompiler._tape.rebinding import can_refer_back, with_copies
 from adcompiler._tape.recording import Ref, Tape, fresh
 from adcompiler._tape.steps import check_plain, tracked_copy
 from adcompiler._tape.sweep import Sweep
+
+_SIMPLE = ATOMS | SCALARS | {np.ndarray}
 
 
 class _Input:
@@ -44,6 +56,8 @@ class Arguments:
         self._inputs: dict[int, _Input] = {}  # by the stand-in's id
         self._originals: dict[int, tuple[Any, Any]] = {}  # likewise, each with its stand-in
         self._copies: list[tuple[Any, Any, dict[Any, Any], dict[Any, Any]]] = []
+        self._sets: list[tuple[Any, Any]] = []  # each with its copy
+        self._keyed: list[Any] = []  # the copies of dicts and sets whose keys may have stand-ins
 
     def differentiated(self, value: Any, converts_integers: bool) -> Any:
         if converts_integers and containers.is_integer(value):
@@ -52,10 +66,11 @@ class Arguments:
             if converts_integers and containers.is_sparse(value) and value.dtype.kind in "iub":
                 value = value.astype(np.float64)
             first = len(self._copies)
-            stand_in = self._stand_in(value, {} if containers.has_cycle(value) else None)
+            memo: dict[int, Any] | None = {} if containers.has_cycle(value) else None
+            stand_in = without_recursion(self._stand_in(value, memo))
             self._rebind_callables(first)
         self.templates.append(
-            containers.map_leaves(lambda _, leaf: self._inputs.get(id(leaf)), stand_in)
+            containers.map_values(lambda leaf: self._inputs.get(id(leaf)), stand_in)
         )
         return stand_in
 
@@ -94,38 +109,70 @@ class Arguments:
             # A view in NumPy's own class would skip an alias in a subclass on its way to the base.
             ref = self.tape.activate_alias(plain := alias(np.asarray(value)))
             stand_in = plain if type(value) is np.ndarray else plain.view(type(value))
-            if is_masked(value):
-                vars(stand_in).update(vars(value))
+        if is_masked(value):
+            vars(stand_in).update(vars(value))
+        elif isinstance(value, np.ndarray) and type(value) is not np.ndarray:
+            containers.share_attributes(value, stand_in)
         self._inputs[id(stand_in)] = _Input(ref, stand_in)
         self._originals[id(stand_in)] = value, stand_in
         return stand_in
 
-    def _stand_in(self, value: Any, memo: dict[int, Any] | None) -> Any:
+    def _stand_in(self, value: Any, memo: dict[int, Any] | None) -> Recursion:
         if containers.is_inexact(value):
             return self._leaf(value)
-        contents = containers.members(value)
-        if not contents:
-            return value
+        if not (contents := containers.members(value)):
+            return self._other(value)
         if memo is not None and id(value) in memo:
             return memo[id(value)]
         is_tuple = isinstance(value, tuple)
         copy = None if is_tuple else containers.blank(value)
         if memo is not None and not is_tuple:
             memo[id(value)] = copy
-        replaced = {key: self._stand_in(member, memo) for key, member in contents.items()}
-        if memo is None and _same(replaced, contents):
-            if not any(map(_can_refer_back, contents.values())):
+        replaced = {}
+        for key, member in contents.items():
+            if type(member) in SCALARS:
+                replaced[key] = self._leaf(member)
+            else:
+                replaced[key] = yield self._stand_in(member, memo)
+        is_keyed = isinstance(value, dict) and _holds_objects(dict.keys(value))
+        if memo is None and not is_keyed and _same(replaced, contents):
+            if not any(map(can_refer_back, contents.values())):
                 return value
         if is_tuple:
             copy = containers.rebuilt(value, replaced)
         else:
             containers.fill(copy, replaced)
             self._copies.append((value, copy, contents, replaced))
-            twins = self.tape.twins.setdefault(id(value), [value])
-            twins.append(copy)
-            self.tape.twins[id(copy)] = twins
-        self._originals[id(copy)] = value, copy
+            self._note_cached_properties(copy)
+        self._register(value, copy, is_keyed)
         return copy
+
+    def _other(self, value: Any) -> Any:
+        """A member that has no gradient."""
+        if type(value) is set and _holds_objects(value):
+            self._sets.append((value, copy := set(value)))
+            self._register(value, copy, is_keyed=True)
+            return copy
+        if containers.is_foreign_array(value):
+            kind = f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}"
+            doubt(
+                f"a differentiated argument holds an array of type {kind}, which gets no gradient",
+                "Convert it with np.asarray, or pass it in another argument.",
+            )
+        return value
+
+    def _register(self, value: Any, copy: Any, is_keyed: bool) -> None:
+        self._originals[id(copy)] = value, copy
+        if not isinstance(copy, tuple):
+            copies = self.tape.copies[id(copy)] = self.tape.copies.setdefault(id(value), [value])
+            copies.append(copy)
+        if is_keyed:
+            self._keyed.append(copy)
+
+    def _note_cached_properties(self, copy: Any) -> None:
+        if names := _cached_properties(type(copy)):  # type: ignore[arg-type]
+            own = getattr(copy, "__dict__", {})
+            self.tape.cached_before[id(copy)] = {name: own[name] for name in names if name in own}
 
     def _rebind_callables(self, first: int) -> None:
         """A method or a closure that an object holds of itself must see the copy."""
@@ -133,29 +180,53 @@ class Arguments:
         copies = {id(original): copy for original, copy, _, _ in made}
 
         def rebind(member: Any) -> Any:
-            if type(member) is tuple and _can_refer_back(member):
+            if type(member) is tuple and can_refer_back(member):
                 rebound: Any = tuple(map(rebind, member))
-            elif _can_refer_back(member):
-                rebound = _rebound(member, copies)
+            elif can_refer_back(member):
+                rebound = with_copies(member, copies)
             else:
                 return member
             self._originals[id(rebound)] = self._original(member), rebound
             return rebound
 
         for _, copy, _, contents in made:
-            if any(map(_can_refer_back, contents.values())):
+            if any(map(can_refer_back, contents.values())):
                 contents.update({key: rebind(member) for key, member in contents.items()})
                 containers.fill(copy, contents)
 
-    def classes(self) -> set[type]:
-        """Those of the containers that hold differentiated values."""
-        return {type(x) for x, _ in self._originals.values() if not containers.is_inexact(x)}
+    @contextlib.contextmanager
+    def standing_in(self) -> Iterator[None]:
+        """Around the call, on its tape. Afterwards the caller's containers hold what it wrote."""
+        pairs = self._originals
+        kinds = {type(value) for value, _ in pairs.values()} - _SIMPLE
+        objects = [kind for kind in kinds if containers.is_object_class(kind)]
+        replaced = [key for kind in objects for key in special_methods.share_identity(kind)]
+        stand_ins.originals.update({key: stand_ins.original(x) for key, (x, _) in pairs.items()})
+        try:
+            for kind in kinds:
+                watch_class(kind)
+            self._give_keys_their_stand_ins()
+            yield
+        finally:
+            try:
+                self._write_back()
+            finally:
+                special_methods.release(replaced)
+                for key in pairs:
+                    del stand_ins.originals[key]
+
+    def _give_keys_their_stand_ins(self) -> None:
+        """An object that is read through a set or a dict's keys must have its gradient too."""
+        if not self._keyed:
+            return
+        first = {id(value): copy for value, copy, _, _ in reversed(self._copies)}
+        for container in self._keyed:
+            _replace_keys(container, lambda key: first.get(id(key), key))
 
     def _original(self, value: Any) -> Any:
         return self._originals.get(id(value), (value,))[0]
 
-    def write_back(self) -> None:
-        """Leave the caller's containers as the plain call would have."""
+    def _write_back(self) -> None:
         for original, copy, had, given in self._copies:
             contents = containers.members(copy) or {}
             if _same(contents, given):
@@ -163,16 +234,79 @@ class Arguments:
                 if _same(contents, had):
                     continue
             containers.fill(original, {k: self._original(m) for k, m in contents.items()})
+        for original, copy in self._sets:
+            if original != copy:
+                original.clear()
+                original.update(copy)
+
+    def restored(self, result: Any, arguments: Any) -> Any:
+        """The result. In it and in the arguments, the caller's objects replace their copies."""
+        copies = {id(copy): original for original, copy, _, _ in self._copies}
+        if not any(containers.is_object_class(type(x)) for x in copies.values()):
+            return result
+        done: dict[int, Any] = {}
+
+        def restore(value: Any) -> Recursion:
+            value = copies.get(id(value), value)
+            if id(value) in done:
+                return done[id(value)][1]
+            done[id(value)] = value, value
+            if isinstance(value, dict | set):
+                _replace_keys(value, lambda key: copies.get(id(key), key))
+            changes = {}
+            for key, member in (contents := containers.members(value) or {}).items():
+                if type(member) not in _SIMPLE and (new := (yield restore(member))) is not member:
+                    changes[key] = new
+            if changes and isinstance(value, tuple):
+                done[id(value)] = value, containers.rebuilt(value, contents | changes)
+            elif changes:
+                containers.update(value, changes)
+            return done[id(value)][1]
+
+        return without_recursion(restore([result, arguments]))[0]
+
+
+def _holds_objects(keys: Any) -> bool:
+    return not _SIMPLE.issuperset(map(type, keys)) and any(
+        _holds_objects(key) if type(key) is tuple else containers.is_object_class(type(key))
+        for key in keys
+    )
+
+
+def _replace_keys(container: Any, replacement: Any) -> None:
+    """Of a set or a dict, in place. A key may be a tuple of objects, as an edge of a graph is."""
+
+    def replaced(key: Any) -> Any:
+        if type(key) is not tuple:
+            return replacement(key)
+        parts = tuple(map(replaced, key))
+        return key if all(map(operator.is_, parts, key)) else parts
+
+    keys = list(container) if isinstance(container, set) else list(dict.keys(container))
+    if not _holds_objects(keys) or all(replaced(key) is key for key in keys):
+        return
+    if isinstance(container, set):
+        set.clear(container)
+        set.update(container, map(replaced, keys))
+    else:
+        contents = containers.members(container) or {}
+        containers.fill(container, {replaced(key): member for key, member in contents.items()})
+
+
+@functools.lru_cache(maxsize=1024)
+def _cached_properties(kind: type) -> list[str]:
+    members = (item for base in kind.__mro__ for item in vars(base).items())
+    return [name for name, member in members if isinstance(member, functools.cached_property)]
 
 
 def gradients(templates: list[Any], sweep: Sweep) -> tuple[Any, ...]:
-    def gradient(_: Any, leaf: _Input | None) -> Any:
+    def gradient(leaf: _Input | None) -> Any:
         if leaf is None:
             return None
         g = leaf.gradient(sweep)
         return g if isinstance(g, np.ndarray) or sweep.is_recorded else fresh(g)
 
-    return tuple(containers.map_leaves(gradient, template) for template in templates)
+    return tuple(containers.map_values(gradient, template) for template in templates)
 
 
 def _same(first: dict[Any, Any], second: dict[Any, Any]) -> bool:
@@ -180,41 +314,3 @@ def _same(first: dict[Any, Any], second: dict[Any, Any]) -> bool:
         key == other and first[key] is second[other]
         for key, other in zip(first, second, strict=True)
     )
-
-
-def _can_refer_back(value: Any) -> bool:
-    if type(value) is tuple:
-        return any(map(_can_refer_back, value))
-    if type(value) is FunctionType:
-        return bool(value.__closure__ or value.__defaults__)
-    return type(value) in (MethodType, functools.partial)
-
-
-def _rebound(function: Any, copies: dict[int, Any], depth: int = 4) -> Any:
-    def swap(value: Any) -> Any:
-        if id(value) in copies:
-            return copies[id(value)]
-        is_callable = callable(value) and _can_refer_back(value)
-        return _rebound(value, copies, depth - 1) if is_callable and depth else value
-
-    def swap_cell(cell: CellType) -> CellType:
-        try:
-            contents = cell.cell_contents
-        except ValueError:  # not assigned yet
-            return cell
-        return cell if (swapped := swap(contents)) is contents else CellType(swapped)
-
-    if type(function) is MethodType:
-        owner = swap(function.__self__)
-        return function if owner is function.__self__ else MethodType(function.__func__, owner)
-    if type(function) is functools.partial:
-        keywords = {name: swap(value) for name, value in function.keywords.items()}
-        return functools.partial(swap(function.func), *map(swap, function.args), **keywords)
-    before = (*(function.__closure__ or ()), *(function.__defaults__ or ()))
-    cells = tuple(map(swap_cell, function.__closure__ or ()))
-    defaults = tuple(map(swap, function.__defaults__ or ()))
-    if all(new is old for new, old in zip((*cells, *defaults), before, strict=True)):
-        return function
-    copy = FunctionType(function.__code__, function.__globals__, None, defaults, cells)
-    copy.__kwdefaults__ = function.__kwdefaults__
-    return copy

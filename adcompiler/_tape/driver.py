@@ -1,6 +1,7 @@
 """Runs a function under a new tape, and hands back the way to its gradient."""
 
 import ast
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,9 +12,9 @@ from adcompiler._containers import is_inexact, leaves, map_leaves, member_at
 from adcompiler._errors import LoopOutOfMemory
 from adcompiler._source.frames import outermost_loop
 from adcompiler._suspicions import POLE, Review, reviewed, weights
-from adcompiler._tape import doubts_if_moving
+from adcompiler._tape import caches, doubts_if_moving
 from adcompiler._tape.arguments import Arguments, gradients
-from adcompiler._tape.calls.dispatch import call, direct, resolve, watch_class
+from adcompiler._tape.calls.dispatch import call, direct, resolve
 from adcompiler._tape.calls.reach import reaches_active
 from adcompiler._tape.diagnosis import LocatedSteps, WatchedSweep, debugs_nans
 from adcompiler._tape.recording import Ref, Tape, fresh, is_active, recording, state
@@ -107,9 +108,7 @@ def vjp(
     for key in given.keys() - active:
         given[key] = arguments.constant(given[key])
     try:
-        with recording((*state.tapes, tape)):
-            for kind in arguments.classes():
-                watch_class(kind)
+        with recording((*state.tapes, tape)), arguments.standing_in():
             function = resolve(f)
             value = function(*map(given.get, range(len(args))), **{k: given[k] for k in kwargs})
             if tape.refusal:
@@ -126,9 +125,16 @@ def vjp(
             raise LoopOutOfMemory.at([loop]) from error
         raise
     finally:
-        arguments.write_back()
         tape.close()
+    value = arguments.restored(value, (args, kwargs))
+    caches.check_equal_keys(tape, functools.partial(_pull_back_scalars, tape, arguments.templates))
     return value, Pullback(tape, outputs, arguments.templates)
+
+
+def _pull_back_scalars(tape: Tape, templates: list[Any], slots: Any, cotangents: Any) -> Any:
+    outputs: list[Output] = [((position,), slot, ()) for position, slot in enumerate(slots)]
+    with recording(()):
+        return Pullback(tape, outputs, templates)(cotangents)
 
 
 def _outputs(tape: Tape, value: Any) -> list[Output]:

@@ -43,7 +43,7 @@ class Tape:
         # By a root's id, the arguments in it that have a shadow of their own until it is written.
         self.aliases: dict[int, list[tuple[np.ndarray, Memory]]] = {}
         # By id, the containers that stand for one container of the caller's, itself included.
-        self.twins: dict[int, list[Any]] = {}
+        self.copies: dict[int, list[Any]] = {}
         self.saved_to_file = False  # whether an active value was
         self.texts: list[str] = []  # formatted from active values
         self.libraries: set[int] = set()  # the ids of the globals of those given an active value
@@ -56,6 +56,15 @@ class Tape:
         self.classes: dict[type, list[tuple[type, str]]] = {}  # each with its wrapped methods
         self.may_move: dict[Any, Any] = {}  # see `doubts_if_moving.py`
         self.untrimmed: dict[int, list[Any]] = {}  # see `calls/polynomials.py`
+        self.searched: set[int] = set()  # the ids of long collections whose classes are watched
+        # For `caches`: keys made from active values, such as hashes; what the key of each entry in
+        # a dict was made from; and by line, the slots of keys that were taken for one another.
+        self.derived_keys: dict[tuple[bool, Any], list[Any] | None] = {}
+        self.stored_keys: dict[tuple[int, Any], tuple[list[Any], dict[Any, Any]]] = {}
+        self.equal_keys: dict[Any, list[tuple[int | None, int | None]]] = {}
+        self.ids_asked: dict[int, Any] = {}  # the stand-ins, by what `id` gave for them
+        # By an object's id, the values that its cached properties had on entry.
+        self.cached_before: dict[int, dict[str, Any]] = {}
         self.refusal: ADError | None = None
         self.journal: Journal | None = None  # inside a checkpoint
         self._same_slot: list[Any] = []
@@ -194,11 +203,15 @@ class Tape:
         """Drop what only the forward pass needs."""
         for place in self.places.copy().values():
             place.watcher = None
-        for table in (self.places, self.slots, self.readers, self.aliases, self.twins):
+        for table in (self.places, self.slots, self.readers, self.aliases, self.copies):
             table.clear()
         self.memos.clear()
         self.untrimmed.clear()
         self.zero_sizes.clear()
+        self.derived_keys.clear()
+        self.stored_keys.clear()
+        self.cached_before.clear()
+        self.ids_asked.clear()
         while self.classes:
             special_methods.release(self.classes.popitem()[1])
 

@@ -1,25 +1,34 @@
 """What recording any operation takes: its operands, its results, and the values that it saves."""
 
+import dis
+import functools
 from array import ArrayType
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from adcompiler._containers import blank, is_inexact, is_sparse
+from adcompiler._source.origin import is_trusted
 from adcompiler._tape.calls.reach import ATOMS, SCALARS, reaches_active
 from adcompiler._tape.memory import Place, component, is_foreign, root_of
 from adcompiler._tape.recording import Ref, Tape, fresh, is_active, state
 from adcompiler._tape.refusals import refuse
 from adcompiler._tape.sweep import Sweep
 
+# An `__array_wrap__` that names nothing else, and has no arithmetic, hands on the elements.
+_ONLY_WRAP = frozenset(
+    "super np numpy ndarray __array_wrap__ view type __class__ ndim shape print repr".split()
+)
+
 
 def check_plain(value: Any) -> None:
     """Refuse an operand or a result whose arithmetic is not that of a plain array of numbers."""
     if not isinstance(value, np.ndarray):
         return
-    if type(value).__array_ufunc__ is not np.ndarray.__array_ufunc__:
+    if type(value) is not np.ndarray and _changes_results(type(value)):  # type: ignore[arg-type]
         raise refuse(
             f"cannot differentiate an operation on a {type(value).__name__}",
             "Use a plain array.",
@@ -29,6 +38,21 @@ def check_plain(value: Any) -> None:
             f"cannot differentiate an operation on an array of dtype {value.dtype}",
             "Use an array of floats.",
         )
+
+
+@functools.lru_cache(maxsize=256)
+def _changes_results(kind: Any) -> bool:
+    """Whether NumPy lets a subclass of ndarray compute, where the tape does not see it."""
+    hooks = "__array_ufunc__", "__array_function__"
+    if any(getattr(kind, hook) is not getattr(np.ndarray, hook) for hook in hooks):
+        return True
+    wrap = kind.__array_wrap__
+    if type(wrap) is not FunctionType or is_trusted(wrap.__code__.co_filename):
+        return False
+    steps = list(dis.get_instructions(wrap))
+    computes = any(s.opname.startswith(("BINARY_OP", "UNARY_NEG", "STORE_S")) for s in steps)
+    stored = {step.argval for step in steps if step.opname == "STORE_ATTR"}
+    return computes or not _ONLY_WRAP.issuperset(set(wrap.__code__.co_names) - stored)
 
 
 def ref_of(tape: Tape, value: Any) -> Ref | None:

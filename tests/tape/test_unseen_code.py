@@ -370,3 +370,87 @@ class TestArgumentThatIsAlsoAGlobal:
             return x @ table[:, 1]
 
         np.testing.assert_array_equal(ad.grad(f)(table[:, 0]), [1, 9, 25])
+
+
+HIDDEN = {}
+
+
+class Finalized(np.ndarray):
+    def __array_finalize__(self, source):
+        self.scale = HIDDEN.get("x", [1.0])[0] ** 2
+
+
+class Stranger:
+    """Its instances are made before the call, which only tests or compares them."""
+
+    def __bool__(self, other=None):
+        HIDDEN["kept"] = HIDDEN["x"][0] ** 2
+        return True
+
+    __lt__ = __eq__ = __bool__
+
+
+def subclass_hook(x):
+    class Base:
+        def __init_subclass__(cls, factor):
+            cls.scale = cls.length**2 * factor
+
+    class Derived(Base, factor=x[1]):
+        length = x[0]
+
+    return Derived.scale
+
+
+def metaclass_hook(x):
+    class Meta(type):
+        def __new__(cls, name, bases, members):
+            return super().__new__(cls, name, bases, {"scale": members["length"] ** 2})
+
+    class Derived(metaclass=Meta):
+        length = x[0]
+
+    return Derived.scale
+
+
+@pytest.mark.parametrize("f", [subclass_hook, metaclass_hook])
+def test_value_computed_while_a_class_is_made(f):
+    check(f)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda a: np.ones(2).view(Finalized), lambda a: a[1:], lambda a: a + 1, np.sin]
+)
+def test_value_computed_while_an_array_is_made(make):
+    earlier = np.ones(2).view(Finalized)
+
+    def f(x):
+        HIDDEN["x"] = x
+        return make(earlier).scale
+
+    check(f)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda pair: 1 if pair[0] else 0,
+        lambda pair: not pair[0],
+        lambda pair: pair[0] and 1,
+        lambda pair: bool(pair[0]),
+        lambda pair: [pair[0]] < [pair[1]] or [pair[0]] == [pair[1]],
+        lambda pair: pair[0] in pair[1:],
+        lambda pair: any(member for member in pair),
+        lambda pair: min(*pair),
+        lambda pair: heapq.heappush(pair[:1], pair[1]),
+        sorted,
+    ],
+)
+def test_value_kept_by_an_object_that_is_only_tested(use):
+    pair = [Stranger(), Stranger()]
+
+    def f(x):
+        HIDDEN["x"] = x
+        use(pair)
+        return HIDDEN["kept"]
+
+    check(f)

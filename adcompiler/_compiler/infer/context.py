@@ -89,6 +89,8 @@ class Context:
         self.site: Site = ()
         self.behind: Location | None = None  # the line at hand, if it is in a library
         self.writes = 0
+        # The containers and floats in the differentiated arguments. An outlined loop knows of none.
+        self.differentiated: set[Ref | Value] = set()
         self.unstable: set[Site] = set()  # loops that changed the kind of a number
         self.indices: dict[Value, OpenLoop] = {}
         self.open_loops: list[OpenLoop] = []

@@ -112,7 +112,6 @@ class _Attempt:
         self.cx, self.request, self.inputs = cx, request, cx.inputs
         self.wrt: list[Value] = []
         self.places: list[Route] = []
-        self.walked: set[Ref] = set()
         self.converted: list[Value] = []
 
     def run(self, clean_up: Callable[[Block], Block]) -> Typed:
@@ -140,7 +139,7 @@ class _Attempt:
             interface.after.insert(0, identities.table())
         if self.inputs.learnt:
             raise Restart
-        if self.walked & self.inputs.shared:
+        if cx.differentiated & self.inputs.shared:
             cx.refuse("a differentiated container is reached in two ways")
         program.params.sort(key=lambda param: bool(param.shape))
         paths = [self.inputs.parameters.get(param) for param in program.params]
@@ -189,6 +188,7 @@ class _Attempt:
         if isinstance(x, Num | Arr | Column) and x.value.is_float:
             slot = Slot(len(self.wrt))
             self.wrt.append(x.value.root)
+            cx.differentiated.add(x.value.root)
             self.places.append(route)
             if isinstance(x, Column):
                 return sequence(x, slot)
@@ -204,9 +204,9 @@ class _Attempt:
         if not isinstance(x, Ref | Tup):
             return Literal(None)
         if isinstance(x, Ref):
-            if x in self.walked:
+            if x in cx.differentiated:
                 cx.refuse("a differentiated container is reached in two ways")
-            self.walked.add(x)
+            cx.differentiated.add(x)
         return _structure(cx, x, lambda item, step: self.mirror(item, (*route, step)))
 
     def interface(self, value: Abstract, program: Block, identities: Identities) -> Interface:

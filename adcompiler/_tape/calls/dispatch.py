@@ -6,9 +6,10 @@ import functools
 import inspect
 import operator
 import queue
+import sys
 import weakref
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -32,12 +33,13 @@ from adcompiler._containers import fill, members
 from adcompiler._errors import SourceError
 from adcompiler._library import registry
 from adcompiler._library.registry import Function
-from adcompiler._source.origin import is_library
+from adcompiler._source.origin import is_trusted
+from adcompiler._tape import caches
 from adcompiler._tape.calls import fast_paths, memos, opaque
 from adcompiler._tape.calls.custom import apply_custom
 from adcompiler._tape.calls.reach import reachable, reaches_active
 from adcompiler._tape.calls.rules import RuleCall
-from adcompiler._tape.language import special_methods
+from adcompiler._tape.calls.watching import watch_class, watch_members
 from adcompiler._tape.recording import is_active, state
 from adcompiler._tape.refusals import name_of, refuse
 from adcompiler._tape.rewriting.rebuild import rebuild
@@ -69,8 +71,8 @@ _READERS = {"logging", "warnings", "pprint", "traceback", "matplotlib", "tqdm"}
 # They keep no values in their globals between calls.
 _STATELESS = {"numpy", "scipy", "adcompiler"}
 _QUERIES = {"get", "items", "keys", "values", "copy", "index", "count", "__getitem__"}
-# The commonest methods of lists and dicts, which neither loop over an argument nor call one.
-_SIMPLE_METHODS = {"append", "pop", "get", "items", "keys", "values", "setdefault", "insert"}
+# The commonest methods of lists and dicts, which neither look into an argument nor call one.
+_SIMPLE_METHODS = {list: {"append", "pop", "insert"}, dict: {"items", "keys", "values"}}
 _BINDERS = staticmethod, classmethod, memos.CachedFunction
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _DESCRIPTORS = (MethodDescriptorType, WrapperDescriptorType)
@@ -144,8 +146,8 @@ def resolve(function: Any) -> Any:
     if (known := _resolved.get(id(function))) and known[0] == registry.generation["rules"]:
         return known[1]
     if type(function) is BuiltinFunctionType and type(function.__self__) in (list, dict):
-        if function.__name__ in _SIMPLE_METHODS and (tape := state.only):
-            if id(function.__self__) not in tape.twins:
+        if function.__name__ in _SIMPLE_METHODS[type(function.__self__)] and (tape := state.only):
+            if id(function.__self__) not in tape.copies:
                 return function
     rule = registry.lookup(function)
     if type(rule) is registry.Custom:
@@ -184,7 +186,9 @@ def by_rule(rule: registry.Rule, function: Any) -> Function:
 def _by_kind(function: Any) -> Any:
     kind = type(function)
     if kind is FunctionType:
-        if is_library(function.__code__.co_filename):
+        if is_trusted(function.__code__.co_filename):
+            if function.__module__ == "logging":  # A record names the frame that made the call.
+                return function
             if watched := vars(function).get("watches"):
                 return resolve(watched)
             return functools.partial(_call_library, function)
@@ -234,13 +238,6 @@ def _over_elements(scalar: Function) -> Function:
     return elementwise
 
 
-def watch_class(kind: type) -> None:
-    """To be called for each class whose instances may come to hold active values."""
-    tape = state.tapes[0]
-    if kind not in tape.classes:
-        tape.classes[kind] = special_methods.watch(kind, call)
-
-
 def _users_function(function: FunctionType) -> Function:
     """Every call of a function of the user's passes here."""
     if function.__code__.co_flags & _ASYNCHRONOUS:
@@ -258,14 +255,15 @@ def _call_library(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     if package in _READERS or (package, function.__name__) == ("json", "dumps"):
         return opaque.call_formatter(function, *args, **kwargs)
     exposed = []
-    if not any(id(namespace) in tape.libraries for tape in state.tapes):
+    is_lookup = len(args) > 1 and isinstance(args[0], Mapping) and caches.origins_of(args[1])
+    if not is_lookup and not any(id(namespace) in tape.libraries for tape in state.tapes):
         for value in reachable([function, *kwargs.values(), *reversed(args)]):
             if is_active(value) or _is_users_generator(value):
                 break
             exposed.append(value)
         else:
             return opaque.run_unseen(function, args, kwargs, exposed)
-    if package not in _STATELESS and "-packages" in function.__code__.co_filename:
+    if package not in _STATELESS and package not in sys.stdlib_module_names:
         state.tapes[0].libraries.add(id(namespace))
     return _users_function(function)(*args, **kwargs)
 
@@ -274,7 +272,7 @@ def _is_users_generator(value: Any) -> bool:
     """Its body may run after the call has returned, when more is active."""
     if type(value) is not FunctionType or not value.__code__.co_flags & inspect.CO_GENERATOR:
         return False
-    return not is_library(value.__code__.co_filename)
+    return not is_trusted(value.__code__.co_filename)
 
 
 def _call_unwrapped(wrapper: Any, inner: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -355,8 +353,7 @@ def _initialize_dataclass(init: Function, instance: Any, /, *args: Any, **kwargs
 
 def construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
     new, init = python_method(kind, "__new__"), python_method(kind, "__init__")
-    if state.tapes:
-        watch_class(kind)
+    watch_class(kind)
     if new is None and init is None:
         if issubclass(kind, BaseException) or kind.__new__ is object.__new__:
             return kind(*args, **kwargs)
@@ -388,8 +385,8 @@ def _builtin(function: Any) -> Function:
         for base in type(owner).__mro__:
             if type(descriptor := vars(base).get(name)) in _DESCRIPTORS:
                 method = resolve(descriptor)
-                if any(id(owner) in tape.twins for tape in state.tapes):
-                    return functools.partial(_call_on_twin, method, owner)
+                if any(id(owner) in tape.copies for tape in state.tapes):
+                    return functools.partial(_call_on_copy, method, owner)
                 return function if method is descriptor else functools.partial(method, owner)
     return functools.partial(opaque.call_compiled, function)
 
@@ -413,29 +410,34 @@ def _descriptor(method: Any) -> Function:
     return functools.partial(opaque.call_compiled, method)
 
 
-def _call_on_twin(method: Function, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_on_copy(method: Function, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = method(owner, *args, **kwargs)
     if getattr(method, "__name__", "") not in _QUERIES:
-        update_twins(owner)
+        update_copies(owner)
     return result
 
 
-def twins_of(container: Any) -> list[Any]:
+def copies_of(container: Any) -> list[Any]:
     """The other containers that must see a change to this one."""
     found = [container]
     for member in found:
         for tape in state.tapes:
             known = set(map(id, found))
-            found += [twin for twin in tape.twins.get(id(member), ()) if id(twin) not in known]
+            found += [copy for copy in tape.copies.get(id(member), ()) if id(copy) not in known]
     return found[1:]
 
 
-def update_twins(container: Any) -> None:
-    for twin in twins_of(container):
-        fill(twin, members(container) or {})
+def update_copies(container: Any) -> None:
+    for copy in copies_of(container):
+        if isinstance(copy, set):
+            copy.clear()
+            copy.update(container)
+        else:
+            fill(copy, members(container) or {})
 
 
 def _call_mover(rule: registry.Moves, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    watch_members(*args)
     given = list(args)
     for position in range(len(args))[rule.iterables]:
         given[position] = (RUNTIME.pairs if rule.takes_pairs else RUNTIME.iterate)(args[position])

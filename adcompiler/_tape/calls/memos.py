@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from adcompiler._stand_ins import hashes_by_identity
 from adcompiler._tape.calls import opaque
 from adcompiler._tape.calls.reach import SCALARS, reachable
 from adcompiler._tape.recording import is_active, state
@@ -24,8 +25,10 @@ def call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs: 
 
         memos[cached] = functools.lru_cache(**cached.cache_parameters())(compute)
     # An object that hashes by identity hits the cache whatever it holds, as in the plain call.
-    keys = [key for key in (*args, *kwargs.values()) if type(key).__hash__ is not object.__hash__]
-    origins = tuple(id(x) for x in reachable(keys) if type(x) in SCALARS and is_active(x))
+    keys = (*args, *kwargs.values())
+    by_value = [key for key in keys if not hashes_by_identity(type(key))]
+    origins = tuple(id(x) for x in reachable(by_value) if type(x) in SCALARS and is_active(x))
+    origins += tuple(id(key) for key in keys if hashes_by_identity(type(key)))
     return memos[cached](origins, *args, **kwargs)
 
 

@@ -1,6 +1,5 @@
 """Calls that the compiler does not follow: they run where that is safe, and are refused if not."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,15 +8,16 @@ import numpy as np
 from adcompiler._containers import is_inexact, leaves, map_leaves
 from adcompiler._errors import UnsupportedError
 from adcompiler._library.registry import Function
-from adcompiler._source.frames import called_at, user_calls
+from adcompiler._source.frames import user_calls
+from adcompiler._tape import caches
 from adcompiler._tape.calls.reach import ATOMS, reachable, reaches_active
+from adcompiler._tape.calls.watching import watch_members
 from adcompiler._tape.memory import root_of
 from adcompiler._tape.recording import Ref, fresh, is_active, state
 from adcompiler._tape.refusals import name_of, refuse
 from adcompiler._tape.steps import announce_write, note_lent, protect, protect_lent
 from adcompiler._tape.sweep import Sweep
 
-_NUMBER = re.compile(r"\d+\.\d*(?:e[-+]?\d+)?|\d+e[-+]?\d+", re.IGNORECASE)
 _NUMERICAL_PACKAGES = ("numpy", "scipy", "math", "cmath")
 
 
@@ -31,7 +31,9 @@ def run_unseen(
     if _is_numerical(function):
         return check_parsed(function(*args, **kwargs), args)
     protect_lent()
-    return check_parsed(note_lent(function(*args, **kwargs)), args)
+    result = note_lent(function(*args, **kwargs))
+    caches.note_digest(args, result)
+    return check_parsed(result, args)
 
 
 def call_compiled(function: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -115,6 +117,7 @@ def poison(values: Sequence[Any], reason: str, advice: str) -> None:
 
 def shown(value: Any) -> Any:
     """Notes a value that goes into the text that `text` is given next."""
+    watch_members(value)
     if reaches_active(value):
         state.showed_active = True
     return value
@@ -125,13 +128,13 @@ def text(formatted: Any) -> Any:
         state.showed_active = False
         for tape in state.tapes:
             tape.texts.append(formatted)
+        caches.note_text(formatted)
     return formatted
 
 
 def call_formatter(function: Function, /, *args: Any, **kwargs: Any) -> Any:
-    is_log = getattr(function, "__module__", None) == "logging"
-    calls = user_calls(1) if is_log else []
-    result = (called_at(function, *calls[0]) if calls else function)(*args, **kwargs)
+    watch_members(*args)
+    result = function(*args, **kwargs)
     if isinstance(result, str):
         shown([getattr(function, "__self__", None), args, kwargs])
         text(result)
@@ -143,10 +146,10 @@ def check_parsed(result: Any, args: Sequence[Any]) -> Any:
     if not any(tape.texts for tape in state.tapes) or type(result) in ATOMS:
         return result
     given = [leaf for _, leaf in leaves(args) if isinstance(leaf, str)]
-    numbers = {number for string in given for number in _NUMBER.findall(string)}
+    numbers = {number for string in given for number in caches.NUMBER.findall(string)}
     if numbers and any(is_inexact(leaf) for _, leaf in leaves(result)):
         for tape in state.tapes:
-            if any(not numbers.isdisjoint(_NUMBER.findall(string)) for string in tape.texts):
+            if any(not numbers.isdisjoint(caches.NUMBER.findall(string)) for string in tape.texts):
                 return poisoned(
                     result,
                     "cannot differentiate through a number that was written as text and read back",

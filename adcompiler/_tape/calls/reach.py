@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._source.bytecode import nested_code
-from adcompiler._source.origin import is_library
+from adcompiler._source.origin import is_trusted
 from adcompiler._tape.recording import is_active, state
 
 # These hold nothing and are never active.
@@ -56,7 +56,7 @@ def _referents(value: Any) -> Iterable[Any]:
         return held if type(value) is np.ndarray else [*held, getattr(value, "__dict__", None)]
     if isinstance(value, FunctionType):
         found = [value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)]
-        if not is_library(value.__code__.co_filename):
+        if not is_trusted(value.__code__.co_filename):
             found += named_in(value.__code__, value.__globals__)
         return found
     if isinstance(value, type):
@@ -79,7 +79,7 @@ def named_in(code: CodeType, namespace: Any) -> list[Any]:
     names = {name for part in (code, *nested_code(code)) for name in part.co_names}
     found = [namespace[name] for name in names if name in namespace]
     for module in [value for value in found if isinstance(value, ModuleType)]:
-        if not is_library(vars(module).get("__file__") or "<frozen >"):
+        if not is_trusted(vars(module).get("__file__") or "<frozen >"):
             found += [vars(module)[name] for name in names if name in vars(module)]
     return found
 
@@ -88,10 +88,10 @@ def _is_users(kind: type) -> bool:
     if kind.__module__ == "__main__":
         return True
     try:
-        return not is_library(inspect.getfile(kind))
+        return not is_trusted(inspect.getfile(kind))
     except (TypeError, OSError):  # built in, or from a module that was never registered
         return any(
-            isinstance(member, FunctionType) and not is_library(member.__code__.co_filename)
+            isinstance(member, FunctionType) and not is_trusted(member.__code__.co_filename)
             for member in vars(kind).values()
         )
 

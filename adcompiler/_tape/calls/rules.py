@@ -11,11 +11,13 @@ import numpy as np
 from adcompiler._errors import Refusal
 from adcompiler._library import registry
 from adcompiler._library.registry import Function, Rule
+from adcompiler._source.origin import is_trusted
 from adcompiler._tape.calls import fast_paths, masked_arrays, opaque, primitives
 from adcompiler._tape.calls.elementwise import REALS, apply_elementwise
 from adcompiler._tape.calls.items import store_result, write_elements
 from adcompiler._tape.calls.layouts import Layouts
 from adcompiler._tape.calls.reach import ATOMS, SCALARS, reachable, reaches_active
+from adcompiler._tape.calls.watching import watched
 from adcompiler._tape.recording import is_active, state
 from adcompiler._tape.refusals import name_of, refuse
 from adcompiler._tape.steps import announce_write
@@ -158,6 +160,9 @@ class RuleCall:
     def _value(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         rule, function = self.rule, self.function
         values = (*args, *kwargs.values()) if kwargs else args
+        if not _FLAT.issuperset(map(type, values)):
+            for value in values:
+                watched(value)
         if self.written is not None:
             position, name = self.written
             target = args[position] if position < len(args) else kwargs.get(name)
@@ -212,8 +217,11 @@ class RuleCall:
         name = _METHOD_BEHIND.get(getattr(self.function, "__name__", ""))
         if not name or not hasattr(self.function, "__wrapped__"):
             return False
-        has_method = type(getattr(type(value), name, None)) is FunctionType
-        return has_method and not hasattr(value, "__array_function__")
+        if type(method := getattr(type(value), name, None)) is not FunctionType:
+            return False
+        if isinstance(value, np.ndarray):
+            return not is_trusted(method.__code__.co_filename)
+        return not hasattr(value, "__array_function__")
 
     def _as_float(self, value: Any) -> Any:
         method = getattr(type(value), "__float__", None)

@@ -12,7 +12,7 @@ import numpy as np
 
 from adcompiler._containers import is_sparse
 from adcompiler._source.frames import RUNTIME_NAME
-from adcompiler._source.origin import is_library
+from adcompiler._source.origin import is_trusted
 from adcompiler._tape.recording import Tape, is_active, state
 from adcompiler._tape.refusals import refuse
 
@@ -40,7 +40,7 @@ def check_storage_read(matrix: Any, name: str) -> None:
     frame = sys._getframe(1)
     while frame.f_back and RUNTIME_NAME not in frame.f_code.co_freevars:
         frame = frame.f_back
-    if not is_library(frame.f_code.co_filename):
+    if not is_trusted(frame.f_code.co_filename):
         raise refuse(
             f"cannot read .{name} of a sparse matrix that keeps zeros for their gradient",
             "SciPy would have dropped them. Use the matrix's own operations, or build it "

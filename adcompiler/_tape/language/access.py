@@ -8,7 +8,7 @@ import gc
 import operator
 import sys
 import weakref
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from types import CellType, FunctionType, GetSetDescriptorType, MappingProxyType, ModuleType
 from typing import Any
 
@@ -16,17 +16,19 @@ import numpy as np
 
 from adcompiler._library import registry
 from adcompiler._library.registry import Function
+from adcompiler._tape import caches
 from adcompiler._tape.calls import opaque, sparse_patterns
 from adcompiler._tape.calls.dispatch import (
     CONTAINERS,
     call,
+    copies_of,
     handles,
     python_method,
-    twins_of,
-    watch_class,
 )
 from adcompiler._tape.calls.items import read_elements, write_elements
 from adcompiler._tape.calls.reach import ATOMS, SCALARS, behind_proxy, reaches_active
+from adcompiler._tape.calls.watching import watch_class
+from adcompiler._tape.language.cached_properties import get_cached
 from adcompiler._tape.memory import field_of
 from adcompiler._tape.recording import is_active, state
 from adcompiler._tape.refusals import refuse
@@ -55,7 +57,10 @@ def get_item(owner: Any, index: Any) -> Any:
     if kind is np.ndarray:
         return read_elements(owner, index)
     if kind in _PLAIN:
+        if kind is dict or kind is OrderedDict:
+            caches.check_lookup(owner, index)
         return owner[index]
+    watch_class(kind)
     if method := python_method(kind, "__getitem__"):
         return call(method, owner, index)
     if isinstance(owner, np.ndarray):
@@ -80,6 +85,7 @@ def get_item(owner: Any, index: Any) -> Any:
 
 @handles(dict.__getitem__)
 def _get_entry(owner: dict[Any, Any], key: Any) -> Any:
+    caches.check_lookup(owner, key)
     if not dict.__contains__(owner, key):
         if method := python_method(type(owner), "__missing__"):
             return call(method, owner, key)
@@ -105,7 +111,9 @@ def set_item(owner: Any, index: Any, value: Any) -> None:
     elif isinstance(owner, _STORES):
         if type(index) is slice and isinstance(owner, list):
             value = call(list, value)
-        for container in (owner, *_twins(owner)):
+        elif isinstance(owner, dict):
+            caches.note_store(owner, index)
+        for container in (owner, *_copies(owner)):
             container[index] = value  # type: ignore[index]
     elif kind is np.void and owner.base is not None:
         write_elements(field_of(owner, index), ..., value)
@@ -116,10 +124,10 @@ def set_item(owner: Any, index: Any, value: Any) -> None:
         opaque.call_compiled(operator.setitem, owner, index, value)
 
 
-def _twins(owner: Any) -> list[Any]:
+def _copies(owner: Any) -> list[Any]:
     for tape in state.tapes:
-        if id(owner) in tape.twins:
-            return twins_of(owner)
+        if id(owner) in tape.copies:
+            return copies_of(owner)
     return []
 
 
@@ -192,12 +200,12 @@ def _find_attribute(owner: Any, name: str) -> Any:
         classes = classes[classes.index(owner.__thisclass__) + 1 :]  # type: ignore[attr-defined]
     member = _class_member(classes, name)
     if member is not None and type(member) is not FunctionType:
+        if isinstance(member, functools.cached_property) and hasattr(instance, "__dict__"):
+            return get_cached(member, instance, name)
         getter = _descriptor_method(member, "__get__")
         if isinstance(member, property) and member.fget and not getter:
             return call(member.fget, instance)
         if getter and (hasattr(member, "__set__") or name not in getattr(owner, "__dict__", ())):
-            if isinstance(member, functools.cached_property):
-                return vars(instance).setdefault(name, call(member.func, instance))
             return call(getter, member, instance, type(instance))
     if isinstance(owner, type) and member is None:
         own = _class_member(owner.__mro__, name)
@@ -243,8 +251,7 @@ def _hasattr(owner: Any, name: str, /) -> bool:
 def set_attribute(owner: Any, name: str, value: Any) -> None:
     if type(owner) in weakref.ProxyTypes and (target := behind_proxy(owner)) is not None:
         owner = target
-    if state.tapes:
-        watch_class(type(owner))
+    watch_class(type(owner))
     if method := python_method(type(owner), "__setattr__"):
         call(method, owner, name, value)
     elif isinstance(owner, np.ndarray) and hasattr(np.ndarray, name):
@@ -268,7 +275,7 @@ def _store_attribute(owner: Any, name: str, value: Any, store: Any = object.__se
             raise refuse(f"cannot differentiate a store to {type(owner).__name__}.{name}")
         store(owner, name, value)
     else:
-        for container in (owner, *_twins(owner)):
+        for container in (owner, *_copies(owner)):
             store(container, name, value)
 
 
@@ -310,7 +317,7 @@ def _delete(owner: Any, name: str, plain: Function, key: Any) -> None:
     if method := python_method(type(owner), name):
         call(method, owner, key)
     else:
-        for container in (owner, *_twins(owner)):
+        for container in (owner, *_copies(owner)):
             plain(container, key)
 
 

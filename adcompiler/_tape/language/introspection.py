@@ -14,6 +14,7 @@ from adcompiler._source.frames import RUNTIME_NAME
 from adcompiler._tape.calls import opaque
 from adcompiler._tape.calls.dispatch import call, construct, direct, handles
 from adcompiler._tape.calls.reach import named_in, reachable
+from adcompiler._tape.calls.watching import watch_members
 from adcompiler._tape.recording import is_active
 from adcompiler._tape.refusals import refuse
 
@@ -45,6 +46,7 @@ def _format_map(template: str, fields: Any, /) -> str:
 
 @handles(print)
 def _print(*values: Any, **options: Any) -> None:
+    watch_members(*values)
     if options.get("file") is not None:  # from which it could be read back
         opaque.call_formatter(repr, values)
     print(*values, **options)

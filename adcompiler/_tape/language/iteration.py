@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from adcompiler._source.frames import RUNTIME_NAME
-from adcompiler._source.origin import is_library
+from adcompiler._source.origin import is_trusted
 from adcompiler._tape.calls import opaque
 from adcompiler._tape.calls.dispatch import CONTAINERS, call, handles, python_method, special_method
 from adcompiler._tape.calls.reach import ATOMS, reachable, reaches_active
+from adcompiler._tape.calls.watching import watch_members
 from adcompiler._tape.language.access import get_item
 from adcompiler._tape.recording import is_active
 from adcompiler._tape.refusals import refuse
@@ -28,6 +29,8 @@ def iterate(values: Any) -> Any:
     """An iterable with the same members, which keep their gradients."""
     kind = type(values)
     if kind in _PLAIN:
+        if kind is not range:
+            watch_members(values)
         return values
     if kind in _LAZY:
         return _stepped(values) if _runs_unseen(values) else values
@@ -52,12 +55,12 @@ def _runs_unseen(iterator: Any) -> bool:
     kind = type(iterator)
     if kind is GeneratorType:
         code = iterator.gi_code
-        return RUNTIME_NAME not in code.co_freevars and not is_library(code.co_filename)
+        return RUNTIME_NAME not in code.co_freevars and not is_trusted(code.co_filename)
     if kind not in _LAZY:
         return False
     for held in gc.get_referents(iterator):
         if type(held) is FunctionType and kind in _CALLERS:
-            if not is_library(held.__code__.co_filename):
+            if not is_trusted(held.__code__.co_filename):
                 return True
         elif any(map(_runs_unseen, held)) if type(held) is tuple else _runs_unseen(held):
             return True
@@ -132,6 +135,7 @@ def _reversed(sequence: Any) -> Any:
 
 
 def _extreme(choose: Any, /, *args: Any, **options: Any) -> Any:
+    watch_members(*args)
     if options.get("key") is not None:
         options["key"] = functools.partial(call, options["key"])
     return choose(iterate(args[0]), **options) if len(args) == 1 else choose(*args, **options)
@@ -145,7 +149,7 @@ def unpack(value: Any, nesting: Any) -> Any:
     """`value`, ready to be assigned to nested targets."""
     if nesting is None or nesting == "*":
         return value
-    values = iterate(value)
+    values = value if type(value) is tuple else iterate(value)
     if not any(type(part) is tuple for part in nesting):
         return values
     # One member too many is enough for Python to raise its own error.

@@ -9,7 +9,8 @@ import numpy as np
 
 from adcompiler._library import registry
 from adcompiler._library.registry import Function
-from adcompiler._source.origin import is_library
+from adcompiler._source.origin import is_trusted
+from adcompiler._tape import caches
 from adcompiler._tape.calls import opaque
 from adcompiler._tape.calls.dispatch import (
     CONTAINERS,
@@ -17,12 +18,13 @@ from adcompiler._tape.calls.dispatch import (
     call,
     handles,
     python_method,
-    update_twins,
+    update_copies,
 )
 from adcompiler._tape.calls.elementwise import REALS
 from adcompiler._tape.calls.items import store_result
 from adcompiler._tape.calls.masked_arrays import data_of
 from adcompiler._tape.calls.reach import ATOMS, SCALARS, reaches_active
+from adcompiler._tape.calls.watching import watch_members
 from adcompiler._tape.language.access import get_item
 from adcompiler._tape.language.iteration import iterate, pairs
 from adcompiler._tape.recording import state
@@ -154,7 +156,7 @@ def _in_place(plain: Binary, name: str, binary: Binary) -> Binary:
         if name == "or" and isinstance(a, dict):
             b = pairs(b)
         result = plain(a, iterate(b) if name == "add" else b)
-        update_twins(a)
+        update_copies(a)
         return result
 
     return apply
@@ -230,12 +232,13 @@ def _comparison(name: str, mirrored: str) -> Binary:
 
     def apply(a: Any, b: Any) -> Any:
         if type(a) not in _COMPARED_AS_IS or type(b) not in _COMPARED_AS_IS:
+            watch_members(a, b)
             attempts = [(name, a, b), (mirrored, b, a)]
             if type(a) is not type(b) and isinstance(b, type(a)):
                 attempts.reverse()
             for spelling, first, second in attempts:
                 method = python_method(type(first), f"__{spelling}__")
-                if method and not is_library(filename := method.__code__.co_filename):
+                if method and not is_trusted(filename := method.__code__.co_filename):
                     if filename == "<string>" or isinstance(a, np.ndarray):
                         break
                     if (result := call(method, first, second)) is not NotImplemented:
@@ -272,7 +275,9 @@ def _divmod(a: Any, b: Any) -> Any:
 def _round(number: Any, ndigits: Any = None) -> Any:
     if method := python_method(type(number), "__round__"):
         return call(method, number) if ndigits is None else call(method, number, ndigits)
-    return round(number, ndigits)
+    rounded = round(number, ndigits)
+    caches.note_rounding(number, ndigits, rounded)
+    return rounded
 
 
 def _conversion(kind: type, name: str) -> Function:

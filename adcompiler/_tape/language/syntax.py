@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._source.origin import is_library
+from adcompiler._source.origin import is_trusted
 from adcompiler._tape.calls.dispatch import CONTAINERS, call, handles, python_method, resolve
 from adcompiler._tape.calls.reach import ATOMS, SCALARS, reachable, reaches_active
+from adcompiler._tape.calls.watching import watch_class
+from adcompiler._tape.language.identity import searched
 from adcompiler._tape.language.iteration import iterate, pairs
 from adcompiler._tape.language.operators import OPERATORS
 from adcompiler._tape.refusals import refuse
@@ -25,7 +27,7 @@ def mapping(source: Any) -> Any:
 def _contains(container: Any, value: Any) -> bool:
     kind = type(container)
     if kind in CONTAINERS or kind in ATOMS or kind is np.ndarray:
-        return value in container
+        return value in searched(container, value)
     if method := python_method(kind, "__contains__"):
         return bool(call(method, container, value))
     return value in (container if hasattr(kind, "__contains__") else iterate(container))
@@ -89,17 +91,14 @@ def match_subject(subject: Any, names: tuple[str, ...]) -> Any:
 
 
 def class_option(value: Any) -> Any:
-    """A base or a keyword in a `class` statement, for which Python runs `__init_subclass__`."""
-    hook = getattr(value.__init_subclass__, "__func__", None) if isinstance(value, type) else value
-    if reaches_active(hook):
-        raise refuse(
-            "cannot differentiate through the making of a subclass",
-            "Set an attribute of the class afterwards.",
-        )
+    """A base or a keyword in a `class` statement. Python runs its hooks, and its metaclass's."""
+    if isinstance(value, type):
+        watch_class(value)
+        watch_class(type(value))
     return value
 
 
 def class_decorator(decorator: Any) -> Any:
     """A library's, such as `dataclass`, only rearranges the class."""
-    is_users = type(decorator) is FunctionType and not is_library(decorator.__code__.co_filename)
+    is_users = type(decorator) is FunctionType and not is_trusted(decorator.__code__.co_filename)
     return resolve(decorator) if is_users else decorator

@@ -11,7 +11,9 @@ from typing import Any
 from adcompiler._source import loops
 from adcompiler._source.frames import RUNTIME_NAME
 from adcompiler._source.nesting import copied
+from adcompiler._source.origin import is_trusted
 from adcompiler._source.source import FunctionNode
+from adcompiler._tape.rewriting import conditions
 from adcompiler._tape.rewriting.thresholds import watch_tests
 
 # The other names that are added begin with RUNTIME_NAME.
@@ -71,7 +73,13 @@ def rewritten(
         name, body = node.name, node.body  # type: ignore[assignment]
     definition: Any = ast.parse("def f(): pass").body[0]
     definition.name, definition.args = name, arguments
+    is_users = not is_trusted(code.co_filename)
+    definition.body = body
+    if is_users:
+        conditions.mark_caches(definition)
     definition.body = _Rewriter(code, class_name, original if outlines else None).block(body)
+    if is_users:
+        conditions.expose_tests(definition)
     definition.body.append(ast.copy_location(ast.Expr(_mark()), node))
     return ast.fix_missing_locations(ast.copy_location(definition, node))
 
@@ -87,6 +95,13 @@ def _runtime(name: str) -> ast.expr:
 
 def _call(name: str, at: ast.AST, *args: ast.expr) -> ast.Call:
     return ast.copy_location(ast.Call(_runtime(name), list(args), []), at)
+
+
+def _parsed(expression: str, at: ast.AST) -> ast.expr:
+    tree = ast.parse(expression, mode="eval").body
+    for part in ast.walk(tree):
+        ast.copy_location(part, at)
+    return tree
 
 
 def _statement(name: str, at: ast.AST, *args: ast.expr) -> ast.stmt:
@@ -164,7 +179,8 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(node, ast.For):
             target = ast.Name(loops.ITEMS, ast.Store())
             offer.insert(0, ast.copy_location(ast.Assign([target], node.iter), node.iter))
-            given = ast.copy_location(ast.Name(loops.ITEMS, ast.Load()), node.iter)
+            # The loop must hold the only reference, so that leaving it closes a generator.
+            given = _parsed(f"({loops.ITEMS}, {loops.ITEMS} := None)[0]", node.iter)
             node.iter = _iterated(given, node.target)
         interpreted.body = [_in_segments(node) if is_checkpointed else node]
         return offer
@@ -189,9 +205,7 @@ class _Rewriter(ast.NodeTransformer):
             return node
         iterated = node.generators[0].iter
         cells = ", ".join(loops.outlined_loops[number].cells)
-        scope = ast.parse(f"lambda: [{cells}]", mode="eval").body
-        for part in ast.walk(scope):
-            ast.copy_location(part, iterated)
+        scope = _parsed(f"lambda: [{cells}]", iterated)
         given = ast.Constant(number), scope, iterated.args[0], consumer
         iterated.args[0] = _call("outline_comprehension", iterated, *given)
         return _call("collected", node, node)

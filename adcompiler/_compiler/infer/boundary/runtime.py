@@ -5,6 +5,7 @@ import importlib
 import itertools
 import sys
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,7 +64,7 @@ def fields(instance: Any) -> dict[str, Any]:
 
 def build(cls: type, attributes: dict[str, Any]) -> Any:
     """An instance, made without running `__init__`."""
-    instance: Any = object.__new__(cls)
+    instance: Any = cls.__new__(cls) if cls is SimpleNamespace else object.__new__(cls)  # type: ignore[call-overload]
     for name, value in attributes.items():
         object.__setattr__(instance, name, value)
     return instance

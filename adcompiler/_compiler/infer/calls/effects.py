@@ -73,6 +73,8 @@ def _output(function: Template, cx: Context, /, *args: Abstract, **kwargs: Abstr
 
 
 def _log(function: Template, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
+    if not {"stacklevel", "stack_info"}.isdisjoint(kwargs):
+        cx.refuse("a log record describes the calls in progress")
     located = call("called_at", function, *cx.b.where) if cx.b.where else function
     return _output(located, cx, *args, **kwargs)
 

@@ -19,10 +19,12 @@ from adcompiler._compiler.infer.language import (
 )
 from adcompiler._compiler.infer.language.builtins import entries_of
 from adcompiler._compiler.infer.language.regions import branch, nothing
+from adcompiler._compiler.infer.language.syntax import last_key_tests
 from adcompiler._compiler.infer.language.variables import Scopes
 from adcompiler._compiler.infer.values import (
     NONE,
     Abstract,
+    Arr,
     Closure,
     Fields,
     Frame,
@@ -34,6 +36,7 @@ from adcompiler._compiler.infer.values import (
     Tup,
     python_number,
 )
+from adcompiler._compiler.ir.nodes import Value
 from adcompiler._source.thresholds import Test
 
 OPERATORS = {
@@ -175,6 +178,7 @@ class Expressions(Scopes):
         def chain(left: Abstract, position: int) -> Abstract:
             right = self.passed(node.comparators[position])
             self.at(node)
+            self.expect_constant_keys(node, left, right)
             result = self.compare(node.ops[position], left, right)
             if thresholds.is_tested(node.left, Test.COMPARED):
                 thresholds.check_comparison(self, node, node.ops[position], left, right, result)
@@ -184,6 +188,17 @@ class Expressions(Scopes):
             return branch(self, holds, lambda: chain(right, position + 1), lambda: result)
 
         return chain(self.passed(node.left), 0)
+
+    def expect_constant_keys(self, node: Any, *keys: Abstract) -> None:
+        """Only the tape can tell whether what a cache holds for an active key has a derivative."""
+        for key in map(self.force, keys) if node in last_key_tests else ():
+            if isinstance(key, Num | Arr) and key.value.is_float and self.may_be_active(key.value):
+                self.refuse("a result is cached under a value that may be differentiated")
+
+    def may_be_active(self, value: Value) -> bool:
+        if value.root in self.inputs.parameters:
+            return not self.differentiated or value.root in self.differentiated
+        return value.const is None
 
     def compare(self, op: Any, left: Abstract, right: Abstract) -> Abstract:
         if isinstance(op, gast.Is | gast.IsNot):
@@ -350,6 +365,7 @@ class Expressions(Scopes):
                 raise Dead("a keyword is given twice")
             kwargs.update(given)
         self.at(node)
+        self.expect_constant_keys(node, *args[:2])
         if getattr(function, "obj", None) is super:
             after, instance = args or (self.read("__class__"), self.frame.first_argument)
             return objects.Super(self.force(instance), self.force(after))  # type: ignore[arg-type]

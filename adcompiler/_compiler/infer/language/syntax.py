@@ -8,12 +8,14 @@ from typing import Any
 
 import gast
 
+from adcompiler._source import cache_patterns
 from adcompiler._source.source import function_ast
 
 _FUNCTIONS = gast.FunctionDef, gast.AsyncFunctionDef, gast.Lambda, gast.ClassDef
 _COMPREHENSIONS = gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp
 _EXITS = gast.Return, gast.Raise, gast.Break, gast.Continue
 _trees: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
+last_key_tests: "weakref.WeakSet[Any]" = weakref.WeakSet()  # of the caches in those trees
 
 
 def tree_of(function: Any | CodeType) -> Any:
@@ -22,7 +24,10 @@ def tree_of(function: Any | CodeType) -> Any:
 
 def converted(node: Any) -> Any:
     if node not in _trees:
-        _trees[node] = gast.ast_to_gast(node)
+        tree = _trees[node] = gast.ast_to_gast(node)
+        for part in gast.walk(tree):
+            if isinstance(part, gast.FunctionDef):
+                last_key_tests.update(cache_patterns.last_key_tests(part))
     return _trees[node]
 
 
