@@ -4,6 +4,7 @@ import functools
 import inspect
 import types
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import gast
@@ -26,6 +27,7 @@ from adcompiler._compiler.infer.values import (
     Intrinsic,
     Mark,
     Num,
+    Ref,
     Static,
     Stream,
     Tup,
@@ -104,9 +106,11 @@ class Interpreter(Statements):
     ) -> Abstract:
         """NumPy's own function tends to lay its result out as its arguments are."""
         result = self.inline(Static(function), args, kwargs)
-        if isinstance(result, Arr) and len(result.value.shape) > 1:
-            return Arr(result.value, result.ordered and all(map(self.is_in_c_order, args)))
-        return result
+        if all(map(self.is_in_c_order, (*args, *kwargs.values()))):
+            return result
+        if isinstance(result, Ref) and isinstance(self.state.get(result), Tup):
+            self.state[result] = _in_any_order(self.state[result])
+        return _in_any_order(result)
 
     def is_in_c_order(self, x: Abstract) -> bool:
         x = self.state.get(x, x)
@@ -260,6 +264,12 @@ _RETURN = gast.Return(None, lineno=0)
 _OUR_MACHINERY = tuple(
     f"adcompiler.{name}" for name in ("_api", "_tape", "_jit", "_library.engine", "testing")
 )
+
+
+def _in_any_order(x: Abstract) -> Abstract:
+    if isinstance(x, Tup):
+        return replace(x, items=tuple(map(_in_any_order, x.items)))
+    return Arr(x.value, False) if isinstance(x, Arr) and len(x.value.shape) > 1 else x
 
 
 def _parameters(code: types.CodeType) -> tuple[list[str], list[str], list[str], Any, Any]:
