@@ -30,7 +30,11 @@ def run_and_record(call: Invocation, is_backward_recorded: bool) -> dict[str, An
     wrt = tuple(k for k in interface.passed if _tape.is_active(call.params[k]))
     if any(_tape.reaches_active(call.scope[name]) for name in interface.copied):
         raise Untypable("values that need gradients are in a long list, or in an odd array")
-    if any(tape.minds_writes(call.scope[name]) for name in interface.written for tape in tapes):
+    if any(
+        tape.is_sensitive_to_writes(call.scope[name])
+        for name in interface.written
+        for tape in tapes
+    ):
         raise Untypable("it may write to an argument that holds integers or overlaps another")
     _check_stand_ins(call.scope.values())
     if wrt and not interface.repeatable:

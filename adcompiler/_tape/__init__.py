@@ -1,8 +1,25 @@
-"""The run-time path: a right gradient for any Python, with types looked up as the code runs.
+"""The tape: a right gradient for any Python, with types looked up as the code runs.
 
 Each function is rewritten to call the runtime that is put together here, which records the
 operations on active values. To run other code as one step of a recording, use `is_active` or
 `reaches_active`, `announce_write` before any write, `keep` for a saved array, and `record_step`.
+
+These words have one meaning throughout the package:
+
+active     depends on a differentiated argument
+step       the backward half of one recorded operation
+sweep      one backward pass over the steps
+slot       the position of a value's cotangent in a sweep's table
+root       the array that owns the memory of a view
+place      where an array lies in its root's memory
+shadow     the cotangent of a root, laid out as the root is, so that views share it
+saved      kept for the backward pass; a saved array is copied just before it would be overwritten
+external   an array that unrecorded code handed out, and may write to again
+stand-in   what a function gets in place of a part of a differentiated argument
+watched    a class whose special methods are recorded even when compiled code calls them
+poisoned   has an unknown derivative, which is refused only if a nonzero cotangent reaches it
+journal    a checkpoint's log of operations, from which saved arrays are computed again
+trusted    code of a general library, which meets an active value only if it is given one
 """
 
 from adcompiler._stand_ins import original
@@ -37,7 +54,7 @@ vars(RUNTIME).update(operators.OPERATORS)
 for _member in (
     *(access.get_item, access.assign_item, access.open_item, access.update, access.Target),
     *(access.get_attribute, access.open_attribute, access.getter),
-    *(syntax.Link, syntax.mapping, syntax.is_in, syntax.not_in, syntax.match_subject),
+    *(syntax.ChainOperand, syntax.mapping, syntax.is_in, syntax.not_in, syntax.match_subject),
     *(keys.table_key, keys.compared_key),
     *(syntax.class_option, syntax.class_decorator, iteration.pairs, iteration.context),
     *(iteration.iterate, iteration.unpack, iteration.unpack_each, iteration.unpack_for_each),

@@ -28,7 +28,7 @@ class LocatedSteps(list[Step]):
 
     def append(self, step: Step) -> None:
         super().append(step)
-        self.calls.append(state.undoing or user_calls())
+        self.calls.append(state.backward_calls or user_calls())
 
 
 def _fault(g: Any) -> str | None:
@@ -37,7 +37,7 @@ def _fault(g: Any) -> str | None:
     return "NaN" if np.isnan(g).any() else "inf"
 
 
-class WatchedSweep(Sweep):
+class NanLocatingSweep(Sweep):
     """Notes the steps that make a cotangent that is not finite out of ones that are."""
 
     def __init__(self, tape: Tape, call: Callable[..., Any], is_forward_mode: bool) -> None:
@@ -46,18 +46,18 @@ class WatchedSweep(Sweep):
         self._origins: dict[tuple[Location, ...], str] = {}
 
     def run(self) -> None:
-        steps, before = self.tape.steps, state.undoing
+        steps, before = self.tape.steps, state.backward_calls
         assert isinstance(steps, LocatedSteps)
         step: Any
         try:
             for step, calls in zip(reversed(steps), reversed(steps.calls), strict=True):
-                state.undoing, self._took_fault = calls, False
+                state.backward_calls, self._took_fault = calls, False
                 if type(step) is not tuple:
                     step(self)
                 elif (g := self.take(step[0])) is not None:
                     self.add_products(step, g)
         finally:
-            state.undoing = before
+            state.backward_calls = before
 
     def take(self, ref: Ref) -> Any:
         g = super().take(ref)
@@ -81,8 +81,12 @@ class WatchedSweep(Sweep):
         return self.cotangents[slot]
 
     def _note(self, g: Any) -> None:
-        if state.undoing and not (self._took_fault and self._origins) and (fault := _fault(g)):
-            self._origins.setdefault(tuple(state.undoing), fault)
+        if (
+            state.backward_calls
+            and not (self._took_fault and self._origins)
+            and (fault := _fault(g))
+        ):
+            self._origins.setdefault(tuple(state.backward_calls), fault)
 
     def check(self, gradients: Any) -> None:
         """One that is masked out before it reaches an argument does no harm."""

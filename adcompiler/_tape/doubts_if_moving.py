@@ -28,7 +28,7 @@ class DoubtIfMoving:
 
 
 @dataclass
-class Watched:
+class DoubtedValues:
     """The values on one tape that a doubt is about."""
 
     doubt: DoubtIfMoving
@@ -38,28 +38,28 @@ class Watched:
 def doubt_if_moving(values: Any, doubt: DoubtIfMoving) -> DoubtIfMoving:
     """`values` must never be written. Equal doubts, as in a loop, are kept as one."""
     key = doubt.reason, doubt.where
-    doubt = state.tapes[0].may_move.get(key, Watched(doubt)).doubt
+    doubt = state.tapes[0].may_move.get(key, DoubtedValues(doubt)).doubt
     for tape in state.tapes:
-        watched = tape.may_move.setdefault(key, Watched(doubt))
+        doubted = tape.may_move.setdefault(key, DoubtedValues(doubt))
         if (ref := tape.ref(values)) is not None:
-            watched.refs.append((ref, np.shape(values), np.iscomplexobj(values)))
+            doubted.refs.append((ref, np.shape(values), np.iscomplexobj(values)))
     return doubt
 
 
 def settle(tape: Tape, pull_back: Callable[[list[tuple[Ref, Any]]], Any]) -> None:
     """After a backward pass. `pull_back` takes cotangents of values to those of the arguments."""
-    for watched in tape.may_move.values():
-        doubt = watched.doubt
-        if doubt.matters and watched.refs and not doubt.holds:
-            doubt.holds = _moves(watched, pull_back)
+    for doubted in tape.may_move.values():
+        doubt = doubted.doubt
+        if doubt.matters and doubted.refs and not doubt.holds:
+            doubt.holds = _moves(doubted, pull_back)
         if doubt.holds:
             doubts.doubt(doubt.reason, doubt.advice, doubt.where)
 
 
-def _moves(watched: Watched, pull_back: Callable[[list[tuple[Ref, Any]]], Any]) -> bool:
+def _moves(doubted: DoubtedValues, pull_back: Callable[[list[tuple[Ref, Any]]], Any]) -> bool:
     rng, seeds = np.random.default_rng(0), []  # Unequal weights keep two slopes from cancelling.
-    while watched.refs:
-        ref, shape, is_complex = watched.refs.pop()
+    while doubted.refs:
+        ref, shape, is_complex = doubted.refs.pop()
         weights = rng.uniform(1, 2, shape)
         seeds.append((ref, weights * (1 + 0.7j) if is_complex else weights))
     before = doubts.pending.placed.copy(), doubts.pending.unplaced.copy()
@@ -72,5 +72,5 @@ def _moves(watched: Watched, pull_back: Callable[[list[tuple[Ref, Any]]], Any]) 
     if not all(np.all(np.abs(slope) <= _ROUNDING) for slope in slopes):
         return True
     for slope in slopes if state.tapes else ():
-        doubt_if_moving(slope, watched.doubt)  # it may still move to second order
+        doubt_if_moving(slope, doubted.doubt)  # it may still move to second order
     return False

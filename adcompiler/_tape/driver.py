@@ -16,7 +16,7 @@ from adcompiler._tape import caches, doubts_if_moving
 from adcompiler._tape.arguments import Arguments, gradients
 from adcompiler._tape.calls.dispatch import call, direct, resolve
 from adcompiler._tape.calls.reach import reaches_active
-from adcompiler._tape.diagnosis import LocatedSteps, WatchedSweep, debugs_nans
+from adcompiler._tape.diagnosis import LocatedSteps, NanLocatingSweep, debugs_nans
 from adcompiler._tape.recording import Ref, Tape, fresh, is_active, recording, state
 from adcompiler._tape.rewriting.rebuild import rewritten_ast
 from adcompiler._tape.steps import as_operand, check_plain, copy_saved, ref_of
@@ -46,7 +46,7 @@ class Pullback:
         if (trace := suspicions.current_trace()) and not is_forward_mode:
             with recording(()):
                 return self._swept(TraceSweep(self._tape, trace), cotangent)
-        kind = WatchedSweep if type(self._tape.steps) is LocatedSteps else Sweep
+        kind = NanLocatingSweep if type(self._tape.steps) is LocatedSteps else Sweep
         return self._swept(kind(self._tape, call, is_forward_mode), cotangent)
 
     def _swept(self, sweep: Sweep, cotangent: Any) -> tuple[Any, ...]:
@@ -57,7 +57,7 @@ class Pullback:
             sweep.run()
             found = gradients(self._templates, sweep)
             doubts_if_moving.settle(self._tape, self._slopes)
-        if isinstance(sweep, WatchedSweep):
+        if isinstance(sweep, NanLocatingSweep):
             sweep.check(found)
         return found
 
@@ -115,11 +115,11 @@ def vjp(
                 raise tape.refusal
             outputs = _outputs(tape, value)
         if outlives_writes:
-            for readers in tape.readers.values():
-                copy_saved(readers)
+            for saved_views in tape.saved_views.values():
+                copy_saved(saved_views)
     except MemoryError as error:
         has_recorded = bool(tape.steps)
-        for records in tape.steps, tape.values, tape.slots, tape.readers:
+        for records in tape.steps, tape.values, tape.slots, tape.saved_views:
             records.clear()  # the message needs memory too
         if has_recorded and (loop := outermost_loop(error)):
             raise LoopOutOfMemory.at([loop]) from error
@@ -207,5 +207,5 @@ stop_gradient.typed_as = "stop_gradient"  # type: ignore[attr-defined]
 
 
 def transformed_source(f: Any) -> str:
-    """The function as the run-time path runs it, with `_ad_` for the runtime."""
+    """The function as the tape runs it, with `_ad_` for the runtime."""
     return ast.unparse(rewritten_ast(f, outlines=False)) + "\n"

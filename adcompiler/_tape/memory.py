@@ -108,15 +108,15 @@ class Memory:
         self.slot, self.dtype = slot, root.dtype
         self.shape, self.strides, self.nbytes = root.shape, root.strides, root.nbytes
         self.start = 0  # of the first element, from the lowest byte
-        self.is_converted = False  # a float copy of an integer argument
-        self.was_constant = False  # an argument's, read under a name that has no gradient
+        self.is_converted = False  # it holds a float copy of an integer argument
+        self.was_constant = False  # it is an argument's, and was also read through an inactive name
         if root.base is not None:
             low, high = byte_bounds(root)
             self.start, self.nbytes = address(root) - low, high - low
 
 
-class Watcher(weakref.ref[np.ndarray]):
-    """Tells a tape when an array dies, so that its id can be used again."""
+class KeyedRef(weakref.ref[np.ndarray]):
+    """A weak reference that remembers its array's id, which a tape must forget when that dies."""
 
     __slots__ = ("key",)
 
@@ -126,9 +126,9 @@ class Watcher(weakref.ref[np.ndarray]):
 class Place:
     """An array's position in a `Memory`. It does not keep the array alive."""
 
-    __slots__ = ("memory", "offset", "shape", "strides", "dtype", "is_whole", "watcher")
+    __slots__ = ("memory", "offset", "shape", "strides", "dtype", "is_whole", "weak_ref")
 
-    watcher: Watcher | None
+    weak_ref: KeyedRef | None
 
     def __init__(self, memory: Memory, array: np.ndarray, offset: int) -> None:
         self.memory, self.offset = memory, offset

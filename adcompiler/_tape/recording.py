@@ -16,9 +16,9 @@ from adcompiler._errors import ADError, Location
 from adcompiler._tape.journal import Journal
 from adcompiler._tape.language import special_methods
 from adcompiler._tape.memory import (
+    KeyedRef,
     Memory,
     Place,
-    Watcher,
     Whole,
     address,
     is_foreign,
@@ -39,20 +39,22 @@ class Tape:
         self.values: list[Any] = []  # by slot; holding a scalar keeps its id from being reused
         self.places: dict[int, Place] = {}  # by the id of a live root or argument
         # By a root's id, where its views are saved: they are copied before it is written.
-        self.readers: dict[int, list[tuple[Any, Any]]] = {}
+        self.saved_views: dict[int, list[tuple[Any, Any]]] = {}
         # By a root's id, the arguments in it that have a shadow of their own until it is written.
         self.aliases: dict[int, list[tuple[np.ndarray, Memory]]] = {}
         # By id, the containers that stand for one container of the caller's, itself included.
         self.copies: dict[int, list[Any]] = {}
-        self.saved_to_file = False  # whether an active value was
-        self.texts: list[str] = []  # formatted from active values
-        self.libraries: set[int] = set()  # the ids of the globals of those given an active value
-        # The ids of roots that code out of sight may hold, and of those with readers at present.
-        self.lent: set[int] = set()
-        self.at_risk: set[int] = set()
+        self.saved_to_file = False  # whether an active value was written to a file
+        self.keeps_sparse_zeros = False  # see `calls/sparse_patterns.py`
+        self.texts: list[str] = []  # the strings that were formatted from active values
+        # By the id of their globals, the trusted modules that may have kept an active value.
+        self.exposed_modules: set[int] = set()
+        # The ids of the external roots, and of those among them that have saved views.
+        self.external: set[int] = set()
+        self.external_saved: set[int] = set()
         # By id, each result of `abs` or a norm that holds a 0: its square's rule, and its operands.
         self.zero_sizes: dict[int, tuple[Any, list[Any]]] = {}
-        self.memos: dict[Any, Any] = {}  # in place of the caches of `functools`
+        self.lru_caches: dict[Any, Any] = {}  # private ones, by the user's cached function
         self.classes: dict[type, list[tuple[type, str]]] = {}  # each with its wrapped methods
         self.may_move: dict[Any, Any] = {}  # see `doubts_if_moving.py`
         self.untrimmed: dict[int, list[Any]] = {}  # see `calls/polynomials.py`
@@ -69,7 +71,7 @@ class Tape:
         self.journal: Journal | None = None  # inside a checkpoint
         self._same_slot: list[Any] = []
         places = self.places
-        self._forget = lambda watcher: places.pop(watcher.key, None)
+        self._forget = lambda weak_ref: places.pop(weak_ref.key, None)
 
     def ref(self, value: Any) -> Ref | None:
         if isinstance(value, np.ndarray):
@@ -122,8 +124,8 @@ class Tape:
         """For a result that has just been allocated."""
         place = Whole(array, len(self.values))
         self.values.append(None)
-        watcher = place.watcher = Watcher(array, self._forget)
-        key = watcher.key = id(array)
+        weak_ref = place.weak_ref = KeyedRef(array, self._forget)
+        key = weak_ref.key = id(array)
         self.places[key] = place
         return place
 
@@ -132,7 +134,7 @@ class Tape:
             return place
         root = root_of(array)
         memory = self.new_memory(root)
-        place = self.watch(root, Place(memory, root, memory.start))
+        place = self.track(root, Place(memory, root, memory.start))
         if root is array:
             return place
         return Place(memory, array, memory.start + address(array) - address(root))
@@ -141,7 +143,7 @@ class Tape:
         root = root_of(alias)
         memory = self.new_memory(root)
         self.aliases.setdefault(id(root), []).append((alias, memory))
-        return self.watch(
+        return self.track(
             alias, Place(memory, alias, memory.start + address(alias) - address(root))
         )
 
@@ -149,16 +151,16 @@ class Tape:
         self.values.append(None)
         return Memory(root, len(self.values) - 1)
 
-    def watch(self, array: np.ndarray, place: Place) -> Place:
-        watcher = place.watcher = Watcher(array, self._forget)
-        key = watcher.key = id(array)
+    def track(self, array: np.ndarray, place: Place) -> Place:
+        weak_ref = place.weak_ref = KeyedRef(array, self._forget)
+        key = weak_ref.key = id(array)
         self.places[key] = place
         return place
 
     def reshaped(self, array: np.ndarray) -> None:
         if place := self.places.get(id(array)):
-            place.watcher = None
-            self.watch(array, Place(place.memory, array, place.offset))
+            place.weak_ref = None
+            self.track(array, Place(place.memory, array, place.offset))
 
     def share_slot(self, scalar: Any, copy: Any) -> None:
         if (slot := self.slots.get(id(scalar))) is not None:
@@ -169,14 +171,17 @@ class Tape:
         """Keep the array `holder[key]` as it is now, by copying it if it is about to change."""
         if (root := holder[key]).base is not None:
             root = root_of(root)
-        self.readers.setdefault(id(root), []).append((holder, key))
-        if id(root) in self.lent or (root.base is not None and is_foreign(root)):
-            self.at_risk.add(id(root))
+        self.saved_views.setdefault(id(root), []).append((holder, key))
+        if id(root) in self.external or (root.base is not None and is_foreign(root)):
+            self.external_saved.add(id(root))
         if self.journal:
             self.journal.saved.append((holder, key))
 
-    def minds_writes(self, array: np.ndarray) -> bool:
-        """Whether a write would change a gradient's meaning, even if it changed no element."""
+    def is_sensitive_to_writes(self, array: np.ndarray) -> bool:
+        """Whether it is a converted integer argument, or shared by two arguments.
+
+        A write to such an array changes the gradient's meaning, even if no element changes.
+        """
         root = root_of(array)
         if (place := self.places.get(id(root))) and place.memory.is_converted:
             return True
@@ -202,10 +207,10 @@ class Tape:
     def close(self) -> None:
         """Drop what only the forward pass needs."""
         for place in self.places.copy().values():
-            place.watcher = None
-        for table in (self.places, self.slots, self.readers, self.aliases, self.copies):
+            place.weak_ref = None
+        for table in (self.places, self.slots, self.saved_views, self.aliases, self.copies):
             table.clear()
-        self.memos.clear()
+        self.lru_caches.clear()
         self.untrimmed.clear()
         self.zero_sizes.clear()
         self.derived_keys.clear()
@@ -216,20 +221,21 @@ class Tape:
             special_methods.release(self.classes.popitem()[1])
 
 
-class _Runtime(threading.local):
+class _ThreadState(threading.local):
     """The tapes that are recording on this thread, outermost first."""
 
     def __init__(self) -> None:
         self.tapes: tuple[Tape, ...] = ()
-        self.only: Tape | None = None  # the tape, where there is exactly one
-        self.showed_active = False
-        self.undoing: list[Location] | None = (
-            None  # where the step that a watched sweep is at began
-        )
+        self.only: Tape | None = None  # the tape if there is exactly one, which fast paths need
+        self.formats_active = False  # whether the string that is being built shows an active value
+        # While a NaN is being located: the user's calls that recorded the step that is running.
+        self.backward_calls: list[Location] | None = None
 
 
-state = _Runtime()
-recorders: list[None] = []  # empty while no thread is recording, which machine code can see
+state = _ThreadState()
+# One entry for each recording on any thread. Machine code can test a list's length, but cannot
+# cheaply read a thread's own state.
+recorders: list[None] = []
 
 
 @contextmanager

@@ -159,7 +159,7 @@ def own_result(result: Any, args: Sequence[Any]) -> Any:
 
 
 def keep(tape: Tape, holder: Any, key: Any) -> None:
-    """Make `holder[key]` proof against later writes by the user's code."""
+    """Save `holder[key]` for the backward pass, so that later writes cannot change it."""
     value = holder[key]
     if type(value) in SCALARS or type(value) in ATOMS:
         return
@@ -185,9 +185,9 @@ def _snapshot(value: Any) -> Any:
     return tracked_copy(value) if isinstance(value, np.ndarray) else value
 
 
-def copy_saved(readers: list[tuple[Any, Any]]) -> None:
+def copy_saved(saved_views: list[tuple[Any, Any]]) -> None:
     copies: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-    for holder, key in readers:
+    for holder, key in saved_views:
         if (array := holder[key]) is None:  # a checkpoint will compute it again
             continue
         if id(array) not in copies:
@@ -202,36 +202,36 @@ def protect(array: np.ndarray) -> None:
         _protect(tape, root)
 
 
-def protect_lent() -> None:
-    """Before code runs that could write to an array that it handed out earlier."""
+def protect_external() -> None:
+    """Copies the saved external arrays, before unrecorded code can write to them."""
     for tape in state.tapes:
-        while tape.at_risk:
-            copy_saved(tape.readers.pop(tape.at_risk.pop(), []))
+        while tape.external_saved:
+            copy_saved(tape.saved_views.pop(tape.external_saved.pop(), []))
 
 
-def note_lent(result: Any) -> Any:
-    """The arrays in a result may be buffers that their maker will use again."""
+def note_external(result: Any) -> Any:
+    """Marks the arrays that unrecorded code returned, since it may use them again as buffers."""
     for part in result if type(result) in (tuple, list) and len(result) < 16 else (result,):
         if isinstance(part, np.ndarray):
             for tape in state.tapes:
-                tape.lent.add(key := id(root_of(part)))
-                if key in tape.readers:
-                    tape.at_risk.add(key)
+                tape.external.add(key := id(root_of(part)))
+                if key in tape.saved_views:
+                    tape.external_saved.add(key)
     return result
 
 
 def _protect(tape: Tape, root: np.ndarray) -> None:
     if tape.journal:
         tape.journal.before_write(root)
-    if readers := tape.readers.pop(id(root), None):
-        copy_saved(readers)
+    if saved_views := tape.saved_views.pop(id(root), None):
+        copy_saved(saved_views)
 
 
 def announce_write(array: np.ndarray) -> None:
     """To be called before any write to an array, active or not."""
     root = array if array.base is None else root_of(array)
     if root.base is not None and is_foreign(root):
-        protect_lent()  # another root may have the same memory
+        protect_external()  # another root may have the same memory
     for tape in state.tapes:
         if id(root) in tape.aliases and not tape.join_aliases(root, array):
             raise refuse(

@@ -35,7 +35,7 @@ from adcompiler._library import registry
 from adcompiler._library.registry import Function
 from adcompiler._source.origin import is_trusted
 from adcompiler._tape import caches
-from adcompiler._tape.calls import fast_paths, memos, opaque
+from adcompiler._tape.calls import fast_paths, lru_caches, opaque
 from adcompiler._tape.calls.custom import apply_custom
 from adcompiler._tape.calls.reach import reachable, reaches_active
 from adcompiler._tape.calls.rules import RuleCall
@@ -50,7 +50,7 @@ F = TypeVar("F", bound=Function)
 RUNTIME = ModuleType("adcompiler runtime")
 _RUNTIME_CELL = CellType(RUNTIME)
 
-# Their compiled methods only store, find and hand back objects.
+# The compiled methods of these classes only store, find and hand back objects.
 CONTAINERS: frozenset[type] = frozenset(
     {list, tuple, dict, set, frozenset, deque, OrderedDict, defaultdict, MappingProxyType}
     | {SimpleNamespace, type({}.keys()), type({}.values()), type({}.items())}
@@ -66,21 +66,21 @@ _HARMLESS_OWNERS = CONTAINERS | {
     contextvars.ContextVar,
     queue.SimpleQueue,
 }
-# They are told about active values, and give none back.
-_READERS = {"logging", "warnings", "pprint", "traceback", "matplotlib", "tqdm"}
-# They keep no values in their globals between calls.
-_STATELESS = {"numpy", "scipy", "adcompiler"}
+# These packages only report the values that they are given, so they need not be recorded.
+_REPORTING_PACKAGES = {"logging", "warnings", "pprint", "traceback", "matplotlib", "tqdm"}
+# These keep no values in their globals between calls.
+_STATELESS_PACKAGES = {"numpy", "scipy", "adcompiler"}
 _QUERIES = {"get", "items", "keys", "values", "copy", "index", "count", "__getitem__"}
 # The commonest methods of lists and dicts, which neither look into an argument nor call one.
 _SIMPLE_METHODS = {list: {"append", "pop", "insert"}, dict: {"items", "keys", "values"}}
-_BINDERS = staticmethod, classmethod, memos.CachedFunction
+_BINDERS = staticmethod, classmethod, lru_caches.CachedFunction
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _DESCRIPTORS = (MethodDescriptorType, WrapperDescriptorType)
 _ARRAY_FUNCTION = type(np.sum)
 _KEY_WRAPPER = type(functools.cmp_to_key(operator.sub))
 _ITERABLE_KEYWORDS = "iterable", "data"
 
-# By id, functions that the runtime implements itself, each with its stand-in.
+# By id, functions that the runtime implements itself, each with its implementation.
 _handlers: dict[int, tuple[Any, Function]] = {}
 _resolved: dict[int, tuple[int, Function]] = {}  # by id, while no rule has been added
 _rule_calls: dict[tuple[int, int], Function] = {}
@@ -156,10 +156,10 @@ def resolve(function: Any) -> Any:
         return handler[1]
     if rule is None or type(rule) is registry.Rule:
         return _by_kind(function)
-    stand_in = by_rule(rule, function)
+    replacement = by_rule(rule, function)
     if rule.target is function:  # which the rule keeps alive, so that its id stays its own
-        _resolved[id(function)] = registry.generation["rules"], stand_in
-    return stand_in
+        _resolved[id(function)] = registry.generation["rules"], replacement
+    return replacement
 
 
 def unhandled(function: Any) -> Function:
@@ -177,7 +177,7 @@ def by_rule(rule: registry.Rule, function: Any) -> Function:
         function = rule.target
     key = id(rule), id(function)
     if (known := _rule_calls.get(key)) is None:
-        known = _rule_calls[key] = fast_paths.fronted(
+        known = _rule_calls[key] = fast_paths.with_fast_path(
             rule, function, RuleCall(rule, function, transformed)
         )
     return known
@@ -207,8 +207,8 @@ def _by_kind(function: Any) -> Any:
         return resolve(function.__func__)
     if kind is _KEY_WRAPPER or kind is weakref.ref:
         return function
-    if kind is memos.CachedFunction:
-        return functools.partial(memos.call_cached, call, function)
+    if kind is lru_caches.CachedFunction:
+        return functools.partial(lru_caches.call_cached, call, function)
     if kind is _ARRAY_FUNCTION:
         return functools.partial(_call_unwrapped, function, function.__wrapped__)
     if kind.__module__.startswith("numba."):
@@ -252,19 +252,19 @@ def _call_library(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     """A library's code runs as it is unless it could meet an active value."""
     namespace = function.__globals__
     package = str(namespace.get("__name__")).partition(".")[0]
-    if package in _READERS or (package, function.__name__) == ("json", "dumps"):
+    if package in _REPORTING_PACKAGES or (package, function.__name__) == ("json", "dumps"):
         return opaque.call_formatter(function, *args, **kwargs)
     exposed = []
     is_lookup = len(args) > 1 and isinstance(args[0], Mapping) and caches.origins_of(args[1])
-    if not is_lookup and not any(id(namespace) in tape.libraries for tape in state.tapes):
+    if not is_lookup and not any(id(namespace) in tape.exposed_modules for tape in state.tapes):
         for value in reachable([function, *kwargs.values(), *reversed(args)]):
             if is_active(value) or _is_users_generator(value):
                 break
             exposed.append(value)
         else:
-            return opaque.run_unseen(function, args, kwargs, exposed)
-    if package not in _STATELESS and package not in sys.stdlib_module_names:
-        state.tapes[0].libraries.add(id(namespace))
+            return opaque.run_unrecorded(function, args, kwargs, exposed)
+    if package not in _STATELESS_PACKAGES and package not in sys.stdlib_module_names:
+        state.tapes[0].exposed_modules.add(id(namespace))
     return _users_function(function)(*args, **kwargs)
 
 
@@ -278,7 +278,7 @@ def _is_users_generator(value: Any) -> bool:
 def _call_unwrapped(wrapper: Any, inner: Any, /, *args: Any, **kwargs: Any) -> Any:
     exposed = list(reachable([inner, *args, *kwargs.values()]))
     if not any(map(is_active, exposed)):
-        return opaque.run_unseen(wrapper, args, kwargs, exposed)
+        return opaque.run_unrecorded(wrapper, args, kwargs, exposed)
     if type(inner) is not FunctionType:
         return opaque.call_compiled(wrapper, *args, **kwargs)
     return call(inner, *args, **kwargs)
@@ -315,7 +315,7 @@ def _call_sourceless(
             return function(*args, **kwargs)
     exposed = list(reachable([function, *args, *kwargs.values()]))
     if not any(map(is_active, exposed)):
-        return opaque.run_unseen(function, args, kwargs, exposed)
+        return opaque.run_unrecorded(function, args, kwargs, exposed)
     reason, _, advice = str(error).partition("\n")
     raise refuse(reason.partition(": ")[2] or reason, advice.rpartition("\n")[2], SourceError)
 
@@ -418,7 +418,7 @@ def _call_on_copy(method: Function, owner: Any, /, *args: Any, **kwargs: Any) ->
 
 
 def copies_of(container: Any) -> list[Any]:
-    """The other containers that must see a change to this one."""
+    """The stand-ins or the original of a container, which must see each change to it."""
     found = [container]
     for member in found:
         for tape in state.tapes:
@@ -452,6 +452,6 @@ def _call_mover(rule: registry.Moves, function: Function, /, *args: Any, **kwarg
 
 
 handles(np.ufunc.__call__)(call)
-handles(memos.CachedFunction.cache_clear)(memos.clear)
-direct(memos.CachedFunction.cache_info)
+handles(lru_caches.CachedFunction.cache_clear)(lru_caches.clear)
+direct(lru_caches.CachedFunction.cache_info)
 direct(functools.partial.__setstate__)  # type: ignore[attr-defined]

@@ -43,7 +43,7 @@ def _reads(partial: Function) -> tuple[int, ...]:
 
 
 def record_doubles(tape: Tape, rule: Elementwise, args: Sequence[Any], result: Any) -> None:
-    """The short way, for real scalars on the only tape."""
+    """The fast path, for real scalars on the only tape."""
     slots = [tape.slots.get(id(arg)) for arg in args]
     if slots.count(None) == len(slots):
         return
@@ -69,7 +69,7 @@ def record_doubles(tape: Tape, rule: Elementwise, args: Sequence[Any], result: A
 
 
 def _add_term(sweep: Sweep, ref: Ref, term: Term, g: Any, frame: Any) -> None:
-    """The long way, for a product that is recorded, is traced or is not finite."""
+    """The general path, for a product that is recorded, is traced or is not finite."""
     if sweep.add_weight:
         return sweep.add_weight(ref, term, g, next(iter(locations(frame)), None))
     product = sweep.call(mulz, g, term.factor)
@@ -150,7 +150,7 @@ def _is_two(exponent: Any) -> bool:
 def record_array(
     tape: Tape, rule: Elementwise, args: Sequence[Any], refs: list[Ref | None], result: np.ndarray
 ) -> None:
-    """The short way, for a new array of floats from plain operands on the only tape."""
+    """The fast path, for a new array of floats from plain operands on the only tape."""
     saved: list[Any] = [None] * (len(args) + 1)
     terms, values = [], (*args, result)
     for own, ref in enumerate(refs):
@@ -167,7 +167,7 @@ def record_array(
 
 
 def unary(rule: Elementwise, function: Function, general: Function) -> Function:
-    """Stands in for a ufunc of one operand, with the shortest way for an array of doubles."""
+    """Replaces a ufunc of one operand, with the fastest path for an array of doubles."""
     (partial,) = rule.partials
     if partial is None:
         return general

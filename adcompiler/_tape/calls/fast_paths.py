@@ -1,6 +1,6 @@
-"""Short ways through the commonest calls: plain real operands, and one tape with no checkpoint.
+"""Fast paths through the commonest calls: plain real operands, and one tape with no checkpoint.
 
-On small arrays the general way's checks cost several times the arithmetic. Each short way gives
+On small arrays the general path's checks cost several times the arithmetic. Each fast path gives
 None, before it has done anything, for a call that it does not take.
 """
 
@@ -30,7 +30,7 @@ from adcompiler._tape.recording import Ref, Tape, fresh
 from adcompiler._tape.steps import ref_of, zeros_like
 from adcompiler._tape.sweep import DOUBLES, Sweep
 
-ShortWay = Callable[[Tape, Sequence[Any], dict[str, Any]], Any]
+FastPath = Callable[[Tape, Sequence[Any], dict[str, Any]], Any]
 
 _SCALARS = REALS | {np.float32}
 _GATHERS: tuple[Any, ...] = (
@@ -49,7 +49,7 @@ _OPTIONS = frozenset({int, bool, type(None)})
 _PLAIN_WHEN_REAL = ("absolute", "tan", "arcsin", "arccos", "arctan", "arcsinh", "arccosh")
 
 
-def short_way(rule: Rule, function: Function) -> ShortWay | None:
+def fast_path(rule: Rule, function: Function) -> FastPath | None:
     if rule.writes:
         return None
     is_plain = not rule.special_cases
@@ -85,8 +85,8 @@ def _retyped_double(kind: Function, tape: Tape, args: Sequence[Any], kwargs: dic
     return result
 
 
-def fronted(rule: Rule, function: Function, general: Function) -> Function:
-    """What to call for a function, given the general way."""
+def with_fast_path(rule: Rule, function: Function, general: Function) -> Function:
+    """What to call for a function, given the general path."""
     if isinstance(rule, registry.Elementwise) and len(rule.partials) == 1:
         is_plain = not rule.special_cases or rule.name in _PLAIN_WHEN_REAL
         keeps_doubles = isinstance(function, np.ufunc) and "d->d" in function.types
@@ -141,12 +141,12 @@ def _elementwise(
     return result
 
 
-def _dot(matmul: ShortWay, tape: Tape, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _dot(matmul: FastPath, tape: Tape, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     fits = len(args) == 2 and all(type(x) is np.ndarray and 0 < x.ndim <= 2 for x in args)
     return matmul(tape, args, kwargs) if fits and not kwargs else None
 
 
-def _norm(length: ShortWay, tape: Tape, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _norm(length: FastPath, tape: Tape, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return length(tape, args, kwargs) if len(args) == 1 and not kwargs else None
 
 
@@ -178,7 +178,7 @@ class _Primitive:
         if type(result) is np.float64 or type(result) is np.float32:
             result = fresh(result) if id(result) in map(id, args) else result
         elif not _is_new_array(result, args):
-            return None  # these functions have no effects, so the general way can call it again
+            return None  # these functions have no effects, so the general path can call it again
         saved = [result, *args]
         for position, value in enumerate(saved):
             if type(value) is np.ndarray:

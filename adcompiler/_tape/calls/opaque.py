@@ -15,13 +15,13 @@ from adcompiler._tape.calls.watching import watch_members
 from adcompiler._tape.memory import root_of
 from adcompiler._tape.recording import Ref, fresh, is_active, state
 from adcompiler._tape.refusals import name_of, refuse
-from adcompiler._tape.steps import announce_write, note_lent, protect, protect_lent
+from adcompiler._tape.steps import announce_write, note_external, protect, protect_external
 from adcompiler._tape.sweep import Sweep
 
 _NUMERICAL_PACKAGES = ("numpy", "scipy", "math", "cmath")
 
 
-def run_unseen(
+def run_unrecorded(
     function: Function, args: Sequence[Any], kwargs: dict[str, Any], exposed: Iterable[Any]
 ) -> Any:
     """Run a call that reaches nothing active, but may write to any array in `exposed`."""
@@ -30,8 +30,8 @@ def run_unseen(
             protect(value)
     if _is_numerical(function):
         return check_parsed(function(*args, **kwargs), args)
-    protect_lent()
-    result = note_lent(function(*args, **kwargs))
+    protect_external()
+    result = note_external(function(*args, **kwargs))
     caches.note_digest(args, result)
     return check_parsed(result, args)
 
@@ -40,7 +40,7 @@ def call_compiled(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     owner = getattr(function, "__self__", function)
     exposed = list(reachable([owner, *args, *kwargs.values()]))
     if not any(map(is_active, exposed)):
-        return run_unseen(function, args, kwargs, exposed)
+        return run_unrecorded(function, args, kwargs, exposed)
     name = name_of(function)
     reason = f"cannot differentiate {name}, whose argument depends on a differentiated one"
     advice = (
@@ -116,16 +116,16 @@ def poison(values: Sequence[Any], reason: str, advice: str) -> None:
 
 
 def shown(value: Any) -> Any:
-    """Notes a value that goes into the text that `text` is given next."""
+    """Is given each field of an f-string. `text` is then given the finished string."""
     watch_members(value)
     if reaches_active(value):
-        state.showed_active = True
+        state.formats_active = True
     return value
 
 
 def text(formatted: Any) -> Any:
-    if state.showed_active:
-        state.showed_active = False
+    if state.formats_active:
+        state.formats_active = False
         for tape in state.tapes:
             tape.texts.append(formatted)
         caches.note_text(formatted)

@@ -13,7 +13,7 @@ from adcompiler._source.bytecode import nested_code
 from adcompiler._source.origin import is_trusted
 from adcompiler._tape.recording import is_active, state
 
-# These hold nothing and are never active.
+# Values of these types hold no other values, and are never active.
 ATOMS: frozenset[type] = frozenset(
     {int, bool, str, bytes, type(None), type(...), slice, range, np.bool_, np.ufunc, CodeType}
     | {np.dtype(code).type for code in np.typecodes["AllInteger"]}

@@ -68,7 +68,7 @@ def _parameter_names(rule: Rule) -> Iterable[str]:
 
 
 class RuleCall:
-    """Stands in for a function that has a rule."""
+    """What runs in place of a function that has a rule."""
 
     def __init__(
         self, rule: Rule, function: Function, transformed: Callable[[Any], Function]
@@ -86,12 +86,12 @@ class RuleCall:
         self.arity = len(rule.partials) if isinstance(rule, registry.Elementwise) else None
         is_repeatable = home.startswith(("numpy", "scipy")) and not rule.writes
         self.layouts = Layouts(function, transformed) if is_repeatable else None
-        self.short_way = fast_paths.short_way(rule, function)
+        self.fast_path = fast_paths.fast_path(rule, function)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self.short_way and (tape := state.only):
+        if self.fast_path and (tape := state.only):
             if not tape.journal or (self.arity and REALS.issuperset(map(type, args))):
-                if (result := self.short_way(tape, args, kwargs)) is not None:
+                if (result := self.fast_path(tape, args, kwargs)) is not None:
                     return result
         position = self.out_position
         if position is not None and len(args) > position:
@@ -175,7 +175,7 @@ class RuleCall:
             is_plain = _FLAT.issuperset(map(type, values)) or not any(map(_is_callback, values))
             if is_plain and not (self.overwrites and self._may_overwrite(args, kwargs)):
                 return opaque.check_parsed(function(*args, **kwargs), args)
-            return opaque.run_unseen(function, args, kwargs, reachable(values))
+            return opaque.run_unrecorded(function, args, kwargs, reachable(values))
         if not _FLAT.issuperset(map(type, values)) and masked_arrays.needs_masks(rule, values):
             return masked_arrays.call_with_masks(
                 rule, self._value, self.transformed, function, args, kwargs

@@ -5,7 +5,6 @@ differentiation they stay. The matrix is the same, but code that reads its stora
 """
 
 import sys
-import weakref
 from typing import Any
 
 import numpy as np
@@ -13,21 +12,21 @@ import numpy as np
 from adcompiler._containers import is_sparse
 from adcompiler._source.frames import RUNTIME_NAME
 from adcompiler._source.origin import is_trusted
-from adcompiler._tape.recording import Tape, is_active, state
+from adcompiler._tape.recording import is_active, state
 from adcompiler._tape.refusals import refuse
 
 STORAGE = frozenset("data indices indptr row col coords nnz size getnnz".split())
-_have_kept_zeros: weakref.WeakSet[Tape] = weakref.WeakSet()
 
 
 def note_zeros(values: Any) -> None:
     """To be called on values that are stored although SciPy would drop the zeros among them."""
     if not np.all(values):
-        _have_kept_zeros.update(state.tapes)
+        for tape in state.tapes:
+            tape.keeps_sparse_zeros = True
 
 
 def may_hold_kept_zeros(matrix: Any) -> bool:
-    if not any(tape in _have_kept_zeros for tape in state.tapes) or not is_sparse(matrix):
+    if not any(tape.keeps_sparse_zeros for tape in state.tapes) or not is_sparse(matrix):
         return False
     data = vars(matrix).get("data")
     return isinstance(data, np.ndarray) and is_active(data) and not data.all()

@@ -1,6 +1,6 @@
 """Subscripts and attributes, as rewritten code calls them.
 
-Python would run a class's special methods unseen, so each is looked up and called here.
+Python would run a class's special methods unrecorded, so each is looked up and called here.
 """
 
 import functools
@@ -32,7 +32,7 @@ from adcompiler._tape.language.cached_properties import get_cached
 from adcompiler._tape.memory import field_of
 from adcompiler._tape.recording import is_active, state
 from adcompiler._tape.refusals import refuse
-from adcompiler._tape.steps import note_lent, protect
+from adcompiler._tape.steps import note_external, protect
 
 _PLAIN = (CONTAINERS - {defaultdict, MappingProxyType}) | ATOMS
 _PLAIN_OWNERS = _PLAIN | {ModuleType, FunctionType}
@@ -143,7 +143,7 @@ def _class_member(classes: tuple[type, ...], name: str) -> Any:
 
 
 def _descriptor_method(member: Any, name: str) -> Function | None:
-    """None where Python's own will do. An extension's property may run any code, so it counts."""
+    """A descriptor's method if it may run user code, as an extension's may, and otherwise None."""
     kind = type(member)
     if method := python_method(kind, name):
         return method
@@ -214,7 +214,7 @@ def _find_attribute(owner: Any, name: str) -> Any:
     # Unlike `getattr`, this does not go on to `__getattr__`.
     lookup: Any = type(owner).__getattribute__
     found = (object.__getattribute__ if type(lookup) is FunctionType else lookup)(owner, name)
-    return note_lent(found) if type(member) is GetSetDescriptorType else found
+    return note_external(found) if type(member) is GetSetDescriptorType else found
 
 
 @handles(property.__get__)
@@ -344,7 +344,7 @@ def _is_view(value: Any, array: np.ndarray) -> bool:
 
 
 def getter(function: Any) -> Function:
-    """Stands in for an `itemgetter`, an `attrgetter` or a `methodcaller`."""
+    """Replaces an `itemgetter`, an `attrgetter` or a `methodcaller`."""
     maker, keys = function.__reduce__()
 
     def get(owner: Any) -> Any:

@@ -30,8 +30,8 @@ def is_not(a: Any, b: Any) -> bool:
 def _id(value: Any, /) -> int:
     """A library such as `copy` must tell a stand-in from its original, to keep its gradient."""
     caller = sys._getframe(1).f_code.co_filename
-    is_library = is_trusted(caller) and not caller.startswith(PACKAGE_DIRECTORY)
-    if is_library or original(value) is value:
+    is_in_a_library = is_trusted(caller) and not caller.startswith(PACKAGE_DIRECTORY)
+    if is_in_a_library or original(value) is value:
         return id(value)
     if state.tapes:
         state.tapes[0].ids_asked[id(original(value))] = value

@@ -78,7 +78,7 @@ def _evaluator(function: Any) -> Any:
                 f"cannot differentiate {function.__name__} of code that needs a gradient",
                 "Write the code as a function in a file.",
             )
-        return opaque.run_unseen(function, (source, globals, locals), {}, exposed)
+        return opaque.run_unrecorded(function, (source, globals, locals), {}, exposed)
 
     return evaluate
 

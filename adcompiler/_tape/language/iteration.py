@@ -33,16 +33,16 @@ def iterate(values: Any) -> Any:
             watch_members(values)
         return values
     if kind in _LAZY:
-        return _stepped(values) if _runs_unseen(values) else values
+        return _through_next(values) if _runs_unrecorded(values) else values
     if method := python_method(kind, "__iter__"):
         iterator = call(method, values)
-        return _stepped(iterator) if _needs_stepping(iterator) else iterator
+        return _through_next(iterator) if _needs_recorded_next(iterator) else iterator
     if isinstance(values, np.ndarray):
         if values.ndim != 1 or values.dtype.kind not in "fc":
             return values
         return map(functools.partial(get_item, values), range(len(values)))
     if kind is np.flatiter:
-        return _stepped(values)
+        return _through_next(values)
     if not hasattr(kind, "__iter__") and python_method(kind, "__getitem__"):
         return _indexed(values)
     if kind in (memoryview, np.nditer, np.void, np.broadcast) and reaches_active(values):
@@ -50,8 +50,8 @@ def iterate(values: Any) -> Any:
     return values
 
 
-def _runs_unseen(iterator: Any) -> bool:
-    """Whether it runs a user's code as it was written, having been made before the call."""
+def _runs_unrecorded(iterator: Any) -> bool:
+    """Whether it was made before the call, and so runs the user's code without the rewriting."""
     kind = type(iterator)
     if kind is GeneratorType:
         code = iterator.gi_code
@@ -62,13 +62,13 @@ def _runs_unseen(iterator: Any) -> bool:
         if type(held) is FunctionType and kind in _CALLERS:
             if not is_trusted(held.__code__.co_filename):
                 return True
-        elif any(map(_runs_unseen, held)) if type(held) is tuple else _runs_unseen(held):
+        elif any(map(_runs_unrecorded, held)) if type(held) is tuple else _runs_unrecorded(held):
             return True
     return False
 
 
 def _resume(method: Any, iterator: Any, /, *args: Any) -> Any:
-    if not _runs_unseen(iterator):
+    if not _runs_unrecorded(iterator):
         return method(iterator, *args)
     exposed = list(reachable([iterator, *args]))
     if any(map(is_active, exposed)):
@@ -76,19 +76,21 @@ def _resume(method: Any, iterator: Any, /, *args: Any) -> Any:
             "cannot differentiate through an iterator that was made before the call",
             "Make it inside the function that is differentiated.",
         )
-    return opaque.run_unseen(method, (iterator, *args), {}, exposed)
+    return opaque.run_unrecorded(method, (iterator, *args), {}, exposed)
 
 
 for _method in (GeneratorType.send, GeneratorType.throw, GeneratorType.__next__):
     handles(_method)(functools.partial(_resume, _method))
 
 
-def _needs_stepping(iterator: Any) -> bool:
+def _needs_recorded_next(iterator: Any) -> bool:
     kind = type(iterator)
-    return kind is np.flatiter or bool(python_method(kind, "__next__")) or _runs_unseen(iterator)
+    return (
+        kind is np.flatiter or bool(python_method(kind, "__next__")) or _runs_unrecorded(iterator)
+    )
 
 
-def _stepped(iterator: Any) -> Iterator[Any]:
+def _through_next(iterator: Any) -> Iterator[Any]:
     end = object()
     while (member := _next(iterator, end)) is not end:
         yield member

@@ -48,7 +48,7 @@ def _numeric(plain: Function, *operands: Any) -> Any:
     return plain(*operands) if rule is None else by_rule(rule, plain)(*operands)
 
 
-def _leaves_to(array: Any, other: Any) -> bool:
+def _defers_to_reflected(array: Any, other: Any) -> bool:
     """Whether NumPy's operator ends in the other operand's reflected method."""
     kind = type(other)
     if hasattr(kind, "__array_ufunc__"):
@@ -72,7 +72,7 @@ def _overloaded(plain: Binary, name: str, a: Any, b: Any) -> Any:
         attempts.reverse()
     elif not left and is_numpy and name in _UFUNCS and _takes_over_ufuncs(b):
         return call(_UFUNCS[name], a, b)
-    elif right and not left and is_numpy and not _leaves_to(a, b):
+    elif right and not left and is_numpy and not _defers_to_reflected(a, b):
         attempts.pop()
     for method, first, second in attempts:
         if method and (result := call(method, first, second)) is not NotImplemented:
@@ -105,7 +105,7 @@ def _binary(plain: Binary, name: str) -> Binary:
     return apply
 
 
-def _with_short_way(
+def _with_fast_path(
     plain: Binary, general: Binary, partials: Callable[[float, float], tuple[float, float]]
 ) -> Binary:
     """Arithmetic on doubles records its partials at once, where only one tape needs them."""
@@ -185,7 +185,7 @@ def _unary(plain: Function, name: str) -> Function:
     return apply
 
 
-_SHORT_WAYS: dict[str, Callable[[float, float], tuple[float, float]]] = {
+_FAST_PARTIALS: dict[str, Callable[[float, float], tuple[float, float]]] = {
     "add": lambda a, b: (1.0, 1.0),
     "sub": lambda a, b: (1.0, -1.0),
     "mul": lambda a, b: (float(b), float(a)),
@@ -202,8 +202,8 @@ def _define(spelling: str) -> None:
     binary = _binary(plain, name)
     if name == "pow":
         binary = _with_squares(binary)
-    if name in _SHORT_WAYS:
-        binary = _with_short_way(plain, binary, _SHORT_WAYS[name])
+    if name in _FAST_PARTIALS:
+        binary = _with_fast_path(plain, binary, _FAST_PARTIALS[name])
     in_place = _in_place(getattr(operator, f"i{name}"), name, binary)
     OPERATORS[spelling], OPERATORS[f"i{name}"] = binary, in_place
     handles(plain)(binary)

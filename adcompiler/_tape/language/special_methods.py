@@ -5,8 +5,9 @@ So while a tape records, those that might are replaced on their class by wrapper
 rewritten method. Likewise a class in a differentiated argument gets an `__eq__` and a `__hash__` by
 which a stand-in is its original.
 
-Other threads can see these changes, but Python offers no other way into a dict or a sort. There the
-methods behave as the originals do, and the last call that needs one puts the original back.
+This is the tape's only change to the process outside adcompiler. It has to stay, because Python has
+no other way into a dict's lookup or a sort. On other threads the methods behave as the originals
+do, and the last call that needs one puts the original back.
 """
 
 import ast

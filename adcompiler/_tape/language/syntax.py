@@ -41,7 +41,7 @@ def not_in(value: Any, container: Any) -> bool:
     return not _contains(container, value)
 
 
-class Link:
+class ChainOperand:
     """An operand of a chained comparison. Python still decides how far the chain is evaluated."""
 
     __slots__ = ("value",)
@@ -49,16 +49,16 @@ class Link:
     def __init__(self, value: Any) -> None:
         self.value = value
 
-    def __contains__(self, other: "Link") -> bool:
+    def __contains__(self, other: "ChainOperand") -> bool:
         return _contains(self.value, other.value)
 
 
-def _compare_links(comparison: Any) -> Any:
+def _compare_operands(comparison: Any) -> Any:
     return lambda left, right: comparison(left.value, right.value)
 
 
 for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
-    setattr(Link, f"__{_name}__", _compare_links(OPERATORS[_name]))
+    setattr(ChainOperand, f"__{_name}__", _compare_operands(OPERATORS[_name]))
 
 
 def _is_computed(value: Any, name: str) -> bool:
@@ -77,7 +77,7 @@ def _is_computed(value: Any, name: str) -> bool:
 
 
 def match_subject(subject: Any, names: tuple[str, ...]) -> Any:
-    """Patterns read attributes and items unseen, which is right unless one is computed."""
+    """Patterns read attributes and items unrecorded, which is right unless one is computed."""
     has_classes = "__match_args__" in names
     for value in reachable([subject]):
         for name in (*names, *(getattr(type(value), "__match_args__", ()) if has_classes else ())):

@@ -14,7 +14,7 @@ def tests_in_a_loop(function: ast.AST) -> bool:
     return any(isinstance(n, loops) and tested & {*ast.walk(n)} for n in ast.walk(function))
 
 
-def watch_tests(function: ast.AST) -> None:
+def mark_thresholds(function: ast.AST) -> None:
     _Watcher(tested_operands(function)).visit(function)
 
 

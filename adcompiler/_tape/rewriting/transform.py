@@ -14,11 +14,11 @@ from adcompiler._source.nesting import copied
 from adcompiler._source.origin import is_trusted
 from adcompiler._source.source import FunctionNode
 from adcompiler._tape.rewriting import conditions
-from adcompiler._tape.rewriting.thresholds import watch_tests
+from adcompiler._tape.rewriting.thresholds import mark_thresholds
 
 # The other names that are added begin with RUNTIME_NAME.
 _LEFT, _TRIPS = "_ad_left_", "_ad_trips_"
-# They stand among the names of the attributes that a `match` reads.
+# Among the names of the attributes that a `match` reads, these two mean that it reads items.
 MAPPING_PATTERN, SEQUENCE_PATTERN = (
     "keyed items",
     "items in order",
@@ -61,7 +61,7 @@ def rewritten(
     """The function as a `def` with no decorators, defaults or annotations: it is never executed."""
     original, node = node, copied(node)
     if watches:
-        watch_tests(node)
+        mark_thresholds(node)
     arguments = node.args
     arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
     for part in ast.walk(arguments):
@@ -80,11 +80,11 @@ def rewritten(
     definition.body = _Rewriter(code, class_name, original if outlines else None).block(body)
     if is_users:
         conditions.expose_tests(definition)
-    definition.body.append(ast.copy_location(ast.Expr(_mark()), node))
+    definition.body.append(ast.copy_location(ast.Expr(_mention_of_runtime()), node))
     return ast.fix_missing_locations(ast.copy_location(definition, node))
 
 
-def _mark() -> ast.expr:
+def _mention_of_runtime() -> ast.expr:
     """Code that names the runtime is known to be rewritten, even if it has no operation."""
     return ast.Name(RUNTIME_NAME, ast.Load())
 
@@ -175,14 +175,14 @@ class _Rewriter(ast.NodeTransformer):
         offer: Any = ast.parse("\n".join(lines)).body
         for part in (part for statement in offer for part in ast.walk(statement)):
             ast.copy_location(part, node.iter if isinstance(node, ast.For) else node.test)
-        interpreted = offer[1]
+        on_tape = offer[1]
         if isinstance(node, ast.For):
             target = ast.Name(loops.ITEMS, ast.Store())
             offer.insert(0, ast.copy_location(ast.Assign([target], node.iter), node.iter))
             # The loop must hold the only reference, so that leaving it closes a generator.
             given = _parsed(f"({loops.ITEMS}, {loops.ITEMS} := None)[0]", node.iter)
             node.iter = _iterated(given, node.target)
-        interpreted.body = [_in_segments(node) if is_checkpointed else node]
+        on_tape.body = [_in_segments(node) if is_checkpointed else node]
         return offer
 
     visit_For = visit_While = visit_loop
@@ -196,7 +196,7 @@ class _Rewriter(ast.NodeTransformer):
         return self.offered(node, ast.Constant(None))
 
     def offered(self, node: Any, consumer: ast.expr) -> Any:
-        """If the compiler takes the comprehension, what is left of it here goes over nothing."""
+        """Offers a comprehension to the compiler. If that runs it, the one here gets no items."""
         number = self.function and loops.describe_comprehension(
             node, self.function, self.code, self.class_name
         )
@@ -212,7 +212,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> Any:
         self.generic_visit(node)
-        node.generators[0].ifs.append(ast.copy_location(_mark(), node))
+        node.generators[0].ifs.append(ast.copy_location(_mention_of_runtime(), node))
         return node
 
     def visit_function(self, node: Any) -> Any:
@@ -258,8 +258,8 @@ class _Rewriter(ast.NodeTransformer):
             return _call(names[0], node, node.left, *node.comparators) if names[0] else node
         if any(isinstance(op, ast.Is | ast.IsNot) for op in node.ops):
             return node
-        node.left = _call("Link", node.left, node.left)
-        node.comparators = [_call("Link", part, part) for part in node.comparators]
+        node.left = _call("ChainOperand", node.left, node.left)
+        node.comparators = [_call("ChainOperand", part, part) for part in node.comparators]
         return node
 
     def visit_keyword(self, node: ast.keyword) -> Any:

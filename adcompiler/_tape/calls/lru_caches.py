@@ -14,25 +14,25 @@ CachedFunction: Any = type(functools.cache(len))
 
 def call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Uses a cache of the tape's own, in which equal floats with other origins are distinct."""
-    memos = state.tapes[-1].memos
-    if cached not in memos:
+    lru_caches = state.tapes[-1].lru_caches
+    if cached not in lru_caches:
         exposed = list(reachable([cached.__wrapped__, *args, *kwargs.values()]))
         if not any(map(is_active, exposed)):
-            return opaque.run_unseen(cached, args, kwargs, exposed)
+            return opaque.run_unrecorded(cached, args, kwargs, exposed)
 
         def compute(_: Any, /, *args: Any, **kwargs: Any) -> Any:
             return call(cached.__wrapped__, *args, **kwargs)
 
-        memos[cached] = functools.lru_cache(**cached.cache_parameters())(compute)
+        lru_caches[cached] = functools.lru_cache(**cached.cache_parameters())(compute)
     # An object that hashes by identity hits the cache whatever it holds, as in the plain call.
     keys = (*args, *kwargs.values())
     by_value = [key for key in keys if not hashes_by_identity(type(key))]
     origins = tuple(id(x) for x in reachable(by_value) if type(x) in SCALARS and is_active(x))
     origins += tuple(id(key) for key in keys if hashes_by_identity(type(key)))
-    return memos[cached](origins, *args, **kwargs)
+    return lru_caches[cached](origins, *args, **kwargs)
 
 
 def clear(cached: Any) -> None:
     cached.cache_clear()
     for tape in state.tapes:
-        tape.memos.pop(cached, None)
+        tape.lru_caches.pop(cached, None)
