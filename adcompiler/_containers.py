@@ -3,6 +3,7 @@
 import array
 import enum
 import functools
+import math
 import sys
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Generator, Iterator
@@ -18,6 +19,8 @@ MOST_LEVELS = 10_000  # where each leaf needs its path, whose cost is the square
 MOST_REPEATS = 1_000_000  # of containers that are met again, since each visit has its own gradient
 # The standard library's other objects, such as loggers and paths, hold no parameters.
 _STANDARD_CONTAINERS = {"types", "argparse", "collections", "abc"}
+# Their arrays are written in Python, but are of no use once their labels have become None.
+_TABLE_LIBRARIES = {"pandas", "xarray", "dask", "polars"}
 
 
 class Attribute(NamedTuple):
@@ -45,8 +48,8 @@ def is_sparse(value: Any) -> bool:
 
 def is_foreign_array(value: Any) -> bool:
     """Whether it is another library's array, and may hold floats."""
-    if type(value) is array.array:
-        return value.typecode in "fd"
+    if type(value) in (array.array, memoryview):
+        return memoryview(value).format in ("f", "d")
     if not _offers_an_array(type(value)):  # type: ignore[arg-type]
         return False
     if hasattr(value, "dtype"):
@@ -74,6 +77,8 @@ def _storage(kind: Any) -> type | None:
         module = getattr(sys.modules.get(package), "__file__", None)
         if module is None or module.startswith(sys.base_prefix):
             return None
+    if package in _TABLE_LIBRARIES and _offers_an_array(kind):
+        return None
     if package == "adcompiler" or issubclass(kind, enum.Enum):
         return None
     if not all(base.__flags__ & _HEAP_TYPE for base in kind.__mro__[:-1]) or kind is object:
@@ -235,15 +240,19 @@ def map_leaves(function: Callable[[tuple[Any, ...], Any], Any], value: Any) -> A
 
 def map_values(function: Callable[[Any], Any], value: Any) -> Any:
     """As `map_leaves`, without the paths, whose cost is the square of a chain's length."""
-    return _Walk(lambda _, leaf: function(leaf), builds=True).over(value)
+    return _Walk(lambda _, leaf: function(leaf), builds=True).over(value, math.inf)
 
 
 def _path(keys: list[Any]) -> tuple[Any, ...]:
-    if len(keys) > MOST_LEVELS:
-        raise UnsupportedError(
-            f"containers are nested more than {MOST_LEVELS:,} deep\nKeep the links in a list."
-        )
+    _check_depth(len(keys), MOST_LEVELS)
     return tuple(keys)
+
+
+def _check_depth(depth: int, most: float) -> None:
+    if depth > most:
+        raise UnsupportedError(
+            f"containers are nested more than {most:,} deep\nKeep the links in a list."
+        )
 
 
 Recursion = Generator[Any, Any, Any]
@@ -262,15 +271,16 @@ def without_recursion(call: Recursion) -> Any:
     return result
 
 
-def has_cycle(value: Any) -> bool:
-    """Refuses a structure without one that would be too large as a tree."""
+def has_cycle(value: Any, most_levels: float = math.inf) -> bool:
+    """Refuses a structure that is too deep, or that has none and would be too large as a tree."""
     sizes: dict[int, int | None] = {}  # as a tree; None while a container is being visited
 
-    def size_of(container: Any, contents: dict[Any, Any]) -> Recursion:
+    def size_of(container: Any, contents: dict[Any, Any], depth: int) -> Recursion:
+        _check_depth(depth, most_levels)
         sizes[id(container)], total = None, 1
         for member in contents.values():
             if id(member) not in sizes and (inner := members(member)):
-                yield size_of(member, inner)
+                yield size_of(member, inner, depth + 1)
             if (size := sizes.get(id(member), 0)) is None:
                 return
             total += size
@@ -278,7 +288,7 @@ def has_cycle(value: Any) -> bool:
 
     if not (contents := members(value)):
         return False
-    without_recursion(size_of(value, contents))
+    without_recursion(size_of(value, contents, 1))
     if (size := sizes[id(value)]) is not None and size > len(sizes) + MOST_REPEATS:
         raise UnsupportedError(
             f"containers are reached again by over {MOST_REPEATS:,} paths, and each path would get "
@@ -295,10 +305,10 @@ class _Walk:
         self.keys: list[Any] = []
         self.memo: dict[int, Any] | None = None
 
-    def over(self, value: Any) -> Any:
+    def over(self, value: Any, most_levels: float = MOST_LEVELS) -> Any:
         if (contents := members(value)) is None:
             return self.function([], value)
-        self.memo = {} if has_cycle(value) else None
+        self.memo = {} if has_cycle(value, most_levels) else None
         return without_recursion(self._visit(value, contents))
 
     def _visit(self, value: Any, contents: dict[Any, Any]) -> Recursion:

@@ -6,22 +6,28 @@ import numpy as np
 
 from adcompiler._containers import Attribute, is_inexact, is_integer, is_sparse, members
 
+_LONGEST_NAME = 200  # of a member in a message
 
-def check_tangent(primal: Any, tangent: Any, name: str, seen: tuple[int, ...] = ()) -> None:
+
+def check_tangent(primal: Any, tangent: Any, name: str) -> None:
     """None stands for zeros at any depth. What is given for a member with no floats is not read."""
-    if tangent is None or id(primal) in seen or is_sparse(primal):
-        return
-    if is_inexact(primal) or (is_integer(primal) and not seen):
+    if is_integer(primal) and tangent is not None:
         return _check_numbers(primal, np.asarray(tangent), name)
-    own, given = members(primal), members(tangent)
-    if not own or given is None:
-        return
-    for key in given:
-        if key not in own and type(key) is not Attribute:
-            raise ValueError(f"{name} has a member [{key!r}], which the argument has not")
-    for key in own.keys() & given.keys():
-        label = f"{name}.{key.name}" if type(key) is Attribute else f"{name}[{key!r}]"
-        check_tangent(own[key], given[key], label, (*seen, id(primal)))
+    pending, seen = [(primal, tangent, name)], set()
+    while pending:
+        primal, tangent, name = pending.pop()
+        if tangent is None or is_sparse(primal) or (id(primal), id(tangent)) in seen:
+            continue
+        seen.add((id(primal), id(tangent)))
+        if is_inexact(primal):
+            _check_numbers(primal, np.asarray(tangent), name)
+        elif (own := members(primal)) and (given := members(tangent)):
+            for key in given:
+                if key in own:
+                    step = f".{key.name}" if type(key) is Attribute else f"[{key!r}]"
+                    pending.append((own[key], given[key], name[-_LONGEST_NAME:] + step))
+                elif type(key) is not Attribute:
+                    raise ValueError(f"{name} has a member [{key!r}], which the argument has not")
 
 
 def _check_numbers(primal: Any, tangent: np.ndarray, name: str) -> None:

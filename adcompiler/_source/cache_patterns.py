@@ -16,17 +16,19 @@ _EQUALITY_FUNCTIONS = {"array_equal", "array_equiv", "allclose", "isclose", "equ
 def last_key_tests(function: Any) -> list[Any]:
     """The comparisons and calls that test a key against the one that is kept from the last call.
 
-    An example is `if x != self.last`, in a function that also has `self.last = x`. In a loop, this
-    is a test of convergence instead.
+    An example is `if x != self.last`, in a function that also has `self.last = x` or goes on to
+    `self.update(x)`. In a loop, this is a test of convergence instead.
     """
     nodes = list(_own_nodes([function], _LOOPS))
     outer = {name for n in nodes if _kind(n) in ("Global", "Nonlocal") for name in n.names}
     stores = [(_place(t), _names(v)) for t, v in _stores(nodes) if _outlives(t, outer)]
+    updates = {n: node.body for node in nodes if _kind(node) == "If" for n in ast.walk(node.test)}
     found = []
-    for node in nodes if stores else ():
+    for node in nodes:
         if pair := _compared(node):
             for kept, key in (pair, pair[::-1]):
-                if any(place == _place(kept) and names & _names(key) for place, names in stores):
+                is_stored = any(at == _place(kept) and names & _names(key) for at, names in stores)
+                if is_stored or any(_is_update(s, kept, key) for s in updates.get(node, ())):
                     found.append(node)
                     break
     return found
@@ -74,6 +76,15 @@ def _stores(nodes: list[Any]) -> Iterator[tuple[Any, Any]]:
         for target in node.targets if _kind(node) == "Assign" else ():
             for part in getattr(target, "elts", [target]):
                 yield part, node.value
+
+
+def _is_update(statement: Any, kept: Any, key: Any) -> bool:
+    """Whether it is like `self.update(x)`, after a test of `x` against an attribute of `self`."""
+    if (_kind(statement), _kind(kept), _kind(key)) != ("Expr", "Attribute", "Name"):
+        return False
+    method = getattr(statement.value, "func", None)
+    is_own = _kind(method) == "Attribute" and _place(method.value) == _place(kept.value)  # type: ignore[union-attr]
+    return is_own and _place(key) in map(_place, statement.value.args)
 
 
 def _is_computed(value: Any) -> bool:

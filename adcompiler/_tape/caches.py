@@ -2,29 +2,29 @@
 
 The result has the derivative of whatever it was computed from, which is the key that it was stored
 under. That is right only if the two keys, besides being equal, have the same derivative. A key from
-before the call has none, so its result is doubted at once. Two active keys are compared when the
-call ends, by a backward pass from each.
+before the call has none, so its result is doubted at once. With two active keys it is doubted
+if their difference moves with the arguments.
 """
 
 import re
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from adcompiler._containers import is_inexact, leaves
 from adcompiler._doubts import doubt
-from adcompiler._errors import ADError, Location
 from adcompiler._source.frames import locations, user_frame
 from adcompiler._stand_ins import hashes_by_identity
 from adcompiler._tape.calls.reach import ATOMS, SCALARS, reachable
-from adcompiler._tape.calls.watching import watch_members
-from adcompiler._tape.recording import Tape, is_active, state
+from adcompiler._tape.calls.watching import call_on_tape, watch_members
+from adcompiler._tape.doubts_if_moving import DoubtIfMoving, doubt_if_moving
+from adcompiler._tape.recording import is_active, state
 
 _REASON = "a stored result is found by a value that is differentiated, and may lack its derivative"
 _ADVICE = "Call the function behind the cache, or use functools.lru_cache."
 _FEWEST_DECIMALS = 4  # A coarser rounding picks a row of a table, and is meant to be a step.
+_TOLERANCE_SCALE = 1e-3  # Many equal keys may each have slopes that differ by rounding.
 _LONGEST_KEY = 1024
 NUMBER = re.compile(r"\d+\.\d*(?:e[-+]?\d+)?|\d+e[-+]?\d+", re.IGNORECASE)  # a float in a text
 
@@ -117,11 +117,11 @@ def check_origins(origins: list[Any], stored: list[Any]) -> None:
         return doubt_cache()
     for wanted, found in zip(origins, stored, strict=True):
         if wanted is not found:
-            _assume_same_derivative(wanted, found)
+            _expect_same_derivative(wanted, found)
 
 
-def doubt_cache(where: Location | None = None) -> None:
-    doubt(_REASON, _ADVICE, where)
+def doubt_cache() -> None:
+    doubt(_REASON, _ADVICE)
 
 
 class _StoredKey:
@@ -150,38 +150,10 @@ class _StoredKey:
         return self.found
 
 
-def _assume_same_derivative(first: Any, second: Any) -> None:
-    if not all(isinstance(x, float | np.floating) and is_active(x) for x in (first, second)):
+def _expect_same_derivative(first: Any, second: Any) -> None:
+    if not (is_active(first) and is_active(second) and np.shape(first) == np.shape(second)):
         return doubt_cache()
-    frame = user_frame()
-    for tape in state.tapes:
-        slots = tape.slots.get(id(first)), tape.slots.get(id(second))
-        if slots[0] != slots[1]:
-            tape.equal_keys.setdefault(frame, []).append(slots)
-
-
-def check_equal_keys(
-    tape: Tape, pull_back: Callable[[Sequence[int | None], Sequence[float]], Any]
-) -> None:
-    """`pull_back(slots, cotangents)` gives the gradient of a weighted sum of scalars."""
-    for frame, pairs in tape.equal_keys.items():
-        weights = np.random.default_rng(0).uniform(1, 2, len(pairs)).tolist()
-        try:
-            first, second = (pull_back(slots, weights) for slots in zip(*pairs, strict=True))
-        except ADError:  # The keys' own derivatives are refused.
-            first, second = 0.0, 1.0
-        if not agree(first, second):
-            doubt_cache(*locations(frame))
-
-
-def agree(first: Any, second: Any) -> bool:
-    """Whether two structures hold the same floats, up to rounding."""
-    ours, theirs = ([x for _, x in leaves(both) if is_inexact(x)] for both in (first, second))
-    if list(map(np.shape, ours)) != list(map(np.shape, theirs)):
-        return False
-    for a, b in zip(ours, theirs, strict=True):
-        tolerance = np.finfo(np.result_type(a)).eps ** 0.75
-        scale = np.max(np.abs(a), initial=0, where=np.isfinite(a))
-        if not np.allclose(a, b, tolerance, tolerance * scale, equal_nan=True):
-            return False
-    return True
+    scale = _TOLERANCE_SCALE / (float(np.max(np.abs(first))) or 1.0)
+    difference = call_on_tape(np.multiply, call_on_tape(np.subtract, first, second), scale)
+    where = next(iter(locations(user_frame())), None)
+    doubt_if_moving(difference, DoubtIfMoving(_REASON, _ADVICE, where))

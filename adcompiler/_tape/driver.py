@@ -1,7 +1,6 @@
 """Runs a function under a new tape, and hands back the way to its gradient."""
 
 import ast
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from adcompiler._containers import is_inexact, leaves, map_leaves, member_at
 from adcompiler._errors import LoopOutOfMemory
 from adcompiler._source.frames import outermost_loop
 from adcompiler._suspicions import POLE, Review, reviewed, weights
-from adcompiler._tape import caches, doubts_if_moving
+from adcompiler._tape import doubts_if_moving
 from adcompiler._tape.arguments import Arguments, gradients
 from adcompiler._tape.calls.dispatch import call, direct, resolve
 from adcompiler._tape.calls.reach import reaches_active
@@ -127,14 +126,7 @@ def vjp(
     finally:
         tape.close()
     value = arguments.restored(value, (args, kwargs))
-    caches.check_equal_keys(tape, functools.partial(_pull_back_scalars, tape, arguments.templates))
     return value, Pullback(tape, outputs, arguments.templates)
-
-
-def _pull_back_scalars(tape: Tape, templates: list[Any], slots: Any, cotangents: Any) -> Any:
-    outputs: list[Output] = [((position,), slot, ()) for position, slot in enumerate(slots)]
-    with recording(()):
-        return Pullback(tape, outputs, templates)(cotangents)
 
 
 def _outputs(tape: Tape, value: Any) -> list[Output]:

@@ -59,11 +59,9 @@ class Tape:
         self.may_move: dict[Any, Any] = {}  # see `doubts_if_moving.py`
         self.untrimmed: dict[int, list[Any]] = {}  # see `calls/polynomials.py`
         self.searched: set[int] = set()  # the ids of long collections whose classes are watched
-        # For `caches`: keys made from active values, such as hashes; what the key of each entry in
-        # a dict was made from; and by line, the slots of keys that were taken for one another.
+        # For `caches.py`: the active values behind keys such as hashes, and behind stored entries.
         self.derived_keys: dict[tuple[bool, Any], list[Any] | None] = {}
         self.stored_keys: dict[tuple[int, Any], tuple[list[Any], dict[Any, Any]]] = {}
-        self.equal_keys: dict[Any, list[tuple[int | None, int | None]]] = {}
         self.ids_asked: dict[int, Any] = {}  # the stand-ins, by what `id` gave for them
         # By an object's id, the values that its cached properties had on entry.
         self.cached_before: dict[int, dict[str, Any]] = {}

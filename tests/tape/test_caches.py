@@ -97,8 +97,19 @@ class Objective:
         return self.value
 
 
-def test_last_point():
-    objective = Objective()
+class UpdatedObjective(Objective):
+    def update(self, x):
+        self.last, self.value = x.copy(), x[0] ** 2
+
+    def __call__(self, x):
+        if not (x == self.last).all():
+            self.update(x)
+        return self.value
+
+
+@pytest.mark.parametrize("kind", [Objective, UpdatedObjective])
+def test_last_point(kind):
+    objective = kind()
     expect_right_and_then_flagged(lambda x: (objective(x) + objective(x)) / 2, np.array([3.0, 1.5]))
 
 
@@ -198,6 +209,13 @@ def test_a_cached_property_that_a_loop_reads():
     assert f(model := Model(2.0)) == 40
     del model.rng
     assert ad.grad(f)(model).weight == 40
+
+
+def test_a_second_derivative_through_a_cached_property():
+    model = Model(2.0)
+    del model.rng
+    assert model.square == 4
+    assert ad.grad(lambda m: ad.grad(lambda m: m.square)(m).weight)(model).weight == 2
 
 
 def test_an_outdated_cached_property_is_flagged():

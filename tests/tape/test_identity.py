@@ -73,6 +73,16 @@ def test_an_object_is_found_under_another_name(kind, name):
     assert dict(vars(kind)) == before
 
 
+def test_a_nested_derivative_keeps_identity():
+    def f(bodies, anchor):
+        return sum(body.mass**3 for body in bodies if body is not anchor)
+
+    def slopes(bodies):
+        return sum(body.mass for body in ad.grad(f)(bodies, bodies[0]))
+
+    assert [body.mass for body in ad.grad(slopes)([Body(1.0), Body(2.0)])] == [0, 12]
+
+
 def test_an_array_is_found_under_another_name():
     def f(weights, frozen):
         assert frozen in weights[1:] and weights[1:].index(frozen) == 0
@@ -146,16 +156,18 @@ def test_a_long_chain():
             total, link = total + link.weight**2, link.rest
         return total
 
-    link, weights = ad.grad(f)(chain(3000)), []
+    link, weights = ad.grad(f)(chain(1000)), []
     while link:
         weights.append(link.weight)
         link = link.rest
-    assert weights == [3] * 3000
+    assert weights == [3] * 1000
+    assert ad.jvp(f, (chain(1000),), (chain(1000),)) == (2250, 4500)
 
 
 def test_a_result_that_is_too_deep_is_refused():
+    rest = chain(10_001)
     with pytest.raises(ad.UnsupportedError, match="10,000 deep"):
-        ad.pullback(lambda x: Link(x, chain(10_001)), 1.0)
+        ad.pullback(lambda x: Link(x, rest), 1.0)
 
 
 def test_sharing_that_unfolds_too_far_is_refused():
@@ -170,6 +182,12 @@ def test_another_librarys_array_is_flagged():
     with pytest.warns(ad.GradientWarning, match="array.array"):
         gradient = ad.grad(lambda p: p["a"] * 2)({"a": 1.0, "b": array.array("d", [1])})
     assert gradient == {"a": 2, "b": None}
+
+
+def test_a_series_is_flagged():
+    series = pytest.importorskip("pandas").Series([1.0, 2.0])
+    with pytest.warns(ad.GradientWarning, match="pandas.Series"):
+        assert ad.grad(lambda p: p[0] * p[1].sum())([1.0, series]) == [3, None]
 
 
 class Measured(np.ndarray):

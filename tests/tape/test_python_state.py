@@ -132,6 +132,7 @@ def test_simple_namespace():
     p = types.SimpleNamespace(a=2.0, inner=types.SimpleNamespace(b=np.array([1.0, 3.0])), n=1)
     gradient, aux = ad.grad(f, has_aux=True)(p)
     assert (gradient.a, gradient.inner.b.tolist(), gradient.n, aux.twice) == (3, [0, 2], None, 4)
+    assert ad.jacobian(lambda p: p.a * p.inner.b)(p).a.tolist() == [1, 3]
 
 
 MODEL = """

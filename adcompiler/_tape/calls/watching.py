@@ -17,10 +17,10 @@ _SHORT = 32  # A longer collection is searched once in a call, since it may be u
 def watch_class(kind: type) -> None:
     """Until the call ends, the special methods of this class run on the tape."""
     if state.tapes and kind not in (classes := state.tapes[0].classes):
-        classes[kind] = special_methods.watch(kind, _call)
+        classes[kind] = special_methods.watch(kind, call_on_tape)
 
 
-def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call_on_tape(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     from adcompiler._tape.calls.dispatch import call  # which imports this module
 
     return call(function, *args, **kwargs)

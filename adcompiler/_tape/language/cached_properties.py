@@ -8,6 +8,9 @@ import ast
 import functools
 from typing import Any
 
+import numpy as np
+
+from adcompiler._containers import is_inexact, leaves
 from adcompiler._errors import SourceError
 from adcompiler._source.source import function_ast
 from adcompiler._tape import caches
@@ -25,11 +28,24 @@ def get_cached(member: functools.cached_property[Any], instance: Any, name: str)
     if any([name in names and names.pop(name) is cached for names in earlier]):
         if reaches_active(member.func, *_inputs(member.func, instance)):
             if reaches_active(computed := call(member.func, instance)):
-                if caches.agree(computed, cached):
+                if _agree(computed, cached):
                     own[name] = computed
                 else:  # The plain call uses the outdated value, and so does this one.
                     caches.doubt_cache()
     return own[name]
+
+
+def _agree(first: Any, second: Any) -> bool:
+    """Whether two structures hold the same floats, up to rounding."""
+    ours, theirs = ([x for _, x in leaves(both) if is_inexact(x)] for both in (first, second))
+    if list(map(np.shape, ours)) != list(map(np.shape, theirs)):
+        return False
+    for a, b in zip(ours, theirs, strict=True):
+        tolerance = np.finfo(np.result_type(a)).eps ** 0.75
+        scale = np.max(np.abs(a), initial=0, where=np.isfinite(a))
+        if not np.allclose(a, b, tolerance, tolerance * scale, equal_nan=True):
+            return False
+    return True
 
 
 def _inputs(method: Any, instance: Any) -> list[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from adcompiler._library import registry
 from adcompiler._stand_ins import hashes_by_identity, original
 from adcompiler._tape import caches
-from adcompiler._tape.calls.dispatch import by_rule, call, direct, handles
+from adcompiler._tape.calls.dispatch import by_rule, direct, handles
 from adcompiler._tape.calls.reach import reachable
 from adcompiler._tape.calls.watching import watched
 from adcompiler._tape.recording import is_active, state
@@ -63,7 +63,7 @@ def compared_key(first: Any, second: Any) -> Any:
         if is_derived:
             caches.doubt_cache()
         else:
-            caches.check_origins(*([_as_scalar(x) for x in side] for side in origins))
+            caches.check_origins(*origins)
     return second
 
 
@@ -71,13 +71,6 @@ def _are_equal(first: Any, second: Any) -> bool:
     if isinstance(first, tuple | list) and isinstance(second, tuple | list):
         return len(first) == len(second) and all(map(_are_equal, first, second))
     return np.array_equal(first, second)
-
-
-def _as_scalar(value: Any) -> Any:
-    """A weighted sum, which has the same derivative as another only if the arrays have."""
-    if not isinstance(value, np.ndarray):
-        return value
-    return call(np.vdot, np.random.default_rng(0).uniform(1, 2, value.shape), value)
 
 
 def _round(function: Any, a: Any, decimals: int = 0, *args: Any, **kwargs: Any) -> Any:

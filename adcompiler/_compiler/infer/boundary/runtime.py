@@ -50,7 +50,8 @@ def member(cls: type, name: str, after: type | None = None) -> Any:
 @functools.lru_cache(256)
 def _slots(cls: type) -> tuple[str, ...]:
     members = (item for base in cls.__mro__[::-1] for item in base.__dict__.items())
-    return tuple(name for name, value in members if type(value).__name__ == "member_descriptor")
+    slots = (name for name, value in members if type(value).__name__ == "member_descriptor")
+    return tuple(name for name in slots if name != "__dict__")  # which a SimpleNamespace has
 
 
 def fields(instance: Any) -> dict[str, Any]:

@@ -155,7 +155,8 @@ def _of_instance(cx: Context, owner: Any, name: str) -> Abstract | None:
     is_slot = kind is types.MemberDescriptorType
     if not isinstance(owner, Tup) and (is_slot or not hasattr(kind, "__set__")):
         own = cx.contents(owner).entries.get(name)
-        if issubclass(kind, functools.cached_property) and owner in cx.differentiated:
+        is_copy = getattr(owner, "path", None) is None  # as a nested derivative makes
+        if issubclass(kind, functools.cached_property) and (is_copy or owner in cx.differentiated):
             cx.refuse(f"the cached property `{name}` may hide what it was computed from")
         if own is not None or is_slot:
             return own  # type: ignore[no-any-return]

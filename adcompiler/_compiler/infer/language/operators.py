@@ -237,6 +237,8 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
         if not isinstance(left.obj, str | bytes):
             return const(known(cx, left, "") is known(cx, right, ""), BOOL)
     elif isinstance(left, Ref) and isinstance(right, Ref):
+        if left is not right and (left.frozen or right.frozen):
+            cx.refuse("`is` is applied to the argument of a nested derivative")
         if left.path and right.path:
             cx.guards.fact(infix("is", left.path.var, right.path.var))
         return const(left is right, BOOL)
