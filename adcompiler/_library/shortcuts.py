@@ -22,8 +22,14 @@ def without_shortcuts(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
-def by_general_formula(function: FunctionType) -> None:
-    """Gives a function its own source as its definition, `without_shortcuts`."""
+def without_its_rule(function: Any) -> Function:
+    """A copy that is differentiated through its source, for the function's own rule to call."""
     source = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
     source.__kwdefaults__ = function.__kwdefaults__
+    return source
+
+
+def by_general_formula(function: Function) -> None:
+    """Gives a function its own source as its definition, `without_shortcuts`."""
+    source = without_its_rule(function)
     composite(function)(lambda *args, **kwargs: without_shortcuts(source, *args, **kwargs))

@@ -14,15 +14,19 @@ LARGEST_TOLERANCE = 1e-4  # `abs(x) < 1e-8` asks whether x is zero, and `abs(x) 
 
 # The beginnings of the names whose tests lose no derivative.
 _TRUSTED = (
-    *("scipy.integrate", "scipy.optimize"),  # for convergence
+    *("scipy.optimize", "scipy.integrate._ivp", "scipy.integrate._bvp"),  # for convergence
+    *("scipy.integrate._quad_vec", "scipy.integrate._cubature"),
+    "scipy.integrate._tanhsinh._estimate_error",
     *("scipy.sparse", "numpy.ma."),  # for a pattern or a mask
     *("scipy.stats._distn_infra", "scipy.stats._distribution_infra"),  # for the support
     *("numpy.testing", "numpy._core.arrayprint"),
     "numpy.lib._function_base_impl.unwrap",  # for a sign that matters only at a jump
     # For the more accurate of two formulas that both hold everywhere.
     "numpy._core.function_base.linspace",
+    "numpy.lib._function_base_impl._lerp",
     "scipy.stats._continuous_distns._log_gauss_mass",
     "scipy.stats._continuous_distns.truncnorm_gen",
+    "scipy.stats._continuous_distns.beta_gen._entropy",
 )
 _VALIDATORS = "check valid support bounds __str__ __repr__ __format__ __eq__ __ne__".split()
 _VALUE_COMPARISONS = ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE
@@ -106,9 +110,9 @@ def _truths(nodes: list[ast.expr]) -> list[tuple[ast.expr, Test]]:
 
 
 def _only_reports(statements: list[ast.stmt]) -> bool:
-    """Whether a branch raises, warns or ends an iteration, and so computes no result."""
+    """Whether a branch raises or warns, and so computes no result."""
     match statements:
-        case [*_, ast.Raise()] | [ast.Break()]:
+        case [*_, ast.Raise()]:
             return True
         case [*before, ast.Expr(call)] if called_name(call) == "warn":
             return all(_is_message(statement) for statement in before)
@@ -122,13 +126,22 @@ def _is_message(statement: ast.stmt) -> bool:
     return False
 
 
+def _computes_nothing(node: ast.Assert | ast.While | ast.If) -> bool:
+    """An iteration may stop when it has converged, but a loop that skips zeros takes a shortcut."""
+    match node:
+        case ast.While(test) | ast.If(test, [ast.Break()], []):
+            parts = ast.walk(test)
+            return not any(isinstance(n, ast.Eq) or called_name(n) in _PAIR_TESTS for n in parts)
+        case ast.If(_, body, orelse):
+            return _only_reports(body) or _only_reports(orelse)
+    return True
+
+
 def _validation(nodes: list[ast.AST]) -> set[ast.AST]:
     """The nodes that serve only to decide whether to raise, to warn or to stop."""
     found: set[ast.AST] = set()
     for node in nodes:
-        if isinstance(node, ast.Assert | ast.While) or (
-            isinstance(node, ast.If) and (_only_reports(node.body) or _only_reports(node.orelse))
-        ):
+        if isinstance(node, ast.Assert | ast.While | ast.If) and _computes_nothing(node):
             found.update([node, *ast.walk(node.test)])
     names = [n for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)]
     for node in reversed(nodes):

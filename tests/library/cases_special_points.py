@@ -61,6 +61,7 @@ CASES = [
         Case(d, unit(2), *[SHAPE] * d.numargs, call=every_method, covers=methods, **ONCE)
         for d, methods in shapes.DEFINED.items()
     ],
+    Case(stats.gamma.moment, 3, unit(), (2,), unit(), covers=[shapes.MOMENT], **ONCE),
     Case(shapes.skew_cdf, (3,), (), dtypes=(np.float64,)),
     Case(stats.boxcox_llf, (), unit(4), covers=[power_transforms.BOXCOX_LLF], **ONCE),
     Case(stats.yeojohnson_llf, (), (4,), covers=[power_transforms.YEOJOHNSON_LLF], **ONCE),

@@ -8,7 +8,9 @@ from scipy import signal
 
 import adcompiler as ad
 
-pytestmark = pytest.mark.filterwarnings("ignore::adcompiler.PerformanceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::adcompiler.PerformanceWarning", "ignore::scipy.signal.BadCoefficients"
+)
 TIED, CLEAR = np.array([0.0, 1.0, 2.0]), np.array([0.5, 1.0, 2.0])
 
 # A module that passes for one of SciPy's, and is simple enough to be typed.
@@ -120,3 +122,8 @@ def test_a_zero_that_cannot_move_is_not_doubted():
 def test_two_active_values_that_are_equal():
     with pytest.warns(ad.GradientWarning, match="_chirp_phase"):
         ad.grad(lambda f: signal.chirp(0.3, 1.0, 2.0, f, "logarithmic"))(1.0)
+
+
+def test_a_loop_that_skips_leading_zeros():
+    with pytest.warns(ad.GradientWarning, match="normalize"):
+        ad.grad(lambda b: np.sum(signal.tf2ss(b, CLEAR)[2]))(TIED)

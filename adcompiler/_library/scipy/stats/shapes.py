@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 from scipy import special, stats
+from scipy.stats import _distn_infrastructure
 
+from adcompiler._library.engine import reaches_active
 from adcompiler._library.helpers import implicit, plainly, with_value
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.registry import Function, composite, primitive
 from adcompiler._library.scipy.stats.densities import LOG_ROOT_TWO_PI
 from adcompiler._library.scipy.stats.limits import log1p_over, log1p_remainder
+from adcompiler._library.shortcuts import without_its_rule
 
 DEFINED: dict[Any, list[Function]] = {}  # for each distribution, its methods that have a rule
 
@@ -216,3 +219,18 @@ _smooth(
     _sf=lambda x, skew: -_pearson_cdf(x, skew),
 )
 _define(stats.pearson3, "_ppf", _pearson_ppf)
+
+
+MOMENT = _distn_infrastructure.rv_generic.moment
+_source_of_moment = without_its_rule(MOMENT)
+
+
+@composite(MOMENT)
+def moment(self: Any, order: Any, *args: Any, **kwargs: Any) -> Any:
+    """By the binomial theorem. SciPy divides by the location, and leaves it out where it is 0."""
+    shapes, loc, scale = self._parse_args(*args, **kwargs)
+    found = np.asarray(scale) ** order * _source_of_moment(self, order, *shapes)
+    for k in range(int(order) if reaches_active(loc) or np.any(loc) else 0):
+        standard = math.comb(int(order), k) * _source_of_moment(self, k, *shapes)
+        found = found + standard * np.asarray(scale) ** k * np.asarray(loc) ** (int(order) - k)
+    return with_value(plainly(MOMENT, self, order, *args, **kwargs), found)
