@@ -12,12 +12,21 @@ from scipy import special
 import adcompiler as ad
 
 MASK = np.array([0.0, 1.0])
-BACKENDS = ["interpreter", "numpy", "auto"]
 
 
-@pytest.fixture(params=BACKENDS)
+@pytest.fixture
 def backend(request, monkeypatch):
     monkeypatch.setenv("ADCOMPILER_BACKEND", request.param)
+
+
+def on_each_tier(name, cases, native):
+    """Machine code is slow to make, so only the `native` cases are also compiled."""
+    rows = [(case, backend) for case in cases for backend in ("interpreter", "numpy")]
+    rows += [(case, "auto") for case in native]
+    return pytest.mark.parametrize([name, "backend"], rows, indirect=["backend"])
+
+
+on_all_tiers = pytest.mark.parametrize("backend", ["interpreter", "numpy", "auto"], indirect=True)
 
 
 def warned_lines(derivative, *args):
@@ -103,7 +112,7 @@ LIVE = [oscillator, empty_component, squared_angle, cancelled, roots_in_a_produc
 LIVE += [zero_before_the_pole, in_a_compiled_loop, after_a_compiled_loop, in_a_called_back_function]
 
 
-@pytest.mark.parametrize("f", [*LIVE, checkpointed])
+@on_each_tier("f", [*LIVE, checkpointed], [oscillator, in_a_compiled_loop, after_a_compiled_loop])
 def test_a_live_zero_warns_at_its_line_on_every_call(f, backend):
     x, gradient = np.array([0.0, 1.0]), ad.grad(f)
     expected = marked_line(squared_angle if f is checkpointed else f)
@@ -113,6 +122,7 @@ def test_a_live_zero_warns_at_its_line_on_every_call(f, backend):
     assert warned_lines(slope, f, x) == expected
 
 
+@pytest.mark.parametrize("backend", ["interpreter", "numpy"], indirect=True)
 def test_other_derivatives_warn(backend):
     x, expected = np.array([0.0, 1.0]), marked_line(squared_angle)
     assert warned_lines(ad.pullback(squared_angle, x)[1], 1.0) == expected
@@ -146,7 +156,7 @@ EXACT = {
 
 
 @pytest.mark.filterwarnings("ignore:divide|invalid|overflow")
-@pytest.mark.parametrize("name", EXACT)
+@on_each_tier("name", EXACT, ["write", "maximum before"])
 def test_an_exact_zero_is_silent(name, backend):
     (f, expected), x = EXACT[name], np.array([0.0, 1.0])
     with np.errstate(all="ignore"):
@@ -154,6 +164,13 @@ def test_an_exact_zero_is_silent(name, backend):
         assert_allclose(slope(f, x), sum(expected))
 
 
+@on_all_tiers
+def test_a_zero_row_of_a_constant_matrix_is_exact(backend):
+    rows = np.array([[0.0, 0.0], [1.0, 3.0]])
+    assert slope(lambda x: np.sum(np.sqrt(rows @ x)), np.ones(2)) == 1
+
+
+@on_all_tiers
 def test_a_masked_pole_does_not_hide_a_later_live_one(backend):
     def f(x):
         return np.sum(np.where(x < 0, 0, np.cos(np.sqrt(x))))  # here
@@ -175,10 +192,20 @@ SQUARED = {
 }
 
 
-@pytest.mark.parametrize("name", SQUARED)
+@on_each_tier("name", SQUARED, ["norm"])
 def test_second_derivatives_of_a_squared_size_at_zero(name, backend):
     f, expected = SQUARED[name]
     assert_allclose(ad.hessian(f)(np.zeros(2)), expected, atol=1e-14)
+
+
+@on_all_tiers
+def test_a_pole_in_an_unused_element_does_not_spoil_a_hessian(backend):
+    def f(x):
+        terms = np.logaddexp(np.log(x), 0)
+        return np.maximum(terms, 0.1)[1] ** 2
+
+    with np.errstate(divide="ignore"):
+        assert_allclose(ad.hessian(f)(MASK), np.diag([0, (1 - np.log(2)) / 2]))
 
 
 def softplus(x):
@@ -194,7 +221,7 @@ def root_of_squares(x):
     return np.sqrt(np.sum(x * x)) ** 2  # here
 
 
-@pytest.mark.parametrize("f", [softplus, smooth_kernel, root_of_squares])
+@on_each_tier("f", [softplus, smooth_kernel, root_of_squares], [softplus])
 def test_other_second_derivatives_through_a_kink_warn(f, backend):
     assert warned_lines(ad.hvp(f), np.zeros(2), np.ones(2)) == marked_line(f)
     assert warned_lines(ad.hvp(f), np.ones(2), np.ones(2)) == []

@@ -7,14 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._containers import is_inexact, map_leaves, member_at
+from adcompiler._containers import is_inexact, leaves, map_leaves, member_at
 from adcompiler._errors import Location
 from adcompiler._poles import Term, rank
-from adcompiler._suspicions import Trace
+from adcompiler._suspicions import Trace, weights
 from adcompiler._tape.recording import Ref, Tape
 from adcompiler._tape.sweep import Sweep, product_terms
 
 _NUDGE = 1e-3
+
+
+def _each(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+    """Applies it to cotangents, or to the members of tuples of them. None stays None."""
+    return map_leaves(
+        lambda at, g: g if g is None else function(g, *(member_at(x, at) for x in others)), first
+    )
 
 
 class TraceSweep(Sweep):
@@ -50,6 +57,24 @@ class TraceSweep(Sweep):
         operands: Sequence[Any],
         options: dict[str, Any],
     ) -> Any:
+        """The NaNs go through on their own, as numbers, so that a constant zero stops them."""
+        g, *rest = operands
+        is_beyond = weights(g, np.isnan)
+        if not any(is_inexact(x) and np.any(x) for _, x in leaves(is_beyond)):
+            return self._reach(vjp, active, operands, options)
+        used, beyond = (
+            self._reach(vjp, active, [_each(self._scattered, seeds), *rest], options)
+            for seeds in (weights(g, np.asarray), is_beyond)
+        )
+        return _each(lambda x, mark: x * np.where(mark != 0, np.nan, 1), used, beyond)
+
+    def _reach(
+        self,
+        vjp: Callable[..., Any],
+        active: Sequence[Any],
+        operands: Sequence[Any],
+        options: dict[str, Any],
+    ) -> Any:
         """An active operand's zeros are live, so the rule also runs with those moved off zero."""
         found, moved = vjp(*operands, **options), list(operands)
         for position, is_active in enumerate(active, 2):
@@ -57,8 +82,7 @@ class TraceSweep(Sweep):
                 moved[position] = x + self._scattered(np.full_like(x, _NUDGE)) * (x == 0)
         if any(map(operator.is_not, moved, operands)):
             with contextlib.suppress(ValueError):  # the moved operand is outside the rule's domain
-                more = vjp(*moved, **options)
-                return map_leaves(lambda at, g: g if g is None else g + member_at(more, at), found)
+                return _each(operator.add, found, vjp(*moved, **options))
         return found
 
     def _scattered(self, like: Any) -> Any:

@@ -41,6 +41,7 @@ def plan_for(seed, native_share):
         hvp=both[-1:] if chance() < 0.05 else (),
         other_lengths=chance() < 0.08,
         long_lengths=is_native and is_brief and chance() < 0.3,
+        special_points=chance() < 0.3,
     )
 
 

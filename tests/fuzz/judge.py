@@ -38,6 +38,7 @@ class Plan(NamedTuple):
     hvp: tuple[str, ...] = ()
     other_lengths: bool = False
     long_lengths: bool = False  # enough for tiles and threads
+    special_points: bool = False  # arguments of 0, 1 and -1, with many ties
 
 
 EVERYTHING = Plan(*[("numpy", "auto")] * 4, other_lengths=True)
@@ -84,12 +85,20 @@ def moved(value, direction, step):
     return type(value)(value + step * direction)
 
 
+def rounded(value):
+    if isinstance(value, Box):
+        return Box(rounded(value.s), rounded(value.v))
+    if isinstance(value, np.ndarray):
+        return np.rint(value, out=value)
+    return type(value)(round(value))
+
+
 class Trial:
     """One program at one pair of lengths. `counts` says what ran, and on which tier."""
 
-    def __init__(self, f, makers, lengths, is_single, counts):
+    def __init__(self, f, makers, lengths, is_single, counts, is_special=False):
         self.f, self.makers, self.lengths = f, makers, lengths
-        self.counts = counts
+        self.counts, self.is_special = counts, is_special
         arguments = self.arguments()
         self.argnums = tuple(k for k, argument in enumerate(arguments) if is_float(argument))
         self.directions = [self.arguments(seed=1)[k] for k in self.argnums]
@@ -103,6 +112,8 @@ class Trial:
         made = dict(zip("nm", self.lengths, strict=True))
         for name, make in self.makers.items():
             made[name] = make(rng, made)
+            if self.is_special and not seed and is_float(made[name]):
+                made[name] = rounded(made[name])
         return [made[name] for name in self.makers]
 
     def run(self, way, backend="interpreter", step=0.0):
@@ -264,6 +275,8 @@ def judge_function(f, makers, lengths, is_single=False, plan=EVERYTHING, counts=
     counts, (n, m) = Counter() if counts is None else counts, lengths
     with watching(counts):
         Trial(f, makers, lengths, is_single, counts).check(plan)
+        if plan.special_points:
+            Trial(f, makers, lengths, is_single, counts, is_special=True).check(plan)
         for others in [(n + 3, m + 1)] * plan.other_lengths + [_LONG] * plan.long_lengths:
             Trial(f, makers, others, is_single, counts).check(Plan(plan.gradient, jvp=()))
     return counts

@@ -7,9 +7,10 @@ from collections import Counter
 import pytest
 from hypothesis import HealthCheck, given, settings
 
+from adcompiler import _suspicions
 from adcompiler._compiler.autodiff import saving, stacks
 from adcompiler._compiler.passes import aliases, buffers
-from fuzz import calls, campaign
+from fuzz import calls, campaign, special_points
 from fuzz.judge import EVERYTHING, Disagreement, Plan, judge
 from fuzz.programs import from_seed, programs
 from fuzz.shrinking import shrink
@@ -43,6 +44,31 @@ def test_numpy_calls_that_no_one_chose_agree(part):
     judged = [faults for faults in found if faults is not None]
     assert len(judged) > len(found) / 2
     assert not sum(judged, [])
+
+
+def test_programs_at_special_points_are_right_or_flagged():
+    found = [special_points.faults(seed, ("interpreter", "numpy")) for seed in range(40)]
+    judged = [faults for faults in found if faults is not None]
+    assert len(judged) > 15
+    assert not sum(judged, [])
+
+
+def test_a_lost_warning_is_noticed(monkeypatch):
+    monkeypatch.setattr(_suspicions, "investigate", lambda *_: None)
+    assert any(special_points.faults(seed, ("interpreter",)) for seed in range(200))
+
+
+def test_numpy_calls_agree_at_special_points():
+    names = [*calls.TARGETS][::12]
+    found = [calls.faults_at_special_points(name, 0, ("interpreter", "numpy")) for name in names]
+    judged = [faults for faults in found if faults is not None]
+    assert len(judged) > len(found) / 2
+    assert not sum(judged, [])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_programs_agree_at_special_points(seed):
+    judge(from_seed(seed), Plan(("numpy",), ("numpy",), special_points=True))
 
 
 def reads_overwritten_memory_again(patch):

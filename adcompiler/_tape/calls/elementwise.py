@@ -76,8 +76,8 @@ def _add_term(sweep: Sweep, ref: Ref, term: Term, g: Any, frame: Any) -> None:
     may_be_at_pole = may_have_poles(term.name) and not np.isfinite(term.factor).all()
     if may_be_at_pole or term.counts_kinks or has_nan(product):
         product = sweep.settled(term, g, product)
-        # Through this partial flows a tangent, which a factor of 0 stops as it did the cotangent.
-        if (term.name, term.position) == ("mulz", 0):
+        # Through its partials flows a tangent, which a factor of 0 stops as it did the cotangent.
+        if term.name == "mulz":
             product = sweep.call(np.where, np.isnan(product) & (term.factor == 0), 0, product)
     sweep.add(ref, product)
 

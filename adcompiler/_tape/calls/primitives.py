@@ -118,8 +118,8 @@ def apply_primitive(
         ]
         g, y = (tuple(parts) if is_many else parts[0] for parts in (cotangents, saved_outputs))
         try:
-            if rule.is_joint:
-                found = sweep.pull(rule.vjps[0], wanted, (g, y, *saved), kwargs)
+            if rule.is_joint and (joint := rule.vjps[0]):
+                found = sweep.pull(joint, wanted, (g, y, *saved), kwargs)
                 return [*found, *[None] * count][:count]
             return [
                 sweep.pull(vjp, wanted, (g, y, *saved), kwargs) if vjp and is_wanted else None
