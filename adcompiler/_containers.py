@@ -15,6 +15,7 @@ import numpy as np
 from adcompiler._errors import UnsupportedError
 
 _HEAP_TYPE = 1 << 9
+_NUMBERS = frozenset({float, int, bool, np.float64, np.ndarray})
 MOST_LEVELS = 10_000  # where each leaf needs its path, whose cost is the square of the depth
 MOST_REPEATS = 1_000_000  # of containers that are met again, since each visit has its own gradient
 # The standard library's other objects, such as loggers and paths, hold no parameters.
@@ -44,6 +45,12 @@ def is_integer(value: Any) -> bool:
 def is_sparse(value: Any) -> bool:
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and bool(sparse.issparse(value))
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_sparse_class(kind: type) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and issubclass(kind, (sparse.sparray, sparse.spmatrix))
 
 
 def is_foreign_array(value: Any) -> bool:
@@ -129,7 +136,7 @@ def members(value: Any) -> dict[Any, Any] | None:
     storage: Any = _storage(kind)
     if storage is None:
         return None
-    if is_sparse(value):
+    if _is_sparse_class(kind):
         return _stored_values(value)
     found: dict[Any, Any] = {}
     if issubclass(storage, dict):
@@ -186,9 +193,9 @@ def blank(template: Any) -> Any:
 
 def fill(container: Any, contents: dict[Any, Any]) -> None:
     """Replace the members of a container. A tuple keeps its items."""
-    if is_sparse(container):
-        return _store_values(container, contents)
     kind: Any = type(container)
+    if _is_sparse_class(kind):
+        return _store_values(container, contents)
     storage: Any = _storage(kind)
     if issubclass(storage, dict):
         storage.clear(container)
@@ -279,6 +286,8 @@ def has_cycle(value: Any, most_levels: float = math.inf) -> bool:
         _check_depth(depth, most_levels)
         sizes[id(container)], total = None, 1
         for member in contents.values():
+            if type(member) in _NUMBERS:
+                continue
             if id(member) not in sizes and (inner := members(member)):
                 yield size_of(member, inner, depth + 1)
             if (size := sizes.get(id(member), 0)) is None:

@@ -115,7 +115,7 @@ def _place(node: Any) -> tuple[Any, ...]:
 
 
 def _names(node: Any) -> set[str]:
-    return {part.id for part in ast.walk(node) if _kind(part) == "Name"}
+    return {vars(part)["id"] for part in ast.walk(node) if _kind(part) == "Name"}
 
 
 def _compared(node: Any) -> list[Any]:

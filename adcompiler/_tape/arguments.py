@@ -132,6 +132,8 @@ class Arguments:
         for key, member in contents.items():
             if type(member) in SCALARS:
                 replaced[key] = self._leaf(member)
+            elif type(member) in ATOMS:
+                replaced[key] = member
             else:
                 replaced[key] = yield self._stand_in(member, memo)
         is_keyed = isinstance(value, dict) and _holds_objects(dict.keys(value))

@@ -102,6 +102,8 @@ def check_lookup(table: dict[Any, Any], key: Any) -> None:
     """To be called before a result is read from a dict, whether or not the key is in it."""
     if type(key) not in ATOMS:
         watch_members(key)
+    elif not (tapes := state.tapes) or not tapes[0].derived_keys:
+        return
     if not (origins := origins_of(key)) or type(dict.get(table, key)) in ATOMS:
         return
     if noted := state.tapes[0].stored_keys.get((id(table), key)):

@@ -72,7 +72,10 @@ _REPORTING_PACKAGES = {"logging", "warnings", "pprint", "traceback", "matplotlib
 _STATELESS_PACKAGES = {"numpy", "scipy", "adcompiler"}
 _QUERIES = {"get", "items", "keys", "values", "copy", "index", "count", "__getitem__"}
 # The commonest methods of lists and dicts, which neither look into an argument nor call one.
-_SIMPLE_METHODS = {list: {"append", "pop", "insert"}, dict: {"items", "keys", "values"}}
+_SIMPLE_METHODS: dict[type, set[str]] = {
+    list: {"append", "pop", "insert"},
+    dict: {"items", "keys", "values"},
+}
 _BINDERS = staticmethod, classmethod, lru_caches.CachedFunction
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _DESCRIPTORS = (MethodDescriptorType, WrapperDescriptorType)
@@ -146,6 +149,8 @@ def resolve(function: Any) -> Any:
     if (known := _resolved.get(id(function))) and known[0] == registry.generation["rules"]:
         return known[1]
     if type(function) is BuiltinFunctionType and type(function.__self__) in (list, dict):
+        if function.__name__ == "get":
+            return functools.partial(_handlers[id(dict.get)][1], function.__self__)
         if function.__name__ in _SIMPLE_METHODS[type(function.__self__)] and (tape := state.only):
             if id(function.__self__) not in tape.copies:
                 return function

@@ -36,7 +36,7 @@ def watched(value: Any) -> Any:
 
 def watch_members(*values: Any) -> None:
     """Also watches what built-in collections hold, which comparing or hashing them reaches."""
-    pending, seen = list(values), set()
+    pending, seen = list(values), set[int]()
     while pending and state.tapes:
         value = pending.pop()
         if type(value) not in _COLLECTIONS:

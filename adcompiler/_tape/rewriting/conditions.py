@@ -64,7 +64,8 @@ def expose_tests(definition: ast.FunctionDef) -> None:
             case ast.Compare() if all(isinstance(op, ast.Is | ast.IsNot) for op in node.ops):
                 operands = [node.left, *node.comparators]
                 if len(operands) > 2 or not any(isinstance(x, ast.Constant) for x in operands):
-                    node.left, *node.comparators = (_call("original", x, x) for x in operands)
+                    node.left = _call("original", node.left, node.left)
+                    node.comparators = [_call("original", x, x) for x in node.comparators]
 
 
 def _tested(test: ast.expr) -> ast.expr:
