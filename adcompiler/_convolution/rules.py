@@ -33,6 +33,7 @@ primitive(
     correlate,
     lambda g, _, x, w, geometry, is_derivative: to_images(g, w.conj(), geometry),
     lambda g, _, x, w, geometry, is_derivative: to_kernels(g, x.conj(), geometry),
+    is_heavy=True,
 )
 primitive(
     to_images,

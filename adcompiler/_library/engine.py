@@ -103,7 +103,25 @@ def is_modest(length: int) -> bool:
     return 0 < length <= LARGEST_MODEST_ORDER
 
 
-inert(constant, same_length, is_modest, is_operation=True)
+def is_known(number: Any) -> bool:
+    """Whether code can branch on a number, though the sides differ in type or shape."""
+    return True
+
+
+def is_less(first: int, second: int) -> bool:
+    """Compares lengths for such a branch. Typed code is guarded on it, or checks it is false."""
+    return first < second
+
+
+def reshaped(a: Any, shape: tuple[int, ...]) -> Any:
+    """`a` in a shape of its size, for an operand that is read at once and not kept.
+
+    After `np.reshape`, which may or may not copy, typed code cannot write to `a`.
+    """
+    return np.reshape(a, shape)
+
+
+inert(constant, same_length, is_modest, is_known, is_less)
 
 # Only `typed` forms may call the rest, since the tape does not supply them.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from adcompiler._library.engine import derivative_order
 from adcompiler._library.engine import is_active as is_active
-from adcompiler._library.registry import Function, composite, inert, primitive
+from adcompiler._library.registry import Function, composite, declare, inert, primitive
 
 F = TypeVar("F", bound=Function)
 
@@ -24,6 +24,14 @@ def with_value(value: Any, equivalent: Any) -> Any:
 
 inert(plainly)
 primitive(with_value, None, lambda g, y, value, equivalent: g, needs_values=False)
+
+
+def like_call(formula: Any, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """The call's own value, with a formula's derivatives. Typed code has the formula alone."""
+    return with_value(plainly(function, *args, **kwargs), formula)
+
+
+declare(like_call, typed=lambda formula, /, *args, **kwargs: formula)
 
 
 def implicit(root: Any, correction: Function) -> Any:

@@ -28,19 +28,24 @@ A complex partial is the holomorphic one.
   `data="*"` means every positional argument. The gradient comes from calling `f` on integer arrays.
 - `converts(f, ...)`: the result is the first argument again, as another type, dtype or shape.
 
-Every form takes the fields of `Rule` as keywords, and `also=(...)` for other spellings of `f`.
-`declare(f, ...)` gives those fields alone, to a function that needs no rule.
+Every form takes the fields of `Rule` as keywords, and `also=(...)` for other spellings of `f`, such
+as its method. `declare(f, ...)` gives those fields alone, to a function that needs no rule.
 
 Typed code
 ----------
 The compiler takes the first of these that can be typed for the arguments at hand:
 
-1. The IR's own operation, if the record has `is_operation` or is element-wise with a kernel there.
+1. The IR's own operation, if the compiler has a handler for `f` or a kernel of that name. If the
+   record `folds`, and the arguments are constants, `f` is called while the code is typed.
 2. The record's `typed` form, such as loops. It is differentiated like a user's code but never run,
    so it may be slow as Python. `raise NotImplementedError` passes on to the next choice, and any
-   other exception abandons the native run, so that `f` itself raises.
-3. The definition. NumPy's own source serves where a record has no form and no `result`.
+   other exception abandons the native run, so that `f` itself raises. `@typed(f, form=inert)`
+   writes a record around one, and with no `form` the tape goes through `f`'s source.
+3. The definition. NumPy's own source serves where there is no rule and no `result`.
 4. A call back to `f`, with the tape's pullback, if the record declares a `result`.
+
+Unlike the tape, typed code uses these for constants and integers too. A typed form must give a view
+where `f` gives one, and a copy where `f` does.
 
 `result` takes `f`'s arguments and makes something of the result's type, such as
 `lambda a, n: (np.empty_like(a), np.empty(n, int))`; `results.py` has the common ones. It is typed
@@ -112,10 +117,11 @@ class Rule:
     spellings: tuple[Any, ...] = ()  # the main one first
     special_cases: tuple[tuple[Function, Function], ...] = ()  # a predicate, and a definition
     writes: tuple[int, str] | None = None  # the position and name of an argument that it changes
-    is_operation: bool = False  # the IR has it, and so the compiler has a handler for it
+    folds: bool = False  # it is pure, and typed code calls it on constants alone
     typed: Function | None = None
     result: Function | None = None
     may_alias: bool = False  # the result may share an argument's memory
+    is_heavy: bool = False  # each call does so much that a loop of them loses nothing on the tape
 
 
 @dataclass(frozen=True)
@@ -334,7 +340,30 @@ def inert(*targets: Any, **fields: Any) -> None:
 
 
 def declare(*targets: Any, **fields: Any) -> None:
-    _register_each(Rule, targets, **fields)
+    """Adds to a record, or makes one that leaves the tape to go through the function's source."""
+    for target in targets:
+        if (known := _rules.get(_key(target))) is None:
+            _register_each(Rule, [target], **fields)
+        elif taken := [
+            name for name in fields if getattr(known, name) not in (None, False, fields[name])
+        ]:
+            raise ValueError(f"the record of {target!r} already has {taken}")
+        else:
+            _amend(target, **fields)
+
+
+def typed(*targets: Any, form: Function = declare, **fields: Any) -> Callable[[F], F]:
+    def define(function: F) -> F:
+        form(*targets, typed=function, **fields)
+        return function
+
+    return define
+
+
+def folded(function: F) -> F:
+    """Marks a helper that works on ranks, axes and other options, and so needs no typing."""
+    inert(function, folds=True)
+    return function
 
 
 def moves(
@@ -342,8 +371,9 @@ def moves(
     iterables: slice = slice(0),
     callbacks: tuple[int | str, ...] = (),
     takes_pairs: bool = False,
+    **fields: Any,
 ) -> None:
-    _register_each(Moves, targets, iterables, callbacks, takes_pairs)
+    _register_each(Moves, targets, iterables, callbacks, takes_pairs, **fields)
 
 
 def mutates(*targets: Any, argument: tuple[int, str] = (0, "a")) -> None:

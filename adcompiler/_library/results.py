@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._library.registry import folded
+
 
 def float_type(*operands: Any) -> np.dtype:
     """The dtype of a result in floats. Python's own numbers do not widen it."""
@@ -27,6 +29,31 @@ def floats_like_first(x: Any, /, *args: Any, **options: Any) -> Any:
 def broadcast(*operands: Any) -> Any:
     """Floats, one for each element of the operands broadcast together."""
     return blank(np.broadcast_shapes(*[np.shape(x) for x in operands]), float_type(*operands))
+
+
+def number(*operands: Any) -> float:
+    return 0.0
+
+
+def of_ufunc(ufunc: np.ufunc) -> Any:
+    def result(*operands: Any) -> Any:
+        shape = np.broadcast_shapes(*[np.shape(x) for x in operands])
+        kinds = [type(x) if _is_weak(x) else np.asarray(x).dtype for x in operands]
+        found = tuple([blank(shape, dtype) for dtype in _loop_outputs(ufunc, *kinds)])
+        return found if len(found) > 1 else found[0]
+
+    return result
+
+
+def _is_weak(x: Any) -> bool:
+    return type(x) is int or type(x) is float
+
+
+@folded
+def _loop_outputs(ufunc: np.ufunc, *kinds: Any) -> tuple[np.dtype, ...]:
+    if all(isinstance(kind, type) for kind in kinds):
+        kinds = tuple(map(np.dtype, kinds))
+    return ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout))[ufunc.nin :]
 
 
 def reduced(

@@ -18,7 +18,7 @@ import numpy as np
 
 import adcompiler as ad
 from adcompiler._compiler.infer import entry  # noqa: F401  (fills the tables)
-from adcompiler._compiler.infer.calls.table import DEFINITIONS, HANDLERS
+from adcompiler._compiler.infer.calls.table import HANDLERS
 from adcompiler._library import registry
 from adcompiler.testing import check_grads
 from fuzz.judge import load
@@ -48,7 +48,7 @@ ARRAY_KEYWORDS = {"weights", "prepend", "append", "x", "y", "initial", "dx", "le
 
 def _is_differentiated(target):
     rule = registry.lookup(target)
-    is_typed = id(target) in HANDLERS or id(target) in DEFINITIONS
+    is_typed = id(target) in HANDLERS or (rule is not None and rule.typed is not None)
     return is_typed or (rule is not None and not isinstance(rule, registry.Inert))
 
 

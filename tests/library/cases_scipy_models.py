@@ -45,7 +45,6 @@ CASES = [
         positive(),
         size=[None, (2, 3)],
         random_state=1,
-        tier=CALLED_BACK,
     ),
     Case(stats.norm.ppf, unit(), (), positive()),
     Case(
@@ -56,7 +55,6 @@ CASES = [
         3,
         random_state=1,
         covers=[stats.rv_continuous.__base__.rvs],
-        tier=CALLED_BACK,
     ),
     Case(stats.invwishart.logpdf, definite(3, 3), 6, definite(3, 3), dtypes=DOUBLE),
     Case(

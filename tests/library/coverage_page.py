@@ -80,7 +80,7 @@ def by_status(members, tested):
     for name, target in sorted(members.items()):
         rule = registry.lookup(target)
         if identity(target) in tested:
-            status = SOURCE if rule is None else RULE
+            status = SOURCE if rule is None or type(rule) is registry.Rule else RULE
         else:
             status = INERT if type(rule) is registry.Inert or name in WITHOUT_NUMBERS else MISSING
         groups[status].append(name)

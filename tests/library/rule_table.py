@@ -40,9 +40,7 @@ import numpy as np
 
 import adcompiler as ad
 from adcompiler._compiler.infer.boundary.interface import Request
-from adcompiler._compiler.infer.context import Decisions
-from adcompiler._compiler.infer.entry import specialize
-from adcompiler._jit.catalog import SMALL_LENGTH
+from adcompiler._compiler.pipeline import type_call
 from adcompiler.testing import check_grads
 
 BACKENDS = ("interpreter", "numpy", "auto")
@@ -198,7 +196,7 @@ class Trial:
         with np.errstate(all="ignore"):
             function = self.weighted_sum(function(*copy.deepcopy(point)), rng) or function
         request = Request(function, tuple(point), {}, tuple(range(len(point))))
-        typed = specialize(request, Decisions(SMALL_LENGTH, False, False))
+        typed = type_call(request, native=True)
         if typed.failure:
             return TAPE, typed.failure.reason
         called = ", ".join(sorted({call[0] for call in typed.interface.interpreted}))

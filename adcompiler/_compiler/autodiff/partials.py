@@ -186,8 +186,8 @@ class Partials:
         return b.reduce("add", self.times(weight, factor, is_paired), [inner])
 
     def shares(self, array: Value, extreme: Value, axes: Sequence[int]) -> tuple[Value, Value]:
-        """Where an array reaches its maximum or minimum, and how many times."""
+        """Where an array reaches its maximum or minimum, which any NaN is, and how many times."""
         b = self.b
         spread = b.expand(extreme, axes) if extreme.shape else extreme
-        hits = b.map("equal", array, spread)
+        hits = b.map("bitwise_or", b.map("equal", array, spread), b.map("isnan", array))
         return hits, b.reduce("add", b.cast(hits, array.dtype), axes)

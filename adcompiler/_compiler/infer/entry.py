@@ -32,7 +32,6 @@ from adcompiler._compiler.infer.boundary.writes import Writes
 from adcompiler._compiler.infer.calls import effects, services  # noqa: F401  (they fill the tables)
 from adcompiler._compiler.infer.calls.inlining import Interpreter
 from adcompiler._compiler.infer.context import UNROLLED, Conflict, Dead, Decisions, Restart
-from adcompiler._compiler.infer.numeric import einsum  # noqa: F401  (they fill the tables)
 from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,

@@ -1,4 +1,4 @@
-"""Making, converting, viewing and rearranging arrays, and the functions with no gradient."""
+"""Making and converting arrays, and asking about their types."""
 
 import copy
 from typing import Any
@@ -10,41 +10,107 @@ from adcompiler._library.registry import (
     converts,
     inert,
     primitive,
-    rearranges,
     special_case,
+    typed,
     view,
 )
 
 _Array = np.ndarray
 
-inert(np.zeros, np.ones, np.empty, np.eye, np.zeros_like, np.ones_like, np.empty_like, np.indices)
 inert(np.shape, np.ndim, np.size, np.dtype, np.result_type, np.promote_types, np.can_cast, np.finfo)
 inert(np.isscalar, np.iscomplexobj, np.isrealobj, np.issubdtype, np.errstate, np.broadcast_shapes)
-inert(np.shares_memory, np.may_share_memory, np.unravel_index, np.ravel_multi_index)
-inert(np.isnan, np.isinf, np.isfinite, np.signbit, np.isclose, np.allclose, np.array_equal)
-inert(np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
-inert(np.logical_and, np.logical_or, np.logical_not, np.logical_xor, np.any, np.all)
-inert(np.floor, np.ceil, np.trunc, np.rint, np.round, np.around, np.sign, np.floor_divide)
-inert(np.argmax, np.argmin, np.argsort, np.nonzero, np.count_nonzero, np.searchsorted)
-inert(_Array.any, _Array.all, _Array.argmax, _Array.argmin, _Array.argsort, _Array.nonzero)
-inert(_Array.round, _Array.searchsorted, _Array.setflags, _Array.__len__, np.bool_)
+inert(np.shares_memory, np.may_share_memory, _Array.setflags, _Array.__len__, np.bool_)
 inert(_Array.__array_namespace__, *{np.dtype(code).type for code in np.typecodes["AllInteger"]})
 
-converts(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, np.copy)
-converts(_Array.astype, _Array.copy, _Array.__copy__, _Array.__deepcopy__, _Array.__array__)
+converts(np.ascontiguousarray, _Array.astype, _Array.copy, _Array.__deepcopy__)
 converts(_Array.__float__, *{np.dtype(code).type for code in np.typecodes["AllFloat"]})
 
-view(_Array.view, np.broadcast_to, np.lib.stride_tricks.sliding_window_view)
-view(np.lib.stride_tricks.as_strided)
 
-rearranges(np.reshape, np.ravel, np.transpose, np.squeeze, np.swapaxes, np.moveaxis, np.expand_dims)
-rearranges(_Array.reshape, _Array.ravel, _Array.flatten, _Array.transpose, _Array.squeeze)
-rearranges(_Array.swapaxes, _Array.diagonal, _Array.take, _Array.repeat)
-rearranges(np.diagonal, np.take, np.repeat, np.roll, np.resize)
-rearranges(np.concatenate, np.stack, data=("arrays",))
-rearranges(np.vstack, np.hstack, np.column_stack, data=("tup",))
-rearranges(np.atleast_1d, np.atleast_2d, data="*")
-rearranges(np.take_along_axis, data=("arr",))
+def _in_order(a: Any, order: Any) -> Any:
+    """A new array. Typed code lays each out by rows, so one laid out by columns is a transpose."""
+    if order == "F":
+        return a.T.copy().T
+    if order not in ("C", "K", None):
+        raise NotImplementedError
+    return a.copy() if order == "C" else np.array(a)
+
+
+@typed(np.array, form=converts)
+def _array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: Any = True,
+    order: Any = "K",
+    subok: Any = False,
+    ndmin: int = 0,
+) -> Any:
+    a = np.asarray(object, dtype)
+    if not copy and not (order in ("K", None) or a.ndim == 0):
+        raise NotImplementedError
+    a = _in_order(a, order) if copy else np.array(object, dtype, copy=copy)
+    return a if ndmin <= a.ndim else np.expand_dims(a, tuple(range(ndmin - a.ndim)))
+
+
+@typed(np.asarray, np.asanyarray, form=converts)
+def _asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+    if copy or order in ("K", None):
+        return np.array(a, dtype, copy=copy, order=order)
+    if copy is not None or order not in ("C", "F") or not np.ndim(a):
+        raise NotImplementedError
+    return np.ascontiguousarray(a, dtype) if order == "C" else _asfortranarray(a, dtype)
+
+
+@typed(np.asfortranarray, form=converts)
+def _asfortranarray(a: Any, dtype: Any = None) -> Any:
+    return np.ascontiguousarray(np.transpose(a), dtype).T
+
+
+@typed(np.copy, _Array.__copy__, form=converts)
+def _copy(a: Any, order: Any = "K", subok: Any = False) -> Any:
+    return np.array(a, order=order)
+
+
+converts(_Array.__array__, typed=lambda a, dtype=None: np.asarray(a, dtype))
+
+
+@typed(_Array.view, form=view)
+def _view(a: Any, dtype: Any = None) -> Any:
+    if dtype is not None and (dtype is np.ndarray or np.dtype(dtype) != a.dtype):
+        raise NotImplementedError
+    return a[...]
+
+
+def _filled(value: int) -> Any:
+    def make(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Any:
+        return _in_order(np.full(shape, value, float if dtype is None else dtype), order)
+
+    return make
+
+
+def _filled_alike(value: int) -> Any:
+    return lambda a, dtype=None, order="K", subok=True, shape=None: _full_like(
+        a, value, dtype, order, subok, shape
+    )
+
+
+@typed(np.full_like)
+def _full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: Any = True,
+    shape: Any = None,
+) -> Any:
+    return _in_order(np.full_like(a, fill_value, dtype, shape=shape), order)
+
+
+inert(np.zeros, np.empty, typed=_filled(0))
+inert(np.ones, typed=_filled(1))
+inert(np.zeros_like, np.empty_like, typed=_filled_alike(0))
+inert(np.ones_like, typed=_filled_alike(1))
+typed(np.ndarray)(lambda shape, dtype=None, *, order="C": np.empty(shape, dtype, order))
 
 
 @composite(_Array.item)
@@ -60,7 +126,7 @@ def item(a: Any, *index: Any) -> Any:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
     else:
         a = a.reshape(())
-    return complex(a) if a.dtype.kind == "c" else float(a)
+    return complex(a) if a.dtype.kind == "c" else float(a) if a.dtype.kind == "f" else a.item()
 
 
 @special_case(_Array.__deepcopy__, when=lambda a, memo: a.dtype.kind == "O")
@@ -75,7 +141,7 @@ def _deep_copy(a: Any, memo: Any) -> Any:
 def tolist(a: Any) -> Any:
     if a.dtype.kind == "O":
         return [member for member in a] if a.ndim == 1 else [row.tolist() for row in a]
-    return a.item() if a.ndim == 0 else [row.tolist() for row in np.asarray(a)]
+    return a.item() if a.ndim == 0 else [tolist(row) for row in np.asarray(a)]
 
 
 @composite(np.full)
@@ -85,7 +151,13 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> np
     return result
 
 
-primitive(np.conjugate, lambda g, y, x: np.conjugate(g), needs_values=False)
+primitive(
+    np.conjugate,
+    lambda g, y, x: np.conjugate(g),
+    needs_values=False,
+    typed=lambda x: np.positive(x),
+)
+typed(np.real)(lambda val: val if np.isscalar(val) else np.asarray(val))
 
 
 @composite(_Array.conj, _Array.conjugate)

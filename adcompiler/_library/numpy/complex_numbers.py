@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._library.numpy import arrays  # noqa: F401  (its records are amended)
+from adcompiler._library.numpy import inert  # noqa: F401  (its records are amended)
 from adcompiler._library.numpy.elementwise import partials  # noqa: F401
 from adcompiler._library.numpy.elementwise.kernels import sech2
 from adcompiler._library.registry import Function, elementwise, special_case

@@ -4,58 +4,13 @@ NumPy's own source would give the same gradients, but only in the interpreter.
 """
 
 import importlib
-import inspect
 from typing import Any
 
 import numpy as np
 
-from adcompiler._library.registry import composite
-from adcompiler._library.shortcuts import without_shortcuts
-
-# Native code calls these without giving up its loops, since a rule says that they only compute.
-_PURE = """
-    angle unwrap logspace geomspace vander rot90 rollaxis dstack insert delete array_split hsplit
-    vsplit dsplit diagflat select median quantile percentile cov corrcoef ediff1d nanprod nanmax
-    nanmin nancumsum nancumprod nanquantile nanpercentile polyfit polyder polyint polyadd polysub
-    tensordot linalg.multi_dot linalg.tensorinv linalg.tensorsolve linalg.cond linalg.tensordot
-    linalg.vector_norm linalg.matrix_norm linalg.cross linalg.trace linalg.diagonal linalg.vecdot
-    fft.fftshift fft.ifftshift fft.hfft fft.irfft2 fft.irfftn
-"""
-
-
-for _name in _PURE.split():
-    _module, _, _member = _name.rpartition(".")
-    _function = getattr(getattr(np, _module) if _module else np, _member)
-    composite(_function)(inspect.unwrap(_function))
-
-_average, _gradient = inspect.unwrap(np.average), inspect.unwrap(np.gradient)
-_pad = inspect.unwrap(np.pad)
-
-
-def _along(axis: int, rank: int, index: Any) -> tuple[Any, ...]:
-    if not -rank <= axis < rank:
-        raise np.exceptions.AxisError(axis, rank)
-    return (*(slice(None),) * (axis % rank), index)
-
-
-def _with_rank(a: Any, rank: int) -> Any:
-    return np.expand_dims(a, tuple(range(rank - np.ndim(a))))
-
-
-@composite(np.fliplr)
-def fliplr(m: Any) -> Any:
-    return np.flip(m, 1)
-
-
-@composite(np.flipud)
-def flipud(m: Any) -> Any:
-    return np.flip(m, 0)
-
-
-@composite(np.matrix_transpose, np.linalg.matrix_transpose)
-def matrix_transpose(x: Any, /) -> Any:
-    return np.swapaxes(x, -1, -2)
-
+from adcompiler._library.engine import same_length
+from adcompiler._library.numpy.axes import along, axes_of, flat, inexact, spread, with_length
+from adcompiler._library.registry import composite, typed
 
 # From NumPy 2.5, `cond` has its own way to the singular values.
 _OWN_SVDVALS = getattr(importlib.import_module("numpy.linalg._linalg"), "_cond_svdvals", None)
@@ -66,148 +21,87 @@ def svdvals(x: Any, /) -> Any:
     return np.linalg.svd(x, compute_uv=False)
 
 
-@composite(np.ptp)
-def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
-
-
-@composite(np.average)
-def average(
-    a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False
-) -> Any:
-    axis = tuple(axis) if isinstance(axis, list) else axis
-    if weights is None and not returned:
-        return np.mean(a, axis, keepdims=keepdims)
+@typed(np.diff)
+def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     a = np.asarray(a)
-    if returned or a.dtype.kind != "f" or a.shape != np.shape(weights):
-        return _average(a, axis, weights, returned, keepdims=keepdims)
-    weights = np.asarray(weights, np.result_type(a, np.asarray(weights)))
-    total = np.sum(weights, axis, keepdims=keepdims)
-    if np.any(total == 0):
-        raise ZeroDivisionError("the weights sum to zero")
-    return np.sum(a * weights, axis, keepdims=keepdims) / total
+    if n == 0:
+        return a
+    if prepend is not None or append is not None:
+        parts = [x for x in (prepend, a, append) if x is not None]
+        edge = with_length(a.shape, axis, 1)
+        a = np.concatenate([x if np.ndim(x) else np.full(edge, x) for x in parts], axis)
+    if n < 0:
+        raise ValueError
+    for _ in tuple(range(n)):
+        later, earlier = a[along(axis, a.ndim, slice(1, None))], a[along(axis, a.ndim, slice(-1))]
+        a = later != earlier if a.dtype == np.bool_ else later - earlier
+    return a
+
+
+@typed(np.ediff1d)
+def _ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    steps = flat(ary)[1:] - flat(ary)[:-1]
+    parts = [x for x in (to_begin, steps, to_end) if x is not None]
+    return np.concatenate(parts, None, dtype=steps.dtype)
+
+
+@typed(np.unwrap)
+def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
+    out, half = np.array(p), period / 2
+    if out.dtype.kind != "f":
+        raise NotImplementedError
+    steps = np.diff(out, axis=axis)
+    wrapped = np.mod(steps + half, period) - half
+    wrapped = np.where((wrapped == -half) & (steps > 0), half, wrapped)
+    is_small = np.abs(steps) < (half if discont is None else discont)
+    out[along(axis, out.ndim, slice(1, None))] += np.where(is_small, 0, wrapped - steps).cumsum(
+        axis
+    )
+    return out
 
 
 @composite(np.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y = np.asarray(y)
     if x is not None and np.ndim(x) == 1:
-        dx = np.expand_dims(np.diff(x), tuple([k for k in range(y.ndim) if k != axis % y.ndim]))
+        dx = spread(np.diff(x), axis, y.ndim)
     elif x is not None:
         dx = np.diff(x, axis=axis)
-    pairs = y[_along(axis, y.ndim, slice(1, None))] + y[_along(axis, y.ndim, slice(None, -1))]
+    pairs = y[along(axis, y.ndim, slice(1, None))] + y[along(axis, y.ndim, slice(None, -1))]
     return np.sum(dx * pairs / 2.0, axis)
 
 
-def _slopes(f: Any, step: Any, axis: int) -> Any:
-    if f.shape[axis] < 2:
-        raise ValueError("a gradient needs at least two points")
-
-    def at(index: Any) -> Any:
-        return _along(axis, f.ndim, index)
-
+def _slopes(f: Any, grid: Any, axis: int, edge_order: int) -> Any:
+    """Of the parabola through each point and its neighbours, or of a line at the ends."""
+    if edge_order not in (1, 2) or f.shape[axis] <= edge_order:
+        raise ValueError("edge_order must be 1 or 2, and less than the number of points")
+    f = np.moveaxis(f, axis, 0)
     slopes = np.empty(f.shape, f.dtype)
-    slopes[at(slice(1, -1))] = (f[at(slice(2, None))] - f[at(slice(None, -2))]) / (2.0 * step)
-    slopes[at(0)] = (f[at(1)] - f[at(0)]) / step
-    slopes[at(-1)] = (f[at(-1)] - f[at(-2)]) / step
-    return slopes
+    if np.ndim(grid):
+        same_length(*np.shape(grid), len(f))
+        steps = spread(np.diff(inexact(grid)), 0, f.ndim)
+        chords = (f[1:] - f[:-1]) / steps
+        bends = (chords[1:] - chords[:-1]) / (steps[1:] + steps[:-1])
+        slopes[1:-1] = chords[:-1] + bends * steps[:-1]
+    else:
+        steps = (grid, grid)
+        slopes[1:-1] = (f[2:] - f[:-2]) / (2.0 * grid)
+    first, last = (f[1] - f[0]) / steps[0], (f[-1] - f[-2]) / steps[-1]
+    slopes[0] = first if edge_order == 1 else 2 * first - slopes[1]
+    slopes[-1] = last if edge_order == 1 else 2 * last - slopes[-2]
+    return np.moveaxis(slopes, 0, axis)
 
 
 @composite(np.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
-    f = np.asarray(f)
-    axes = tuple(range(f.ndim)) if axis is None else (axis,)
-    steps = varargs if len(varargs) > 1 else (varargs or (1.0,)) * len(axes)
-    is_even = len(steps) == len(axes) and all([np.ndim(step) == 0 for step in steps])
-    is_simple = axis is None or isinstance(axis, int)
-    if not (is_even and is_simple and edge_order == 1 and f.dtype.kind == "f"):
-        # NumPy takes an evenly spaced grid as its first step alone.
-        return without_shortcuts(_gradient, f, *varargs, axis=axis, edge_order=edge_order)
-    found = tuple([_slopes(f, step, k) for step, k in zip(steps, axes, strict=True)])
+    f = inexact(f)
+    axes = axes_of(f.ndim, axis)
+    is_shared = len(varargs) == 0 or (len(varargs) == 1 and np.ndim(varargs[0]) == 0)
+    grids = (varargs or (1.0,)) * len(axes) if is_shared else varargs
+    if len(grids) != len(axes):
+        raise TypeError("give one spacing, or one for each axis")
+    found = tuple([_slopes(f, grid, k, edge_order) for grid, k in zip(grids, axes, strict=True)])
     return found[0] if len(found) == 1 else found
-
-
-def _is_pair(x: Any) -> bool:
-    return isinstance(x, (tuple, list)) and len(x) == 2 and all([isinstance(n, int) for n in x])
-
-
-def _widths(pad_width: Any, rank: int) -> Any:
-    """Before and after each axis, or None for a form that is left to NumPy."""
-    if isinstance(pad_width, int):
-        return ((pad_width, pad_width),) * rank
-    if _is_pair(pad_width):
-        return (tuple(pad_width),) * rank
-    if isinstance(pad_width, (tuple, list)) and len(pad_width) == rank:
-        if all([_is_pair(pair) for pair in pad_width]):
-            return tuple([tuple(pair) for pair in pad_width])
-    return None
-
-
-def _source(position: int, length: int, mode: str) -> int:
-    """The element that a position beyond either end repeats."""
-    if mode == "edge":
-        return min(max(position, 0), length - 1)
-    if mode == "wrap":
-        return position % length
-    period = 2 * length if mode == "symmetric" else max(2 * length - 2, 1)
-    phase = position % period
-    return min(phase, period - phase - (mode == "symmetric"))
-
-
-@composite(np.pad)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
-    array, fill = np.asarray(array), options.get("constant_values", 0)
-    is_filled = mode == "constant" and len(options) == ("constant_values" in options)
-    is_copied = mode in ("edge", "wrap", "reflect", "symmetric") and not options
-    widths = _widths(pad_width, array.ndim)
-    if not (widths and (is_copied or is_filled and np.ndim(fill) == 0)):
-        return _pad(array, pad_width, mode, **options)
-    axes = tuple([(n, *pair) for n, pair in zip(array.shape, widths, strict=True)])
-    for _, before, after in axes:
-        if before < 0 or after < 0:
-            raise ValueError("a width is negative")
-    padded = np.empty(tuple([before + n + after for n, before, after in axes]), array.dtype)
-    padded[...] = fill
-    padded[tuple([slice(before, before + n) for n, before, _ in axes])] = array
-    for axis, (n, before, after) in enumerate(axes if is_copied else ()):
-        if n == 0 and before + after > 0:
-            raise ValueError("an empty axis has nothing to pad with")
-        for k in range(before + after):
-            position = k - before if k < before else k - before + n
-            line = padded[_along(axis, array.ndim, before + _source(position, n, mode))]
-            padded[_along(axis, array.ndim, before + position)] = line
-    return padded
-
-
-@composite(np.tile)
-def tile(A: Any, reps: Any) -> Any:
-    reps = (reps,) if np.ndim(reps) == 0 else tuple(reps)
-    a = _with_rank(A, len(reps))
-    reps = (1,) * (a.ndim - len(reps)) + reps
-    paired = tuple([n for k in range(a.ndim) for n in (reps[k], a.shape[k])])
-    copies = np.broadcast_to(np.expand_dims(a, tuple(range(0, 2 * a.ndim, 2))), paired).copy()
-    return copies.reshape(tuple([reps[k] * a.shape[k] for k in range(a.ndim)]))
-
-
-@composite(np.meshgrid)
-def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
-    if indexing not in ("xy", "ij"):
-        raise ValueError("indexing must be 'xy' or 'ij'")
-    lines, axes = tuple([np.ravel(x) for x in xi]), tuple(range(len(xi)))
-    places = (1, 0, *axes[2:]) if indexing == "xy" and len(xi) > 1 else axes
-    shape = tuple([len(lines[k]) for k in places])
-    grids = [np.expand_dims(lines[k], tuple([j for j in axes if j != places[k]])) for k in axes]
-    grids = [grid if sparse else np.broadcast_to(grid, shape) for grid in grids]
-    return tuple([grid.copy() if copy else grid for grid in grids])
-
-
-@composite(np.kron)
-def kron(a: Any, b: Any) -> Any:
-    rank = max(np.ndim(a), np.ndim(b))
-    a, b = _with_rank(a, rank), _with_rank(b, rank)
-    odd, even = tuple(range(1, 2 * rank, 2)), tuple(range(0, 2 * rank, 2))
-    blocks = np.expand_dims(a, odd) * np.expand_dims(b, even)
-    return blocks.reshape(tuple([a.shape[k] * b.shape[k] for k in range(rank)]))
 
 
 @composite(np.linalg.matrix_power)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy._core._multiarray_umath import _array_converter
 
-from adcompiler._library.registry import composite, rearranges, structural, view
+from adcompiler._library.registry import composite, structural, view
 
 _PYTHON_NUMBERS = (int, float, complex)
 
@@ -63,13 +63,6 @@ class Broadcast:
         return zip(*self.iters, strict=True)
 
 
-@composite(np.broadcast_arrays)
-def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
-    arrays = [np.asanyarray(x) if subok else np.asarray(x) for x in args]
-    shape = np.broadcast_shapes(*[array.shape for array in arrays])
-    return tuple([x if x.shape == shape else np.broadcast_to(x, shape, subok) for x in arrays])
-
-
 @composite(np.ndarray.__array_wrap__)
 def array_wrap(like: Any, result: Any, context: Any = None, return_scalar: Any = False, /) -> Any:
     if type(like) is not type(result):
@@ -101,4 +94,3 @@ def new_array(
 
 structural(_array_converter)(lambda *given: Converter(*given))
 composite(np.broadcast)(lambda *given: Broadcast(*given))
-rearranges(np.block, data=("arrays",))

@@ -1,10 +1,12 @@
 """Scatters, selections and other writes to chosen elements."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from adcompiler._library.registry import composite, mutates, primitive, special_case
+from adcompiler._library.engine import same_length
+from adcompiler._library.registry import composite, inert, primitive, special_case, typed
 
 
 def scatter(values: Any, positions: np.ndarray, size: int) -> np.ndarray:
@@ -12,12 +14,18 @@ def scatter(values: Any, positions: np.ndarray, size: int) -> np.ndarray:
     values = np.asarray(values)
     if values.dtype == np.float64:
         return np.bincount(positions.ravel(), values.ravel(), size)
-    sums = np.zeros(size, values.dtype)
-    np.add.at(sums, positions.ravel(), values.ravel())
+    return _added_up(values.ravel(), positions.ravel(), size)
+
+
+def _added_up(values: Any, positions: np.ndarray, size: int) -> np.ndarray:
+    sums = np.zeros(size, np.asarray(values).dtype)
+    np.add.at(sums, positions, values)
     return sums
 
 
-primitive(scatter, lambda g, y, values, positions, size: g[positions], needs_values=False)
+primitive(
+    scatter, lambda g, y, values, positions, size: g[positions], needs_values=False, typed=_added_up
+)
 
 
 def add_at(a: np.ndarray, indices: Any, b: Any) -> None:
@@ -32,7 +40,7 @@ def add_at(a: np.ndarray, indices: Any, b: Any) -> None:
         a[indices] += b
 
 
-@composite(add_at, np.add.at)
+@composite(add_at, also=(np.add.at,), writes=(0, "a"))
 def _add_at(a: np.ndarray, indices: Any, b: Any, /) -> None:
     # Summing the repeats first keeps the work in proportion to the elements that are touched.
     grids: Any = np.indices(a.shape, sparse=True)
@@ -48,8 +56,6 @@ def _add_at(a: np.ndarray, indices: Any, b: Any, /) -> None:
     a[np.unravel_index(touched, a.shape)] += sums
 
 
-mutates(add_at, np.add.at)
-
 primitive(
     np.where,
     None,
@@ -63,43 +69,53 @@ def _where_nonzero(condition: Any, /) -> tuple[np.ndarray, ...]:
     return np.nonzero(condition)
 
 
-@composite(np.ndarray.fill)
+@composite(np.ndarray.fill, writes=(0, "a"))
 def fill(a: np.ndarray, value: Any) -> None:
+    if np.ndim(value):
+        raise ValueError("an array is filled with a single value")
     a[...] = value
 
 
-@composite(np.copyto)
+@composite(np.copyto, writes=(0, "dst"))
 def copyto(dst: np.ndarray, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    np.copyto(np.empty(0, dst.dtype), np.empty(0, np.result_type(np.asarray(src))), casting)
-    if where is True:
-        dst[...] = src
-    else:
-        chosen = np.broadcast_to(where, dst.shape)
-        dst[chosen] = np.broadcast_to(src, dst.shape)[chosen]
+    own = np.result_type(src, dst) if np.isscalar(src) else np.asarray(src).dtype
+    if not np.can_cast(own, dst.dtype, casting):
+        raise TypeError(f"{own} cannot be cast to {dst.dtype} by the rule {casting!r}")
+    dst[...] = src if where is True else np.where(where, np.asarray(src, dst.dtype), dst)
 
 
-mutates(np.ndarray.fill)
-mutates(np.copyto, argument=(0, "dst"))
-
-
-@composite(np.sort)
-def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> np.ndarray:
-    if axis is None:
-        a, axis = np.ravel(a), 0
-    a = np.asarray(a)
-    return np.take_along_axis(a, np.argsort(a, axis, "stable"), axis)
-
-
-@composite(np.ndarray.sort)
-def sort_in_place(a: np.ndarray, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
-    a[...] = np.sort(a, axis)
-
-
-mutates(np.ndarray.sort)
-
-
-@composite(np.clip, np.ndarray.clip)
+@composite(np.clip, also=(np.ndarray.clip,))
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    a = np.positive(a) if low is None else np.maximum(a, low)
+    a = np.positive(a) if low is None else np.maximum(np.asarray(a), low)
     return a if high is None else np.minimum(a, high)
+
+
+def within(index: Any, length: int, mode: str) -> Any:
+    """An index, as `mode` takes one that is out of range. A negative one is out of range."""
+    if mode == "wrap":
+        return index % length
+    if mode == "clip":
+        return np.clip(index, 0, length - 1)
+    if mode != "raise" or np.any((index < 0) | (index >= length)):
+        raise ValueError("an index is out of range")
+    return index
+
+
+@typed(np.unravel_index, form=inert)
+def _unravel_index(indices: Any, shape: Any, order: str = "C") -> Any:
+    lengths = tuple(shape) if np.ndim(shape) else (shape,)
+    rest, found = within(np.asarray(indices), math.prod(lengths), "raise"), []
+    for length in {"C": lengths[::-1], "F": lengths}[order]:
+        found.append(np.int64(rest % length))
+        rest = rest // length
+    return tuple(found[::-1] if order == "C" else found)
+
+
+@typed(np.ravel_multi_index, form=inert)
+def _ravel_multi_index(multi_index: Any, dims: Any, mode: str = "raise", order: str = "C") -> Any:
+    same_length(len(multi_index), len(dims))
+    position, pairs = np.int64(0), tuple(zip(tuple(multi_index), tuple(dims), strict=True))
+    for index, length in {"C": pairs, "F": pairs[::-1]}[order]:
+        position = position * length + within(np.asarray(index), length, mode)
+    return position

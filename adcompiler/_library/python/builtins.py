@@ -35,7 +35,7 @@ _FIRST, _SECOND, _REST, _ALL = slice(1), slice(1, 2), slice(1, None), slice(None
 inert(len, range, slice, int, bool, round, print, id, hash, type, callable, isinstance, issubclass)
 inert(sys.getsizeof, sys.getrefcount, object, ord, chr, float.is_integer)
 inert(math.ulp, time.time, time.perf_counter, time.monotonic)
-inert(math.floor, math.ceil, math.trunc, math.isnan, math.isinf, math.isfinite, math.isclose)
+inert(math.floor, math.ceil, math.trunc, math.isnan, math.isinf, math.isfinite)
 inert(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne, operator.is_)
 inert(operator.is_not, operator.not_, operator.truth, operator.index)
 inert(operator.floordiv, bisect.bisect_left, bisect.bisect_right, dataclasses.fields)
@@ -43,14 +43,12 @@ inert(dataclasses.is_dataclass)
 converts(float, complex)
 
 moves(list, tuple, set, frozenset, enumerate, collections.deque, iterables=_FIRST)
-moves(itertools.islice, itertools.cycle, itertools.pairwise, itertools.tee, iterables=_FIRST)
-moves(itertools.combinations, itertools.combinations_with_replacement, iterables=_FIRST)
+moves(itertools.islice, itertools.cycle, itertools.tee, iterables=_FIRST)
+moves(itertools.combinations_with_replacement, iterables=_FIRST)
 moves(itertools.permutations, itertools.compress, iterables=_FIRST)
-moves(zip, itertools.chain, itertools.product, itertools.zip_longest, iterables=_ALL)
+moves(zip, itertools.zip_longest, iterables=_ALL)
 moves(dict.fromkeys, iterables=_FIRST)
-moves(
-    all, any, collections.OrderedDict.fromkeys, collections.defaultdict.fromkeys, iterables=_FIRST
-)
+moves(collections.OrderedDict.fromkeys, collections.defaultdict.fromkeys, iterables=_FIRST)
 for _set in (set, frozenset):
     moves(_set.union, _set.intersection, _set.symmetric_difference, iterables=_REST)
 moves(set.update, set.intersection_update, set.symmetric_difference_update, iterables=_REST)
@@ -58,7 +56,7 @@ moves(list.extend, list.__iadd__, list.__init__, set.__init__, str.join, iterabl
 moves(tuple.__new__, frozenset.__new__, collections.deque.__init__, iterables=_SECOND)
 moves(collections.deque.extend, collections.deque.extendleft, iterables=_SECOND)
 moves(map, iterables=_REST, callbacks=(0,))
-moves(filter, itertools.filterfalse, functools.reduce, iterables=_SECOND, callbacks=(0,))
+moves(itertools.filterfalse, iterables=_SECOND, callbacks=(0,))
 moves(itertools.takewhile, itertools.dropwhile, iterables=_SECOND, callbacks=(0,))
 moves(sorted, itertools.groupby, iterables=_FIRST, callbacks=(1, "key"))
 moves(list.sort, bisect.insort_left, bisect.insort_right, callbacks=("key",))
@@ -91,7 +89,20 @@ def prod(values: Any, /, *, start: Any = 1) -> Any:
     return start
 
 
-@structural(math.fsum)
+def _compensated_sum(values: Any, /) -> float:
+    total = lost = 0.0
+    for value in values:
+        term = float(value)
+        rounded = total + term
+        share = rounded - total
+        lost += (total - (rounded - share)) + (term - share)
+        total = rounded
+    if not math.isfinite(total):
+        raise OverflowError
+    return total + lost
+
+
+@structural(math.fsum, typed=_compensated_sum)
 def fsum(values: Any, /) -> float:
     return float(exact_sum(np.array([float(value) for value in values])))
 
@@ -161,8 +172,8 @@ primitive(math.nextafter, lambda g, y, x, towards, steps=None: g, None, needs_va
 
 @composite(math.hypot)
 def hypot(*coordinates: Any) -> float:
-    length = 0.0
-    for coordinate in coordinates:
+    length = abs(float(coordinates[0])) if coordinates else 0.0
+    for coordinate in coordinates[1:]:
         length = float(np.hypot(length, float(coordinate)))
     return length
 

@@ -6,9 +6,14 @@ import numpy as np
 from scipy import signal
 
 from adcompiler._errors import Refusal
+from adcompiler._library import results
+from adcompiler._library.engine import is_known, is_less, is_modest, reshaped
 from adcompiler._library.helpers import is_active
+from adcompiler._library.numpy.axes import as_rows, axes_of, other_axes
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.numpy.products.bilinear import zero_proof
+from adcompiler._library.numpy.products.inner import correlation
+from adcompiler._library.numpy.shapes.views import is_one
 from adcompiler._library.registry import Function, composite, primitive
 from adcompiler._library.shortcuts import by_general_formula
 
@@ -45,6 +50,51 @@ def _pulled(
     return overlap(full, _reflected(other, axes), method, axes)
 
 
+def _directly(a: Any, b: Any, mode: str, leans_right: bool = False) -> Any:
+    """A convolution as a sum of shifted copies of `a`."""
+    if a.ndim != b.ndim or a.ndim == 0 or np.result_type(a, b).kind != "f":
+        raise NotImplementedError
+    if mode == "valid" and any([is_less(n, m) for n, m in zip(a.shape, b.shape, strict=True)]):
+        a, b = b, a
+    if mode == "valid" and any([is_less(n, m) for n, m in zip(a.shape, b.shape, strict=True)]):
+        raise NotImplementedError
+    return correlation(np.pad(a, [_margins(m, mode, leans_right) for m in b.shape]), np.flip(b))
+
+
+def _margins(length: int, mode: str, leans_right: bool) -> tuple[int, int]:
+    reach, before = length - 1, (length - leans_right) // 2
+    return {"valid": (0, 0), "same": (before, reach - before), "full": (reach, reach)}[mode]
+
+
+def _convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
+    """A long kernel is left to the Fourier transform, which also spreads inf and NaN everywhere."""
+    a, b = np.asarray(in1), np.asarray(in2)
+    if method != "direct":
+        is_short = is_modest(b.size) if b.ndim == 1 else is_known(b.size)
+        if not is_short or method not in ("auto", "fft"):
+            raise NotImplementedError
+        if not np.isfinite(np.sum(a) + np.sum(b)):
+            raise ArithmeticError
+    return _directly(a, b, mode)
+
+
+def _fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any:
+    if not all([is_one(np.shape(in2)[k]) for k in other_axes(np.ndim(in2), axes)]):
+        raise NotImplementedError
+    return _convolve(in1, in2, mode, "fft")
+
+
+def _convolution_type(
+    in1: Any, in2: Any, mode: str = "full", axes: Any = None, **options: Any
+) -> Any:
+    shape = list(np.shape(in1))
+    for k, m in enumerate(np.shape(in2) if mode != "same" else ()):
+        low, high = (shape[k], m) if is_less(shape[k], m) else (m, shape[k])
+        is_summed = k in axes_of(len(shape), axes)
+        shape[k] = high + is_summed * (low - 1 if mode == "full" else 1 - low)
+    return np.zeros(shape, results.float_type(in1, in2))
+
+
 primitive(
     overlap,
     lambda g, y, a, b, method, axes: _pulled(g, a, b, method, axes),
@@ -54,12 +104,16 @@ primitive(
     signal.convolve,
     lambda g, y, in1, in2, mode="full", method="auto": _pulled(g, in1, in2, method),
     lambda g, y, in1, in2, mode="full", method="auto": _pulled(g, in2, in1, method),
+    typed=_convolve,
+    result=lambda in1, in2, mode="full", method="auto": _convolution_type(in1, in2, mode),
 )
 primitive(
     signal.fftconvolve,
     lambda g, y, in1, in2, mode="full", axes=None: _pulled(g, in1, in2, "fft", axes),
     lambda g, y, in1, in2, mode="full", axes=None: _pulled(g, in2, in1, "fft", axes),
     also=(signal.oaconvolve,),
+    typed=_fftconvolve,
+    result=_convolution_type,
 )
 
 
@@ -79,8 +133,8 @@ primitive(
     planar,
     lambda g, y, a, b, mode, is_correlation: _pulled(g, a, b, "direct", None, is_correlation),
     lambda g, y, a, b, mode, is_correlation: _pulled(g, b, a, "direct", None, is_correlation),
+    typed=_directly,
 )
-_PAD_MODES = {"wrap": "wrap", "circular": "wrap", "symm": "symmetric", "symmetric": "symmetric"}
 
 
 def _in_the_plane(is_correlation: bool) -> Function:
@@ -89,27 +143,29 @@ def _in_the_plane(is_correlation: bool) -> Function:
     ) -> Any:
         a, b = np.asarray(in1), np.asarray(in2)
         if (
-            is_correlation
+            "c" in a.dtype.kind + b.dtype.kind
+            and is_correlation
             and mode == "valid"
             and a.size < b.size
-            and "c" in a.dtype.kind + b.dtype.kind
         ):
             # SciPy swaps them without conjugating the result.
             raise Refusal("cannot differentiate this complex correlate2d", "Put the larger first.")
+        if a.ndim != 2:
+            raise ValueError("the arrays must have two dimensions")
         b = _reflected(b) if is_correlation else b
         is_filled = boundary in ("fill", "pad")
-        if not is_filled and boundary not in _PAD_MODES:
+        if not is_filled and boundary not in ("wrap", "circular", "symm", "symmetric"):
             raise ValueError(f"boundary must be 'fill', 'wrap' or 'symm', not {boundary!r}")
-        if mode not in ("full", "same") or (is_filled and not (fillvalue or is_active(fillvalue))):
+        is_zero = is_known(fillvalue) and not (is_active(fillvalue) or fillvalue)
+        if mode not in ("full", "same") or (is_filled and is_zero):
             return planar(a, b, mode, is_correlation)
-        widths = [(n - 1, n - 1) for n in b.shape]
-        if mode == "same":
-            widths = [((n - is_correlation) // 2, (n - 1 + is_correlation) // 2) for n in b.shape]
+        widths = [_margins(length, mode, is_correlation) for length in b.shape]
         if is_filled:
             is_outside = np.pad(np.zeros(a.shape, bool), widths, constant_values=True)
             fill = np.asarray(fillvalue, np.result_type(a, b))
             return planar(np.where(is_outside, fill, np.pad(a, widths)), b, "valid", False)
-        return planar(np.pad(a, widths, _PAD_MODES[boundary]), b, "valid", False)  # type: ignore[call-overload]
+        padded = np.pad(a, widths, "symmetric" if boundary.startswith("symm") else "wrap")
+        return planar(padded, b, "valid", False)
 
     return definition
 
@@ -135,11 +191,30 @@ def _at_lags(g: Any, a: Any, x: Any, count: int) -> Any:
     )
 
 
+def _by_recurrence(b: Any, a: Any, x: Any) -> Any:
+    dtype, order = np.result_type(b, a, x), len(a) - 1
+    if dtype.kind != "f":
+        raise NotImplementedError
+    if a[0] == 0:
+        raise ValueError
+    b, a = np.asarray(b, dtype) / a[0], np.asarray(a, dtype) / a[0]
+    inputs = correlation(np.pad(as_rows(x, -1), ((0, 0), (len(b) - 1, 0))), b[None, ::-1])
+    outputs = np.zeros((len(inputs), order + x.shape[-1]), dtype)
+    for given, found in zip(inputs, outputs, strict=True):
+        for n in range(len(given)):
+            total = given[n]
+            for k in range(order):
+                total -= a[order - k] * found[n + k]
+            found[n + order] = total
+    return reshaped(outputs[:, order:], x.shape)
+
+
 primitive(
     filtered,
     lambda g, y, b, a, x: _at_lags(g, a, x, len(b)),
     lambda g, y, b, a, x: -_at_lags(g, a, y, len(a)),
     lambda g, y, b, a, x: _backwards(b, a, g),
+    typed=_by_recurrence,
 )
 
 

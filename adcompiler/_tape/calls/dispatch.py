@@ -170,7 +170,9 @@ def resolve(function: Any) -> Any:
 def unhandled(function: Any) -> Function:
     """What would run in place of a function if it had no handler, for that handler to call."""
     rule = registry.lookup(function)
-    return _by_kind(function) if rule is None else by_rule(rule, function)
+    if rule is None or type(rule) is registry.Rule:
+        return _by_kind(function)
+    return by_rule(rule, function)
 
 
 def by_rule(rule: registry.Rule, function: Any) -> Function:

@@ -17,6 +17,7 @@ from adcompiler._library import registry
 from adcompiler._library.numpy.indexing import scatter
 from adcompiler._library.numpy.linalg.norms import length
 from adcompiler._library.registry import Function, Rule
+from adcompiler._library.signatures import parameters
 from adcompiler._source.frames import locations, user_frame
 from adcompiler._tape.calls import primitives
 from adcompiler._tape.calls.elementwise import (
@@ -157,7 +158,7 @@ def _unconverted(tape: Tape, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
 class _Primitive:
     def __init__(self, rule: registry.Primitive, function: Function) -> None:
         self.rule, self.function, self.count = rule, function, len(rule.vjps)
-        known = primitives.parameters(next(filter(None, rule.vjps)), 2)
+        known = parameters(next(filter(None, rule.vjps)), 2)
         self.takes_axis = known.positional[self.count : self.count + 1] == ("axis",)
         self.keywords = {"axis", "keepdims"} & (known.keywords or frozenset())
 

@@ -1,9 +1,7 @@
 """Records functions that have a hand-written vjp, and those that only move or convert elements."""
 
-import functools
-import inspect
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +10,7 @@ from adcompiler._containers import is_inexact, rebuilt
 from adcompiler._errors import Refusal, UnsupportedError
 from adcompiler._library.numpy.indexing import scatter
 from adcompiler._library.registry import Function, Primitive, Rearranges
+from adcompiler._library.signatures import Parameters, parameters
 from adcompiler._source.frames import user_calls
 from adcompiler._tape.calls.items import read_elements
 from adcompiler._tape.calls.object_arrays import holds_objects, moved, unboxed
@@ -30,23 +29,6 @@ from adcompiler._tape.steps import (
     zeros_like,
 )
 from adcompiler._tape.sweep import Sweep
-
-
-class Parameters(NamedTuple):
-    positional: tuple[str, ...]
-    keywords: frozenset[str] | None  # None where any is taken
-    takes_more: bool
-
-
-@functools.cache
-def parameters(function: Function, skip: int = 0) -> Parameters:
-    found = list(inspect.signature(function).parameters.values())[skip:]
-    kinds = {parameter.kind for parameter in found}
-    return Parameters(
-        tuple(p.name for p in found if p.kind <= p.POSITIONAL_OR_KEYWORD),
-        None if inspect.Parameter.VAR_KEYWORD in kinds else frozenset(p.name for p in found),
-        inspect.Parameter.VAR_POSITIONAL in kinds,
-    )
 
 
 def check_arguments(

@@ -1,7 +1,6 @@
 """Applies a rule from the registry to one call, with the keywords that all of NumPy shares."""
 
 import inspect
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from adcompiler._errors import Refusal
 from adcompiler._library import registry
 from adcompiler._library.registry import Function, Rule
+from adcompiler._library.signatures import Parameters, out_position, parameters, positional_names
 from adcompiler._source.origin import is_trusted
 from adcompiler._tape.calls import fast_paths, masked_arrays, opaque, primitives
 from adcompiler._tape.calls.elementwise import REALS, apply_elementwise
@@ -23,41 +23,11 @@ from adcompiler._tape.refusals import name_of, refuse
 from adcompiler._tape.steps import announce_write
 
 _UFUNC_OPTIONS = frozenset({"dtype", "casting", "order", "subok", "signature"})
-_UFUNC_METHODS = {
-    "reduce": ("array", "axis", "dtype", "out", "keepdims", "initial", "where"),
-    "accumulate": ("array", "axis", "dtype", "out"),
-    "reduceat": ("array", "indices", "axis", "dtype", "out"),
-}
 _NO_VALUE = np._NoValue  # type: ignore[attr-defined]
 _OVERRIDES = ("__array_function__", "__array_wrap__")
 _DEFERRING = "sum prod mean std var max min cumsum cumprod clip take repeat squeeze transpose"
 _METHOD_BEHIND = {name: name for name in _DEFERRING.split()} | {"amax": "max", "amin": "min"}
 _FLAT = ATOMS | SCALARS | {np.ndarray}
-
-
-def _positional_names(target: Any) -> tuple[str, ...]:
-    name = getattr(target, "__name__", "")
-    if isinstance(getattr(target, "__self__", None), np.ufunc):
-        return _UFUNC_METHODS.get(name, ())
-    if getattr(target, "__objclass__", None) is np.ufunc:
-        return ("self", *_UFUNC_METHODS.get(name, ()))
-    # Before NumPy 2.4 methods have no signature, but they follow the function of the same name.
-    is_method = getattr(target, "__objclass__", None) is np.ndarray
-    for candidate in (target, *([getattr(np, name, None)] if is_method else [])):
-        try:
-            return primitives.parameters(candidate).positional
-        except (TypeError, ValueError):
-            continue
-    return ("a", "b", "out") if name == "dot" else ()
-
-
-def _out_position(target: Any) -> int | None:
-    if isinstance(target, np.ufunc):
-        return target.nin
-    if target is np.ndarray.choose:  # every positional argument is a choice
-        return sys.maxsize
-    names = _positional_names(target)
-    return names.index("out") if "out" in names else None
 
 
 def _parameter_names(rule: Rule) -> Iterable[str]:
@@ -76,7 +46,7 @@ class RuleCall:
         self.rule, self.function, self.transformed = rule, function, transformed
         self.special_cases = rule.special_cases
         self.written = rule.writes
-        self.out_position = _out_position(rule.target)
+        self.out_position = out_position(rule.target)
         if self.written and self.written[0] == self.out_position:
             self.out_position = None  # the rule does the storing itself
         self.is_ufunc = isinstance(rule.target, np.ufunc)
@@ -106,7 +76,7 @@ class RuleCall:
 
     def _may_overwrite(self, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
         """Whether an option such as SciPy's `overwrite_a` lets the call spoil its arguments."""
-        given = {**dict(zip(_positional_names(self.rule.target), args, strict=False)), **kwargs}
+        given = {**dict(zip(positional_names(self.rule.target), args, strict=False)), **kwargs}
         return any(value for name, value in given.items() if name.startswith("overwrite"))
 
     def _out_is_array(self, kwargs: dict[str, Any]) -> bool:
@@ -120,7 +90,7 @@ class RuleCall:
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if self.is_ufunc:
             return args[:position], {**kwargs, "out": args[position:]}
-        later = zip(_positional_names(self.rule.target)[position:], args[position:], strict=False)
+        later = zip(positional_names(self.rule.target)[position:], args[position:], strict=False)
         return args[:position], {**kwargs, **dict(later)}
 
     def _into(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -251,7 +221,7 @@ class RuleCall:
             kwargs = {name: value for name, value in kwargs.items() if name != "where"}
         match rule := self.rule:
             case registry.Elementwise():
-                known = primitives.Parameters(("x",) * len(rule.partials), _UFUNC_OPTIONS, False)
+                known = Parameters(("x",) * len(rule.partials), _UFUNC_OPTIONS, False)
                 if len(args) != self.arity:
                     function(*args, **kwargs)  # which raises, if the call is simply wrong
                     raise refuse(f"cannot differentiate {name_of(rule.target)} called like this")
@@ -273,9 +243,7 @@ class RuleCall:
         return function(*args, **kwargs)
 
     def _defined_by(self, definition: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        primitives.check_arguments(
-            self.rule.target, primitives.parameters(definition), args, kwargs
-        )
+        primitives.check_arguments(self.rule.target, parameters(definition), args, kwargs)
         result = self.transformed(definition)(*args, **kwargs)
         if self.layouts is None or (self.overwrites and self._may_overwrite(args, kwargs)):
             return result

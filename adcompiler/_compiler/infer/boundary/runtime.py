@@ -123,7 +123,9 @@ def library_name(obj: Any) -> str | None:
     if home.startswith("scipy.stats"):
         name = str(getattr(obj, "name", ""))
         return f"stats.{name}" if getattr(sys.modules["scipy.stats"], name, None) is obj else None
-    return next((name for name in ("r_", "c_", "s_") if getattr(np, name) is obj), None)
+    return next(
+        (name for name in ("r_", "c_", "s_", "mgrid", "ogrid") if getattr(np, name) is obj), None
+    )
 
 
 def rule_kind(target: Any) -> str:

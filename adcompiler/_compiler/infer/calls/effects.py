@@ -12,7 +12,6 @@ import numpy as np
 
 from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.boundary.outputs import Renderer
-from adcompiler._compiler.infer.calls import callbacks
 from adcompiler._compiler.infer.calls.table import handles, method
 from adcompiler._compiler.infer.context import Context
 from adcompiler._compiler.infer.language import containers, operators, strings
@@ -29,6 +28,7 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir.nodes import F64, I64, Callback, Kind, Value
 from adcompiler._compiler.ir.templates import NP, Call, Name, Template, call
+from adcompiler._library import registry
 
 _LOG_LEVELS = "debug", "info", "warning", "error", "critical", "log"
 # The methods that draw with no parameters, and NumPy's C function for one draw by a Generator.
@@ -41,11 +41,6 @@ _PYTHON_DRAWS = {
     **dict.fromkeys("random uniform gauss normalvariate lognormvariate expovariate".split(), F64),
     **dict.fromkeys(["randint", "randrange"], I64),
 }
-_UNCHANGING_DRAWS = frozenset(
-    "integers randint poisson binomial geometric negative_binomial choice permutation gamma beta "
-    "standard_gamma standard_t standard_cauchy chisquare laplace logistic gumbel dirichlet "
-    "multinomial multivariate_normal weibull pareto rayleigh triangular vonmises".split()
-)
 _DRAWS = Name("draws")  # the run's `runtime.Draws`
 _NP_RANDOM = NP.attribute("random")
 
@@ -167,14 +162,8 @@ def _method(
         name = name.replace("random_sample", "random")
         if name in _STANDARD and len(args) + len(kwargs) <= 1 and set(kwargs) <= {"size"}:
             return _standard_draw(cx, owner, name, *args, **kwargs)
-        if name in _UNCHANGING_DRAWS:
-            scratch = (
-                np.random.default_rng(0)
-                if owner.cls is np.random.Generator
-                else np.random.RandomState(0)
-            )
-            function = owner.expression.attribute(name)
-            return callbacks.call_back(cx, getattr(scratch, name), function, args, kwargs, "draw")
+        if registry.lookup(draw := getattr(owner.cls, name)):
+            return cx.call(Static(draw), [owner, *args], kwargs)
     cx.refuse(f"{owner.cls.__name__}.{name} has no native form")
 
 

@@ -37,7 +37,6 @@ from adcompiler._compiler.infer.values import (
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import I64
 from adcompiler._compiler.ir.templates import call
-from adcompiler._convolution.rules import correlate
 from adcompiler._errors import ADError
 from adcompiler._library import registry
 from adcompiler._source.source import enclosing_class
@@ -46,7 +45,7 @@ _signature = functools.lru_cache(1024)(inspect.signature)
 _RULE = call("rule_of", PARENT)
 _DEEPEST_CALLS = 40
 # In our own definitions these shape the code, so they are made constants.
-_AXIS_PARAMETERS = {"axis", "axes", "axis1", "axis2", "source", "destination", "ord", "decimals"}
+_AXIS_PARAMETERS = {"axis", "axes", "axis1", "axis2", "source", "destination", "decimals"}
 
 
 class Interpreter(Statements):
@@ -90,16 +89,13 @@ class Interpreter(Statements):
                 pullback = self.inputs.follow(path, _RULE.attribute("pullback"))
                 return nested.call_with_rule(self, describe(function), pullback, args, kwargs)
             rule = None
-        if target is correlate:
-            self.refuse("it calls a convolution", is_cheap=True)
-        if str(getattr(target, "__module__", "")).startswith("scipy.sparse"):
-            self.refuse(f"it calls SciPy's sparse {describe(function)}", is_cheap=True)
-        forms = library.forms(self, function, rule)
+        spelling = library.main_spelling(function, rule)
+        forms = library.forms(self, spelling, rule)
         if not forms:
             return self.call_ordinary(function, args, kwargs)
         if path is not None:
             self.guards.fact(path.var)
-        return library.call(self, function, forms, args, kwargs)
+        return library.call(self, spelling, forms, args, kwargs)
 
     def inline_definition(
         self, function: Any, args: Sequence[Abstract], kwargs: Kwargs

@@ -1,9 +1,10 @@
 """Types a call of a library's function by the first of its record's forms that fits."""
 
+import inspect
 import types
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,45 +12,77 @@ from adcompiler._compiler.infer.boundary import inputs
 from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.boundary.outputs import name_of
 from adcompiler._compiler.infer.calls import callbacks
-from adcompiler._compiler.infer.calls.table import DEFINITIONS, HANDLERS
+from adcompiler._compiler.infer.calls.table import HANDLERS
 from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, Restart
 from adcompiler._compiler.infer.language import builtins, containers, operators
-from adcompiler._compiler.infer.numeric import arithmetic, conversion, indexing
-from adcompiler._compiler.infer.values import Abstract, Arr, Static, describe
+from adcompiler._compiler.infer.numeric import arithmetic, conversion
+from adcompiler._compiler.infer.values import Abstract, Opaque, Static, describe
 from adcompiler._compiler.ir import templates
 from adcompiler._compiler.ir.functions import FUNCTIONS, evaluator
 from adcompiler._errors import Untypable
-from adcompiler._library import registry
+from adcompiler._library import registry, signatures
+from adcompiler._library.numpy import keywords
 
 if TYPE_CHECKING:
     from adcompiler._compiler.infer.calls.inlining import Interpreter
 
 _DEFINITION = templates.call("rule_of", PARENT).attribute("definition")
-Form = Callable[[Sequence[Abstract], Kwargs], Abstract]
+_NO_VALUE = np._NoValue  # type: ignore[attr-defined]
+
+
+class Form(NamedTuple):
+    """One way to type a call."""
+
+    type_call: Callable[[Sequence[Abstract], Kwargs], Abstract]
+    like: Any = None  # a function with the parameters that it takes
+    is_once: bool = False  # a call of the same function inside it goes on to the next form
+
+    def takes(self, args: Sequence[Abstract], kwargs: Kwargs) -> bool:
+        try:
+            return self.like is None or bool(inspect.signature(self.like).bind(*args, **kwargs))
+        except TypeError:
+            return False
+
+
+def main_spelling(function: Static, rule: registry.Rule | None) -> Static:
+    """A method is typed as the function that shares its record."""
+    is_method = isinstance(function.obj, types.MethodDescriptorType) or _ufunc_behind(function)
+    return Static(rule.spellings[0]) if is_method and rule and rule.spellings else function
+
+
+def _ufunc_behind(function: Static) -> np.ufunc | None:
+    owner = getattr(function.obj, "__self__", None)
+    return owner if isinstance(owner, np.ufunc) else None
 
 
 def forms(cx: "Interpreter", function: Static, rule: registry.Rule | None) -> list[Form]:
     """In the order of the registry's docstring. There are none for a user's own function."""
     target, name = function.obj, describe(function)
+    if rule is None and (ufunc := _ufunc_behind(function)):
+        method = Static(getattr(np.ufunc, name))
+        return [Form(lambda args, kwargs: cx.call(method, [Static(ufunc), *args], kwargs))]
     found: list[Form] = []
     operation = rule.name if isinstance(rule, registry.Elementwise) else name
     is_known = isinstance(rule, registry.Elementwise) or evaluator(name) is target
-    if handler := HANDLERS.get(id(rule.spellings[0] if rule and rule.is_operation else target)):
-        found.append(partial(cx.handle, handler, name))
+    is_maths = type(rule) is registry.Inert and getattr(target, "__module__", "") == "math"
+    if handler := HANDLERS.get(id(target)):
+        found.append(Form(partial(cx.handle, handler, name), partial(handler, cx)))
     elif is_known and operation in FUNCTIONS and not (rule and rule.typed):
-        found.append(partial(_map, cx, target, operation))
-    elif type(rule) is registry.Inert and getattr(target, "__module__", "") == "math":
-        found.append(lambda args, kwargs: operators.fold(cx, target, *args, **kwargs))
-    if typed := (rule and rule.typed) or DEFINITIONS.get(id(target)):
-        found.append(partial(cx.inline_definition, typed))
-    if isinstance(rule, registry.Composite) and not rule.special_cases:
-        found.append(partial(_defined, cx, function, rule.definition))
-    if not (found or (rule and rule.result)) and (source := _numpy_source(target)):
-        found.append(partial(_through_source, cx, source))
-    if callbacks.is_possible(target, rule):
-        found.append(partial(_called_back, cx, function))
+        found.append(Form(partial(_map, cx, target, operation)))
+    elif rule and (rule.folds or (is_maths and not rule.typed)):
+        found.append(Form(lambda args, kwargs: operators.fold(cx, target, *args, **kwargs)))
+    if rule and rule.typed:
+        found.append(Form(partial(cx.inline_definition, rule.typed), rule.typed, bool(handler)))
+    if isinstance(rule, registry.Composite | registry.Structural) and not rule.special_cases:
+        found.append(Form(partial(_defined, cx, function, rule.definition), is_once=True))
+    is_open = (not found or type(rule) is registry.Rule) and not (rule and rule.result)
+    if is_open and (source := _numpy_source(target)):
+        found.append(Form(partial(_through_source, cx, source), is_once=True))
+    if result := callbacks.declared_result(target, rule):
+        found.append(Form(partial(_called_back, cx, function, result)))
     if rule and not found:
-        found.append(lambda args, kwargs: cx.refuse(f"{name} has no native form"))
+        reason = f"{name} has no native form"
+        found.append(Form(lambda args, kwargs: cx.refuse(reason, is_cheap=rule.is_heavy)))
     return found
 
 
@@ -57,23 +90,24 @@ def call(
     cx: "Interpreter", function: Static, forms: list[Form], args: Sequence[Abstract], kwargs: Kwargs
 ) -> Abstract:
     target, outer = function.obj, cx.open_forms
-    if "out" in kwargs and containers.is_none(cx.force(kwargs["out"])):
-        kwargs = {keyword: x for keyword, x in kwargs.items() if keyword != "out"}
-    if "out" in kwargs or (isinstance(target, np.ufunc) and len(args) > target.nin):
-        return _into(cx, function, args, kwargs)
+    args, kwargs = _with_keyword_out(target, args, kwargs)
+    if "out" in kwargs or (kwargs and isinstance(target, np.ufunc) and not target.signature):
+        return cx.inline_definition(keywords.call, [function, *args], kwargs)
     key = cx.site, id(target)
-    choice = cx.decisions.failed_forms.get(key, 0)
-    # A definition may call its own function on constants, which must not inline it again.
-    while choice < len(forms) and (id(target), choice) in outer:
-        choice += 1
-    if choice >= len(forms):
-        cx.refuse(f"{describe(function)} has no native form")
-    if getattr(forms[choice], "func", None) in (_defined, _through_source):
+    choices = [
+        choice
+        for choice in range(cx.decisions.failed_forms.get(key, 0), len(forms))
+        if (id(target), choice) not in outer and forms[choice].takes(args, kwargs)
+    ]
+    if not choices:
+        cx.refuse(f"{describe(function)} has no native form for these arguments")
+    choice = choices[0]
+    if forms[choice].is_once:
         cx.open_forms = (*outer, (id(target), choice))
     try:
-        return forms[choice](args, kwargs)
+        return forms[choice].type_call(args, kwargs)
     except Untypable as error:
-        if choice + 1 == len(forms):
+        if len(choices) == 1:
             raise
         if isinstance(error, Conflict):  # peeling a loop is tried first
             error.next_form = error.next_form or {key: choice + 1}
@@ -84,10 +118,28 @@ def call(
         cx.open_forms = outer
 
 
+def _with_keyword_out(
+    target: Any, args: Sequence[Abstract], kwargs: Kwargs
+) -> tuple[Sequence[Abstract], Kwargs]:
+    """Also drops the keywords that only say that nothing was given."""
+    position = signatures.out_position(target)
+    if position is not None and len(args) > position:
+        names = ("out",) if isinstance(target, np.ufunc) else signatures.positional_names(target)
+        later = names[names.index("out") :]
+        if len(args) - position <= len(later):
+            args, kwargs = args[:position], dict(zip(later, args[position:], strict=False)) | kwargs
+    return args, {
+        name: x
+        for name, x in kwargs.items()
+        if getattr(x, "obj", None) is not _NO_VALUE
+        and not (name == "out" and containers.is_none(x))
+    }
+
+
 def _map(
     cx: "Interpreter", target: Any, operation: str, args: Sequence[Abstract], kwargs: Kwargs
 ) -> Abstract:
-    if kwargs or target is np.float_power or len(args) != getattr(target, "nin", len(args)):
+    if kwargs or len(args) != getattr(target, "nin", len(args)):
         cx.refuse(f"{target.__name__} has no native form for these arguments")
     if getattr(target, "__module__", "") == "math":
         return builtins.math_function(operation, cx, *map(cx.force, args))
@@ -124,32 +176,15 @@ def _through_source(
 
 
 def _called_back(
-    cx: "Interpreter", function: Static, args: Sequence[Abstract], kwargs: Kwargs
+    cx: "Interpreter", function: Static, result: Any, args: Sequence[Abstract], kwargs: Kwargs
 ) -> Abstract:
+    name, rule = describe(function), registry.lookup(function.obj)
+    like = cx.inline_definition(result, args, kwargs)
+    if args and isinstance(generator := cx.force(args[0]), Opaque):
+        method = generator.expression.attribute(name)
+        return callbacks.call_back(cx, name, method, args[1:], kwargs, like, effect="draw")
     expression = function.path.var if function.path else name_of(function.obj)
     if expression is None:
-        cx.refuse(f"{describe(function)} has no native form")
-    return callbacks.call_back(cx, function.obj, expression, args, kwargs)
-
-
-def _into(
-    cx: "Interpreter", function: Static, args: Sequence[Abstract], kwargs: Kwargs
-) -> Abstract:
-    """A call with `out`."""
-    is_ufunc = isinstance(function.obj, np.ufunc)
-    count = function.obj.nin if is_ufunc else len(args)
-    others = {keyword: x for keyword, x in kwargs.items() if keyword != "out"}
-    outs = [*args[count:], *([kwargs["out"]] if "out" in kwargs else [])]
-    if len(outs) != 1 or (is_ufunc and others) or not isinstance(out := cx.force(outs[0]), Arr):
-        cx.refuse(f"{describe(function)} has no native form for these arguments")
-    value = conversion.numeric(cx, result := cx.call(function, args[:count], others)).value
-    if not is_ufunc:
-        if (value.dtype, len(value.shape)) != (out.value.dtype, len(out.value.shape)):
-            cx.refuse(f"{describe(function)} has no native form for this `out`")
-        arithmetic.conformed(cx, value, out.value.shape, stretches=False)
-    if not np.can_cast(value.dtype, out.value.dtype, "same_kind"):
-        raise Dead("a result does not fit the dtype of `out`")
-    if len(value.shape) > len(out.value.shape):
-        raise Dead("the shapes do not match")
-    indexing.write(cx, indexing.Selection(out.value, [], [], 0), result)
-    return out
+        cx.refuse(f"{name} has no native form")
+    may_alias = bool(rule and rule.may_alias)
+    return callbacks.call_back(cx, name, expression, args, kwargs, like, may_alias=may_alias)

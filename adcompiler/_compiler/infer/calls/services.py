@@ -5,8 +5,8 @@ from adcompiler._compiler.infer.calls.public_api import MARKED
 from adcompiler._compiler.infer.calls.table import handles
 from adcompiler._compiler.infer.context import Context, Dead
 from adcompiler._compiler.infer.language import containers
-from adcompiler._compiler.infer.numeric import arithmetic, conversion
-from adcompiler._compiler.infer.values import NONE, Abstract, Arr, Num, literal
+from adcompiler._compiler.infer.numeric import arithmetic, arrays, conversion, integers
+from adcompiler._compiler.infer.values import NONE, Abstract, Arr, Num, literal, wrap
 from adcompiler._doubts import doubt
 from adcompiler._library import engine
 
@@ -32,6 +32,37 @@ def _is_modest(cx: Context, length: Abstract) -> Abstract:
     if value.const is not None:
         return literal(engine.is_modest(value.const))
     return literal(cx.inputs.assume_within(value, 1, engine.LARGEST_MODEST_ORDER))
+
+
+@handles(engine.is_known)
+def _is_known(cx: Context, number: Abstract) -> Abstract:
+    return literal(isinstance(number, Num) and number.value.const is not None)
+
+
+@handles(engine.is_active)
+def _is_active(cx: Context, value: Abstract) -> Abstract:
+    if conversion.numeric(cx, value).value.const is None:
+        cx.refuse("what is active is not known while code is typed")
+    return literal(False)
+
+
+@handles(engine.is_less)
+def _is_less(cx: Context, first: Abstract, second: Abstract) -> Abstract:
+    small, large = containers.integer(cx, first), containers.integer(cx, second)
+    holds = integers.compare(cx.b, "less", small, large)
+    if holds.const is not None:
+        return literal(bool(holds.const))
+    is_less = cx.inputs.assume_within(cx.b.subtract(large, small), 1, 2**62)
+    cx.check(holds if is_less else cx.b.negate(holds), "a length is less than another")
+    return literal(is_less)
+
+
+@handles(engine.reshaped)
+def _reshaped(cx: Context, a: Abstract, shape: Abstract) -> Abstract:
+    value = conversion.array(cx, a)
+    dims = [containers.integer(cx, length) for length in containers.members(cx, shape)]
+    arithmetic.require_equal(cx, *(conversion.size_of(cx, own) for own in (value.shape, dims)))
+    return wrap(cx.b.reshape(value, dims)) if dims else Num(arrays.only_element(cx, value))
 
 
 @handles(engine.with_pullback)

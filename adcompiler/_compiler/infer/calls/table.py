@@ -1,4 +1,4 @@
-"""Which library functions have a typed form: a handler of abstract values, or plain Python."""
+"""The functions and methods that the compiler types itself, by a handler of abstract values."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -7,7 +7,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # By id, as in the registry of rules. The targets live as long as their libraries.
 HANDLERS: dict[int, Callable[..., Any]] = {}
-DEFINITIONS: dict[int, Callable[..., Any]] = {}
 METHODS: dict[tuple[type, str], Callable[..., Any]] = {}
 
 
@@ -16,13 +15,7 @@ def handles(*targets: Any) -> Callable[[F], F]:
     return _filing(HANDLERS, [id(target) for target in targets])
 
 
-def defines(*targets: Any) -> Callable[[F], F]:
-    """The definition is typed like a user's code. It raises NotImplementedError to opt out."""
-    return _filing(DEFINITIONS, [id(target) for target in targets])
-
-
 def method(owner: type, *names: str) -> Callable[[F], F]:
-    """A handler if its first parameter is `cx`, and otherwise a definition."""
     return _filing(METHODS, [(owner, name) for name in names])
 
 

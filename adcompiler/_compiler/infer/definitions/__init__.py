@@ -7,15 +7,7 @@ and any other exception abandons the run, so that the library's own function rai
 import importlib
 import sys
 
-from adcompiler._compiler.infer.definitions import (  # noqa: F401
-    creation,
-    draws,
-    elementwise,
-    joining,
-    linalg,
-    python,
-    reductions,
-)
+from adcompiler._compiler.infer.definitions import linalg  # noqa: F401
 
 
 def load_for_scipy() -> None:

@@ -1,106 +1,17 @@
-"""Products, norms, and the linear algebra of small matrices."""
+"""The linear algebra of small matrices."""
 
 from typing import Any
 
 import numpy as np
 
-from adcompiler._compiler.infer.calls.table import defines
 from adcompiler._compiler.infer.definitions import factorizations
-from adcompiler._compiler.infer.definitions.reductions import inexact
 from adcompiler._library.engine import (
     inverse_and_determinant,
     is_modest,
     same_length,
 )
-from adcompiler._library.numpy.elementwise.kernels import norm_root
-
-
-@defines(np.dot)
-def _dot(a: Any, b: Any) -> Any:
-    a, b = np.asarray(a), np.asarray(b)
-    if a.ndim == 0 or b.ndim == 0:
-        return a * b
-    return np.tensordot(a, b, (-1, -2)) if b.ndim > 2 else a @ b
-
-
-@defines(np.tensordot)
-def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
-    a, b = np.asarray(a), np.asarray(b)
-    mine, theirs = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
-    mine, theirs = _positions(mine, a.ndim), _positions(theirs, b.ndim)
-    left, right = list(_LABELS[: a.ndim]), list(_LABELS[a.ndim : a.ndim + b.ndim])
-    for i, j in zip(mine, theirs, strict=True):
-        same_length(a.shape[i], b.shape[j])
-        right[j] = left[i]
-    kept = [label for label in left + right if (label in left) != (label in right)]
-    return np.asarray(np.einsum(f"{''.join(left)},{''.join(right)}->{''.join(kept)}", a, b))
-
-
-_LABELS = "abcdefghijklmnopqrstuvwxyz"
-
-
-def _positions(axes: Any, rank: int) -> Any:
-    listed = (axes,) if isinstance(axes, int) else tuple(axes)
-    return tuple([range(rank)[axis] for axis in listed])
-
-
-def _correlation(a: Any, v: Any, before: int, after: int) -> Any:
-    """With `a` between that many zeros."""
-    if a.ndim != 1 or v.ndim != 1 or not is_modest(len(v)):
-        raise NotImplementedError
-    if len(v) > len(a):
-        raise ArithmeticError  # NumPy swaps them, which gives another length
-    padded = np.zeros(before + len(a) + after, np.result_type(a, v))
-    padded[before : before + len(a)] = a
-    out = np.zeros(len(padded) - len(v) + 1, padded.dtype)
-    for k in range(len(v)):
-        out += v[k] * padded[k : k + len(out)]
-    return out
-
-
-@defines(np.correlate)
-def _correlate(a: Any, v: Any, mode: str = "valid") -> Any:
-    reach, half = len(v) - 1, len(v) // 2
-    margins = {"valid": (0, 0), "same": (half, reach - half), "full": (reach, reach)}[mode]
-    return _correlation(np.asarray(a), np.asarray(v), *margins)
-
-
-@defines(np.convolve)
-def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
-    return _correlate(a, np.asarray(v)[::-1], mode)
-
-
-@defines(np.vdot)
-def _vdot(a: Any, b: Any) -> Any:
-    return np.array(a).flatten() @ np.array(b).flatten()
-
-
-@defines(np.outer)
-def _outer(a: Any, b: Any) -> Any:
-    return np.array(a).flatten()[:, None] * np.array(b).flatten()
-
-
-@defines(np.cross)
-def _cross(a: Any, b: Any) -> Any:
-    a, b = np.asarray(a), np.asarray(b)
-    same_length(a.shape[-1], 3)
-    same_length(b.shape[-1], 3)
-    x, y, z = np.moveaxis(a, -1, 0)
-    u, v, w = np.moveaxis(b, -1, 0)
-    return np.stack([y * w - z * v, z * u - x * w, x * v - y * u], axis=-1)
-
-
-@defines(np.linalg.norm)
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    x = inexact(x)
-    of_vectors = x.ndim == 1 if axis is None else not isinstance(axis, tuple)
-    if ord is None or (ord == 2 and of_vectors) or (ord == "fro" and x.ndim == 2 and axis is None):
-        return norm_root(np.sum(x * x, axis, keepdims=keepdims))
-    if of_vectors and ord == 1:
-        return np.sum(np.absolute(x), axis, keepdims=keepdims)
-    if of_vectors and ord == np.inf:
-        return np.max(np.absolute(x), axis, keepdims=keepdims)
-    raise NotImplementedError
+from adcompiler._library.numpy.axes import inexact
+from adcompiler._library.registry import typed
 
 
 def small_square(a: Any) -> Any:
@@ -123,19 +34,19 @@ def _each_matrix(function: Any, stack: Any) -> Any:
     return np.array([function(matrix) for matrix in np.array(stack)])
 
 
-@defines(np.linalg.inv)
+@typed(np.linalg.inv)
 def _inv(a: Any) -> Any:
     if is_large(a := inexact(a)):
         return factorizations.solve(a, np.eye(len(a), dtype=a.dtype))
     return _each_matrix(_inv, a) if np.ndim(a) > 2 else inverse_and_determinant(small_square(a))[0]
 
 
-@defines(np.linalg.det)
+@typed(np.linalg.det)
 def _det(a: Any) -> Any:
     return _each_matrix(_det, a) if np.ndim(a) > 2 else inverse_and_determinant(small_square(a))[1]
 
 
-@defines(np.linalg.slogdet)
+@typed(np.linalg.slogdet)
 def _slogdet(a: Any) -> Any:
     if is_large(a := inexact(a)):
         return _SlogdetResult(*factorizations.sign_and_log_determinant(a))
@@ -149,7 +60,7 @@ def _slogdet(a: Any) -> Any:
 _SlogdetResult = type(np.linalg.slogdet([[1.0]]))
 
 
-@defines(np.linalg.solve)
+@typed(np.linalg.solve)
 def _solve(a: Any, b: Any) -> Any:
     a, b = inexact(a), inexact(b)
     a = a.astype(np.result_type(a, b))
@@ -164,7 +75,7 @@ def _solve(a: Any, b: Any) -> Any:
     return inverse @ b
 
 
-@defines(np.linalg.cholesky)
+@typed(np.linalg.cholesky)
 def _cholesky(a: Any) -> Any:
     if np.ndim(a) > 2:
         return _each_matrix(_cholesky, a)

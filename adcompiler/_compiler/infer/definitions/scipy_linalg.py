@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._compiler.infer.calls.table import defines
 from adcompiler._compiler.infer.definitions import factorizations
 from adcompiler._compiler.infer.definitions.linalg import is_large, small_square
 from adcompiler._library.engine import same_length
+from adcompiler._library.registry import typed
 from adcompiler._library.scipy.linalg import solvers
 
 
-@defines(solvers.lower_factor)
+@typed(solvers.lower_factor)
 def _lower_factor(a: Any) -> Any:
     return np.linalg.cholesky(a)
 
 
-@defines(solvers.triangular)
+@typed(solvers.triangular)
 def _triangular(a: Any, b: Any, lower: bool, is_adjoint: bool, is_unit: bool = False) -> Any:
     if a.ndim != 2 or b.ndim > 2 or b.dtype.kind != "f":
         raise NotImplementedError

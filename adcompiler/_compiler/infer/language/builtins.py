@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._compiler.infer.calls import callbacks
-from adcompiler._compiler.infer.calls.table import DEFINITIONS, handles, method
+from adcompiler._compiler.infer.calls.table import handles, method
 from adcompiler._compiler.infer.context import Context, Dead, Restart
 from adcompiler._compiler.infer.language import containers, iteration, objects, operators
 from adcompiler._compiler.infer.language.containers import is_a, known, members
@@ -42,6 +42,7 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir.nodes import BOOL, F64, FALSE, I64, ONE, TRUE, ZERO, Value
 from adcompiler._compiler.ir.templates import Name
+from adcompiler._library.python import iterables
 
 _EMPTY = Tup(())
 
@@ -115,7 +116,7 @@ def _round(cx: Context, number: Abstract, ndigits: Abstract = NONE) -> Abstract:
     if _scalar(cx, number).python is FALSE:
         return cx.call(Static(np.round), [number, ndigits], {})
     flat = dataclasses.replace(number, value=cx.b.map("stop_gradient", number.value))  # type: ignore[type-var,attr-defined]
-    return callbacks.call_back(cx, round, Name("round"), [flat, ndigits], {})
+    return callbacks.call_back(cx, "round", Name("round"), [flat, ndigits], {}, flat)
 
 
 def math_function(name: str, cx: Context, *args: Abstract) -> Abstract:
@@ -146,7 +147,7 @@ def _extreme(function: Any, cx: Context, *args: Abstract, **options: Abstract) -
         if all(value.dtype == I64 for value in values):
             choose = integers.larger if function is max else integers.smaller
             return python_number(choose(cx.b, *sorted(values, key=lambda v: v.const is not None)))
-    return cx.call(Static(DEFINITIONS[id(function)]), args, options)
+    return cx.call(Static(iterables.best), [literal(function is max), *args], options)
 
 
 handles(max)(partial(_extreme, max))
@@ -270,7 +271,7 @@ def _slice(cx: Context, first: Abstract, *rest: Abstract) -> Abstract:
 def _enumerate(cx: Context, iterable: Abstract, start: Abstract = literal(0)) -> Abstract:  # noqa: B008
     iterable, offset = iteration.iterable_of(cx, iterable), containers.integer(cx, start)
     if isinstance(iterable, Stream):
-        return cx.call(Static(DEFINITIONS[id(enumerate)]), [iterable, start], {})
+        return cx.call(Static(iterables.numbered), [iterable, start], {})
 
     def numbered(k: Value, item: Abstract) -> Abstract:
         return Tup((python_number(cx.b.add(offset, k)), item))
@@ -314,7 +315,7 @@ def _set(cx: Context, items: Abstract = _EMPTY) -> Abstract:
 def _sorted(cx: Context, items: Abstract, /, *, reverse: Abstract = NONE) -> Abstract:
     listed = Tup(tuple(map(cx.force, members(cx, items))))
     if any(isinstance(x, Num) and x.value.const is None for x in listed.items):
-        return cx.call(Static(DEFINITIONS[id(sorted)]), [listed], {"reverse": reverse})
+        return cx.call(Static(iterables.few_sorted), [listed], {"reverse": reverse})
     return operators.fold(cx, sorted, listed, reverse=python_number(operators.truth(cx, reverse)))
 
 

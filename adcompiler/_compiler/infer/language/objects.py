@@ -40,10 +40,6 @@ from adcompiler._compiler.ir.nodes import FALSE, Kind
 from adcompiler._compiler.ir.templates import Name, Template, call, evaluate
 from adcompiler._library import registry
 
-_SAME_AS_FUNCTION = frozenset(
-    "all any argmax argmin argsort clip conj conjugate cumprod cumsum diagonal dot max mean min "
-    "nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var".split()
-)
 _CONSTANT_MODULES = ("math", "numpy")
 
 
@@ -119,19 +115,16 @@ def find(cx: Context, owner: Abstract, name: str) -> Abstract | None:
     if isinstance(owner, Slice | Range) and name in ("start", "stop", "step"):
         return owner.items[("start", "stop", "step").index(name)]
     if isinstance(owner, Opaque):
-        known = (METHODS.get((base, name)) for base in owner.cls.__mro__)
-        return _bound(next(filter(None, known), None), owner) or bind(
-            Intrinsic(METHODS[Opaque, "any"]), owner, Static(name)
-        )
+        return bind(Intrinsic(METHODS[Opaque, "any"]), owner, Static(name))
     if not isinstance(owner, Ref | Record | Tup | Column):
         cx.refuse(f"the attribute `{name}` of {describe(owner)} has no native form")
     if name == "__class__":
         return owner.cls
     if is_instance(owner):
         return _of_instance(cx, owner, name)
-    if isinstance(owner, Column) or (owner.cls.obj, name) not in METHODS:
+    if isinstance(owner, Column):
         return _expect_absent(cx, owner.cls.obj, name)
-    return _bound(METHODS[owner.cls.obj, name], owner)
+    return _method(cx, owner.cls.obj, name, owner)
 
 
 def _expect_absent(cx: Context, cls: type, name: str) -> Abstract | None:
@@ -141,10 +134,15 @@ def _expect_absent(cx: Context, cls: type, name: str) -> Abstract | None:
 
 
 def _bound(function: Any, owner: Abstract) -> Abstract | None:
-    if function is None:
-        return None
-    is_handler = function.__code__.co_varnames[0] == "cx"
-    return bind(Intrinsic(function) if is_handler else Static(function), owner)
+    return function and bind(Intrinsic(function), owner)
+
+
+def _method(cx: Context, cls: type, name: str, owner: Abstract) -> Abstract | None:
+    """A compiled class's method, by its handler or its record."""
+    if (cls, name) in METHODS:
+        return _bound(METHODS[cls, name], owner)
+    rule = registry.lookup(method := getattr(cls, name, None))
+    return bind(Static(method), owner) if rule else _expect_absent(cx, cls, name)
 
 
 def _of_instance(cx: Context, owner: Any, name: str) -> Abstract | None:
@@ -168,8 +166,8 @@ def _of_instance(cx: Context, owner: Any, name: str) -> Abstract | None:
 
 def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
     obj = owner.obj
-    if isinstance(obj, np.ufunc) and (np.ufunc, name) in METHODS:
-        return _bound(METHODS[np.ufunc, name], owner)
+    if isinstance(obj, np.ufunc) and hasattr(obj, name):
+        return constant(getattr(obj, name))
     if isinstance(obj, str) and (str, name) in METHODS:
         return _bound(METHODS[str, name], owner)
     if isinstance(obj, type) and is_plain_class(obj) and not name.startswith("__"):
@@ -216,10 +214,9 @@ def _of_array(cx: Context, owner: Num | Arr, name: str) -> Abstract | None:
         return Lazy(flat.shape[0], lambda k: Num(cx.b.load(flat, [k])), born=cx.b.block)
     if name == "mT":
         return cx.call(Static(np.swapaxes), [owner, constant(-1), constant(-2)], {})
-    if name in _SAME_AS_FUNCTION:
-        return bind(Static(getattr(np, name)), owner)
-    cls = np.ndarray if isinstance(owner, Arr) else owner.value.dtype.type
-    return _bound(METHODS.get((np.ndarray, name)), owner) or _expect_absent(cx, cls, name)
+    if isinstance(owner, Num) and not (owner.zero_d or hasattr(owner.value.dtype.type, name)):
+        return None
+    return _method(cx, np.ndarray, name, owner)
 
 
 def store(cx: Context, owner: Abstract, name: str, value: Abstract, plainly: bool = False) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._compiler.infer.calls.table import DEFINITIONS
 from adcompiler._compiler.infer.context import MOST_UNROLLED, Context, Dead, Restart
 from adcompiler._compiler.infer.language import containers, iteration, objects, strings
 from adcompiler._compiler.infer.language.containers import is_a, known, members
@@ -37,6 +36,7 @@ from adcompiler._compiler.infer.values import (
 from adcompiler._compiler.ir.nodes import BOOL, FALSE, TRUE, ZERO, Kind, Value, const
 from adcompiler._compiler.ir.templates import infix
 from adcompiler._errors import pass_on_interruption
+from adcompiler._library import registry
 
 # The stem of each operator's special method, by the name of NumPy's function.
 STEMS = {
@@ -244,6 +244,10 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
         return const(left is right, BOOL)
     elif isinstance(left, Static) or isinstance(right, Static):
         return FALSE
+    elif any(isinstance(x, Num) for x in (left, right)) and any(
+        isinstance(x, Arr | Tup | Ref) for x in (left, right)
+    ):
+        return FALSE
     elif (
         isinstance(left, Num)
         and isinstance(right, Num)
@@ -325,8 +329,10 @@ def get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
         return cx.call(method, [index], {})
     if is_a(owner, dict):
         return containers.lookup(cx, owner, index)
-    if isinstance(owner, Static) and (owner.obj is np.r_ or owner.obj is np.c_):
-        return cx.call(Static(DEFINITIONS[id(np.r_)]), [literal(owner.obj is np.c_), index], {})
+    if isinstance(owner, Static) and registry.lookup(
+        item := getattr(type(owner.obj), "__getitem__", None)
+    ):
+        return cx.call(Static(item), [owner, index], {})
     if isinstance(owner, Static) and isinstance(owner.obj, str | bytes):
         return fold(cx, operator.getitem, owner, index)
     if isinstance(owner, Static) and (owner.obj is np.s_ or isinstance(owner.obj, enum.EnumType)):

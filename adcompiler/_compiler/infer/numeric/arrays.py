@@ -32,6 +32,7 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir.nodes import BOOL, F64, I64, ONE, ZERO, Kind, Value
 from adcompiler._library.engine import inverse_and_determinant
+from adcompiler._library.numpy.indexing import add_at
 
 _NO, _YES, _C = literal(False), literal(True), Static("C")
 _PYTHON_SIZED = {"b": BOOL, "i": I64, "u": I64, "f": F64}
@@ -157,7 +158,7 @@ def _asarray(cx: Context, a: Abstract, dtype: Abstract = NONE) -> Abstract:
     return _result(value, _is_ordered(source))
 
 
-@handles(np.array, np.copy)
+@handles(np.array)
 def _array(
     cx: Context, object: Abstract, dtype: Abstract = NONE, *, copy: Abstract = _YES
 ) -> Abstract:
@@ -383,10 +384,10 @@ handles(np.any)(partial(_truth, "maximum"))
 handles(np.all)(partial(_truth, "minimum"))
 
 
-@method(np.ufunc, "at")
-def _add_at(cx: Context, ufunc: Any, a: Abstract, indices: Abstract, b: Abstract) -> Abstract:
-    if ufunc.obj is not np.add or not isinstance(a, Arr) or a.value.dtype == BOOL:
-        cx.refuse(f"{ufunc.obj.__name__}.at has no native form")
+@handles(add_at)
+def _add_at(cx: Context, a: Abstract, indices: Abstract, b: Abstract) -> Abstract:
+    if not isinstance(a, Arr) or a.value.dtype == BOOL:
+        cx.refuse("add.at has no native form for these arguments")
     indexing.write(cx, indexing.select(cx, a.value, indices), b, add=True)
     return NONE
 

@@ -5,11 +5,42 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._library import results
+from adcompiler._library.engine import constant
 from adcompiler._library.numpy.elementwise.kernels import mulz
-from adcompiler._library.numpy.linalg.matrices import constant
 from adcompiler._library.registry import composite, primitive
 
 _SINC_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(8)))
+
+
+def _scaling(factor: float, kind: Any) -> Any:
+    return lambda x, /: kind(x) * factor
+
+
+for _factor, _of_arrays, _of_numbers in (
+    (math.pi / 180, (np.deg2rad, np.radians), math.radians),
+    (180 / math.pi, (np.rad2deg, np.degrees), math.degrees),
+):
+    composite(*_of_arrays)(_scaling(_factor, np.asarray))
+    composite(_of_numbers)(_scaling(_factor, float))
+
+
+@composite(np.reciprocal)
+def reciprocal(x: Any, /) -> Any:
+    if np.asarray(x).dtype.kind not in "fc":
+        raise NotImplementedError
+    return np.divide(1.0, x)
+
+
+@composite(np.fabs)
+def fabs(x: Any, /) -> Any:
+    return np.absolute(np.copysign(x, 1) if np.asarray(x).dtype.kind != "f" else x)
+
+
+@composite(np.float_power)
+def float_power(x1: Any, x2: Any, /) -> Any:
+    x1, x2 = np.asarray(x1), np.asarray(x2)
+    return np.power(x1.astype(np.result_type(x1, x2, np.float64)), x2)
 
 
 @composite(np.sinc)
@@ -34,10 +65,15 @@ def _bessel_i_vjp(g: Any, y: Any, x: Any, order: int = 0) -> Any:
     return mulz(g, (bessel_i(x, abs(order - 1)) + bessel_i(x, order + 1)) / 2)
 
 
-primitive(np.i0, _bessel_i_vjp, also=(bessel_i,))
+primitive(np.i0, _bessel_i_vjp, also=(bessel_i,), result=results.floats_like_first)
 primitive(np.ldexp, lambda g, y, x1, x2: np.ldexp(g, x2), needs_values=False)
 primitive(np.nextafter, lambda g, y, x1, x2: g, None, needs_values=False)
-primitive(np.heaviside, None, lambda g, y, x1, x2: np.where(x1 == 0, g, 0))
+
+
+@composite(np.heaviside)
+def heaviside(x1: Any, x2: Any, /) -> Any:
+    step = np.asarray(np.maximum(np.sign(x1), 0), results.float_type(x1, x2))
+    return np.where(np.equal(x1, 0), x2, step).astype(step.dtype)[()]
 
 
 @composite(np.frexp)

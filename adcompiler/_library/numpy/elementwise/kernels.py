@@ -42,6 +42,14 @@ def logistic(x: Any) -> Any:
     return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))
 
 
+def log_sum(a: Any, b: Any, log_base: float = 1.0) -> Any:
+    """`np.logaddexp`, with `where` so that it is smooth to every order where the two are equal."""
+    a_leads = np.greater(a, b)
+    top, other = np.where(a_leads, a, b), np.where(a_leads, b, a)
+    gap = np.where(np.isinf(top) & (top == other), 0.0, other - top)
+    return top + np.log1p(np.exp(gap * log_base)) / log_base
+
+
 def digamma(x: Any) -> Any:
     from scipy import special
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from adcompiler._library.numpy.elementwise.kernels import (
     digamma,
+    log_sum,
     logistic,
     mulz,
     norm_root,
@@ -17,7 +18,7 @@ from adcompiler._library.numpy.elementwise.kernels import (
 from adcompiler._library.registry import elementwise
 
 LN2, LN10 = math.log(2), math.log(10)
-DEGREE, TWO_OVER_ROOT_PI = math.pi / 180, 2 / math.sqrt(math.pi)
+TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 
 elementwise(np.add, lambda a, b, y: 1, lambda a, b, y: 1, also=(operator.add,))
 elementwise(np.subtract, lambda a, b, y: 1, lambda a, b, y: -1, also=(operator.sub,))
@@ -25,15 +26,14 @@ elementwise(np.multiply, lambda a, b, y: b, lambda a, b, y: a, also=(operator.mu
 elementwise(mulz, lambda a, b, y: b, lambda a, b, y: a)
 elementwise(np.divide, lambda a, b, y: 1 / b, lambda a, b, y: -y / b, also=(operator.truediv,))
 elementwise(np.negative, lambda a, y: -1, also=(operator.neg,))
-elementwise(np.positive, lambda a, y: 1, also=(operator.pos,))
+elementwise(np.positive, lambda a, y: 1, also=(operator.pos,), typed=lambda a: +np.asarray(a)[()])
 elementwise(np.square, lambda a, y: 2 * a)
-elementwise(np.reciprocal, lambda a, y: -y * y)
 # x**0 is flat in x even at 0, and 0**b is flat in b.
 elementwise(
     np.power,
     lambda a, b, y: mulz(b, a ** (b - 1)),
     lambda a, b, y: mulz(y, np.log(np.where(a == 0, 1, a))),
-    also=(operator.pow, math.pow, np.float_power),
+    also=(operator.pow, math.pow),
 )
 elementwise(np.remainder, lambda a, b, y: 1, lambda a, b, y: -(a // b), also=(operator.mod,))
 elementwise(np.fmod, lambda a, b, y: 1, lambda a, b, y: np.rint((y - a) / b), also=(math.fmod,))
@@ -53,9 +53,14 @@ elementwise(np.log2, lambda a, y: 1 / (LN2 * a + 0), also=(math.log2,))
 elementwise(np.log10, lambda a, y: 1 / (LN10 * a + 0), also=(math.log10,))
 elementwise(np.log1p, lambda a, y: 1 / (1 + a), also=(math.log1p,))
 # The result has lost the digits of the gap between large arguments, so the partials avoid it.
-elementwise(np.logaddexp, lambda a, b, y: logistic(a - b), lambda a, b, y: logistic(b - a))
 elementwise(
-    np.logaddexp2, lambda a, b, y: logistic(LN2 * (a - b)), lambda a, b, y: logistic(LN2 * (b - a))
+    np.logaddexp, lambda a, b, y: logistic(a - b), lambda a, b, y: logistic(b - a), typed=log_sum
+)
+elementwise(
+    np.logaddexp2,
+    lambda a, b, y: logistic(LN2 * (a - b)),
+    lambda a, b, y: logistic(LN2 * (b - a)),
+    typed=lambda a, b: log_sum(a, b, LN2),
 )
 elementwise(logistic, lambda a, y: 0.25 * sech2(0.5 * a), name="expit")
 
@@ -72,8 +77,6 @@ elementwise(
     also=(math.atan2,),
 )
 elementwise(np.hypot, lambda a, b, y: a / (y + (y == 0)), lambda a, b, y: b / (y + (y == 0)))
-elementwise(np.deg2rad, lambda a, y: DEGREE, also=(np.radians, math.radians))
-elementwise(np.rad2deg, lambda a, y: 1 / DEGREE, also=(np.degrees, math.degrees))
 elementwise(np.sinh, lambda a, y: np.cosh(a), also=(math.sinh,))
 elementwise(np.cosh, lambda a, y: np.sinh(a), also=(math.cosh,))
 elementwise(np.tanh, lambda a, y: sech2(a), also=(math.tanh,))
@@ -82,7 +85,7 @@ elementwise(np.arcsinh, lambda a, y: 1 / np.hypot(a, 1), also=(math.asinh,))
 elementwise(np.arccosh, lambda a, y: 1 / np.sqrt(a - 1) / np.sqrt(a + 1), also=(math.acosh,))
 elementwise(np.arctanh, lambda a, y: 1 / ((1 - a) * (1 + a)), also=(math.atanh,))
 
-elementwise(np.absolute, lambda a, y: np.sign(a), also=(abs, operator.abs, np.fabs, math.fabs))
+elementwise(np.absolute, lambda a, y: np.sign(a), also=(abs, operator.abs, math.fabs))
 elementwise(np.copysign, lambda a, b, y: np.sign(a) * np.sign(y), None, also=(math.copysign,))
 # Ties share evenly.
 elementwise(

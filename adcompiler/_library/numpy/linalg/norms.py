@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from adcompiler._library.numpy.axes import axes_of, inexact
 from adcompiler._library.numpy.elementwise.kernels import mulz, norm_root
 from adcompiler._library.registry import composite, primitive
 from adcompiler._library.shortcuts import is_differentiated
@@ -20,12 +21,14 @@ def length(x: Any) -> Any:
     return np.linalg.norm(x)
 
 
-primitive(length, lambda g, y, x: mulz(g, x * 0 if y == 0 else x / y))
+primitive(
+    length, lambda g, y, x: mulz(g, x * 0 if y == 0 else x / y), typed=lambda x: np.linalg.norm(x)
+)
 
 
 @composite(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    x = np.asarray(x)
+    x = inexact(x)
     if ord is None and axis is None:
         return norm_root(np.sum(squared_size(x), keepdims=keepdims))
     if axis is None:
@@ -37,6 +40,11 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     if len(axes) == 2:
         return _matrix_norm(x, ord, normalize_axis_tuple(axes, x.ndim), keepdims)
     raise ValueError("a norm is taken over one axis or two")
+
+
+@composite(np.linalg.vector_norm)
+def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    return _vector_norm(inexact(x), ord, axes_of(np.ndim(x), axis), keepdims)
 
 
 def _vector_norm(x: Any, ord: Any, axes: Any, keepdims: bool) -> Any:

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._library.engine import is_less, same_length
+from adcompiler._library.numpy.axes import flat
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.registry import composite, primitive
 
@@ -16,7 +18,7 @@ def inner(a: Any, b: Any, /) -> Any:
 
 @composite(np.vdot)
 def vdot(a: Any, b: Any, /) -> Any:
-    return np.matmul(np.ravel(a).conj(), np.ravel(b))
+    return np.matmul(flat(a).conj(), flat(b))
 
 
 @composite(np.vecdot)
@@ -27,9 +29,8 @@ def vecdot(
         np.moveaxis(np.asarray(x1, dtype), axis, -1),
         np.moveaxis(np.asarray(x2, dtype), axis, -1),
     )
-    if a.shape[-1] != b.shape[-1]:
-        raise ValueError("vecdot needs vectors of the same length")
-    total = np.sum(a.conj() * b, axis=-1)
+    same_length(a.shape[-1], b.shape[-1])
+    total = np.sum(a.conj() * b, -1, np.result_type(a, b))
     return np.expand_dims(total, axis) if keepdims else total
 
 
@@ -71,15 +72,37 @@ def _convolve_vjp(g: Any, a: Any, v: Any) -> Any:
     return correlatez(_as_full(g, np.size(a) + np.size(v) - 1), np.atleast_1d(v))
 
 
+def correlation(a: Any, weights: Any) -> Any:
+    """Of arrays of one rank, wherever the weights lie within `a`. It goes one weight at a time."""
+    shape = tuple([n - m + 1 for n, m in zip(a.shape, weights.shape, strict=True)])
+    total = np.zeros(shape, np.result_type(a, weights))
+    for tap in np.ndindex(weights.shape):
+        total += weights[tap] * a[tuple([slice(k, k + n) for k, n in zip(tap, shape, strict=True)])]
+    return total
+
+
+def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    a, v = np.atleast_1d(a), np.atleast_1d(v)
+    if is_less(len(a), len(v)):
+        a, v = v, a
+    reach, half = len(v) - 1, len(v) // 2
+    if a.ndim != 1 or reach < 0:
+        raise ValueError
+    margins = {"valid": (0, 0), "same": (half, reach - half), "full": (reach, reach)}[mode]
+    return correlation(np.pad(a, margins), v[::-1])
+
+
 primitive(
     np.convolve,
     lambda g, y, a, v, mode="full": _convolve_vjp(g, a, v),
     lambda g, y, a, v, mode="full": _convolve_vjp(g, v, a),
+    typed=_convolve,
 )
 primitive(
     correlatez,
     lambda g, y, cotangent, v: np.convolve(g, v),
     lambda g, y, cotangent, v: np.correlate(cotangent, g),
+    result=lambda cotangent, v: cotangent[len(v) - 1 :] * v[0],
 )
 
 
@@ -89,6 +112,6 @@ def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     if a.ndim != 1 or v.ndim != 1:
         raise ValueError("correlate needs two vectors")
     # "same" rounds its window the other way when the second is the longer.
-    return (
-        np.convolve(a, v[::-1], mode) if len(a) >= len(v) else np.convolve(a[::-1], v, mode)[::-1]
-    )
+    if is_less(len(a), len(v)):
+        return np.convolve(a[::-1], v, mode)[::-1]
+    return np.convolve(a, v[::-1], mode)

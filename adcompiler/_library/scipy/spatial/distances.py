@@ -1,5 +1,6 @@
 """Tables of distances. The functions of a single pair are differentiated through their source."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,10 @@ from scipy import spatial
 from scipy.spatial import distance
 
 from adcompiler._errors import Refusal
-from adcompiler._library.helpers import plainly, with_value
+from adcompiler._library.engine import is_known, same_length
+from adcompiler._library.helpers import like_call
 from adcompiler._library.numpy.elementwise.kernels import mulz, norm_root
-from adcompiler._library.registry import composite, primitive
+from adcompiler._library.registry import composite, folded, primitive
 from adcompiler._library.shortcuts import by_general_formula
 
 
@@ -25,7 +27,18 @@ def _pull(g: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return pulls
 
 
-primitive(squared_distances, lambda g, y, a, b: _pull(g, a, b), lambda g, y, a, b: _pull(g.T, b, a))
+def _by_coordinates(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if is_known(a.shape[1]):
+        return sum([np.square(a[:, k, None] - b[:, k].copy()) for k in tuple(range(a.shape[1]))])
+    return np.sum(np.square(a[:, None] - b), -1)
+
+
+primitive(
+    squared_distances,
+    lambda g, y, a, b: _pull(g, a, b),
+    lambda g, y, a, b: _pull(g.T, b, a),
+    typed=_by_coordinates,
+)
 
 
 def _root(total: Any, power: Any = 2) -> Any:
@@ -87,10 +100,15 @@ _METRICS = {
 }
 
 
+@folded
+def _metric_named(metric: str) -> Any:
+    return _METRICS.get(metric.lower())
+
+
 def _table(a: Any, b: Any, samples: list[Any], metric: str, options: dict[str, Any]) -> Any:
     """The metrics that need a spread estimate it from `samples`, unless they are given one."""
     name = metric.lower()
-    if name not in _METRICS:
+    if _metric_named(name) is None:
         raise Refusal(
             f"cannot differentiate the metric {metric!r}", f"Use one of {', '.join(_METRICS)}."
         )
@@ -101,37 +119,53 @@ def _table(a: Any, b: Any, samples: list[Any], metric: str, options: dict[str, A
         options["VI"] = np.linalg.inv(np.atleast_2d(np.cov(np.concatenate(samples).T)))
     if name in ("cosine", "correlation") and options:
         raise Refusal(f"cannot differentiate the metric {metric!r} with the keyword 'w'")
-    return _METRICS[name](a, b, **options)  # type: ignore[operator]
+    return _metric_named(name)(a, b, **options)
 
 
-@composite(distance.cdist)
+@composite(distance.cdist, result=lambda XA, XB, *args, **options: np.zeros((len(XA), len(XB))))
 def cdist(XA: Any, XB: Any, metric: Any = "euclidean", **options: Any) -> Any:
     a, b = np.asarray(XA, np.float64), np.asarray(XB, np.float64)
-    if callable(metric):
-        return np.array([[metric(u, v, **options) for v in b] for u in a], np.float64)
-    value = plainly(distance.cdist, a, b, metric, **options)
-    return with_value(value, _table(a, b, [a, b], metric, options))
+    if a.ndim != 2 or b.ndim != 2:
+        raise ValueError("XA and XB must have two dimensions")
+    same_length(a.shape[1], b.shape[1])
+    if not callable(metric):
+        return like_call(
+            _table(a, b, [a, b], metric, options), distance.cdist, a, b, metric, **options
+        )
+    table = np.empty((len(a), len(b)))
+    for i, j in np.ndindex(table.shape):
+        table[i, j] = metric(a[i], b[j], **options)
+    return table
 
 
-@composite(distance.pdist)
+@composite(distance.pdist, result=lambda X, *args, **options: np.zeros(len(X) * (len(X) - 1) // 2))
 def pdist(X: Any, metric: Any = "euclidean", **options: Any) -> Any:
     x = np.asarray(X, np.float64)
     rows, columns = np.triu_indices(len(x), 1)
     if callable(metric):
         pairs = zip(rows, columns, strict=True)
         return np.array([metric(x[i], x[j], **options) for i, j in pairs], np.float64)
-    value = plainly(distance.pdist, x, metric, **options)
-    return with_value(value, _table(x, x, [x], metric, options)[rows, columns])
+    if x.ndim != 2:
+        raise ValueError("X must have two dimensions")
+    return like_call(
+        _table(x, x, [x], metric, options)[rows, columns], distance.pdist, x, metric, **options
+    )
 
 
 @composite(distance.squareform)
 def squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
     x = np.asarray(X)
-    shape = plainly(distance.squareform, x, force, checks).shape
+    if x.ndim not in (1, 2) or force.lower() == ("tovector", "tomatrix")[x.ndim - 1]:
+        raise ValueError("squareform takes a vector to a matrix, or a matrix to a vector")
     if x.ndim == 2:
+        same_length(*x.shape)
+        if checks and (np.any(x != x.T) or np.trace(np.abs(x)) != 0):
+            raise ValueError("a distance matrix is symmetric, with zeros on its diagonal")
         return x[np.triu_indices(len(x), 1)]
-    upper = np.zeros(shape, x.dtype)
-    upper[np.triu_indices(len(upper), 1)] = x
+    count = max(math.ceil(math.sqrt(2 * len(x))), 1)
+    same_length(count * (count - 1), 2 * len(x))
+    upper = np.zeros((count, count), x.dtype)
+    upper[np.triu_indices(count, 1)] = x
     return upper + upper.T
 
 

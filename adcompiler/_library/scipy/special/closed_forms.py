@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from adcompiler._errors import Refusal
-from adcompiler._library import registry
+from adcompiler._library import registry, results
 from adcompiler._library.helpers import is_active, plainly, with_value
 from adcompiler._library.numpy.elementwise.kernels import digamma, mulz, polygamma
 from adcompiler._library.registry import composite, elementwise, inert, primitive
@@ -215,7 +215,7 @@ def _scaled_bessel(x: Any, order: Any) -> Any:
 primitive(_scaled_bessel, lambda g, y, x, order: _scaled_bessel_vjp(g, y, order, x))
 
 
-@composite(special.polygamma)
+@composite(special.polygamma, result=results.broadcast)
 def _polygamma(n: Any, x: Any) -> Any:
     if is_active(n):
         raise Refusal("cannot differentiate scipy.special.polygamma in its order")
@@ -231,7 +231,7 @@ def voigt_profile(x: Any, sigma: Any, gamma: Any, /) -> Any:
     return with_value(plainly(special.voigt_profile, x, sigma, gamma), profile[()])
 
 
-@composite(special.zeta)
+@composite(special.zeta, result=results.broadcast)
 def zeta(x: Any, q: Any = None) -> Any:
     if q is None or is_active(x):
         raise Refusal("cannot differentiate scipy.special.zeta in its first argument")
@@ -259,7 +259,7 @@ def _spherical(function: Any, sign: int, neighbour_sign: int) -> None:
     def vjp(g: Any, y: Any, n: Any, z: Any) -> Any:
         return mulz(g, np.conjugate(slope(z, np.asarray(n))))
 
-    primitive(function, None, vjp)
+    primitive(function, None, vjp, result=results.broadcast)
 
 
 _spherical(special.spherical_jn, 1, -1)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._library.numpy.axes import inexact
 from adcompiler._library.numpy.elementwise.kernels import norm_root
-from adcompiler._library.numpy.reductions import reduced_axes
 from adcompiler._library.registry import composite, mutates
 
 
@@ -34,17 +34,12 @@ def nan_to_num(
 mutates(np.nan_to_num, argument=(0, "x"))
 
 
-@composite(np.nansum)
-def nansum(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
-    return np.sum(np.where(np.isnan(a), 0, a), axis, dtype, **options)
-
-
 @composite(np.nanmean)
 def nanmean(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True
 ) -> Any:
     is_counted = ~np.isnan(a) & where
-    total = np.sum(np.where(is_counted, a, 0), axis, dtype, keepdims=keepdims)
+    total = np.sum(np.where(is_counted, inexact(a), 0), axis, dtype, keepdims=keepdims)
     return (total / np.sum(is_counted, axis, keepdims=keepdims)).astype(total.dtype)
 
 
@@ -59,19 +54,20 @@ def nanvar(
 
 @composite(np.nanstd)
 def nanstd(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
-    variance = np.nanvar(a, axis, dtype, **options)
-    return norm_root(variance)
+    return norm_root(np.nanvar(a, axis, dtype, **options))
 
 
-@composite(np.nanmedian)
-def nanmedian(
-    a: Any, axis: Any = None, *, overwrite_input: Any = False, keepdims: Any = False
-) -> Any:
-    a = np.asarray(a)
-    axes = reduced_axes(a, axis)
-    rows = np.moveaxis(a, axes, range(len(axes)))
-    rows = np.sort(rows.reshape((-1, *rows.shape[len(axes) :])), axis=0)  # NaN comes last
-    counts = np.sum(~np.isnan(rows), axis=0, keepdims=True)
-    middle = np.take_along_axis(rows, np.concatenate([(counts - 1) // 2, counts // 2]), axis=0)
-    median = np.mean(middle, axis=0)
-    return np.expand_dims(median, axes) if keepdims else median
+def _with_nan_as(value: int, function: Any) -> Any:
+    def skipping(a: Any, *args: Any, **options: Any) -> Any:
+        a = np.asarray(a)
+        return function(np.where(np.isnan(a), np.asarray(value, a.dtype), a), *args, **options)
+
+    return skipping
+
+
+composite(np.nansum)(_with_nan_as(0, np.sum))
+composite(np.nanprod)(_with_nan_as(1, np.prod))
+composite(np.nancumsum)(_with_nan_as(0, np.cumsum))
+composite(np.nancumprod)(_with_nan_as(1, np.cumprod))
+composite(np.nanmax)(lambda a, axis=None, **options: np.fmax.reduce(a, axis, **options))
+composite(np.nanmin)(lambda a, axis=None, **options: np.fmin.reduce(a, axis, **options))

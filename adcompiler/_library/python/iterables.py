@@ -1,4 +1,4 @@
-"""Python's functions over iterables."""
+"""Python's functions over iterables, as loops that can be typed."""
 
 import functools
 import itertools
@@ -8,59 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._compiler.infer.calls.table import defines, method
+from adcompiler._library.registry import inert, moves, typed
+
+_FIRST, _SECOND, _ALL = slice(1), slice(1, 2), slice(None)
 
 
-@defines(sum)
-def _sum(items: Any, /, start: Any = 0) -> Any:
-    for item in items:
-        start = start + item
-    return start
-
-
-@defines(math.fsum)
-def _fsum(items: Any, /) -> float:
-    total = lost = 0.0
-    for item in items:
-        term = float(item)
-        rounded = total + term
-        share = rounded - total
-        lost += (total - (rounded - share)) + (term - share)
-        total = rounded
-    if not math.isfinite(total):
-        raise OverflowError
-    return total + lost
-
-
-@defines(math.prod)
-def _prod(items: Any, /, *, start: Any = 1) -> Any:
-    for item in items:
-        start = start * item
-    return start
-
-
-def _best(args: Any, key: Any, largest: bool) -> Any:
-    best = best_rank = None
+def best(largest: bool, /, *args: Any, key: Any = None) -> Any:
+    """`max` or `min`"""
+    found = best_rank = None
     for item in args[0] if len(args) == 1 else args:
         rank = item if key is None else key(item)
         if best_rank is None or (rank > best_rank if largest else rank < best_rank):
-            best, best_rank = item, rank
+            found, best_rank = item, rank
     if best_rank is None:
         raise ValueError
-    return best
+    return found
 
 
-@defines(max)
-def _max(*args: Any, key: Any = None) -> Any:
-    return _best(args, key, True)
-
-
-@defines(min)
-def _min(*args: Any, key: Any = None) -> Any:
-    return _best(args, key, False)
-
-
-@defines(any)
+@typed(any, form=moves, iterables=_FIRST)
 def _any(items: Any, /) -> bool:
     for item in items:  # noqa: SIM110
         if item:
@@ -68,7 +33,7 @@ def _any(items: Any, /) -> bool:
     return False
 
 
-@defines(all)
+@typed(all, form=moves, iterables=_FIRST)
 def _all(items: Any, /) -> bool:
     for item in items:  # noqa: SIM110
         if not item:
@@ -76,8 +41,7 @@ def _all(items: Any, /) -> bool:
     return True
 
 
-@defines(sorted)
-def _sorted(items: Any, /, *, reverse: bool = False) -> Any:
+def few_sorted(items: Any, /, *, reverse: bool = False) -> Any:
     """Of a few numbers, by exchanges of neighbours, which keep equal ones in order."""
     found = list(tuple(items))
     if len(found) > 8 or reverse or not all([np.isscalar(x) for x in found]):
@@ -91,26 +55,25 @@ def _sorted(items: Any, /, *, reverse: bool = False) -> Any:
     return found
 
 
-@defines(divmod)
+@typed(divmod)
 def _divmod(a: Any, b: Any, /) -> Any:
     return a // b, a % b
 
 
-@defines(enumerate)
-def _enumerate(items: Any, start: int) -> Iterator[Any]:
+def numbered(items: Any, start: int) -> Iterator[Any]:
     for item in items:
         yield start, item
         start += 1
 
 
-@defines(filter)
+@typed(filter, form=moves, iterables=_SECOND, callbacks=(0,))
 def _filter(keep: Any, items: Any, /) -> Iterator[Any]:
     for item in items:
         if item if keep is None else keep(item):
             yield item
 
 
-@defines(functools.reduce)
+@typed(functools.reduce, form=moves, iterables=_SECOND, callbacks=(0,))
 def _reduce(function: Any, items: Any, /, *initial: Any) -> Any:
     if initial:
         (total,) = initial
@@ -121,7 +84,7 @@ def _reduce(function: Any, items: Any, /, *initial: Any) -> Any:
     return total
 
 
-@defines(itertools.product)
+@typed(itertools.product, form=moves, iterables=_ALL)
 def _product(*pools: Any, repeat: int = 1) -> Iterator[Any]:
     # Python reads each pool at once.
     read = [
@@ -144,13 +107,13 @@ def _tuples(*pools: Any) -> Iterator[Any]:
                 yield (first, *rest)
 
 
-@defines(np.ndindex)
+@typed(np.ndindex)
 def _ndindex(*shape: Any) -> Any:
     dims = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
     return _product(*[range(length) for length in dims])
 
 
-@defines(itertools.combinations)
+@typed(itertools.combinations, form=moves, iterables=_FIRST)
 def _combinations(pool: Any, r: int) -> Iterator[Any]:
     if r != 2:
         raise NotImplementedError
@@ -168,18 +131,18 @@ def _pairs(pool: Any) -> Iterator[Any]:
             yield pool[i], pool[j]
 
 
-@defines(itertools.pairwise)
+@typed(itertools.pairwise, form=moves, iterables=_FIRST)
 def _pairwise(items: Any, /) -> Any:
     return ((items[k], items[k + 1]) for k in range(len(items) - 1))
 
 
-@defines(itertools.chain)
+@typed(itertools.chain, form=moves, iterables=_ALL)
 def _chain(*groups: Any) -> Iterator[Any]:
     for group in groups:
         yield from group
 
 
-@defines(math.isclose)
+@typed(math.isclose, form=inert)
 def _isclose(a: float, b: float, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
     a, b = float(a), float(b)
     if rel_tol < 0 or abs_tol < 0:
@@ -190,38 +153,8 @@ def _isclose(a: float, b: float, *, rel_tol: float = 1e-9, abs_tol: float = 0.0)
     return gap <= abs(rel_tol * a) or gap <= abs(rel_tol * b) or gap <= abs_tol
 
 
-@defines(math.hypot)
-def _hypot(first: float, *rest: float) -> float:
-    length = abs(float(first))
-    for side in rest:
-        length = float(np.hypot(length, float(side)))
-    return length
-
-
-@defines(math.radians)
-def _radians(x: float, /) -> float:
-    return float(x) * (math.pi / 180)
-
-
-@defines(math.degrees)
-def _degrees(x: float, /) -> float:
-    return float(x) * (180 / math.pi)
-
-
-@method(dict, "setdefault")
+@typed(dict.setdefault)
 def _setdefault(mapping: Any, key: Any, default: Any = None) -> Any:
     if key not in mapping:
         mapping[key] = default
     return mapping[key]
-
-
-@method(np.ndarray, "tolist")
-def _tolist(a: Any) -> Any:
-    return a.item() if a.ndim == 0 else [_tolist(row) for row in a]
-
-
-@method(np.ndarray, "fill")
-def _fill(a: Any, value: Any) -> None:
-    if np.ndim(value):
-        raise ValueError
-    a[...] = value

@@ -1,0 +1,87 @@
+"""The results of the factorisations and transforms that typed code calls back."""
+
+from typing import Any
+
+import numpy as np
+
+from adcompiler._library.engine import is_less
+from adcompiler._library.numpy.linalg.systems import cofactors
+from adcompiler._library.registry import declare
+from adcompiler._library.results import blank, float_type, floats_like_first, resized
+
+_Eig, _Eigh = type(np.linalg.eig([[1.0]])), type(np.linalg.eigh([[1.0]]))
+_QR, _SVD = type(np.linalg.qr([[1.0]])), type(np.linalg.svd([[1.0]]))
+_Slogdet = type(np.linalg.slogdet([[1.0]]))
+
+
+def lengths(a: Any) -> tuple[int, int, int]:
+    """The rows, the columns, and the lesser of them."""
+    m, n = np.shape(a)[-2:]
+    return m, n, m if is_less(m, n) else n
+
+
+def each(a: Any, *shape: int) -> Any:
+    """Floats of this shape, for each matrix of a stack."""
+    return blank(np.shape(a)[:-2] + shape, float_type(a))
+
+
+def solution(a: Any, b: Any, *args: Any, **options: Any) -> Any:
+    sides = np.shape(b)[-2:]
+    return blank(np.broadcast_shapes(np.shape(a)[:-2], np.shape(b)[:-2]) + sides, float_type(a, b))
+
+
+def eigenvalues(a: Any, *args: Any, **options: Any) -> Any:
+    return each(a, np.shape(a)[-1])
+
+
+def svd(
+    a: Any, full_matrices: bool = True, compute_uv: bool = True, *args: Any, **options: Any
+) -> Any:
+    m, n, k = lengths(a)
+    u, vh = (each(a, m, m), each(a, n, n)) if full_matrices else (each(a, m, k), each(a, k, n))
+    return _SVD(u, each(a, k), vh) if compute_uv else each(a, k)
+
+
+def qr(a: Any, mode: str = "reduced") -> Any:
+    m, n, k = lengths(a)
+    inner = {"reduced": k, "r": k, "complete": m}[mode]
+    return each(a, k, n) if mode == "r" else _QR(each(a, m, inner), each(a, inner, n))
+
+
+def pinv(a: Any, *args: Any, **options: Any) -> Any:
+    return each(a, *np.shape(a)[:-3:-1])
+
+
+def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+    (m, n, k), sides, dtype = lengths(a), np.shape(b)[1:], float_type(a, b)
+    residuals = blank((sides or 1) if is_less(n, m) else 0, dtype)
+    return blank((n, *sides), dtype), residuals, np.int32(0), blank(k, dtype)
+
+
+def _irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+    return resized(a, axis, 2 * (np.shape(a)[axis] - 1) if n is None else n, float_type(a))
+
+
+def _irfftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+    if s is None:
+        return _irfft(a, None, -1 if axes is None else axes[-1])
+    for length, axis in zip(s, axes, strict=True):
+        a = _irfft(a, length, axis)
+    return a
+
+
+declare(cofactors, np.linalg.cholesky, np.linalg.inv, result=floats_like_first)
+declare(np.linalg.solve, result=solution)
+declare(np.linalg.det, result=each)
+declare(np.linalg.slogdet, result=lambda a: _Slogdet(each(a), each(a)))
+declare(np.linalg.eigvalsh, result=eigenvalues)
+declare(np.linalg.eigh, result=lambda a, UPLO="L": _Eigh(eigenvalues(a), floats_like_first(a)))
+declare(np.linalg.eig, result=lambda a: _Eig(eigenvalues(a), floats_like_first(a)))
+declare(np.linalg.svd, result=svd)
+declare(np.linalg.qr, result=qr)
+declare(np.linalg.pinv, result=pinv)
+declare(np.linalg.lstsq, result=_lstsq)
+declare(np.linalg.cond, result=lambda x, p=None: each(x))
+declare(np.fft.irfft, np.fft.hfft, result=_irfft)
+declare(np.fft.irfftn, result=_irfftn)
+declare(np.fft.irfft2, result=lambda a, s=None, axes=(-2, -1), norm=None: _irfftn(a, s, axes))

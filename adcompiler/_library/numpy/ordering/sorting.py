@@ -1,0 +1,111 @@
+"""Sorting, and the functions of sets that rest on it. Equal elements keep their order."""
+
+from typing import Any
+
+import numpy as np
+
+from adcompiler._library import results
+from adcompiler._library.engine import constant, reshaped
+from adcompiler._library.numpy.axes import as_rows, flat, other_axes
+from adcompiler._library.registry import composite, inert, typed
+
+_Array = np.ndarray
+
+
+def _positions_type(a: Any, axis: Any = -1, *args: Any, **options: Any) -> Any:
+    return np.empty(np.size(a) if axis is None else np.shape(a), np.int64)
+
+
+inert(np.argsort, also=(_Array.argsort,), result=_positions_type)
+inert(
+    np.argpartition,
+    also=(_Array.argpartition,),
+    result=lambda a, kth, *args, **options: _positions_type(a, *args, **options),
+)
+
+
+@typed(np.lexsort, form=inert)
+def _lexsort(keys: Any) -> Any:
+    (count,) = np.shape(keys[0])
+    order = np.arange(count)
+    for key in keys:
+        order = order[np.argsort(np.asarray(key)[order], kind="stable")]
+    return order
+
+
+@composite(np.sort)
+def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> np.ndarray:
+    a, axis = flat(a) if axis is None else np.asarray(a), axis or 0
+    return np.take_along_axis(a, np.argsort(a, axis, "stable"), axis)
+
+
+@composite(_Array.sort, writes=(0, "a"))
+def sort_in_place(a: np.ndarray, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
+    a[...] = np.sort(a, axis)
+
+
+def partitioned(a: Any, *options: Any) -> Any:
+    return np.partition(a, *options)
+
+
+inert(partitioned, result=results.like_first)
+
+
+@composite(_Array.partition, writes=(0, "a"))
+def partition(
+    a: Any, kth: Any, axis: int = -1, kind: Any = "introselect", order: Any = None
+) -> None:
+    # `argpartition` may order each side differently, so match the real outcome by rank.
+    outcome = partitioned(constant(a), kth, axis, kind, order)
+    ranks = np.argsort(np.argsort(outcome, axis, "stable"), axis, "stable")
+    a[...] = np.take_along_axis(np.sort(a, axis), ranks, axis)
+
+
+def _distinct(a: Any, axis: Any, **options: Any) -> Any:
+    """Where each distinct element first is, which of them each element is, and their counts."""
+    return np.unique(a, True, True, True, axis, **options)[1:]
+
+
+@typed(_distinct, form=inert)
+def _distinct_by_sorting(a: Any, axis: Any, equal_nan: bool = True, sorted: bool = True) -> Any:
+    if axis is None:
+        order = np.argsort(flat(a), kind="stable")
+        line = flat(a)[order]
+        differs = (line[1:] != line[:-1]) & ~(np.isnan(line[:-1]) & bool(equal_nan))
+    else:
+        rows = as_rows(a, other_axes(a.ndim, axis))
+        order = np.lexsort(rows.T[::-1])
+        differs = np.any(rows[order[1:]] != rows[order[:-1]], 1)
+    is_first, inverse = np.append(True, differs), np.empty_like(order)
+    inverse[order], starts = np.cumsum(is_first) - 1, np.flatnonzero(is_first)
+    inverse = reshaped(inverse, a.shape) if axis is None else inverse
+    return order[starts], inverse, np.diff(starts, append=len(order))
+
+
+@composite(np.unique)
+def unique(
+    ar: Any,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
+    axis: Any = None,
+    **options: Any,
+) -> Any:
+    """Of equal elements, the first gets the gradient."""
+    if not options.get("sorted", True) and np.asarray(ar).dtype.kind in "iub":
+        raise NotImplementedError  # they come in the order of NumPy's hash table
+    extras = _distinct(constant(ar), axis, **options)
+    if axis is None:
+        found = [np.take(ar, extras[0])]
+    else:  # NumPy's result has this axis first in memory
+        found = [np.moveaxis(np.moveaxis(np.asarray(ar), axis, 0)[extras[0]], 0, axis)]
+    for extra, is_wanted in zip(extras, (return_index, return_inverse, return_counts), strict=True):
+        if is_wanted:
+            found.append(extra)
+    return tuple(found) if len(found) > 1 else found[0]
+
+
+@typed(np.setdiff1d)
+def _setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    members = flat(ar1) if assume_unique else np.unique(ar1)
+    return members[np.isin(members, ar2, invert=True)]

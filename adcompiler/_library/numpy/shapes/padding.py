@@ -1,0 +1,68 @@
+"""`np.pad`. The rarer options are left to its own source."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+
+from adcompiler._library.numpy.axes import along
+from adcompiler._library.registry import composite
+
+_pad = inspect.unwrap(np.pad)
+
+
+def _is_pair(x: Any) -> bool:
+    return isinstance(x, (tuple, list)) and len(x) == 2 and all([isinstance(n, int) for n in x])
+
+
+def _widths(pad_width: Any, rank: int) -> Any:
+    """Before and after each axis, or None for a form that is left to NumPy."""
+    if isinstance(pad_width, int):
+        return ((pad_width, pad_width),) * rank
+    if _is_pair(pad_width):
+        return (tuple(pad_width),) * rank
+    if isinstance(pad_width, (tuple, list)) and len(pad_width) == rank:
+        if all([_is_pair(pair) for pair in pad_width]):
+            return tuple([tuple(pair) for pair in pad_width])
+    return None
+
+
+def _padded_type(array: Any, pad_width: Any, *args: Any, **options: Any) -> Any:
+    pairs = zip(np.shape(array), _widths(pad_width, np.ndim(array)), strict=True)
+    return np.empty([before + n + after for n, (before, after) in pairs], np.asarray(array).dtype)
+
+
+def _source(position: int, length: int, mode: str) -> int:
+    """The element that a position beyond either end repeats."""
+    if mode == "edge":
+        return min(max(position, 0), length - 1)
+    if mode == "wrap":
+        return position % length
+    period = 2 * length if mode == "symmetric" else max(2 * length - 2, 1)
+    phase = position % period
+    return min(phase, period - phase - (mode == "symmetric"))
+
+
+@composite(np.pad, result=_padded_type)
+def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
+    array, fill = np.asarray(array), options.get("constant_values", 0)
+    is_filled = mode == "constant" and len(options) == ("constant_values" in options)
+    is_copied = mode in ("edge", "wrap", "reflect", "symmetric") and not options
+    widths = _widths(pad_width, array.ndim)
+    if not (widths and (is_copied or is_filled and np.ndim(fill) == 0)):
+        return _pad(array, pad_width, mode, **options)
+    axes = tuple([(n, *pair) for n, pair in zip(array.shape, widths, strict=True)])
+    for _, before, after in axes:
+        if before < 0 or after < 0:
+            raise ValueError("a width is negative")
+    padded = np.empty(tuple([before + n + after for n, before, after in axes]), array.dtype)
+    padded[...] = fill
+    padded[tuple([slice(before, before + n) for n, before, _ in axes])] = array
+    for axis, (n, before, after) in enumerate(axes if is_copied else ()):
+        if n == 0 and before + after > 0:
+            raise ValueError("an empty axis has nothing to pad with")
+        for k in range(before + after):
+            position = k - before if k < before else k - before + n
+            line = padded[along(axis, array.ndim, before + _source(position, n, mode))]
+            padded[along(axis, array.ndim, before + position)] = line
+    return padded
