@@ -25,7 +25,7 @@ from adcompiler._compiler.passes.copy_elision import read_originals
 from adcompiler._compiler.passes.dead_code import drop_dead
 from adcompiler._compiler.passes.dead_stores import drop_pointless_writes
 from adcompiler._compiler.passes.hoisting import hoist_invariants
-from adcompiler._compiler.passes.inverses import expand_inverses
+from adcompiler._compiler.passes.kernels import inline_kernels
 from adcompiler._compiler.passes.loop_jamming import jam
 from adcompiler._compiler.passes.products import shrink_products
 from adcompiler._compiler.passes.scalarisation import spell_out_small_arrays
@@ -84,7 +84,7 @@ def for_machine_code(program: Block) -> Block:
     from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops  # which loads LLVM
 
     passes: list[Pass] = [
-        expand_inverses,
+        inline_kernels,
         simplified,
         shrink_products,
         jam,

@@ -22,6 +22,16 @@ def pushforward_of(function: Function, count: int, moving: tuple[int, ...]) -> F
     return functools.partial(_push_forward, function, count, moving)
 
 
+def results_of(function: Function, positions: tuple[int, ...]) -> Function:
+    """Leaves out the results that are not used, which a cotangent of zeros would not show."""
+    return functools.partial(_some_results, function, positions)
+
+
+def _some_results(function: Function, positions: tuple[int, ...], *operands: Any) -> Any:
+    results = function(*operands)
+    return _unpacked(tuple([results[position] for position in positions]))
+
+
 def _pull_back(function: Function, count: int, wanted: tuple[int, ...], *operands: Any) -> Any:
     _, back = _tape.vjp(function, operands[:count], {}, wanted, outlives_writes=False)
     return _unpacked(back.unreviewed(_unpacked(operands[count:])))
@@ -43,7 +53,11 @@ def _unpacked(items: tuple[Any, ...]) -> Any:
 
 kept: dict[int, Any] = {}  # the functions that dumped source refers to, where they have no name
 NAMESPACE = dict(
-    runtime.NAMESPACE, pullback_of=pullback_of, pushforward_of=pushforward_of, kept=kept
+    runtime.NAMESPACE,
+    pullback_of=pullback_of,
+    pushforward_of=pushforward_of,
+    results_of=results_of,
+    kept=kept,
 )
 
 

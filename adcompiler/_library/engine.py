@@ -6,7 +6,6 @@ that calls one which the compiler does not supply is not typed.
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -99,7 +98,7 @@ def same_length(first: int, second: int) -> None:
 
 
 def is_modest(length: int) -> bool:
-    """Whether a matrix of this order is best handled unblocked. Typed code is guarded on it."""
+    """Whether a loop this long beats a call of a library's routine. Typed code is guarded on it."""
     return 0 < length <= LARGEST_MODEST_ORDER
 
 
@@ -123,14 +122,37 @@ def reshaped(a: Any, shape: tuple[int, ...]) -> Any:
 
 inert(constant, same_length, is_modest, is_known, is_less)
 
-# Only `typed` forms may call the rest, since the tape does not supply them.
+
+def shorter(first: int, second: int) -> int:
+    """One of two lengths. Typed code is guarded on which, and on whether they are equal."""
+    return min(first, second)
 
 
-def with_pullback(y: Any, back: Callable[[Any], Any], *inputs: Any) -> Any:
-    """`y`, for which `back` gives the cotangents of `inputs`. It captures only constants."""
-    return y
+def is_same(first: int, second: int) -> bool:
+    """Whether two lengths that `shorter` has compared are equal. Typed code can branch on it."""
+    return first == second
 
 
-def inverse_and_determinant(a: Any) -> Any:
-    """Of a modest matrix that is not singular."""
-    return np.linalg.inv(a), np.linalg.det(a)
+inert(shorter, is_same)
+
+# Only a record's `machine` form may call the rest.
+
+
+def run_gufunc(
+    module: str, name: str, loop: str, inputs: Any, likes: Any, written: Any = ()
+) -> Any:
+    """Runs one loop, such as "d->dd", of a generalised ufunc, on stacks of one shape.
+
+    It gives the inputs whose positions are in `written`, as it left its copies of them, and then
+    outputs of the types of `likes`. Where NumPy would raise an error, the loop gives NaN.
+    """
+    raise NotImplementedError("only machine code can call a loop")
+
+
+def run_fortran(module: str, name: str, *args: Any) -> Any:
+    """Calls a routine of BLAS or LAPACK, to which an array in C order is its transpose.
+
+    An argument that the routine writes is wrapped in a list. It is copied, and the result is a
+    tuple of those copies. A string is passed as one character, and an int in 32 bits.
+    """
+    raise NotImplementedError("only machine code can call a routine")

@@ -53,6 +53,16 @@ like a `typed` form, and only its dtypes and shapes are kept. They are checked a
 where they depend on the values, declare the usual case. The result must be in new memory unless the
 record has `may_alias`. Ufuncs and element-wise functions need no `result`.
 
+A kernel whose record has a `machine` form needs no Python. Its `vjp` is typed and fused like a
+user's code, and its transpose serves forward mode.
+
+- `machine(y, *args)` computes the result, given zeros `y` of the declared type. It is typed but
+  never differentiated, and may call C routines through `engine.run_gufunc` and `run_fortran`.
+  With a keyword `used`, it is told which members of a tuple are needed.
+- Where the record has a `typed` form too, that prepares the arguments and calls `f` itself.
+- A typed `vjp` gives NaN for what it leaves to the tape's, such as a repeated eigenvalue.
+  `declare(helper, typed=...)` gives one of its helpers another form for that.
+
 Derivatives
 -----------
 A `vjp` is plain NumPy over functions that have rules, so it can be differentiated again.
@@ -120,6 +130,7 @@ class Rule:
     folds: bool = False  # it is pure, and typed code calls it on constants alone
     typed: Function | None = None
     result: Function | None = None
+    machine: Function | None = None
     may_alias: bool = False  # the result may share an argument's memory
     is_heavy: bool = False  # each call does so much that a loop of them loses nothing on the tape
 

@@ -4,11 +4,19 @@ import numpy as np
 from numpy import linalg
 from rule_table import CALLED_BACK, NATIVE, Case, Const, Draw, definite, invertible
 
-from adcompiler._library.numpy.linalg import matrices, norms, systems
+from adcompiler._library.numpy.linalg import (
+    determinants,
+    factorizations,
+    least_squares,
+    matrices,
+    norms,
+    systems,
+    triangles,
+)
 
-INF = np.inf
+INF, DOUBLE = np.inf, (np.float64,)
 SHAPES = [(2, 3, 3), (4, 2), (2, 4)]
-HELPERS = [matrices.spared, matrices.refused_where]
+HELPERS = [matrices.spared, matrices.refused_where, matrices.matmulz]
 SINGULAR = Draw((3, 3), then=lambda a: a * [1, 1, 0])
 RANK_ONE = Draw((3, 3), then=lambda a: a * [1, 0, 0])
 SPOILED = np.array([np.eye(2), np.full((2, 2), np.nan)])
@@ -16,6 +24,14 @@ SPOILED = np.array([np.eye(2), np.full((2, 2), np.nan)])
 
 def of_rank_two(f, a, b, *arguments, **options):
     return f(a @ b, *arguments, **options)
+
+
+def with_factors(f, a):
+    return f(a, *systems.factor(a))
+
+
+def by_factors(f, a, b, is_adjoint):
+    return f(a, b, *systems.factor(a)[:2], is_adjoint)
 
 
 def first_of_a_stack(f, a):
@@ -26,17 +42,53 @@ OWN_SVDVALS = [*filter(None, [getattr(linalg._linalg, "_cond_svdvals", None)])]
 CASES = [
     Case([linalg.inv, linalg.det, linalg.slogdet], invertible(2, 3, 3), complex=True, tier=NATIVE),
     Case(
-        [linalg.det, linalg.slogdet, systems.cofactors],
+        [linalg.det, linalg.slogdet, determinants.cofactors],
         (4, 4),
         complex=True,
         tier={NATIVE: 2, CALLED_BACK: 1},
     ),
     Case(linalg.det, SINGULAR, complex=True, tier=NATIVE),
+    Case(determinants.determinant, invertible(4, 4), call=with_factors, dtypes=DOUBLE, tier=NATIVE),
+    Case(
+        determinants.phase_and_log,
+        invertible(4, 4),
+        call=lambda f, a: f(a, *systems.factor(a)[:2]),
+        complex=True,
+        dtypes=DOUBLE,
+        tier=NATIVE,
+    ),
+    Case(
+        systems.solved,
+        invertible(3, 3),
+        (3, 2),
+        call=by_factors,
+        is_adjoint=[False, True],
+        complex=True,
+        dtypes=DOUBLE,
+        tier=NATIVE,
+    ),
+    Case(
+        triangles.triangular,
+        invertible(2, 3, 3),
+        (3,),
+        True,
+        is_adjoint=[True, False],
+        complex=True,
+        tier=NATIVE,
+    ),
+    Case(
+        factorizations.orthogonal_factors,
+        (2, 3),
+        "reduced",
+        is_wide=True,
+        dtypes=DOUBLE,
+        tier=NATIVE,
+    ),
     Case(linalg.det, RANK_ONE, tier=NATIVE),
     Case(linalg.solve, invertible(2, 3, 3), (3,), complex=True, tier=NATIVE),
     Case(linalg.solve, invertible(3, 3), (2, 3, 2), complex=True, tier=NATIVE),
-    Case(linalg.cholesky, definite(2, 3, 3), upper=False, complex=True, tier=CALLED_BACK),
-    Case(linalg.cholesky, definite(3, 3), upper=True, complex=True, tier=CALLED_BACK),
+    Case(linalg.cholesky, definite(2, 3, 3), upper=False, complex=True, tier=NATIVE),
+    Case(linalg.cholesky, definite(3, 3), upper=True, complex=True, tier=NATIVE),
     Case(linalg.matrix_power, invertible(2, 2, 2), n=[6, 1, 2, 3, -2], complex=True, tier=NATIVE),
     Case(
         linalg.tensorinv,
@@ -46,7 +98,7 @@ CASES = [
     ),
     Case(linalg.tensorsolve, invertible(4, 4), (4,), call=lambda f, a, b: f(a.reshape(4, 2, 2), b)),
     *[
-        Case(linalg.pinv, s, complex=True, covers=[systems.pseudoinverse], tier=CALLED_BACK)
+        Case(linalg.pinv, s, complex=True, covers=[least_squares.pseudoinverse], tier=CALLED_BACK)
         for s in SHAPES
     ],
     Case(linalg.pinv, (4, 2), (2, 3), call=of_rank_two, rcond=1e-5, tier=CALLED_BACK),
@@ -69,32 +121,26 @@ CASES = [
         UPLO="L",
         complex=True,
         covers=HELPERS,
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
-    Case([linalg.eigh, linalg.eigvalsh], (4, 4), UPLO="U", complex=True, tier=CALLED_BACK),
+    Case([linalg.eigh, linalg.eigvalsh], (4, 4), UPLO="U", complex=True, tier=NATIVE),
     Case([linalg.eig, linalg.eigvals], (2, 4, 4), complex=True, tier=CALLED_BACK),
     Case(linalg.eig, definite(3, 3), tier=CALLED_BACK),
-    *[
-        Case(linalg.svd, shape, full_matrices=False, complex=True, tier=CALLED_BACK)
-        for shape in SHAPES
-    ],
-    Case(linalg.svd, (3, 2), tier=CALLED_BACK),
-    Case(linalg.svd, (2, 3), tier=CALLED_BACK),
-    Case(linalg.svd, (5, 2), call=lambda f, a: f(a).U[:, :2], complex=True, tier=CALLED_BACK),
+    *[Case(linalg.svd, shape, full_matrices=False, complex=True, tier=NATIVE) for shape in SHAPES],
+    Case(linalg.svd, (3, 2), tier=NATIVE),
+    Case(linalg.svd, (2, 3), tier=NATIVE),
+    Case(linalg.svd, (5, 2), call=lambda f, a: f(a).U[:, :2], complex=True, tier=NATIVE),
     Case(
         linalg.svd,
         (3, 3),
         hermitian=[True, False],
         compute_uv=[True, False],
         complex=True,
-        tier=CALLED_BACK,
+        tier={NATIVE: 2, CALLED_BACK: 2},
     ),
-    Case(linalg.svdvals, (2, 3, 4), complex=True, tier=CALLED_BACK),
-    *[
-        Case(linalg.qr, shape, mode=["reduced", "r"], complex=True, tier=CALLED_BACK)
-        for shape in SHAPES
-    ],
-    Case(linalg.qr, (3, 2), mode="complete", tier=CALLED_BACK),
+    Case(linalg.svdvals, (2, 3, 4), complex=True, tier=NATIVE),
+    *[Case(linalg.qr, shape, mode=["reduced", "r"], complex=True, tier=NATIVE) for shape in SHAPES],
+    Case(linalg.qr, (3, 2), mode="complete", tier=NATIVE),
     # Norms
     Case(linalg.norm, (2, 3, 2), keepdims=[False, True], complex=True, tier=NATIVE),
     Case(norms.length, (2, 3), tier=CALLED_BACK),

@@ -41,7 +41,7 @@ CASES = [
     Case(np.linalg._umath_linalg.solve1, invertible(3, 3), (3,), dtypes=DOUBLE, tier=NATIVE),
     Case([la.inv, la.det], invertible(3, 3), complex=True, tier=NATIVE),
     Case([la.cholesky, la.cho_factor], DEFINITE, lower=BOTH, complex=True, tier=NATIVE),
-    Case(la.cholesky, definite(18, 18), complex=True, covers=[solvers.lower_factor], tier=NATIVE),
+    Case(la.cholesky, definite(18, 18), complex=True, tier=NATIVE),
     Case(
         la.solve_triangular,
         invertible(3, 3),
@@ -49,7 +49,6 @@ CASES = [
         trans=[1, "N", "C"],
         lower=BOTH,
         complex=True,
-        covers=[solvers.triangular],
         tier=NATIVE,
     ),
     Case(la.solve_triangular, (3, 3), (3,), unit_diagonal=True, tier=NATIVE),

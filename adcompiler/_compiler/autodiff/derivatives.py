@@ -112,16 +112,15 @@ def with_nan_check(program: Block, first: int) -> Block:
 
 def in_halves(forward: Block, mode: Mode) -> tuple[Block, Block]:
     """The forward pass, and a backward pass that takes a cotangent for each output."""
+    products = Products(mode.care, is_only_try=True)
     outputs = [forward.results[k] for k in mode.outputs]
     seeds = [Value(y.dtype, y.shape, y.name and f"d_{y.name}") for y in outputs]
     inputs = [forward.params[k] for k in mode.wrt]
-    backward = backward_pass(
-        forward, inputs, list(zip(outputs, seeds, strict=True)), Products(mode.care)
-    )
+    backward = backward_pass(forward, inputs, list(zip(outputs, seeds, strict=True)), products)
     backward.params = [backward.own(seed) for seed in seeds]
     drop_dead(forward, backward)
     if any(op.kind is Kind.NESTED for block in (forward, backward) for op in block.walk()):
-        expansion = Expansion(Products(mode.care))
+        expansion = Expansion(products)
         forward = expansion.program(forward)
         expansion.b = Builder()
         backward = expansion.program(backward)

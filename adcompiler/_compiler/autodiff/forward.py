@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 from adcompiler._compiler.autodiff.activity import active_set
+from adcompiler._compiler.autodiff.calls import LibraryCall
 from adcompiler._compiler.autodiff.partials import Partials, Products
+from adcompiler._compiler.autodiff.reverse import backward_pass
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import VIEWS, Adjoint, Block, Kind, Op, Stack, Value, const
 from adcompiler._compiler.ir.rewriter import Rewriter
-from adcompiler._compiler.ir.templates import call
 from adcompiler._compiler.modes import Care
-from adcompiler._errors import Untypable
 
 Tangents = list[Value | None]  # one for each direction; None is zero
 
@@ -120,21 +120,11 @@ class Forward(Rewriter):
             )
             return [self.total([left, right])]
         if op.kind is Kind.CALL:
-            if not op.callback.function:
-                raise Untypable("a random draw has a parameter that needs a gradient", op.where)
-            moving = tuple(position for position, t in enumerate(given) if t is not None)
-            operands = [*args, *filter(None, given)]
-            function = call("pushforward_of", op.callback.function, len(args), moving)
-            blanks = [self.blank(out) for out in op.outs]
-            return b.emit(
-                Kind.CALL, operands, blanks, op.callback.applying(function, len(operands))
-            )
+            used = [out in self.active for out in op.outs]
+            call = LibraryCall(b, op.callback, args, outs)
+            return call.push_forward(given, used, rules.products, backward_pass)
         tangent = given[0]
         assert tangent is not None
-        if op.kind is Kind.INVERT:
-            ratio = b.matmul(outs[0], tangent)
-            trace = b.reduce("add", b.multiply(b.transpose(outs[0]), tangent), [0, 1])
-            return [b.map("negative", b.matmul(ratio, outs[0])), b.multiply(outs[1], trace)]
         if op.kind is Kind.REDUCE and op.reduction.function != "add":
             hits, count = rules.shares(args[0], outs[0], op.reduction.axes)
             chosen = b.map("where", hits, tangent, b.zeros(tangent))

@@ -38,6 +38,7 @@ class Products(NamedTuple):
 
     care: Care
     trace_inputs: Sequence[Value] = ()  # the `trusted` and `last_rank` of a `Trace`
+    is_only_try: bool = False  # a NaN is not followed by a run with more care
 
     @property
     def inner(self) -> "Products":

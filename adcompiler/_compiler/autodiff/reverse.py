@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from adcompiler._compiler.autodiff.activity import active_set
+from adcompiler._compiler.autodiff.calls import LibraryCall
 from adcompiler._compiler.autodiff.partials import Partials, Products
 from adcompiler._compiler.autodiff.replay import Replay
 from adcompiler._compiler.autodiff.stacks import Tape
@@ -30,9 +31,8 @@ from adcompiler._compiler.ir.nodes import (
     const,
 )
 from adcompiler._compiler.ir.rewriter import Rewriter
-from adcompiler._compiler.ir.templates import call
 from adcompiler._compiler.passes.dead_code import drop_dead
-from adcompiler._errors import Location, Untypable
+from adcompiler._errors import Location
 
 Pending = dict[Value, Value]
 
@@ -188,29 +188,12 @@ class _Reverse:
                 )
             self.add(op.args[1], d_right, here)
 
-    def reverse_invert(
-        self, op: Op, here: Block, d_inverse: Value | None, d_det: Value | None
-    ) -> None:
-        b, (inverse, det) = self.b, self.recalled(op.outs)
-        flipped = b.transpose(inverse)
-        if d_det is not None:
-            self.add(op.args[0], b.multiply(b.multiply(d_det, det), flipped), here)
-        if d_inverse is not None:
-            product = b.matmul(b.matmul(flipped, d_inverse), flipped)
-            self.add(op.args[0], b.map("negative", product), here)
-
     def reverse_call(self, op: Op, here: Block, *cotangents: Value | None) -> None:
-        """The run-time path supplies the pullback of a library function."""
-        if not op.callback.function:
-            raise Untypable("a random draw has a parameter that needs a gradient", op.where)
-        wanted = tuple(position for position, arg in enumerate(op.args) if arg in self.active)
-        given = [c or self.b.zeros(self.blank(o)) for c, o in zip(cotangents, op.outs, strict=True)]
-        function = call("pullback_of", op.callback.function, len(op.args), wanted)
-        operands = [*self.recalled(op.args), *given]
-        outs = [self.blank(op.args[position]) for position in wanted]
-        self.b.emit(Kind.CALL, operands, outs, op.callback.applying(function, len(operands)))
-        for position, out in zip(wanted, outs, strict=True):
-            self.add(op.args[position], out, here)
+        wanted = [position for position, arg in enumerate(op.args) if arg in self.active]
+        call = LibraryCall(self.b, op.callback, self.recalled(op.args), self.recalled(op.outs))
+        found = call.pull_back(cotangents, wanted, self.partials.products)
+        for position, cotangent in zip(wanted, found, strict=True):
+            self.add(op.args[position], cotangent, here)
 
     def reverse_nested(self, op: Op, here: Block, *cotangents: Value | None) -> None:
         wanted = [position for position, arg in enumerate(op.args) if arg in self.active]
@@ -340,7 +323,6 @@ _RULES: dict[Kind, Callable[..., None]] = {
     Kind.MAP: _Reverse.reverse_map,
     Kind.REDUCE: _Reverse.reverse_reduce,
     Kind.MATMUL: _Reverse.reverse_matmul,
-    Kind.INVERT: _Reverse.reverse_invert,
     Kind.CALL: _Reverse.reverse_call,
     Kind.NESTED: _Reverse.reverse_nested,
     Kind.VIEW: _Reverse.reverse_view,

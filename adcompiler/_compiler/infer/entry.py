@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._compiler.infer import definitions  # noqa: F401  (they fill the tables)
 from adcompiler._compiler.infer.boundary.guards import (
     ARGS,
     ARGUMENT_COUNT,
@@ -72,7 +71,6 @@ class Typed:
 
 def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block], Block]) -> Typed:
     """Where it fails, or `clean_up` does, the guards say for which calls it would fail again."""
-    definitions.load_for_scipy()
     decisions.has_tangents = request.has_tangents
     for _ in range(_MOST_ATTEMPTS):
         guards = Guards(call_scope(request.function, request.args, request.kwargs), decisions.paths)
@@ -152,7 +150,9 @@ class _Attempt:
         program = clean_up(program)
         lengths = {dim for param in program.params for dim in param.shape}
         interface.passed = [k for k, param in enumerate(program.params) if param not in lengths]
-        calls = [op for op in _all_ops(program) if op.kind is Kind.CALL and not op.callback.symbol]
+        calls = [
+            op for op in _all_ops(program) if op.kind is Kind.CALL and op.callback.needs_python
+        ]
         interface.results = len(program.results)
         interface.interpreted = [
             (cx.called_back[op.callback], *(op.where or ("", 0))[:2])

@@ -21,6 +21,7 @@ from adcompiler._compiler.ir.nodes import (
     VIEWS,
     Attribute,
     Block,
+    Callback,
     Kind,
     Op,
     Reduction,
@@ -30,7 +31,7 @@ from adcompiler._compiler.ir.nodes import (
 from adcompiler._errors import Location
 
 Shape = Sequence[Value]
-_SHARED = VIEWS | {Kind.MAP, Kind.REDUCE, Kind.MATMUL, Kind.INVERT, Kind.LOAD, Kind.CHECK}
+_SHARED = VIEWS | {Kind.MAP, Kind.REDUCE, Kind.MATMUL, Kind.FOREIGN, Kind.LOAD, Kind.CHECK}
 
 
 def broadcast_shape(*shapes: Shape) -> tuple[Value, ...]:
@@ -83,7 +84,8 @@ class Builder:
         attr: Attribute = None,
         blocks: Sequence[Block] = (),
     ) -> list[Value]:
-        if kind in _SHARED and self._is_stable(kind, args, outs):
+        is_kernel = isinstance(attr, Callback) and attr.kernel is not None
+        if (kind in _SHARED or is_kernel) and self._is_stable(kind, args, outs):
             key = kind, attr, *args, *[(out.dtype, out.shape) for out in outs]
             if (earlier := self._recall(key)) is not None:
                 return list(earlier)

@@ -43,7 +43,6 @@ class Kind(enum.Enum):
     MAP = "map"  # (*operands) -> y: an element-wise `function`, broadcasting as NumPy does
     REDUCE = "reduce"  # (a) -> y: a `reduction` along some axes
     MATMUL = "matmul"  # (a, b) -> y: one or two dimensions each, and not both one
-    INVERT = "invert"  # (a) -> inverse, determinant: of a small matrix
 
     VIEW = "view"  # (a, *starts) -> y: by its `subscripts`
     TRANSPOSE = "transpose"  # (a) -> y: a view with the axes in this `order`
@@ -72,6 +71,10 @@ class Kind(enum.Enum):
     # (go, *carried). The index moves by `step`, and `end` is the first that was not run.
     LOOP = "loop"
     CHECKPOINT = "checkpoint"  # () -> *outputs: one block, which the backward pass runs again
+
+    # (*operands) -> *outputs: calls a C `routine`. Only a kernel's machine form makes this, after
+    # differentiation.
+    FOREIGN = "foreign"
 
     # Only the LLVM backend's scheduler makes these.
     ALLOCATE = "allocate"  # () -> a: a buffer with no contents yet
@@ -171,6 +174,36 @@ class Stack:
     once: bool  # outside every loop, so it holds one value at most
 
 
+class Kernel(Protocol):
+    """A library call that needs no Python. See `infer/calls/kernels.py`.
+
+    Its programs first take `lengths_of(args + outs)` and `args`. They are shared, so copy them.
+    """
+
+    def machine_code(self, args: list[Value], outs: list[Value], used: list[bool], /) -> "Block":
+        """Gives the outputs. Those that are not `used` may be zeros."""
+
+    def pullback(
+        self, args: list[Value], outs: list[Value], used: list[bool], wanted: list[int], /
+    ) -> "Block":
+        """Also takes `outs`, and a cotangent for each that is `used`. Gives those of `wanted`."""
+
+
+def lengths_of(arrays: Sequence[Value]) -> list[Value]:
+    return list(dict.fromkeys(dim for a in arrays for dim in a.shape if dim.const is None))
+
+
+class Routine(NamedTuple):
+    """A C function of NumPy or SciPy. The outputs begin with copies of the `written` operands."""
+
+    module: str
+    name: str
+    written: tuple[int, ...]
+    # For a generalised ufunc: the types of its loop, and the names of each operand's core axes.
+    loop: str = ""
+    core_axes: tuple[tuple[str, ...], ...] = ()
+
+
 @dataclass(frozen=True)
 class Callback:
     """A Python expression, whose slots are the operands."""
@@ -179,6 +212,11 @@ class Callback:
     effect: str = ""  # "output", "draw" or "error"; empty if it may be dropped or repeated
     function: Template | None = None  # if set, it is this of its operands, and has derivatives
     symbol: str = ""  # NumPy's C function for the draw, whose operand is the generator's address
+    kernel: Kernel | None = None  # what machine code runs in its place
+
+    @property
+    def needs_python(self) -> bool:
+        return not (self.symbol or self.kernel)
 
     @staticmethod
     def applying(function: Template, count: int) -> "Callback":
@@ -232,6 +270,7 @@ Attribute: TypeAlias = (
     | Reduction
     | Stack
     | Callback
+    | Routine
     | Nested
     | Failure
     | Value
@@ -289,6 +328,10 @@ class Op:
     @property
     def callback(self) -> Callback:
         return self._attribute(Kind.CALL)
+
+    @property
+    def routine(self) -> Routine:
+        return self._attribute(Kind.FOREIGN)
 
     @property
     def nested(self) -> Nested:

@@ -102,3 +102,16 @@ class Rewriter:
                 # A list's elements may have dimensions that are worked out after it is made.
                 args[0].shape = tuple(self.values(op.args[0].shape))
         return b.emit(op.kind, args, [self.blank(out) for out in op.outs], op.attr, blocks)
+
+
+class Splice(Rewriter):
+    """Copies a library's program to where the builder is, as part of the user's line there."""
+
+    def __init__(self, builder: Builder, program: Block, args: Sequence[Value]) -> None:
+        super().__init__(builder)
+        self.new.update(zip(program.params, args, strict=True))
+        self.where = builder.where
+
+    def op(self, op: Op) -> None:
+        self.b.where = self.where
+        super().op(op)

@@ -36,7 +36,7 @@ def footprint(op: Op) -> Footprint:
     found, made = Footprint(), set(op.outs)
     for each in (op, *(inner for block in op.blocks for inner in block.walk())):
         made.update(each.outs, *(block.params for block in each.blocks))
-        found.checks |= each.kind in (Kind.CHECK, Kind.INVERT, Kind.CALL)
+        found.checks |= each.kind in (Kind.CHECK, Kind.FOREIGN, Kind.CALL)
         found.calls |= each.kind is Kind.CALL
         if each.kind in (Kind.PUSH, Kind.POP):
             found.sets.add(each.stack)

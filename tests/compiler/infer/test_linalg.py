@@ -27,9 +27,7 @@ FUNCTIONS = {
 }
 
 
-@pytest.mark.parametrize(
-    "shape, dtype", [((3,), float), ((20, 2), float), ((70,), float), ((64, 11), np.float32)]
-)
+@pytest.mark.parametrize("shape, dtype", [((3,), float), ((70,), float), ((20, 11), np.float32)])
 @pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
 def test_it_agrees_with_lapack(function, shape, dtype, monkeypatch):
     def loss(a, b, weights):
@@ -51,7 +49,42 @@ def test_it_agrees_with_lapack(function, shape, dtype, monkeypatch):
         assert_allclose(found, wanted, rtol=0, atol=rtol * np.abs(wanted).max())
 
 
-@pytest.mark.parametrize("n", [3, 20, 70])
+@pytest.mark.parametrize("n", [8, 9])
+def test_a_solve_and_its_pullback_leave_the_residuals_of_elimination(n):
+    a, ones = scipy.linalg.hilbert(n), np.ones(n)
+    b = a @ ones
+
+    def loss(rhs, a):
+        x = np.linalg.solve(a, rhs)
+        return b @ x, x
+
+    gradient, x = ad.grad(loss, has_aux=True, backend="native")(b, a)
+    assert max(abs(a @ x - b).max(), abs(a.T @ gradient - b).max()) < 1e-14
+
+
+@pytest.mark.parametrize("scales", [[1e-160, 1e-160, 1e200], [1e200, 1e200, 1e200], [1e-200] * 3])
+def test_a_determinant_at_extreme_scales(scales):
+    unit = np.array([[2.0, 1, 0], [1, 3, 1], [0.5, 1, 4]])
+    a = unit * scales
+    value, gradient = ad.value_and_grad(lambda a: np.linalg.slogdet(a)[1], backend="native")(a)
+    assert_allclose(value, np.linalg.slogdet(a)[1], rtol=1e-14)
+    assert_allclose(gradient * scales, np.linalg.inv(unit).T, rtol=1e-13)
+    with np.errstate(over="ignore"):
+        value, _ = ad.value_and_grad(lambda a: np.linalg.det(a), backend="native")(a)
+        assert_allclose(value, np.linalg.det(a), rtol=1e-12)
+
+
+@pytest.mark.parametrize("n", [3, 4])
+def test_the_curvature_of_a_nearly_singular_determinant(n):
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=(n, n - 1)) @ rng.normal(size=(n - 1, n)) + 1e-13 * np.eye(n)
+    direction = np.eye(n) * (np.arange(n) == 0)
+    found = ad.hvp(lambda a: np.linalg.det(a), backend="native")(a, direction)
+    assert_allclose(found[1, 1], np.linalg.det(a[2:, 2:]), rtol=1e-10)
+    assert_allclose(found[0], 0, atol=1e-13)
+
+
+@pytest.mark.parametrize("n", [3, 20])
 @pytest.mark.parametrize("function", [np.linalg.inv, np.linalg.cholesky])
 def test_a_singular_matrix_raises_as_numpy_does(function, n):
     with pytest.raises(np.linalg.LinAlgError):

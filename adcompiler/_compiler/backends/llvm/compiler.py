@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from adcompiler._compiler.backends.llvm import machine, settings, support
+from adcompiler._compiler.backends.llvm import foreign, machine, settings, support
 from adcompiler._compiler.backends.llvm.builder import (
     INVARIANT,
     NULL,
@@ -32,6 +32,7 @@ def compile_program(program: Block, speculates: bool = True) -> Compiled:
         callbacks=entry.calls.templates,
         routines=[name for name in support.DECLARATIONS if name in declared],
         draws=sorted(entry.calls.draws),
+        foreign=foreign.among(declared),
         needs_runtime="ad_open" in declared,
     )
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from adcompiler._compiler.backends.llvm import machine, settings, support
+from adcompiler._compiler.backends.llvm import foreign, machine, settings, support
 
 ENTRY = "ad_entry"
 _RUNTIME_EXPORTS = (
@@ -26,6 +26,7 @@ class Compiled:
     callbacks: list[str]
     routines: list[str]  # those of `support` that it calls
     draws: list[str]
+    foreign: list[str]
     needs_runtime: bool
 
     def to_bytes(self) -> bytes:
@@ -64,6 +65,7 @@ def load(compiled: Compiled) -> Callable[..., Any]:
     imports = {**_numpy_imports(), **support.symbols(compiled.routines)}
     draws = {name: _distribution(name) for name in compiled.draws}
     imports.update({name: ctypes.addressof(pointer) for name, pointer in draws.items()})
+    imports.update({name: foreign.address(name) for name in compiled.foreign})
     if compiled.needs_runtime:
         imports.update(_runtime_imports())
     library = machine.Library(compiled.code, [ENTRY], imports)

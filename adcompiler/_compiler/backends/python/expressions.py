@@ -110,8 +110,6 @@ class Expressions:
                 return self.reduce(array, *op.reduction)
             case Kind.MATMUL:
                 return infix(self[array], "@", Binds.PRODUCT, self[op.args[1]])
-            case Kind.INVERT:
-                return call(imported("invert"), self[array].at())
             case Kind.VIEW:
                 return self.view(op)
             case Kind.TRANSPOSE if op.order == (1, 0):

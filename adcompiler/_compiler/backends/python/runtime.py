@@ -44,6 +44,7 @@ def reserve(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def invert(matrix: np.ndarray) -> tuple[np.ndarray, Any]:
+    """Only modules that an earlier release dumped call this."""
     require(np.isfinite(matrix).all(), "a matrix is not finite")
     try:
         return np.linalg.inv(matrix), np.linalg.det(matrix)

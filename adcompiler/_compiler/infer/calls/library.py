@@ -11,7 +11,7 @@ import numpy as np
 from adcompiler._compiler.infer.boundary import inputs
 from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.boundary.outputs import name_of
-from adcompiler._compiler.infer.calls import callbacks
+from adcompiler._compiler.infer.calls import callbacks, kernels
 from adcompiler._compiler.infer.calls.table import HANDLERS
 from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, Restart
 from adcompiler._compiler.infer.language import builtins, containers, operators
@@ -61,6 +61,11 @@ def forms(cx: "Interpreter", function: Static, rule: registry.Rule | None) -> li
     if rule is None and (ufunc := _ufunc_behind(function)):
         method = Static(getattr(np.ufunc, name))
         return [Form(lambda args, kwargs: cx.call(method, [Static(ufunc), *args], kwargs))]
+    if rule and rule.machine:
+        return [
+            Form(partial(kernels.call_kernel, cx, rule)),
+            Form(partial(_called_back, cx, function, rule.result)),
+        ]
     found: list[Form] = []
     operation = rule.name if isinstance(rule, registry.Elementwise) else name
     is_known = isinstance(rule, registry.Elementwise) or evaluator(name) is target

@@ -1,6 +1,6 @@
 """The compiler's meaning of what rules ask of an engine."""
 
-from adcompiler._compiler.infer.calls import nested
+from adcompiler._compiler.infer.calls import routines  # noqa: F401
 from adcompiler._compiler.infer.calls.public_api import MARKED
 from adcompiler._compiler.infer.calls.table import handles
 from adcompiler._compiler.infer.context import Context, Dead
@@ -65,11 +65,16 @@ def _reshaped(cx: Context, a: Abstract, shape: Abstract) -> Abstract:
     return wrap(cx.b.reshape(value, dims)) if dims else Num(arrays.only_element(cx, value))
 
 
-@handles(engine.with_pullback)
-def _with_pullback(cx: Context, y: Abstract, back: Abstract, *inputs: Abstract) -> Abstract:
-    if cx.decisions.has_tangents:
-        cx.refuse("a large matrix is factorised natively in reverse mode alone")
-    return nested.attached(cx, "a large matrix", y, inputs, lambda g, _: cx.call(back, [g], {}))
+@handles(engine.shorter)
+def _shorter(cx: Context, first: Abstract, second: Abstract) -> Abstract:
+    if cx.agree(containers.integer(cx, first), containers.integer(cx, second)):
+        return first
+    return first if containers.known(cx, _is_less(cx, first, second), "an order") else second
+
+
+@handles(engine.is_same)
+def _is_same(cx: Context, first: Abstract, second: Abstract) -> Abstract:
+    return literal(containers.integer(cx, first) is containers.integer(cx, second))
 
 
 @handles(doubt)

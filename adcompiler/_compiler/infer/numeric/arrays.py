@@ -31,7 +31,6 @@ from adcompiler._compiler.infer.values import (
     wrap,
 )
 from adcompiler._compiler.ir.nodes import BOOL, F64, I64, ONE, ZERO, Kind, Value
-from adcompiler._library.engine import inverse_and_determinant
 from adcompiler._library.numpy.indexing import add_at
 
 _NO, _YES, _C = literal(False), literal(True), Static("C")
@@ -390,15 +389,3 @@ def _add_at(cx: Context, a: Abstract, indices: Abstract, b: Abstract) -> Abstrac
         cx.refuse("add.at has no native form for these arguments")
     indexing.write(cx, indexing.select(cx, a.value, indices), b, add=True)
     return NONE
-
-
-@handles(inverse_and_determinant)
-def _invert(cx: Context, a: Abstract) -> Abstract:
-    value = array(cx, a)
-    if len(value.shape) != 2:
-        cx.refuse("only single matrices are inverted natively")
-    value = arithmetic.conformed(cx, value, [value.shape[0]] * 2, stretches=False)
-    value = cx.b.cast(value, value.dtype if value.is_float else F64)
-    outs = cx.b.emit(Kind.INVERT, [value], [Value(value.dtype, value.shape), Value(value.dtype)])
-    cx.check(arithmetic.truth_of(cx, outs[1]), "a matrix is singular")  # even if nothing is used
-    return Tup(tuple(map(wrap, outs)))

@@ -6,18 +6,30 @@
 from typing import Any
 
 import numpy as np
-from numpy.linalg._linalg import SVDResult
+from numpy.linalg._linalg import EighResult, QRResult, SVDResult
 
 from adcompiler._doubts import Doubt
 from adcompiler._errors import Refusal
+from adcompiler._library.engine import is_same, shorter
 from adcompiler._library.numpy.linalg import ties
 from adcompiler._library.numpy.linalg.matrices import (
     adjoint,
+    diagonal,
     from_lower,
     identity_like,
     onto_lower,
     refused_where,
     spared,
+)
+from adcompiler._library.numpy.linalg.triangles import triangular
+from adcompiler._library.numpy.linalg.typed import (
+    as_type,
+    in_double,
+    matrices,
+    numpy_routine,
+    real_type,
+    result_type,
+    squares,
 )
 from adcompiler._library.registry import composite, inert, joint, primitive, special_case
 from adcompiler._suspicions import insist
@@ -36,18 +48,13 @@ _DEFICIENT = (
 )
 
 
-def _reciprocal(x: Any, is_zero: Any) -> Any:
-    return np.where(is_zero, 0, 1 / np.where(is_zero, 1, x))
-
-
 def _gaps(values: Any) -> Any:
     gaps = values[..., None, :] - values[..., None]
     return np.where(np.eye(values.shape[-1], dtype=bool), np.inf, gaps)
 
 
 def _over_gaps(torques: Any, values: Any, g_values: Any, *g_vectors: Any) -> Any:
-    gaps = _gaps(values)
-    return torques * _reciprocal(gaps, ties.left_out(torques, gaps, values, g_values, *g_vectors))
+    return torques * ties.rates(torques, _gaps(values), values, g_values, *g_vectors)
 
 
 def _skew(a: Any) -> Any:
@@ -58,8 +65,7 @@ def _diagonal_matrix(g_values: Any, values: Any) -> Any:
     eye = identity_like(values)
     if g_values is None:
         return 0 * eye
-    ties.check_values(values, g_values)
-    return g_values[..., None, :] * eye
+    return ties.of_values(values, g_values)[..., None, :] * eye
 
 
 def _overlaps(vectors: Any, g: Any) -> Any:
@@ -70,32 +76,58 @@ def _with_phase_fixed(g: Any, vectors: Any, row: Any, pull: Any) -> Any:
     """LAPACK turns each complex vector until one entry is real. `pull` is the angle's cotangent."""
     is_pivot = np.arange(vectors.shape[-2])[:, None] == row
     is_usable = is_pivot & (abs(vectors.real) > np.finfo(vectors.dtype).eps ** 0.5)
-    return g - 1j * pull * _reciprocal(vectors.real, ~is_usable)
+    return g - 1j * pull * np.where(is_usable, 1 / np.where(is_usable, vectors.real, 1), 0)
 
 
 def _eigh_vjp(g: Any, y: Any, a: Any, UPLO: str = "L") -> tuple[Any]:
     (g_values, g_vectors), (values, vectors) = g, y
     is_lower = UPLO.upper() == "L"
-    inner = _diagonal_matrix(g_values, values)
-    if g_vectors is not None:
+    if g_vectors is None:
+        left = vectors * ties.of_values(values, g_values)[..., None, :]
+    else:
         if np.iscomplexobj(vectors):
             row, pull = 0 if is_lower else a.shape[-1] - 1, _overlaps(vectors, g_vectors).imag
             g_vectors = _with_phase_fixed(g_vectors, vectors, row, pull)
         torques = _skew(adjoint(vectors) @ g_vectors)
-        inner = inner + _over_gaps(torques, values, g_values, g_vectors) / 2
-    lower = onto_lower(vectors @ inner @ adjoint(vectors))
+        inner = _diagonal_matrix(g_values, values)
+        left = vectors @ (inner + _over_gaps(torques, values, g_values, g_vectors) / 2)
+    lower = onto_lower(left @ adjoint(vectors))
     return (spared(lower if is_lower else adjoint(lower), *g),)
 
 
-joint(np.linalg.eigh, _eigh_vjp, marks_unused=True)
+def _typed_eigh(a: Any, UPLO: str = "L") -> Any:
+    a = squares(a)
+    values, vectors = np.linalg.eigh(in_double(a), {"L": "L", "U": "U"}[UPLO.upper()])
+    return EighResult(as_type(values, real_type(result_type(a))), as_type(vectors, result_type(a)))
+
+
+def _eigh_result(a: Any, UPLO: str = "L") -> Any:
+    vectors = as_type(squares(a), result_type(squares(a)))
+    return EighResult(vectors[..., 0].real, vectors)
+
+
+def _run_eigh(y: Any, a: Any, UPLO: str, *, used: Any) -> Any:
+    half, code = "_lo" if UPLO == "L" else "_up", a.dtype.char
+    if not used[1]:
+        return *numpy_routine("eigvalsh" + half, code + "->d", [a], y[:1]), None
+    return numpy_routine("eigh" + half, code + "->d" + code, [a], y)
+
+
+joint(
+    np.linalg.eigh,
+    _eigh_vjp,
+    marks_unused=True,
+    typed=_typed_eigh,
+    result=_eigh_result,
+    machine=_run_eigh,
+)
 
 
 def _eigvalsh_vjp(g: Any, y: Any, a: Any, UPLO: Any = "L") -> Any:
     return _eigh_vjp((g, None), np.linalg.eigh(a, UPLO), a, UPLO)[0]
 
 
-# Not a composite, since compiled code takes all the results of `eigh` to be in use.
-primitive(np.linalg.eigvalsh, _eigvalsh_vjp)
+primitive(np.linalg.eigvalsh, _eigvalsh_vjp, typed=lambda a, UPLO="L": np.linalg.eigh(a, UPLO)[0])
 
 
 def _is_defective(values: Any, vectors: Any) -> Any:
@@ -142,12 +174,11 @@ def _without_complement(basis: Any, g: Any, count: int, is_idle: bool) -> tuple[
     kept = basis[..., :count]
     if g is None:
         return kept, np.zeros_like(kept)
-    spare = basis.shape[-1] - count
-    if not spare:
+    if is_same(basis.shape[-1], count):
         return kept, g
     rest, g_kept, g_rest = basis[..., count:], g[..., :count], g[..., count:]
-    if spare > 1 or np.iscomplexobj(basis):  # otherwise the others leave it no freedom
-        ties.check_completion(rest, g_rest, is_idle)
+    if rest.shape[-1] > 1 or np.iscomplexobj(basis):  # otherwise the others leave it no freedom
+        g_rest = ties.of_completion(rest, g_rest, is_idle)
     return kept, g_kept - rest @ (adjoint(g_rest) @ kept)
 
 
@@ -161,6 +192,7 @@ def _svd_vjp(
 ) -> tuple[Any]:
     s = y[1]
     count, (rows, columns) = s.shape[-1], a.shape[-2:]
+    is_square, is_tall = is_same(rows, columns), is_same(count, columns)
     uses_vectors = g[0] is not None or g[2] is not None
     is_idle, is_complex = ties.are_zero(*g), np.iscomplexobj(a)
     u, gu = _without_complement(y[0], g[0], count, is_idle)
@@ -169,10 +201,10 @@ def _svd_vjp(
     )
     inner, eye = _diagonal_matrix(g[1], s), identity_like(s)
     if not uses_vectors:
-        return (u @ inner @ adjoint(v),)
+        return ((u * diagonal(inner)[..., None, :]) @ adjoint(v),)
     if is_complex:
         pull = (_overlaps(u, gu) + _overlaps(v, gv)).imag
-        if rows >= columns:
+        if is_tall:
             gv = _with_phase_fixed(gv, v, 0, pull)
         else:
             gu = _with_phase_fixed(gu, u, 0, pull)
@@ -181,21 +213,59 @@ def _svd_vjp(
     # Left and right vectors also turn in opposite ways, at one over the sum of their values.
     opposed, sums = _skew(left - right), s[..., None, :] + s[..., None]
     torques = abs(opposed)
-    if rows != columns:
+    if not is_square:
         # The longer ones turn out of their span too, at one over their own value.
-        outward = gu - u @ left if rows > columns else gv - v @ right
+        outward = gu - u @ left if is_tall else gv - v @ right
         torques = torques + np.sum(abs(outward), axis=-2, keepdims=True) * eye
     elif not is_complex:
         sums = np.where(eye == 1, np.inf, sums)
-    is_left_out = ties.left_out(torques, sums, s, g[1], gu, gv)
-    gradient = u @ (inner + (together + opposed * _reciprocal(sums, is_left_out)) / 2) @ adjoint(v)
-    if rows == columns:
+    rates = ties.rates(torques, sums, s, g[1], gu, gv)
+    gradient = u @ (inner + (together + opposed * rates) / 2) @ adjoint(v)
+    if is_square:
         return (gradient,)
-    outward = outward * _reciprocal(s, np.diagonal(is_left_out, 0, -2, -1))[..., None, :]
-    return (gradient + (outward @ adjoint(v) if rows > columns else u @ adjoint(outward)),)
+    outward = outward * 2 * diagonal(rates)[..., None, :]
+    return (gradient + (outward @ adjoint(v) if is_tall else u @ adjoint(outward)),)
 
 
-joint(np.linalg.svd, _svd_vjp, marks_unused=True)
+def _typed_svd(
+    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    if hermitian:
+        return _other_svd(a, full_matrices, compute_uv, hermitian)
+    a = matrices(a)
+    u, s, vh = np.linalg.svd(in_double(a), bool(full_matrices and compute_uv))
+    s, dtype = as_type(s, real_type(result_type(a))), result_type(a)
+    return SVDResult(as_type(u, dtype), s, as_type(vh, dtype)) if compute_uv else s
+
+
+def _svd_result(
+    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    a = matrices(a)
+    stack, (rows, columns), dtype = a.shape[:-2], a.shape[-2:], result_type(a)
+    count = shorter(rows, columns)
+    s = np.zeros((*stack, count), real_type(dtype))
+    u = np.zeros((*stack, rows, rows if full_matrices else count), dtype)
+    vh = np.zeros((*stack, columns if full_matrices else count, columns), dtype)
+    return SVDResult(u, s, vh) if compute_uv else s
+
+
+def _run_svd(y: Any, a: Any, full_matrices: bool, *, used: Any) -> Any:
+    code = a.dtype.char
+    if not (used[0] or used[2]):
+        return None, *numpy_routine("svd", code + "->d", [a], y[1:2]), None
+    name = "svd_f" if full_matrices else "svd_s"
+    return numpy_routine(name, code + "->" + code + "d" + code, [a], y)
+
+
+joint(
+    np.linalg.svd,
+    _svd_vjp,
+    marks_unused=True,
+    typed=_typed_svd,
+    result=_svd_result,
+    machine=_run_svd,
+)
 
 
 def _is_other_svd(
@@ -209,7 +279,7 @@ def _other_svd(
     a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False
 ) -> Any:
     if not hermitian:
-        return np.linalg.svd(a, full_matrices=False)[1]
+        return np.linalg.svd(a, False)[1]
     values, vectors = np.linalg.eigh(a)
     order = np.argsort(np.abs(values))[..., ::-1]
     values = np.take_along_axis(values, order, -1)
@@ -235,22 +305,56 @@ def _decomposed_vjp(g: Any, y: Any, like: Any, a: Any, *factors: Any) -> tuple[A
 joint(decomposed, _decomposed_vjp, marks_unused=True)
 
 
-def _qr_vjp(g: Any, y: Any, a: Any, mode: str = "reduced") -> tuple[Any]:
-    count = min(a.shape[-2:])
+def _qr_vjp(g: Any, y: Any, a: Any, mode: str = "reduced", *, is_wide: Any = None) -> tuple[Any]:
+    is_wide = a.shape[-2] < a.shape[-1] if is_wide is None else is_wide
+    count = a.shape[-2] if is_wide else a.shape[-1]
     r = y[1][..., :count, :count]
-    is_singular = np.any(np.diagonal(r, 0, -2, -1) == 0, axis=-1)[..., None, None]
+    is_singular = np.any(diagonal(r) == 0, axis=-1, keepdims=True)[..., None]
     r = np.where(is_singular, identity_like(r), r)
     gq = refused_where(g[0], is_singular, *_DEFICIENT)
     q, gq = _without_complement(y[0], gq, count, ties.are_zero(*g))
     gr = np.triu(refused_where(g[1], is_singular, *_DEFICIENT)[..., :count, :])
-    beyond = gr[..., count:]  # a wide matrix's further columns are only multiplied by Q'
-    gq = gq + a[..., count:] @ adjoint(beyond)
+    if is_wide:  # its further columns are only multiplied by Q'
+        gq = gq + a[..., count:] @ adjoint(gr[..., count:])
     mixed = from_lower(r @ adjoint(gr[..., :count]) - adjoint(gq) @ q)
-    leading = adjoint(np.linalg.solve(r, adjoint(gq + q @ mixed)))
-    return (spared(np.concatenate([leading, q @ beyond], axis=-1), *g),)
+    leading = adjoint(triangular(r, adjoint(gq + q @ mixed), False, False))
+    whole = np.concatenate([leading, q @ gr[..., count:]], axis=-1) if is_wide else leading
+    return (spared(whole, *g),)
 
 
-joint(np.linalg.qr, _qr_vjp)
+def orthogonal_factors(a: Any, mode: str, *, is_wide: bool) -> Any:
+    """`np.linalg.qr`. Its `vjp` is typed for any lengths, so it is told which is the longer."""
+    return tuple(np.linalg.qr(a, mode))  # type: ignore[call-overload]
+
+
+def _qr_result(a: Any, mode: str, *, is_wide: bool) -> Any:
+    stack, (rows, columns) = a.shape[:-2], a.shape[-2:]
+    count = rows if is_wide or mode == "complete" else columns
+    return np.zeros((*stack, rows, count), a.dtype), np.zeros((*stack, count, columns), a.dtype)
+
+
+def _run_qr(y: Any, a: Any, mode: str, *, is_wide: bool, used: Any) -> Any:
+    code, scales = a.dtype.char, a[..., 0] if is_wide else a[..., 0, :]
+    packed, scales = numpy_routine("qr_r_raw", code + "->" + code, [a], [scales], (0,))
+    r = np.triu(packed[..., : y[1].shape[-2], :])
+    if not used[0]:
+        return None, r
+    name = "qr_reduced" if is_wide or is_same(y[0].shape[-1], a.shape[-1]) else "qr_complete"
+    return *numpy_routine(name, code + code + "->" + code, [packed, scales], y[:1]), r
+
+
+def _typed_qr(a: Any, mode: str = "reduced") -> Any:
+    if mode not in ("reduced", "complete", "r"):
+        raise NotImplementedError
+    a = matrices(a)
+    is_wide = not is_same(shorter(*a.shape[-2:]), a.shape[-1])
+    q, r = orthogonal_factors(in_double(a), "reduced" if mode == "r" else mode, is_wide=is_wide)
+    q, r = as_type(q, result_type(a)), as_type(r, result_type(a))
+    return r if mode == "r" else QRResult(q, r)
+
+
+joint(orthogonal_factors, _qr_vjp, result=_qr_result, machine=_run_qr)
+joint(np.linalg.qr, _qr_vjp, typed=_typed_qr)
 
 
 @special_case(np.linalg.qr, when=lambda a, mode="reduced": mode not in ("reduced", "complete"))

@@ -6,6 +6,8 @@ import numpy as np
 
 from adcompiler._errors import Refusal
 from adcompiler._library.engine import constant as constant
+from adcompiler._library.numpy.elementwise.kernels import mulz
+from adcompiler._library.numpy.products.matmul import matmulz
 from adcompiler._library.registry import inert, joint, primitive
 
 
@@ -17,14 +19,20 @@ def identity_like(a: Any) -> Any:
     return np.eye(a.shape[-1], dtype=a.real.dtype)
 
 
+def diagonal(a: Any) -> Any:
+    places = np.arange(a.shape[-1])
+    return np.sum(np.where(places[:, None] == places, a, 0), axis=-1)
+
+
 def lower_weights(a: Any) -> Any:
     """1 below the diagonal and a half on it."""
-    return np.tri(a.shape[-1], dtype=a.real.dtype) - identity_like(a) / 2
+    places = np.arange(a.shape[-1])
+    return (np.sign(places[:, None] - places) + 1).astype(a.real.dtype) / 2
 
 
 def from_lower(a: Any) -> Any:
     """The Hermitian matrix that LAPACK takes a lower triangle to mean."""
-    half = np.where(np.tri(a.shape[-1], dtype=bool), a, 0) * lower_weights(a)
+    half = np.tril(a) * lower_weights(a)
     return half + adjoint(half)
 
 
@@ -33,7 +41,8 @@ def onto_lower(gradient: Any) -> Any:
     return (gradient + adjoint(gradient)) * lower_weights(gradient)
 
 
-inert(identity_like, lower_weights)
+inert(identity_like, typed=identity_like)
+inert(lower_weights, typed=lower_weights)
 
 
 def spared(gradient: Any, *cotangents: Any) -> Any:
@@ -48,7 +57,22 @@ def spared(gradient: Any, *cotangents: Any) -> Any:
     return np.where(is_lost, 0, gradient)
 
 
-joint(spared, lambda g, y, gradient, *cotangents: (g,))
+joint(spared, lambda g, y, gradient, *others: (g,), typed=lambda gradient, *others: gradient)
+
+
+def outer(g: Any, y: Any, are_vectors: bool, is_adjoint: bool) -> Any:
+    """A cotangent times the adjoint of a solution, or the adjoint of that product."""
+    if are_vectors and is_adjoint:
+        return mulz(np.conj(g)[..., None, :], y[..., None])
+    if are_vectors:
+        return mulz(g[..., None], np.conj(y)[..., None, :])
+    product = matmulz(g, adjoint(y))
+    return adjoint(product) if is_adjoint else product
+
+
+def unless(is_special: Any, x: Any) -> Any:
+    """For a typed `vjp`: NaN leaves the call to the tape."""
+    return x * np.where(is_special, np.nan, 1).astype(np.finfo(x.dtype).dtype)
 
 
 def refused_where(g: Any, is_undefined: Any, reason: str, advice: str) -> Any:
@@ -63,4 +87,9 @@ def _undefined_tangents(g: Any, y: Any, x: Any, is_undefined: Any, reason: str, 
     return g * np.where(is_undefined, np.nan, 1).astype(g.dtype)
 
 
-primitive(refused_where, _undefined_tangents, needs_values=False)
+primitive(
+    refused_where,
+    _undefined_tangents,
+    needs_values=False,
+    typed=lambda g, is_undefined, reason, advice: unless(is_undefined, g),
+)

@@ -9,7 +9,7 @@ over the gap. At a tie there are three cases:
 - There is none, but the values are used too, as in `V f(w) V'`. The term is 0 / 0, and its limit
   holds `f'` in a form that no cotangent shows.
 
-Only the second has an answer. Nothing here is differentiated.
+Only the second has an answer. Typed code does not judge: near a tie it leaves the call to the tape.
 """
 
 from typing import Any
@@ -18,7 +18,8 @@ import numpy as np
 
 from adcompiler import _suspicions as suspicions
 from adcompiler._doubts import Doubt, doubt
-from adcompiler._library.registry import inert
+from adcompiler._library.numpy.linalg.matrices import unless
+from adcompiler._library.registry import declare, inert
 
 BASIS = Doubt(
     "the result depends on which vectors are chosen for a repeated, or nearly repeated, "
@@ -72,7 +73,7 @@ def _note_use(trace: suspicions.Trace, part: str, is_used: Any, pairs: Any) -> N
             trace.confirm(_LOST_TERM)
 
 
-def check_values(values: Any, g: Any) -> None:
+def _check_values(values: Any, g: Any) -> None:
     """Equal values have a derivative only as a set, so they must have equal cotangents."""
     gaps = values[..., None, :] - values[..., None]
     others = ~np.eye(values.shape[-1], dtype=bool)
@@ -93,7 +94,7 @@ def check_values(values: Any, g: Any) -> None:
             doubt(*_KINK)
 
 
-def left_out(torques: Any, gaps: Any, values: Any, g_values: Any, *g_vectors: Any) -> Any:
+def _left_out(torques: Any, gaps: Any, values: Any, g_values: Any, *g_vectors: Any) -> Any:
     """The pairs whose terms count as zero. An infinite gap marks a pair that has no term."""
     if not (close := _close_pairs(gaps, values)).any():
         return np.isinf(gaps)
@@ -124,19 +125,59 @@ def _trace_vectors(trace: suspicions.Trace, pairs: Any, g_values: Any, g_vectors
             trace.confirm(BASIS)
 
 
-def check_completion(vectors: Any, g: Any, is_idle: bool) -> None:
+def _check_completion(vectors: Any, g: Any, is_idle: bool) -> None:
     """Vectors that only complete a basis are all tied, and have no values."""
     review = suspicions.current()
     if g.any():
         zeros, count = np.zeros(g.shape[:-2] + g.shape[-1:], g.real.dtype), g.shape[-1]
         overlaps = vectors.conj().mT @ g
-        left_out(overlaps - overlaps.conj().mT, np.zeros((count, count)), zeros, None, g)
+        _left_out(overlaps - overlaps.conj().mT, np.zeros((count, count)), zeros, None, g)
     elif is_idle and (review.can_trace if review else suspicions.pending.depth):
         suspicions.suspect(BASIS)  # forward mode starts from zeros, and must look again
 
 
-def are_zero(*cotangents: Any) -> bool:
-    return not any(g is not None and g.any() for g in cotangents)
+def are_zero(*cotangents: Any) -> Any:
+    found = np.True_
+    for g in cotangents:
+        found = found if g is None else found & ~np.any(g != 0)
+    return found
 
 
-inert(closeness, rounding, check_values, left_out, check_completion, are_zero)
+inert(_check_values, _left_out, _check_completion)
+for _function in (closeness, rounding, are_zero):
+    inert(_function, typed=_function)
+
+
+def of_values(values: Any, g: Any) -> Any:
+    """The cotangent of the values, once it has been judged."""
+    _check_values(values, g)
+    return g
+
+
+def _typed_of_values(values: Any, g: Any) -> Any:
+    near = _near_pairs(values[..., None, :] - values[..., None], values)
+    differ = abs(g[..., None, :] - g[..., None]) > closeness(values) * _largest(g)[..., None]
+    others = ~np.eye(values.shape[-1], dtype=bool)
+    return unless(np.any(near & others & (differ | are_zero(g))), g)
+
+
+def rates(torques: Any, gaps: Any, values: Any, g_values: Any, *g_vectors: Any) -> Any:
+    """One over each gap, or zero for a pair whose term counts as zero."""
+    is_zero = _left_out(torques, gaps, values, g_values, *g_vectors)
+    return np.where(is_zero, 0, 1 / np.where(is_zero, 1, gaps))
+
+
+def _typed_rates(torques: Any, gaps: Any, values: Any, *cotangents: Any) -> Any:
+    return unless(_close_pairs(gaps, values), 1 / gaps)
+
+
+def of_completion(vectors: Any, g: Any, is_idle: Any) -> Any:
+    """The cotangent of vectors that only complete a basis, once it has been judged."""
+    _check_completion(vectors, g, is_idle)
+    return g
+
+
+declare(_largest, typed=lambda values: np.max(abs(values), axis=-1, keepdims=True))
+declare(of_values, typed=_typed_of_values)
+declare(rates, typed=_typed_rates)
+declare(of_completion, typed=lambda vectors, g, is_idle: unless(is_idle | ~are_zero(g), g))

@@ -5,13 +5,10 @@ from typing import Any
 import numpy as np
 
 from adcompiler._library.engine import is_less
-from adcompiler._library.numpy.linalg.systems import cofactors
 from adcompiler._library.registry import declare
 from adcompiler._library.results import blank, float_type, floats_like_first, resized
 
-_Eig, _Eigh = type(np.linalg.eig([[1.0]])), type(np.linalg.eigh([[1.0]]))
-_QR, _SVD = type(np.linalg.qr([[1.0]])), type(np.linalg.svd([[1.0]]))
-_Slogdet = type(np.linalg.slogdet([[1.0]]))
+_Eig, _SVD = type(np.linalg.eig([[1.0]])), type(np.linalg.svd([[1.0]]))
 
 
 def lengths(a: Any) -> tuple[int, int, int]:
@@ -42,12 +39,6 @@ def svd(
     return _SVD(u, each(a, k), vh) if compute_uv else each(a, k)
 
 
-def qr(a: Any, mode: str = "reduced") -> Any:
-    m, n, k = lengths(a)
-    inner = {"reduced": k, "r": k, "complete": m}[mode]
-    return each(a, k, n) if mode == "r" else _QR(each(a, m, inner), each(a, inner, n))
-
-
 def pinv(a: Any, *args: Any, **options: Any) -> Any:
     return each(a, *np.shape(a)[:-3:-1])
 
@@ -70,15 +61,7 @@ def _irfftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
     return a
 
 
-declare(cofactors, np.linalg.cholesky, np.linalg.inv, result=floats_like_first)
-declare(np.linalg.solve, result=solution)
-declare(np.linalg.det, result=each)
-declare(np.linalg.slogdet, result=lambda a: _Slogdet(each(a), each(a)))
-declare(np.linalg.eigvalsh, result=eigenvalues)
-declare(np.linalg.eigh, result=lambda a, UPLO="L": _Eigh(eigenvalues(a), floats_like_first(a)))
 declare(np.linalg.eig, result=lambda a: _Eig(eigenvalues(a), floats_like_first(a)))
-declare(np.linalg.svd, result=svd)
-declare(np.linalg.qr, result=qr)
 declare(np.linalg.pinv, result=pinv)
 declare(np.linalg.lstsq, result=_lstsq)
 declare(np.linalg.cond, result=lambda x, p=None: each(x))

@@ -57,7 +57,7 @@ def _right_vjp(g: Any, y: Any, a: np.ndarray, b: np.ndarray, *, dtype: Any = Non
 
 
 primitive(np.matmul, _left_vjp, _right_vjp, also=(operator.matmul,))
-primitive(matmulz, _left_vjp, _right_vjp, result=lambda a, b: a @ b)
+primitive(matmulz, _left_vjp, _right_vjp, typed=lambda cotangent, matrix: cotangent @ matrix)
 
 
 @composite(np.outer)

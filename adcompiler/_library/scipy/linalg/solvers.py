@@ -14,11 +14,8 @@ from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.numpy.linalg.matrices import (
     adjoint,
     from_lower,
-    lower_weights,
-    onto_lower,
-    spared,
 )
-from adcompiler._library.numpy.products.matmul import matmulz
+from adcompiler._library.numpy.linalg.triangles import triangular
 from adcompiler._library.registry import composite, joint, primitive
 
 
@@ -106,29 +103,11 @@ def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     return np.linalg.det(a.astype(np.promote_types(a.dtype, np.float64)))
 
 
-def lower_factor(a: np.ndarray) -> np.ndarray:
-    return linalg.cholesky(a, lower=True, check_finite=False)
-
-
-def _cholesky_vjp(g: Any, y: Any, a: Any) -> Any:
-    half = triangular(y, matmulz(np.tril(g).mT, y.conj()).mT * lower_weights(y), True, True)
-    return spared(onto_lower(triangular(y, adjoint(half), True, True)), g)
-
-
-primitive(lower_factor, _cholesky_vjp)
-# Up to this size NumPy's version, which compiles inline, is the faster.
-_SMALL = 16
-
-
 @composite(linalg.cholesky)
 def cholesky(
     a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> Any:
-    a = square(a, check_finite)
-    if not lower:
-        a = adjoint(a)
-    factor = np.linalg.cholesky(a) if a.ndim > 2 or len(a) <= _SMALL else lower_factor(a)
-    return factor if lower else adjoint(factor)
+    return np.linalg.cholesky(square(a, check_finite), upper=not lower)
 
 
 # SciPy 1.18 clears it.
@@ -144,25 +123,6 @@ def cho_factor(
     if _KEEPS_OTHER_TRIANGLE:
         factor = factor + (np.triu(a, 1) if lower else np.tril(a, -1))
     return factor, lower
-
-
-def triangular(a: Any, b: Any, lower: bool, is_adjoint: bool, is_unit: bool = False) -> np.ndarray:
-    return linalg.solve_triangular(a, b, 2 * is_adjoint, lower, is_unit, check_finite=False)
-
-
-def _triangular_vjp(
-    g: Any, y: Any, a: Any, b: Any, lower: bool, is_adjoint: bool, is_unit: bool = False
-) -> tuple[Any, Any]:
-    if b.ndim == 1:
-        g, y = g[..., None], y[..., None]
-    gb = triangular(a, g, lower, not is_adjoint, is_unit)
-    ga = -matmulz(gb, adjoint(y))
-    ga = adjoint(ga) if is_adjoint else ga
-    ga = np.tril(ga, -int(is_unit)) if lower else np.triu(ga, int(is_unit))
-    return ga, gb[..., 0] if b.ndim == 1 else gb
-
-
-joint(triangular, _triangular_vjp)
 
 
 def _operation(trans: Any) -> int:

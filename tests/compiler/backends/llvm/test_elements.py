@@ -126,18 +126,6 @@ def test_long_float32_sums_keep_their_precision_and_maxima_keep_nan():
     assert np.isnan(entry(array)[1])
 
 
-@pytest.mark.parametrize("n", [1, 2, 3, 5, 8])
-def test_inverses(n):
-    p, matrix = Program(), np.random.default_rng(n).normal(size=(n, n))
-    x = p.param("f8", [n, n])
-    entry = p.native(*p.emit(Kind.INVERT, [x], [Value(x.dtype, x.shape), Value(x.dtype)]))
-    inverse, det = entry(matrix)
-    np.testing.assert_allclose(inverse, np.linalg.inv(matrix), atol=1e-12)
-    assert det == pytest.approx(np.linalg.det(matrix), rel=1e-12)
-    matrix[-1] = 0 if n == 1 else matrix[0]
-    assert entry(matrix) == 0 and entry(np.full((n, n), np.nan)) == 0
-
-
 @pytest.mark.parametrize("dtype", ["f4", "i8", "?"])
 @pytest.mark.parametrize(
     "shapes", [((3, 4), (4, 2)), ((6, 3), (3, 7)), ((30, 20), (20,)), ((20,), (20, 9))]

@@ -289,16 +289,12 @@ def test_a_growable_keeps_its_rows():
     np.testing.assert_array_equal(f(np.array([1.0, 2.0]), 20), np.outer(range(20), [1, 2]))
 
 
-def test_inversion_and_checks():
+def test_checks():
     p = Program()
     a = p.param("a", F32, 2)
     p.check(p.map("equal", *a.shape), 'it isn\'t "square"\n')
-    f = p.function(*p.emit(Kind.INVERT, [a], [Value(F32, a.shape), Value(F32)]))
-    inverse, det = f(np.diag([2, 4]).astype(F32))
-    assert_same(inverse, np.diag([0.5, 0.25]).astype(F32))
-    assert_same(det, np.float32(8))
-    with pytest.raises(CheckFailed, match="singular"):
-        f(np.ones((2, 2), F32))
+    f = p.function(p.map("negative", a))
+    assert_same(f(np.ones((2, 2), F32)), -np.ones((2, 2), F32))
     with pytest.raises(CheckFailed, match='"square"'):
         f(np.ones((2, 3), F32))
 

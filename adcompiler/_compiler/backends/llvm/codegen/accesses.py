@@ -60,7 +60,7 @@ class Accesses:
         """Whether it can fail or call Python, so that no later operation may move before it."""
         if op not in self._barriers:
             inner = (self.is_barrier(each) for block in op.blocks for each in block.ops)
-            self._barriers[op] = op.kind in (Kind.CHECK, Kind.CALL, Kind.INVERT) or any(inner)
+            self._barriers[op] = op.kind in (Kind.CHECK, Kind.CALL, Kind.FOREIGN) or any(inner)
         return self._barriers[op]
 
     def touched(self, op: Op) -> list[Access]:

@@ -6,7 +6,7 @@ A large array leaves a branch, or goes round a loop, by swapping slots with its 
 from collections.abc import Callable, Sequence
 
 from adcompiler._compiler.backends.llvm.builder import Variable, element_of
-from adcompiler._compiler.backends.llvm.codegen import arrays, elements, kernels, small
+from adcompiler._compiler.backends.llvm.codegen import arrays, elements, kernels, routines, small
 from adcompiler._compiler.backends.llvm.codegen.accesses import Accesses, is_alias
 from adcompiler._compiler.backends.llvm.codegen.calls import Calls
 from adcompiler._compiler.backends.llvm.codegen.frame import RAISED, Frame
@@ -76,9 +76,8 @@ class Lowering:
                 frame.define(op.outs[0], elements.evaluate(self.f, op, args))
             case Kind.REDUCE:
                 frame.define(op.outs[0], small.reduce(frame, op))
-            case Kind.INVERT:
-                for out, register in zip(op.outs, small.invert(frame, op), strict=True):
-                    frame.define(out, register)
+            case Kind.FOREIGN:
+                routines.call(frame, op, dying)
             case Kind.ALLOCATE:
                 frame.allocate(op.outs[0])
             case Kind.BUFFER:

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from adcompiler._compiler.backends.llvm.builder import Function, Reg, literal, vector_literal
+from adcompiler._compiler.backends.llvm.builder import Function, Reg
 from adcompiler._compiler.backends.llvm.codegen import elements
 from adcompiler._compiler.backends.llvm.codegen.frame import Frame
-from adcompiler._compiler.ir.failures import Failure
 from adcompiler._compiler.ir.nodes import ALL, AT, NEW, Kind, Op, Value
 from adcompiler._compiler.passes.reduction_order import sum_of_products
-from adcompiler._errors import Untypable
 
 
 def sizes(value: Value) -> list[int]:
@@ -100,53 +98,3 @@ def _by_rows(frame: Frame, left: Value, right: Value) -> Reg:
             sum_of_products(pairs, lambda name, *x: elements.apply(f, name, left.dtype, *x))
         )
     return _pick(f, f.join(totals), _lanes([len(totals), width])[:, :columns])
-
-
-def invert(frame: Frame, op: Op) -> tuple[Reg, Reg]:
-    """Gauss-Jordan elimination on the rows of [A | I], with partial pivoting."""
-    f, inverse = frame.f, op.outs[0]
-    if not inverse.is_small or not inverse.is_float:
-        raise Untypable("only small float matrices are inverted natively", op.where)
-    n, matrix = inverse.shape[0].const, frame.vector(op.args[0], inverse.shape)
-    identity = [vector_literal(matrix.element, row) for row in np.eye(n)]
-    rows = [f.join([f.pick(matrix, range(i * n, i * n + n)), identity[i]]) for i in range(n)]
-    det, regular = f.pick(matrix, [0]).constant(1), literal("i1", True)
-    for k in range(n):
-        det = _choose_pivot(f, rows, k, det)
-        pivot = f.pick(rows[k], [k])
-        det = f.binary("fmul", det, pivot)
-        rows[k] = f.binary("fdiv", rows[k], f.splat(pivot, 2 * n))
-        for i in range(n):
-            if i != k:
-                # Not contracted, so that equal rows cancel exactly and show as singular.
-                part = f.binary("fmul", f.pick(rows[i], [k] * 2 * n), rows[k])
-                rows[i] = f.binary("fsub", rows[i], part)
-        is_finite = elements.apply(f, "isfinite", inverse.dtype, pivot)
-        regular = f.binary(
-            "and", regular, f.binary("and", is_finite, f.binary("fcmp one", pivot, 0))
-        )
-    frame.require(regular, frame.new_check(Failure("a matrix is singular or not finite"), op.where))
-    return f.join([f.pick(row, range(n, 2 * n)) for row in rows]), det
-
-
-def _choose_pivot(f: Function, rows: list[Reg], k: int, det: Reg) -> Reg:
-    """Swaps the largest candidate into row `k`, behind a branch as that is seldom needed."""
-    if k == len(rows) - 1:
-        return det
-
-    def size(row: Reg) -> Reg:
-        return f.intrinsic("fabs", f.pick(row, [k]))
-
-    in_place = [f.binary("fcmp uge", size(rows[k]), size(row)) for row in rows[k + 1 :]]
-    kept, signed = [f.variable_from(row) for row in rows[k:]], f.variable_from(det)
-    with f.unless(elements.fold(f, "minimum", np.dtype(bool), in_place), likely=False):
-        best = rows[k]
-        for row, variable in zip(rows[k + 1 :], kept[1:], strict=True):
-            swaps = f.binary("fcmp ogt", size(row), size(best))
-            variable.set(f.select(swaps, best, row))
-            best = f.select(swaps, row, best)
-            det = f.select(swaps, f.op(det.element, 1, f"fneg {det}"), det)
-        kept[0].set(best)
-        signed.set(det)
-    rows[k:] = [variable.get() for variable in kept]
-    return signed.get()

@@ -1,0 +1,62 @@
+"""Finds the C functions inside NumPy and SciPy that compiled code calls.
+
+Code holds only a symbol for each, so it can be cached. When it is loaded the symbol is bound to
+two words: the function's address, and the data that a ufunc's loop takes as its last argument.
+"""
+
+import ctypes
+import importlib
+from collections.abc import Iterable
+
+import numpy as np
+
+_PREFIX = "ad_foreign$"
+_Words = ctypes.c_void_p * 2
+
+
+class _Ufunc(ctypes.Structure):
+    """The start of `PyUFuncObject`, which is part of NumPy's C API."""
+
+    _fields_ = [
+        ("header", ctypes.c_byte * object.__basicsize__),
+        ("counts", ctypes.c_int * 4),
+        ("functions", ctypes.POINTER(ctypes.c_void_p)),
+        ("data", ctypes.POINTER(ctypes.c_void_p)),
+    ]
+
+
+def symbol(module: str, name: str, loop: str = "") -> str:
+    """For a ufunc's loop, such as "dd->d", or else for a function that Cython exports."""
+    return _PREFIX + "$".join([module, name, loop.replace("->", "_")])
+
+
+def among(names: Iterable[str]) -> list[str]:
+    return sorted(name for name in names if name.startswith(_PREFIX))
+
+
+def address(name: str) -> int:
+    """Of the two words, which last as long as the process."""
+    return ctypes.addressof(_found.get(name) or _found.setdefault(name, _find(name)))
+
+
+_found: dict[str, ctypes.Array[ctypes.c_void_p]] = {}
+
+
+def _find(name: str) -> ctypes.Array[ctypes.c_void_p]:
+    module, function, loop = name.removeprefix(_PREFIX).split("$")
+    home = importlib.import_module(module)
+    if loop:
+        return _loop(getattr(home, function), loop.replace("_", "->"))
+    capsule = home.__pyx_capi__[function]
+    return _Words(_from_capsule("GetPointer", capsule, _from_capsule("GetName", capsule)), None)
+
+
+def _loop(ufunc: np.ufunc, types: str) -> ctypes.Array[ctypes.c_void_p]:
+    fields, position = _Ufunc.from_address(id(ufunc)), ufunc.types.index(types)
+    return _Words(fields.functions[position], fields.data[position] if fields.data else None)
+
+
+def _from_capsule(getter: str, capsule: object, *pointers: int) -> int:
+    kinds = ctypes.c_void_p, ctypes.py_object, *[ctypes.c_void_p] * len(pointers)
+    function = ctypes.PYFUNCTYPE(*kinds)((f"PyCapsule_{getter}", ctypes.pythonapi))
+    return int(function(capsule, *pointers))
