@@ -41,8 +41,9 @@ The compiler takes the first of these that can be typed for the arguments at han
    so it may be slow as Python. `raise NotImplementedError` passes on to the next choice, and any
    other exception abandons the native run, so that `f` itself raises. `@typed(f, form=inert)`
    writes a record around one, and with no `form` the tape goes through `f`'s source.
-3. The definition. NumPy's own source serves where there is no rule and no `result`.
-4. A call back to `f`, with the tape's pullback, if the record declares a `result`.
+3. For a ufunc whose results are element-wise or inert, or that has no record, its own inner loop.
+4. The definition. NumPy's own source serves where there is no rule and no `result`.
+5. A call back to `f`, with the tape's pullback, if the record declares a `result`.
 
 Unlike the tape, typed code uses these for constants and integers too. A typed form must give a view
 where `f` gives one, and a copy where `f` does.
@@ -112,7 +113,9 @@ import warnings
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from types import BuiltinMethodType, MethodType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+from adcompiler._library.inner_loops import InnerLoop
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -140,11 +143,17 @@ class Elementwise(Rule):
     """A map over elements, with one partial for each argument, or None where it is zero.
 
     A partial is a lambda of the arguments and the result. It is run on arrays, and its source is
-    inlined into typed code, so it holds only operators, numbers and element-wise calls.
+    inlined into typed code, so it holds only operators, numbers, and calls of ufuncs and helpers.
+    A helper may also assign, loop over constants or `series.steps`, and test `np.iscomplexobj`.
+
+    The partials of a special function compute in double precision, get a real or integer argument
+    as such even if the result is complex, and may raise `Refusal` if there are several.
     """
 
     name: str
     partials: tuple[Function | None, ...]
+    is_special: bool = False
+    loop: InnerLoop | None = None  # for a function that picks one result of a ufunc
 
 
 @dataclass(frozen=True)
@@ -282,6 +291,8 @@ def all_rules() -> list[Rule]:
 
 
 def elementwise_named(name: str) -> Elementwise | None:
+    if name not in _by_name:
+        _load_waiting()
     return _by_name.get(name)
 
 
@@ -298,7 +309,7 @@ def _amend(target: Any, **fields: Any) -> None:
 def elementwise(target: Any, *partials: Function | None, name: str = "", **fields: Any) -> None:
     name = name or target.__name__
     _register_each(Elementwise, [target], name, partials, **fields)
-    _by_name[name] = Elementwise(target, name, partials)
+    _by_name[name] = cast(Elementwise, _rules[_key(target)])
 
 
 def composite(*targets: Any, **fields: Any) -> Callable[[F], F]:

@@ -3,9 +3,11 @@ from rule_table import CALLED_BACK, NATIVE, Case, Draw, positive, unit
 from scipy import special as sp
 from scipy.special import _ufuncs
 
-from adcompiler._library import helpers
+from adcompiler._library import helpers, registry
 from adcompiler._library.helpers import present
-from adcompiler._library.scipy.special import closed_forms, incomplete
+from adcompiler._library.scipy.special import bessel, error_functions, records
+
+registry.all_rules()  # which fills `records.PARTS`
 
 DOUBLE = (np.float64,)
 WEIGHTS = np.array([0.5, 0.0, 2.0])
@@ -17,80 +19,83 @@ def named(names):
 
 
 CASES = [
-    Case(named("voigt_profile"), (4,), positive(4), positive()),
-    Case(named("powm1"), positive(4), (4,), tier=CALLED_BACK),
+    Case(named("voigt_profile"), (4,), positive(4), positive(), tier=NATIVE),
     Case(
-        named("erf erfc expm1 erfcx erfi dawsn wofz ndtr log_ndtr"),
+        [error_functions.faddeeva_real, error_functions.faddeeva_imag], (3,), unit(3), dtypes=DOUBLE
+    ),
+    Case([sp.wofz, sp.lambertw], positive(3), complex=True, covers=[_ufuncs._lambertw]),
+    Case(named("powm1"), positive(4), (4,), tier=NATIVE),
+    Case(
+        named("erf erfc expm1 erfcx erfi dawsn ndtr log_ndtr"),
         (4,),
         complex=True,
-        tier={NATIVE: 4, CALLED_BACK: 4},
+        tier=NATIVE,
     ),
     Case(
         named("expit log_expit softplus exp2 exp10 cbrt cosm1 exprel expi rgamma"),
         (4,),
-        tier={NATIVE: 5, CALLED_BACK: 5},
+        tier=NATIVE,
     ),
-    Case(named("j0 j1 i0 i1 i0e i1e airy fresnel wrightomega"), (4,), tier=CALLED_BACK),
+    Case(named("j0 j1 i0 i1 i0e i1e airy fresnel wrightomega"), (4,), tier=NATIVE),
     Case(
-        named("gammaln gamma digamma loggamma log1p exp1 entr sici lambertw"),
+        named("gammaln gamma digamma loggamma log1p exp1 entr sici"),
         positive(3),
-        tier={NATIVE: 4, CALLED_BACK: 4},
+        tier=NATIVE,
     ),
-    Case(named("y0 y1 k0 k1 k0e k1e"), positive(3), tier=CALLED_BACK),
-    Case(
-        named("logit ndtri erfinv erfcinv ellipk ellipe"), unit(4), tier={NATIVE: 1, CALLED_BACK: 5}
-    ),
+    Case(named("y0 y1 k0 k1 k0e k1e"), positive(3), tier=NATIVE),
+    Case(named("logit ndtri erfinv erfcinv ellipk ellipe"), unit(4), tier=NATIVE),
     Case(
         [sp.erfcx, sp.log_ndtr],
         Draw((3,), 45, 70),
         call=lambda f, x: f(x) + f(-x / 20),
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
-    Case([sp.log_ndtr, sp.ndtri_exp], Draw((3,), -200, -100), tier=CALLED_BACK),
+    Case([sp.log_ndtr, sp.ndtri_exp], Draw((3,), -200, -100), tier=NATIVE),
     Case(
         named("xlogy xlog1py beta betaln poch binom rel_entr kl_div huber pseudo_huber owens_t"),
         positive(2, 1),
         positive(3),
-        tier={NATIVE: 3, CALLED_BACK: 8},
+        tier=NATIVE,
     ),
-    Case(named("boxcox boxcox1p inv_boxcox inv_boxcox1p"), positive(3), unit(), tier=CALLED_BACK),
-    Case(sp.binom, at=[2.0, 4.0], gradient=[-1 / 12, 1 / 12], tier=CALLED_BACK),
-    Case(sp.boxcox, at=[np.e, 0.0], gradient=[1 / np.e, 0.5], tier=CALLED_BACK),
+    Case(named("boxcox boxcox1p inv_boxcox inv_boxcox1p"), positive(3), unit(), tier=NATIVE),
+    Case(sp.binom, at=[2.0, 4.0], gradient=[-1 / 12, 1 / 12], tier=NATIVE),
+    Case(sp.boxcox, at=[np.e, 0.0], gradient=[1 / np.e, 0.5], tier=NATIVE),
     Case(sp.xlogy, 0.0, (3,), call=lambda f, x, y: f(x, y) + y, tier=NATIVE),
     Case(sp.xlogy, at=[0.0, 2.0], gradient=[np.log(2), 0.0], tier=NATIVE),
     Case(named("log_expit softplus"), at=[[0.0]], gradient=[[0.5]], tier=NATIVE),
     Case(
-        named("jv yv iv kv kve hankel1 hankel2 hyp0f1"),
+        named("jv yv iv kv kve hyp0f1"),
         1.5,
         positive(3),
         complex=True,
-        tier={CALLED_BACK: 6},
+        tier=NATIVE,
     ),
     Case(
         sp.ive,
         1.5,
         positive(3),
         complex=True,
-        covers=[closed_forms._scaled_bessel],
-        tier=CALLED_BACK,
+        covers=[bessel.complex_ive],
+        tier=NATIVE,
     ),
     Case(
         named("yn kn expn spherical_jn spherical_yn spherical_in spherical_kn"),
         2,
         positive(3),
+        covers=present(_ufuncs, "_spherical_jn _spherical_yn _spherical_in _spherical_kn"),
         dtypes=DOUBLE,
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
-    Case(sp.polygamma, 2, positive(3), covers=[helpers.with_value], tier=CALLED_BACK),
-    Case(sp.zeta, 2.5, positive(3), covers=[closed_forms._hurwitz], tier=CALLED_BACK),
-    Case(named("hyp1f1 hyperu"), 0.7, 1.9, positive(3), tier=CALLED_BACK),
-    Case(sp.hyp2f1, 0.7, 1.9, 2.2, unit(3), tier=CALLED_BACK),
+    Case(sp.polygamma, 2, positive(3), covers=[helpers.with_value], tier=NATIVE),
+    Case(sp.zeta, 2.5, positive(3), covers=[_ufuncs._zeta], tier=NATIVE),
+    Case(named("hyp1f1 hyperu"), 0.7, 1.9, positive(3), tier=NATIVE),
+    Case(sp.hyp2f1, 0.7, 1.9, 2.2, unit(3), tier=NATIVE),
     Case(
         named("eval_legendre eval_chebyt eval_chebyu eval_hermite eval_hermitenorm eval_laguerre"),
         COUNTS,
         (3,),
         dtypes=DOUBLE,
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     Case(
         named("eval_gegenbauer eval_genlaguerre"),
@@ -98,7 +103,7 @@ CASES = [
         1.5,
         (3,),
         dtypes=DOUBLE,
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     Case(
         sp.logsumexp,
@@ -121,49 +126,45 @@ CASES = [
         named("gammainc gammaincc chdtr chdtrc pdtr pdtrc stdtr"),
         3.0,
         positive(3),
-        covers=[incomplete._lower_gamma],
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     Case(
         named("betainc betaincc fdtr fdtrc"),
         2.0,
         3.5,
         unit(3),
-        covers=[incomplete._lower_beta],
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
-    Case(named("gammaincinv gammainccinv stdtrit"), 2.5, unit(3), tier=CALLED_BACK),
-    Case(sp.betaincinv, 2.5, 1.5, unit(3), tier=CALLED_BACK),
+    Case(named("gammaincinv gammainccinv stdtrit"), 2.5, unit(3), tier=NATIVE),
+    Case(sp.betaincinv, 2.5, 1.5, unit(3), tier=NATIVE),
     Case(
         sp.gammainc,
         Draw((4,), 0.3, 30),
         Draw((4,), 0.3, 30),
         order=1,
         dtypes=DOUBLE,
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
-    Case(sp.betainc, positive(4), positive(), unit(4), order=1, dtypes=DOUBLE, tier=CALLED_BACK),
-    Case(
-        sp.stdtr, positive(), np.array([-2, 0, 0.05, 1]), order=1, dtypes=DOUBLE, tier=CALLED_BACK
-    ),
-    Case(sp.stdtr, 3, Draw((3,), -0.1, 0.1), tier=CALLED_BACK),
-    Case(present(_ufuncs, "_skewnorm_cdf"), (3,), 0.0, 1.0, (), dtypes=DOUBLE, tier=CALLED_BACK),
+    Case(sp.betainc, positive(4), positive(), unit(4), order=1, dtypes=DOUBLE, tier=NATIVE),
+    Case(sp.stdtr, positive(), np.array([-2, 0, 0.05, 1]), order=1, dtypes=DOUBLE, tier=NATIVE),
+    Case(sp.stdtr, 3, Draw((3,), -0.1, 0.1), tier=NATIVE),
+    Case(present(_ufuncs, "_skewnorm_cdf"), (3,), 0.0, 1.0, (), dtypes=DOUBLE, tier=NATIVE),
     Case(
         present(_ufuncs, "_cauchy_ppf _beta_ppf"),
         unit(3),
         1.5,
         2.0,
         dtypes=DOUBLE,
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
-    Case(present(_ufuncs, "_beta_pdf"), unit(3), positive(), positive(3), tier=CALLED_BACK),
+    Case(present(_ufuncs, "_beta_pdf"), unit(3), positive(), positive(3), tier=NATIVE),
     Case(
         present(_ufuncs, "_binom_pmf _binom_cdf _binom_sf"),
         COUNTS,
         5,
         unit(3),
         dtypes=DOUBLE,
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     Case(
         present(_ufuncs, "_nbinom_pmf"),
@@ -171,7 +172,7 @@ CASES = [
         positive(),
         unit(3),
         dtypes=DOUBLE,
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     Case(
         present(_ufuncs, "_nbinom_cdf _nbinom_sf"),
@@ -179,13 +180,65 @@ CASES = [
         2.5,
         unit(3),
         dtypes=DOUBLE,
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     Case(
         present(_ufuncs, "_binom_pmf"),
         at=[0.0],
         gradient=[5.0],
         call=lambda f, p: f(1, 5, p),
-        tier=CALLED_BACK,
+        tier=NATIVE,
+    ),
+    Case(named("hankel1 hankel2 hankel1e hankel2e"), 1.5, positive(3), complex=True),
+    Case(named("hankel1 hankel2e"), (), positive(), order=1, dtypes=DOUBLE),
+    Case(named("jv yv iv kv"), (2,), positive(2), order=1, dtypes=DOUBLE, tier=NATIVE),
+    Case(
+        named("spherical_jn spherical_yn spherical_in"),
+        1,
+        Draw((2,), -3, -1),
+        derivative=[True, False],
+        dtypes=DOUBLE,
+        tier=NATIVE,
+    ),
+    # SciPy's values are too rough for differences.
+    Case(sp.itairy, at=[1.0], call=lambda f, x: f(x)[3], gradient=[sp.airy(-1.0)[2]], tier=NATIVE),
+    Case(sp.spherical_kn, 1, Draw((2,), -3, -1), dtypes=DOUBLE),
+    Case(named("jvp yvp ivp kvp"), 1.5, positive(2), n=[1, 2], dtypes=DOUBLE, tier=NATIVE),
+    Case(sp.zeta, Draw((4,), -4, 0.5), covers=[_ufuncs._riemann_zeta], dtypes=DOUBLE, tier=NATIVE),
+    Case(
+        present(_ufuncs, "_ncx2_pdf _ncx2_sf chndtr"),
+        positive(2),
+        positive(),
+        call=lambda f, x, nc: f(x, 3.0, nc),
+        dtypes=DOUBLE,
+        tier=NATIVE,
+    ),
+    *(
+        Case(named(names), *arguments, order=1, dtypes=DOUBLE, covers=records.PARTS, tier=NATIVE)
+        for names, *arguments in [
+            ("sindg cosdg tandg cotdg spence shichi zetac ellipkm1 kolmogorov kolmogi", unit(2)),
+            ("ber bei ker kei berp beip kerp keip airye", positive(2)),
+            ("itj0y0 iti0k0 it2j0y0 it2i0k0 itstruve0 itmodstruve0 it2struve0", positive(2)),
+            ("jve yve struve modstruve pbdv pbvv pbwa", 1.5, positive(2)),
+            ("agm ellipkinc ellipeinc ellipj elliprc tklmbda chdtri", positive(2), unit(2)),
+            ("radian elliprd elliprf elliprg nrdtrisd", positive(2), unit(2), positive()),
+            ("gdtr gdtrc gdtrix betainccinv fdtri", positive(2), positive(), unit(2)),
+            ("nrdtrimn", unit(2), positive(), (2,)),
+            ("elliprj", positive(), positive(), positive(), positive(2)),
+            (
+                "pdtri eval_chebyc eval_chebys eval_sh_chebyt eval_sh_chebyu eval_sh_legendre",
+                3,
+                unit(2),
+            ),
+            (
+                "bdtr bdtrc bdtri nbdtr nbdtrc nbdtri lpmv wright_bessel log_wright_bessel",
+                2,
+                5,
+                unit(2),
+            ),
+            ("eval_jacobi eval_sh_jacobi", 3, 2.5, 1.5, unit(2)),
+            ("mathieu_cem mathieu_sem mathieu_modcem1 mathieu_modsem1", 2, 1.5, unit(2)),
+            ("mathieu_modcem2 mathieu_modsem2", 2, 1.5, unit(2)),
+        ]
     ),
 ]

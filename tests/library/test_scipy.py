@@ -70,7 +70,6 @@ def test_a_root_is_followed_through_a_cache():
     [
         (lambda p: optimize.fsolve(lambda x: x * x + p, 1.0)[0], "did not converge"),
         (lambda p: optimize.brentq(lambda x: x**3 - (p - 2), -1, 1), "singular"),
-        (lambda p: special.jv(p, 1.0), "any argument but its last"),
         (lambda p: linalg.eig(p * np.eye(2), left=True)[0][0].real, "'left'"),
         (lambda p: linalg.solve_discrete_are(p, 1, 1, 1, s=1)[0, 0], "'s'"),
     ],

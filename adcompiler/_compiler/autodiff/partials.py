@@ -1,36 +1,20 @@
-"""Inlines the source of the element-wise partials into the IR."""
+"""The chain rule's products, for element-wise functions and matrix products."""
 
-import ast
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from adcompiler import _poles as poles
+from adcompiler._compiler.autodiff.formulas import Formula
 from adcompiler._compiler.ir.builder import Builder, broadcast_shape
-from adcompiler._compiler.ir.functions import FUNCTIONS
-from adcompiler._compiler.ir.nodes import BOOL, Value, const
+from adcompiler._compiler.ir.nodes import BOOL, F64, Value, const
 from adcompiler._compiler.modes import Care
 from adcompiler._errors import Untypable
 from adcompiler._library import registry
-from adcompiler._source.source import function_ast
-
-OPERATORS: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "subtract",
-    ast.Mult: "multiply",
-    ast.Div: "divide",
-    ast.FloorDiv: "floor_divide",
-    ast.Pow: "power",
-    ast.Eq: "equal",
-    ast.NotEq: "not_equal",
-    ast.Lt: "less",
-    ast.LtE: "less_equal",
-    ast.Gt: "greater",
-    ast.GtE: "greater_equal",
-}
+from adcompiler._library.inner_loops import InnerLoop, reals
 
 
 class Products(NamedTuple):
@@ -71,15 +55,28 @@ class Partials:
             if self.care is Care.WATCHFUL:
                 self.masked[chosen] = b.map("where", values[0], *map(self.is_masked, sides))
             return chosen
-        rule = registry.elementwise_named(name)
-        assert rule is not None, name
+        rule = registry.elementwise_named(name.rule_name if isinstance(name, InnerLoop) else name)
+        if rule is None:
+            raise Untypable(f"the derivative of {name} has no native form", b.where)
         partial = rule.partials[position]
         if partial is None:
             return None
-        factor = self.inline(partial, list(values), values[-1].dtype)
+        factor = self.factor(name, rule, partial, values)
         apply = functools.partial(self.on_literals, factor.dtype)
-        term = poles.Term(apply, name, values, position, factor, is_paired, self.counts_kinks)
+        term = poles.Term(apply, rule.name, values, position, factor, is_paired, self.counts_kinks)
         return self.product(term, weight)
+
+    def factor(
+        self, name: str, rule: registry.Elementwise, partial: Any, values: Sequence[Value]
+    ) -> Value:
+        b, (*args, result) = self.b, values
+        if isinstance(name, InnerLoop):  # an integer operand chooses the same loop again
+            args = [b.cast(*pair) for pair in zip(args, reals(name.inputs), strict=True)]
+        if rule.is_special:  # where the reciprocal of a divisor may well overflow
+            formula = Formula(b, F64, self.exactly)
+        else:
+            formula = Formula(b, result.dtype, self.apply)
+        return b.cast(formula.number(formula.inline(partial, [*args, result])), result.dtype)
 
     def product(self, term: poles.Term, weight: Value) -> Value:
         b, apply = self.b, term.apply
@@ -121,50 +118,15 @@ class Partials:
             name, *(x if isinstance(x, Value) else const(x, kinds[type(x)]) for x in operands)
         )
 
-    def inline(self, partial: Callable[..., Any], args: list[Value], dtype: np.dtype) -> Value:
-        b, tree = self.b, function_ast(partial)
-        assert isinstance(tree, ast.Lambda)
-        names = {param.arg: arg for param, arg in zip(tree.args.args, args, strict=True)}
-
-        def outside(node: ast.expr) -> Any:
-            if isinstance(node, ast.Attribute):
-                return getattr(outside(node.value), node.attr)
-            assert isinstance(node, ast.Name)
-            return partial.__globals__[node.id]
-
-        def number(node: ast.expr) -> Value:
-            return b.cast(evaluate(node), dtype)
-
-        def evaluate(node: ast.expr) -> Value:
-            match node:
-                case ast.Constant(value):
-                    return const(value, dtype)
-                case ast.Name(name) if name in names:
-                    return names[name]
-                case ast.UnaryOp(ast.USub(), operand):
-                    return b.map("negative", number(operand))
-                case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
-                    return self.apply(OPERATORS[type(op)], [number(left), number(right)])
-                case ast.Call(function, [condition, *sides]) if outside(function) is np.where:
-                    return b.map("where", evaluate(condition), *map(number, sides))
-                case ast.Call(function, operands):
-                    target = outside(function)
-                    name = getattr(registry.lookup(target), "name", target.__name__)
-                    return self.apply(name, [number(operand) for operand in operands])
-            return const(outside(node), dtype)
-
-        return number(tree.body)
+    def exactly(self, name: str, operands: list[Value]) -> Value:
+        return self.scale(*operands) if name == "mulz" else self.b.map(name, *operands)
 
     def apply(self, name: str, operands: list[Value]) -> Value:
-        if name == "mulz":
-            return self.scale(*operands)
-        if name not in FUNCTIONS:
-            raise Untypable(f"a derivative needs {name}, which has no native form", self.b.where)
         if name == "divide" and not self.care and operands[0].const is None:
             # The partials of one quotient then share a single division.
             inverse = self.b.map("divide", const(1, operands[1].dtype), operands[1])
             return self.b.multiply(operands[0], inverse)
-        return self.b.map(name, *operands)
+        return self.exactly(name, operands)
 
     def times(self, weight: Value, factor: Value, is_paired: bool) -> Value:
         """One term of a matrix product."""

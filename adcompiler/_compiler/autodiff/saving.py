@@ -22,6 +22,8 @@ def recomputing_cost(value: Value) -> float:
     op = value.op
     if op is None or len(op.outs) > 1:
         return math.inf
+    if op.inner_loop:
+        return 200 * _size(value)
     if op.kind is Kind.MAP:
         each = (
             1

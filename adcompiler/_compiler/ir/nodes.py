@@ -11,6 +11,7 @@ import numpy as np
 from adcompiler._compiler.ir.failures import Failure
 from adcompiler._compiler.ir.templates import Slot, Template
 from adcompiler._errors import Location
+from adcompiler._library.inner_loops import InnerLoop
 
 F64, F32, I64, BOOL = np.dtype("f8"), np.dtype("f4"), np.dtype("i8"), np.dtype("?")
 
@@ -349,6 +350,11 @@ class Op:
     def is_uninitialised(self) -> bool:
         """Whether a buffer's first contents are never read."""
         return bool(self._attribute(Kind.BUFFER))
+
+    @property
+    def inner_loop(self) -> InnerLoop | None:
+        """The ufunc's loop that it calls, if it does."""
+        return self.attr if isinstance(self.attr, InnerLoop) else None
 
     def maps(self, *functions: str) -> bool:
         """Whether it is one of these element-wise functions."""

@@ -28,7 +28,7 @@ def _needs_no_check(op: Op) -> bool:
         case Kind.MAP:
             pairs = (zip(a.shape[::-1], op.outs[0].shape[::-1], strict=False) for a in op.args)
             agree = all(mine in (ONE, theirs) for pair in pairs for mine, theirs in pair)
-            return agree and op.function not in ("broadcast", "copy")
+            return agree and not op.inner_loop and op.function not in ("broadcast", "copy")
         case Kind.MATMUL:
             return array.shape[-1] is rest[0].shape[0]
         case Kind.LOAD:

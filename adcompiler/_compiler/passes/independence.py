@@ -60,6 +60,8 @@ def _is_scalar_code(op: Op) -> bool:
         return False
     if op.kind in (Kind.PUSH, Kind.POP):
         return not op.stack.once
+    if op.inner_loop:  # it might take very long on what a lane that is off holds
+        return False
     return abs(op.step) == 1 if op.kind is Kind.LOOP else op.kind in (Kind.MAP, Kind.CHECK, Kind.IF)
 
 

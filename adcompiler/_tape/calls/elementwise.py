@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._containers import is_inexact
+from adcompiler._errors import Refusal, UnsupportedError
 from adcompiler._library.numpy.elementwise.kernels import has_nan, mulz
 from adcompiler._library.registry import Elementwise, Function
 from adcompiler._poles import KINKS, Term, may_have_poles
@@ -237,20 +238,26 @@ class _Step:
     def __call__(self, sweep: Sweep) -> None:
         if (g := sweep.take(self.result)) is None:
             return
-        call, dtype = sweep.call, self.dtype
-        # In the result's dtype, Python's numbers cannot raise and integers cannot wrap.
-        values = self.saved
+        call, values, is_special = sweep.call, self.saved, self.rule.is_special
         for position, value in enumerate(values):
-            if value is not None and getattr(value, "dtype", None) is not dtype:
+            if value is None:
+                continue
+            # In the result's dtype, Python's numbers cannot raise and integers cannot wrap.
+            dtype = _working_dtype(self.rule, position, value) if is_special else self.dtype
+            if getattr(value, "dtype", None) is not dtype:
                 values = values.copy()
                 values[position] = call(np.asarray, value, dtype)
         for ref, own in self.terms:
             partial: Any = self.rule.partials[own]
-            factor = call(partial, *values) if _reads(partial) else _constant(partial)
+            try:
+                factor = call(partial, *values) if _reads(partial) else _constant(partial)
+            except Refusal as refusal:
+                where = locations(self.frame)
+                raise UnsupportedError.at(where, refusal.reason, refusal.advice) from None
             if type(factor) is int and factor in (1, -1):
                 sweep.add(ref, g if factor == 1 else call(np.negative, g))
                 continue
-            factor = call(np.conjugate, factor) if dtype.kind == "c" else factor
+            factor = call(np.conjugate, factor) if self.dtype.kind == "c" else factor
             if sweep.is_plain and not self.counts_kinks:
                 if not has_nan(product := np.multiply(g, factor)):
                     sweep.add(ref, product)
@@ -258,6 +265,14 @@ class _Step:
             name, is_paired = self.rule.name, len(self.terms) > 1
             term = Term(apply_named, name, values, own, factor, is_paired, self.counts_kinks)
             _add_term(sweep, ref, term, g, self.frame)
+
+
+def _working_dtype(rule: Elementwise, position: int, value: Any) -> Any:
+    """For a special function. An integer stays one where the ufunc has a loop for integers."""
+    dtype, loops = np.result_type(value), getattr(rule.target, "types", ())
+    if dtype.kind in "biu" and any(types[position] in "ilq" for types in loops):
+        return np.dtype(np.int64)
+    return np.promote_types(dtype, DOUBLE)
 
 
 @functools.cache

@@ -55,7 +55,9 @@ def fast_path(rule: Rule, function: Function) -> FastPath | None:
         return None
     is_plain = not rule.special_cases
     if isinstance(rule, registry.Elementwise):
-        takes_arrays = is_plain or rule.name in _PLAIN_WHEN_REAL
+        if rule.is_special and len(rule.partials) > 1:
+            return None
+        takes_arrays = (is_plain or rule.name in _PLAIN_WHEN_REAL) and not rule.is_special
         return functools.partial(_elementwise, rule, function, takes_arrays)
     if function is np.dot or function is np.ndarray.dot:
         return functools.partial(_dot, _Primitive(_MATMUL, np.matmul))

@@ -18,6 +18,7 @@ from adcompiler._compiler.backends.llvm.codegen.lowering import Lowering
 from adcompiler._compiler.backends.llvm.codegen.memory import Memory, Storage
 from adcompiler._compiler.backends.llvm.codegen.stacks import origin_of
 from adcompiler._compiler.backends.llvm.loading import ENTRY, Compiled
+from adcompiler._compiler.ir.failures import Failure
 from adcompiler._compiler.ir.nodes import Block, Kind, Value
 from adcompiler._errors import Untypable
 
@@ -33,6 +34,7 @@ def compile_program(program: Block, speculates: bool = True) -> Compiled:
         routines=[name for name in support.DECLARATIONS if name in declared],
         draws=sorted(entry.calls.draws),
         foreign=foreign.among(declared),
+        inner_loops=sorted({(loop.module, loop.name, loop.types) for loop in entry.inner_loops}),
         needs_runtime="ad_open" in declared,
     )
 
@@ -53,6 +55,7 @@ class _Entry:
         self.f = Function(Module(), ["ptr", "ptr", "i64"])
         self.frame = Frame(self.f, program)
         self.calls = Calls(self.frame)
+        self.inner_loops = [op.inner_loop for op in program.walk() if op.inner_loop]
         self.results = self.f.variable_from(NULL)
         self.ready: dict[int, Memory] = {}  # results whose arrays exist from the start
 
@@ -143,6 +146,9 @@ class _Entry:
             if frame.in_registers(result) or frame.memory(result).storage is not target.storage:
                 kernels.copy(frame, target, result, result)
         self.hold_gil()
+        if self.inner_loops:
+            is_quiet = f.binary("icmp eq", f.call("ptr", "PyErr_Occurred"), NULL)
+            frame.require(is_quiet, frame.new_check(Failure("a ufunc raised an error"), None))
         for position, result in enumerate(results):
             if not result.shape:
                 number = objects.box(f, frame.scalar(result), result.dtype)
@@ -183,4 +189,6 @@ class _Entry:
                 f.call("ptr", "PyErr_NoMemory")
             f.ret(NULL)
             f.start(f.label())
+        if self.inner_loops:  # the tape will raise it again
+            f.call("void", "PyErr_Clear")
         f.ret(f.call("ptr", "PyLong_FromLongLong", status.get()))

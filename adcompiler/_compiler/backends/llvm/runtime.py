@@ -15,6 +15,7 @@ MOST_CHUNKS = 64
 WORK_BETWEEN_POLLS = 1 << 18
 # A few microseconds' worth. More would leave the kernels between shared products to one thread.
 _WORK_PER_CHUNK = 150 * machine.vector_bits()
+LEAST_SHARED_WORK = 2 * _WORK_PER_CHUNK
 _SIGNAL_NANOSECONDS = 50_000_000
 _HUGE_PAGES_FROM = 4 << 20
 _GUARD = 0xA5
@@ -125,7 +126,7 @@ define i64 @ad_launch(ptr %context, ptr %parallel, ptr %kernel, ptr %operands, i
 stop:
   ret i64 0
 plan:
-  %light = icmp ult i64 %work, {2 * _WORK_PER_CHUNK}
+  %light = icmp ult i64 %work, {LEAST_SHARED_WORK}
   %short = icmp sle i64 %length, %granule
   %alone = or i1 %light, %short
   br i1 %alone, label %whole, label %split

@@ -183,6 +183,7 @@ def _import_lines(imports: dict[str, str]) -> list[str]:
     modules: dict[str, list[str]] = defaultdict(list)
     for name, alias in imports.items():
         module = "builtins" if hasattr(builtins, name) else runtime.__name__
+        module = "scipy" if name == "special" else module
         if alias != name or module != "builtins":
             modules[module].append(name if alias == name else f"{name} as {alias}")
     return [f"from {module} import {', '.join(names)}" for module, names in sorted(modules.items())]

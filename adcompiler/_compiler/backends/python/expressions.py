@@ -19,6 +19,7 @@ from adcompiler._compiler.backends.python.code import (
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.functions import COMPARISONS, OVERFLOWS, evaluator, identity
 from adcompiler._compiler.ir.nodes import ALL, AT, BOOL, F64, I64, NEW, ZERO, Kind, Op, Value, const
+from adcompiler._library.inner_loops import SPECIAL, InnerLoop, reals
 
 NP = imported("np")
 LONGEST = 2.0**48  # no axis has more elements, and no interpreted loop more trips
@@ -140,6 +141,8 @@ class Expressions:
             return call(f"{NP}.broadcast_to", self.strong(args[0]).at(), self.shape(out.shape))
         if name == "where":
             return self.where(args, out)
+        if isinstance(name, InnerLoop):
+            return self.ufunc(name, args)
         operands = [self[arg] for arg in args]
         if not out.shape and args[0].dtype == BOOL:
             if name in _LOGICAL:
@@ -201,6 +204,25 @@ class Expressions:
         if evaluator(name):
             return call(f"{NP}.{name}", *texts)
         return call(imported(name), *texts, weak=name in OVERFLOWS and not out.shape)
+
+    def ufunc(self, loop: InnerLoop, args: Sequence[Value]) -> Expression:
+        given, operands = iter(args), []
+        for dtype in loop.inputs:
+            parts = [self.typed(next(given), part).at() for part in reals([dtype])]
+            operands.append(call(imported("join_parts"), *parts).at() if parts[1:] else parts[0])
+        module = imported("special") if loop.module == SPECIAL else NP
+        text = call(f"{module}{'._ufuncs' * loop.name.startswith('_')}.{loop.name}", *operands).text
+        picks = [
+            f"[{position}]" * (len(loop.outputs) > 1) + part
+            for position, dtype in enumerate(loop.outputs)
+            for part in ((".real", ".imag") if dtype.kind == "c" else ("",))
+        ]
+        result = Expression(text + picks[loop.result])
+        is_carried = loop.dtype == loop.carrier
+        return result if is_carried else method(result, "astype", type_name(loop.carrier))
+
+    def typed(self, value: Value, dtype: np.dtype) -> Operand:
+        return self.strong(value) if value.dtype == dtype else self.cast(value, dtype)
 
     def cast(self, value: Value, dtype: np.dtype) -> Expression:
         if value.shape or (dtype.kind in "iu" and value.dtype != BOOL):

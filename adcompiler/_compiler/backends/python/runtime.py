@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._compiler.ir.failures import CheckFailed, NanFound, SliceClamped  # noqa: F401
+from adcompiler._library.inner_loops import join_parts  # noqa: F401
 from adcompiler._library.numpy.elementwise import kernels
 
 bool_ = np.bool_

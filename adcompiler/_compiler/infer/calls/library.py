@@ -15,12 +15,14 @@ from adcompiler._compiler.infer.calls import callbacks, kernels
 from adcompiler._compiler.infer.calls.table import HANDLERS
 from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, Restart
 from adcompiler._compiler.infer.language import builtins, containers, operators
-from adcompiler._compiler.infer.numeric import arithmetic, conversion
+from adcompiler._compiler.infer.numeric import arithmetic, conversion, ufuncs
 from adcompiler._compiler.infer.values import Abstract, Opaque, Static, describe
 from adcompiler._compiler.ir import templates
 from adcompiler._compiler.ir.functions import FUNCTIONS, evaluator
 from adcompiler._errors import Untypable
 from adcompiler._library import registry, signatures
+from adcompiler._library.engine import stop_gradient
+from adcompiler._library.inner_loops import home_of
 from adcompiler._library.numpy import keywords
 
 if TYPE_CHECKING:
@@ -78,7 +80,9 @@ def forms(cx: "Interpreter", function: Static, rule: registry.Rule | None) -> li
         found.append(Form(lambda args, kwargs: operators.fold(cx, target, *args, **kwargs)))
     if rule and rule.typed:
         found.append(Form(partial(cx.inline_definition, rule.typed), rule.typed, bool(handler)))
-    if isinstance(rule, registry.Composite | registry.Structural) and not rule.special_cases:
+    if _has_inner_loop(target, rule):
+        found.append(Form(partial(_inner_loop, cx, target)))
+    elif isinstance(rule, registry.Composite | registry.Structural) and not rule.special_cases:
         found.append(Form(partial(_defined, cx, function, rule.definition), is_once=True))
     is_open = (not found or type(rule) is registry.Rule) and not (rule and rule.result)
     if is_open and (source := _numpy_source(target)):
@@ -149,6 +153,28 @@ def _map(
     if getattr(target, "__module__", "") == "math":
         return builtins.math_function(operation, cx, *map(cx.force, args))
     return arithmetic.elementwise(cx, operation, [conversion.numeric(cx, x) for x in args])
+
+
+def _has_inner_loop(target: Any, rule: registry.Rule | None) -> bool:
+    """Whether the IR, which lacks this ufunc, can have all its derivatives from the registry."""
+    if not home_of(target) or getattr(rule, "name", target.__name__) in FUNCTIONS:
+        return False
+    if rule is None or isinstance(rule, registry.Elementwise | registry.Inert):
+        return True
+    return registry.elementwise_named(f"{target.__name__}[0]") is not None
+
+
+def _inner_loop(
+    cx: "Interpreter", ufunc: Any, args: Sequence[Abstract], kwargs: Kwargs
+) -> Abstract:
+    if kwargs or len(args) != ufunc.nin:
+        cx.refuse(f"{ufunc.__name__} has no native form for these arguments")
+    operands = [conversion.numeric(cx, x) for x in args]
+    if isinstance(registry.lookup(ufunc), registry.Inert):
+        operands = [
+            conversion.numeric(cx, cx.call(Static(stop_gradient), [x], {})) for x in operands
+        ]
+    return ufuncs.through_inner_loop(cx, ufunc, operands)
 
 
 def _defined(

@@ -75,7 +75,7 @@ def together(cx: Context, values: Sequence[Value]) -> list[Value]:
     return [conformed(cx, value, shape) for value in values]
 
 
-def _kinds(x: Numeric) -> list[Any]:
+def kinds_of(x: Numeric) -> list[Any]:
     """What NumPy may see, with how the value is held first."""
     dtype = x.value.dtype
     if isinstance(x, Arr) or dtype == BOOL:
@@ -102,7 +102,7 @@ def promote(
     cx: Context, name: str, operands: Sequence[Numeric], by_operator: bool = False
 ) -> tuple[np.dtype, bool]:
     """The dtype to compute in, and whether Python might have used an integer instead."""
-    held, *others = itertools.product(*map(_kinds, operands))
+    held, *others = itertools.product(*map(kinds_of, operands))
     dtype, loose = _resolve(name, held), False
     if dtype is None:
         raise Dead(f"{name} does not take these types")

@@ -8,7 +8,7 @@ import numpy as np
 from adcompiler._library import results
 from adcompiler._library.engine import constant
 from adcompiler._library.numpy.elementwise.kernels import mulz
-from adcompiler._library.registry import composite, primitive
+from adcompiler._library.registry import composite, elementwise, primitive
 
 _SINC_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(8)))
 
@@ -55,19 +55,26 @@ def sinc(x: Any) -> Any:
     return np.positive(np.where(is_near, series, np.sin(far) / far))
 
 
-def bessel_i(x: Any, order: int) -> Any:
+def _typed_i0(x: Any) -> Any:
     from scipy import special
 
-    return special.iv(order, x).astype(np.result_type(x))
+    return special.i0(x)
 
 
-def _bessel_i_vjp(g: Any, y: Any, x: Any, order: int = 0) -> Any:
-    return mulz(g, (bessel_i(x, abs(order - 1)) + bessel_i(x, order + 1)) / 2)
+def _i0_vjp(g: Any, y: Any, x: Any) -> Any:
+    from scipy import special
+
+    return mulz(g, special.i1(x))
 
 
-primitive(np.i0, _bessel_i_vjp, also=(bessel_i,), result=results.floats_like_first)
-primitive(np.ldexp, lambda g, y, x1, x2: np.ldexp(g, x2), needs_values=False)
-primitive(np.nextafter, lambda g, y, x1, x2: g, None, needs_values=False)
+def mantissa(x: Any) -> Any:
+    return np.frexp(x)[0]
+
+
+primitive(np.i0, _i0_vjp, typed=_typed_i0, result=results.floats_like_first)
+elementwise(np.ldexp, lambda a, b, y: np.exp2(b), None, is_special=True)
+elementwise(np.nextafter, lambda a, b, y: 1, None)
+elementwise(mantissa, lambda a, y: np.exp2(-1.0 * np.frexp(a)[1]), name="frexp[0]")
 
 
 @composite(np.heaviside)
@@ -78,8 +85,7 @@ def heaviside(x1: Any, x2: Any, /) -> Any:
 
 @composite(np.frexp)
 def frexp(x: Any, /) -> tuple[Any, Any]:
-    exponent = np.frexp(constant(x))[1]
-    return np.ldexp(x, -exponent), exponent
+    return mantissa(x), np.frexp(constant(x))[1]
 
 
 @composite(np.modf)

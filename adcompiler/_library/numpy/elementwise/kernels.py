@@ -59,8 +59,16 @@ def digamma(x: Any) -> Any:
 def polygamma(order: Any, x: Any) -> Any:
     from scipy import special
 
-    return special.polygamma(order, x).astype(np.result_type(x, 1.0))[()]
+    higher = (
+        (-1.0) ** (order + 1) * special.gamma(order + 1.0) * special._ufuncs._zeta(order + 1.0, x)
+    )
+    return np.where(order == 0, special.digamma(x), higher)
 
 
 def trigamma(x: Any) -> Any:
-    return polygamma(1, x)
+    # SciPy takes a step for each unit left of zero, which the reflection formula saves.
+    is_left = np.less(x, 0)
+    right = polygamma(1, np.where(is_left, np.subtract(1, x), x))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        left = np.square(np.pi / np.sin(np.pi * (x - np.rint(x)))) - right
+    return np.where(is_left, left, right).astype(np.result_type(x, 1.0))[()]

@@ -54,12 +54,6 @@ def _unless_nan(y: Any, result: Any) -> Any:
     return result + np.where(y != y, y, 0)
 
 
-@composite(special.betaln)
-def betaln(a: Any, b: Any, /) -> Any:
-    a, b = as_floats(a, b)
-    return special.gammaln(a) + special.gammaln(b) - special.gammaln(a + b)
-
-
 @composite(special.logit)
 def logit(p: Any, /) -> Any:
     p = _as_float(p)

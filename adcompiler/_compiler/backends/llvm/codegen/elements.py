@@ -8,10 +8,12 @@ import numpy as np
 
 from adcompiler._compiler.backends.llvm import maths
 from adcompiler._compiler.backends.llvm.builder import Function, Reg, element_of, literal
+from adcompiler._compiler.backends.llvm.codegen import inner_loops
 from adcompiler._compiler.ir.functions import OVERFLOWS
 from adcompiler._compiler.ir.nodes import Kind, Op
 from adcompiler._compiler.passes.reduction_order import in_pairs
 from adcompiler._errors import Untypable
+from adcompiler._library.inner_loops import InnerLoop, reals
 
 _LONGEST_PRODUCT = 16  # the error of a power by multiplication grows with the exponent
 _MOST_INLINED = 24
@@ -44,6 +46,10 @@ def evaluate(f: Function, op: Op, args: Sequence[Reg]) -> Reg:
     dtype, exponent = op.args[-1].dtype, op.args[-1].const
     if op.function == "cast":
         return cast(f, args[0], dtype, op.outs[0].dtype)
+    if isinstance(loop := op.function, InnerLoop):
+        pairs = zip(args, reals(loop.inputs), strict=True)
+        operands = [cast(f, arg, dtype, own) for arg, own in pairs]
+        return cast(f, inner_loops.call(f, loop, operands), loop.dtype, dtype)
     if op.function == "power" and exponent is not None:
         if exponent == 0.5:
             return f.intrinsic("sqrt", args[0])

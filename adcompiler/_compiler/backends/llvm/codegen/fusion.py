@@ -34,7 +34,7 @@ def arithmetic_cost(op: Op) -> int:
         return 1
     if op.function == "power" and op.args[1].const is not None and op.args[1].const % 0.5 == 0:
         return 3 if op.args[1].const % 1 == 0 and op.args[1].const > 0 else 5
-    return 5 if op.function in DIVISIONS else 20
+    return 5 if op.function in DIVISIONS else 200 if op.inner_loop else 20
 
 
 def choose_stored(

@@ -28,7 +28,7 @@ from adcompiler._compiler.backends.llvm.codegen import elements
 from adcompiler._compiler.backends.llvm.codegen.frame import RAISED, Frame
 from adcompiler._compiler.backends.llvm.codegen.fusion import Cluster, arithmetic_cost
 from adcompiler._compiler.backends.llvm.codegen.memory import Memory, from_stored, to_stored
-from adcompiler._compiler.backends.llvm.runtime import MOST_CHUNKS
+from adcompiler._compiler.backends.llvm.runtime import LEAST_SHARED_WORK, MOST_CHUNKS
 from adcompiler._compiler.ir.functions import identity
 from adcompiler._compiler.ir.nodes import F32, F64, ONE, Kind, Op, Value, const
 
@@ -92,6 +92,10 @@ def run(frame: Frame, cluster: Cluster) -> None:
     if nest.split is not None:
         is_innermost = nest.split == len(nest.dims) - 1
         length, granule = nest.dims[nest.split], _LEAST_COLUMNS if is_innermost else 1
+    if any(op.inner_loop for op in cluster.ops):
+        # A ufunc's loop takes the GIL to warn, so it must be free before other threads run one.
+        with f.unless(f.binary("icmp ult", work, LEAST_SHARED_WORK)):
+            frame.require(f.binary("icmp eq", frame.runtime("i32", "ad_poll"), 0), RAISED)
     parallel = f.module.declare("ad_parallel", "void", ["ptr", "ptr", "i64"])
     launch = parallel, symbol(name), operands, length, granule, work
     chunks = frame.runtime("i64", "ad_launch", *launch)

@@ -19,7 +19,7 @@ from adcompiler._compiler.passes.independence import (
 
 _FEWEST_TRIPS = 8
 _USUAL_TRIPS = 20  # assumed where the number is not a constant
-_MAP_CYCLES = {1: 0.4, 3: 1.5, 5: 4.0, 20: 20.0}  # for each arithmetic cost
+_MAP_CYCLES = {1: 0.4, 3: 1.5, 5: 4.0, 20: 20.0, 200: 200.0}  # for each arithmetic cost
 _LEAST_GAIN = 1.3  # the estimated speed-up below which a loop stays scalar
 
 

@@ -1,0 +1,71 @@
+"""The derivatives of the Bessel functions in their order, for a real argument.
+
+The integrals are taken by the trapezoidal rule, whose error falls exponentially with its step for
+integrands that are analytic and decay at both ends.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from adcompiler._errors import Refusal
+from adcompiler._library.numpy.elementwise.kernels import digamma, mulz
+from adcompiler._library.numpy.elementwise.series import sin_cos_pi, steps
+
+
+def _usable(v: Any, x: Any) -> tuple[Any, Any]:
+    """Harmless arguments in place of those at which the value is zero, infinite or NaN."""
+    if np.iscomplexobj(x):
+        raise Refusal("cannot differentiate a Bessel function of a complex number in its order")
+    return np.where(np.isfinite(v), v, 0), np.where((x > 0) & (x < np.inf), x, 1)
+
+
+def k_rate(v: Any, x: Any) -> Any:
+    """The slope of log(K), where K is the integral of exp(-x cosh t) cosh(v t) over t > 0."""
+    v, x = _usable(v, x)
+    sign = np.where(v < 0, -1, 1)
+    order, curvature = sign * v, np.hypot(v, x)
+    peak, step = np.arcsinh(order / x), 1 / np.ceil(4 + 2 * np.sqrt(curvature))
+    total, moment = 0.0, 0.0
+    for n in steps((peak + 2 * np.arcsinh(np.sqrt(22 / curvature))) / step):
+        t = (n - 0.5) * step
+        rise = 2 * x * np.sinh(0.5 * (t + peak)) * np.sinh(0.5 * (t - peak))
+        weight, mirrored = np.exp(order * (t - peak) - rise), np.expm1(-2 * order * t)
+        total, moment = total + weight * (2 + mirrored), moment - weight * t * mirrored
+    return sign * moment / total
+
+
+def scaled_i_slope(v: Any, x: Any) -> Any:
+    """That of `ive`, by Neumann's series. A negative order adds a multiple of K."""
+    usable, is_negative = _usable(v, x)[1], v < -0.5
+    order = np.where(is_negative, -v, v)
+    total = mulz(special.ive(order, x), np.log(0.5 * x) - digamma(order + 1))
+    for k in steps(10 + 4.5 * np.sqrt(usable)):
+        total = total - (order + 2 * k) / (k * (order + k)) * special.ive(order + 2 * k, x)
+    sine, cosine = sin_cos_pi(order)
+    of_k = 2 * special.kve(order, x) * np.exp(-2 * x) * (cosine + sine / math.pi * k_rate(order, x))
+    return np.where(is_negative, -total - of_k, total)
+
+
+def j_and_y_slopes(v: Any, x: Any) -> tuple[Any, Any]:
+    """From Nicholson's integral for J**2 + Y**2, and Watson's for J dY/dv - Y dJ/dv."""
+    j, y = special.jv(v, x), special.yv(v, x)
+    v, x = _usable(v, x)
+    sign, modulus = np.where(v < 0, -1, 1), np.hypot(j, y)
+    order, log_modulus = sign * v, np.log(modulus)
+    # The nodes are evenly spaced in log(s), where s = 2 x sinh(t).
+    step = 1 / np.ceil(4 + 3 * np.sqrt(order))
+    top = np.ceil(np.log(2 * order + 14 * np.sqrt(order) + 45))
+    bottom = np.minimum(np.log(2 * x / (1 + 2 * order)), 0) - 40
+    radial, angular = 0.0, 0.0
+    for n in steps((top - bottom) / step):
+        s = np.exp(np.maximum(top - (n - 1) * step, -740))
+        t = np.arcsinh(0.5 * s / x)
+        weight, growth = special.k0e(s) * np.tanh(t), 2 * order * t - s - 2 * log_modulus
+        radial = radial - weight * t * np.exp(growth) * np.expm1(-4 * order * t)
+        angular = angular - weight * np.exp(-2 * v * t - s - log_modulus)
+    radial, angular = 4 / math.pi**2 * sign * step * radial, 4 / math.pi * step * angular
+    of_j = np.where((j == 0) & np.isinf(y), 0, j * radial - y / modulus * angular)
+    return of_j, y * radial + j / modulus * angular
