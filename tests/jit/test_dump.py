@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.linalg
 from numpy.testing import assert_allclose
 
 import adcompiler as ad
@@ -128,12 +129,12 @@ def test_a_fallback_is_named_by_explain_a_warning_and_the_native_backend():
 
 def test_a_library_call_is_type_stable_but_not_native():
     def spectrum(a):
-        return np.linalg.eigvalsh(a)[-1]
+        return scipy.linalg.logm(a)[0, 0]
 
-    a = np.diag(np.arange(12.0))
+    a = np.diag(np.arange(1.0, 13))
     report = ad.grad(spectrum).explain(a)
-    assert report.type_stable and not report.native and "eigvalsh" in report.fallbacks[0].reason
-    with pytest.raises(ad.UnsupportedError, match="eigvalsh"):
+    assert report.type_stable and not report.native and "logm" in report.fallbacks[0].reason
+    with pytest.raises(ad.UnsupportedError, match="logm"):
         ad.grad(spectrum, backend="native")(a)
 
 
