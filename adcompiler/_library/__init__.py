@@ -16,7 +16,7 @@ def _modules(package: str) -> list[str]:
     return [".".join(path.relative_to(_FOLDER).with_suffix("").parts) for path in paths]
 
 
-for _module in (*_modules("numpy"), "python.builtins", "python.iterables"):
+for _module in (*_modules("numpy"), "python.builtins", "python.iterables", "python.recent_math"):
     importlib.import_module(f"{__name__}.{_module}")
 for _module in _modules("scipy"):
     registry.load_after(".".join(_module.split(".")[:2]), f"{__name__}.{_module}")

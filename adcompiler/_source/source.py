@@ -19,6 +19,7 @@ from adcompiler._errors import ADError, Location, SourceError
 from adcompiler._source import bytecode, nesting
 from adcompiler._source.bytecode import fingerprint, nested_code
 from adcompiler._source.texts import Namespace, Text, loader_of, texts_for, with_valid_escapes
+from adcompiler._source.unpacking import without_unpacking
 
 PACKAGE_DIRECTORY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 FunctionNode = ast.FunctionDef | ast.Lambda
@@ -65,7 +66,7 @@ def _definition(code_or_function: Any) -> _Definition:
     if known := _definitions.get(key):
         return known[1]
     found = _find(code, getattr(function, "__globals__", {}))
-    if (node := nesting.flattened(found.node)) is not found.node:
+    if (node := _simplified(found.node)) is not found.node:
         if nesting.height(node) > nesting.MOST_LEVELS:
             reason = f"nests more than {nesting.MOST_LEVELS} levels deep"
             raise _error(code, f"the source of {code.co_qualname} {reason}", _DIVIDE)
@@ -158,7 +159,7 @@ class _File:
         # Calls through an imported name compile differently, and IPython compiles each statement
         # alone. The tape runs flattened code, and so defines flattened functions.
         ways: Sequence[tuple[Callable[[Any], Any], list[ast.stmt]]]
-        ways = (_same, self.imports), (_same, []), (nesting.flattened, []), (_reformatted, [])
+        ways = (_same, self.imports), (_same, []), (_simplified, []), (_reformatted, [])
         for change, imports in ways:
             with contextlib.suppress(SyntaxError, RecursionError):
                 node, free = change(found.node), code.co_freevars
@@ -210,6 +211,10 @@ def _holds(module: CodeType, code: CodeType) -> bool:
     place = code.co_name, code.co_firstlineno
     there = (each for each in nested_code(module) if (each.co_name, each.co_firstlineno) == place)
     return fingerprint(code) in map(fingerprint, there)
+
+
+def _simplified(node: Any) -> Any:
+    return nesting.flattened(without_unpacking(node))
 
 
 def _same(node: ast.AST) -> ast.AST:

@@ -9,7 +9,7 @@ from rule_table import CALLED_BACK, NATIVE, Case, Const, Draw, positive, unit
 
 from adcompiler._library.numpy import complex_numbers
 from adcompiler._library.numpy.elementwise import composed, kernels
-from adcompiler._library.python import builtins
+from adcompiler._library.python import builtins, recent_math
 
 DOUBLE = (np.float64,)
 MASK = np.array([True, False, True])
@@ -145,6 +145,16 @@ CASES = [
     Case(builtins.join_parts, (), (), dtypes=DOUBLE, complex=True),
     Case(math.frexp, Draw((), 4, 5), dtypes=DOUBLE),
     Case(math.ldexp, (), 3, dtypes=DOUBLE, tier=NATIVE),
+    *(
+        Case(getattr(math, name), *shapes, dtypes=DOUBLE, **options)
+        for name, shapes, options in [
+            ("sumprod", [(3,), (3,)], {"covers": [recent_math.exact_dot], "tier": NATIVE}),
+            ("fma", [(), (), ()], {}),
+            ("fmax", [(), ()], {"tier": NATIVE}),
+            ("fmin", [(), ()], {"tier": NATIVE}),
+        ]
+        if hasattr(math, name)
+    ),
     Case(math.dist, (3,), (3,), dtypes=DOUBLE, tier=NATIVE),
     Case(math.fsum, (4,), covers=[builtins.exact_sum], dtypes=DOUBLE, tier=NATIVE),
     Case([cmath.exp, cmath.log, cmath.log10, cmath.sqrt], unit(), dtypes=(np.complex128,)),

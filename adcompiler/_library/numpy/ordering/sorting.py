@@ -34,14 +34,21 @@ def _lexsort(keys: Any) -> Any:
 
 
 @composite(np.sort)
-def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> np.ndarray:
+def sort(
+    a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None, descending: Any = False
+) -> np.ndarray:
     a, axis = flat(a) if axis is None else np.asarray(a), axis or 0
+    if descending:  # since NumPy 2.5
+        order = np.argsort(a, axis, stable=True, descending=True)  # type: ignore[call-arg]
+        return np.take_along_axis(a, order, axis)
     return np.take_along_axis(a, np.argsort(a, axis, "stable"), axis)
 
 
 @composite(_Array.sort, writes=(0, "a"))
-def sort_in_place(a: np.ndarray, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
-    a[...] = np.sort(a, axis)
+def sort_in_place(
+    a: np.ndarray, axis: int = -1, kind: Any = None, *, stable: Any = None, descending: Any = False
+) -> None:
+    a[...] = np.sort(a, axis, descending=True) if descending else np.sort(a, axis)  # type: ignore[call-overload]
 
 
 def partitioned(a: Any, *options: Any) -> Any:
