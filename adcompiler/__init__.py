@@ -9,7 +9,7 @@ from adcompiler._api.extending import definition, forward_rule, rule
 from adcompiler._api.flattening import flatten
 from adcompiler._api.gradients import differentiable, grad, pullback, value_and_grad
 from adcompiler._api.higher import hessian, hvp, jacobian, jvp
-from adcompiler._api.threads import get_num_threads, set_num_threads
+from adcompiler._compiler.backends.llvm.threads import get_num_threads, set_num_threads
 from adcompiler._errors import (
     ADError,
     GradientWarning,

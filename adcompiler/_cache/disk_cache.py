@@ -18,14 +18,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from adcompiler._platform import Folder, is_own, is_private, open_folder
+
 _DEFAULT_LIMIT_MB = 512
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _ENTRY_NAME = re.compile(r"[0-9a-f]{64}\.adcode")
 _DRAFT_NAME = re.compile(r"[0-9a-f]{64}\.adcode\.[0-9a-f]{16}\.draft")
 # A draft this old was left by a writer that died.
 _ABANDONED_AFTER_SECONDS = 3600
-# Never follow a link, and never wait on a pipe that has an entry's name.
-_READ_FLAGS = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 # Bytes that this process may add before it measures the folder again, by folder and limit.
 _allowances: dict[tuple[Path, int], int] = {}
@@ -56,19 +56,19 @@ def compiler_identity() -> str:
 def load(key: str) -> bytes | None:
     """The payload stored under `key`, or None if there is none that can be trusted."""
     name = _entry_name(key)
-    with contextlib.suppress(OSError), _open_folder() as folder:
-        if not _is_private(os.fstat(folder)):
+    with contextlib.suppress(OSError), open_folder(directory()) as folder:
+        if not folder.is_private():
             return None
-        with _closing(os.open(name, _READ_FLAGS, dir_fd=folder)) as entry:
+        with _closing(folder.open(name, os.O_RDONLY)) as entry:
             status = os.fstat(entry)
-            if not (stat.S_ISREG(status.st_mode) and _is_private(status)):
+            if not (stat.S_ISREG(status.st_mode) and is_private(status)):
                 return None
             if status.st_size > _limit():
                 return None
             checksum = os.read(entry, _CHECKSUM_BYTES)
             payload = os.read(entry, status.st_size)
             if checksum == _checksum(name, payload):
-                _mark_used(entry)
+                _mark_used(folder, name)
                 return payload
     return None
 
@@ -80,22 +80,22 @@ def store(key: str, payload: bytes) -> None:
         return
     with contextlib.suppress(OSError):
         _create_folder(directory())
-        with _open_folder() as folder:
-            if _is_private(os.fstat(folder)):
+        with open_folder(directory()) as folder:
+            if folder.is_private():
                 _write(folder, name, _checksum(name, payload) + payload)
                 _keep_within(folder, limit, size)
 
 
 def info() -> CacheInfo:
     sizes = []
-    with contextlib.suppress(OSError), _open_folder() as folder:
+    with contextlib.suppress(OSError), open_folder(directory()) as folder:
         sizes = [status.st_size for status in _files(folder, _ENTRY_NAME).values()]
     return CacheInfo(len(sizes), sum(sizes), _limit(), directory())
 
 
 def clear() -> int:
     """Delete every entry, and return how many there were."""
-    with contextlib.suppress(OSError), _open_folder() as folder:
+    with contextlib.suppress(OSError), open_folder(directory()) as folder:
         for name in _files(folder, _DRAFT_NAME):
             _delete(folder, name)
         return sum(_delete(folder, name) for name in _files(folder, _ENTRY_NAME))
@@ -128,10 +128,6 @@ def _checksum(name: str, payload: bytes) -> bytes:
     return hashlib.sha256(name.encode() + payload).digest()
 
 
-def _is_private(status: os.stat_result) -> bool:
-    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-
-
 @contextlib.contextmanager
 def _closing(descriptor: int) -> Iterator[int]:
     try:
@@ -140,56 +136,49 @@ def _closing(descriptor: int) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _open_folder() -> contextlib.AbstractContextManager[int]:
-    """Files are reached through this descriptor, so the folder checked is the folder used."""
-    return _closing(os.open(directory(), os.O_RDONLY | getattr(os, "O_DIRECTORY", 0)))
-
-
 def _create_folder(path: Path) -> None:
     for missing in reversed([folder for folder in (path, *path.parents) if not folder.exists()]):
         missing.mkdir(mode=0o700, exist_ok=True)
 
 
-def _write(folder: int, name: str, content: bytes) -> None:
+def _write(folder: Folder, name: str, content: bytes) -> None:
     """There is no fsync: an entry that a power cut tears fails its checksum."""
     draft = f"{name}.{os.urandom(8).hex()}.draft"
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+    descriptor = folder.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
     try:
         with open(descriptor, "wb") as file:
             file.write(content)
-            file.flush()
-            _mark_used(descriptor)
-        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        _mark_used(folder, draft)
+        folder.replace(draft, name)
     except BaseException:
         _delete(folder, draft)
         raise
 
 
-def _mark_used(descriptor: int) -> None:
+def _mark_used(folder: Folder, name: str) -> None:
     """The time is given, because the file system's own clock is too coarse to order uses."""
-    now = time.time_ns()
     with contextlib.suppress(OSError):
-        os.utime(descriptor, ns=(now, now))
+        folder.set_time(name, time.time_ns())
 
 
-def _files(folder: int, pattern: re.Pattern[str]) -> dict[str, os.stat_result]:
+def _files(folder: Folder, pattern: re.Pattern[str]) -> dict[str, os.stat_result]:
     found = {}
-    for name in filter(pattern.fullmatch, os.listdir(folder)):
+    for name in filter(pattern.fullmatch, folder.names()):
         with contextlib.suppress(OSError):  # another process may have just deleted it
-            status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-            if stat.S_ISREG(status.st_mode) and status.st_uid == os.geteuid():
+            status = folder.status(name)
+            if stat.S_ISREG(status.st_mode) and is_own(status):
                 found[name] = status
     return found
 
 
-def _delete(folder: int, name: str) -> bool:
+def _delete(folder: Folder, name: str) -> bool:
     with contextlib.suppress(OSError):
-        os.unlink(name, dir_fd=folder)
+        folder.delete(name)
         return True
     return False
 
 
-def _keep_within(folder: int, limit: int, added: int) -> None:
+def _keep_within(folder: Folder, limit: int, added: int) -> None:
     """Measuring a large folder is slow, so do it only after adding a share of the limit."""
     account = directory(), limit
     allowance = _allowances.get(account, 0) - added
@@ -200,7 +189,7 @@ def _keep_within(folder: int, limit: int, added: int) -> None:
     _allowances[account] = allowance
 
 
-def _evict(folder: int, target: int) -> None:
+def _evict(folder: Folder, target: int) -> None:
     for name, status in _files(folder, _DRAFT_NAME).items():
         if time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS:
             _delete(folder, name)

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from adcompiler import _platform
 from adcompiler._compiler.backends.llvm.support import convolution
 from adcompiler._convolution.geometry import Geometry
 from adcompiler._convolution.layout import Layout, layout_of
 
-_NATIVE = np.dtype(np.float32), np.dtype(np.float64)
+_NATIVE = () if _platform.native_obstacle() else (np.dtype(np.float32), np.dtype(np.float64))
 # Multiply-adds that make a task worth handing to another thread.
 _WORK_PER_TASK = 2_000_000
 _MOST_PARTIAL_SUMS = 16

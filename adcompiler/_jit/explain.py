@@ -3,6 +3,7 @@
 import inspect
 from typing import Any
 
+from adcompiler import _platform
 from adcompiler._compiler import pipeline
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.ir.nodes import Kind
@@ -31,17 +32,18 @@ def expect_source(function: Any) -> None:
 def explain(request: Request, backend: str) -> Report:
     expect_source(request.function)
     name = name_of(request.function)
+    code = getattr(underlying(request.function), "__code__", None)
+    start = Location(code.co_filename, code.co_firstlineno, name) if code else Location("", 0, name)
+    obstacle = _platform.native_obstacle()
     try:
-        variant, _ = find_variant(request, backend)
+        variant, _ = find_variant(request, "numpy" if obstacle else backend)
         interface = variant.interface
         assert interface is not None
         kind = GRADIENT if interface.is_scalar else PULLBACK
         mode = Mode(kind, tuple(interface.wrt), tuple(interface.outputs))
         variant.executable(mode)
     except Untypable as error:
-        code = getattr(underlying(request.function), "__code__", None)
-        where = error.where or (code and Location(code.co_filename, code.co_firstlineno, name))
-        filename, lineno = where[:2] if where else ("", 0)
+        filename, lineno, _ = error.where or start
         return Report(name, False, False, [], [Fallback(filename, lineno, error.reason)])
     forward, _ = pipeline.derive_in_halves(serialisation.load(variant.typing.program), mode)
     stacks: dict[str, StackInfo] = {}
@@ -55,4 +57,6 @@ def explain(request: Request, backend: str) -> Report:
         Fallback(filename, lineno, f"{function} has no native form, so native code calls it")
         for function, filename, lineno in dict.fromkeys(interface.interpreted)
     ]
+    if obstacle:
+        fallbacks.append(Fallback(*start[:2], f"{obstacle}, so NumPy runs the gradient"))
     return Report(name, True, not fallbacks, list(stacks.values()), fallbacks)

@@ -1,19 +1,29 @@
 """One call of a compiled function. Nothing shows until `finish`, so it can be dropped or rerun."""
 
 import contextlib
+import functools
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
+from adcompiler import _platform
 from adcompiler import _suspicions as suspicions
 from adcompiler._compiler.infer.boundary.interface import Request, copy_of
 from adcompiler._compiler.infer.boundary.runtime import Draws
 from adcompiler._compiler.ir.failures import CheckFailed, LanesStalled, NanFound, SliceClamped
 from adcompiler._compiler.ir.templates import evaluate
 from adcompiler._compiler.modes import GRADIENT, VALUE, Care, Mode
-from adcompiler._errors import ADError, Location, UnsupportedError, Untypable, pass_on_interruption
+from adcompiler._errors import (
+    ADError,
+    Location,
+    PerformanceWarning,
+    UnsupportedError,
+    Untypable,
+    pass_on_interruption,
+)
 from adcompiler._jit import catalog
 from adcompiler._jit.callbacks import NAMESPACE
 from adcompiler._jit.executables import Executable, Scope
@@ -31,7 +41,19 @@ def resolve_backend(backend: str) -> str:
     chosen = os.environ.get("ADCOMPILER_BACKEND") or "auto" if backend == "auto" else backend
     if chosen not in (choices := ("auto", "numpy", "native", INTERPRETER)):
         raise ValueError(f"ADCOMPILER_BACKEND must be one of {choices}, not {chosen!r}")
+    if chosen in ("auto", "native") and (obstacle := _platform.native_obstacle()):
+        if chosen == "native":
+            raise UnsupportedError(f'{obstacle}\nWith backend="auto", NumPy runs the gradient.')
+        chosen = _numpy_instead(obstacle)
     return INTERPRETER if debugs_nans() else chosen
+
+
+@functools.cache
+def _numpy_instead(obstacle: str) -> str:
+    """Warns once in a process."""
+    message = f'{obstacle}, so gradients run on the slower backend="numpy"'
+    warnings.warn(message, PerformanceWarning, stacklevel=1)
+    return "numpy"
 
 
 def traps_float_errors() -> bool:

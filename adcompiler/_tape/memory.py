@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from adcompiler._platform import ARRAY_DATA, has_known_layout
+
 _LONGEST_CHAIN = 64
 
 
-_HEADER, _word_at = object.__basicsize__, ctypes.c_size_t.from_address
+_IS_LAYOUT_KNOWN, _word_at = has_known_layout(), ctypes.c_size_t.from_address
 
 
 class _Borrowed:
@@ -74,8 +76,8 @@ def is_foreign(root: np.ndarray) -> bool:
 
 
 def address(array: np.ndarray) -> int:
-    """Of the first element. It follows the object's header, as NumPy's C interface fixes."""
-    return _word_at(id(array) + _HEADER).value
+    """Of the first element. Reading the object itself is several times as fast as asking."""
+    return _word_at(id(array) + ARRAY_DATA).value if _IS_LAYOUT_KNOWN else array.ctypes.data
 
 
 @functools.lru_cache(maxsize=1024)

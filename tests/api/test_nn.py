@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import adcompiler as ad
-from adcompiler._compiler.backends.llvm import machine, support
+from adcompiler._compiler.backends.llvm import machine, threads
 from adcompiler._compiler.backends.llvm.support import convolution
 from adcompiler._compiler.backends.llvm.support.tiling import Tiling
 from adcompiler._convolution import passes
@@ -66,13 +66,13 @@ def energy(x, w):
 def test_a_large_conv_is_right_on_any_number_of_threads():
     rng = np.random.default_rng(0)
     x, w = rng.normal(size=(6, 8, 30, 30)), rng.normal(size=(20, 8, 3, 3))
-    before, found = support.get_num_threads(), []
+    before, found = threads.get_num_threads(), []
     try:
-        for threads in (1, 3):
-            support.set_num_threads(threads)
+        for count in (1, 3):
+            threads.set_num_threads(count)
             found.append(ad.grad(energy, (0, 1))(x, w))
     finally:
-        support.set_num_threads(before)
+        threads.set_num_threads(before)
     expected = 2 * np.sum(reference(x, w, (1, 1), (1, 1), (1, 1), 1) ** 2)
     for argument, one, many in zip((x, w), *found, strict=True):
         np.testing.assert_array_equal(one, many)

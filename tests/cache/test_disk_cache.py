@@ -11,6 +11,8 @@ import pytest
 
 from adcompiler._cache import disk_cache
 
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs modes, owners or limits")
+
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
@@ -27,7 +29,7 @@ def stored(key, payload=b"payload"):
 
 
 def start(script, *args):
-    prelude = "import os, resource, signal, sys\nfrom adcompiler._cache import disk_cache\n"
+    prelude = "import os, signal, sys\nfrom adcompiler._cache import disk_cache\n"
     return subprocess.Popen([sys.executable, "-c", prelude + script, *args])
 
 
@@ -50,7 +52,7 @@ def test_directory_is_read_at_each_use(tmp_path, monkeypatch):
     monkeypatch.setenv("ADCOMPILER_CACHE_DIR", str(tmp_path / "other"))
     assert disk_cache.load("key") is None
     monkeypatch.delenv("ADCOMPILER_CACHE_DIR")
-    assert disk_cache.directory().name == "adcompiler"
+    assert "adcompiler" in disk_cache.directory().parts[-2:]
 
 
 def test_another_compiler_has_other_entries(monkeypatch):
@@ -81,6 +83,7 @@ def test_damaged_entries_are_missing():
 
 
 @pytest.mark.parametrize("kind", ["link", "pipe", "folder"])
+@posix_only
 def test_only_plain_files_are_entries(kind, tmp_path):
     path = stored("key")
     moved = path.rename(tmp_path / "moved")
@@ -90,6 +93,7 @@ def test_only_plain_files_are_entries(kind, tmp_path):
     assert path.exists()
 
 
+@posix_only
 def test_files_are_private_whatever_the_umask(folder):
     previous = os.umask(0)
     try:
@@ -102,6 +106,7 @@ def test_files_are_private_whatever_the_umask(folder):
 
 @pytest.mark.parametrize("bit", [stat.S_IWGRP, stat.S_IWOTH])
 @pytest.mark.parametrize("target", ["entry", "folder"])
+@posix_only
 def test_what_others_can_write_is_not_loaded(target, bit, folder):
     path = {"entry": stored("key"), "folder": folder}[target]
     path.chmod(path.stat().st_mode | bit)
@@ -109,6 +114,7 @@ def test_what_others_can_write_is_not_loaded(target, bit, folder):
 
 
 @pytest.mark.parametrize("target", ["entry", "folder"])
+@posix_only
 def test_what_another_user_owns_is_not_loaded(target, folder, monkeypatch):
     inode = {"entry": stored("key"), "folder": folder}[target].stat().st_ino
     fstat = os.fstat
@@ -143,6 +149,7 @@ def test_a_read_only_disk_is_still_read(monkeypatch):
 
 
 OVERFLOW_THE_DISK = """
+import resource
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 signal.signal(signal.SIGXFSZ, getattr(signal, sys.argv[1]))
@@ -150,6 +157,7 @@ disk_cache.store("key", bytes(100_000))
 """
 
 
+@posix_only
 def test_a_full_disk_leaves_the_old_entry(folder):
     path = stored("key", b"old")
     assert start(OVERFLOW_THE_DISK, "SIG_IGN").wait() == 0
@@ -157,6 +165,7 @@ def test_a_full_disk_leaves_the_old_entry(folder):
     assert list(folder.iterdir()) == [path]
 
 
+@posix_only
 def test_a_killed_writer_leaves_the_old_entry_and_its_draft_is_swept(folder):
     stored("key", b"old")
     assert start(OVERFLOW_THE_DISK, "SIG_DFL").wait() == -signal.SIGXFSZ

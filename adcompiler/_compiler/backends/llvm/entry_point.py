@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler import _platform
 from adcompiler._compiler.backends.llvm import loading, machine
 from adcompiler._compiler.backends.llvm.builder import NULL, Function, Module, Reg
 
@@ -62,8 +63,8 @@ def routine_for(plan: Plan) -> Callable[..., Any]:
 
 
 # In words from an object's start.
-_TYPE, _SIZE = object.__basicsize__ // 8 - 1, object.__basicsize__ // 8
-_TUPLE_ITEMS, _BYTES_DATA = tuple.__basicsize__ // 8, bytes.__basicsize__ // 8
+_TYPE, _SIZE = _platform.OBJECT_TYPE // 8, _platform.LIST_SIZE // 8
+_TUPLE_ITEMS, _BYTES_DATA = _platform.TUPLE_ITEMS // 8, _platform.BYTES_DATA // 8
 
 
 class _Table:

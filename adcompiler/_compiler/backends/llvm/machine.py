@@ -4,22 +4,20 @@ LLVM is used only under the compiler's lock. Its global context is not thread-sa
 process must not inherit it from a thread that was halfway through a call.
 """
 
+import contextlib
 import functools
 import itertools
-import sys
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-import llvmlite.binding as llvm
-
+from adcompiler import _platform
 from adcompiler._cache import disk_cache
 from adcompiler._cache.locks import compiling, while_compiling
 
-# JITLink maps a library's code and constants together, and adds stubs for calls that go far, so
-# short relative addresses always reach. LLVM's older linker does neither, and aborts the process
-# when one does not reach. It is the only one on Windows, which therefore needs full addresses.
-_HAS_JITLINK = sys.platform != "win32"
+# Where it is missing, `_platform.native_obstacle` keeps every caller away from this module.
+with contextlib.suppress(ModuleNotFoundError):
+    import llvmlite.binding as llvm
 
 _library_numbers = itertools.count()
 _unused: list[Any] = []  # loaded code that nothing can call any more
@@ -47,6 +45,11 @@ def vector_bits() -> int:
     return 512 if "+avx512f" in features else 256 if "+avx" in features else 128
 
 
+def has_masked_memory() -> bool:
+    """Whether one instruction loads or stores some lanes of a vector. NEON and SSE have none."""
+    return vector_bits() > 128
+
+
 @functools.cache
 def function_attributes() -> str:
     """What every generated function carries, so that wide vectors are not split."""
@@ -54,17 +57,21 @@ def function_attributes() -> str:
     return f'nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
 
 
+def _triple() -> str:
+    return str(llvm.get_process_triple()) + _platform.TRIPLE_SUFFIX
+
+
 @functools.cache
 def _target_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
+    target = llvm.Target.from_triple(_triple())
     return target.create_target_machine(
         cpu=llvm.get_host_cpu_name(),
         features=host_features(),
         opt=2,
         reloc="pic",
-        codemodel="small" if _HAS_JITLINK else "large",
+        codemodel=_platform.CODE_MODEL,
         jit=True,
     )
 
@@ -72,7 +79,7 @@ def _target_machine() -> Any:
 @functools.cache
 def _linker() -> Any:
     _target_machine()
-    return llvm.create_lljit_compiler(use_jit_link=_HAS_JITLINK)
+    return llvm.create_lljit_compiler(use_jit_link=_platform.HAS_JITLINK)
 
 
 @while_compiling
@@ -99,7 +106,7 @@ def compile_module(text: str, optimize: bool = True, kernels: str = "") -> bytes
 def _parsed(text: str) -> Any:
     layout = str(_target_machine().target_data)
     module = llvm.parse_assembly(text)
-    module.triple, module.data_layout = llvm.get_process_triple(), layout
+    module.triple, module.data_layout = _triple(), layout
     module.verify()
     return module
 
@@ -122,7 +129,7 @@ class Library:
         while _unused:
             _unused.pop().close()
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-        for name, address in (imports or {}).items():
+        for name, address in {**_platform.c_library_symbols(), **(imports or {})}.items():
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)

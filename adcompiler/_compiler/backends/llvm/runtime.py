@@ -6,8 +6,7 @@ A call counts its work against a budget. When that is spent it polls: it gives u
 and then takes it back to run signal handlers.
 """
 
-import time
-
+from adcompiler import _platform
 from adcompiler._compiler.backends.llvm import machine, settings
 
 MOST_CHUNKS = 64
@@ -23,7 +22,7 @@ _UNOPTIMISED = "noinline optnone nounwind"  # compiles several times faster
 
 
 def module_text() -> str:
-    return "\n".join([_DECLARATIONS, _TIME, _slots(), _pool(), _KERNELS])
+    return "\n".join([_platform.system_text(), _DECLARATIONS, _TIME, _slots(), _pool(), _KERNELS])
 
 
 _DECLARATIONS = """
@@ -33,15 +32,13 @@ _DECLARATIONS = """
 
 @pool = internal global ptr null
 @held = internal global i64 0
+@locked = internal global i64 0
 @PyExc_SystemError = external global ptr
 @damage = private constant [40 x i8] c"compiled code wrote outside of a buffer\\00"
 
 declare ptr @realloc(ptr, i64)
-declare void @free(ptr)
 declare ptr @memmove(ptr, ptr, i64)
 declare ptr @memset(ptr, i32, i64)
-declare i32 @madvise(ptr, i64, i32)
-declare i32 @clock_gettime(i32, ptr)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
@@ -66,13 +63,7 @@ done:
 
 ; Gives up the GIL, and now and then runs signal handlers. Nonzero if one has raised.
 define i32 @ad_poll(ptr %context) {_UNOPTIMISED} {{
-  %time = alloca [2 x i64]
-  call i32 @clock_gettime(i32 {time.CLOCK_MONOTONIC}, ptr %time)
-  %fraction = getelementptr i64, ptr %time, i64 1
-  %seconds = load i64, ptr %time
-  %nanoseconds = load i64, ptr %fraction
-  %whole = mul i64 %seconds, 1000000000
-  %now = add i64 %whole, %nanoseconds
+  %now = call i64 @system.nanoseconds()
   %last.at = getelementptr %Context, ptr %context, i64 0, i32 3
   %last = load i64, ptr %last.at
   %since = sub i64 %now, %last
@@ -212,7 +203,7 @@ advise:
   %pages = inttoptr i64 %page to ptr
   %lead = sub i64 %start, %page
   %extent = add i64 %size, %lead
-  call i32 @madvise(ptr %pages, i64 %extent, i32 {_huge_page_advice()})
+  call void @system.prefer_huge_pages(ptr %pages, i64 %extent)
   br label %mark
 mark:
   br i1 {guarded}, label %guard, label %done
@@ -328,24 +319,40 @@ define void @ad_swap(ptr %context, i64 %first, i64 %second) nounwind {{
 """
 
 
-def _huge_page_advice() -> int:
-    import mmap
-
-    return int(getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL))
-
-
 def _pool() -> str:
-    """The GIL guards the pool."""
+    """The GIL guards the pool, or else a lock, which is held for a few instructions."""
     limit = -1 if settings.GUARD_BYTES else settings.POOL_BYTES
     return f"""
+define internal void @lock_pool() alwaysinline nounwind {{
+  br i1 {"true" if _platform.HAS_GIL else "false"}, label %done, label %try
+try:
+  %was_locked = atomicrmw xchg ptr @locked, i64 1 acquire
+  %got = icmp eq i64 %was_locked, 0
+  br i1 %got, label %done, label %wait
+wait:
+  call void @system.yield()
+  br label %try
+done:
+  ret void
+}}
+
+define internal void @unlock_pool() alwaysinline nounwind {{
+  store atomic i64 0, ptr @locked release, align 8
+  ret void
+}}
+
 ; The address of at least `count` slots, or null.
 define ptr @ad_open(ptr %context, i64 %count) nounwind {{
 entry:
   store %Context {{ptr null, ptr null, i64 {WORK_BETWEEN_POLLS}, i64 0, i64 0}}, ptr %context
   %table.at = getelementptr %Context, ptr %context, i64 0, i32 1
+  call void @lock_pool()
   %pooled = load ptr, ptr @pool
   %none = icmp eq ptr %pooled, null
-  br i1 %none, label %grow, label %take
+  br i1 %none, label %first, label %take
+first:
+  call void @unlock_pool()
+  br label %grow
 take:
   %next = load ptr, ptr %pooled
   store ptr %next, ptr @pool
@@ -357,12 +364,13 @@ take:
   %held = load i64, ptr @held
   %rest = sub i64 %held, %bytes
   store i64 %rest, ptr @held
+  call void @unlock_pool()
   %slots.size = mul i64 %present, 16
   %size.present = add i64 %slots.size, 24
   %enough = icmp sle i64 %count, %present
   br i1 %enough, label %done, label %grow
 grow:
-  %size.before = phi i64 [0, %entry], [%size.present, %take]
+  %size.before = phi i64 [0, %first], [%size.present, %take]
   %wanted = mul i64 %count, 16
   %size = add i64 %wanted, 24
   %grown = call ptr @realloc(ptr %pooled, i64 %size)
@@ -397,6 +405,7 @@ begin:
   %count.at = getelementptr %Table, ptr %table, i64 0, i32 1
   %bytes.at = getelementptr %Table, ptr %table, i64 0, i32 2
   %count = load i64, ptr %count.at
+  call void @lock_pool()
   %held = load i64, ptr @held
   br label %weigh
 weigh:
@@ -417,6 +426,7 @@ return:
   %next = load ptr, ptr @pool
   store ptr %next, ptr %table
   store ptr %table, ptr @pool
+  call void @unlock_pool()
   %damaged.at = getelementptr %Context, ptr %context, i64 0, i32 4
   %damaged = load i64, ptr %damaged.at
   %intact = icmp eq i64 %damaged, 0

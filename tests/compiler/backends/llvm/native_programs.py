@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 
+from adcompiler._compiler.autodiff.partials import Products
 from adcompiler._compiler.autodiff.reverse import backward_pass
 from adcompiler._compiler.backends.llvm.compiler import compile_program
 from adcompiler._compiler.backends.llvm.loading import Compiled, load
@@ -14,6 +15,7 @@ from adcompiler._compiler.ir.nodes import ALL, AT, F64, I64, ONE, TRUE, ZERO, Ki
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.ir.templates import Slot, tuple_of
 from adcompiler._compiler.ir.verify import verify
+from adcompiler._compiler.modes import Care
 from adcompiler._compiler.passes.dead_code import drop_dead
 from adcompiler._compiler.pipeline import for_machine_code
 from adcompiler._errors import Location
@@ -73,7 +75,9 @@ def as_python(program):
 def with_gradient(forward):
     """One program that also gives the gradient of the first result."""
     inputs = [param for param in forward.params if param.is_float]
-    backward = backward_pass(forward, inputs, [(forward.results[0], const(1.0, F64))], False)
+    backward = backward_pass(
+        forward, inputs, [(forward.results[0], const(1.0, F64))], Products(Care.NONE)
+    )
     splice = Rewriter()
     program = splice.program(forward)
     program.results += splice.inline(backward)

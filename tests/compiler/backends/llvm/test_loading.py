@@ -61,6 +61,40 @@ define i64 @near() nounwind {
 assert machine.Library(code, ["_near"], {"_far": address(mmap.mmap(-1, 1)) + 2**29})["_near"]
 '''
 
+# Whole programs, with the runtime and the thread pool. This C library stands in for Apple's.
+PROGRAMS_FOR_APPLE_SILICON = '''
+import re, tempfile
+os.environ["ADCOMPILER_CACHE_DIR"] = (cache := tempfile.TemporaryDirectory()).name
+import ctypes, llvmlite.binding as llvm, numpy as np, adcompiler as ad
+from adcompiler import _platform
+machine._linker()
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
+llvm.get_process_triple = lambda: "arm64-apple-darwin24.0.0"
+llvm.get_host_cpu_name = lambda: "apple-m1"
+machine.host_features, _platform.IS_ARM = lambda: "", True
+machine._target_machine.cache_clear()
+class Library(machine.Library):
+    """Adds the underscores of Mach-O, as the linker does on a Mac."""
+    def __init__(self, code, exports, imports):
+        names = [name.decode() for name in re.findall(rb"_(?=(\\w+)\\0)", code)]
+        found = [name for name in names if hasattr(process, name)]
+        known = {name: ctypes.cast(process[name], ctypes.c_void_p).value for name in found}
+        known |= {"__sincos_stret": 8, "__chkstk_darwin": 8, **(imports or {})}
+        super().__init__(code, ["_" + x for x in exports], {"_" + x: known[x] for x in known})
+    def __getitem__(self, name):
+        return super().__getitem__("_" + name)
+machine.Library, process = Library, ctypes.CDLL(None)
+_platform.after_fork = lambda hook: None
+ctypes.CFUNCTYPE = lambda *types: lambda address: lambda: 0  # the pool's setup cannot run
+def f(x):
+    total = np.sum(np.sin(x @ x) ** x)
+    for i in range(len(x)):
+        total += np.exp(x[i, 0] * x[0, 0])
+    return total
+assert ad.grad(f).explain(np.ones((20, 20))).native
+'''
+
 FORKS_WHILE_A_THREAD_LOADS_AND_DROPS_CODE = """
 import signal
 kept, done = scaling(1), threading.Event()
@@ -95,10 +129,11 @@ raise SystemExit("the finaliser sets the status")
     [
         ONE_FREE_PAGE_FAR_FROM_THE_REST,
         A_FAR_CALL_ON_APPLE_SILICON,
+        PROGRAMS_FOR_APPLE_SILICON,
         FORKS_WHILE_A_THREAD_LOADS_AND_DROPS_CODE,
         CALLED_WHILE_THE_INTERPRETER_ENDS,
     ],
-    ids=["far page", "far call", "fork", "exit"],
+    ids=["far page", "far call", "apple programs", "fork", "exit"],
 )
 def test_loading(script):
     command = [sys.executable, "-c", START + script]

@@ -15,7 +15,7 @@ from derived_programs import gradient_program
 from native_programs import Program, RandomLoops, compare_random
 
 import adcompiler as ad
-from adcompiler._compiler.backends.llvm import machine, support
+from adcompiler._compiler.backends.llvm import machine, support, threads
 from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops, lane_count
 from adcompiler._compiler.ir.nodes import (
     ALL,
@@ -147,6 +147,13 @@ def test_narrower_vectors(bits, monkeypatch):
     monkeypatch.setattr(machine, "vector_bits", lambda: bits)
     for seed in range(bits, bits + 3):
         compare_random(seed)
+        compare_random(seed, RandomLoops)
+
+
+def test_loops_in_lanes_without_masked_instructions(monkeypatch):
+    """As with NEON."""
+    monkeypatch.setattr(machine, "has_masked_memory", lambda: False)
+    for seed in range(4):
         compare_random(seed, RandomLoops)
 
 
@@ -331,23 +338,23 @@ def test_results_do_not_depend_on_threads_or_on_other_callers():
     p, array = Program(), np.random.default_rng(0).normal(size=400_003)
     x = p.param(F64, [None])
     y = p.map("exp", x)
-    entry, threads = p.native(p.reduce("add", p.multiply(y, p.reduce("add", y, [0])), [0])), []
-    before = support.get_num_threads()
+    entry, sums = p.native(p.reduce("add", p.multiply(y, p.reduce("add", y, [0])), [0])), []
+    before = threads.get_num_threads()
     try:
         for count in (1, 3):
-            support.set_num_threads(count)
+            threads.set_num_threads(count)
             with ThreadPoolExecutor(4) as pool:
-                threads += pool.map(entry, [array] * 12)
+                sums += pool.map(entry, [array] * 12)
     finally:
-        support.set_num_threads(before)
-    assert set(threads) == {threads[0]}
-    assert threads[0][0] == pytest.approx(np.exp(array).sum() ** 2, rel=1e-12)
+        threads.set_num_threads(before)
+    assert set(sums) == {sums[0]}
+    assert sums[0][0] == pytest.approx(np.exp(array).sum() ** 2, rel=1e-12)
 
 
 def test_an_endless_loop_frees_the_gil_and_can_be_interrupted():
     p = Program()
     entry = p.native(*p.repeat(const(FOREVER), [p.param()], lambda i, x: [TRUE, p.map("sin", x)]))
-    timer = threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT])
+    timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

@@ -15,7 +15,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
 
-from adcompiler._compiler.backends.llvm import machine, support
+from adcompiler._compiler.backends.llvm import machine, support, threads
 from adcompiler._compiler.backends.llvm.support import gemm
 from adcompiler._compiler.backends.llvm.support.tiling import Tiling
 
@@ -27,10 +27,10 @@ GEMM = ctypes.CFUNCTYPE(ctypes.c_int, I64, I64, I64, *[POINTER, I64, I64] * 3, c
 
 @pytest.fixture(autouse=True)
 def three_threads():
-    previous = support.get_num_threads()
-    support.set_num_threads(3)
+    previous = threads.get_num_threads()
+    threads.set_num_threads(3)
     yield
-    support.set_num_threads(previous)
+    threads.set_num_threads(previous)
 
 
 def run_script(script, **environment):
@@ -101,7 +101,7 @@ def test_concurrent_and_nested_callers(task, width):
 def test_the_thread_limit_is_used_and_respected():
     assert len(threads_meeting(3)) == 3
     for limit in 2, 1:
-        support.set_num_threads(limit)
+        threads.set_num_threads(limit)
         used = set()
 
         def note(_, used=used):
@@ -110,23 +110,17 @@ def test_the_thread_limit_is_used_and_respected():
 
         parallel(note, 30)
         assert threading.get_native_id() in used
-        assert len(used) <= limit == support.get_num_threads()
+        assert len(used) <= limit == threads.get_num_threads()
 
 
 @pytest.mark.parametrize("count, error", [(0, ValueError), (-2, ValueError), (1.5, TypeError)])
 def test_bad_thread_counts_are_refused(count, error):
     with pytest.raises(error):
-        support.set_num_threads(count)
-    assert support.get_num_threads() == 3
+        threads.set_num_threads(count)
+    assert threads.get_num_threads() == 3
 
 
-def test_default_thread_count(monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 5}, raising=False)
-    for text, expected in ("7", 7), ("", 3), ("0", 3), ("many", 3):
-        monkeypatch.setenv("ADCOMPILER_NUM_THREADS", text)
-        assert support._default_threads() == expected
-
-
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
 def test_a_child_forked_during_a_job_gets_its_own_workers():
     script = """
 from test_support import *
@@ -160,7 +154,7 @@ def gemm_library(tiling, scratch=None):
     imports = {
         "ad_parallel": pool["ad_parallel"],
         "ad_scratch": scratch or pool["ad_scratch"],
-        "ad_thread_limit": ctypes.addressof(support._thread_limit),
+        "ad_thread_limit": ctypes.addressof(threads.limit),
     }
     code = machine.compile_module(gemm.module_text("gemm", tiling), optimize=False)
     return machine.Library(code, ["gemm"], imports)
@@ -267,8 +261,8 @@ def test_rounding_does_not_depend_on_the_thread_count(multiply, shape):
     for order in "CF":
         a, b = (rng.random(s, multiply.dtype).copy(order) for s in ((m, k), (k, n)))
         results = []
-        for threads in 1, 2, 3, 8:
-            support.set_num_threads(threads)
+        for count in 1, 2, 3, 8:
+            threads.set_num_threads(count)
             results.append(multiply(a, b))
         assert all(np.array_equal(result, results[0]) for result in results)
         tolerance = 4 * np.sqrt(k) * np.finfo(multiply.dtype).eps

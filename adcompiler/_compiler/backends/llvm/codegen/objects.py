@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from adcompiler import _platform
 from adcompiler._compiler.backends.llvm.builder import (
     NULL,
     Function,
@@ -15,9 +16,6 @@ from adcompiler._compiler.backends.llvm.builder import (
 from adcompiler._compiler.backends.llvm.codegen import elements
 from adcompiler._compiler.ir.nodes import F64, I64
 
-# The offsets of fields in CPython's and NumPy 2's structures, on 64-bit machines.
-_TYPE, _DATA, _RANK, _DIMS, _STRIDES, _DESCR, _FLAGS = 8, 16, 24, 32, 40, 56, 64
-_KIND, _BYTE_ORDER, _TYPE_NUMBER, _ITEM_SIZE = 24, 26, 28, 40
 _C_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
 _LAST_REAL_TYPE = np.dtype(np.float64).num
 
@@ -27,25 +25,25 @@ def field(f: Function, element: str, base: Reg, offset: int) -> Reg:
 
 
 def data_of(f: Function, array: Reg) -> Reg:
-    return field(f, "ptr", array, _DATA)
+    return field(f, "ptr", array, _platform.ARRAY_DATA)
 
 
 def dims_of(f: Function, array: Reg, rank: int) -> list[Reg]:
-    dims = field(f, "ptr", array, _DIMS)
+    dims = field(f, "ptr", array, _platform.ARRAY_DIMS)
     return [field(f, "i64", dims, 8 * axis) for axis in range(rank)]
 
 
 def strides_of(f: Function, array: Reg, rank: int, itemsize: int) -> tuple[Reg, ...]:
-    strides, shift = field(f, "ptr", array, _STRIDES), itemsize.bit_length() - 1
+    strides, shift = field(f, "ptr", array, _platform.ARRAY_STRIDES), itemsize.bit_length() - 1
     return tuple(f.binary("ashr", field(f, "i64", strides, 8 * k), shift) for k in range(rank))
 
 
 def rank_of(f: Function, array: Reg) -> Reg:
-    return field(f, "i32", array, _RANK)
+    return field(f, "i32", array, _platform.ARRAY_RANK)
 
 
 def kind_of(f: Function, array: Reg) -> Reg:
-    return field(f, "i8", field(f, "ptr", array, _DESCR), _KIND)
+    return field(f, "i8", field(f, "ptr", array, _platform.ARRAY_DTYPE), _platform.DTYPE_KIND)
 
 
 def is_array(f: Function, candidate: Reg, dtype: np.dtype, rank: int, dense: bool) -> Reg:
@@ -58,19 +56,21 @@ def _array_test(module: Module) -> str:
     f = Function(module.kernels, ["ptr", "i8", "i64", "i32", "i32"])
     array, kind, itemsize, rank, flags = f.arguments
     array_type = f.load("ptr", f.module.external("ad_array_type"))
-    f.require(f.binary("icmp eq", field(f, "ptr", array, _TYPE), array_type), "no")
-    descr = field(f, "ptr", array, _DESCR)
+    f.require(f.binary("icmp eq", field(f, "ptr", array, _platform.OBJECT_TYPE), array_type), "no")
+    descr = field(f, "ptr", array, _platform.ARRAY_DTYPE)
     tests = [
-        f.binary("icmp ule", field(f, "i32", descr, _TYPE_NUMBER), _LAST_REAL_TYPE),
-        f.binary("icmp eq", field(f, "i8", descr, _KIND), kind),
-        f.binary("icmp eq", field(f, "i64", descr, _ITEM_SIZE), itemsize),
+        f.binary("icmp ule", field(f, "i32", descr, _platform.DTYPE_NUMBER), _LAST_REAL_TYPE),
+        f.binary("icmp eq", field(f, "i8", descr, _platform.DTYPE_KIND), kind),
+        f.binary("icmp eq", field(f, "i64", descr, _platform.DTYPE_SIZE), itemsize),
         f.binary(
             "icmp ne",
-            field(f, "i8", descr, _BYTE_ORDER),
+            field(f, "i8", descr, _platform.DTYPE_BYTE_ORDER),
             ord(np.dtype("f8").newbyteorder().byteorder),
         ),
         f.binary("icmp eq", rank_of(f, array), rank),
-        f.binary("icmp eq", f.binary("and", field(f, "i32", array, _FLAGS), flags), flags),
+        f.binary(
+            "icmp eq", f.binary("and", field(f, "i32", array, _platform.ARRAY_FLAGS), flags), flags
+        ),
     ]
     f.ret(elements.fold(f, "bitwise_and", np.dtype(bool), tests))
     f.start("no")

@@ -1,11 +1,12 @@
 """The loads and stores of a loop whose trips run in the lanes of vectors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from adcompiler._compiler.backends.llvm import machine
 from adcompiler._compiler.backends.llvm.builder import (
     Int,
     Reg,
@@ -119,7 +120,7 @@ class LaneMemory:
         if pattern == "scattered":
             return f.load_lanes(element_of(array.dtype), self.addresses(op), self.mask)
         rows, column = self.rows(op, pattern)
-        wide = self.f.load_lanes(element_of(rows.dtype), rows.address, self.row_mask(rows.width))
+        wide = self.load_rows(rows, self.row_mask(rows.width))
         return self.f.pick(wide, range(column, wide.lanes, rows.width))
 
     def store(self, op: Op, value: Reg) -> None:
@@ -150,9 +151,28 @@ class LaneMemory:
             written = [k % width in rows.columns for k in range(wide.lanes)]
             mask = f.binary("and", mask, vector_literal("i1", written))
         if adds:
-            before = f.load_lanes(wide.element, rows.address, mask)
+            before = self.load_rows(rows, mask)
             wide = elements.apply(f, "add", rows.dtype, before, wide)
-        f.store_lanes(wide, rows.address, mask)
+        for each in self.masks(mask):
+            if each is None:
+                f.store(to_stored(f, wide), rows.address)
+            else:
+                f.store_lanes(wide, rows.address, each)
+
+    def load_rows(self, rows: _Rows, mask: Reg) -> Reg:
+        f, dtype = self.f, rows.dtype
+        wide = f.variable(element_of(dtype), mask.lanes)
+        for each in self.masks(mask):
+            if each is None:
+                stored = f.load(stored_element(dtype), rows.address, mask.lanes)
+                wide.set(from_stored(f, stored, dtype))
+            else:
+                wide.set(f.load_lanes(wide.element, rows.address, each))
+        return wide.get()
+
+    def masks(self, mask: Reg) -> Iterable[Reg | None]:
+        """Where a masked access takes a branch for each lane, one branch tries to avoid it."""
+        return [mask] if machine.has_masked_memory() else self.f.masked_or_not(mask)
 
     def add_to_one(self, op: Op, terms: Reg) -> None:
         f, memory = self.f, self.frame.memory(op.args[0])

@@ -6,6 +6,7 @@ Such a loop pushes whole vectors, so it is chosen together with the backward loo
 from collections import defaultdict
 from typing import NamedTuple
 
+from adcompiler import _platform
 from adcompiler._compiler.backends.llvm import machine
 from adcompiler._compiler.backends.llvm.codegen.fusion import arithmetic_cost
 from adcompiler._compiler.backends.llvm.lanes.memory import pattern_of
@@ -31,12 +32,13 @@ class _Cycles(NamedTuple):
 
 
 def lane_count() -> int:
-    return machine.vector_bits() // 64
+    """With NEON a vector takes two registers, which hides the latency of each."""
+    return 4 if _platform.IS_ARM else machine.vector_bits() // 64
 
 
 def choose_loops(program: Block, speculates: bool = True) -> dict[Op, Independent]:
     """Inner loops come first. An outer one is taken if some loop in it cannot be."""
-    if lane_count() < 4:  # such machines have no masked loads either
+    if lane_count() < 4:  # an x86 without AVX gains too little
         return {}
     loops = [op for op in program.walk() if op.kind is Kind.LOOP]
     twins = {id(op.where.origin): op for op in loops if isinstance(op.where, Adjoint)}

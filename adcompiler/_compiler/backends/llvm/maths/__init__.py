@@ -1,5 +1,6 @@
 """Elementary functions as LLVM text, with the same bits in scalars and in vectors of any length."""
 
+from adcompiler import _platform
 from adcompiler._compiler.backends.llvm import machine
 from adcompiler._compiler.backends.llvm.builder import Function, Reg
 from adcompiler._compiler.backends.llvm.maths import (
@@ -63,5 +64,4 @@ def call(f: Function, name: str, *arguments: Reg) -> Reg:
 
 
 def _has_fma() -> bool:
-    is_arm = machine.host_identity().startswith(("aarch64", "arm64"))
-    return is_arm or "+fma" in machine.host_features().split(",")
+    return _platform.IS_ARM or "+fma" in machine.host_features().split(",")

@@ -12,12 +12,11 @@ when out of memory. C must not overlap A or B, nor itself other than by a stride
 
 import ctypes
 import functools
-import operator
-import os
 from collections.abc import Iterable
 
+from adcompiler import _platform
 from adcompiler._cache.locks import compiling
-from adcompiler._compiler.backends.llvm import machine
+from adcompiler._compiler.backends.llvm import machine, threads
 
 _GEMM_PARAMETERS = "i64, i64, i64, ptr, i64, i64, ptr, i64, i64, ptr, i64, i64, i32"
 DECLARATIONS = {
@@ -26,7 +25,6 @@ DECLARATIONS = {
     "ad_gemm_f32": f"declare i32 @ad_gemm_f32({_GEMM_PARAMETERS})",
 }
 _POOL_EXPORTS = "ad_parallel", "ad_scratch", "ad_pool_setup", "ad_pool_forget"
-_MOST_THREADS = 256
 
 
 def symbols(names: Iterable[str]) -> dict[str, int]:
@@ -35,43 +33,22 @@ def symbols(names: Iterable[str]) -> dict[str, int]:
         return {name: _library(name)[name] for name in names}
 
 
-def get_num_threads() -> int:
-    """How many threads compiled code may use, the calling one included."""
-    return _thread_limit.value
-
-
-def set_num_threads(n: int) -> None:
-    """Let compiled code use up to `n` threads. Results do not depend on it."""
-    if operator.index(n) < 1:
-        raise ValueError(f"the number of threads must be at least 1, not {n}")
-    _thread_limit.value = min(n, _MOST_THREADS)
-
-
-def _default_threads() -> int:
-    chosen = os.environ.get("ADCOMPILER_NUM_THREADS", "").strip()
-    if chosen.isdecimal() and int(chosen) > 0:
-        return int(chosen)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 @functools.cache
 def _library(name: str) -> machine.Library:
     if name not in DECLARATIONS:
         raise KeyError(name)
     write = functools.partial(_module_text, name)
-    imports = {"ad_thread_limit": ctypes.addressof(_thread_limit)}
+    imports = {"ad_thread_limit": ctypes.addressof(threads.limit)}
     if name != "ad_parallel":
         pool = _library("ad_parallel")
         imports |= {symbol: pool[symbol] for symbol in ("ad_parallel", "ad_scratch")}
         return machine.permanent_library(name, write, [name], imports, optimize=False)
     pool = machine.permanent_library(name, write, _POOL_EXPORTS, imports, optimize=False)
     # Workers outlive the interpreter, so what they read is never freed.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_thread_limit))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(threads.limit))
     if ctypes.CFUNCTYPE(ctypes.c_int)(pool["ad_pool_setup"])():
         raise OSError("the process has no thread-local storage left")
-    os.register_at_fork(after_in_child=ctypes.CFUNCTYPE(None)(pool["ad_pool_forget"]))
+    _platform.after_fork(ctypes.CFUNCTYPE(None)(pool["ad_pool_forget"]))
     return pool
 
 
@@ -80,8 +57,5 @@ def _module_text(name: str) -> str:
     from adcompiler._compiler.backends.llvm.support import gemm, pool, tiling
 
     if name == "ad_parallel":
-        return pool.module_text(_MOST_THREADS, tiling.SCRATCH_BYTES)
+        return pool.module_text(threads.MOST_THREADS, tiling.SCRATCH_BYTES)
     return gemm.module_text(name, tiling.Tiling.for_host(int(name.removeprefix("ad_gemm_f"))))
-
-
-_thread_limit = ctypes.c_int64(min(_default_threads(), _MOST_THREADS))

@@ -6,23 +6,20 @@ that it has in cache. A worker reads the job only after a claim, and the job can
 index is done, so the caller waits for claimed indices and never for a worker as such.
 """
 
-import platform
-import time
+from adcompiler import _platform
 
 # Long enough to bridge the serial code between two kernels, short enough to leave BLAS its cores.
 _SPIN_NANOSECONDS = 100_000
 # How long a caller polls for the last indices before it naps between looks.
 _POLL_NANOSECONDS = 2_000_000
-_STACK_BYTES = 8 * 2**20
 
 
 def module_text(most_threads: int, scratch_bytes: int) -> str:
-    return "\n".join([_common(most_threads), _worker(), _caller(), _scratch(scratch_bytes)])
+    parts = _common(most_threads), _worker(), _caller(), _scratch(scratch_bytes)
+    return "\n".join([_platform.system_text(), *parts])
 
 
 def _common(most_threads: int) -> str:
-    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    hint, argument = ("x86.sse2.pause", "") if is_x86 else ("aarch64.hint", "i32 1")
     return f"""
 %Job = type {{ i64, ptr, ptr }}                        ; unclaimed indices, task, data
 %Worker = type {{ [16 x i64], [16 x i64], i64, i64 }}  ; mutex, condition, asleep, number
@@ -34,22 +31,7 @@ def _common(most_threads: int) -> str:
 @started = internal global i64 0
 @workers = internal global [{most_threads} x %Worker] zeroinitializer, align 128
 
-declare void @llvm.{hint}({argument[:3]})
 declare i64 @llvm.smin.i64(i64, i64)
-declare i32 @clock_gettime(i32, ptr)
-declare i32 @sched_yield()
-declare i32 @usleep(i32)
-declare i32 @pthread_attr_init(ptr)
-declare i32 @pthread_attr_setstacksize(ptr, i64)
-declare i32 @pthread_attr_destroy(ptr)
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @pthread_mutex_init(ptr, ptr)
-declare i32 @pthread_mutex_lock(ptr)
-declare i32 @pthread_mutex_trylock(ptr)
-declare i32 @pthread_mutex_unlock(ptr)
-declare i32 @pthread_cond_init(ptr, ptr)
-declare i32 @pthread_cond_wait(ptr, ptr)
-declare i32 @pthread_cond_signal(ptr)
 
 ; In the child of a fork, where the workers and any other caller are gone.
 define void @ad_pool_forget() nounwind {{
@@ -59,22 +41,11 @@ define void @ad_pool_forget() nounwind {{
   ret void
 }}
 
-define internal i64 @now() nounwind {{
-  %time = alloca [2 x i64]
-  call i32 @clock_gettime(i32 {time.CLOCK_MONOTONIC}, ptr %time)
-  %fraction = getelementptr i64, ptr %time, i64 1
-  %seconds = load i64, ptr %time
-  %nanoseconds = load i64, ptr %fraction
-  %whole = mul i64 %seconds, 1000000000
-  %total = add i64 %whole, %nanoseconds
-  ret i64 %total
-}}
-
 ; Whether the word became zero (or nonzero) in time. Yields now and then, in case the thread that
 ; is awaited needs this core.
 define internal i1 @poll(ptr %word, i1 %for_zero, i64 %patience) nounwind {{
 entry:
-  %start = call i64 @now()
+  %start = call i64 @system.nanoseconds()
   br label %look
 look:
   %looks = phi i64 [1, %entry], [%next, %relax], [1, %yield]
@@ -83,13 +54,13 @@ look:
   %arrived = icmp eq i1 %is_zero, %for_zero
   br i1 %arrived, label %done, label %relax
 relax:
-  call void @llvm.{hint}({argument})
+  call void @system.pause()
   %next = add i64 %looks, 1
   %again = icmp ult i64 %looks, 256
   br i1 %again, label %look, label %yield
 yield:
-  call i32 @sched_yield()
-  %time = call i64 @now()
+  call void @system.yield()
+  %time = call i64 @system.nanoseconds()
   %waited = sub i64 %time, %start
   %patient = icmp slt i64 %waited, %patience
   br i1 %patient, label %look, label %done
@@ -150,18 +121,18 @@ spin:
   %arrived = call i1 @poll(ptr @job, i1 false, i64 {_SPIN_NANOSECONDS})
   br i1 %arrived, label %help, label %sleep
 sleep:
-  call i32 @pthread_mutex_lock(ptr %worker)
+  call void @system.lock(ptr %worker)
   store atomic i64 1, ptr %asleep seq_cst, align 8
   %range = load atomic i64, ptr @job seq_cst, align 8
   %any = icmp ne i64 %range, 0
   %just_in_time = and i1 %any, %wanted
   br i1 %just_in_time, label %rise, label %wait
 wait:
-  call i32 @pthread_cond_wait(ptr %condition, ptr %worker)
+  call void @system.wait(ptr %condition, ptr %worker)
   br label %rise
 rise:
   store atomic i64 0, ptr %asleep monotonic, align 8
-  call i32 @pthread_mutex_unlock(ptr %worker)
+  call void @system.unlock(ptr %worker)
   br label %help
 }}
 
@@ -169,8 +140,6 @@ rise:
 ; sleep misses this job and is woken for the next.
 define internal void @start_or_wake(i64 %number) nounwind {{
 entry:
-  %thread = alloca i64
-  %attributes = alloca [16 x i64]
   %worker = getelementptr %Worker, ptr @workers, i64 %number
   %condition = getelementptr %Worker, ptr %worker, i32 0, i32 1
   %asleep = getelementptr %Worker, ptr %worker, i32 0, i32 2
@@ -182,13 +151,12 @@ check:
   %sleeps = icmp ne i64 %flag, 0
   br i1 %sleeps, label %knock, label %done
 knock:
-  %refused = call i32 @pthread_mutex_trylock(ptr %worker)
-  %locked = icmp eq i32 %refused, 0
+  %locked = call i1 @system.try_lock(ptr %worker)
   br i1 %locked, label %wake, label %done
 wake:
   store atomic i64 0, ptr %asleep monotonic, align 8
-  call i32 @pthread_mutex_unlock(ptr %worker)
-  call i32 @pthread_cond_signal(ptr %condition)
+  call void @system.unlock(ptr %worker)
+  call void @system.signal(ptr %condition)
   br label %done
 missing:
   %following = add i64 %started, 1
@@ -198,13 +166,8 @@ start:
   %number_field = getelementptr %Worker, ptr %worker, i32 0, i32 3
   store i64 %number, ptr %number_field
   store i64 0, ptr %asleep
-  call i32 @pthread_mutex_init(ptr %worker, ptr null)
-  call i32 @pthread_cond_init(ptr %condition, ptr null)
-  call i32 @pthread_attr_init(ptr %attributes)
-  call i32 @pthread_attr_setstacksize(ptr %attributes, i64 {_STACK_BYTES})
-  %error = call i32 @pthread_create(ptr %thread, ptr %attributes, ptr @work, ptr %worker)
-  call i32 @pthread_attr_destroy(ptr %attributes)
-  %created = icmp eq i32 %error, 0
+  call void @system.prepare(ptr %worker, ptr %condition)
+  %created = call i1 @system.start_thread(ptr @work, ptr %worker)
   %running = select i1 %created, i64 %number, i64 %started
   store i64 %running, ptr @started
   br label %done
@@ -246,7 +209,7 @@ help:
   %finished = call i1 @poll(ptr @unfinished, i1 true, i64 {_POLL_NANOSECONDS})
   br i1 %finished, label %release, label %nap
 nap:
-  call i32 @usleep(i32 50)
+  call void @system.nap()
   %left = load atomic i64, ptr @unfinished acquire, align 8
   %none_left = icmp eq i64 %left, 0
   br i1 %none_left, label %release, label %nap
@@ -272,14 +235,9 @@ def _scratch(size: int) -> str:
     return f"""
 @scratch_key = internal global i64 0
 
-declare ptr @aligned_alloc(i64, i64)
-declare void @free(ptr)
-declare i32 @pthread_key_create(ptr, ptr)
-declare ptr @pthread_getspecific(i64)
-declare i32 @pthread_setspecific(i64, ptr)
-
 define i32 @ad_pool_setup() nounwind {{
-  %error = call i32 @pthread_key_create(ptr @scratch_key, ptr @free)
+  %succeeded = call i1 @system.new_key(ptr @scratch_key)
+  %error = select i1 %succeeded, i32 0, i32 1
   ret i32 %error
 }}
 
@@ -287,14 +245,13 @@ define i32 @ad_pool_setup() nounwind {{
 define ptr @ad_scratch() nounwind {{
 entry:
   %key = load i64, ptr @scratch_key
-  %kept = call ptr @pthread_getspecific(i64 %key)
+  %kept = call ptr @system.block(i64 %key)
   %is_first = icmp eq ptr %kept, null
   br i1 %is_first, label %allocate, label %reuse
 reuse:
   ret ptr %kept
 allocate:
-  %fresh = call ptr @aligned_alloc(i64 64, i64 {size})
-  call i32 @pthread_setspecific(i64 %key, ptr %fresh)
+  %fresh = call ptr @system.new_block(i64 %key, i64 {size})
   ret ptr %fresh
 }}
 """

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import platform
 from dataclasses import dataclass
 
+from adcompiler import _platform
 from adcompiler._compiler.backends.llvm import machine
 from adcompiler._compiler.backends.llvm.builder import float_element
 
@@ -29,7 +29,7 @@ class Tiling:
     @classmethod
     def for_host(cls, element_bits: int) -> Tiling:
         bits = machine.vector_bits()
-        has_32_registers = bits == 512 or platform.machine().lower() in ("aarch64", "arm64")
+        has_32_registers = bits == 512 or _platform.IS_ARM
         return cls(element_bits, bits, 8 if has_32_registers else 4)
 
     @property
