@@ -22,7 +22,12 @@ class Unportable(Exception):
 
 
 def fingerprint(x: Any) -> str:
-    if x is None or x is Ellipsis or type(x) in (bool, int, float, complex, str, bytes):
+    if (
+        x is None
+        or x is Ellipsis
+        or x is NotImplemented
+        or type(x) in (bool, int, float, complex, str, bytes)
+    ):
         return repr(x)
     if type(x) is tuple:
         return f"({','.join(map(fingerprint, x))})"
@@ -40,6 +45,8 @@ def fingerprint(x: Any) -> str:
         return f"{x.__module__} {x.__qualname__} {fingerprint(x.__code__)}"
     if isinstance(x, types.WrapperDescriptorType | types.MethodDescriptorType):
         return repr(x)
+    if isinstance(x, types.BuiltinMethodType) and isinstance(x.__self__, type):
+        return f"{_of_class(x.__self__)} {x.__name__}"
     if singleton := library_name(x):
         return f"{singleton} {_version(type(x).__module__)}"
     name = getattr(x, "__name__", "")

@@ -4,14 +4,18 @@ What does not depend on the arguments need not be looked at again while each lin
 holds the very same object.
 """
 
+import abc
+import enum
 import sys
 import types
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from adcompiler._compiler.backends.llvm import entry_point
+from adcompiler._compiler.infer.boundary.evaluation import Evaluation
 from adcompiler._compiler.infer.boundary.guards import (
     ARGS,
     ARGUMENT_COUNT,
@@ -21,6 +25,7 @@ from adcompiler._compiler.infer.boundary.guards import (
     Test,
     is_length,
 )
+from adcompiler._compiler.infer.boundary.links import MISSING, Links, can_change
 from adcompiler._compiler.ir.templates import (
     NP,
     Attribute,
@@ -32,14 +37,17 @@ from adcompiler._compiler.ir.templates import (
     Slot,
     Template,
     Variable,
+    evaluate,
 )
 from adcompiler._compiler.modes import Form
+from adcompiler._jit.callbacks import NAMESPACE
 from adcompiler._jit.executables import Scope
 from adcompiler._jit.variants import Variant
 from adcompiler._library import registry
 from adcompiler._tape.recording import recorders
 
-_NEVER_CHANGE = "__globals__", "__closure__", "__func__", "__self__"
+_NEVER_CHANGE = "__globals__", "__closure__", "__builtins__", "__func__", "__self__"
+_OPTIONS = int, str, type(None), enum.Enum, type, np.dtype
 
 
 class _NeedsPython(Exception):
@@ -58,35 +66,43 @@ def native_fast_path(
     assert interface is not None
     if (
         has_aux
-        or interface.after
+        or interface.patched
         or scope["kwargs"]
         or len(interface.passed) > entry_point.MOST_INPUTS
     ):
         return None
-    links = _Links(scope)
+    # The call may have changed what its guards found.
+    if (scope := variant.bind(scope["f"], scope["args"], {})) is None:  # type: ignore[assignment]
+        return None
+    reduced = _Reduction(NAMESPACE | scope)
     try:
         for guard in variant.guards:
-            links.add(guard)
+            reduced.add(guard)
         first = interface.results
         gradients = [_leaf(interface.mirrors[k], first) for k in order]
         value = _leaf(interface.result, 0) if with_value else None
-        inputs = [links.input(interface.inputs[k]) for k in interface.passed]
+        inputs = [reduced.input(interface.inputs[k]) for k in interface.passed]
+        finish = reduced.finisher(interface.after)
     except _NeedsPython:
         return None
-    kinds = list(map(type, scope["args"]))
-    items = [*links.items, (registry.generation, "rules", registry.generation["rules"])]
+    links = reduced.links
+    links.item(registry.generation, "rules")
     plan = entry_point.Plan(
         fallback,
         entry,
         context,
         recorders,
-        kinds,
-        items,
-        links.attributes,
-        inputs,
-        value,
-        gradients,
-        is_many,
+        types=list(map(type, scope["args"])),
+        pinned=list(reduced.pinned.items()),
+        probes=list(links.probes.values()),
+        items=[row[:2] if row[2] is MISSING else row for row in links.items.values()],
+        elements=list(links.elements.values()),
+        attributes=list(links.attributes.values()),
+        inputs=inputs,
+        value=value,
+        gradients=gradients,
+        is_many=is_many,
+        finish=finish,
     )
     return entry_point.routine_for(plan)
 
@@ -100,61 +116,120 @@ def _leaf(template: Template, offset: int) -> entry_point.Leaf:
     raise _NeedsPython
 
 
-class _Links:
-    """The dictionary items and the attributes that must still hold the same objects."""
+def _variables(template: Template) -> set[str]:
+    return {x.name for x in template.walk() if isinstance(x, Variable)}
+
+
+class _Reduction:
+    """Turns guards into the links that must still hold the same objects."""
 
     def __init__(self, scope: Scope) -> None:
-        self.scope = scope
+        self.scope, self.links = scope, Links()
         self.arguments: dict[str, int] = {}
-        self.varying: set[str] = set()  # reached through an argument
-        self.items: list[tuple[dict[str, Any], str, Any]] = []
-        self.attributes: list[tuple[Any, str, Any]] = []
+        self.pinned: dict[int, Any] = {}  # options, which must be the same objects as now
+        self.varying: set[str] = set()  # reached through any other argument
 
     def input(self, name: str) -> int | tuple[Any]:
         if name in self.varying and name not in self.arguments:
             raise _NeedsPython
         return self.arguments[name] if name in self.arguments else (self.scope[name],)
 
+    def finisher(self, statements: list[Template]) -> Callable[..., Any] | None:
+        if not statements:
+            return None
+        names = {name for statement in statements for name in _variables(statement)}
+        self.expect_fixed(names)
+        scope: Scope = NAMESPACE | {name: self.scope[name] for name in names}
+        exec("\n    ".join(["def finish(_r_):", *(x.over("_r_") for x in statements)]), scope)
+        return scope["finish"]  # type: ignore[no-any-return]
+
+    def expect_fixed(self, names: set[str]) -> None:
+        for name in names & self.varying:
+            if name not in self.arguments or not isinstance(self.scope[name], _OPTIONS):
+                raise _NeedsPython
+            self.pinned[self.arguments[name]] = self.scope[name]
+
     def add(self, guard: Guard) -> None:
         test, subject, expected = guard
         if test is Test.LAYOUT or subject in (FUNCTION, ARGUMENT_COUNT, KEYWORDS):
             return  # the compiled code and the entry point see to these
-        names = {x.name for x in subject.walk() if isinstance(x, Variable)}
         match test, subject:
             case Test.BIND, Item(owner, Literal(position)) if owner == ARGS:
                 self.arguments[expected.name] = position
-                self.varying.add(expected.name)
-            case Test.BIND, Call(Name("type")):
                 self.varying.add(expected.name)
             case Test.BIND, _ if is_length(subject):
                 self.varying.add(expected.name)
             case _, Call(Name("type"), (Variable(name),)) if name in self.arguments:
                 pass  # the plan holds the types of the arguments
-            case _ if names & self.varying:
-                raise _NeedsPython
-            case (Test.BIND, _) | (_, Attribute(_, "__code__")):
-                self.link(subject)
-            case _, Infix("in", (Literal(key), Variable(name))) if not expected:
-                self.items.append((self.scope[name], sys.intern(key), entry_point.ABSENT))
-            case (Test.RULE, _) | (_, Variable() | Call(Name("type")) | Infix("is" | "<")):
-                pass  # it holds as long as the objects and the rules are the same
+            case _:
+                self.expect_fixed(_variables(subject))
+                if test is not Test.RULE:  # which holds while the objects and the rules do
+                    self.link(subject, is_fact=test is not Test.BIND)
+
+    def link(self, source: Template, is_fact: bool) -> None:
+        """Keeps the value of an expression as it is, given that its variables stay so."""
+        links, value = self.links, partial(evaluate, scope=self.scope)
+        match source:
+            case Variable() | Infix("is" | "<" | "<=" | "-") | Call(Name("distinct")):
+                pass
+            case Call(Attribute(_, "may_read")):
+                pass
+            case Item(Attribute(_, "__defaults__" | "__closure__") as whole_tuple):
+                self.link(whole_tuple, is_fact)
+            case Attribute(Variable(name), key):
+                self.attribute(self.scope[name], key)
+            case Item(Variable(name), key):
+                self.item(self.scope[name], value(key))
+            case Infix("in", (key, Variable(name))) if type(self.scope[name]) is dict:
+                if value(source):
+                    links.probe(self.scope[name].__contains__, value(key))
+                else:
+                    links.item(self.scope[name], value(key))
+            case Call(Name("type"), (Variable(name),)):
+                if can_change(type(self.scope[name])):
+                    links.probe(type, self.scope[name])
+            case Call(Name("member"), (cls, Literal(name), *_)):
+                links.member(value(cls), name)
+            case Call(Name("fields"), (Variable(name),)):
+                if value(source) is not getattr(self.scope[name], "__dict__", None):
+                    raise _NeedsPython
+                links.attribute(self.scope[name], "__dict__")
+            case Call(Name("evaluated" | "imported")):
+                links.include(value(source).links)
+            case Call(Name("issubclass")):
+                links.probe(abc.get_cache_token)
+            case Call(Variable(name), args, keywords) if not is_fact:  # of a memoised function
+                given = list(map(value, args))
+                named = dict(zip(keywords, given[len(given) - len(keywords) :], strict=True))
+                call = partial(self.scope[name], *given[: len(given) - len(keywords)], **named)
+                links.element(_Result(call), 0)
+            case Call(Name(function), args) if is_fact:
+                links.probe(value(Name(function)), *map(value, args))
             case _:
                 raise _NeedsPython
 
-    def link(self, source: Template) -> None:
-        match source:
-            case Item(Attribute(_, "__defaults__" | "__closure__") as whole_tuple):
-                return self.link(whole_tuple)
-            case Attribute(Variable(name), key) | Item(Variable(name), Literal(key)):
-                owner, is_attribute = self.scope[name], isinstance(source, Attribute)
-            case _:
+    def attribute(self, owner: Any, name: str) -> None:
+        if type(owner) is types.ModuleType and name in vars(owner):
+            self.links.item(vars(owner), name)
+        elif name not in _NEVER_CHANGE and not isinstance(owner, Evaluation | np.dtype):
+            if getattr(owner, name) is not getattr(owner, name):
                 raise _NeedsPython
-        if key in _NEVER_CHANGE if is_attribute else type(owner) is tuple:
-            return None
-        if type(owner) is types.ModuleType and key in vars(owner):
-            owner, is_attribute = vars(owner), False
-        if type(owner) is dict and type(key) is str and not is_attribute:
-            return self.items.append((owner, sys.intern(key), owner[key]))
-        if type(owner) in (types.FunctionType, types.CellType):
-            return self.attributes.append((owner, sys.intern(key), getattr(owner, key)))
-        raise _NeedsPython
+            self.links.attribute(owner, name)
+
+    def item(self, owner: Any, key: Any) -> None:
+        if type(owner) is dict:
+            self.links.item(owner, sys.intern(key) if type(key) is str else key)
+        elif type(owner) is list:
+            self.links.element(owner, key)
+        elif not isinstance(owner, tuple):
+            raise _NeedsPython
+
+
+class _Result:
+    """Its item is what a call gives."""
+
+    def __init__(self, call: Callable[[], Any]) -> None:
+        self.call = call
+
+    def __getitem__(self, _: int) -> Any:
+        return self.call()

@@ -65,6 +65,40 @@ def test_an_edit_to_a_callee_in_another_file_is_noticed(project):
     assert run(project) == (6.0, True)
 
 
+SETTINGS = """
+import abc, enum, functools, re
+class Metal(enum.Enum):
+    IRON = {0}
+    def __init__(self, number): self.density = {1}
+class Smooth(abc.ABC): pass
+class Kernel: pass
+if {1} > 2: Smooth.register(Kernel)
+DIGITS, NAMES = re.compile("[0-{1}]+"), set("abc"[:{1}])
+@functools.cache
+def memoised(): return {1}
+"""
+USES_SETTINGS = """
+import sys, adcompiler as ad
+from settings import *
+FACTORS = [
+    lambda x: x * Metal["IRON"].density,
+    lambda x: x * [metal.density for metal in Metal][0],
+    lambda x: x * (2 if isinstance(Kernel(), Smooth) else 3),
+    lambda x: x * len(DIGITS.match("123").group()),
+    lambda x: x * len(NAMES),
+    lambda x: x * memoised(),
+]
+print(sum(ad.grad(f, backend="native")(1.0) != f(1.0) for f in FACTORS))
+print("adcompiler._compiler.infer.entry" in sys.modules)
+"""
+
+
+def test_bookkeeping_comes_from_the_disk_until_a_setting_is_edited(project):
+    for density, is_compiled in (2, True), (2, False), (3, True):
+        (project / "settings.py").write_text(SETTINGS.format(26, density))
+        assert run(project, script=USES_SETTINGS) == (0, is_compiled)
+
+
 @pytest.mark.parametrize(
     "damage",
     [lambda data: data[: len(data) // 2], lambda data: data[:-9] + b"\0garbled\0", lambda _: b""],

@@ -106,7 +106,7 @@ def test_forward_source_runs():
 def untypable(x):
     total = 0.0
     for i in range(len(x)):
-        total += x[i] * len(bin(i))
+        total += x[i] * (i + 0 * id(i))
     return total
 
 
@@ -115,15 +115,15 @@ def test_a_fallback_is_named_by_explain_a_warning_and_the_native_backend():
     report = ad.grad(untypable).explain(x)
     assert not report.type_stable and not report.native
     assert [(f.filename, f.lineno) for f in report.fallbacks] == [(__file__, line)]
-    assert "bin" in report.fallbacks[0].reason and "len(bin(i))" in str(report)
-    with pytest.warns(ad.PerformanceWarning, match="bin") as caught:
+    assert "id has" in report.fallbacks[0].reason and "id(i)" in str(report)
+    with pytest.warns(ad.PerformanceWarning, match="id has") as caught:
         found = [ad.grad(untypable)(x) for _ in range(3)]
     assert [(w.filename, w.lineno) for w in caught] == [(__file__, line - 1)]
-    assert_allclose(found[0], [len(bin(i)) for i in range(20)])
+    assert_allclose(found[0], range(20))
     assert_allclose(
         defined(ad.grad(untypable).source(x), "untypable_pullback")(x)[1](1.0)[0], found[0]
     )
-    with pytest.raises(ad.UnsupportedError, match=f":{line}, in untypable.*bin"):
+    with pytest.raises(ad.UnsupportedError, match=f":{line}, in untypable.*id has"):
         ad.grad(untypable, backend="native")(x)
 
 

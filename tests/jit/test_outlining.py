@@ -15,7 +15,7 @@ TOTAL = 0.0
 
 
 def untypable():
-    return len(bin(5))
+    return 5 + 0 * id(None)
 
 
 def carries_scalars(x):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
 from adcompiler._compiler.infer.boundary.guards import Guards, Path
-from adcompiler._compiler.infer.boundary.inputs import Inputs, LinearForm
+from adcompiler._compiler.infer.boundary.inputs import Inputs, LinearForm, is_definition
 from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
@@ -17,6 +17,7 @@ from adcompiler._compiler.infer.values import (
     Shrinking,
     Site,
     Unread,
+    is_foreign,
 )
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import Builder
@@ -38,6 +39,18 @@ class Restart(Exception):
 
 class Dead(Exception):
     """The code at hand raises. Typed code checks that it is not reached."""
+
+
+class Raised(Dead):
+    """The code at hand raises this very class, so a handler around it can be typed."""
+
+    def __init__(
+        self, reason: str, error: type, instance: Abstract | None, block: Block, definition: Any
+    ) -> None:
+        super().__init__(reason)
+        self.error, self.instance, self.block = error, instance, block
+        # The frame, if it is one of ours. The function that it stands for may raise another class.
+        self.definition = definition
 
 
 class Conflict(Untypable):
@@ -99,6 +112,9 @@ class Context:
         self.called_back: dict[Callback, str] = {}  # with the name of the function
         self.checkpoints = 0  # how many regions are open
         self.rules = 0  # how many users' rules are running; inside one, a call is a plain call
+        self.open_handlers = 0  # of the `try` and `with` statements around the code at hand
+        self.handled: Raised | None = None  # inside an `except` clause
+        self.warning_filters: Any = None  # the innermost `catch_warnings`
         self.lacks_source = False
         self.repeatable = True  # given the generators' states, a second run draws the same
 
@@ -111,6 +127,9 @@ class Context:
         raise NotImplementedError
 
     def attribute(self, owner: Abstract, name: str) -> Abstract:
+        raise NotImplementedError
+
+    def known_items(self, x: Abstract) -> Abstract:
         raise NotImplementedError
 
     def iterate(self, iterable: Abstract, visit: Callable[[Abstract], None]) -> None:
@@ -126,6 +145,27 @@ class Context:
         if condition is FALSE:
             raise Dead(reason)
         self.b.check(condition, reason, error)
+
+    def raise_(self, error: type, reason: str = "", instance: Abstract | None = None) -> NoReturn:
+        """Python is certain to raise `error` here."""
+        frame = getattr(self, "frame", None)
+        definition = frame if frame and is_definition(frame.function.obj) else None
+        reason = reason or f"{error.__name__} is raised"
+        raise Raised(reason, error, instance, self.b.block, definition)
+
+    def admit(self, x: Abstract) -> Abstract:
+        """As `force`, but it lets a foreign object through."""
+        x = self.inputs.load(x.path) if isinstance(x, Unread) else x
+        return x if is_foreign(x) else self.force(x)
+
+    def changes(self) -> list[tuple[Any, ...]]:
+        """The path of each outside object that has been written, and the name of a global."""
+        changed: list[tuple[Any, ...]] = []
+        for key, contents in self.state.items():
+            owner, *name = key if type(key) is tuple else (key,)
+            if owner.path is not None and contents is not self.inputs.initials.get(key):
+                changed.append((owner.path, *(name if type(owner.path.obj) is dict else ())))
+        return changed
 
     def force(self, x: Abstract) -> Abstract:
         """Makes a value ready for use."""

@@ -245,6 +245,7 @@ class _Attempt:
         if aux is not None:
             result = tuple_of([result, renderer.render(aux)])
         program.results = renderer.values
+        unseen = self.inputs.assumed_constant if request.loop else ()
         return Interface(
             result=result,
             after=writes.statements,
@@ -254,7 +255,7 @@ class _Attempt:
             is_scalar=isinstance(main, Num) and main.value.dtype.kind != "b",
             generators=list(cx.generators),
             repeatable=cx.repeatable,
-            copied=[path.var.name for path in self.inputs.copied],
+            copied=[path.var.name for path in (*self.inputs.copied, *unseen)],
             written=writes.written,
             patched=writes.patched,
         )

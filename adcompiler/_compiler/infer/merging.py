@@ -19,6 +19,7 @@ from adcompiler._compiler.infer.values import (
     Closure,
     Column,
     Compound,
+    Fields,
     Frame,
     Intrinsic,
     Mark,
@@ -114,6 +115,7 @@ class Merger:
         self.cx, self.outer, self.site, self.repeats = cx, outer, site, repeats
         self.states: tuple[State, State] = cx.state, cx.state
         self.subject = "a value"
+        self.condition: Value | None = None  # if the paths are the sides of a branch
 
     def is_inner(self, block: Block | None) -> bool:
         return block is not None and block.depth > self.outer.depth
@@ -139,6 +141,8 @@ class Merger:
             pair = self.entry(first, key), self.entry(second, key)
             if isinstance(key, Ref) and key.cls.obj is list:
                 self.expect_one_length(key, *pair)
+            elif isinstance(key, Ref) and all(isinstance(x, Fields) for x in pair):
+                pair = self.with_same_keys(key, *pair)
             named = type(key) is tuple and not key[1].startswith("%")
             self.subject = f"`{key[1]}`" if named else "a value"
             if pair != (None, None):
@@ -153,9 +157,30 @@ class Merger:
                     held.name = key[1]
         return joined
 
+    def with_same_keys(self, ref: Ref, first: Any, second: Any) -> tuple[Abstract, Abstract]:
+        """An attribute that one path has not set is like a variable that it has not bound."""
+        if first.keys == second.keys:
+            return first, second
+        if ref.cls.obj is dict:
+            self.settle_condition()
+            return first, second
+        keys = tuple(dict.fromkeys((*first.keys, *second.keys)))
+        return _with_keys(first, keys), _with_keys(second, keys)
+
+    def settle_condition(self) -> None:
+        """If the caller's integers decide the branch, starts again with them as constants."""
+        pending = [self.condition] if self.condition else []
+        while pending:
+            if self.cx.inputs.specialise(value := pending.pop()):
+                raise Restart
+            if value.kind is Kind.MAP and not any(x.is_float for x in value.operands):
+                pending += value.operands
+
     def expect_one_length(self, ref: Ref, first: Abstract | None, second: Abstract | None) -> None:
         if isinstance(first, Tup) and isinstance(second, Tup):
             if len(first.items) != len(second.items) and ref.site not in self.cx.decisions.growing:
+                if not all(isinstance(x, Num) for x in (*first.items, *second.items)):
+                    self.settle_condition()
                 loops = self.cx.loops_within(ref.born)
                 spans = [self.cx.b.subtract(loop.stop, loop.start).const for loop in loops]
                 if loops and None not in spans and abs(math.prod(spans)) <= _FEW_ITEMS:
@@ -364,6 +389,8 @@ class Merger:
                 flags = [present] * isinstance(template.present, Hole)
                 return self.fit(template.value, value, state) + flags
         assert isinstance(template, Compound)
+        if isinstance(template, Fields):
+            x = _with_keys(x, template.keys)
         items = [self.contents(x, state)] if isinstance(template, Record) else x.items
         pairs_ = zip(template.items, items, strict=True)
         return [value for part, item in pairs_ for value in self.fit(part, item, state)]
@@ -381,6 +408,11 @@ class Merger:
             for key, template in templates.items()
             for value in self.fit(template, self.entry(state, key), state)
         ]
+
+
+def _with_keys(x: Fields, keys: tuple[Any, ...]) -> Fields:
+    entries = x.entries
+    return x if x.keys == keys else Fields.of({key: entries.get(key, UNBOUND) for key in keys})
 
 
 def _options(x: Abstract) -> tuple[Static, ...]:

@@ -117,11 +117,15 @@ class Bound(Compound):
     """A function, a Tup of its first arguments, and Fields of keyword arguments."""
 
 
+class Method(Bound):
+    """A function that was bound by looking it up on an instance."""
+
+
 @dataclass(frozen=True, eq=False)
 class Text(Compound):
-    """A string that is only ever printed: a Python expression over the items."""
+    """A string that is made only if it is printed or leaves the program."""
 
-    form: Callable[..., Template]
+    form: Template  # with a slot for each item
 
     @property
     def tag(self) -> Any:
@@ -248,7 +252,7 @@ class Mark(Abstract):
 
 @dataclass(frozen=True, eq=False)
 class Choice(Abstract):
-    """One of several strings or members of an enum. It can be compared, and nothing else."""
+    """One of several strings or members of an enum. An operation is typed for each."""
 
     options: tuple[Static, ...]
     which: Value
@@ -270,6 +274,7 @@ class Mixed(Abstract):
     reason: str
     loop: Site | None = None  # the loop whose first trip differs from the others
     is_cheap: bool = False  # as in an `Obstacle`
+    path: Path | None = None  # if it is foreign
 
 
 NONE, UNBOUND = Static(None), Static("unbound")
@@ -292,6 +297,18 @@ def wrap(value: Value, ordered: bool = True) -> Num | Arr:
 
 def bind(function: Abstract, *args: Abstract, **kwargs: Abstract) -> Bound:
     return Bound((function, Tup(args), Fields.of(kwargs)))
+
+
+def method_of(function: Abstract, instance: Abstract) -> Method:
+    return Method(bind(function, instance).items)
+
+
+def is_foreign(x: Abstract) -> bool:
+    """Whether it is an object of the caller's that has no native form, but whose type is guarded.
+
+    It can be an operand of bookkeeping, as a pattern or a set can.
+    """
+    return isinstance(x, Mixed) and x.path is not None
 
 
 def is_supported(dtype: np.dtype) -> bool:

@@ -33,7 +33,7 @@ FUNCTIONS = CHEAP | DIVISIONS | TRANSCENDENTAL
 
 def evaluator(name: str) -> Callable[..., Any] | None:
     """NumPy's own function of that name, if it has one."""
-    function = getattr(np, name, None)
+    function = vars(np).get(name)
     return function if isinstance(function, np.ufunc) else None
 
 

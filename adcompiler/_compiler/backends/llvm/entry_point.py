@@ -13,11 +13,11 @@ import numpy as np
 
 from adcompiler import _platform
 from adcompiler._compiler.backends.llvm import loading, machine
-from adcompiler._compiler.backends.llvm.builder import NULL, Function, Module, Reg
+from adcompiler._compiler.backends.llvm.builder import NULL, Function, Module, Reg, literal
 
 _FASTCALL_WITH_KEYWORDS = 0x82
+_EQUAL = 2  # Py_EQ
 MOST_INPUTS = 32
-ABSENT = object()  # as the item that a dictionary must hold
 Leaf = tuple[int, Any]  # a result's position, and None or the type that it is given
 
 
@@ -28,12 +28,16 @@ class Plan:
     context: tuple[Any, Any]  # a context variable, and the value that it must have
     empty: list[Any]  # a list that must be empty
     types: Sequence[type]  # of the arguments
-    items: Sequence[tuple[dict[str, Any], str, Any]]  # what dictionaries must hold
+    pinned: Sequence[tuple[int, Any]]  # an argument's position, and the object that it must be
+    probes: Sequence[tuple[Callable[[], Any], Any]]  # a call, and what its result must equal
+    items: Sequence[tuple[Any, ...]]  # a dictionary, a key, and its item unless it must have none
+    elements: Sequence[tuple[Any, Any, Any]]
     attributes: Sequence[tuple[Any, str, Any]]
     inputs: Sequence[int | tuple[Any]]  # an argument's position, or a constant in a tuple
     value: Leaf | None
     gradients: Sequence[Leaf]
     is_many: bool  # the gradients go in a tuple, even if there is one
+    finish: Callable[..., Any] | None = None  # takes the results, and makes the writes
 
     def words(self) -> list[int]:
         def table(rows: Sequence[Sequence[int]]) -> list[int]:
@@ -47,8 +51,12 @@ class Plan:
         head = [id(self.fallback), function, *map(id, self.context), id(self.empty), self.is_many]
         return [
             *head,
+            id(self.finish) if self.finish else 0,
             *table([[id(cls)] for cls in self.types]),
-            *table([[0 if x is ABSENT else id(x) for x in row] for row in self.items]),
+            *table([[position, id(x)] for position, x in self.pinned]),
+            *table([list(map(id, row)) for row in self.probes]),
+            *table([[*map(id, row), 0][:3] for row in self.items]),
+            *table([list(map(id, row)) for row in self.elements]),
             *table([list(map(id, row)) for row in self.attributes]),
             *table([[x, 0] if isinstance(x, int) else [0, id(x[0])] for x in self.inputs]),
             *table([leaf(*self.value)] if self.value else []),
@@ -97,7 +105,15 @@ def _module_text() -> str:
     results = f.call_address("ptr", entry, NULL, passed, inputs.count)
     f.return_if(results.equals(NULL), lambda: NULL)
     f.require((results + _TYPE).load().equals(f.module.external("PyTuple_Type")), "check_failed")
+    finish = (plan + 6).load()
+    with f.when(~finish.equals(NULL)):
+        finished = f.call("ptr", "PyObject_CallOneArg", finish, results)
+        f.call("void", "Py_DecRef", finished)
+        f.require(~finished.equals(NULL), "write_failed")
     _write_answer(f, results, _Table(inputs.end, 2), is_many=~(plan + 5).load().equals(NULL))
+    f.start("write_failed")
+    f.call("void", "Py_DecRef", results)
+    f.ret(NULL)
     f.start("check_failed")
     f.call("void", "Py_DecRef", results)
     f.jump("unusual")
@@ -112,7 +128,7 @@ def _write_guards(f: Function, plan: Reg) -> Reg:
     """Gives the place in the plan that follows them."""
     _, args, count, keywords = f.arguments
     variable, usual, empty = ((plan + k).load() for k in (2, 3, 4))
-    types, context = _Table(plan + 6, 1), f.variable("ptr")
+    types, context = _Table(plan + 7, 1), f.variable("ptr")
     is_empty = f.load("i64", empty + _SIZE).equals(0)
     f.require(keywords.equals(NULL) & count.equals(types.count) & is_empty, "unusual")
 
@@ -125,12 +141,27 @@ def _write_guards(f: Function, plan: Reg) -> Reg:
     require_same(context.get(), usual)
     for number, (expected,) in types.rows():
         f.require(((args + number).load() + _TYPE).load().equals(expected), "unusual")
-    items = _Table(types.end, 3)
+    pinned = _Table(types.end, 2)
+    for _, (position, expected) in pinned.rows():
+        f.require((args + position.convert("ptrtoint", "i64")).load().equals(expected), "unusual")
+    probes = _Table(pinned.end, 2)
+    for _, (function, expected) in probes.rows():
+        found = f.call("ptr", "PyObject_CallNoArgs", function)
+        f.require(~found.equals(NULL), "unusual")
+        is_equal = f.call(
+            "i32", "PyObject_RichCompareBool", found, expected, literal("i32", _EQUAL)
+        )
+        f.call("void", "Py_DecRef", found)
+        f.require(is_equal.equals(1), "unusual")
+    items = _Table(probes.end, 3)
     for _, (mapping, key, expected) in items.rows():
         f.require(
             f.call("ptr", "PyDict_GetItemWithError", mapping, key).equals(expected), "unusual"
         )
-    attributes = _Table(items.end, 3)
+    elements = _Table(items.end, 3)
+    for _, (owner, index, expected) in elements.rows():
+        require_same(f.call("ptr", "PyObject_GetItem", owner, index), expected)
+    attributes = _Table(elements.end, 3)
     for _, (owner, name, expected) in attributes.rows():
         require_same(f.call("ptr", "PyObject_GetAttr", owner, name), expected)
     return attributes.end

@@ -13,6 +13,7 @@ from adcompiler._compiler.ir.templates import (
     Attribute,
     Call,
     Item,
+    Literal,
     Name,
     Slot,
     Template,
@@ -64,6 +65,8 @@ def _bare_global(x: Template) -> Template | None:
     match x:
         case Attribute(Call(Name("module")), name):
             return Name(name)
+        case Attribute(Call(Name("evaluated")), _):
+            return Name("(a computed constant)")
     return None
 
 
@@ -72,8 +75,8 @@ def identifier(label: Template) -> str:
     match label:
         case Name(name) | Attribute(_, name):
             return name if name.isidentifier() else ""
-        case Item(owner, key) if stem := identifier(owner):
-            return identifier(Name(f"{stem}_{evaluate(key, {})}"))
+        case Item(owner, Literal(key)) if stem := identifier(owner):
+            return identifier(Name(f"{stem}_{key}"))
     return ""
 
 
@@ -107,6 +110,10 @@ class Guards:
         source = step.filled(lambda _: parent.var)
         return self.root(source, label or step.filled(lambda _: parent.label))
 
+    def label_of(self, source: Template) -> Template:
+        labels = {path.var: path.label for path in self.paths}
+        return source.rewritten(lambda x: labels.get(x) if isinstance(x, Variable) else None)
+
     def revisit(self, path: Path) -> Variable:
         """Binds a path that this attempt may not have come to yet, after those that lead to it."""
         if path not in self.paths:
@@ -128,7 +135,7 @@ class Guards:
     def fact(self, subject: Template) -> Any:
         """Evaluates an expression, which must give the same at every later call."""
         value = evaluate(subject, self.scope)
-        is_literal = type(value) in (str, bytes, int, tuple)
+        is_literal = type(value) in (str, bytes, int, tuple, frozenset)
         self.state(Test.EQUAL if is_literal else Test.SAME, subject, value)
         return value
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler import _containers
-from adcompiler._compiler.infer.boundary import runtime
+from adcompiler._compiler.infer.boundary import purity, runtime
 from adcompiler._compiler.infer.boundary.guards import (
     PARENT,
     Guards,
@@ -19,6 +19,7 @@ from adcompiler._compiler.infer.boundary.guards import (
     identifier,
     is_length,
 )
+from adcompiler._compiler.infer.boundary.links import can_change
 from adcompiler._compiler.infer.values import (
     NONE,
     UNBOUND,
@@ -40,12 +41,13 @@ from adcompiler._compiler.infer.values import (
     bind,
     is_supported,
     literal,
+    method_of,
     python_number,
 )
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import ALL, FALSE, I64, ONE, TRUE, ZERO, Value, const
-from adcompiler._compiler.ir.templates import NP, Template, call, infix
+from adcompiler._compiler.ir.templates import NP, Literal, Template, call, evaluate, infix
 
 MOST_MEMBERS = 256
 _SHORT_LIST = 16
@@ -127,12 +129,19 @@ class Inputs:
         self.copies: list[Path] = []  # aligned copies of arrays that are not aligned
         self.copied: list[Path] = []  # all that comes in as a copy, and so without its identity
         self.shared: set[Ref] = set()  # reached in two ways
+        self.singletons: dict[int, Static] = {}  # the classes, members of enums and so on
+        self.origins: dict[int, tuple[Any, Template]] = {}  # of what bookkeeping has given
+        self.assumed_constant: list[Path] = []  # bookkeeping has read these
 
     def load(self, path: Path) -> Abstract:
         if path not in self.loaded:
             with self.b.inside(self.top):
                 self.loaded[path] = self._load(path)
         return self.loaded[path]
+
+    def named(self, obj: Any) -> Abstract:
+        """An object that was loaded before, with its path, or else a constant."""
+        return self.singletons.get(id(obj)) or constant(obj)
 
     def follow(self, path: Path, step: Template) -> Abstract:
         return self.load(self.guards.step(path, step))
@@ -150,7 +159,9 @@ class Inputs:
         if isinstance(obj, type | types.ModuleType | enum.Enum | types.FunctionType) or (
             _is_compiled_function(obj)
         ):
-            return Static(guards.fact(path.var), path)
+            static = Static(guards.fact(path.var), path)
+            self.singletons.setdefault(id(obj), static)
+            return static
         if runtime.library_name(obj):
             return Static(guards.fact(path.var), path)
         kind = self.class_of(path)
@@ -161,7 +172,7 @@ class Inputs:
             return Num(value, TRUE if cls is float else FALSE)
         if cls in (str, bytes):
             return Static(guards.fact(path.var), path)
-        if isinstance(obj, np.dtype):
+        if isinstance(obj, np.dtype) and obj.kind != "V":
             return Static(np.dtype(guards.fact(path.var.attribute("str"))), path)
         if cls in (list, tuple) and len(obj) > _SHORT_LIST and (column := self._column(path)):
             return column
@@ -172,7 +183,15 @@ class Inputs:
 
     def class_of(self, path: Path) -> Static:
         self.guards.same_type(path)
-        return Static(type(path.obj), self.guards.step(path, call("type", PARENT)))
+        cls = Static(type(path.obj), self.guards.step(path, call("type", PARENT)))
+        self.singletons.setdefault(id(cls.obj), cls)
+        return cls
+
+    def expect_plain(self, cls: Static, *hooks: str) -> None:
+        """Guards that a plain class does not gain these special methods."""
+        if cls.path is not None and can_change(cls.obj):
+            for hook in hooks:
+                self.guards.fact(cls.path.var.attribute(hook))
 
     def _object(self, path: Path, kind: Static) -> Abstract:
         obj, cls = path.obj, type(path.obj)
@@ -183,7 +202,7 @@ class Inputs:
             if isinstance(owner, Opaque) or cls is types.BuiltinMethodType:
                 name = self.guards.fact(path.var.attribute("__name__"))
                 return bind(Static(_call_method), owner, Static(name))
-            return bind(self.follow(path, PARENT.attribute("__func__")), owner)
+            return method_of(self.follow(path, PARENT.attribute("__func__")), owner)
         if cls is functools.partial:
             args, keywords = (
                 self.follow(path, PARENT.attribute("args")),
@@ -211,9 +230,10 @@ class Inputs:
             return self.follow(path, PARENT.attribute("py_func"))
         if _containers.is_sparse(obj):
             return Mixed(f"{path.text} is a sparse matrix", is_cheap=True)
-        if cls in (list, dict) or is_plain_class(cls):
+        if cls in (list, dict) or (is_plain_class(cls) and not purity.is_value(obj)):
+            self.expect_plain(kind, "__getattribute__")
             return self._unique(path, Ref(kind, None, (path,), path))  # type: ignore[no-any-return]
-        return Mixed(f"{path.text} is a {cls.__name__}, which has no native form")
+        return Mixed(f"{path.text} is a {cls.__name__}, which has no native form", path=path)
 
     def _unique(self, path: Path, fresh: Any) -> Any:
         known = self.objects.setdefault(id(path.obj), fresh)
@@ -252,6 +272,18 @@ class Inputs:
         if ref.cls.obj is dict:
             return self._fields(ref.path)
         return self._fields(self.guards.step(ref.path, call("fields", PARENT)), ref.path)
+
+    def entry(self, path: Path, key: Template, owner: Path | None = None) -> Abstract | None:
+        """One item of a dictionary, whatever else it holds, or None if there is none."""
+        if not evaluate(infix("in", key, path.var), self.guards.scope):
+            self.guards.fact(infix("in", key, path.var))
+            return None
+        label = owner.label.attribute(key.value) if owner else None  # type: ignore[attr-defined]
+        source = path.var.item(key)
+        return Unread(self.guards.root(source, label or self.guards.label_of(source)))
+
+    def own_attribute(self, path: Path, name: str) -> Abstract | None:
+        return self.entry(self.guards.step(path, call("fields", PARENT)), Literal(name), path)
 
     def _items(self, path: Path) -> Abstract:
         if len(path.obj) > MOST_MEMBERS:
@@ -361,6 +393,8 @@ class Inputs:
 
     def _sum(self, form: LinearForm) -> Template:
         terms = [infix("*", w, self.guards.revisit(p)) if p else w for p, w in form.items()]
+        if len(form) == 1 and None not in form and 1 in form.values():
+            return terms[0].operands[1]  # type: ignore[union-attr]
         return infix("+", *terms or [0])
 
     def _reduced(self, terms: linear.Terms) -> LinearForm | None:
@@ -371,6 +405,11 @@ class Inputs:
         while path := next((path for path in form if path in self.solved), None):
             form = linear.combine(form, {**self.solved[path], path: -1}, form[path])  # type: ignore[dict-item]
         return form  # type: ignore[no-any-return]
+
+    def expression_for(self, value: Value) -> Template | None:
+        """How a guard computes an integer, if the inputs decide it."""
+        form = self._reduced(linear.terms(value))
+        return None if form is None else self._sum(form)
 
     def present_value(self, terms: linear.Terms) -> int | None:
         """What a sum over the inputs comes to in this call."""

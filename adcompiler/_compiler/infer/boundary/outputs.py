@@ -2,14 +2,13 @@
 
 import enum
 import math
-import sys
 from typing import Any
 
 import numpy as np
 
 from adcompiler._compiler.infer.boundary.identities import TABLE, Identities
 from adcompiler._compiler.infer.boundary.inputs import is_key
-from adcompiler._compiler.infer.boundary.runtime import library_name
+from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.context import Context
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.merging import fill
@@ -63,19 +62,6 @@ def sequence(x: Column, array: Template) -> Template:
     return call(x.cls.obj.__name__, array.attribute("tolist").call() if x.python is TRUE else array)
 
 
-def name_of(obj: Any) -> Template | None:
-    """An expression for a library's function or class."""
-    name, owner = getattr(obj, "__name__", ""), getattr(obj, "__self__", None)
-    if library_name(owner) and type(owner).__module__.startswith("scipy.stats"):
-        return call("module", "scipy").attribute("stats").attribute(owner.name).attribute(name)  # type: ignore[union-attr]
-    for home in ("builtins", "numpy", getattr(obj, "__module__", None), "scipy.special"):
-        if getattr(sys.modules.get(home or ""), name, None) is obj:
-            if home == "builtins":
-                return Name(name)
-            return (NP if home == "numpy" else call("module", home)).attribute(name)
-    return None
-
-
 class Renderer:
     """With `escapes`, what is rebuilt outlives the call, so identities must come out right."""
 
@@ -108,7 +94,7 @@ class Renderer:
             case Choice():
                 return tuple_of(map(self.render, x.options)).item(self.slot(x.which))
             case Text():
-                return x.form(*map(self.render, x.items))
+                return x.form.filled([*map(self.render, x.items)].__getitem__)
             case Opaque():
                 return x.expression
             case Column() if x.value in cx.inputs.parameters and self.escapes:
@@ -193,6 +179,8 @@ class Renderer:
             return Literal(obj)
         if isinstance(obj, np.dtype):
             return NP.attribute("dtype").call(obj.str)
+        if isinstance(obj, enum.Enum) and (member := self.cx.inputs.singletons.get(id(obj))):
+            return member.path.var  # type: ignore[union-attr]
         if isinstance(obj, enum.Enum) or (name := name_of(obj)) is None:
             self.cx.refuse(f"a {type(obj).__name__} cannot leave native code")
         return name

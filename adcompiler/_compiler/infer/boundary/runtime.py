@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adcompiler._compiler.infer.boundary.evaluation import evaluated, imported
 from adcompiler._errors import pass_on_interruption
 from adcompiler._library import registry
 from adcompiler._source.frames import called_at
@@ -227,3 +228,4 @@ NAMESPACE = {
     "pass_on_interruption": pass_on_interruption,
     "called_at": called_at,
 }
+NAMESPACE |= {"evaluated": evaluated, "imported": imported}

@@ -10,7 +10,16 @@ from typing import Any
 
 from adcompiler._compiler.infer.boundary.interface import copy_of
 from adcompiler._compiler.infer.boundary.outputs import Renderer
-from adcompiler._compiler.infer.values import UNBOUND, Abstract, Column, Ref, Tup, Unread, describe
+from adcompiler._compiler.infer.values import (
+    UNBOUND,
+    Abstract,
+    Column,
+    Maybe,
+    Ref,
+    Tup,
+    Unread,
+    describe,
+)
 from adcompiler._compiler.ir.nodes import Kind, Value
 from adcompiler._compiler.ir.templates import (
     Call,
@@ -73,6 +82,9 @@ class Writes:
         return lines
 
     def _replacement(self, store: Callable[..., Template], old: Any, new: Abstract) -> Template:
+        if isinstance(new, Maybe) and not new.optional:
+            stored = store(self.renderer.render(new.value))
+            return syntax("if {}: {}", self.renderer.slot(new.present), stored)
         rendered = self.renderer.render(new)
         if isinstance(old, Unread) and old.path in self.inputs.loaded:
             # A branch that was not taken hands on the old value.

@@ -22,6 +22,7 @@ from adcompiler._compiler.infer.values import (
     Num,
     Opaque,
     Static,
+    Text,
     Tup,
     python_number,
     wrap,
@@ -81,6 +82,11 @@ for _level in _LOG_LEVELS:
 
 @handles(warnings.warn)
 def _warn(cx: Context, *args: Abstract, **kwargs: Abstract) -> Abstract:
+    if cx.warning_filters and args and isinstance(getattr(args[0], "obj", ""), str):
+        category: Any = kwargs.get("category") or (*args[1:2], Static(UserWarning))[0]
+        if isinstance(args[0], Static | Text) and isinstance(getattr(category, "obj", 0), type):
+            if issubclass(category.obj, tuple(cx.warning_filters.hidden)):
+                return NONE
     cx.check(operators.truth(cx, NONE), "a warning is issued")  # the filters may raise it
     return NONE
 

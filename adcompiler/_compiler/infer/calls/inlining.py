@@ -9,12 +9,12 @@ from typing import Any
 
 import gast
 
-from adcompiler._compiler.infer.boundary import inputs, runtime
+from adcompiler._compiler.infer.boundary import inputs, purity, runtime
 from adcompiler._compiler.infer.boundary.guards import PARENT, Test
 from adcompiler._compiler.infer.calls import library, nested
 from adcompiler._compiler.infer.calls.public_api import MARKED
 from adcompiler._compiler.infer.context import Dead, Kwargs
-from adcompiler._compiler.infer.language import containers, objects, operators, syntax, thresholds
+from adcompiler._compiler.infer.language import constants, containers, objects, syntax, thresholds
 from adcompiler._compiler.infer.language.statements import Statements
 from adcompiler._compiler.infer.language.variables import RESULT
 from adcompiler._compiler.infer.values import (
@@ -33,6 +33,7 @@ from adcompiler._compiler.infer.values import (
     Tup,
     Unread,
     describe,
+    is_foreign,
 )
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import I64
@@ -53,7 +54,7 @@ class Interpreter(Statements):
     open_forms: tuple[tuple[int, int], ...] = ()  # each library call being typed, and by which form
 
     def call(self, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
-        function = self.force(function)
+        function = self.admit(function)
         if isinstance(function, Bound):
             target, first, named = function.items
             return self.call(target, [*first.items, *args], {**named.entries, **kwargs})  # type: ignore[attr-defined]
@@ -63,6 +64,19 @@ class Interpreter(Statements):
             return self.inline(function, args, kwargs)
         if isinstance(function, Mark):
             return self.handle(MARKED[function.name], function.name, args, kwargs)
+        if is_foreign(function) and type(function.path.obj) is purity.MEMOISED:  # type: ignore[attr-defined]
+            if registry.lookup(function.path.obj) is None:  # type: ignore[attr-defined]
+                return constants.memoised(self, function, args, kwargs)
+
+        def typed(function: Abstract, *given: Abstract) -> Abstract:
+            named = dict(zip(kwargs, given[len(args) :], strict=True))
+            return self.call_object(self.force(function), given[: len(args)], named)
+
+        form, given = constants.call_form(kwargs), (*args, *kwargs.values())
+        unrolls = purity.is_pure(getattr(function, "obj", None))
+        return constants.typed_or_evaluated(self, typed, form, function, *given, unrolls=unrolls)
+
+    def call_object(self, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
         if isinstance(function, Static) and callable(function.obj):
             return self.call_known(function, args, kwargs)
         if method := objects.special(self, function, "__call__"):
@@ -74,8 +88,9 @@ class Interpreter(Statements):
             _signature(handler).bind(self, *args, **kwargs)
         except TypeError:
             self.refuse(f"{name} has no native form for these arguments")
-        named = {keyword: self.force(value) for keyword, value in kwargs.items()}
-        return handler(self, *map(self.force, args), **named)  # type: ignore[no-any-return]
+        ready = self.admit if hasattr(handler, "takes_foreign") else self.force
+        named = {keyword: ready(value) for keyword, value in kwargs.items()}
+        return handler(self, *map(ready, args), **named)  # type: ignore[no-any-return]
 
     def call_known(self, function: Static, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
         target, path = function.obj, function.path
@@ -118,10 +133,10 @@ class Interpreter(Statements):
 
     def call_ordinary(self, function: Static, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
         target = function.obj
+        if result := constants.of_pure_call(self, function, args, kwargs):
+            return result
         if isinstance(target, type):
             return objects.instantiate(self, function, args, kwargs)
-        if isinstance(getattr(target, "__self__", None), str | bytes):
-            return operators.fold(self, target, *args, **kwargs)
         if not isinstance(target, types.FunctionType):
             self.refuse(f"{describe(function)} has no native form")
         if mark := getattr(target, "typed_as", None):

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adcompiler._compiler.infer.boundary.guards import Guards
-from adcompiler._compiler.infer.boundary.outputs import name_of
+from adcompiler._compiler.infer.boundary.names import name_of
+from adcompiler._compiler.infer.boundary.runtime import NAMESPACE
 from adcompiler._compiler.infer.context import Context, Dead, Decisions, Kwargs, Restart
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.numeric import arithmetic, conversion
@@ -174,7 +175,7 @@ def _program(
 
     decisions = Decisions(SMALL_LENGTH, clamps_slices=False, tuned=True)
     while True:
-        cx = Interpreter(Guards({}, {}), decisions)
+        cx = Interpreter(Guards(dict(NAMESPACE), {}), decisions)
         program, types = cx.b.block, (*signature.args, *signature.outs)
         names = dict.fromkeys(dim for _, shape in types for dim in shape if isinstance(dim, str))
         symbols = {name: program.add_param(Value(I64)) for name in names}

@@ -10,11 +10,11 @@ import numpy as np
 
 from adcompiler._compiler.infer.boundary import inputs
 from adcompiler._compiler.infer.boundary.guards import PARENT
-from adcompiler._compiler.infer.boundary.outputs import name_of
+from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.calls import callbacks, kernels
 from adcompiler._compiler.infer.calls.table import HANDLERS
 from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, Restart
-from adcompiler._compiler.infer.language import builtins, containers, operators
+from adcompiler._compiler.infer.language import builtins, constants, containers
 from adcompiler._compiler.infer.numeric import arithmetic, conversion, ufuncs
 from adcompiler._compiler.infer.values import Abstract, Opaque, Static, describe
 from adcompiler._compiler.ir import templates
@@ -77,7 +77,7 @@ def forms(cx: "Interpreter", function: Static, rule: registry.Rule | None) -> li
     elif is_known and operation in FUNCTIONS and not (rule and rule.typed):
         found.append(Form(partial(_map, cx, target, operation)))
     elif rule and (rule.folds or (is_maths and not rule.typed)):
-        found.append(Form(lambda args, kwargs: operators.fold(cx, target, *args, **kwargs)))
+        found.append(Form(lambda args, kwargs: constants.fold(cx, target, *args, **kwargs)))
     if rule and rule.typed:
         found.append(Form(partial(cx.inline_definition, rule.typed), rule.typed, bool(handler)))
     if _has_inner_loop(target, rule):
@@ -86,7 +86,7 @@ def forms(cx: "Interpreter", function: Static, rule: registry.Rule | None) -> li
         found.append(Form(partial(_defined, cx, function, rule.definition), is_once=True))
     is_open = (not found or type(rule) is registry.Rule) and not (rule and rule.result)
     if is_open and (source := _numpy_source(target)):
-        found.append(Form(partial(_through_source, cx, source), is_once=True))
+        found.append(Form(partial(_through_source, cx, function, source), is_once=True))
     if result := callbacks.declared_result(target, rule):
         found.append(Form(partial(_called_back, cx, function, result)))
     if rule and not found:
@@ -194,9 +194,11 @@ def _numpy_source(target: Any) -> types.FunctionType | None:
 
 
 def _through_source(
-    cx: "Interpreter", source: Any, args: Sequence[Abstract], kwargs: Kwargs
+    cx: "Interpreter", function: Static, source: Any, args: Sequence[Abstract], kwargs: Kwargs
 ) -> Abstract:
     """What stops NumPy's source means little to a user, and NumPy may catch what it raises."""
+    if result := constants.of_pure_call(cx, function, args, kwargs, lengths_only=True):
+        return result
     where = cx.b.where
     try:
         return cx.inline_definition(source, args, kwargs)
@@ -209,6 +211,8 @@ def _through_source(
 def _called_back(
     cx: "Interpreter", function: Static, result: Any, args: Sequence[Abstract], kwargs: Kwargs
 ) -> Abstract:
+    if value := constants.of_pure_call(cx, function, args, kwargs, lengths_only=True):
+        return value
     name, rule = describe(function), registry.lookup(function.obj)
     like = cx.inline_definition(result, args, kwargs)
     if args and isinstance(generator := cx.force(args[0]), Opaque):

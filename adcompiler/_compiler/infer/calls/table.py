@@ -19,6 +19,12 @@ def method(owner: type, *names: str) -> Callable[[F], F]:
     return _filing(METHODS, [(owner, name) for name in names])
 
 
+def takes_foreign(handler: F) -> F:
+    """Marks a handler whose arguments may be foreign objects, as in `values.is_foreign`."""
+    vars(handler)["takes_foreign"] = True
+    return handler
+
+
 def _filing(table: dict[Any, Any], keys: list[Any]) -> Callable[[F], F]:
     def file(function: F) -> F:
         table.update(dict.fromkeys(keys, function))

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import math
 import operator
-import types
 from functools import partial
 from typing import Any
 
@@ -12,28 +11,22 @@ import numpy as np
 
 from adcompiler._compiler.infer.calls import callbacks
 from adcompiler._compiler.infer.calls.table import handles, method
-from adcompiler._compiler.infer.context import Context, Dead, Restart
-from adcompiler._compiler.infer.language import containers, iteration, objects, operators
+from adcompiler._compiler.infer.context import Context, Restart
+from adcompiler._compiler.infer.language import constants, containers, iteration, objects, operators
 from adcompiler._compiler.infer.language.containers import is_a, known, members
 from adcompiler._compiler.infer.numeric import arithmetic, arrays, conversion, integers
 from adcompiler._compiler.infer.values import (
     NONE,
-    PYTHON_TYPES,
     Abstract,
-    Arr,
-    Bound,
-    Closure,
     Fields,
     Intrinsic,
     Lazy,
     Num,
-    Opaque,
     Range,
     Ref,
     Slice,
     Static,
     Stream,
-    Text,
     Tup,
     bind,
     describe,
@@ -55,25 +48,6 @@ for _name, _stem in operators.UNARY_STEMS.items():
         lambda cx, a, name=_name: operators.unary(cx, name, a)
     )
 handles(operator.getitem)(operators.get_item)
-_OF_CONSTANTS: list[Any] = [
-    np.dtype,
-    np.finfo,
-    np.iinfo,
-    np.issubdtype,
-    np.can_cast,
-    np.promote_types,
-]
-for _pure in (
-    *_OF_CONSTANTS,
-    ord,
-    chr,
-    issubclass,
-    math.factorial,
-    math.comb,
-    math.gcd,
-    math.isqrt,
-):
-    handles(_pure)(lambda cx, *args, function=_pure: operators.fold(cx, function, *args))
 
 
 # Numbers
@@ -87,8 +61,8 @@ def _scalar(cx: Context, x: Abstract) -> Num:
 
 @handles(float)
 def _float(cx: Context, x: Abstract = literal(0.0)) -> Abstract:  # noqa: B008
-    if isinstance(x, Static):
-        return operators.fold(cx, float, x)
+    if isinstance(x, Tup | Ref) and not objects.is_instance(x):
+        cx.raise_(TypeError, f"{describe(x)} is used as a number")
     if convert := objects.special(cx, x, "__float__"):
         return cx.call(convert, (), {})
     return python_number(cx.b.cast(_scalar(cx, x).value, F64))
@@ -154,76 +128,8 @@ handles(max)(partial(_extreme, max))
 handles(min)(partial(_extreme, min))
 
 
-# Types and attributes
+# Functions and records
 
-
-def _types(cx: Context, x: Abstract) -> list[type]:
-    if isinstance(x, Num):
-        dtypes = [x.value.dtype] + [I64] * x.loose
-        python = [PYTHON_TYPES.get(dtype, float) for dtype in dtypes] * (x.python is not FALSE)
-        return python + [d.type for d in dtypes] * (x.python is not TRUE) + [np.ndarray] * x.zero_d
-    if isinstance(x, Static):
-        return [type(x.obj)]
-    if hasattr(x, "cls"):
-        return [x.cls if isinstance(x, Opaque) else x.cls.obj]
-    fixed = {Arr: np.ndarray, Slice: slice, Range: range, Closure: types.FunctionType, Text: str}
-    return [fixed.get(type(x)) or cx.refuse(f"the type of {describe(x)} is asked for")]
-
-
-def _only(cx: Context, answers: set[Any]) -> Any:
-    if len(answers) > 1:
-        cx.conflict("the type of a number depends on the path that was taken")
-    return answers.pop()
-
-
-@handles(isinstance)
-def _isinstance(cx: Context, x: Abstract, classes: Abstract) -> Abstract:
-    wanted = known(cx, classes, "a class")
-    try:
-        return literal(_only(cx, {issubclass(cls, wanted) for cls in _types(cx, x)}))
-    except TypeError:
-        cx.refuse("isinstance depends on more than the class")
-
-
-@handles(np.isscalar)
-def _isscalar(cx: Context, x: Abstract) -> Abstract:
-    return _isinstance(cx, x, Static((np.generic, int, float, str)))
-
-
-@handles(type)
-def _type(cx: Context, x: Abstract) -> Abstract:
-    return x.cls if objects.is_instance(x) else Static(_only(cx, set(_types(cx, x))))  # type: ignore[attr-defined,no-any-return]
-
-
-@handles(callable)
-def _callable(cx: Context, x: Abstract) -> Abstract:
-    if isinstance(x, Static):
-        return literal(callable(x.obj))
-    is_function = isinstance(x, Closure | Bound | Intrinsic)
-    return literal(is_function or objects.special(cx, x, "__call__") is not None)
-
-
-@handles(getattr)
-def _getattr(cx: Context, x: Abstract, name: Abstract, *default: Abstract) -> Abstract:
-    text = known(cx, name, "an attribute's name")
-    if not text.isidentifier():
-        cx.refuse("an attribute's name is not an identifier")
-    return objects.find(cx, x, text) or (default[0] if default else cx.attribute(x, text))
-
-
-@handles(hasattr)
-def _hasattr(cx: Context, x: Abstract, name: Abstract) -> Abstract:
-    absent = Static(NotImplemented)
-    return literal(_getattr(cx, x, name, absent) is not absent)
-
-
-def _setattr(plainly: bool, cx: Context, x: Abstract, name: Abstract, value: Abstract) -> Abstract:
-    objects.store(cx, x, known(cx, name, "an attribute's name"), value, plainly)
-    return NONE
-
-
-handles(setattr)(partial(_setattr, False))
-handles(object.__setattr__)(partial(_setattr, True))
 handles(partial)(lambda cx, function, /, *args, **kwargs: bind(function, *args, **kwargs))
 handles(functools.wraps)(lambda cx, wrapped: Intrinsic(lambda cx, wrapper: wrapper))
 method(tuple, "_replace")(lambda cx, x, /, **changes: objects.with_fields(cx, x, changes))
@@ -247,10 +153,10 @@ def _replace(cx: Context, x: Any, /, **changes: Abstract) -> Abstract:
 def _len(cx: Context, x: Abstract) -> Abstract:
     if measure := objects.special(cx, x, "__len__"):
         return cx.call(measure, (), {})
-    if isinstance(x, Static):
-        return operators.fold(cx, len, x)
     if isinstance(x, Num | Stream) or (isinstance(x, Lazy) and x.born is not None):
-        raise Dead(f"{describe(x)} has no length")
+        cx.raise_(TypeError, f"{describe(x)} has no length")
+    if objects.is_instance(x) and not hasattr(x.cls.obj, "__len__"):  # type: ignore[attr-defined]
+        cx.raise_(TypeError, f"{describe(x)} has no length")
     return python_number(iteration.sequence(cx, x).length)
 
 
@@ -305,10 +211,13 @@ def _iter(cx: Context, x: Abstract) -> Abstract:
     return x if isinstance(x, Stream) else iteration.combined(cx, [x], lambda k, item: item)
 
 
-@handles(set, frozenset)
-def _set(cx: Context, items: Abstract = _EMPTY) -> Abstract:
+def _set(cls: type, cx: Context, items: Abstract = _EMPTY) -> Abstract:
     """Only of constants, and with no way to change it or to go through it."""
-    return Static(frozenset(containers.key_of(cx, item) for item in members(cx, items)))
+    return Static(cls(containers.key_of(cx, item) for item in members(cx, items)))
+
+
+handles(set)(partial(_set, set))
+handles(frozenset)(partial(_set, frozenset))
 
 
 @handles(sorted)
@@ -316,7 +225,7 @@ def _sorted(cx: Context, items: Abstract, /, *, reverse: Abstract = NONE) -> Abs
     listed = Tup(tuple(map(cx.force, members(cx, items))))
     if any(isinstance(x, Num) and x.value.const is None for x in listed.items):
         return cx.call(Static(iterables.few_sorted), [listed], {"reverse": reverse})
-    return operators.fold(cx, sorted, listed, reverse=python_number(operators.truth(cx, reverse)))
+    return constants.fold(cx, sorted, listed, reverse=python_number(operators.truth(cx, reverse)))
 
 
 handles(reversed)(iteration.backwards)

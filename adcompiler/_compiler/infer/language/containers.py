@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from adcompiler._compiler.infer.boundary.inputs import constant
+from adcompiler._compiler.infer.boundary.inputs import is_key
+from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.context import MOST_UNROLLED, Context, Dead, Restart
 from adcompiler._compiler.infer.merging import Hole, Merger, fill, holes
 from adcompiler._compiler.infer.numeric import integers
@@ -26,11 +27,14 @@ from adcompiler._compiler.infer.values import (
     Ref,
     Slice,
     Static,
+    Text,
     Tup,
     describe,
+    literal,
     python_number,
 )
 from adcompiler._compiler.ir.nodes import ALL, BOOL, FALSE, I64, ONE, TRUE, ZERO, Kind, Value, const
+from adcompiler._compiler.ir.templates import Literal, Name, evaluate
 
 _UNBOUNDED = const(2**40)
 
@@ -68,7 +72,7 @@ def adopt(cx: Context, obj: Any) -> Abstract:
         return Tup(items) if type(obj) is tuple else new_list(cx, items)
     if type(obj) is dict:
         return new_dict(cx, {key: adopt(cx, value) for key, value in obj.items()})
-    return constant(obj)
+    return cx.inputs.named(obj)
 
 
 def known(cx: Context, x: Abstract, purpose: str) -> Any:
@@ -85,6 +89,10 @@ def known(cx: Context, x: Abstract, purpose: str) -> Any:
     if isinstance(x, Tup) or is_a(x, list):
         items = [known(cx, item, purpose) for item in members(cx, x)]
         return tuple(items) if isinstance(x, Tup) else items
+    if isinstance(x, Text):
+        items = [known(cx, item, purpose) for item in x.items]
+        if all(type(item) in (str, int) for item in items):
+            return evaluate(x.form.filled(lambda k: Literal(items[k])), {})
     if isinstance(x, Slice):
         return slice(*(known(cx, item, purpose) for item in x.items))
     cx.refuse(f"{purpose} is not known before the call")
@@ -93,15 +101,22 @@ def known(cx: Context, x: Abstract, purpose: str) -> Any:
 def key_of(cx: Context, x: Abstract) -> Any:
     key = known(cx, x, "a key")
     if isinstance(key, list | slice):
-        raise Dead("a key cannot be hashed")
+        cx.raise_(TypeError, "a key cannot be hashed")
     if not isinstance(key, str | int | float | tuple | bytes | enum.Enum | type | None):
         cx.refuse(f"a key is {describe(x)}")
     return key
 
 
+def as_number(cx: Context, x: Abstract) -> Abstract:
+    """The value of a member of an `IntEnum`. Anything else stays as it is."""
+    if isinstance(x, Static) and isinstance(x.obj, enum.IntEnum) and x.path is not None:
+        return literal(cx.guards.fact(Name("int").call(x.path.var)))
+    return x
+
+
 def integer(cx: Context, x: Abstract) -> Value:
     """What `operator.index` gives."""
-    x = cx.force(x)
+    x = as_number(cx, cx.force(x))
     if isinstance(x, Num) and x.loose:
         cx.conflict("an index or a size may be an int or a float")
     if not isinstance(x, Num) or (x.value.dtype == BOOL and x.python is not TRUE):
@@ -117,6 +132,8 @@ def integer(cx: Context, x: Abstract) -> Value:
 def position(cx: Context, index: Value, length: Value) -> Value:
     """An index that may count from the end, as one that is checked and does not."""
     b = cx.b
+    if None not in (index.const, length.const) and not -length.const <= index.const < length.const:
+        cx.raise_(IndexError, "an index is out of range")
     negative = integers.compare(b, "less", index, ZERO)
     if negative is not FALSE:
         index = b.map("where", negative, b.add(index, length), index)
@@ -127,7 +144,7 @@ def position(cx: Context, index: Value, length: Value) -> Value:
 
 def members(cx: Context, x: Abstract) -> list[Abstract]:
     """The items of anything iterable whose length can be fixed."""
-    x = cx.force(x)
+    x = cx.force(cx.known_items(cx.admit(x)))
     if isinstance(x, Tup):
         return list(x.items)
     if isinstance(x, Ref | Record) and x.cls.obj is list:
@@ -276,11 +293,24 @@ def make_growing(cx: Context, ref: Abstract) -> None:
             raise Restart
 
 
+def is_unread(cx: Context, x: Abstract) -> bool:
+    """Whether it is a container of the caller's whose contents have not been needed as a whole."""
+    return isinstance(x, Ref) and bool(x.path) and x not in cx.state and x not in cx.inputs.initials
+
+
+def entry(cx: Context, mapping: Any, key: Abstract) -> Abstract | None:
+    """In a table of the caller's, only the one item is guarded."""
+    obj, key = key_of(cx, key), cx.force(key)
+    if is_unread(cx, mapping):
+        if is_key(obj) or (type(obj) is float and abs(obj) < float("inf")):
+            return cx.inputs.entry(mapping.path, Literal(obj))
+        if isinstance(key, Static) and (found := key.path.var if key.path else name_of(obj)):
+            return cx.inputs.entry(mapping.path, found)
+    return cx.contents(mapping).entries.get(obj)  # type: ignore[no-any-return]
+
+
 def lookup(cx: Context, mapping: Any, key: Abstract, default: Abstract | None = None) -> Abstract:
-    found = cx.contents(mapping).entries.get(key_of(cx, key), default)
-    if found is None:
-        raise Dead("a key is missing")
-    return found  # type: ignore[no-any-return]
+    return entry(cx, mapping, key) or default or cx.raise_(KeyError, "a key is missing")
 
 
 def is_float(x: Abstract) -> bool:

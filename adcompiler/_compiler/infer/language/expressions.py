@@ -9,6 +9,7 @@ import gast
 from adcompiler._compiler.infer.boundary.inputs import constant
 from adcompiler._compiler.infer.context import Dead, Kwargs
 from adcompiler._compiler.infer.language import (
+    constants,
     containers,
     iteration,
     objects,
@@ -89,21 +90,29 @@ class Expressions(Scopes):
     def evaluate(self, node: Any) -> Abstract:
         return self.force(self.passed(node))
 
+    def operand(self, node: Any) -> Abstract:
+        """For an operation that may be bookkeeping, and so can take a foreign object."""
+        return self.admit(self.passed(node))
+
     def condition(self, node: Any) -> Any:
         """The truth of an expression, whose operands may then differ in type."""
         if isinstance(node, gast.BoolOp):
             return self.short_circuit(node, node.values, lambda n: Num(self.condition(n))).value  # type: ignore[attr-defined]
         if isinstance(node, gast.UnaryOp) and isinstance(node.op, gast.Not):
             return self.b.negate(self.condition(node.operand))
-        value = self.evaluate(node)
+        value = self.operand(node)
         self.at(node)
         return operators.truth(self, value)
 
     def attribute(self, owner: Abstract, name: str) -> Abstract:
-        found = objects.find(self, owner, name)
-        if found is None:
-            raise Dead(f"there is no attribute `{name}`")
-        return found
+        def typed(owner: Abstract) -> Abstract:
+            found = objects.find(self, owner, name)
+            return found or self.raise_(AttributeError, f"there is no attribute `{name}`")
+
+        return constants.attribute(self, typed, self.admit(owner), name)
+
+    def known_items(self, x: Abstract) -> Abstract:
+        return constants.items_of(self, x)
 
     def iterate(self, iterable: Abstract, visit: Callable[[Abstract], None]) -> None:
         iteration.iterate(self, iterable, visit)
@@ -121,12 +130,12 @@ class Expressions(Scopes):
         return value
 
     def eval_Attribute(self, node: Any) -> Abstract:
-        owner = self.evaluate(node.value)
+        owner = self.operand(node.value)
         self.at(node)
         return self.attribute(owner, self.mangled(node.attr))
 
     def eval_Subscript(self, node: Any) -> Abstract:
-        owner, index = self.evaluate(node.value), self.evaluate(node.slice)
+        owner, index = self.operand(node.value), self.operand(node.slice)
         self.at(node)
         return operators.get_item(self, owner, index)
 
@@ -148,13 +157,13 @@ class Expressions(Scopes):
             node = node.left
         left = self.passed(node)
         for link in reversed(chain):
-            left, right = self.force(left), self.evaluate(link.right)
+            left, right = self.admit(left), self.operand(link.right)
             self.at(link)
             left = operators.binary(self, OPERATORS[type(link.op)], left, right)
         return left
 
     def eval_BoolOp(self, node: Any) -> Abstract:
-        return self.short_circuit(node, node.values, self.evaluate)
+        return self.short_circuit(node, node.values, self.operand)
 
     def short_circuit(self, node: Any, rest: Sequence[Any], value_of: Any) -> Abstract:
         first: Abstract = value_of(rest[0])
@@ -204,9 +213,9 @@ class Expressions(Scopes):
         if isinstance(op, gast.Is | gast.IsNot):
             holds = operators.identical(self, left, right)
         elif isinstance(op, gast.In | gast.NotIn):
-            holds = operators.contains(self, self.force(right), self.force(left))
+            holds = operators.contains(self, self.admit(right), self.admit(left))
         else:
-            return operators.binary(self, OPERATORS[type(op)], self.force(left), self.force(right))
+            return operators.binary(self, OPERATORS[type(op)], self.admit(left), self.admit(right))
         return python_number(
             self.b.negate(holds) if isinstance(op, gast.IsNot | gast.NotIn) else holds
         )
@@ -217,7 +226,7 @@ class Expressions(Scopes):
         items: list[Abstract] = []
         for node in nodes:
             if isinstance(node, gast.Starred):
-                iterable = self.evaluate(node.value)
+                iterable = self.operand(node.value)
                 self.at(node)
                 items += containers.members(self, iterable)
             else:
@@ -233,7 +242,7 @@ class Expressions(Scopes):
         return containers.new_list(self, items)
 
     def eval_Set(self, node: Any) -> Abstract:
-        return Static(frozenset(containers.key_of(self, x) for x in self.spread(node.elts)))
+        return Static(set(containers.key_of(self, x) for x in self.spread(node.elts)))
 
     def eval_Dict(self, node: Any) -> Abstract:
         entries: dict[Any, Abstract] = {}
@@ -249,7 +258,7 @@ class Expressions(Scopes):
         return strings.joined(self, [self.evaluate(part) for part in node.values])
 
     def eval_FormattedValue(self, node: Any) -> Abstract:
-        value = self.evaluate(node.value)
+        value = self.operand(node.value)
         spec = self.evaluate(node.format_spec) if node.format_spec else Static("")
         return strings.formatted(self, value, node.conversion, spec)
 
@@ -273,7 +282,7 @@ class Expressions(Scopes):
             if position == len(node.generators):
                 return emit()
             own = node.generators[position]
-            iterable = self.evaluate(own.iter) if position else first
+            iterable = self.operand(own.iter) if position else first
 
             def filtered(tests: Sequence[Any]) -> None:
                 if not tests:
@@ -291,7 +300,7 @@ class Expressions(Scopes):
             clause(0)
 
     def eval_ListComp(self, node: Any) -> Abstract:
-        first = self.evaluate(node.generators[0].iter)
+        first = self.operand(node.generators[0].iter)
         self.at(node)
         result = containers.new_list(self)
         self.comprehend(
@@ -300,7 +309,7 @@ class Expressions(Scopes):
         return result
 
     def eval_DictComp(self, node: Any) -> Abstract:
-        first, result = self.evaluate(node.generators[0].iter), containers.new_dict(self, {})
+        first, result = self.operand(node.generators[0].iter), containers.new_dict(self, {})
 
         def emit() -> None:
             operators.set_item(self, result, self.evaluate(node.key), self.passed(node.value))
@@ -310,7 +319,7 @@ class Expressions(Scopes):
 
     def eval_GeneratorExp(self, node: Any) -> Abstract:
         (own, *others), parent = node.generators, self.capture()
-        first = iteration.iterable_of(self, self.evaluate(own.iter))
+        first = iteration.iterable_of(self, self.operand(own.iter))
 
         def element(position: Any, item: Abstract) -> Abstract:
             with self.entering(self.comprehension_frame(node, parent)):
@@ -338,7 +347,7 @@ class Expressions(Scopes):
 
     def eval_YieldFrom(self, node: Any) -> Abstract:
         assert self.frame.on_yield is not None
-        iterable = self.evaluate(node.value)
+        iterable = self.operand(node.value)
         self.at(node)
         self.iterate(iterable, self.frame.on_yield)
         return Mixed("a generator's result is used") if isinstance(iterable, Stream) else NONE
@@ -356,7 +365,7 @@ class Expressions(Scopes):
         return Closure((Fields.of(defaults),), node, self.capture())
 
     def eval_Call(self, node: Any) -> Abstract:
-        function, args = self.evaluate(node.func), self.spread(node.args)
+        function, args = self.operand(node.func), self.spread(node.args)
         kwargs: Kwargs = {}
         for keyword in node.keywords:
             value = self.passed(keyword.value)

@@ -100,11 +100,15 @@ def _claimed(cx: Context, iterator: Any) -> Any:
 
 
 def iterable_of(cx: Context, x: Abstract) -> Abstract:
-    x = cx.force(x)
+    x = cx.force(cx.known_items(cx.admit(x)))
     if isinstance(x, Ref | Record) and x.cls.obj not in (list, dict):
+        if not hasattr(x.cls.obj, "__iter__") and hasattr(x.cls.obj, "__getitem__"):
+            cx.refuse(f"a loop over {describe(x)} has no native form")
+        if not hasattr(x.cls.obj, "__iter__"):
+            cx.raise_(TypeError, f"{describe(x)} cannot be iterated over")
         return cx.force(cx.call(cx.attribute(x, "__iter__"), (), {}))
     if isinstance(x, Num) or containers.is_none(x):
-        raise Dead(f"{describe(x)} cannot be iterated over")
+        cx.raise_(TypeError, f"{describe(x)} cannot be iterated over")
     return x
 
 

@@ -11,11 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._compiler.infer.boundary import runtime
+from adcompiler._compiler.infer.boundary import purity, runtime
 from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.boundary.inputs import constant, is_plain_class
+from adcompiler._compiler.infer.boundary.links import can_change
+from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.calls.table import METHODS
 from adcompiler._compiler.infer.context import Context, Dead, Kwargs
+from adcompiler._compiler.infer.language import containers
+from adcompiler._compiler.infer.language.regions import branch
 from adcompiler._compiler.infer.numeric import conversion
 from adcompiler._compiler.infer.values import (
     NONE,
@@ -25,6 +29,7 @@ from adcompiler._compiler.infer.values import (
     Fields,
     Intrinsic,
     Lazy,
+    Maybe,
     Num,
     Opaque,
     Range,
@@ -32,14 +37,18 @@ from adcompiler._compiler.infer.values import (
     Ref,
     Slice,
     Static,
+    Text,
     Tup,
     bind,
     describe,
+    method_of,
 )
 from adcompiler._compiler.ir.nodes import FALSE, Kind
 from adcompiler._compiler.ir.templates import Name, Template, call, evaluate
 from adcompiler._library import registry
 
+_BUILT_IN = types.WrapperDescriptorType, types.MethodDescriptorType
+_NUMERIC = np.ndarray, np.float64, int
 _CONSTANT_MODULES = ("math", "numpy")
 
 
@@ -70,6 +79,10 @@ def class_member(cx: Context, cls: Static, name: str, after: Static | None = Non
     step = call("member", PARENT, name, *skipped)
     path = cx.guards.step(cls.path, step, cls.path.label.attribute(name))
     cx.guards.same_type(path)
+    if can_change(type(found)) and not isinstance(found, type):  # it might become a descriptor
+        kind = cx.guards.step(path, call("type", PARENT))
+        for hook in ("__get__", "__set__"):
+            cx.guards.same_type(cx.guards.step(kind, call("member", PARENT, hook)))
     return None if found is runtime.ABSENT else Static(found, path)
 
 
@@ -86,17 +99,17 @@ def _applied(cx: Context, member: Static, instance: Abstract | None, cls: Static
         return instance.items[member.obj.__reduce__()[1][0]]
     if member.obj is object.__init__:
         return Intrinsic(lambda cx: NONE)
-    binds = kind is types.FunctionType or hasattr(kind, "typed_as")
+    binds = kind in (types.FunctionType, purity.MEMOISED) or hasattr(kind, "typed_as")
     if hasattr(kind, "__get__") and not binds:
         cx.refuse(f"a {kind.__name__} has no native form")
     value = reach(cx, member, PARENT) if member.path is None else cx.inputs.load(member.path)
-    return bind(value, instance) if binds and instance is not None else value
+    return method_of(value, instance) if binds and instance is not None else value
 
 
 def special(cx: Context, x: Abstract, name: str) -> Abstract | None:
     """An operator's method, if the class of `x` has one with source."""
     member = class_member(cx, x.cls, name) if is_instance(x) else None  # type: ignore[attr-defined]
-    if member is None or not isinstance(member.obj, types.FunctionType):
+    if member is None or isinstance(member.obj, _BUILT_IN):
         return None
     return _applied(cx, member, x, x.cls)  # type: ignore[attr-defined]
 
@@ -114,7 +127,13 @@ def find(cx: Context, owner: Abstract, name: str) -> Abstract | None:
         return member and _applied(cx, member, owner.instance, cls)
     if isinstance(owner, Slice | Range) and name in ("start", "stop", "step"):
         return owner.items[("start", "stop", "step").index(name)]
+    if isinstance(owner, Text):
+        return _bound(METHODS.get((str, name)), owner) or _expect_absent(cx, str, name)
     if isinstance(owner, Opaque):
+        if not hasattr(owner.path.obj if owner.path else owner.cls, name):
+            return None
+        if not callable(getattr(owner.cls, name, None)):
+            cx.refuse(f"{owner.cls.__name__}.{name} has no native form")
         return bind(Intrinsic(METHODS[Opaque, "any"]), owner, Static(name))
     if not isinstance(owner, Ref | Record | Tup | Column):
         cx.refuse(f"the attribute `{name}` of {describe(owner)} has no native form")
@@ -152,10 +171,23 @@ def _of_instance(cx: Context, owner: Any, name: str) -> Abstract | None:
     kind = type(member and member.obj)
     is_slot = kind is types.MemberDescriptorType
     if not isinstance(owner, Tup) and (is_slot or not hasattr(kind, "__set__")):
-        own = cx.contents(owner).entries.get(name)
+        if containers.is_unread(cx, owner):
+            own = cx.inputs.own_attribute(owner.path, name)
+        else:
+            own = cx.contents(owner).entries.get(name)
         is_copy = getattr(owner, "path", None) is None  # as a nested derivative makes
         if issubclass(kind, functools.cached_property) and (is_copy or owner in cx.differentiated):
             cx.refuse(f"the cached property `{name}` may hide what it was computed from")
+        if isinstance(own, Maybe) and not own.optional:  # only some paths have set it
+            if member is not None and not is_slot:
+                return branch(
+                    cx,
+                    own.present,
+                    lambda: own.value,
+                    lambda: _applied(cx, member, owner, owner.cls),
+                )
+            cx.check(own.present, f"there is no attribute `{name}`")
+            return own.value
         if own is not None or is_slot:
             return own  # type: ignore[no-any-return]
     if member is not None:
@@ -171,10 +203,13 @@ def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
     if isinstance(obj, str) and (str, name) in METHODS:
         return _bound(METHODS[str, name], owner)
     if isinstance(obj, type) and is_plain_class(obj) and not name.startswith("__"):
-        member = class_member(cx, owner, name)
-        return member and _applied(cx, member, None, owner)
-    if isinstance(obj, frozenset):
-        cx.refuse(f"set.{name} has no native form")
+        if member := class_member(cx, owner, name):
+            return _applied(cx, member, None, owner)
+    if isinstance(obj, enum.Enum) and owner.path is not None:
+        return _of_member(cx, owner, name)
+    if not isinstance(obj, types.ModuleType | type | types.FunctionType | np.ufunc):
+        if not runtime.library_name(obj):
+            cx.refuse(f"the attribute `{name}` of {describe(owner)} has no native form")
     if not hasattr(obj, name):
         if owner.path is not None:
             cx.guards.fact(call("hasattr", owner.path.var, name))
@@ -184,17 +219,35 @@ def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
         if written := cx.state.get((cx.inputs.objects.get(id(vars(obj))), name)):
             return written
         if obj.__name__ in _CONSTANT_MODULES and (found is None or type(found) is float):
-            return constant(found)
-    is_fixed = isinstance(obj, str | bytes | np.dtype | np.finfo | np.iinfo | set | frozenset)
+            return constant(cx.guards.fact(owner.path.var.attribute(name)) if owner.path else found)
     if isinstance(found, types.MethodType) and runtime.library_name(obj):
         if (rule := registry.lookup(found)) is None:
             cx.refuse(f"{runtime.library_name(obj)}.{name} has no native form")
         return Static(rule.target)
-    if is_fixed or owner.path is None:
+    if owner.path is None:
+        if isinstance(obj, type) and isinstance(found, types.BuiltinMethodType):
+            if id(obj) not in cx.inputs.origins and (home := name_of(obj)):
+                cx.inputs.origins[id(found)] = found, home.attribute(name)
         return constant(found)
-    if not isinstance(obj, types.ModuleType | type | enum.Enum | types.FunctionType):
+    if runtime.library_name(obj):
         cx.refuse(f"the attribute `{name}` of {describe(owner)} has no native form")
     return cx.inputs.follow(owner.path, PARENT.attribute(name))
+
+
+def _of_member(cx: Context, owner: Any, name: str) -> Abstract | None:
+    """Of an enum."""
+    cls = cx.inputs.class_of(owner.path)
+    member = class_member(cx, cls, name)
+    if name == "__class__":
+        return cls
+    if name in ("name", "value") and member and member.obj is vars(enum.Enum)[name]:
+        return cx.inputs.own_attribute(owner.path, f"_{name}_")
+    if not hasattr(type(member and member.obj), "__set__"):
+        if own := cx.inputs.own_attribute(owner.path, name):
+            return own
+    if member is None and hasattr(cls.obj, "__getattr__") and class_member(cx, cls, "__getattr__"):
+        cx.refuse(f"the attribute `{name}` of {describe(owner)} has no native form")
+    return member and _applied(cx, member, owner, cls)
 
 
 def _of_array(cx: Context, owner: Num | Arr, name: str) -> Abstract | None:
@@ -203,6 +256,8 @@ def _of_array(cx: Context, owner: Num | Arr, name: str) -> Abstract | None:
     if isinstance(owner, Num) and owner.python is not FALSE:
         if owner.python.const is None:
             cx.conflict("a number may be Python's or NumPy's")
+        if owner.loose:
+            _expect_absent(cx, int, name)
         return _expect_absent(cx, float if owner.value.is_float else int, name)
     if name in ("shape", "ndim", "size", "T"):
         return cx.call(Static(getattr(np, "transpose" if name == "T" else name)), [owner], {})
@@ -223,6 +278,8 @@ def store(cx: Context, owner: Abstract, name: str, value: Abstract, plainly: boo
     """With `plainly`, as `object.__setattr__` does it."""
     owner = cx.force(owner)
     if not isinstance(owner, Ref | Record) or not is_instance(owner):
+        if isinstance(owner, Num | Arr) and not any(hasattr(cls, name) for cls in _NUMERIC):
+            cx.raise_(AttributeError, f"there is no attribute `{name}`")
         cx.refuse(f"an attribute of {describe(owner)} is set")
     if not plainly and (hook := special(cx, owner, "__setattr__")):
         cx.call(hook, [Static(name), value], {})
@@ -234,7 +291,7 @@ def store(cx: Context, owner: Abstract, name: str, value: Abstract, plainly: boo
     elif kind is not types.MemberDescriptorType and hasattr(kind, "__set__"):
         cx.refuse(f"a {kind.__name__} has no native form")
     elif kind is not types.MemberDescriptorType and not owner.cls.obj.__dictoffset__:
-        raise Dead("an object has no such slot")
+        cx.raise_(AttributeError, "an object has no such slot")
     else:
         cx.update(owner, Fields.of({**cx.contents(owner).entries, name: value}))
 
@@ -252,6 +309,7 @@ def instantiate(cx: Context, cls: Static, args: Sequence[Abstract], kwargs: Kwar
         cx.refuse(f"{describe(cls)} has no native form")
     if getattr(cls.obj, "__abstractmethods__", None):
         raise Dead("a class is abstract")
+    cx.inputs.expect_plain(cls, "__new__", "__getattribute__")
     instance = Ref(cls, cx.b.block, cx.site)
     cx.state[instance] = Fields.of(kwargs if cls.obj is types.SimpleNamespace else {})
     if cls.obj is not types.SimpleNamespace or args:

@@ -2,14 +2,17 @@
 
 import enum
 import operator
+import types
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.context import MOST_UNROLLED, Context, Dead, Restart
-from adcompiler._compiler.infer.language import containers, iteration, objects, strings
+from adcompiler._compiler.infer.language import constants, containers, iteration, objects, strings
+from adcompiler._compiler.infer.language.constants import fold
 from adcompiler._compiler.infer.language.containers import is_a, known, members
 from adcompiler._compiler.infer.numeric import arithmetic, conversion, indexing, integers
 from adcompiler._compiler.infer.values import (
@@ -20,6 +23,7 @@ from adcompiler._compiler.infer.values import (
     Column,
     Fields,
     Maybe,
+    Mixed,
     Num,
     Range,
     Record,
@@ -30,12 +34,12 @@ from adcompiler._compiler.infer.values import (
     Tup,
     Unread,
     describe,
+    is_foreign,
     literal,
     python_number,
 )
-from adcompiler._compiler.ir.nodes import BOOL, FALSE, TRUE, ZERO, Kind, Value, const
-from adcompiler._compiler.ir.templates import infix
-from adcompiler._errors import pass_on_interruption
+from adcompiler._compiler.ir.nodes import BOOL, FALSE, I64, TRUE, ZERO, Kind, Value, const
+from adcompiler._compiler.ir.templates import Template, infix, syntax
 from adcompiler._library import registry
 
 # The stem of each operator's special method, by the name of NumPy's function.
@@ -61,6 +65,7 @@ STEMS = {
     "not_equal": "ne",
 }
 UNARY_STEMS = {"negative": "neg", "positive": "pos", "invert": "invert", "absolute": "abs"}
+_EQUALS = PARENT.attribute("__eq__")
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -71,8 +76,18 @@ def _for_each_option(cx: Context, choice: Choice, test: Callable[[Abstract], Val
     return holds
 
 
+def _no_truth(cx: Context) -> Callable[[Abstract], Abstract]:
+    return lambda x: cx.refuse(f"the truth of {describe(cx.force(x))} has no native form")
+
+
+def _truth_form(x: Template) -> Template:
+    return syntax("(not not {})", x)
+
+
 def truth(cx: Context, x: Abstract) -> Value:
-    x = cx.force(x)
+    x = cx.admit(x)
+    if is_foreign(x) or isinstance(getattr(x, "obj", None), enum.Enum | enum.EnumType):
+        return truth(cx, constants.typed_or_evaluated(cx, _no_truth(cx), _truth_form, x))
     if isinstance(x, Choice):
         return _for_each_option(cx, x, lambda option: truth(cx, option))
     if isinstance(x, Num | Arr):
@@ -102,6 +117,19 @@ def unary(cx: Context, name: str, x: Abstract) -> Abstract:
 
 
 def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
+    if isinstance(left, Num | Arr) and isinstance(right, Num | Arr):
+        return _binary(cx, name, left, right)
+
+    def typed(_: Abstract, left: Abstract, right: Abstract) -> Abstract:
+        return _binary(cx, name, cx.force(left), cx.force(right))
+
+    function = Static(getattr(operator, f"__{STEMS[name]}__"))
+    return constants.typed_or_evaluated(cx, typed, constants.call_form(), function, left, right)
+
+
+def _binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
+    if isinstance(left, Num | Arr) or isinstance(right, Num | Arr):
+        left, right = containers.as_number(cx, left), containers.as_number(cx, right)
     numbers = [isinstance(x, Num | Arr) for x in (left, right)]
     if (overloaded := _overloaded(cx, name, left, right)) is not None:
         return overloaded
@@ -115,7 +143,7 @@ def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
         or isinstance(right, Text)
         or isinstance(getattr(left, "obj", 0), str)
     ):
-        if name in ("add", "remainder"):
+        if name in ("add", "remainder") and not isinstance(left, Choice):
             return strings.combine(cx, STEMS[name], left, right)
     sequences = [isinstance(x, Tup | Column) or is_a(x, list) for x in (left, right)]
     if name == "add" and all(sequences):
@@ -129,19 +157,6 @@ def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
         same = equal(cx, left, right)
         return python_number(same if name == "equal" else cx.b.negate(same))
     return fold(cx, getattr(operator, f"__{STEMS[name]}__"), left, right)
-
-
-def fold(cx: Context, function: Any, *args: Abstract, **kwargs: Abstract) -> Abstract:
-    """Calls a pure function on constants."""
-    purpose = f"an argument of {getattr(function, '__name__', 'a function')}"
-    given = [known(cx, x, purpose) for x in args]
-    named = {name: known(cx, x, purpose) for name, x in kwargs.items()}
-    try:
-        result = function(*given, **named)
-    except Exception as error:
-        pass_on_interruption(error)
-        raise Dead(f"{type(error).__name__} is raised") from None
-    return containers.adopt(cx, result)
 
 
 def _converts(cx: Context, name: str, left: Abstract, right: Abstract) -> bool:
@@ -219,7 +234,18 @@ def equal(cx: Context, left: Abstract, right: Abstract) -> Value:
     texts = [x for x in (left, right) if isinstance(getattr(x, "obj", 0), str | None)]
     if len(texts) == 1 and any(isinstance(x, Num | Tup) for x in (left, right)):
         return FALSE
+    if isinstance(left, Static) and isinstance(right, Static):
+        if all(type(x.obj) is str or x.obj is None for x in (left, right)):
+            return const(left.obj == right.obj, BOOL)
+        if all(_is_compared_by_identity(cx, x) for x in (left, right)):
+            return identical(cx, left, right)
     return truth(cx, fold(cx, operator.eq, left, right))
+
+
+def _is_compared_by_identity(cx: Context, x: Static) -> bool:
+    if isinstance(x.obj, enum.Enum) and x.path is not None:
+        cx.guards.same_type(cx.guards.step(cx.inputs.class_of(x.path).path, _EQUALS))  # type: ignore[arg-type]
+    return type(x.obj).__eq__ is object.__eq__
 
 
 def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
@@ -228,13 +254,20 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
         other = right if left is NONE else left
         if isinstance(other, Maybe) and other.optional:
             return cx.b.negate(other.present)
-        return const(cx.force(other) is NONE, BOOL)
+        return const(cx.admit(other) is NONE, BOOL)
+    left, right = cx.admit(left), cx.admit(right)
+    if is_foreign(left) or is_foreign(right):
+        paths = [x.path for x in (left, right) if isinstance(x, Static | Ref | Mixed) and x.path]
+        if len(paths) == 2:
+            return const(cx.guards.fact(infix("is", paths[0].var, paths[1].var)), BOOL)
     left, right = cx.force(left), cx.force(right)
     for one, other in ((left, right), (right, left)):
         if isinstance(one, Choice):
             return _for_each_option(cx, one, partial(identical, cx, other))
     if isinstance(left, Static) and isinstance(right, Static):
-        if not isinstance(left.obj, str | bytes):
+        if not (type(left.obj) in (str, bytes) and type(left.obj) is type(right.obj)):
+            if left.path and right.path and isinstance(left.obj, type | types.FunctionType):
+                cx.guards.fact(infix("is", left.path.var, right.path.var))  # twins share a name
             return const(known(cx, left, "") is known(cx, right, ""), BOOL)
     elif isinstance(left, Ref) and isinstance(right, Ref):
         if left is not right and (left.frozen or right.frozen):
@@ -262,12 +295,22 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
 
 
 def contains(cx: Context, container: Abstract, item: Abstract) -> Value:
+    def typed(container: Abstract, item: Abstract) -> Abstract:
+        return python_number(_contains(cx, cx.force(container), cx.force(item)))
+
+    def form(container: Template, item: Template) -> Template:
+        return infix("in", item, container)
+
+    return truth(cx, constants.typed_or_evaluated(cx, typed, form, container, item))
+
+
+def _contains(cx: Context, container: Abstract, item: Abstract) -> Value:
     if isinstance(item, Choice):
         return _for_each_option(cx, item, partial(contains, cx, container))
     if method := objects.special(cx, container, "__contains__"):
         return truth(cx, cx.call(method, [item], {}))
     if is_a(container, dict):
-        return const(containers.key_of(cx, item) in cx.contents(container).keys, BOOL)  # type: ignore[arg-type]
+        return const(containers.entry(cx, container, item) is not None, BOOL)
     if isinstance(container, Static):
         return truth(cx, fold(cx, operator.contains, container, item))
     if isinstance(container, Arr):
@@ -291,7 +334,7 @@ def in_place(cx: Context, name: str, target: Abstract, other: Abstract) -> Abstr
         return target
     if method := objects.special(cx, target, f"__i{STEMS[name]}__"):
         return cx.call(method, [other], {})
-    if not (isinstance(target, Num | Tup | Text) or objects.is_instance(target)):
+    if not (isinstance(target, Num | Tup | Text | Choice) or objects.is_instance(target)):
         if not isinstance(getattr(target, "obj", None), str):
             cx.refuse(f"{describe(target)} is changed in place")
     return binary(cx, name, target, other)
@@ -317,14 +360,49 @@ def update(
 
 
 def get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
+    def typed(owner: Abstract, index: Abstract) -> Abstract:
+        return _get_item(cx, cx.force(owner), cx.force(index))
+
+    return constants.typed_or_evaluated(cx, typed, Template.item, owner, index)
+
+
+def _with_numbers(cx: Context, index: Abstract) -> Abstract:
+    if type(index) is Tup:
+        return Tup(tuple(containers.as_number(cx, item) for item in index.items))
+    return containers.as_number(cx, index)
+
+
+def _of_scalar(cx: Context, owner: Num, index: Abstract) -> Abstract:
+    """NumPy's scalars take the indices that an array of no dimensions does."""
+    if owner.python.const is None:
+        cx.conflict("a number may be Python's or NumPy's")
+    if owner.python is TRUE:
+        cx.raise_(TypeError, "a number has no items")
+    entries = [cx.force(x) for x in index.items] if isinstance(index, Tup) else [index]
+    if not entries:
+        return Num(owner.value, loose=owner.loose)
+    if any(isinstance(x, Slice) or (isinstance(x, Num) and x.value.dtype == I64) for x in entries):
+        cx.raise_(IndexError, "a number has no items")
+    ellipses = sum(getattr(x, "obj", None) is Ellipsis for x in entries)
+    rank = sum(map(containers.is_none, entries))
+    if ellipses > 1 or ellipses + rank < len(entries):
+        cx.refuse("this subscript of a number has no native form")
+    value = conversion.array(cx, owner)
+    if not rank:
+        return Num(value, zero_d=True)
+    made = cx.b.broadcast(value, [const(1)] * rank)
+    return Arr(cx.b.like(Kind.BORROW, made) if owner.zero_d else made)  # which would be a view
+
+
+def _get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
     if isinstance(owner, Arr):
-        found = indexing.read(cx, owner, indexing.select(cx, owner.value, index))
+        found = indexing.read(cx, owner, indexing.select(cx, owner.value, _with_numbers(cx, index)))
         entries = index.items if isinstance(index, Tup) else [index]
         if isinstance(found, Arr) and any(getattr(k, "zero_d", False) for k in entries):
             return Arr(cx.b.like(Kind.BORROW, found.value), False)  # such an index may make a copy
         return found
-    if isinstance(owner, Num) and owner.python is FALSE and getattr(index, "items", 0) == ():
-        return Num(owner.value, loose=owner.loose)
+    if isinstance(owner, Num):
+        return _of_scalar(cx, owner, index)
     if method := objects.special(cx, owner, "__getitem__"):
         return cx.call(method, [index], {})
     if is_a(owner, dict):
@@ -335,8 +413,8 @@ def get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
         return cx.call(Static(item), [owner, index], {})
     if isinstance(owner, Static) and isinstance(owner.obj, str | bytes):
         return fold(cx, operator.getitem, owner, index)
-    if isinstance(owner, Static) and (owner.obj is np.s_ or isinstance(owner.obj, enum.EnumType)):
-        return index if owner.obj is np.s_ else fold(cx, operator.getitem, owner, index)
+    if isinstance(owner, Static) and owner.obj is np.s_:
+        return index
     if not (isinstance(owner, Tup | Column | Range) or is_a(owner, list)):
         cx.refuse(f"a subscript of {describe(owner)} has no native form")
     items = iteration.sequence(cx, owner)
@@ -371,7 +449,7 @@ def _slice(cx: Context, owner: Any, items: Any, piece: Slice) -> Abstract:
 
 def set_item(cx: Context, owner: Abstract, index: Abstract, value: Abstract) -> None:
     if isinstance(owner, Arr):
-        return indexing.assign(cx, owner, index, cx.force(value))
+        return indexing.assign(cx, owner, _with_numbers(cx, index), cx.force(value))
     if method := objects.special(cx, owner, "__setitem__"):
         cx.call(method, [index, value], {})
     elif isinstance(owner, Ref | Record) and owner.cls.obj is dict:

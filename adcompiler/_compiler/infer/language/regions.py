@@ -73,6 +73,7 @@ def branch(
             return (otherwise if taken else then)() or NONE
         b.where, cx.site = where, site
     merger = Merger(cx, b.block, peeled, repeats=False)
+    merger.condition = condition
     templates = merger.join_states(sides[True][1], sides[False][1])
     merger.subject = "the result"
     outcome = merger.join(sides[True][2], sides[False][2])

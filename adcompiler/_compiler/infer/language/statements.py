@@ -9,6 +9,7 @@ import numpy as np
 from adcompiler._compiler.infer.context import Dead
 from adcompiler._compiler.infer.language import (
     containers,
+    handlers,
     iteration,
     objects,
     operators,
@@ -31,7 +32,6 @@ from adcompiler._compiler.infer.values import (
     python_number,
 )
 from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ONE, TRUE, ZERO, const
-from adcompiler._compiler.ir.templates import call
 
 _FLAGS = SKIP, STOP, RETURNED
 
@@ -116,6 +116,7 @@ class Statements(Expressions):
         name = getattr(getattr(node.exc, "func", node.exc), "id", "an exception")
         if name == "NotImplementedError" and self.frame.function.path is None:
             self.refuse(f"{self.frame.name.lstrip('_')} has no native form for these arguments")
+        handlers.raise_exactly(self, node)
         raise Dead(f"{name} is raised")
 
     def run_Assert(self, node: Any) -> None:
@@ -137,7 +138,7 @@ class Statements(Expressions):
         if isinstance(target, gast.Name):
             return self.write(target.id, value)
         if isinstance(target, gast.Tuple | gast.List):
-            return self.unpack(target, self.force(value))
+            return self.unpack(target, self.admit(value))
         owner = self.evaluate(target.value)
         index = self.evaluate(target.slice) if isinstance(target, gast.Subscript) else None
         self.at(target)
@@ -159,7 +160,7 @@ class Statements(Expressions):
             end = len(items) - (len(parts) - star - 1)
             items[star:end] = [containers.new_list(self, items[star:end])]
         if len(items) != len(parts):
-            raise Dead("there are too many or too few values to unpack")
+            self.raise_(ValueError, "there are too many or too few values to unpack")
         for part, item in zip(parts, items, strict=True):
             self.assign(part.value if isinstance(part, gast.Starred) else part, item)
 
@@ -209,22 +210,15 @@ class Statements(Expressions):
 
     def run_Import(self, node: Any) -> None:
         for alias in node.names:
-            module, top = self.imported(alias.name), alias.name.partition(".")[0]
-            self.write(alias.asname or top, module if alias.asname else self.imported(top))
-
-    def run_ImportFrom(self, node: Any) -> None:
-        if node.level:
-            self.refuse("a relative import has no native form")
-        for alias in node.names:
+            module, top = handlers.imported(self, alias.name), alias.name.partition(".")[0]
             self.write(
-                alias.asname or alias.name, self.attribute(self.imported(node.module), alias.name)
+                alias.asname or top, module if alias.asname else handlers.imported(self, top)
             )
 
-    def imported(self, name: str) -> Abstract:
-        try:
-            return self.inputs.load(self.guards.root(call("module", name)))
-        except ImportError:
-            raise Dead(f"{name} cannot be imported") from None
+    def run_ImportFrom(self, node: Any) -> None:
+        module = handlers.imported(self, node.module or "", node.level)
+        for alias in node.names:
+            self.write(alias.asname or alias.name, handlers.imported_from(self, module, alias.name))
 
     # Loops
 
@@ -254,7 +248,7 @@ class Statements(Expressions):
             branch(self, stopped, nothing, completed)
 
     def run_For(self, node: Any) -> None:
-        iterable, frame = self.evaluate(node.iter), self.frame
+        iterable, frame = self.operand(node.iter), self.frame
         self.at(node)
 
         def halted() -> Any:
@@ -278,13 +272,22 @@ class Statements(Expressions):
         self.state.pop((self.frame, DONE), None)
         self.after_loop(node)
 
-    # Typed code that would raise is abandoned, so handlers never run here.
+    # A handler is typed if the exception is certain. Any other exception abandons the run.
 
     def run_Try(self, node: Any) -> None:
+        def guarded() -> None:
+            if raised := handlers.attempt(self, lambda: self.run(node.body)):
+                return handlers.run_clause(self, node.handlers, raised)
+            self.run(node.orelse)
+
         self.frame.captured |= bool(node.finalbody)
-        self.run([*node.body, *node.orelse])
-        if node.finalbody:
-            self.finally_(lambda: self.run(node.finalbody))
+        if not node.finalbody:
+            return guarded()
+        if raised := handlers.attempt(self, guarded):
+            with handlers.handling(self, raised):
+                self.finally_(lambda: self.run(node.finalbody))
+            raise raised
+        self.finally_(lambda: self.run(node.finalbody))
 
     def finally_(self, clean_up: Callable[[], Any]) -> None:
         flags = [self.flag(name) for name in _FLAGS]
@@ -303,12 +306,17 @@ class Statements(Expressions):
         self.at(item.context_expr)
         if isinstance(getattr(manager, "obj", None), np.errstate) and item.optional_vars is None:
             return self.run_With(node, position + 1)
+        if isinstance(manager, handlers.WarningsCaught) and item.optional_vars is None:
+            return handlers.catching_warnings(
+                self, manager, lambda: self.run_With(node, position + 1)
+            )
         if not isinstance(manager, Ref):
             self.refuse(f"`with` on {describe(manager)} has no native form")
         entered = self.call(self.attribute(manager, "__enter__"), (), {})
         if item.optional_vars is not None:
             self.assign(item.optional_vars, entered)
-        self.run_With(node, position + 1)
+        if raised := handlers.attempt(self, lambda: self.run_With(node, position + 1)):
+            return handlers.leave_with_exception(self, manager, raised)
         self.finally_(lambda: self.call(self.attribute(manager, "__exit__"), [NONE] * 3, {}))
 
 

@@ -1,17 +1,19 @@
 """Strings. Those made of constants are worked out now, and the rest are left for a print."""
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from adcompiler._compiler.infer.calls.table import handles, method
-from adcompiler._compiler.infer.context import Context, Dead
-from adcompiler._compiler.infer.language import containers
+from adcompiler._compiler.infer.calls.table import handles, method, takes_foreign
+from adcompiler._compiler.infer.context import Context
+from adcompiler._compiler.infer.language import constants, containers
+from adcompiler._compiler.infer.language.known import Form, Writer
 from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
     Compound,
+    Fields,
     Num,
     Record,
     Ref,
@@ -19,10 +21,11 @@ from adcompiler._compiler.infer.values import (
     Text,
     Tup,
     describe,
+    is_foreign,
 )
-from adcompiler._compiler.ir.templates import Call, Name, Template, infix
-from adcompiler._errors import pass_on_interruption
+from adcompiler._compiler.ir.templates import Call, Name, Slot, Template, infix
 
+_GIVE_STRINGS = "format upper lower title capitalize strip lstrip rstrip replace ljust rjust center"
 _CONVERSIONS = {-1: "", ord("s"): "str", ord("r"): "repr", ord("a"): "ascii"}
 
 
@@ -45,34 +48,36 @@ def frozen(cx: Context, x: Abstract) -> Abstract:
 def _is_constant(x: Abstract) -> bool:
     if isinstance(x, Num):
         return x.value.const is not None and x.python.const is not None and not x.zero_d
-    return isinstance(x, Static) or (isinstance(x, Tup) and all(map(_is_constant, x.items)))
+    if isinstance(x, Tup | Record | Fields):
+        return all(map(_is_constant, x.items))
+    return isinstance(x, Static) or is_foreign(x)
 
 
-def made(
-    cx: Context,
-    function: Callable[..., str],
-    form: Callable[..., Template],
-    parts: Sequence[Abstract],
-) -> Abstract:
-    """`function` of the parts, for which `form` writes an expression."""
-    parts = [frozen(cx, part) for part in parts]
-    if not all(map(_is_constant, parts)):
-        return Text(tuple(parts), form)
-    constants = [containers.known(cx, part, "") for part in parts]
-    try:
-        return Static(function(*constants))
-    except Exception as error:
-        pass_on_interruption(error)
-        raise Dead("a string cannot be formatted") from None
+def made(cx: Context, function: Any, form: Form, parts: Sequence[Abstract]) -> Abstract:
+    """`form` writes the operation, with `function` as its first operand if there is one."""
+    parts = [cx.admit(part) for part in parts]
+    first = [Static(function)] if function else []
+    if all(type(getattr(part, "obj", 0)) is str for part in parts) and form is _joined:
+        return Static("".join(part.obj for part in parts))  # type: ignore[attr-defined]
+    kept = [part if is_foreign(part) else frozen(cx, part) for part in parts]
+    if all(map(_is_constant, kept)):
+        if result := constants.evaluated(cx, form, [*first, *parts], Writer(cx, unrolls=False)):
+            return result
+    slots = map(Slot, range(len(parts)))
+    template = form(Name(function.__name__), *slots) if function else form(*slots)
+    return Text(tuple(map(cx.force, kept)), template)
+
+
+def _joined(*parts: Template) -> Template:
+    return infix("+", *parts)
 
 
 def combine(cx: Context, stem: str, left: Abstract, right: Abstract) -> Abstract:
-    sign = "+" if stem == "add" else "%"
-    return made(cx, getattr(operator, stem), lambda a, b: infix(sign, a, b), [left, right])
+    return made(cx, None, _joined if stem == "add" else partial(infix, "%"), [left, right])
 
 
 def joined(cx: Context, parts: Sequence[Abstract]) -> Abstract:
-    return made(cx, lambda *ps: "".join(ps), lambda *ps: infix("+", *ps), parts)
+    return made(cx, None, _joined, parts)
 
 
 def formatted(cx: Context, x: Abstract, conversion: int, spec: Abstract) -> Abstract:
@@ -82,28 +87,32 @@ def formatted(cx: Context, x: Abstract, conversion: int, spec: Abstract) -> Abst
 
 
 @handles(format)
+@takes_foreign
 def _format(cx: Context, x: Abstract, spec: Abstract = Static("")) -> Abstract:  # noqa: B008
-    return made(cx, format, Name("format").call, [x, spec])
+    return made(cx, format, Template.call, [x, spec])
 
 
 def _converter(function: Any) -> None:
-    handles(function)(lambda cx, x: made(cx, function, Name(function.__name__).call, [x]))
+    handles(function)(takes_foreign(lambda cx, x: made(cx, function, Template.call, [x])))
 
 
 for _function in (str, repr, ascii):
     _converter(_function)
 
 
-@method(str, "format")
-def _format_method(
-    cx: Context, pattern: Abstract, /, *args: Abstract, **named: Abstract
-) -> Abstract:
-    count = len(args)
-
-    def function(text: str, *parts: Any) -> str:
-        return text.format(*parts[:count], **dict(zip(named, parts[count:], strict=True)))
-
+def _method(name: str, cx: Context, /, *args: Abstract, **named: Abstract) -> Abstract:
     def form(text: Template, *parts: Template) -> Template:
-        return Call(text.attribute("format"), parts, tuple(named))
+        return Call(text.attribute(name), parts, tuple(named))
 
-    return made(cx, function, form, [pattern, *args, *named.values()])
+    return made(cx, None, form, [*args, *named.values()])
+
+
+for _name in _GIVE_STRINGS.split():
+    method(str, _name)(
+        lambda cx, /, *args, _name=_name, **named: _method(_name, cx, *args, **named)
+    )
+
+
+@method(str, "join")
+def _join(cx: Context, separator: Abstract, items: Abstract) -> Abstract:
+    return _method("join", cx, separator, Tup(tuple(containers.members(cx, items))))

@@ -7,6 +7,7 @@ from typing import Any
 
 from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.boundary.inputs import constant
+from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.context import Context, Dead
 from adcompiler._compiler.infer.merging import RETURNED
 from adcompiler._compiler.infer.values import (
@@ -17,9 +18,11 @@ from adcompiler._compiler.infer.values import (
     Maybe,
     Num,
     Scope,
+    Static,
     Unread,
 )
 from adcompiler._compiler.ir.nodes import FALSE, Value
+from adcompiler._compiler.ir.templates import Name, call
 from adcompiler._errors import Location
 from adcompiler._source.origin import is_library
 
@@ -108,7 +111,16 @@ class Scopes(Context):
             return value
         if is_local or key[1] != name or not hasattr(builtins, name):
             raise Dead(f"`{name}` is unbound")
-        return constant(getattr(builtins, name))
+        return self._builtin(name)
+
+    def _builtin(self, name: str) -> Abstract:
+        """Programs do add to the built-in names, and tests replace them."""
+        assert self.frame.function.path is not None
+        home = self.guards.step(self.frame.function.path, PARENT.attribute("__builtins__"))
+        path = self.guards.step(home, PARENT.item(name), call("module", "builtins").attribute(name))
+        loaded = self.inputs.load(path)
+        is_original = isinstance(loaded, Static) and name_of(path.obj) == Name(name)
+        return Static(path.obj) if is_original or name in ("NotImplemented", "Ellipsis") else loaded
 
     def _own_global(self, name: str) -> Abstract:
         function = self.frame.function.obj

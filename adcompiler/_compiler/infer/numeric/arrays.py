@@ -149,7 +149,6 @@ for _number, _fresh, _alike in (
     handles(_alike)(_filled(_number)[1])
 
 
-@handles(np.asarray, np.asanyarray)
 def _asarray(cx: Context, a: Abstract, dtype: Abstract = NONE) -> Abstract:
     kind = dtype_of(cx, dtype)
     source = numeric(cx, a, kind)
@@ -157,17 +156,48 @@ def _asarray(cx: Context, a: Abstract, dtype: Abstract = NONE) -> Abstract:
     return _result(value, _is_ordered(source))
 
 
+@handles(np.asarray, np.asanyarray)
+def _as_array(
+    cx: Context,
+    a: Abstract,
+    dtype: Abstract = NONE,
+    order: Abstract = NONE,
+    *,
+    copy: Abstract = NONE,
+) -> Abstract:
+    return _array(cx, a, dtype, copy=copy, order=order)
+
+
 @handles(np.array)
 def _array(
-    cx: Context, object: Abstract, dtype: Abstract = NONE, *, copy: Abstract = _YES
+    cx: Context,
+    object: Abstract,
+    dtype: Abstract = NONE,
+    *,
+    copy: Abstract = _YES,
+    order: Abstract = NONE,
+    subok: Abstract = _NO,
+    ndmin: Abstract = literal(0),  # noqa: B008
 ) -> Abstract:
-    made = _asarray(cx, object, dtype)
-    if not (isinstance(object, Arr) and isinstance(made, Arr)):
-        return made
-    wanted = known(cx, copy, "an option")
-    if wanted is False and made.value is not object.value:
+    made: Any = _asarray(cx, object, dtype)
+    wanted, layout = known(cx, copy, "an option"), known(cx, order, "an order")
+    if isinstance(wanted, np._CopyMode):  # type: ignore[attr-defined]
+        wanted = {"ALWAYS": True, "NEVER": False}.get(wanted.name)
+    if layout not in (None, "K", "C"):
+        _expect_c_order(cx, order)
+    may_be_view = isinstance(object, Arr) or getattr(object, "zero_d", False)
+    if wanted is False and not (may_be_view and made.value is object.value):  # type: ignore[attr-defined]
         raise Dead("a copy cannot be avoided")
-    return Arr(cx.b.copy(made.value), made.ordered) if wanted else made
+    if isinstance(object, Arr) and wanted:
+        made = Arr(cx.b.copy(made.value), made.ordered or layout == "C")
+    elif isinstance(object, Arr) and layout == "C":
+        made = made if made.value.dense and made.ordered else reshaped(cx, made, made.value.shape)
+    if (missing := known(cx, ndmin, "an option") - len(made.value.shape)) <= 0:
+        return made  # type: ignore[no-any-return]
+    if made.value.shape:
+        return Arr(cx.b.expand(made.value, list(range(missing))), made.ordered)
+    filled = cx.b.broadcast(made.value, [ONE] * missing)
+    return Arr(cx.b.like(Kind.BORROW, filled) if may_be_view and not wanted else filled)
 
 
 @method(np.ndarray, "astype")
@@ -316,6 +346,13 @@ def _broadcast_to(cx: Context, array: Abstract, shape: Abstract) -> Abstract:
     source = cx.b.like(Kind.BORROW, source) if source.shape else source
     made: Any = _full(cx, shape, wrap(source))
     return Arr(cx.b.like(Kind.BORROW, made.value), False) if made.value.shape else made  # type: ignore[no-any-return]
+
+
+@handles(np.broadcast_arrays)
+def _broadcast_arrays(cx: Context, *args: Abstract, subok: Abstract = _NO) -> Abstract:
+    given = [_asarray(cx, x) for x in args]
+    common: Any = _broadcast_shapes(cx, *(shape(cx, x) for x in given))
+    return Tup(tuple(_broadcast_to(cx, x, common) for x in given))
 
 
 # Computing
