@@ -90,6 +90,8 @@ class Obstacle(NamedTuple):
     where: Location | None = None  # the user's line
     behind: Location | None = None  # the line of a library that the user's line led to
     is_cheap: bool = False  # a library does the work anyway, so it is not worth a warning
+    is_effect: bool = False  # it prints, logs or reads a clock, which only Python can do
+    cause: Location | None = None  # the line that made the Python object which this one uses
 
 
 class Untypable(Exception):
@@ -97,6 +99,10 @@ class Untypable(Exception):
 
     It takes the fields of an `Obstacle`.
     """
+
+    may_trap = True  # a branch that has not run can be left untyped
+    may_escape = True  # Python can run the code, in the middle of typed code
+    within: Any = None  # the last node that it has passed through
 
     def __init__(self, *fields: Any, **named: Any) -> None:
         self.obstacle = Obstacle(*fields, **named)

@@ -37,7 +37,7 @@ def untyped(monkeypatch):
     """Sends every call to the run-time path, as if nothing could be typed."""
     from adcompiler._api import tiers
 
-    monkeypatch.setattr(tiers, "typed", lambda request, backend, use: None)
+    monkeypatch.setattr(tiers.Tiers, "typed", lambda self, request, use: None)
     monkeypatch.setenv("ADCOMPILER_BACKEND", "numpy")
 
 

@@ -15,7 +15,7 @@ import adcompiler as ad
 from adcompiler import _platform
 from adcompiler._cache import disk_cache
 from adcompiler._compiler.backends.llvm import threads
-from adcompiler._jit import catalog, invocation
+from adcompiler._jit import attempts, catalog
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -122,7 +122,7 @@ def test_an_unknown_platform_warns_once_and_uses_numpy(name, value, reason, monk
     for cached in "native_obstacle", "has_known_layout":
         monkeypatch.setattr(_platform, cached, getattr(_platform, cached).__wrapped__)
     monkeypatch.delattr("adcompiler._compiler.backends.llvm.loading.load")
-    invocation._numpy_instead.cache_clear()
+    attempts._numpy_instead.cache_clear()
     gradient = ad.grad(lambda x: np.sum(x**3))
     with pytest.warns(ad.PerformanceWarning, match=reason):
         gradient(X)

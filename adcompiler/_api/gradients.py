@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from adcompiler import _doubts as doubts
-from adcompiler._api import tiers
 from adcompiler._api.argnums import Argnums, Selection, check_options, describe
 from adcompiler._api.derived import Derived, Function, typed_as
+from adcompiler._api.tiers import Tiers
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.modes import GRADIENT, Form
 from adcompiler._containers import is_inexact, is_integer, members
@@ -72,15 +72,15 @@ class Gradient(Derived, functools.partial):  # type: ignore[type-arg]
             return answer
 
         with doubts.Reporting(self.function):
-            answer = tiers.typed(request, self.backend, compiled)
-            result, found = answer or self._interpreted(request)
+            tiers = Tiers(self.backend)
+            result, found = tiers.typed(request, compiled) or self._on_tape(tiers, request)
         gradient = self.selection.answer([found[position] for position in order])
         if self.with_value:
             return result, gradient
         return (gradient, result[1]) if self.has_aux else gradient
 
-    def _interpreted(self, request: Request) -> tuple[Any, Any]:
-        result, back = tiers.interpreted(request, self.backend, 1)
+    def _on_tape(self, tiers: Tiers, request: Request) -> tuple[Any, Any]:
+        result, back = tiers.on_tape(request, 1)
         if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(f"with has_aux, {self.selection.name} must return (value, aux)")
         _check_real_scalar(self.selection.name, result[0] if self.has_aux else result)
@@ -175,14 +175,11 @@ def pullback(f: Function, /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[[
 def _pullback(f: Function, args: tuple[Any, ...], kwargs: Any, backend: str) -> tuple[Any, Any]:
     active = [k for k, arg in enumerate(args) if is_inexact(arg) or members(arg) is not None]
     with doubts.Reporting(f):
-        if not (
-            found := tiers.typed(Request(f, args, kwargs, active), backend, derivatives.pullback)
-        ):
+        tiers = Tiers(backend)
+        if not (found := tiers.typed(Request(f, args, kwargs, active), derivatives.pullback)):
             orders = None if state.tapes else 1  # `back` may be called under more tapes
             active = list(range(len(args)))
-            found = tiers.interpreted(
-                Request(f, args, kwargs, active), backend, orders, is_kept=True
-            )
+            found = tiers.on_tape(Request(f, args, kwargs, active), orders, is_kept=True)
     return found[0], _Back(f, found[1], active, len(args))
 
 

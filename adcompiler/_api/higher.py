@@ -9,11 +9,11 @@ import numpy as np
 
 from adcompiler import _doubts as doubts
 from adcompiler import _tape
-from adcompiler._api import tiers
 from adcompiler._api.argnums import Argnums, Selection, check_options
 from adcompiler._api.derived import Derived, Function
 from adcompiler._api.gradients import Gradient
 from adcompiler._api.tangents import check_tangent
+from adcompiler._api.tiers import Tiers
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._containers import is_inexact, is_integer, leaves, map_leaves, member_at
 from adcompiler._errors import UnsupportedError
@@ -38,11 +38,10 @@ def jvp(
         check_tangent(primals[position], tangents[position], f"tangents[{position}]")
     request = Request(f, tuple(primals), {}, active)
     with doubts.Reporting(f):
-        if found := tiers.typed_with_tangents(
-            request, backend, lambda unit: derivatives.jvp(unit, given)
-        ):
+        tiers = Tiers(backend)
+        if found := tiers.typed_with_tangents(request, lambda unit: derivatives.jvp(unit, given)):
             return found  # type: ignore[no-any-return]
-        value, back = tiers.interpreted(request, backend, 2)
+        value, back = tiers.on_tape(request, 2)
         (tangent,) = _tape.transposed(back, value)(given)
     return value, 0.0 if is_integer(value) and not np.ndim(value) else tangent
 
@@ -55,27 +54,25 @@ class Jacobian(Derived):
         check_options(f, backend)
         self.selection, self.backend = Selection(f, argnums), backend
 
-    def _from_unit(self, request: Request) -> Any:
+    def _typed(self, tiers: Tiers, request: Request) -> Any:
         """A gradient's own Jacobian is forward mode over its reverse pass."""
         inner = self.function
         if not isinstance(inner, Gradient):
             return tiers.typed_with_tangents(
-                request, self.backend, lambda unit: derivatives.jacobian(unit, False)
+                request, lambda unit: derivatives.jacobian(unit, False)
             )
         own, order = inner.request(request.args, request.kwargs)
         is_hessian = own.active == request.active and order == list(range(len(order)))
         if inner.has_aux or inner.with_value or not is_hessian:
             return None
-        found = tiers.typed_with_tangents(
-            own, self.backend, lambda unit: derivatives.jacobian(unit, True)
-        )
+        found = tiers.typed_with_tangents(own, lambda unit: derivatives.jacobian(unit, True))
         if not found or inner.selection.is_many:
             return found and (tuple(found[0]), *found[1:])
         return found[0][0], found[1], {(y[1:], x): block for (y, x), block in found[2].items()}
 
-    def _interpreted(self, request: Request) -> tuple[Any, Any, dict[Any, Any]]:
+    def _on_tape(self, tiers: Tiers, request: Request) -> tuple[Any, Any, dict[Any, Any]]:
         may_go_forward = not isinstance(self.function, Gradient)
-        value, back = tiers.interpreted(request, self.backend, 1 + may_go_forward)
+        value, back = tiers.on_tape(request, 1 + may_go_forward)
         zeros = back(None)
         outputs, inputs = _floats(value), _floats(zeros)
         is_real = not any(np.iscomplexobj(leaf) for _, leaf in (*outputs, *inputs))
@@ -90,7 +87,8 @@ class Jacobian(Derived):
         active = list(dict.fromkeys(keys))
         request = Request(self.function, args, kwargs, active)
         with doubts.Reporting(self.function):
-            value, zeros, blocks = self._from_unit(request) or self._interpreted(request)
+            tiers = Tiers(self.backend)
+            value, zeros, blocks = self._typed(tiers, request) or self._on_tape(tiers, request)
 
         def for_output(output: Any, y: Any) -> Any:
             if not (is_inexact(y) or is_integer(y)):
@@ -182,15 +180,13 @@ class HessianProduct(Derived):
     def __call__(self, x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
         request, _ = self.gradient.request((x, *args), kwargs)
         check_tangent(x, v, "v")
-        backend = self.gradient.backend
+        tiers = Tiers(self.gradient.backend)
         with doubts.Reporting(self.function):
             if found := tiers.typed_with_tangents(
-                request, backend, lambda u: [derivatives.hessian_product(u, v)]
+                request, lambda u: [derivatives.hessian_product(u, v)]
             ):
                 return found[0]
-            _, back = tiers.interpreted(
-                Request(self.gradient, (x, *args), kwargs, (0,)), backend, 1
-            )
+            _, back = tiers.on_tape(Request(self.gradient, (x, *args), kwargs, (0,)), 1)
             return back(v)[0]  # a Hessian is symmetric
 
 

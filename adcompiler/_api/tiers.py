@@ -1,42 +1,84 @@
-"""Sends a call to a typed unit if there is one, and otherwise to the run-time path."""
+"""Sends a call to typed code if it can be typed, and otherwise to the tape."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from adcompiler import _tape
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._errors import Untypable
-from adcompiler._jit.invocation import Invocation, attempt, resolve_backend
+from adcompiler._jit.attempts import attempt, resolve_backend
+from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.outlining import compiling_loops
+from adcompiler._tape.replay import Log
 
 
-def typed(request: Request, backend: str, use: Callable[[Invocation], Any]) -> Any:
-    """None if it has to be the run-time path, as it does inside a differentiated function."""
-    if _tape.state.tapes:
-        return None
-    outcome = attempt(request, resolve_backend(backend), use)
-    return None if isinstance(outcome, Untypable) else outcome
+class Tiers:
+    """The tries that one call makes. Each has only the effects that those before it have not."""
+
+    def __init__(self, backend: str) -> None:
+        self.backend, self.log = resolve_backend(backend), Log()
+
+    def typed(self, request: Request, use: Callable[[Invocation], Any]) -> Any:
+        """None if it has to be the tape, as it does inside a differentiated function."""
+        if _tape.state.tapes:
+            return None
+        log = self.log
+        try:
+            with self._compiling_loops(1):  # those that escapes hold
+                outcome = attempt(request, self.backend, use, log)
+        except BaseException:
+            self._close()
+            raise
+        if outcome is None or isinstance(outcome, Untypable):
+            return None
+        log.finish()
+        self._close()
+        return outcome
+
+    def typed_with_tangents(self, request: Request, use: Callable[[Invocation], Any]) -> Any:
+        return self.typed(dataclasses.replace(request, has_tangents=True), use)
+
+    def on_tape(
+        self, request: Request, orders: int | None, is_kept: bool = False
+    ) -> tuple[Any, Any]:
+        """The value and the pullback, with loops native where they can be.
+
+        `orders` is how often the caller will differentiate, or None if that is not known. With
+        `is_kept`, the pullback goes to the user, who may call it after the arguments have changed.
+        """
+        log = self.log
+        with self._compiling_loops(orders), self._replaying() if log.pending else _NOTHING:
+            found = _tape.vjp(
+                request.function,
+                request.args,
+                request.kwargs,
+                request.active,
+                converts_integers=not is_kept,
+                outlives_writes=is_kept,
+                tape=log.tape,
+            )
+        if log.on_success:
+            log.on_success()
+        return found
+
+    def _compiling_loops(self, orders: int | None) -> Any:
+        return compiling_loops(orders if self.backend in ("auto", "native") else None)
+
+    @contextlib.contextmanager
+    def _replaying(self) -> Iterator[None]:
+        try:
+            with self.log.consulted():
+                yield
+            self.log.finish()
+        finally:
+            self.log.close()
+
+    def _close(self) -> None:
+        self.log.close()
+        if self.log.tape:
+            self.log.tape.close()
 
 
-def typed_with_tangents(request: Request, backend: str, use: Callable[[Invocation], Any]) -> Any:
-    return typed(dataclasses.replace(request, has_tangents=True), backend, use)
-
-
-def interpreted(
-    request: Request, backend: str, orders: int | None, is_kept: bool = False
-) -> tuple[Any, Any]:
-    """The value and the pullback by the run-time path, with its loops native where they can be.
-
-    `orders` is how often the caller will differentiate, or None if that is not known. With
-    `is_kept`, the pullback goes to the user, who may call it after the arguments have changed.
-    """
-    with compiling_loops(orders if resolve_backend(backend) in ("auto", "native") else None):
-        return _tape.vjp(
-            request.function,
-            request.args,
-            request.kwargs,
-            request.active,
-            converts_integers=not is_kept,
-            outlives_writes=is_kept,
-        )
+_NOTHING = contextlib.nullcontext()

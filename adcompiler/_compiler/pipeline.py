@@ -4,6 +4,7 @@ Running, `explain`, `dump` and the tests all come through here. A pass takes a p
 one, and may use up the one that it took.
 """
 
+import copy
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -15,6 +16,7 @@ from adcompiler._compiler.autodiff.thresholds import drop_inactive_thresholds
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.context import Decisions
 from adcompiler._compiler.infer.entry import Typed, specialize
+from adcompiler._compiler.infer.lessons import Lessons
 from adcompiler._compiler.ir.nodes import Block
 from adcompiler._compiler.ir.verify import verify
 from adcompiler._compiler.modes import PULLBACK, SMALL_LENGTH, VALUE, Care, Mode
@@ -39,14 +41,25 @@ verifies = False  # the tests set this, to check the program after every pass
 
 
 def type_call(
-    request: Request, native: bool, small: int = SMALL_LENGTH, clamps_slices: bool = False
+    request: Request,
+    native: bool,
+    small: int = SMALL_LENGTH,
+    lessons: Lessons | None = None,
+    assumes_objects: bool = False,
 ) -> Typed:
-    """Lengths up to `small` become constants."""
-    clean_up = partial(_run, [_separated, _without_dead_code])
-    typed = specialize(request, Decisions(small, clamps_slices, tuned=native), clean_up)
+    """Lengths up to `small` become constants. Traps and escapes need `lessons` to learn from."""
+
+    def attempt(tuned: bool) -> Typed:
+        decisions = Decisions(small, copy.deepcopy(lessons or Lessons()), tuned)
+        decisions.traps, decisions.assumes_objects = lessons is not None, assumes_objects
+        decisions.escapes = decisions.traps and request.loop is None
+        typed = specialize(request, decisions, partial(_run, [_separated, _without_dead_code]))
+        typed.lessons = decisions.lessons
+        return typed
+
+    typed = attempt(native)
     if typed.failure and not native:
-        # Short loops are unrolled for machine code, which can also settle their types.
-        return specialize(request, Decisions(small, clamps_slices, tuned=True), clean_up)
+        return attempt(True)  # short loops are unrolled, which can also settle their types
     return typed
 
 

@@ -5,12 +5,15 @@ import dataclasses
 import functools
 import inspect
 import pickle
+import time
 import types
 from typing import Any
 
 from adcompiler._cache import disk_cache
 from adcompiler._cache.locks import compiling
+from adcompiler._compiler.infer.boundary.guards import Guard
 from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._compiler.infer.lessons import Lessons
 from adcompiler._compiler.modes import SMALL_LENGTH
 from adcompiler._errors import unexpected
 from adcompiler._jit import serialisation
@@ -43,16 +46,20 @@ class Catalog:
                 return self.find(request)
             if len(seen) >= MOST_VARIANTS:
                 return None
-            variant = self.from_disk(request) or self.typed(request, clamps_slices=False)
+            variant = self.from_disk(request) or self.typed(request, Lessons())
             self.variants = [variant, *seen]
         return (variant, scope) if (scope := variant.bind(*call)) else None
 
-    def clamp_slices(self, variant: Variant, request: Request) -> None:
-        """Replaces a variant with one whose slices may reach past the ends."""
+    def retype(self, variant: Variant, request: Request, lessons: Lessons) -> None:
+        """Replaces a variant with one that has learnt from its failure."""
         with compiling:
             if variant in self.variants:
-                clamping = self.typed(request, clamps_slices=True)
-                self.variants = [clamping if own is variant else own for own in self.variants]
+                if lessons.hopeless:
+                    typing = Typing([], lessons, obstacle=lessons.hopeless)
+                    better = self.filed(typing, variant.guards, is_certain=True)
+                else:
+                    better = self.typed(request, lessons)
+                self.variants = [better if own is variant else own for own in self.variants]
 
     @functools.cached_property
     def key(self) -> str | None:
@@ -71,13 +78,16 @@ class Catalog:
                 return Variant(typing, guards, self.backend)
         return None
 
-    def typed(self, request: Request, clamps_slices: bool) -> Variant:
+    @property
+    def small(self) -> int:
+        return SMALL_LENGTH if len(self.variants) < _GENERALISE_AFTER else 1
+
+    def typed(self, request: Request, lessons: Lessons) -> Variant:
         from adcompiler._compiler.pipeline import type_call
 
-        small = SMALL_LENGTH if len(self.variants) < _GENERALISE_AFTER else 1
-        typed = type_call(named(request), self.backend != "numpy", small, clamps_slices)
-        guards = list(typed.guards.stated.values())
-        typing = Typing([], clamps_slices, interface=typed.interface)
+        started = time.thread_time()
+        typed = type_call(named(request), self.backend != "numpy", self.small, lessons)
+        typing = Typing([], typed.lessons or lessons, interface=typed.interface)
         if typed.failure is not None:
             typing.obstacle = typed.failure.obstacle
             typed.failure.__traceback__ = None  # Its frames hold the caller's variables.
@@ -86,10 +96,16 @@ class Catalog:
                 typing.program = serialisation.dump(typed.program)
             except RecursionError as error:
                 typing.interface, typing.obstacle = None, unexpected(error).obstacle
-        if self.key and typed.is_certain:
+        variant = self.filed(typing, list(typed.guards.stated.values()), typed.is_certain)
+        variant.seconds = time.thread_time() - started
+        return variant
+
+    def filed(self, typing: Typing, guards: list[Guard], is_certain: bool) -> Variant:
+        if self.key and is_certain:
             with contextlib.suppress(Unportable):
                 typing.guards = portable(guards)
-                disk_cache.store(self.key, pickle.dumps([typing, *self.stored()][:MOST_VARIANTS]))
+                others = [old for old in self.stored() if old.guards != typing.guards]
+                disk_cache.store(self.key, pickle.dumps([typing, *others][:MOST_VARIANTS]))
         return Variant(typing, guards, self.backend)
 
 

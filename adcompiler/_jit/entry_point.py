@@ -8,8 +8,9 @@ from numpy._core import umath
 from adcompiler._compiler.infer.boundary.interface import Interface, copy_of
 from adcompiler._compiler.ir.templates import tuple_of
 from adcompiler._compiler.modes import Care, Form, Mode
+from adcompiler._jit.attempts import traps_float_errors
 from adcompiler._jit.executables import Native
-from adcompiler._jit.invocation import Invocation, traps_float_errors
+from adcompiler._jit.invocation import Invocation
 from adcompiler._library import registry
 from adcompiler._tape import state
 
@@ -23,7 +24,9 @@ def fast_path(call: Invocation, mode: Mode, form: Form, general: Function) -> Fu
     executable = variant.executable(mode._replace(care=care))
     # It holds what `np.errstate` set, and is far quicker to read than `np.geterr()`.
     errors = getattr(umath, "_extobj_contextvar", None)
-    is_plain = isinstance(executable, Native) and not (executable.callbacks or interface.generators)
+    is_plain = isinstance(executable, Native) and not (
+        executable.callbacks or interface.generators or interface.boxed
+    )
     if not isinstance(executable, Native) or not is_plain or errors is None:
         return general
     guards, scope = variant.guard_script("break", checks_layouts=False)

@@ -51,8 +51,9 @@ class Native:
         if type(results) is int:
             if results < 0:
                 raise CheckFailed("an argument differs")
-            reason, error, filename, line = self.checks[results]
+            reason, error, filename, line, *spots = self.checks[results]
             failure = ERRORS[error](reason)
+            failure.spots = tuple(spots)
             failure.where = Location(filename, line, "") if filename else None
             if isinstance(failure, StackFull):
                 raise LoopOutOfMemory.at([failure.where] if failure.where else [])

@@ -6,14 +6,19 @@ from typing import Any
 from adcompiler import _platform
 from adcompiler._compiler import pipeline
 from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._compiler.ir.failures import CheckFailed, TrapHit
 from adcompiler._compiler.ir.nodes import Kind
-from adcompiler._compiler.modes import GRADIENT, PULLBACK, Mode
-from adcompiler._errors import Location, Untypable
+from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE, Mode
+from adcompiler._errors import Obstacle, Untypable
 from adcompiler._jit import serialisation
-from adcompiler._jit.catalog import underlying
-from adcompiler._jit.invocation import find_variant
+from adcompiler._jit.attempts import catalog_of, find_variant, learn
+from adcompiler._jit.catalog import named, underlying
+from adcompiler._jit.escapes.runner import DryRun
+from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.report import Fallback, Report, StackInfo
+from adcompiler._jit.variants import Variant
 from adcompiler._source.source import function_ast
+from adcompiler._tape.replay import Log
 
 
 def name_of(function: Any) -> str:
@@ -29,34 +34,76 @@ def expect_source(function: Any) -> None:
             function_ast(inner)
 
 
+def settled(request: Request, backend: str) -> Variant:
+    """The variant that a call would come to, as far as that shows without any of its effects.
+
+    Only a run tells whether a trap is hit, so the function's arithmetic may be done here.
+    """
+    while True:
+        variant, scope = find_variant(request, backend)
+        assert variant.interface is not None
+        if not variant.interface.traps:
+            return variant
+        try:
+            call = Invocation(variant, scope, Log())
+            call.serve(_dry_run)
+        except CheckFailed as failure:
+            if not isinstance(failure, TrapHit) or not learn(variant, request, backend, failure):
+                return variant
+
+
+def _dry_run(call: Invocation) -> None:
+    if call.escapes:
+        call.escapes.is_dry = True
+    call.run(call.mode(VALUE))
+    raise DryRun
+
+
 def explain(request: Request, backend: str) -> Report:
     expect_source(request.function)
     name = name_of(request.function)
-    code = getattr(underlying(request.function), "__code__", None)
-    start = Location(code.co_filename, code.co_firstlineno, name) if code else Location("", 0, name)
-    obstacle = _platform.native_obstacle()
+    if obstacle := _platform.native_obstacle():
+        backend = "numpy"
     try:
-        variant, _ = find_variant(request, "numpy" if obstacle else backend)
-        interface = variant.interface
+        variant = settled(request, backend)
+        interface, program = variant.interface, serialisation.load(variant.typing.program)
         assert interface is not None
+        if any(escape.result is None for escape in interface.escapes.values()):
+            # What follows an escape that has not run is typed as if that gave an object.
+            small, lessons = catalog_of(request, backend).small, variant.typing.lessons
+            typed = pipeline.type_call(named(request), backend != "numpy", small, lessons, True)
+            if typed.interface is None or typed.program is None or typed.interface.is_partial:
+                return Report(name, False, False, [], _listed(interface.fallbacks, request))
+            interface, program = typed.interface, typed.program
+        if interface.is_partial:
+            raise Untypable(*interface.traps[0])
         kind = GRADIENT if interface.is_scalar else PULLBACK
         mode = Mode(kind, tuple(interface.wrt), tuple(interface.outputs))
-        variant.executable(mode)
+        if interface is variant.interface:
+            variant.executable(mode)
     except Untypable as error:
-        filename, lineno, _ = error.where or start
-        return Report(name, False, False, [], [Fallback(filename, lineno, error.reason)])
-    forward, _ = pipeline.derive_in_halves(serialisation.load(variant.typing.program), mode)
+        return Report(name, False, False, [], _listed([error.obstacle], request))
+    forward, _ = pipeline.derive_in_halves(program, mode)
     stacks: dict[str, StackInfo] = {}
     for op in forward.walk():
         if op.kind is Kind.PUSH:
-            label = op.stack.name
-            while label in stacks:
-                label += "_"
+            labels = (op.stack.name, *(f"{op.stack.name}_{k}" for k in range(2, len(stacks) + 2)))
+            label = next(label for label in labels if label not in stacks)
             stacks[label] = StackInfo(label, op.stack.type)
-    fallbacks = [
-        Fallback(filename, lineno, f"{function} has no native form, so native code calls it")
-        for function, filename, lineno in dict.fromkeys(interface.interpreted)
+    restarts = [
+        x._replace(reason=f"{x.reason}, and the tape ran the call ({count} so far)")
+        for x, count in variant.restarts.items()
     ]
     if obstacle:
-        fallbacks.append(Fallback(*start[:2], f"{obstacle}, so NumPy runs the gradient"))
+        restarts.append(Obstacle(f"{obstacle}, so NumPy runs the gradient"))
+    fallbacks = _listed([*interface.fallbacks, *restarts], request)
     return Report(name, True, not fallbacks, list(stacks.values()), fallbacks)
+
+
+def _listed(obstacles: list[Obstacle], request: Request) -> list[Fallback]:
+    """Those that follow from another are left out."""
+    code = getattr(underlying(request.function), "__code__", None)
+    start = (code.co_filename, code.co_firstlineno) if code else ("", 0)
+    causes = {x.where for x in obstacles if x.cause is None}
+    listed = [x for x in obstacles if x.cause not in causes or x.cause is None]
+    return list(dict.fromkeys(Fallback(*(x.where or start)[:2], x.reason) for x in listed))

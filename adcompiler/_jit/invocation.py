@@ -1,73 +1,48 @@
 """One call of a compiled function. Nothing shows until `finish`, so it can be dropped or rerun."""
 
 import contextlib
-import functools
-import os
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from adcompiler import _platform
 from adcompiler import _suspicions as suspicions
-from adcompiler._compiler.infer.boundary.interface import Request, copy_of
+from adcompiler._compiler.infer.boundary.interface import copy_of
 from adcompiler._compiler.infer.boundary.runtime import Draws
-from adcompiler._compiler.ir.failures import CheckFailed, LanesStalled, NanFound, SliceClamped
+from adcompiler._compiler.ir.failures import CheckFailed, LanesStalled, NanFound
 from adcompiler._compiler.ir.templates import evaluate
 from adcompiler._compiler.modes import GRADIENT, VALUE, Care, Mode
+from adcompiler._doubts import doubt
 from adcompiler._errors import (
     ADError,
-    Location,
-    PerformanceWarning,
     UnsupportedError,
     Untypable,
     pass_on_interruption,
+    unexpected,
 )
-from adcompiler._jit import catalog
 from adcompiler._jit.callbacks import NAMESPACE
-from adcompiler._jit.executables import Executable, Scope
+from adcompiler._jit.escapes.runner import Escapes, is_own_fault
+from adcompiler._jit.executables import Executable, Native, Scope
 from adcompiler._jit.generators import Generators
 from adcompiler._jit.variants import Variant
-from adcompiler._tape.diagnosis import debugs_nans
 from adcompiler._tape.recording import recording
+from adcompiler._tape.replay import Log
 
 T = TypeVar("T")
-INTERPRETER = "interpreter"  # for debugging: the run-time path alone
-_QUIET = "ignore", "warn"
-
-
-def resolve_backend(backend: str) -> str:
-    chosen = os.environ.get("ADCOMPILER_BACKEND") or "auto" if backend == "auto" else backend
-    if chosen not in (choices := ("auto", "numpy", "native", INTERPRETER)):
-        raise ValueError(f"ADCOMPILER_BACKEND must be one of {choices}, not {chosen!r}")
-    if chosen in ("auto", "native") and (obstacle := _platform.native_obstacle()):
-        if chosen == "native":
-            raise UnsupportedError(f'{obstacle}\nWith backend="auto", NumPy runs the gradient.')
-        chosen = _numpy_instead(obstacle)
-    return INTERPRETER if debugs_nans() else chosen
-
-
-@functools.cache
-def _numpy_instead(obstacle: str) -> str:
-    """Warns once in a process."""
-    message = f'{obstacle}, so gradients run on the slower backend="numpy"'
-    warnings.warn(message, PerformanceWarning, stacklevel=1)
-    return "numpy"
-
-
-def traps_float_errors() -> bool:
-    return any(mode not in _QUIET for mode in np.geterr().values())
 
 
 class Invocation:
-    def __init__(self, variant: Variant, scope: Scope) -> None:
+    def __init__(self, variant: Variant, scope: Scope, log: Log) -> None:
         assert variant.interface is not None
         self.variant, self.interface = variant, variant.interface
         self.scope = {**NAMESPACE, **scope, "output": self._defer}
         self.params = [scope.get(name) for name in self.interface.inputs]
         self.generators = Generators([evaluate(x, self.scope) for x in self.interface.generators])
         self.copies = {name: scope[name].copy() for name in self.interface.patched}
+        self.escapes = None
+        if self.interface.escapes or self.interface.boxed:
+            is_native = variant.kind is Native
+            self.escapes = Escapes(self.interface, variant.sites, self.scope, log, is_native)
         self.has_run = False
         self.outputs: list[tuple[Any, ...]] = []
 
@@ -100,6 +75,11 @@ class Invocation:
         return results
 
     def _run_at_pole(self, mode: Mode, extra: Sequence[Any]) -> tuple[Any, ...]:
+        if self.escapes and self.escapes.has_gradients:  # which only the tape can trace
+            if not self.has_run:
+                raise CheckFailed("an infinite slope is met")
+            doubt(*suspicions.POLE)
+            return self._run(mode._replace(care=Care.FULL), extra)
         results = self._run(mode._replace(care=Care.FULL), extra)
         if suspicions.current():  # this is one step of a larger derivative, which is traced whole
             suspicions.suspect_pole()
@@ -120,12 +100,18 @@ class Invocation:
         if not self.has_run:
             self.outputs.clear()
         try:
+            if self.escapes:
+                self.escapes.begin()
             with recording(()):
                 results = self._execute(executable, [*inputs, *extra])
+            if self.escapes and not self.has_run:
+                self.escapes.verify()
         except (CheckFailed, MemoryError):
             raise
         except Exception as error:  # from a callback; the plain call's own is raised later
             pass_on_interruption(error)
+            if self.escapes and is_own_fault(error):
+                raise unexpected(error) from error
             raise CheckFailed(f"{type(error).__name__} is raised") from error
         self.has_run = True
         return results
@@ -142,13 +128,15 @@ class Invocation:
         try:
             return self.run(mode, extra)
         except Untypable as error:
-            raise _refusal(error, "Call ad.pullback inside the differentiated function.") from None
+            raise refusal(error, "Call ad.pullback inside the differentiated function.") from None
         except CheckFailed as failure:
             raise failure.__cause__ or ADError(f"the backward pass failed: {failure}") from None
 
     def keep_inputs(self, keep: Callable[[np.ndarray], Any] = np.copy) -> None:
         """For runs that come after the arguments may have changed."""
         self.params = [keep(x) if isinstance(x, np.ndarray) else x for x in self.params]
+        if self.escapes:
+            self.escapes.keep()
 
     def flush(self) -> None:
         outputs, self.outputs = self.outputs, []
@@ -163,6 +151,8 @@ class Invocation:
     def finish(self, results: Sequence[Any]) -> Any:
         """Makes the function's effects real, and gives its value."""
         self.flush()
+        if self.escapes:
+            self.escapes.finish()
         scope = self.finishing_scope()
         scope["_r_"] = results
         exec(self.variant.finishing, scope)
@@ -184,52 +174,6 @@ class Invocation:
         return eval(self.variant.mirroring, {**self.scope, "_g_": gradients})  # type: ignore[no-any-return]
 
 
-def _catalog(request: Request, backend: str) -> catalog.Catalog:
-    return catalog.catalog_for(request, "numpy" if backend == "numpy" else "native")
-
-
-def find_variant(request: Request, backend: str) -> tuple[Variant, Scope]:
-    """The typed code for a call, and the objects that its guards found. Raises Untypable."""
-    found = _catalog(request, backend).find(request)
-    if found is None:
-        raise Untypable(f"it has over {catalog.MOST_VARIANTS} kinds of call")
-    if obstacle := found[0].typing.obstacle:
-        raise Untypable(*obstacle)
-    return found
-
-
-def attempt(request: Request, backend: str, use: Callable[[Invocation], T]) -> T | Untypable | None:
-    """What `use` makes of the compiled call, or why it cannot, or None if the settings forbid it.
-
-    `use` may raise CheckFailed or Untypable until it has called `finish`.
-    """
-    if backend == INTERPRETER or traps_float_errors():
-        return None
-    try:
-        variant, scope = find_variant(request, backend)
-    except Untypable as error:
-        return _untyped(error, backend)
-    assert variant.interface is not None
-    if backend == "native" and variant.interface.interpreted:
-        name, filename, line = variant.interface.interpreted[0]
-        _untyped(Untypable(f"{name} has no native form", Location(filename, line, "")), backend)
-    try:
-        return Invocation(variant, scope).serve(use)
-    except Untypable as error:
-        return _untyped(error, backend)
-    except CheckFailed as failure:
-        if variant.typing.clamps_slices or not isinstance(failure, SliceClamped):
-            return Untypable(f"native code gave up where {failure}", failure.where)
-    _catalog(request, backend).clamp_slices(variant, request)
-    return attempt(request, backend, use)
-
-
-def _untyped(error: Untypable, backend: str) -> Untypable:
-    if backend == "native":
-        raise _refusal(error, 'With backend="auto", the interpreter runs what is not native.')
-    return error
-
-
-def _refusal(error: Untypable, advice: str) -> ADError:
+def refusal(error: Untypable, advice: str) -> ADError:
     calls = [error.where] if error.where else []
     return UnsupportedError.at(calls, f"cannot compile to native code: {error.reason}", advice)

@@ -16,12 +16,14 @@ import numpy as np
 from adcompiler import _tape
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._errors import PerformanceWarning, Untypable
-from adcompiler._jit.invocation import Invocation, attempt
+from adcompiler._jit.attempts import attempt
+from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.loop_steps import run_and_record
 from adcompiler._source.loops import COLLECTED, ITEMS, TRIPS, OutlinedLoop, outlined_loops
 from adcompiler._source.origin import is_library, is_trusted
 from adcompiler._tape.calls.dispatch import RUNTIME
 from adcompiler._tape.calls.reach import reachable
+from adcompiler._tape.replay import Log, pending_log
 
 # Shorter loops are not worth compiling. A library's are rarely the hot ones.
 _SHORT, _SHORT_COMPREHENSION, _SHORT_IN_A_LIBRARY = 8, 64, 256
@@ -121,6 +123,7 @@ def _is_worth_trying(loop: OutlinedLoop, items: Any, short: int) -> bool:
     call = _setting.call
     if (
         call is None
+        or pending_log()
         or len(_tape.state.tapes) != call.tapes
         or call.failures[loop] >= _MOST_FAILURES
     ):
@@ -155,7 +158,7 @@ def _attempt(request: Request, call: _Call) -> dict[str, Any] | Untypable | None
     """Keeps no generator alive, since one that the user drops must run its `finally` at once."""
     if any(map(_holds_a_generator, request.kwargs.values())):
         return Untypable("it uses a generator that was made before it")
-    outcome = attempt(request, "auto", functools.partial(_run, call.orders))
+    outcome = attempt(request, "auto", functools.partial(_run, call.orders), Log())
     if isinstance(outcome, Untypable):  # Its frames would hold the user's variables.
         outcome.__traceback__ = outcome.__context__ = None
     return outcome

@@ -1,6 +1,8 @@
 """A function typed for one kind of call, with the guard that recognises such calls."""
 
 import functools
+import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import CodeType
@@ -10,6 +12,7 @@ from adcompiler._cache.locks import compiling
 from adcompiler._compiler.infer.boundary.guards import KEYWORDS, Guard, Test, call_scope
 from adcompiler._compiler.infer.boundary.interface import Interface, Request
 from adcompiler._compiler.infer.boundary.runtime import fits
+from adcompiler._compiler.infer.lessons import Lessons
 from adcompiler._compiler.ir.templates import call, evaluate, list_of
 from adcompiler._compiler.modes import Mode
 from adcompiler._errors import Location, Obstacle, Untypable, pass_on_interruption, unexpected
@@ -27,7 +30,7 @@ class Typing:
     """All that is kept on disk. The guards expect fingerprints, in place of objects."""
 
     guards: list[Guard]
-    clamps_slices: bool
+    lessons: Lessons
     program: bytes = b""
     interface: Interface | None = None
     obstacle: Obstacle | None = None  # why there is no program
@@ -61,10 +64,15 @@ def portable(guards: Sequence[Guard]) -> list[Guard]:
 class Variant:
     def __init__(self, typing: Typing, guards: list[Guard], backend: str) -> None:
         self.typing, self.guards, self.interface = typing, guards, typing.interface
-        self.kind = Generated if backend == "numpy" else Native
+        # What runs once, and has no loop, is not worth machine code.
+        is_brief = self.interface and self.interface.is_partial and not self.interface.has_loops
+        self.kind = Generated if backend == "numpy" or is_brief else Native
         self.executables: dict[Mode, Executable | Untypable] = {}
         self.needs_care: set[Mode] = set()  # those that have met zero times inf or NaN
         self.at_poles: set[Mode] = set()  # those whose last run had to be traced
+        self.sites: dict[int, Any] = {}  # of its escapes
+        self.restarts: Counter[Obstacle] = Counter()  # failed runs that the tape then completed
+        self.seconds = 0.0  # that typing and compiling it have taken
         script, constants = self.guard_script("return None", checks_layouts=True)
         source = "\n    ".join(["def bind(f, args, kwargs):", *script, "return locals()"])
         exec(source, constants)
@@ -102,12 +110,14 @@ class Variant:
         if mode not in self.executables:
             with compiling:
                 if mode not in self.executables:
+                    started = time.thread_time()
                     try:
                         self.executables[mode] = self.kind(self.typing.program, self.identity, mode)
                     except Untypable as error:
                         self.executables[mode] = error.with_traceback(None)
                     except Exception as error:
                         self.executables[mode] = unexpected(error)
+                    self.seconds += time.thread_time() - started
         found = self.executables[mode]
         if isinstance(found, Untypable):
             raise Untypable(*found.obstacle)

@@ -10,7 +10,7 @@ from adcompiler._library.registry import Function, composite
 
 
 def is_differentiated(option: Any) -> bool:
-    """Typed code must know an option before the call, so there it is always a constant."""
+    """Typed code cannot tell, so there it holds of any float that is not a constant."""
     return False
 
 

@@ -66,11 +66,11 @@ def describe_loop(
         return None
     shared = {*code.co_cellvars, *code.co_freevars}
     names = frozenset(code.co_varnames) - shared
-    exposed = _exposed([loop], set())
+    exposed = exposed_names([loop], set())
     position = loop.lineno, loop.col_offset
     others = [node for node in ast.walk(function) if not _is_within(node, loop)]
     is_repeated = any(isinstance(n, ast.For | ast.While) and _is_within(loop, n) for n in others)
-    later = _read([n for n in others if is_repeated or _position(n) > position])
+    later = read_names([n for n in others if is_repeated or _position(n) > position])
     if later & _INTROSPECTIVE:
         return None
     stored = {n.id for n in inside if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
@@ -104,7 +104,7 @@ def describe_comprehension(
         return None
     if used & {*_INTROSPECTIVE, "super"} or any(name.startswith("__") for name in used):
         return None
-    if _hides_its_items(first) and own & _read(ast.walk(first)):
+    if _hides_its_items(first) and own & read_names(ast.walk(first)):
         return None  # there the name is the function's, and not the comprehension's
     loop = _as_loop(copied(node))
     outlined_loops.append(
@@ -148,7 +148,7 @@ def _is_within(node: Any, outer: Any) -> bool:
     return _position(outer) <= _position(node) < (outer.end_lineno, outer.end_col_offset)
 
 
-def _read(nodes: Iterable[ast.AST]) -> set[str]:
+def read_names(nodes: Iterable[ast.AST]) -> set[str]:
     found = [
         node.target if isinstance(node, ast.AugAssign) else node
         for node in nodes
@@ -163,17 +163,19 @@ def _bound_by(target: ast.AST) -> set[str]:
     return {target.id} if isinstance(target, ast.Name) else set()
 
 
-def _exposed(statements: list[Any], assigned: set[str]) -> set[str]:
+def exposed_names(statements: list[Any], assigned: set[str]) -> set[str]:
     """The names that may be read before they are assigned."""
     exposed, assigned = set(), set(assigned)
     for node in statements:
         if isinstance(node, ast.For | ast.While | ast.If):
             heads = [node.iter, node.target] if isinstance(node, ast.For) else [node.test]
-            exposed |= _read(part for head in heads for part in ast.walk(head)) - assigned
+            exposed |= read_names(part for head in heads for part in ast.walk(head)) - assigned
             own = _bound_by(node.target) if isinstance(node, ast.For) else set()
-            exposed |= _exposed(node.body, assigned | own) | _exposed(node.orelse, assigned)
+            exposed |= exposed_names(node.body, assigned | own) | exposed_names(
+                node.orelse, assigned
+            )
             continue
-        exposed |= _read(ast.walk(node)) - assigned
+        exposed |= read_names(ast.walk(node)) - assigned
         for target in node.targets if isinstance(node, ast.Assign) else ():
             assigned |= _bound_by(target)
     return exposed

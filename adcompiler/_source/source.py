@@ -62,8 +62,7 @@ def _definition(code_or_function: Any) -> _Definition:
     code = getattr(function, "__code__", function)
     if not isinstance(code, CodeType):
         raise SourceError(f"{code_or_function!r} is not a Python function, so it has no source")
-    key = id(code)
-    if known := _definitions.get(key):
+    if known := _definitions.get(id(code)):
         return known[1]
     found = _find(code, getattr(function, "__globals__", {}))
     if (node := _simplified(found.node)) is not found.node:
@@ -71,9 +70,15 @@ def _definition(code_or_function: Any) -> _Definition:
             reason = f"nests more than {nesting.MOST_LEVELS} levels deep"
             raise _error(code, f"the source of {code.co_qualname} {reason}", _DIVIDE)
         found = found._replace(node=node)
-    forget = _definitions.pop
-    _definitions[key] = (weakref.ref(code, lambda _: forget(key, None)), found)
+    define(code, *found)
     return found
+
+
+def define(code: CodeType, node: Any, class_name: str | None) -> None:
+    """Says which tree some code was compiled from."""
+    key, forget = id(code), _definitions.pop
+    found = _Definition(node, class_name)
+    _definitions[key] = (weakref.ref(code, lambda _: forget(key, None)), found)
 
 
 def _find(code: CodeType, namespace: Namespace) -> _Definition:

@@ -23,7 +23,7 @@ trusted    code of a general library, which meets an active value only if it is 
 """
 
 from adcompiler._stand_ins import original
-from adcompiler._tape.calls import files, opaque, polynomials, services, thresholds  # noqa: F401
+from adcompiler._tape.calls import files, logged, opaque, polynomials, services, thresholds  # noqa: F401
 from adcompiler._tape.calls.dispatch import RUNTIME, direct, resolve
 from adcompiler._tape.calls.reach import reaches_active
 from adcompiler._tape.calls.watching import watched
@@ -60,6 +60,7 @@ for _member in (
     *(iteration.iterate, iteration.unpack, iteration.unpack_each, iteration.unpack_for_each),
     *(thresholds.tested_operand, thresholds.tested_magnitude),
     *(thresholds.tested_truth, thresholds.tested_pair),
+    *(logged.logged, logged.logged_items, logged.logged_context),
     *(opaque.shown, opaque.text, raise_if_refused, resolve, slice, in_segments, original, watched),
 ):
     setattr(RUNTIME, _member.__name__, _member)

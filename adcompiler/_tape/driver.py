@@ -92,12 +92,14 @@ def vjp(
     *,
     converts_integers: bool = False,
     outlives_writes: bool = True,
+    tape: Tape | None = None,
 ) -> tuple[Any, Pullback]:
     """Call `f`, differentiating the arguments at the distinct positions or keywords in `active`.
 
     Without `outlives_writes`, the pullback must be called before any array is changed.
+    A `tape` is given where escapes have already made active values on it.
     """
-    tape = Tape()
+    tape = tape or Tape()
     if debugs_nans():
         tape.steps = LocatedSteps()
     arguments = Arguments(tape)

@@ -18,7 +18,7 @@ from adcompiler._library.numpy.indexing import add_at
 from adcompiler._poles import Term
 from adcompiler._suspicions import suspect_pole
 from adcompiler._tape.memory import Memory, Place
-from adcompiler._tape.recording import Ref, Tape, state
+from adcompiler._tape.recording import Ref, Step, Tape, state
 
 DOUBLES = frozenset({float, np.float64})
 DOUBLE, _total = np.dtype(np.float64), np.add.reduce
@@ -91,10 +91,10 @@ class Sweep:
         self.cotangents: list[Any] = [None] * len(tape.values)
         self.shadows: dict[int, np.ndarray] = {}  # by slot, as flat buffers
 
-    def run(self) -> None:
+    def run(self, steps: Sequence[Step] | None = None) -> None:
         cotangents, is_recorded = self.cotangents, self.is_recorded
         step: Any
-        for step in reversed(self.tape.steps):
+        for step in reversed(self.tape.steps if steps is None else steps):
             if type(step) is not tuple:
                 step(self)
                 continue

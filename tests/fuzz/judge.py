@@ -251,7 +251,7 @@ class Trial:
 @contextlib.contextmanager
 def watching(counts):
     """Counts the calls that typed units serve."""
-    typed, run_loop = tiers.typed, outlining._run
+    typed, run_loop = tiers.Tiers.typed, outlining._run
 
     def counted(function, tier):
         def call(*args):
@@ -263,7 +263,7 @@ def watching(counts):
 
     with (
         mock.patch.object(pipeline, "verifies", True),
-        mock.patch.object(tiers, "typed", counted(typed, "typed")),
+        mock.patch.object(tiers.Tiers, "typed", counted(typed, "typed")),
         mock.patch.object(outlining, "_run", counted(run_loop, "outlined")),
         warnings.catch_warnings(action="ignore"),
     ):

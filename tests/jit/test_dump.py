@@ -1,6 +1,7 @@
 """`source` and `explain`."""
 
 import math
+import statistics
 
 import numpy as np
 import pytest
@@ -106,24 +107,24 @@ def test_forward_source_runs():
 def untypable(x):
     total = 0.0
     for i in range(len(x)):
-        total += x[i] * (i + 0 * id(i))
+        total += statistics.fmean({x[i] * i})
     return total
 
 
 def test_a_fallback_is_named_by_explain_a_warning_and_the_native_backend():
     x, line = np.ones(20), untypable.__code__.co_firstlineno + 3
     report = ad.grad(untypable).explain(x)
-    assert not report.type_stable and not report.native
+    assert not report.native
     assert [(f.filename, f.lineno) for f in report.fallbacks] == [(__file__, line)]
-    assert "id has" in report.fallbacks[0].reason and "id(i)" in str(report)
-    with pytest.warns(ad.PerformanceWarning, match="id has") as caught:
+    assert "key" in report.fallbacks[0].reason and "fmean({x[i] * i})" in str(report)
+    with pytest.warns(ad.PerformanceWarning, match="key") as caught:
         found = [ad.grad(untypable)(x) for _ in range(3)]
-    assert [(w.filename, w.lineno) for w in caught] == [(__file__, line - 1)]
+    assert [(w.filename, w.lineno) for w in caught] == [(__file__, line)]
     assert_allclose(found[0], range(20))
     assert_allclose(
         defined(ad.grad(untypable).source(x), "untypable_pullback")(x)[1](1.0)[0], found[0]
     )
-    with pytest.raises(ad.UnsupportedError, match=f":{line}, in untypable.*id has"):
+    with pytest.raises(ad.UnsupportedError, match=f":{line}, in untypable.*key"):
         ad.grad(untypable, backend="native")(x)
 
 

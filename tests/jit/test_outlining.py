@@ -15,7 +15,7 @@ TOTAL = 0.0
 
 
 def untypable():
-    return 5 + 0 * id(None)
+    return np.ones(2).strides[0] - 3  # a copy might differ, so not even an escape can run this
 
 
 def carries_scalars(x):

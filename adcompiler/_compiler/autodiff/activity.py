@@ -7,6 +7,7 @@ from typing import Any
 from adcompiler._compiler.ir.nodes import VIEWS, Block, Kind, Op, Value, flows
 
 _FLAT = frozenset({"floor", "ceil", "trunc", "rint", "sign", "floor_divide", "stop_gradient"})
+_PYTHON_OBJECTS = object()  # through which what one escape is given may come out of another
 
 
 def _dependencies(op: Op) -> Iterator[tuple[Any, Any]]:
@@ -18,6 +19,9 @@ def _dependencies(op: Op) -> Iterator[tuple[Any, Any]]:
         yield op.args[0], op.stack
     elif op.kind is Kind.POP:
         yield op.stack, op.outs[0]
+    elif op.kind is Kind.CALL and op.callback.backward:
+        yield from ((arg, _PYTHON_OBJECTS) for arg in op.args)
+        yield from ((_PYTHON_OBJECTS, out) for out in op.outs)
     elif not (op.kind is Kind.MAP and op.function in _FLAT):
         yield from ((arg, out) for arg in op.args for out in op.outs)
         if op.kind in VIEWS and op.args[0].in_buffer:

@@ -15,6 +15,7 @@ from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import VIEWS, Adjoint, Block, Kind, Op, Stack, Value, const
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.modes import Care
+from adcompiler._errors import Untypable
 
 Tangents = list[Value | None]  # one for each direction; None is zero
 
@@ -73,6 +74,8 @@ class Forward(Rewriter):
                 ):
                     self.b.emit(Kind.PUSH, [tangent], (), stack)
         elif not self.active.isdisjoint(op.outs):
+            if op.kind is Kind.CALL and op.callback.backward:
+                raise Untypable("forward mode meets a line that Python runs", op.where)
             columns = [self.tangent(op, direction) for direction in range(self.count)]
             for position, out in enumerate(op.outs):
                 self.give(out, [column[position] for column in columns])

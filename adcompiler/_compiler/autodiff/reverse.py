@@ -24,6 +24,7 @@ from adcompiler._compiler.ir.nodes import (
     VIEWS,
     Adjoint,
     Block,
+    Callback,
     Kind,
     Op,
     Value,
@@ -31,6 +32,7 @@ from adcompiler._compiler.ir.nodes import (
     const,
 )
 from adcompiler._compiler.ir.rewriter import Rewriter
+from adcompiler._compiler.ir.templates import Slot
 from adcompiler._compiler.passes.dead_code import drop_dead
 from adcompiler._errors import Location
 
@@ -140,6 +142,8 @@ class _Reverse:
                     _RULES[op.kind](self, op, forward)
             elif op.kind in (Kind.STORE, Kind.ASSIGN):
                 self.reverse_write(op, forward)
+            elif op.kind is Kind.CALL and op.callback.backward:
+                self.reverse_escape(op, forward)
             elif op.kind is not Kind.GROWABLE:
                 cotangents = [self.take(out) for out in op.outs]
                 if any(cotangent is not None for cotangent in cotangents):
@@ -194,6 +198,19 @@ class _Reverse:
         found = call.pull_back(cotangents, wanted, self.partials.products)
         for position, cotangent in zip(wanted, found, strict=True):
             self.add(op.args[position], cotangent, here)
+
+    def reverse_escape(self, op: Op, here: Block) -> None:
+        """It is needed even with no cotangent, since a later escape may have used its operands."""
+        varied = [op.args[k] for k in op.callback.varied]
+        floats = [out for out in op.outs if out.is_float]
+        if self.active.isdisjoint([*varied, *floats]):
+            return
+        given = [self.take(out) or self.b.zeros(self.blank(out)) for out in floats]
+        operands, outs = [self.recall(op.outs[0]), *given], [self.blank(arg) for arg in varied]
+        template = op.callback.backward.call(*map(Slot, range(len(operands))))  # type: ignore[union-attr]
+        self.b.emit(Kind.CALL, operands, outs, Callback(template, "escape"))
+        for arg, out in zip(varied, outs, strict=True):
+            self.add(arg, out, here)
 
     def reverse_nested(self, op: Op, here: Block, *cotangents: Value | None) -> None:
         wanted = [position for position, arg in enumerate(op.args) if arg in self.active]

@@ -3,14 +3,16 @@
 from typing import Any
 
 from adcompiler._compiler.autodiff.activity import active_set
-from adcompiler._compiler.ir.failures import ON_THRESHOLD
+from adcompiler._compiler.ir.failures import OnThreshold
 from adcompiler._compiler.ir.nodes import Block, Kind, Value
 
 _TRANSPARENT = Kind.MAP, Kind.REDUCE, Kind.CALL
 
 
 def drop_inactive_thresholds(program: Block, wrt: tuple[int, ...]) -> Block:
-    checks = [op for op in program.walk() if op.kind is Kind.CHECK and op.failure == ON_THRESHOLD]
+    checks = [
+        op for op in program.walk() if op.kind is Kind.CHECK and op.failure.error is OnThreshold
+    ]
     if checks:
         active = active_set(program, [program.params[k] for k in wrt], None)
         idle = {op for op in checks if not _may_test(op.args[0], active)}

@@ -6,9 +6,13 @@ from typing import Any, NamedTuple, NoReturn
 
 from adcompiler._compiler.infer.boundary.guards import Guards, Path
 from adcompiler._compiler.infer.boundary.inputs import Inputs, LinearForm, is_definition
+from adcompiler._compiler.infer.boundary.interface import Escape
+from adcompiler._compiler.infer.lessons import Lessons, local_spot
 from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
+    Boxed,
+    Either,
     Frame,
     Maybe,
     Mixed,
@@ -24,7 +28,8 @@ from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.failures import CheckFailed
 from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ZERO, Block, Callback, Kind, Value
 from adcompiler._compiler.ir.templates import Template
-from adcompiler._errors import Location, Untypable
+from adcompiler._errors import Location, Obstacle, Untypable
+from adcompiler._source.fragments import Cut, Form
 
 # How a loop is typed, from the first choice to the last.
 WHOLE, PEELED, PEELED_AND_ENTERED, SHRINKING, UNROLLED = range(5)
@@ -56,10 +61,31 @@ class Raised(Dead):
 class Conflict(Untypable):
     """A value has two types. Peeling a loop may part them; with no `loop`, any that changed one."""
 
-    def __init__(self, *fields: Any, loop: Site | None = None) -> None:
+    def __init__(
+        self, *fields: Any, site: Site, loop: Site | None = None, merge: Site | None = None
+    ) -> None:
         super().__init__(*fields)
-        self.loop = loop
+        self.site, self.loop, self.merge = site, loop, merge
         self.next_form: dict[Any, int] = {}  # for `failed_forms`, if it arose in a library's code
+
+
+class GiveUp(Untypable):
+    """The function is past a limit, so neither a trap nor an escape would help."""
+
+    may_trap = may_escape = False
+
+
+class NeedsOriginals(Untypable):
+    """The code could tell a copy from the object itself, and an escape is given copies."""
+
+    may_escape = False
+
+
+class Split(Exception):
+    """An operation has met a tagged union, and has to be typed for each of its options."""
+
+    def __init__(self, either: Either) -> None:
+        self.either = either
 
 
 class OpenLoop(NamedTuple):
@@ -74,8 +100,11 @@ class OpenLoop(NamedTuple):
 @dataclass
 class Decisions:
     small: int  # lengths up to this are constants
-    clamps_slices: bool  # a slice may reach past the ends, and is not just checked to lie within
+    lessons: Lessons
     tuned: bool  # short loops are unrolled for speed
+    traps: bool = False  # a branch that cannot be typed may be left so until it is taken
+    escapes: bool = False  # Python may run what cannot be typed
+    assumes_objects: bool = False  # an escape that has not run gives an object; for `explain`
     has_tangents: bool = False  # forward mode will run on the program
     paths: dict[Template, Path] = field(default_factory=dict)
     solved: dict[Path, LinearForm] = field(default_factory=dict)
@@ -86,6 +115,13 @@ class Decisions:
     # For a library call, how many of its forms could not be typed.
     failed_forms: dict[tuple[Site, int], int] = field(default_factory=dict)
     raising_else: set[Site] = field(default_factory=set)
+    trapped: dict[Site, Obstacle] = field(default_factory=dict)  # sides of branches
+    unevaluable: set[Site] = field(default_factory=set)  # calls that typing cannot just run
+    rigid: set[Site] = field(default_factory=set)  # loops that peeling and unrolling do not help
+    unions: set[Site] = field(default_factory=set)  # where two types merge into a tagged union
+    conflicts: set[tuple[Site, str]] = field(default_factory=set)  # those that nothing resolves
+    cuts: dict[tuple[Any, Form], tuple[Any, Cut | None]] = field(default_factory=dict)
+    steps: int = 0  # expressions typed, in all attempts
 
 
 class Context:
@@ -96,7 +132,9 @@ class Context:
     def __init__(self, guards: Guards, decisions: Decisions) -> None:
         self.b = Builder(pure=False)
         self.guards, self.decisions = guards, decisions
-        self.inputs = Inputs(self.b, guards, decisions.small, decisions.solved)
+        self.inputs = Inputs(
+            self.b, guards, decisions.small, decisions.solved, decisions.lessons.boxed
+        )
         # Keyed by a Ref, or by a Scope and a name. Values are replaced, never changed.
         self.state: dict[Any, Abstract] = {}
         self.site: Site = ()
@@ -104,6 +142,15 @@ class Context:
         self.writes = 0
         # The containers and floats in the differentiated arguments. An outlined loop knows of none.
         self.differentiated: set[Ref | Value] = set()
+        self.changed: set[Any] = set()  # the keys of the state that have been written
+        self.sides: tuple[Site, ...] = ()  # of the user's branches around the code at hand
+        self.traps: list[Obstacle] = []
+        self.questions = 0  # traps, and escapes that have not run: places where a run would teach
+        self.escapes: dict[Callback, tuple[int, Escape]] = {}
+        self.exposed: dict[Path, None] = {}  # outside objects that escapes are given
+        self.uses_handles = False  # whether a boxed object is looked up as the program runs
+        self.evaluable = 0  # how many open calls typing may yet run, in preference to an escape
+        self.isolated = 0  # how many nested programs are open, in which nothing can escape
         self.unstable: set[Site] = set()  # loops that changed the kind of a number
         self.indices: dict[Value, OpenLoop] = {}
         self.open_loops: list[OpenLoop] = []
@@ -138,8 +185,27 @@ class Context:
     def refuse(self, reason: str, is_cheap: bool = False) -> NoReturn:
         raise Untypable(reason, self.b.where, self.behind, is_cheap)
 
-    def conflict(self, reason: str) -> NoReturn:
-        raise Conflict(reason, self.b.where, self.behind)
+    def conflict(
+        self, reason: str, loop: Site | None = None, merge: Site | None = None
+    ) -> NoReturn:
+        if (self.site, reason) in self.decisions.conflicts:
+            self.refuse(reason)
+        raise Conflict(reason, self.b.where, self.behind, site=self.site, loop=loop, merge=merge)
+
+    @property
+    def in_users_code(self) -> bool:
+        """As opposed to a library's definition."""
+        return hasattr(self, "frame") and self.frame.function.path is not None
+
+    @property
+    def is_untried(self) -> bool:
+        """Whether there is something to try before an escape.
+
+        The code at hand may lie in a branch that has not been seen to run, or in a call that is
+        only bookkeeping.
+        """
+        taken = self.decisions.lessons.taken
+        return bool(self.evaluable) or any(local_spot(side) not in taken for side in self.sides)
 
     def check(self, condition: Value, reason: str, error: type[CheckFailed] = CheckFailed) -> None:
         if condition is FALSE:
@@ -155,8 +221,11 @@ class Context:
 
     def admit(self, x: Abstract) -> Abstract:
         """As `force`, but it lets a foreign object through."""
-        x = self.inputs.load(x.path) if isinstance(x, Unread) else x
+        x = self.loaded(x)
         return x if is_foreign(x) else self.force(x)
+
+    def loaded(self, x: Abstract) -> Abstract:
+        return self.inputs.load(x.path) if isinstance(x, Unread) else x
 
     def changes(self) -> list[tuple[Any, ...]]:
         """The path of each outside object that has been written, and the name of a global."""
@@ -178,7 +247,13 @@ class Context:
             rank = len(x.lengths)
             return Arr(self.b.view(x.padded, [1] * rank, [ZERO] * rank, x.lengths), rank == 1)
         if isinstance(x, Mixed):
-            raise Conflict(x.reason, self.b.where, self.behind, x.is_cheap, loop=x.loop or ())
+            if x.loop is None and x.merge is None:
+                self.refuse(x.reason, x.is_cheap)
+            self.conflict(x.reason, x.loop or (), x.merge)
+        if isinstance(x, Boxed):
+            raise Untypable(*x.obstacle._replace(where=self.b.where, behind=self.behind))
+        if isinstance(x, Either):
+            raise Split(x)
         return x
 
     def contents(self, owner: Ref | Record) -> Any:
@@ -194,6 +269,7 @@ class Context:
         if not isinstance(owner, Ref) or owner.frozen:
             self.conflict("a container is changed while a name may or may not refer to it")
         self.writes += 1
+        self.changed.add(owner)
         self.state[owner] = contents
 
     def agree(self, first: Value, second: Value) -> bool:
@@ -223,7 +299,8 @@ class Context:
 
     def unroll(self, loop: OpenLoop, purpose: str) -> NoReturn:
         is_long = loop.stop.const != FOREVER and abs(self.span(loop) or 0) > MOST_UNROLLED
-        if is_long or self.decisions.loops.get(loop.site) == UNROLLED:
+        is_settled = self.decisions.loops.get(loop.site) == UNROLLED
+        if is_long or is_settled or loop.site in self.decisions.rigid:
             self.refuse(f"{purpose} changes from trip to trip")
         self.decisions.loops[loop.site] = UNROLLED
         raise Restart

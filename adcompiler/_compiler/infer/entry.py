@@ -30,7 +30,9 @@ from adcompiler._compiler.infer.boundary.outputs import (
 from adcompiler._compiler.infer.boundary.writes import Writes
 from adcompiler._compiler.infer.calls import effects, services  # noqa: F401  (they fill the tables)
 from adcompiler._compiler.infer.calls.inlining import Interpreter
-from adcompiler._compiler.infer.context import UNROLLED, Conflict, Dead, Decisions, Restart
+from adcompiler._compiler.infer.context import UNROLLED, Conflict, Dead, Decisions, Restart, Split
+from adcompiler._compiler.infer.escapes import summary
+from adcompiler._compiler.infer.lessons import Lessons
 from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
@@ -56,7 +58,7 @@ from adcompiler._compiler.passes.dead_code import live_set
 from adcompiler._containers import Attribute
 from adcompiler._errors import Untypable, unexpected
 
-_MOST_ATTEMPTS = 60
+_MOST_ATTEMPTS = 300
 _DEEPEST_BLOCK = 64  # what every later pass can follow, within Python's default recursion limit
 
 
@@ -67,6 +69,7 @@ class Typed:
     interface: Interface | None = None
     failure: Untypable | None = None
     is_certain: bool = True  # the outcome follows from the guards, so it may be kept on disk
+    lessons: Lessons | None = None  # those that it was given, and what typing has added
 
 
 def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block], Block]) -> Typed:
@@ -86,8 +89,16 @@ def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block
             if conflict.next_form:
                 decisions.failed_forms.update(conflict.next_form)
                 continue
+            if conflict.merge and conflict.merge not in decisions.unions:
+                decisions.unions.add(conflict.merge)
+                continue
+            if decisions.traps:
+                decisions.conflicts.add((conflict.site, conflict.reason))
+                continue
         except Untypable as error:
             failure = error
+        except Split as split:
+            failure = Untypable(f"the result is {describe(split.either)}", cx.b.where)
         except Dead as dead:
             failure = Untypable(f"{dead}, whatever the values are", cx.b.where)
         except Exception as error:
@@ -99,6 +110,7 @@ def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block
 
 def _peel(decisions: Decisions, loops: set[Any]) -> bool:
     loops = {loop for loop in loops if loop and decisions.loops.get(loop, 0) < UNROLLED}
+    loops -= decisions.rigid
     for loop in loops:
         decisions.loops[loop] = decisions.loops.get(loop, 0) + 1
     return bool(loops)
@@ -124,16 +136,24 @@ class _Attempt:
         mirrors = [self.mirror(given[key], (k,)) for k, key in enumerate(request.active)]
         args = [given.pop(position) for position in range(len(request.args))]
         function = self.inputs.load(guards.root(FUNCTION, Name("function")))
-        if request.loop is None:
-            value = cx.call(function, args, given)  # type: ignore[arg-type]
-        else:
-            value = run_loop(cx, function, request.loop, given)  # type: ignore[arg-type]
         program = cx.b.block
-        identities = Identities(cx)
-        interface = self.interface(value, program, identities)
-        if identities.settle():
+        try:
+            if request.loop is None:
+                value = cx.call(function, args, given)  # type: ignore[arg-type]
+            else:
+                value = run_loop(cx, function, request.loop, given)  # type: ignore[arg-type]
+        except Dead as dead:
+            if not cx.questions:
+                raise
+            cx.b.check(FALSE, str(dead))
+            interface = Interface.partial(list(cx.generators))
+        else:
+            identities = Identities(cx)
             interface = self.interface(value, program, identities)
-            interface.after.insert(0, identities.table())
+            if identities.settle():
+                interface = self.interface(value, program, identities)
+                interface.after.insert(0, identities.table())
+        interface.sharing = summary.sharing(cx)
         if self.inputs.learnt:
             raise Restart
         if cx.differentiated & self.inputs.shared:
@@ -159,6 +179,7 @@ class _Attempt:
             for op in calls
             if op.callback.effect in ("", "error")
         ]
+        summary.note_escapes(cx, program, interface)
         return Typed(guards, program, interface)
 
     def argument(self, path: Path, key: Key) -> Abstract:

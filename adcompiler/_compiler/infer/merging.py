@@ -15,10 +15,13 @@ from adcompiler._compiler.infer.values import (
     UNBOUND,
     Abstract,
     Arr,
+    Bound,
+    Boxed,
     Choice,
     Closure,
     Column,
     Compound,
+    Either,
     Fields,
     Frame,
     Intrinsic,
@@ -42,6 +45,7 @@ from adcompiler._compiler.ir.nodes import F32, F64, FALSE, I64, TRUE, Block, Kin
 State = dict[Any, Abstract]
 RETURNED = "%returned"
 _FEW_ITEMS = 8  # a list that gains no more than this keeps each item as a variable
+_MOST_OPTIONS = 16
 
 
 class Hole(Value):
@@ -63,6 +67,11 @@ def fill(template: Abstract, values: Iterator[Value]) -> Abstract:
             return Shrinking(leaf(template.padded), tuple(map(leaf, template.lengths)))
         case Choice():
             return Choice(template.options, next(values))
+        case Boxed():
+            return replace(template, handle=leaf(template.handle))
+        case Either():
+            which = leaf(template.which)
+            return Either(tuple(fill(option, values) for option in template.options), which)
         case Maybe():
             return Maybe(fill(template.value, values), leaf(template.present), template.optional)
         case Compound():
@@ -80,6 +89,11 @@ def holes(template: Abstract) -> list[Value]:
             return [x for x in (template.padded, *template.lengths) if isinstance(x, Hole)]
         case Choice():
             return [template.which]
+        case Boxed():
+            return [template.handle] * isinstance(template.handle, Hole)
+        case Either():
+            inner = [hole for option in template.options for hole in holes(option)]
+            return [template.which] * isinstance(template.which, Hole) + inner
         case Maybe():
             return holes(template.value) + [template.present] * isinstance(template.present, Hole)
         case Compound():
@@ -116,6 +130,8 @@ class Merger:
         self.states: tuple[State, State] = cx.state, cx.state
         self.subject = "a value"
         self.condition: Value | None = None  # if the paths are the sides of a branch
+        self.merge = cx.site if cx.in_users_code else None
+        self.unites = self.merge in cx.decisions.unions
 
     def is_inner(self, block: Block | None) -> bool:
         return block is not None and block.depth > self.outer.depth
@@ -198,11 +214,37 @@ class Merger:
                 return first
         return Hole(dtype, first.shape, first.name or (second.name if second else ""))
 
-    def mixed(self, first: Abstract, second: Abstract | None) -> Mixed:
+    def mixed(self, first: Abstract, second: Abstract | None) -> Abstract:
+        if self.unites and second is not None and _variety(first) != _variety(second):
+            return self.join_options(first, second)
         kinds = describe(first), describe(second or first)
+        reason = f"{self.subject} may be {kinds[0]} or {kinds[1]}"
         if kinds[0] == kinds[1]:
-            return Mixed(f"{self.subject} is {kinds[0]} of no fixed size or identity", self.site)
-        return Mixed(f"{self.subject} may be {kinds[0]} or {kinds[1]}", self.site)
+            reason = f"{self.subject} is {kinds[0]} of no fixed size or identity"
+        return Mixed(reason, self.site, merge=self.merge)
+
+    def join_options(self, first: Abstract, second: Abstract | None) -> Abstract:
+        theirs = {_variety(x): x for x in _alternatives(second)} if second else {}
+        options = [self.join(x, theirs.pop(_variety(x), None)) for x in _alternatives(first)]
+        options += [self.join(None, x) for x in theirs.values()]
+        if len(options) > _MOST_OPTIONS:
+            return Mixed(f"{self.subject} may have over {_MOST_OPTIONS} types")
+        if failed := [x for x in options if isinstance(x, Mixed)]:
+            return failed[0]
+        if isinstance(first, Either) and tuple(options) == first.options:
+            if isinstance(first.which, Hole):
+                return first
+        return Either(tuple(options), Hole(I64))
+
+    def fit_options(self, template: Either, x: Abstract, state: State) -> list[Value]:
+        b, which = self.cx.b, const(0)
+        places = [_variety(option) for option in template.options]
+        given = {_variety(option): option for option in _alternatives(x)}
+        for own, variety in enumerate(given):
+            chosen = b.map("equal", x.which, const(own)) if isinstance(x, Either) else TRUE
+            which = b.map("where", chosen, const(places.index(variety)), which)
+        pairs = zip(template.options, places, strict=True)
+        return [which, *(v for option, at in pairs for v in self.fit(option, given.get(at), state))]
 
     def join(self, first: Abstract | None, second: Abstract | None) -> Abstract:
         if first is None:
@@ -226,6 +268,8 @@ class Merger:
                 second is not None and self.is_absent(second, first, optional)
             ):
                 return self.join_maybe(first, second, optional)
+        if isinstance(first, Either) or isinstance(second, Either):
+            return self.join_options(first, second)
         if isinstance(first, Ref | Record):
             return self.join_containers(first, second)
         if all(map(_options, (first, second or first))):
@@ -243,7 +287,7 @@ class Merger:
         if isinstance(x, Maybe):
             return x.optional == optional
         # What is None only on a loop's first trip is better served by peeling that trip.
-        peels = optional and self.repeats and self.site is not None
+        peels = optional and self.repeats and self.site is not None and not self.unites
         return x is (NONE if optional else UNBOUND) and other is not None and not peels
 
     def join_maybe(self, first: Abstract, second: Abstract | None, optional: bool) -> Abstract:
@@ -282,6 +326,9 @@ class Merger:
                 return self.join_numbers(first, second)
             case Arr():
                 return self.join_arrays(first, second)
+            case Boxed():
+                handle = self.leaf(first.handle, second and second.handle)
+                return first if handle is first.handle else Boxed(handle, first.obstacle)
             case Closure() if self.repeats and self.is_inner(first.frame.born):
                 pass
             case Compound():
@@ -382,6 +429,10 @@ class Merger:
                 return [x.value]
             case Choice():
                 return [self.fit_name(template, x)]
+            case Boxed():
+                return [x.handle]
+            case Either():
+                return self.fit_options(template, x, state)
             case Shrinking():
                 return self.fit_shrinking(template, x)
             case Maybe():
@@ -413,6 +464,30 @@ class Merger:
 def _with_keys(x: Fields, keys: tuple[Any, ...]) -> Fields:
     entries = x.entries
     return x if x.keys == keys else Fields.of({key: entries.get(key, UNBOUND) for key in keys})
+
+
+def _alternatives(x: Abstract) -> tuple[Abstract, ...]:
+    return x.options if isinstance(x, Either) else (x,)
+
+
+def _variety(x: Abstract) -> Any:
+    """Equal for the values that one option of a tagged union can hold."""
+    if _options(x):
+        return Choice
+    match x:
+        case Num():
+            return Num, F64 if x.value.dtype == I64 else x.value.dtype
+        case Arr():
+            return Arr, x.value.dtype, tuple(dim.const for dim in x.value.shape)
+        case Ref() | Record():
+            return Record, x.cls.obj
+        case Static():
+            return Static, id(x.obj), x.path if hasattr(x.obj, "__code__") else None
+        case Bound():
+            return Bound, _variety(x.items[0])
+        case Compound():
+            return type(x), x.tag, len(x.items)
+    return Boxed if isinstance(x, Boxed) else x
 
 
 def _options(x: Abstract) -> tuple[Static, ...]:

@@ -1,5 +1,6 @@
 """Abstract values: what is known about a Python object while the function is being typed."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,8 +10,10 @@ import numpy as np
 from adcompiler._compiler.infer.boundary.guards import Path
 from adcompiler._compiler.ir.nodes import BOOL, F64, FALSE, I64, TRUE, Block, Value, const
 from adcompiler._compiler.ir.templates import Template
+from adcompiler._errors import Obstacle
 
 Site = tuple[Any, ...]  # a node of the source, after the calls that led to it
+serials = itertools.count()
 
 
 class Abstract:
@@ -186,6 +189,7 @@ class Ref(Abstract):
     frozen: bool = False
     growth: Growth | None = None
     appended_only: bool = False  # its contents are what comes after the items that it had
+    serial: int = field(default_factory=lambda: next(serials))  # tells which was made first
 
 
 @dataclass(frozen=True, eq=False)
@@ -268,13 +272,31 @@ class Maybe(Abstract):
 
 
 @dataclass(frozen=True, eq=False)
+class Either(Abstract):
+    """A tagged union of values of different types. An operation on it is typed for each."""
+
+    options: tuple[Abstract, ...]
+    which: Value
+
+
+@dataclass(frozen=True, eq=False)
+class Boxed(Abstract):
+    """An object that stays in Python. Typed code passes it on, and only an escape can use it."""
+
+    handle: Value  # finds it again while the program runs
+    obstacle: Obstacle  # why it is not typed
+    path: Path | None = None
+    is_foreign: bool = False  # see the function of that name
+
+
+@dataclass(frozen=True, eq=False)
 class Mixed(Abstract):
     """Has no single type. That matters only if it is used."""
 
     reason: str
     loop: Site | None = None  # the loop whose first trip differs from the others
     is_cheap: bool = False  # as in an `Obstacle`
-    path: Path | None = None  # if it is foreign
+    merge: Site | None = None  # the branch or loop of the user's at which two types met
 
 
 NONE, UNBOUND = Static(None), Static("unbound")
@@ -308,7 +330,7 @@ def is_foreign(x: Abstract) -> bool:
 
     It can be an operand of bookkeeping, as a pattern or a set can.
     """
-    return isinstance(x, Mixed) and x.path is not None
+    return isinstance(x, Boxed) and x.is_foreign
 
 
 def is_supported(dtype: np.dtype) -> bool:
@@ -327,6 +349,8 @@ def describe(x: Abstract) -> str:
             return x.cls.__name__
     names = {
         Choice: "a name that depends on the path",
+        Boxed: "a Python object",
+        Either: "a value whose type depends on the path",
         Lazy: "an iterator",
         Stream: "a generator",
         Text: "a formatted string",

@@ -56,6 +56,7 @@ class Builder:
         self.block = block or Block()
         self.pure = pure
         self.where: Location | None = None
+        self.handler: tuple[str, ...] = ()  # the `spots` of a check that is given none
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[Block]:
@@ -267,9 +268,15 @@ class Builder:
         self.block.ops.append(Op(Kind.MAP, [value], [result], "copy", (), self.where))
         return result
 
-    def check(self, condition: Value, reason: str, error: type[CheckFailed] = CheckFailed) -> None:
+    def check(
+        self,
+        condition: Value,
+        reason: str,
+        error: type[CheckFailed] = CheckFailed,
+        spots: tuple[str, ...] = (),
+    ) -> None:
         if condition is not TRUE:
-            self.emit(Kind.CHECK, [condition], (), Failure(reason, error))
+            self.emit(Kind.CHECK, [condition], (), Failure(reason, error, spots or self.handler))
 
     # Whole arrays
 

@@ -9,6 +9,7 @@ class CheckFailed(Exception):
     """Typed code met a case that it was not compiled for, or in which Python would raise."""
 
     where: Location | None = None
+    spots: tuple[str, ...] = ()  # as in a `Failure`
 
 
 class NanFound(CheckFailed):
@@ -27,11 +28,22 @@ class StackFull(CheckFailed):
     """There is no memory for what a loop saves."""
 
 
+class TrapHit(CheckFailed):
+    """A branch was taken that was left untyped. A variant that types it can go on."""
+
+
+class OnThreshold(CheckFailed):
+    """The tape has to decide whether a library's shortcut loses the derivative."""
+
+
 class Failure(NamedTuple):
     """What a `check` raises where its condition is false."""
 
     reason: str
     error: type[CheckFailed] = CheckFailed
+    # Places in the source, for the next typing: the branches that lead to a trap, or else the
+    # `try` statement around the check.
+    spots: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return self.reason
@@ -39,4 +51,4 @@ class Failure(NamedTuple):
 
 _KINDS: list[type[CheckFailed]] = [CheckFailed, *CheckFailed.__subclasses__()]
 ERRORS = {error.__name__: error for error in _KINDS}
-ON_THRESHOLD = Failure("a library tests a value that is exactly on its threshold")
+ON_THRESHOLD = Failure("a library tests a value that is exactly on its threshold", OnThreshold)

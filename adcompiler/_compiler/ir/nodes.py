@@ -210,10 +210,15 @@ class Callback:
     """A Python expression, whose slots are the operands."""
 
     template: Template
-    effect: str = ""  # "output", "draw" or "error"; empty if it may be dropped or repeated
+    # "output", "draw", "error" or "escape"; empty if it may be dropped or repeated
+    effect: str = ""
     function: Template | None = None  # if set, it is this of its operands, and has derivatives
     symbol: str = ""  # NumPy's C function for the draw, whose operand is the generator's address
     kernel: Kernel | None = None  # what machine code runs in its place
+    # An escape's pullback. It takes the first output and the cotangents of the float outputs, and
+    # gives those of the operands at the positions `varied`.
+    backward: Template | None = None
+    varied: tuple[int, ...] = ()
 
     @property
     def needs_python(self) -> bool:

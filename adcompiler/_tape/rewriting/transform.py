@@ -5,6 +5,7 @@ functions, which are rewritten when they are called.
 """
 
 import ast
+from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any
 
@@ -14,7 +15,6 @@ from adcompiler._source.nesting import copied
 from adcompiler._source.origin import is_trusted
 from adcompiler._source.source import FunctionNode
 from adcompiler._tape.rewriting import conditions
-from adcompiler._tape.rewriting.thresholds import mark_thresholds
 
 # The other names that are added begin with RUNTIME_NAME.
 _LEFT, _TRIPS = "_ad_left_", "_ad_trips_"
@@ -56,12 +56,16 @@ _COMPARISONS: dict[type, str] = {
 
 
 def rewritten(
-    node: FunctionNode, code: CodeType, class_name: str | None, outlines: bool, watches: bool
+    node: FunctionNode,
+    code: CodeType,
+    class_name: str | None,
+    outlines: bool,
+    edits: Sequence[Callable[[Any], None]],
 ) -> ast.FunctionDef:
     """The function as a `def` with no decorators, defaults or annotations: it is never executed."""
     original, node = node, copied(node)
-    if watches:
-        mark_thresholds(node)
+    for edit in edits:
+        edit(node)
     arguments = node.args
     arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
     for part in ast.walk(arguments):

@@ -23,7 +23,7 @@ _METH_FASTCALL = 0x80
 @dataclass
 class Compiled:
     code: bytes
-    checks: list[tuple[str, str, str, int]]  # the reason, error class, file and line of each
+    checks: list[tuple[Any, ...]]  # the reason, error class, file, line and spots of each
     callbacks: list[str]
     routines: list[str]  # those of `support` that it calls
     draws: list[str]
@@ -41,9 +41,7 @@ class Compiled:
         line, _, code = data.partition(b"\n")
         try:
             compiled = cls(code, **json.loads(line))
-            compiled.checks = [
-                (why, error, file, line) for why, error, file, line in compiled.checks
-            ]
+            compiled.checks = list(map(tuple, compiled.checks))
         except TypeError as error:
             raise ValueError("not a compiled program") from error
         return compiled

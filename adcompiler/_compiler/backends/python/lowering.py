@@ -184,8 +184,9 @@ class Lowering:
 
     def lower_check(self, op: Op) -> None:
         condition = self.values[op.args[0]].at()
-        reason, error = op.failure
-        special = [imported(error.__name__)] if error is not CheckFailed else []
+        reason, error, spots = op.failure
+        special = [imported(error.__name__)] if error is not CheckFailed or spots else []
+        special += [repr(spots)] * bool(spots)
         self.add("effect", call(imported("require"), condition, repr(reason), *special).text)
 
     def lower_call(self, op: Op) -> None:

@@ -7,7 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._compiler.ir.failures import CheckFailed, NanFound, SliceClamped  # noqa: F401
+from adcompiler._compiler.ir.failures import (  # noqa: F401
+    CheckFailed,
+    NanFound,
+    OnThreshold,
+    SliceClamped,
+    TrapHit,
+)
 from adcompiler._library.inner_loops import join_parts  # noqa: F401
 from adcompiler._library.numpy.elementwise import kernels
 
@@ -17,9 +23,13 @@ u8, u16, u32, u64 = np.uint8, np.uint16, np.uint32, np.uint64
 f32, f64 = np.float32, np.float64
 
 
-def require(condition: Any, reason: str, error: type[CheckFailed] = CheckFailed) -> None:
+def require(
+    condition: Any, reason: str, error: type[CheckFailed] = CheckFailed, spots: tuple[str, ...] = ()
+) -> None:
     if not condition:
-        raise error(reason)
+        failure = error(reason)
+        failure.spots = spots
+        raise failure
 
 
 class Stack(list):

@@ -57,8 +57,12 @@ class Path:
 
     @property
     def text(self) -> str:
-        """For messages, whose reader knows a global by its name alone."""
-        return str(self.label.rewritten(_bare_global))
+        return readable(self.label)
+
+
+def readable(label: Template) -> str:
+    """For messages, whose reader knows a global by its name alone."""
+    return str(label.rewritten(_bare_global))
 
 
 def _bare_global(x: Template) -> Template | None:

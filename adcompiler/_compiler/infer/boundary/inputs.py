@@ -18,6 +18,7 @@ from adcompiler._compiler.infer.boundary.guards import (
     Test,
     identifier,
     is_length,
+    readable,
 )
 from adcompiler._compiler.infer.boundary.links import can_change
 from adcompiler._compiler.infer.values import (
@@ -25,6 +26,7 @@ from adcompiler._compiler.infer.values import (
     UNBOUND,
     Abstract,
     Arr,
+    Boxed,
     Column,
     Fields,
     Mark,
@@ -48,6 +50,7 @@ from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import ALL, FALSE, I64, ONE, TRUE, ZERO, Value, const
 from adcompiler._compiler.ir.templates import NP, Literal, Template, call, evaluate, infix
+from adcompiler._errors import Obstacle
 
 MOST_MEMBERS = 256
 _SHORT_LIST = 16
@@ -116,8 +119,15 @@ class Inputs:
     """Loads what a path leads to, once, with the guards that this needs."""
 
     def __init__(
-        self, builder: Builder, guards: Guards, small: int, solved: dict[Path, LinearForm]
+        self,
+        builder: Builder,
+        guards: Guards,
+        small: int,
+        solved: dict[Path, LinearForm],
+        boxed_labels: set[str],
     ) -> None:
+        self.boxed_labels = boxed_labels  # of the objects that only Python may touch
+        self.boxed: list[Path] = []
         self.b, self.top, self.guards, self.small = builder, builder.block, guards, small
         self.solved = solved  # the integers that are guarded to be linear in others
         self.learnt = False  # `solved` has grown, so typing must start again
@@ -136,12 +146,24 @@ class Inputs:
     def load(self, path: Path) -> Abstract:
         if path not in self.loaded:
             with self.b.inside(self.top):
-                self.loaded[path] = self._load(path)
+                loaded = self._shared(path.label) or self._load(path)
+            if isinstance(loaded, Mixed):
+                loaded = self._boxed(path, Obstacle(loaded.reason, is_cheap=loaded.is_cheap))
+            self.loaded[path] = loaded
         return self.loaded[path]
 
     def named(self, obj: Any) -> Abstract:
         """An object that was loaded before, with its path, or else a constant."""
         return self.singletons.get(id(obj)) or constant(obj)
+
+    def _boxed(self, path: Path, obstacle: Obstacle, is_foreign: bool = False) -> Boxed:
+        self.boxed.append(path)
+        return Boxed(const(-len(self.boxed)), obstacle, path, is_foreign)
+
+    def _shared(self, label: Template) -> Mixed | None:
+        if not self.boxed_labels or str(label) not in self.boxed_labels:
+            return None
+        return Mixed(f"{readable(label)} is shared with code that Python runs")
 
     def follow(self, path: Path, step: Template) -> Abstract:
         return self.load(self.guards.step(path, step))
@@ -233,7 +255,8 @@ class Inputs:
         if cls in (list, dict) or (is_plain_class(cls) and not purity.is_value(obj)):
             self.expect_plain(kind, "__getattribute__")
             return self._unique(path, Ref(kind, None, (path,), path))  # type: ignore[no-any-return]
-        return Mixed(f"{path.text} is a {cls.__name__}, which has no native form", path=path)
+        reason = f"{path.text} is a {cls.__name__}, which has no native form"
+        return self._boxed(path, Obstacle(reason), is_foreign=True)
 
     def _unique(self, path: Path, fresh: Any) -> Any:
         known = self.objects.setdefault(id(path.obj), fresh)

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from adcompiler._compiler.ir.templates import Template, Variable
+from adcompiler._compiler.infer.boundary.observed import Observed
+from adcompiler._compiler.ir.templates import Literal, Template, Variable
+from adcompiler._errors import Location, Obstacle
+from adcompiler._source.fragments import Cut
 
 Key = int | str  # an argument's position or keyword
 Route = tuple[Any, ...]  # the way to a leaf of a container, as `_containers.member_at` takes it
@@ -25,6 +28,47 @@ class Request:
     names: Sequence[str] = ()  # of the positional arguments, for readers
     has_tangents: bool = False  # forward mode will run on it
     loop: Any = None  # if set, an `OutlinedLoop` of the function is typed, and not a call of it
+
+
+@dataclass(eq=False)
+class Escape:
+    """A fragment of the source that Python runs, in the middle of typed code."""
+
+    spot: str
+    local_spot: str  # which the same line has when other calls lead to it
+    obstacle: Obstacle
+    where: Location | None
+    function: Template  # the one whose source it is cut from
+    cut: Cut
+    inputs: Template  # a tuple of its operands and then of `cut.reads`, over the call's operands
+    has_copies: bool  # whether any input is or holds a copy of an array or of a container
+    temporaries: frozenset[int]  # the inputs that nothing else refers to
+    is_output: bool  # it only shows its inputs, as `print` does
+    is_closed: bool  # it can reach nothing but its inputs, and those are all values
+    is_used: bool  # whether its result is
+    handler: tuple[str, ...]  # the spot of the `try` statement around it
+    result: Observed | None  # None until it has run
+    writes: frozenset[int]  # the inputs that are arrays which it writes
+    keeps: bool
+    varied: tuple[int, ...] = ()  # the call's operands that may need a gradient
+
+
+class Touched(NamedTuple):
+    """A container, an array or a variable of the caller's that typed code uses."""
+
+    holder: str  # the guards' variable for it, or for a global variable's namespace
+    label: str
+    is_written: bool
+    name: str = ""  # of a global variable
+
+
+@dataclass
+class Sharing:
+    """What it takes to tell whether escapes and typed code can reach the same objects."""
+
+    exposed: list[str]  # the guards' variables for the objects that escapes are given
+    touched: list[Touched]
+    attributes: frozenset[str]  # those of modules and classes that typed code reads
 
 
 @dataclass
@@ -52,3 +96,26 @@ class Interface:
     mirrors: list[Template] = field(default_factory=list)  # each argument's gradient, over `wrt`
     results: int = 0  # how many the program has
     interpreted: list[tuple[str, str, int]] = field(default_factory=list)  # what, file and line
+    escapes: dict[int, Escape] = field(default_factory=dict)  # by the number that a call passes
+    boxed: list[str] = field(default_factory=list)  # the objects with the handles -1, -2 and so on
+    sharing: Sharing | None = None  # if there is any escape that is not closed
+    traps: list[Obstacle] = field(default_factory=list)  # those in branches that have not run
+    is_partial: bool = False  # the program has no results, and runs only to teach a lesson
+    has_loops: bool = True
+
+    @classmethod
+    def partial(cls, generators: list[Template]) -> "Interface":
+        none = Literal(None)
+        return cls(none, [], [], [], none, False, generators, True, [], [], [], is_partial=True)
+
+    @property
+    def fallbacks(self) -> list[Obstacle]:
+        """All that Python does in place of native code."""
+        called = [
+            Obstacle(
+                f"{name} has no native form, so native code calls it", Location(file, line, "")
+            )
+            for name, file, line in self.interpreted
+        ]
+        escaped = [x.obstacle for x in self.escapes.values() if not x.obstacle.is_effect]
+        return list(dict.fromkeys([*called, *escaped]))

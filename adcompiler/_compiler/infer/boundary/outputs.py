@@ -15,8 +15,10 @@ from adcompiler._compiler.infer.merging import fill
 from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
+    Boxed,
     Choice,
     Column,
+    Either,
     Maybe,
     Num,
     Opaque,
@@ -47,6 +49,7 @@ from adcompiler._compiler.ir.templates import (
 )
 
 _PYTHON_NAMES = {"b": "bool", "i": "int", "f": "float"}
+BOXED = Name("boxed")  # the objects that stay in Python, by their handles
 _EITHER, _ROW = "({} if {} else {})", Name("_row_")
 
 
@@ -81,6 +84,14 @@ class Renderer:
     def render(self, x: Abstract) -> Template:
         cx = self.cx
         match x:
+            case Boxed():
+                return self.boxed(x)
+            case Either():
+                options = list(map(self.render, x.options))
+                for k in reversed(range(len(options) - 1)):
+                    is_chosen = syntax("{} == {}", self.slot(x.which), k)
+                    options[k] = syntax(_EITHER, options[k], is_chosen, options[k + 1])
+                return options[0]
             case Unread() | Ref() | Static() if x.path is not None and self.is_by_path(x):
                 return x.path.var
             case Maybe() if x.optional:
@@ -110,10 +121,20 @@ class Renderer:
                 return self.container(x)
             case Variables():
                 return Display("{}", tuple(map(self.variable, x.keys, x.items)))
+            case Unread():
+                return self.render(cx.inputs.load(x.path))
         forced = cx.force(x)
         if forced is x:
             cx.refuse(f"{describe(x)} cannot leave native code")
         return self.render(forced)
+
+    def boxed(self, x: Boxed) -> Template:
+        if x.path:
+            return x.path.var
+        if not self.cx.decisions.escapes:
+            self.cx.force(x)
+        self.cx.uses_handles = True
+        return BOXED.item(self.slot(x.handle))
 
     def variable(self, name: str, x: Abstract) -> Template:
         if isinstance(x, Maybe) and not x.optional:

@@ -13,8 +13,8 @@ import numpy as np
 from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.boundary.outputs import Renderer
 from adcompiler._compiler.infer.calls.table import handles, method
-from adcompiler._compiler.infer.context import Context
-from adcompiler._compiler.infer.language import containers, operators, strings
+from adcompiler._compiler.infer.context import Context, Restart
+from adcompiler._compiler.infer.language import containers, strings
 from adcompiler._compiler.infer.numeric import conversion
 from adcompiler._compiler.infer.values import (
     NONE,
@@ -29,6 +29,7 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir.nodes import F64, I64, Callback, Kind, Value
 from adcompiler._compiler.ir.templates import NP, Call, Name, Template, call
+from adcompiler._errors import Untypable
 from adcompiler._library import registry
 
 _LOG_LEVELS = "debug", "info", "warning", "error", "critical", "log"
@@ -60,7 +61,15 @@ def _emit(
     return cx.b.emit(Kind.CALL, renderer.values, outs, Callback(template, effect))
 
 
+def _leave_to_python(cx: Context, reason: str) -> None:
+    """An escape has its effect at once. Where there can be none, a callback takes its place."""
+    if cx.decisions.escapes:
+        raise Untypable(reason, cx.b.where, cx.behind, is_effect=True)
+
+
 def _output(function: Template, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
+    _leave_to_python(cx, "it prints or logs")
+
     def write(*parts: Template) -> Template:
         return Call(Name("output"), (function, *parts), tuple(kwargs))
 
@@ -87,11 +96,14 @@ def _warn(cx: Context, *args: Abstract, **kwargs: Abstract) -> Abstract:
         if isinstance(args[0], Static | Text) and isinstance(getattr(category, "obj", 0), type):
             if issubclass(category.obj, tuple(cx.warning_filters.hidden)):
                 return NONE
-    cx.check(operators.truth(cx, NONE), "a warning is issued")  # the filters may raise it
-    return NONE
+    if cx.warning_filters and not cx.is_untried:  # the filters have to be real ones
+        cx.decisions.failed_forms[cx.warning_filters.call] = 1
+        raise Restart
+    cx.refuse("a warning is issued")
 
 
 def _clock(name: str, cx: Context) -> Abstract:
+    _leave_to_python(cx, "it reads a clock")
     cx.repeatable = False
     clock = call("module", "time").attribute(name)
     return python_number(*_emit(cx, clock.call, (), "draw", [Value(F64)]))

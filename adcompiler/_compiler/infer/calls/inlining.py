@@ -21,7 +21,9 @@ from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
     Bound,
+    Boxed,
     Closure,
+    Either,
     Fields,
     Frame,
     Intrinsic,
@@ -110,6 +112,9 @@ class Interpreter(Statements):
             return self.call_ordinary(function, args, kwargs)
         if path is not None:
             self.guards.fact(path.var)
+        for x in (*args, *kwargs.values()):
+            if isinstance(x, Boxed | Either):
+                self.force(x)  # before any of the forms is blamed
         return library.call(self, spelling, forms, args, kwargs)
 
     def inline_definition(

@@ -18,6 +18,7 @@ from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.boundary.runtime import NAMESPACE
 from adcompiler._compiler.infer.context import Context, Dead, Decisions, Kwargs, Restart
 from adcompiler._compiler.infer.language import containers
+from adcompiler._compiler.infer.lessons import Lessons
 from adcompiler._compiler.infer.numeric import arithmetic, conversion
 from adcompiler._compiler.infer.values import NONE, Abstract, Arr, Num, Static, Tup, wrap
 from adcompiler._compiler.ir.nodes import I64, Block, Callback, Kind, Value, const, lengths_of
@@ -173,7 +174,7 @@ def _program(
 ) -> Block:
     from adcompiler._compiler.infer.calls.inlining import Interpreter  # which imports this module
 
-    decisions = Decisions(SMALL_LENGTH, clamps_slices=False, tuned=True)
+    decisions = Decisions(SMALL_LENGTH, Lessons(), tuned=True)
     while True:
         cx = Interpreter(Guards(dict(NAMESPACE), {}), decisions)
         program, types = cx.b.block, (*signature.args, *signature.outs)

@@ -31,11 +31,13 @@ def _isolated(
         return own
 
     cx.state = dict(before)
+    cx.isolated += 1
     try:
         with b.inside(b.child()) as block:
             block.results = run(stand_in)
     finally:
         after, cx.state = cx.state, before
+        cx.isolated -= 1
     owners = (
         key[0] if type(key) is tuple else key
         for key, x in after.items()

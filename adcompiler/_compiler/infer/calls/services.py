@@ -8,7 +8,7 @@ from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.numeric import arithmetic, arrays, conversion, integers
 from adcompiler._compiler.infer.values import NONE, Abstract, Arr, Num, literal, wrap
 from adcompiler._doubts import doubt
-from adcompiler._library import engine
+from adcompiler._library import engine, shortcuts
 
 handles(engine.stop_gradient)(MARKED["stop_gradient"])
 
@@ -44,6 +44,11 @@ def _is_active(cx: Context, value: Abstract) -> Abstract:
     if conversion.numeric(cx, value).value.const is None:
         cx.refuse("what is active is not known while code is typed")
     return literal(False)
+
+
+@handles(shortcuts.is_differentiated)
+def _is_differentiated(cx: Context, option: Abstract) -> Abstract:
+    return literal(isinstance(option, Num) and option.value.is_float and option.value.const is None)
 
 
 @handles(engine.is_less)

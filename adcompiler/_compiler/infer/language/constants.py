@@ -18,7 +18,7 @@ from adcompiler._compiler.infer.boundary.evaluation import Evaluation, NotConsta
 from adcompiler._compiler.infer.boundary.guards import FUNCTION, PARENT, Path
 from adcompiler._compiler.infer.boundary.inputs import is_key
 from adcompiler._compiler.infer.calls.table import takes_foreign
-from adcompiler._compiler.infer.context import Context, Kwargs
+from adcompiler._compiler.infer.context import Context, Kwargs, Restart
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.language.known import (
     DirectWriter,
@@ -27,7 +27,7 @@ from adcompiler._compiler.infer.language.known import (
     Writer,
     may_be_known,
 )
-from adcompiler._compiler.infer.language.regions import branch
+from adcompiler._compiler.infer.language.regions import each_option
 from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
@@ -42,7 +42,6 @@ from adcompiler._compiler.infer.values import (
     is_foreign,
     is_supported,
 )
-from adcompiler._compiler.ir.nodes import const
 from adcompiler._compiler.ir.templates import Call, Name, Template, call, evaluate
 from adcompiler._errors import Untypable, pass_on_interruption
 
@@ -69,10 +68,15 @@ def typed_or_evaluated(
     if choice is None and not is_known:
         return typed(*operands)
     state, writes, site, where = dict(cx.state), cx.writes, cx.site, cx.b.where
+    is_first_choice = choice is None and site not in cx.decisions.unevaluable
     try:
-        return typed(*operands)
+        cx.evaluable += is_first_choice
+        try:
+            return typed(*operands)
+        finally:
+            cx.evaluable -= is_first_choice
     except Untypable as error:
-        if not getattr(error, "may_escape", True) or (choice and cx.writes != writes):
+        if not error.may_escape or (choice and cx.writes != writes):
             raise
         failed, cx.state, cx.site, cx.b.where = cx.state, state, site, where
         if choice is not None:
@@ -81,19 +85,14 @@ def typed_or_evaluated(
                 chosen = [option if x is choice else x for x in operands]
                 return typed_or_evaluated(cx, typed, form, *chosen, unrolls=unrolls)
 
-            return for_each_option(cx, choice, again)
+            return each_option(cx, choice, again)
         if (result := evaluated(cx, form, operands, Writer(cx, unrolls))) is None:
             cx.state = failed
+            if is_first_choice and error.within is not None and cx.decisions.escapes:
+                cx.decisions.unevaluable.add(site)  # so the lines inside it may escape
+                raise Restart from None
             raise
         return result
-
-
-def for_each_option(cx: Context, x: Choice, use: Callable[[Static], Abstract], k: int = 0) -> Any:
-    if k == len(x.options) - 1:
-        return use(x.options[k])
-    cx.site = (*cx.site, k)
-    chosen = cx.b.map("equal", x.which, const(k))
-    return branch(cx, chosen, lambda: use(x.options[k]), lambda: for_each_option(cx, x, use, k + 1))
 
 
 def fold(cx: Context, function: Any, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
@@ -140,7 +139,10 @@ def evaluated(
         return None
     if _reads_what_changes(cx, record) or not _can_be_renewed(record.result, record, set()):
         return None
-    path = cx.guards.root(source, cx.guards.label_of(source))
+    label = cx.guards.label_of(source)
+    if str(label) in cx.decisions.lessons.boxed:  # an escape may change what it reads
+        return None
+    path = cx.guards.root(source, label)
     for owner, *key in cx.changes():
         cx.guards.fact(path.var.attribute("may_read").call(owner.var, *key))
     if record.floats:
@@ -268,7 +270,7 @@ def _is_library_method(cls: type, name: str) -> bool:
 
 @takes_foreign
 def _chosen_method(cx: Context, owner: Any, name: Any, /, *args: Any, **kwargs: Any) -> Abstract:
-    return for_each_option(cx, owner, lambda x: cx.call(cx.attribute(x, name.obj), args, kwargs))  # type: ignore[no-any-return]
+    return each_option(cx, owner, lambda x: cx.call(cx.attribute(x, name.obj), args, kwargs))  # type: ignore[no-any-return]
 
 
 @takes_foreign

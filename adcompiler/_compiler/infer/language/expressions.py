@@ -7,7 +7,8 @@ from typing import Any
 import gast
 
 from adcompiler._compiler.infer.boundary.inputs import constant
-from adcompiler._compiler.infer.context import Dead, Kwargs
+from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, NeedsOriginals
+from adcompiler._compiler.infer.escapes.recovery import Recovery
 from adcompiler._compiler.infer.language import (
     constants,
     containers,
@@ -19,16 +20,18 @@ from adcompiler._compiler.infer.language import (
     thresholds,
 )
 from adcompiler._compiler.infer.language.builtins import entries_of
-from adcompiler._compiler.infer.language.regions import branch, nothing
+from adcompiler._compiler.infer.language.regions import Loop, branch, nothing
 from adcompiler._compiler.infer.language.syntax import last_key_tests
-from adcompiler._compiler.infer.language.variables import Scopes
 from adcompiler._compiler.infer.values import (
     NONE,
+    UNBOUND,
     Abstract,
     Arr,
+    Boxed,
     Closure,
     Fields,
     Frame,
+    Maybe,
     Mixed,
     Num,
     Slice,
@@ -37,7 +40,9 @@ from adcompiler._compiler.infer.values import (
     Tup,
     python_number,
 )
-from adcompiler._compiler.ir.nodes import Value
+from adcompiler._compiler.ir.nodes import FALSE, FOREVER, TRUE, ZERO, Value, const
+from adcompiler._errors import Untypable
+from adcompiler._source.fragments import Form
 from adcompiler._source.thresholds import Test
 
 OPERATORS = {
@@ -64,28 +69,28 @@ OPERATORS = {
     gast.UAdd: "positive",
     gast.Invert: "invert",
 }
-MOST_STEPS = 200_000
+_SYNTAX = {
+    gast.SetComp: "a set comprehension",
+    gast.ClassDef: "a `class` statement",
+    gast.Await: "`await`",
+}
 
 
-class Expressions(Scopes):
-    steps = 0
-
+class Expressions(Recovery):
     def assign(self, target: Any, value: Abstract) -> None:
         raise NotImplementedError
 
-    def passed(self, node: Any) -> Abstract:
-        """The value of an expression that is only handed on, so it need not have one type."""
-        self.steps += 1
-        if self.steps > MOST_STEPS:
-            self.refuse("the function is too large once its calls are inlined")
-        handler = getattr(self, f"eval_{type(node).__name__}", None)
+    def handler(self, node: Any) -> Callable[..., Any]:
+        prefix = "run" if isinstance(node, gast.stmt) else "eval"
+        handler = getattr(self, f"{prefix}_{type(node).__name__}", None)
         if handler is None:
             self.at(node)
-            self.refuse(f"{type(node).__name__} has no native form")
-        value: Abstract = handler(node)
+            self.refuse(f"{_SYNTAX.get(type(node), type(node).__name__)} has no native form")
         if thresholds.is_tested(node, Test.TRUTH):
-            thresholds.check_truth(self, value)
-        return value
+            return lambda node: thresholds.check_truth(self, handler(node))
+        return handler  # type: ignore[no-any-return]
+
+    passed = Recovery.typed  # for an expression that is only handed on
 
     def evaluate(self, node: Any) -> Abstract:
         return self.force(self.passed(node))
@@ -100,9 +105,56 @@ class Expressions(Scopes):
             return self.short_circuit(node, node.values, lambda n: Num(self.condition(n))).value  # type: ignore[attr-defined]
         if isinstance(node, gast.UnaryOp) and isinstance(node.op, gast.Not):
             return self.b.negate(self.condition(node.operand))
-        value = self.operand(node)
+        value = self.passed(node)
         self.at(node)
-        return operators.truth(self, value)
+        truth = self.implied(node, value, Form.TRUTH, lambda x: Num(operators.truth(self, x)))
+        return truth.value
+
+    def loop_over(
+        self,
+        node: Any,
+        x: Abstract,
+        visit: iteration.Visit,
+        halted: Callable[[], Any] | None = None,
+    ) -> None:
+        """Goes over `x`, the value of `node`. Python may have to take the steps."""
+        halted, site, writes, trips = halted or (lambda: FALSE), self.site, self.writes, []
+
+        def counted(item: Abstract) -> None:
+            trips.append(None)
+            visit(item)
+
+        def natively(option: Abstract) -> None:
+            try:
+                iteration.iterate(self, option, counted, halted)
+            except Untypable as error:
+                is_local = self.may_escape_here and not self.is_untried and error.may_escape
+                is_local = is_local and not isinstance(option, Boxed)
+                if trips or isinstance(error, Conflict) or not is_local or self.writes != writes:
+                    raise
+                self.box(option, error.obstacle)
+
+        if isinstance(iterator := self.implied(node, x, Form.ITER, natively), Boxed):
+            self.site = site
+            self.step_through(node, iterator, visit, halted)
+
+    def step_through(self, node: Any, iterator: Boxed, visit: Any, halted: Any) -> None:
+        key = Frame(self.b.block), "%ended"
+
+        def trip(index: Any) -> None:
+            item = self.implied(node, iterator, Form.NEXT, lambda x: x)
+            if not isinstance(item, Maybe) or item.optional:
+                item = Maybe(item, FALSE if item is UNBOUND else TRUE, optional=False)
+            self.site = (*self.site, "next")
+            branch(self, item.present, lambda: visit(item.value), nothing)
+            self.state[key] = Num(self.b.negate(item.present))
+
+        def is_over() -> Any:
+            return self.b.map("bitwise_or", halted(), self.state[key].value)  # type: ignore[attr-defined]
+
+        self.state[key] = Num(FALSE)
+        Loop(self, (ZERO, const(FOREVER), 1), trip, is_over).run()
+        del self.state[key]
 
     def attribute(self, owner: Abstract, name: str) -> Abstract:
         def typed(owner: Abstract) -> Abstract:
@@ -151,16 +203,9 @@ class Expressions(Scopes):
         return operators.unary(self, OPERATORS[type(node.op)], operand)
 
     def eval_BinOp(self, node: Any) -> Abstract:
-        chain = []  # a long sum nests to the left, deeper than Python's stack allows
-        while isinstance(node, gast.BinOp):
-            chain.append(node)
-            node = node.left
-        left = self.passed(node)
-        for link in reversed(chain):
-            left, right = self.admit(left), self.operand(link.right)
-            self.at(link)
-            left = operators.binary(self, OPERATORS[type(link.op)], left, right)
-        return left
+        left, right = self.operand(node.left), self.operand(node.right)
+        self.at(node)
+        return operators.binary(self, OPERATORS[type(node.op)], left, right)
 
     def eval_BoolOp(self, node: Any) -> Abstract:
         return self.short_circuit(node, node.values, self.operand)
@@ -202,7 +247,8 @@ class Expressions(Scopes):
         """Only the tape can tell whether what a cache holds for an active key has a derivative."""
         for key in map(self.force, keys) if node in last_key_tests else ():
             if isinstance(key, Num | Arr) and key.value.is_float and self.may_be_active(key.value):
-                self.refuse("a result is cached under a value that may be differentiated")
+                reason = "a result is cached under a value that may be differentiated"
+                raise NeedsOriginals(reason, self.b.where, self.behind)
 
     def may_be_active(self, value: Value) -> bool:
         if value.root in self.inputs.parameters:
@@ -282,7 +328,7 @@ class Expressions(Scopes):
             if position == len(node.generators):
                 return emit()
             own = node.generators[position]
-            iterable = self.operand(own.iter) if position else first
+            iterable = self.passed(own.iter) if position else first
 
             def filtered(tests: Sequence[Any]) -> None:
                 if not tests:
@@ -294,13 +340,13 @@ class Expressions(Scopes):
                 filtered(own.ifs)
 
             self.at(own.target)
-            self.iterate(iterable, visit)
+            self.loop_over(own.iter, iterable, visit)
 
         with self.entering(self.comprehension_frame(node, parent)):
             clause(0)
 
     def eval_ListComp(self, node: Any) -> Abstract:
-        first = self.operand(node.generators[0].iter)
+        first = self.passed(node.generators[0].iter)
         self.at(node)
         result = containers.new_list(self)
         self.comprehend(
@@ -309,7 +355,7 @@ class Expressions(Scopes):
         return result
 
     def eval_DictComp(self, node: Any) -> Abstract:
-        first, result = self.operand(node.generators[0].iter), containers.new_dict(self, {})
+        first, result = self.passed(node.generators[0].iter), containers.new_dict(self, {})
 
         def emit() -> None:
             operators.set_item(self, result, self.evaluate(node.key), self.passed(node.value))
@@ -319,7 +365,9 @@ class Expressions(Scopes):
 
     def eval_GeneratorExp(self, node: Any) -> Abstract:
         (own, *others), parent = node.generators, self.capture()
-        first = iteration.iterable_of(self, self.operand(own.iter))
+        first = self.loaded(self.passed(own.iter))
+        if not isinstance(first, Boxed):
+            first = iteration.iterable_of(self, first)
 
         def element(position: Any, item: Abstract) -> Abstract:
             with self.entering(self.comprehension_frame(node, parent)):
@@ -336,7 +384,7 @@ class Expressions(Scopes):
 
             self.comprehend(node, parent, first, emit)
 
-        if others or own.ifs or isinstance(first, Stream):
+        if others or own.ifs or isinstance(first, Stream | Boxed):
             return Stream(run, self.b.block)
         return iteration.combined(self, [first], element)
 

@@ -19,11 +19,11 @@ from adcompiler._compiler.infer.values import (
     NONE,
     Abstract,
     Arr,
+    Boxed,
     Choice,
     Column,
     Fields,
     Maybe,
-    Mixed,
     Num,
     Range,
     Record,
@@ -257,7 +257,7 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
         return const(cx.admit(other) is NONE, BOOL)
     left, right = cx.admit(left), cx.admit(right)
     if is_foreign(left) or is_foreign(right):
-        paths = [x.path for x in (left, right) if isinstance(x, Static | Ref | Mixed) and x.path]
+        paths = [x.path for x in (left, right) if isinstance(x, Static | Ref | Boxed) and x.path]
         if len(paths) == 2:
             return const(cx.guards.fact(infix("is", paths[0].var, paths[1].var)), BOOL)
     left, right = cx.force(left), cx.force(right)

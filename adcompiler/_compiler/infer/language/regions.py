@@ -1,6 +1,7 @@
 """Turns a branch or a loop over abstract state into a region of the IR."""
 
 from collections.abc import Callable
+from typing import Any, NoReturn
 
 from adcompiler._compiler.infer.context import (
     MOST_UNROLLED,
@@ -9,14 +10,18 @@ from adcompiler._compiler.infer.context import (
     SHRINKING,
     UNROLLED,
     WHOLE,
+    Conflict,
     Context,
     Dead,
     OpenLoop,
+    Restart,
 )
+from adcompiler._compiler.infer.lessons import local_spot
 from adcompiler._compiler.infer.merging import Merger, State, fill, holes
 from adcompiler._compiler.infer.numeric.integers import at_least_zero, compare
-from adcompiler._compiler.infer.values import NONE, Abstract, Site
+from adcompiler._compiler.infer.values import NONE, Abstract, Choice, Either, Site
 from adcompiler._compiler.ir import linear
+from adcompiler._compiler.ir.failures import TrapHit
 from adcompiler._compiler.ir.nodes import (
     FALSE,
     FOREVER,
@@ -32,6 +37,7 @@ from adcompiler._compiler.ir.nodes import (
     const,
 )
 from adcompiler._compiler.ir.templates import Name, Slot
+from adcompiler._errors import Location, Untypable
 
 Side = Callable[[], Abstract | None]
 _MOST_PASSES = 12
@@ -50,6 +56,65 @@ def nothing() -> None:
     return None
 
 
+class _Trap(Exception):
+    """A side of a branch is left untyped."""
+
+
+def _side(cx: Context, side: Site, run: Side) -> Abstract:
+    if not (cx.decisions.traps and cx.in_users_code):
+        return run() or NONE
+    if side in cx.decisions.trapped:
+        raise _Trap
+    outer, cx.sides = cx.sides, (*cx.sides, side)
+    try:
+        return run() or NONE
+    except Untypable as error:
+        is_taken = local_spot(side) in cx.decisions.lessons.taken
+        if is_taken or isinstance(error, Conflict) or not error.may_trap:
+            raise
+        cx.decisions.trapped[side] = error.obstacle
+        raise _Trap from None
+    finally:
+        cx.sides = outer
+
+
+def _past_trap(
+    cx: Context, avoided: Value, side: Site, where: Location | None, other: Side
+) -> Abstract:
+    """Checks that the side is not taken, and goes on with the other one."""
+    obstacle, spots = cx.decisions.trapped[side], tuple(map(local_spot, (*cx.sides, side)))
+    cx.traps.append(obstacle)
+    cx.questions += 1
+    cx.b.where, cx.site = obstacle.where, side[:-1]
+    cx.b.check(avoided, obstacle.reason, TrapHit, spots)
+    cx.b.where = where
+    try:
+        return other() or NONE
+    except Untypable as error:
+        is_taken = local_spot((*side[:-1], not side[-1])) in cx.decisions.lessons.taken
+        if is_taken or isinstance(error, Conflict) or not error.may_trap or cx.is_untried:
+            raise
+        # Not even an escape helps the other side, so that one is left untyped instead.
+        cx.decisions.lessons.taken.add(spots[-1])
+        del cx.decisions.trapped[side]
+        raise Restart from None
+
+
+def each_option(
+    cx: Context, either: Either | Choice, use: Callable[[Any], Abstract | None]
+) -> Abstract:
+    """Branches on the tag of a union."""
+    site = cx.site
+
+    def from_option(k: int) -> Abstract | None:
+        if k + 1 == len(either.options):
+            return use(either.options[k])
+        cx.site, chosen = (*site, "option", k), cx.b.map("equal", either.which, const(k))
+        return branch(cx, chosen, lambda: use(either.options[k]), lambda: from_option(k + 1))
+
+    return from_option(0) or NONE
+
+
 def branch(
     cx: Context, condition: Value, then: Side, otherwise: Side, peeled: Site | None = None
 ) -> Abstract:
@@ -59,18 +124,23 @@ def branch(
     b, before, where, site = cx.b, cx.state, cx.b.where, cx.site
     sides: dict[bool, tuple[Block, State, Abstract]] = {}
     for taken in (False, True) if site in cx.decisions.raising_else else (True, False):
-        cx.state = dict(before)
+        cx.state, side, questions = dict(before), (*site, taken), cx.questions
+        avoided, other = b.negate(condition) if taken else condition, otherwise if taken else then
         try:
             with b.inside(b.child()) as block:
-                result = (then if taken else otherwise)() or NONE
+                result = _side(cx, side, then if taken else otherwise)
             sides[taken] = block, cx.state, result
-        except Dead as dead:
+        except (Dead, _Trap) as stop:
             if not taken:
                 cx.decisions.raising_else.add(site)
             cx.state = before
-            b.check(b.negate(condition) if taken else condition, str(dead))
+            if isinstance(stop, _Trap):
+                return _past_trap(cx, avoided, side, where, other)
+            if cx.questions > questions:  # it has to run as far as it goes
+                b.branch(condition, *((block, b.child()) if taken else (b.child(), block)))
+            b.check(avoided, str(stop))
             b.where, cx.site = where, site
-            return (otherwise if taken else then)() or NONE
+            return other() or NONE
         b.where, cx.site = where, site
     merger = Merger(cx, b.block, peeled, repeats=False)
     merger.condition = condition
@@ -159,6 +229,14 @@ class Loop:
         self.trip(self.start)
         self.repeat(self.b.add(self.start, const(self.step)))
 
+    def give_up_unrolling(self, reason: str) -> NoReturn:
+        """What made this loop unroll then becomes an obstacle where it is."""
+        if not (self.is_forced and self.cx.in_users_code):
+            self.cx.refuse(reason)
+        self.cx.decisions.rigid.add(self.site)
+        del self.cx.decisions.loops[self.site]
+        raise Restart
+
     def unroll(self, start: Value | None = None) -> None:
         cx, b, start = self.cx, self.b, start or self.start
         if self.stop.const == FOREVER:
@@ -167,14 +245,17 @@ class Loop:
                     break
                 self.trip(ZERO)
             if self.halted() is not TRUE:
-                cx.refuse("a type or a size changes from trip to trip")
+                self.give_up_unrolling("a type or a size changes from trip to trip")
             return
         purpose = "the length of a loop in which a type, a size or a key changes"
-        offsets = range(0, cx.known_integer(b.subtract(self.stop, start), purpose), self.step)
+        try:
+            offsets = range(0, cx.known_integer(b.subtract(self.stop, start), purpose), self.step)
+        except Untypable as error:
+            self.give_up_unrolling(error.reason)
         first = len(b.block.ops)
         for offset in offsets:
             if self.is_forced and _compile_cost(b.block.ops[first:]) > _MOST_UNROLLED_COST:
-                cx.refuse("a type, a size or a key changes from trip to trip")
+                self.give_up_unrolling("a type, a size or a key changes from trip to trip")
             index = b.add(start, const(offset))
             branch(cx, self.halted(), nothing, lambda index=index: self.trip(index))  # type: ignore[misc]
 
@@ -196,10 +277,14 @@ class Loop:
         merger = Merger(cx, b.block, self.site, repeats=True)
         carried: State = {}
         for _ in range(_MOST_PASSES):
+            questions, body = cx.questions, b.child(is_loop=True)
             try:
-                body = self.body(start, entry, carried)
+                self.type_body(body, start, entry, carried)
             except Dead as dead:
                 cx.state = entry
+                if cx.questions > questions:  # the first trip has to run as far as it goes
+                    body.results = [FALSE, *body.params[1:]]
+                    b.loop(start, self.stop, self.step, go, merger.fit_state(carried, entry), body)
                 cx.check(b.negate(enters), str(dead))
                 return False
             if self.is_short(start, body):
@@ -226,9 +311,9 @@ class Loop:
         cx.state = {**entry, **{key: fill(template, outs) for key, template in carried.items()}}
         return False
 
-    def body(self, start: Value, entry: State, carried: State) -> Block:
+    def type_body(self, body: Block, start: Value, entry: State, carried: State) -> None:
         cx, b = self.cx, self.b
-        with b.inside(b.child(is_loop=True)) as body:
+        with b.inside(body):
             index = body.add_param(Value(I64))
             last = b.subtract(self.stop, ONE if self.step > 0 else const(-1))
             index.low, index.high = (start, last) if self.step > 0 else (last, start)
@@ -238,7 +323,6 @@ class Loop:
                 params = [body.add_param(Value(h.dtype, h.shape, h.name)) for h in holes(template)]
                 cx.state[key] = fill(template, iter(params))
             self.trip(index)
-        return body
 
     def counted(self, final: Value, initial: Value, param: Value, result: Value) -> Value:
         """A counter's last value in closed form, so that a list's length is a known size."""

@@ -6,7 +6,9 @@ from typing import Any
 import gast
 import numpy as np
 
-from adcompiler._compiler.infer.context import Dead
+from adcompiler._compiler.infer.context import Conflict, Dead, Restart
+from adcompiler._compiler.infer.escapes import emission
+from adcompiler._compiler.infer.escapes.speculation import checks_pass
 from adcompiler._compiler.infer.language import (
     containers,
     handlers,
@@ -19,12 +21,14 @@ from adcompiler._compiler.infer.language import (
 from adcompiler._compiler.infer.language.expressions import OPERATORS, Expressions
 from adcompiler._compiler.infer.language.regions import Loop, branch, nothing
 from adcompiler._compiler.infer.language.variables import DONE, RESULT, SKIP, STOP
+from adcompiler._compiler.infer.lessons import line_spot, local_spot, spot_of
 from adcompiler._compiler.infer.merging import RETURNED
 from adcompiler._compiler.infer.numeric import arithmetic, indexing
 from adcompiler._compiler.infer.values import (
     NONE,
     Abstract,
     Arr,
+    Boxed,
     Column,
     Num,
     Ref,
@@ -32,8 +36,11 @@ from adcompiler._compiler.infer.values import (
     python_number,
 )
 from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ONE, TRUE, ZERO, const
+from adcompiler._errors import Obstacle, Untypable
+from adcompiler._source.fragments import Form
 
 _FLAGS = SKIP, STOP, RETURNED
+_SIMPLE = gast.Assign, gast.AugAssign, gast.AnnAssign, gast.Return, gast.Expr
 
 
 class Statements(Expressions):
@@ -45,13 +52,55 @@ class Statements(Expressions):
                 return self.unless_skipped(lambda: self.run(statements[position:]))  # noqa: B023
             if statement.lineno:
                 self.at(statement)
-            if isinstance(statement, gast.If):
-                if self.run_if(statement, statements[position + 1 :]):
+            if self.decisions.lessons.failing and (spot := self.failing(statement)):
+                self.speculate(statement, spot)
+            elif isinstance(statement, gast.If):
+                if self.typed(statement, statements[position + 1 :]) is True:
                     return None
-            elif handler := getattr(self, f"run_{type(statement).__name__}", None):
-                handler(statement)
             elif not isinstance(statement, gast.Pass | gast.Global | gast.Nonlocal):
-                self.refuse(f"{type(statement).__name__} has no native form")
+                self.typed(statement)
+
+    def failing(self, node: Any) -> str | None:
+        """The spot of a statement whose checks are known to fail at times, if it can escape."""
+        if not self.may_escape_here or self.learnt(node) or self.checkpoints:
+            return None
+        if isinstance(node, gast.Try):
+            spots = [spot_of(self.site)]
+        elif isinstance(node, _SIMPLE) and node.lineno and not self.b.handler:
+            filename = self.frame.function.obj.__code__.co_filename
+            spots = [line_spot(filename, k) for k in range(node.lineno, node.end_lineno + 1)]
+        else:
+            return None
+        return next((spot for spot in spots if spot in self.decisions.lessons.failing), None)
+
+    def speculate(self, node: Any, spot: str) -> None:
+        reason = "an exception may be caught" if isinstance(node, gast.Try) else "a check may fail"
+        obstacle = Obstacle(f"{reason}, and then Python runs this statement", self.b.where)
+        site, escapes, questions = self.site, len(self.escapes), self.questions
+        try:
+            passes = checks_pass(self, lambda: self.typed(node))
+        except Dead:
+            passes = FALSE
+        self.questions = questions
+        if any(not escape.is_output for _, escape in [*self.escapes.values()][escapes:]):
+            passes = FALSE  # an escape may raise too
+        self.at(node)
+
+        def escape() -> None:
+            try:
+                emission.run_in_python(self, node, Form.WHOLE, [], obstacle)
+            except Untypable as error:
+                if isinstance(error, Conflict):
+                    raise
+                self.decisions.lessons.failing.remove(spot)
+                self.decisions.lessons.unguardable.add(spot)
+                raise Restart from None
+
+        self.site = (*site, "passes")
+        self.decisions.lessons.taken.update(
+            local_spot((*self.site, side)) for side in (True, False)
+        )
+        branch(self, TRUE if passes is None else passes, lambda: self.typed(node) and None, escape)
 
     def unless_skipped(self, rest: Callable[[], None]) -> None:
         def skipped() -> None:
@@ -64,7 +113,7 @@ class Statements(Expressions):
         self.site = (*self.site, SKIP)
         branch(self, self.flag(SKIP), skipped, resumed)
 
-    def run_if(self, node: Any, rest: Sequence[Any]) -> bool:
+    def run_If(self, node: Any, rest: Sequence[Any]) -> bool:
         """Where one side always leaves, what follows goes in the other. Says whether it did."""
         condition, sides = self.condition(node.test), [node.body, node.orelse]
         self.at(node)
@@ -173,7 +222,7 @@ class Statements(Expressions):
             return operators.in_place(self, name, old, other)
 
         if isinstance(target, gast.Name):
-            return self.write(target.id, changed(self.read(target.id)))
+            return self.write(target.id, changed(self.passed(target)))
         owner = self.evaluate(target.value)
         if isinstance(target, gast.Attribute):
             attribute = self.mangled(target.attr)
@@ -206,6 +255,7 @@ class Statements(Expressions):
         function = self.eval_Lambda(node)
         for decorator in reversed(decorators):
             function = self.call(decorator, [function], {})
+        self.note_birth(function, node)
         self.write(node.name, function)
 
     def run_Import(self, node: Any) -> None:
@@ -248,13 +298,13 @@ class Statements(Expressions):
             branch(self, stopped, nothing, completed)
 
     def run_For(self, node: Any) -> None:
-        iterable, frame = self.operand(node.iter), self.frame
+        iterable, frame = self.passed(node.iter), self.frame
         self.at(node)
 
         def halted() -> Any:
             return self.state[frame, STOP].value  # type: ignore[attr-defined]
 
-        iteration.iterate(self, iterable, lambda item: self.trip(node, item), halted)
+        self.loop_over(node.iter, iterable, lambda item: self.trip(node, item), halted)
         self.after_loop(node)
 
     def run_While(self, node: Any) -> None:
@@ -272,11 +322,21 @@ class Statements(Expressions):
         self.state.pop((self.frame, DONE), None)
         self.after_loop(node)
 
-    # A handler is typed if the exception is certain. Any other exception abandons the run.
+    # A handler is typed if the exception is certain. For any other, see `speculate`.
 
     def run_Try(self, node: Any) -> None:
+        outer, spot = self.b.handler, spot_of(self.site)
+
+        def body() -> None:
+            if node.handlers and self.may_escape_here and not _has_loop(node):
+                self.b.handler = (spot,)
+            try:
+                self.run(node.body)
+            finally:
+                self.b.handler = outer
+
         def guarded() -> None:
-            if raised := handlers.attempt(self, lambda: self.run(node.body)):
+            if raised := handlers.attempt(self, body):
                 return handlers.run_clause(self, node.handlers, raised)
             self.run(node.orelse)
 
@@ -302,8 +362,17 @@ class Statements(Expressions):
         if position == len(node.items):
             return self.run(node.body)
         item = node.items[position]
-        manager = self.evaluate(item.context_expr)
+        manager = self.loaded(self.passed(item.context_expr))
         self.at(item.context_expr)
+        if isinstance(manager, Boxed):
+            entered = self.implied(item.context_expr, manager, Form.ENTER, self.force)
+            if item.optional_vars is not None:
+                self.assign(item.optional_vars, entered)
+            self.run_With(node, position + 1)
+            return self.finally_(
+                lambda: self.implied(item.context_expr, manager, Form.EXIT, self.force)
+            )
+        manager = self.force(manager)
         if isinstance(getattr(manager, "obj", None), np.errstate) and item.optional_vars is None:
             return self.run_With(node, position + 1)
         if isinstance(manager, handlers.WarningsCaught) and item.optional_vars is None:
@@ -318,6 +387,11 @@ class Statements(Expressions):
         if raised := handlers.attempt(self, lambda: self.run_With(node, position + 1)):
             return handlers.leave_with_exception(self, manager, raised)
         self.finally_(lambda: self.call(self.attribute(manager, "__exit__"), [NONE] * 3, {}))
+
+
+def _has_loop(node: Any) -> bool:
+    """If so, an escape would run the whole loop in Python, which is no better than the tape."""
+    return any(isinstance(part, gast.For | gast.While) for part in gast.walk(node))
 
 
 def _holds(cx: Statements, owner: Abstract, name: str) -> bool:

@@ -54,9 +54,10 @@ def is_tested(node: Any, test: Test) -> bool:
     return getattr(node, "tested", None) is test
 
 
-def check_truth(cx: Context, x: Abstract) -> None:
+def check_truth(cx: Context, x: Abstract) -> Abstract:
     if _may_be_active(cx, x):
         _leave_if_any(cx, operators.binary(cx, "equal", cx.force(x), literal(0)))
+    return x
 
 
 def check_comparison(

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from adcompiler._compiler.infer.boundary.guards import PARENT
+from adcompiler._compiler.infer.boundary.guards import PARENT, Guards
 from adcompiler._compiler.infer.boundary.inputs import constant
 from adcompiler._compiler.infer.boundary.names import name_of
-from adcompiler._compiler.infer.context import Context, Dead
+from adcompiler._compiler.infer.context import Context, Dead, Decisions
 from adcompiler._compiler.infer.merging import RETURNED
 from adcompiler._compiler.infer.values import (
     UNBOUND,
@@ -21,7 +21,7 @@ from adcompiler._compiler.infer.values import (
     Static,
     Unread,
 )
-from adcompiler._compiler.ir.nodes import FALSE, Value
+from adcompiler._compiler.ir.nodes import FALSE, Block, Value
 from adcompiler._compiler.ir.templates import Name, call
 from adcompiler._errors import Location
 from adcompiler._source.origin import is_library
@@ -30,24 +30,53 @@ from adcompiler._source.origin import is_library
 SKIP, STOP, DONE, RESULT = "%skip", "%stop", "%done", "%result"
 
 
+# How far typing has come: the writes so far, the block, its number of operations, and the state.
+Mark = tuple[int, Block, int, dict[Any, Abstract]]
+
+
+class Operation:
+    """The typing of one expression or statement, which is kept in case it fails."""
+
+    __slots__ = "node", "parent", "start", "seen", "given"
+
+    def __init__(self, node: Any, parent: "Operation | None", start: Mark) -> None:
+        self.node, self.parent, self.start = node, parent, start
+        # For each part that has been evaluated: its value, and the marks before and after.
+        self.seen: dict[Any, tuple[Abstract, Mark, Mark]] = {}
+        self.given: dict[Any, Abstract] = {}  # the parts that are not to be evaluated again
+
+
 class Scopes(Context):
+    operation: Operation
+
+    def __init__(self, guards: Guards, decisions: Decisions) -> None:
+        super().__init__(guards, decisions)
+        self.operation = Operation(None, None, self.mark())
+
     def at(self, node: Any) -> None:
         frame = self.frame
         self.site = (*frame.site, node)
         if frame.function.path is not None:
             filename, known = frame.function.obj.__code__.co_filename, self.b.where
+            here = Location(filename, node.lineno, frame.name)
             # Inside an installed library, the line to show is still the user's.
             if known is None or is_library(known.filename) or not is_library(filename):
-                self.b.where = Location(filename, node.lineno, frame.name)
+                self.b.where, self.behind = here, None
+            else:
+                self.behind = here
 
     @contextmanager
     def within(self, frame: Frame) -> Iterator[None]:
-        outer, site, where = getattr(self, "frame", frame), self.site, self.b.where
-        self.frame = frame
+        outer = getattr(self, "frame", None), self.site, self.b.where, self.behind, self.operation
+        self.frame, self.operation = frame, Operation(None, None, self.mark())
         try:
             yield
         finally:
-            self.frame, self.site, self.b.where = outer, site, where
+            before, self.site, self.b.where, self.behind, self.operation = outer
+            self.frame = before or frame
+
+    def mark(self) -> Mark:
+        return self.writes, self.b.block, len(self.b.block.ops), self.state
 
     @contextmanager
     def entering(self, frame: Frame) -> Iterator[None]:
@@ -101,6 +130,7 @@ class Scopes(Context):
         if key is None:
             return self._own_global(name)
         is_local = isinstance(key[0], Frame)
+        self.expect_unshared(key)
         value = self.state.get(key) or (UNBOUND if is_local else self.inputs.initial(key))
         if isinstance(value, Maybe) and not value.optional:
             self.check(value.present, f"`{name}` is unbound")
@@ -122,6 +152,11 @@ class Scopes(Context):
         is_original = isinstance(loaded, Static) and name_of(path.obj) == Name(name)
         return Static(path.obj) if is_original or name in ("NotImplemented", "Ellipsis") else loaded
 
+    def expect_unshared(self, key: tuple[Scope, str]) -> None:
+        if key[0].path and (shared := self.decisions.lessons.boxed):
+            if variable_label(*key) in shared:
+                self.refuse(f"`{key[1]}` is shared with code that Python runs")
+
     def _own_global(self, name: str) -> Abstract:
         function = self.frame.function.obj
         if name in (cells := function.__code__.co_freevars):
@@ -132,7 +167,9 @@ class Scopes(Context):
     def write(self, name: str, value: Abstract) -> None:
         key = self.key_of(name) or self.refuse("a library's global is written")
         if key[0] is not self.frame:
+            self.expect_unshared(key)
             self.writes += 1
+            self.changed.add(key)
         if isinstance(value, Num | Arr) and self.frame.function.path is not None:
             if value.value.const is None and not value.value.name:
                 value.value.name = name
@@ -140,3 +177,8 @@ class Scopes(Context):
 
 
 _CLEAR = Num(FALSE)
+
+
+def variable_label(scope: Scope, name: str) -> str:
+    assert scope.path is not None
+    return f"{name} in {scope.path.label}"

@@ -44,7 +44,7 @@ def slice_bounds(cx: Context, piece: Slice, length: Value) -> tuple[Value, Value
     if step == 0:
         raise Dead("a slice's step is zero")
     low, high = (ZERO, length) if step > 0 else (const(-1), b.subtract(length, ONE))
-    exact = cx.decisions.clamps_slices
+    exact = cx.decisions.lessons.clamps_slices
 
     def bound(given: Abstract, default: Value) -> Value:
         if containers.is_none(given):

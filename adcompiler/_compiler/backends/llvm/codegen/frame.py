@@ -5,6 +5,7 @@ A slot is an allocation that the runtime keeps between calls. See `runtime.py`.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Frame:
         self.slots = Reg("ptr", 1, "%slots")
         self.slot_count = 0
         self.uses_runtime = False
-        self.checks: list[tuple[str, str, str, int]] = []
+        self.checks: list[tuple[Any, ...]] = []
         self.status_when_full = OUT_OF_MEMORY  # in a loop that pushes, a check that names it
         self.exits: set[int] = set()
         self.lengths: dict[Value, Variable] = {}  # of growable buffers
@@ -60,9 +61,8 @@ class Frame:
         self.f.require(condition, f"exit{status}")
 
     def new_check(self, failure: Failure, where: Location | None) -> int:
-        self.checks.append(
-            (failure.reason, failure.error.__name__, *(where[:2] if where else ("", 0)))
-        )
+        place = where[:2] if where else ("", 0)
+        self.checks.append((failure.reason, failure.error.__name__, *place, *failure.spots))
         return len(self.checks) - 1
 
     def runtime(self, element: str, name: str, *args: Int, traits: str = "") -> Reg:
