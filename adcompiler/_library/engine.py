@@ -107,6 +107,11 @@ def is_known(number: Any) -> bool:
     return True
 
 
+def is_uniform(items: Any) -> bool:
+    """Whether the items all have one shape and dtype, and are too many to be gone over by name."""
+    return False
+
+
 def is_less(first: int, second: int) -> bool:
     """Compares lengths for such a branch. Typed code is guarded on it, or checks it is false."""
     return first < second
@@ -120,7 +125,7 @@ def reshaped(a: Any, shape: tuple[int, ...]) -> Any:
     return np.reshape(a, shape)
 
 
-inert(constant, same_length, is_modest, is_known, is_less)
+inert(constant, same_length, is_modest, is_known, is_uniform, is_less)
 
 
 def shorter(first: int, second: int) -> int:

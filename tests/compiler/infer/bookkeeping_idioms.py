@@ -339,3 +339,56 @@ def names_listed_by_a_count(x):
     if EXTRAS > 0:
         wanted.append("E2")
     return sum(MASSES[name] * np.sum(x) for name in wanted)
+
+
+def _arctangent(v):
+    if v < 0:
+        return -_arctangent(-v)
+    return math.pi / 2 - _arctangent(1 / v) if v > 1 else v - v**3 / 3
+
+
+def _gap(a, b):
+    return _gap(b, a) if a < b else (a - b) * a
+
+
+@idiom
+def reflections(x):
+    return _arctangent(-9 * x[0]) * _arctangent(x[1]) * _gap(x[0], x[1])
+
+
+def _minors(a):
+    if len(a) == 1:
+        return a[0, 0]
+    return sum((-1) ** j * a[0, j] * _minors(np.delete(a[1:], j, axis=1)) for j in range(len(a)))
+
+
+@idiom
+def recursion_on_a_shape(x):
+    return _minors(np.sin(np.outer(x[:3], x[2:]) * 9))
+
+
+@idiom
+def joins_of_long_lists(x):
+    rows = [np.sin(k * x) for k in range(40)]
+    joined = [
+        np.concatenate([x, *rows, x - 1]),
+        np.vstack(rows),
+        np.column_stack(rows),
+        np.hstack([row[0] for row in rows]),
+        np.concatenate([np.outer(row[:2], x) for row in rows], axis=-1),
+    ]
+    return sum(np.sum(a * np.arange(a.size).reshape(a.shape)) for a in joined)
+
+
+def _history(y, steps):
+    kept = []
+    for step in range(steps):
+        y = np.sin(y) + 0.1
+        if step % 10 == 0:
+            kept.append(y[0])
+    return np.array(kept)
+
+
+@idiom
+def histories_of_one_length(x):
+    return np.array([_history(x * k, 30) for k in range(150)]).var(axis=0).sum()

@@ -11,7 +11,7 @@ import gast
 
 from adcompiler._compiler.infer.boundary import inputs, purity, runtime
 from adcompiler._compiler.infer.boundary.guards import PARENT, Test
-from adcompiler._compiler.infer.calls import library, nested
+from adcompiler._compiler.infer.calls import library, nested, recursion
 from adcompiler._compiler.infer.calls.public_api import MARKED
 from adcompiler._compiler.infer.context import Dead, Kwargs
 from adcompiler._compiler.infer.language import constants, containers, objects, syntax, thresholds
@@ -52,7 +52,7 @@ _AXIS_PARAMETERS = {"axis", "axes", "axis1", "axis2", "source", "destination", "
 
 
 class Interpreter(Statements):
-    active_calls: tuple[tuple[Any, int], ...] = ()  # each function being inlined, and its depth
+    active_calls: tuple[recursion.Activation, ...] = ()
     open_forms: tuple[tuple[int, int], ...] = ()  # each library call being typed, and by which form
 
     def call(self, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
@@ -252,10 +252,12 @@ class Interpreter(Statements):
 
     def run_body(self, frame: Frame, node: Any, given: Kwargs) -> Abstract:
         outer, depth = self.active_calls, self.b.block.depth
+        new = recursion.Activation(node, depth, given, frame.site[-1:] and frame.site[-1])
         if frame.function.path is not None or inputs.package_of(frame.function.obj) == "numpy":
             if len(outer) > _DEEPEST_CALLS:
                 self.refuse(f"calls are nested more than {_DEEPEST_CALLS} deep")
-            if any(own is node and at != depth for own, at in outer):
+            same = [call for call in outer if call.node is node]
+            if same and same[-1].depth != depth and not recursion.comes_to_an_end(self, new, same):
                 for x in given.values():  # a count that the inputs decide may settle the depth
                     for symbol in (
                         linear.terms(x.value) if isinstance(x, Num) and x.value.dtype == I64 else ()
@@ -263,7 +265,7 @@ class Interpreter(Statements):
                         if symbol is not None:
                             self.inputs.specialise(symbol, most=_DEEPEST_CALLS // 2)
                 self.refuse(f"{frame.name} is recursive, to a depth that depends on the values")
-        self.active_calls = (*outer, (node, depth))
+        self.active_calls = (*outer, new)
         try:
             with self.entering(frame):
                 for name, value in given.items():

@@ -103,16 +103,18 @@ def call(
     if "out" in kwargs or (kwargs and isinstance(target, np.ufunc) and not target.signature):
         return cx.inline_definition(keywords.call, [function, *args], kwargs)
     key = cx.site, id(target)
+    if hasattr(cx, "frame") and cx.frame.function.path is not None:
+        cx.open_forms = ()  # a definition has called the user's code, which may use it again
     choices = [
         choice
         for choice in range(cx.decisions.failed_forms.get(key, 0), len(forms))
-        if (id(target), choice) not in outer and forms[choice].takes(args, kwargs)
+        if (id(target), choice) not in cx.open_forms and forms[choice].takes(args, kwargs)
     ]
     if not choices:
         cx.refuse(f"{describe(function)} has no native form for these arguments")
     choice = choices[0]
     if forms[choice].is_once:
-        cx.open_forms = (*outer, (id(target), choice))
+        cx.open_forms = (*cx.open_forms, (id(target), choice))
     try:
         return forms[choice].type_call(args, kwargs)
     except Untypable as error:

@@ -39,6 +39,11 @@ def _is_known(cx: Context, number: Abstract) -> Abstract:
     return literal(isinstance(number, Num) and number.value.const is not None)
 
 
+@handles(engine.is_uniform)
+def _is_uniform(cx: Context, items: Abstract) -> Abstract:
+    return literal(isinstance(items, Arr) or getattr(items, "growth", None) is not None)
+
+
 @handles(engine.is_active)
 def _is_active(cx: Context, value: Abstract) -> Abstract:
     if conversion.numeric(cx, value).value.const is None:

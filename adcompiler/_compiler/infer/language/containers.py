@@ -3,13 +3,20 @@
 import enum
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from adcompiler._compiler.infer.boundary.inputs import is_key
 from adcompiler._compiler.infer.boundary.names import name_of
-from adcompiler._compiler.infer.context import MOST_UNROLLED, Context, Dead, Restart
+from adcompiler._compiler.infer.context import (
+    MOST_UNROLLED,
+    PEELED_AND_ENTERED,
+    Context,
+    Dead,
+    Restart,
+)
 from adcompiler._compiler.infer.merging import Hole, Merger, fill, holes
-from adcompiler._compiler.infer.numeric import integers
+from adcompiler._compiler.infer.numeric import arithmetic, integers
 from adcompiler._compiler.infer.values import (
     DICT,
     LIST,
@@ -33,6 +40,7 @@ from adcompiler._compiler.infer.values import (
     literal,
     python_number,
 )
+from adcompiler._compiler.ir.invariance import is_invariant
 from adcompiler._compiler.ir.nodes import ALL, BOOL, FALSE, I64, ONE, TRUE, ZERO, Kind, Value, const
 from adcompiler._compiler.ir.templates import Literal, Name, evaluate
 
@@ -225,12 +233,38 @@ def _unroll_instead(cx: Context, reason: str) -> None:
     cx.refuse(reason)
 
 
+def _with_steady_lengths(cx: Context, ref: Ref, element: Abstract | None, item: Abstract) -> Any:
+    """A length that each trip works out, to the same value, is taken from the first trip."""
+    item, born = cx.force(item), ref.born
+    assert born is not None
+    if isinstance(item, Tup):
+        fits = isinstance(element, Tup) and len(element.items) == len(item.items)
+        parts = element.items if fits else [None] * len(item.items)  # type: ignore[union-attr]
+        steady = partial(_with_steady_lengths, cx, ref)
+        return replace(item, items=tuple(map(steady, parts, item.items)))
+    shape = item.value.shape if isinstance(item, Arr) else ()
+    inner = [dim for dim in shape if dim.block and dim.block.depth > born.depth]
+    if not inner or not all(is_invariant(dim, born, cx.b.block) for dim in inner):
+        return item
+    if isinstance(element, Arr) and len(element.value.shape) == len(shape):
+        pairs = zip(shape, element.value.shape, strict=True)
+        dims = [first if own in inner else own for own, first in pairs]
+        return Arr(arithmetic.conformed(cx, item.value, dims, stretches=False), item.ordered)  # type: ignore[attr-defined]
+    ways = cx.decisions.loops
+    loops = [x.site for x in cx.loops_within(born) if ways.get(x.site, 0) < PEELED_AND_ENTERED]
+    if element is None and loops:
+        ways.update(dict.fromkeys(loops, PEELED_AND_ENTERED))
+        raise Restart
+    return item
+
+
 def store_element(
     cx: Context, ref: Ref, index: Value, item: Abstract, length: Value | None = None
 ) -> None:
     b, growth = cx.b, ref.growth
     assert growth is not None and ref.born is not None
     merger = Merger(cx, ref.born, None, repeats=False)
+    item = _with_steady_lengths(cx, ref, growth.element, item)
     offered = _template(cx, item)
     element = merger.join(growth.element or offered, offered)
     if growth.element is None:

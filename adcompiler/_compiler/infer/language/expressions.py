@@ -283,9 +283,22 @@ class Expressions(Recovery):
         return Tup(tuple(self.spread(node.elts)))
 
     def eval_List(self, node: Any) -> Abstract:
-        items = self.spread(node.elts)
+        if not any(isinstance(part, gast.Starred) for part in node.elts):
+            items = self.spread(node.elts)
+            self.at(node)
+            return containers.new_list(self, items)
         self.at(node)
-        return containers.new_list(self, items)
+        result = containers.new_list(self)
+        for part in node.elts:
+            value = self.operand(part.value) if isinstance(part, gast.Starred) else None
+            if getattr(value, "growth", None):
+                self.at(part)
+                operators.extend(self, result, value)  # type: ignore[arg-type]
+                continue
+            self.at(node)
+            for item in containers.members(self, value) if value else [self.passed(part)]:
+                containers.append(self, result, item)
+        return result
 
     def eval_Set(self, node: Any) -> Abstract:
         return Static(set(containers.key_of(self, x) for x in self.spread(node.elts)))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from adcompiler._library.engine import reshaped, same_length
+from adcompiler._library.engine import is_uniform, reshaped, same_length
 from adcompiler._library.numpy.axes import along, axes_of, flat, with_length, with_rank
 from adcompiler._library.numpy.creation import from_slice
 from adcompiler._library.registry import composite, rearranges, typed
@@ -15,6 +15,8 @@ from adcompiler._library.registry import composite, rearranges, typed
 def _concatenate(
     arrays: Any, /, axis: Any = 0, *, dtype: Any = None, casting: str = "same_kind"
 ) -> Any:
+    if is_uniform(arrays):
+        arrays = (_end_to_end(np.asarray(arrays), axis),)
     parts = tuple([flat(part) if axis is None else np.asarray(part) for part in tuple(arrays)])
     dtype = np.result_type(*parts) if dtype is None else dtype
     axis = normalize_axis_index(axis or 0, parts[0].ndim)
@@ -32,6 +34,15 @@ def _concatenate(
     return out
 
 
+def _end_to_end(stack: Any, axis: Any) -> Any:
+    """The concatenation of the items of an array."""
+    if axis is None:
+        return flat(stack)
+    axis = normalize_axis_index(axis, stack.ndim - 1)
+    shape = with_length(stack.shape[1:], axis, len(stack) * stack.shape[axis + 1])
+    return reshaped(np.moveaxis(stack, 0, axis), shape)
+
+
 @typed(np.stack, form=rearranges, data=("arrays",))
 def _stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: str = "same_kind") -> Any:
     if len(arrays) == 0:
@@ -44,17 +55,30 @@ def _stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: str = "sam
 
 @typed(np.vstack, form=rearranges, data=("tup",))
 def _vstack(tup: Any, **options: Any) -> Any:
+    if is_uniform(tup):
+        stack = np.asarray(tup)
+        return np.concatenate(
+            reshaped(stack, (len(stack), *np.atleast_2d(stack[0]).shape)), **options
+        )
     return np.concatenate([np.atleast_2d(part) for part in tuple(tup)], **options)
 
 
 @typed(np.hstack, form=rearranges, data=("tup",))
 def _hstack(tup: Any, **options: Any) -> Any:
+    if is_uniform(tup):
+        stack = np.asarray(tup)
+        return np.concatenate(stack, 1 if stack.ndim > 2 else None, **options)
     parts = [np.atleast_1d(part) for part in tuple(tup)]
     return np.concatenate(parts, 0 if parts[0].ndim == 1 else 1, **options)
 
 
 @typed(np.column_stack, form=rearranges, data=("tup",))
 def _column_stack(tup: Any, axis: int = 1) -> Any:
+    if is_uniform(tup):
+        stack = np.asarray(tup)
+        return np.concatenate(
+            stack if stack.ndim > 2 else reshaped(stack, (len(stack), stack[0].size, 1)), axis
+        )
     parts = [np.atleast_1d(part) for part in tuple(tup)]
     return np.concatenate([part[:, None] if part.ndim == 1 else part for part in parts], axis)
 
