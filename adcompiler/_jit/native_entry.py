@@ -5,6 +5,7 @@ holds the very same object.
 """
 
 import abc
+import collections
 import enum
 import sys
 import types
@@ -180,7 +181,7 @@ class _Reduction:
                 self.attribute(self.scope[name], key)
             case Item(Variable(name), key):
                 self.item(self.scope[name], value(key))
-            case Infix("in", (key, Variable(name))) if type(self.scope[name]) is dict:
+            case Infix("in", (key, Variable(name))) if isinstance(self.scope[name], dict):
                 if value(source):
                     links.probe(self.scope[name].__contains__, value(key))
                 else:
@@ -198,13 +199,18 @@ class _Reduction:
                 links.include(value(source).links)
             case Call(Name("issubclass")):
                 links.probe(abc.get_cache_token)
-            case Call(Variable(name), args, keywords) if not is_fact:  # of a memoised function
+            case Call(Name("dict"), (Variable(name),)):
+                links.probe(tuple, (table := self.scope[name]).keys())
+                for key in table:
+                    links.item(table, key)
+            case Call(function, args, keywords) if is_fact or _variables(function):
                 given = list(map(value, args))
                 named = dict(zip(keywords, given[len(given) - len(keywords) :], strict=True))
-                call = partial(self.scope[name], *given[: len(given) - len(keywords)], **named)
-                links.element(_Result(call), 0)
-            case Call(Name(function), args) if is_fact:
-                links.probe(value(Name(function)), *map(value, args))
+                call = partial(value(function), *given[: len(given) - len(keywords)], **named)
+                if is_fact:
+                    links.probe(call)
+                else:  # it keeps its results, as a memoised function does
+                    links.element(_Result(call), 0)
             case _:
                 raise _NeedsPython
 
@@ -217,7 +223,7 @@ class _Reduction:
             self.links.attribute(owner, name)
 
     def item(self, owner: Any, key: Any) -> None:
-        if type(owner) is dict:
+        if type(owner) in (dict, collections.OrderedDict, collections.defaultdict):
             self.links.item(owner, sys.intern(key) if type(key) is str else key)
         elif type(owner) is list:
             self.links.element(owner, key)

@@ -159,6 +159,7 @@ class Context:
         self.called_back: dict[Callback, str] = {}  # with the name of the function
         self.checkpoints = 0  # how many regions are open
         self.rules = 0  # how many users' rules are running; inside one, a call is a plain call
+        self.zero_d_arrays: set[Abstract] = set()  # numbers that are certain to be such arrays
         self.open_handlers = 0  # of the `try` and `with` statements around the code at hand
         self.handled: Raised | None = None  # inside an `except` clause
         self.warning_filters: Any = None  # the innermost `catch_warnings`

@@ -220,6 +220,10 @@ class Lazy(Abstract):
     sources: tuple[tuple["Ref", Any], ...] = ()  # containers, each with the size that it must keep
 
 
+class Keys(Lazy):
+    """Of a dict. They can be combined like a set."""
+
+
 @dataclass(eq=False)
 class Stream(Abstract):
     """A generator, which runs when it is given something to do with each item."""

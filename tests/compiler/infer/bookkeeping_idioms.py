@@ -8,6 +8,7 @@ import enum
 import functools
 import inspect
 import json
+import logging
 import math
 import numbers
 import operator
@@ -364,7 +365,7 @@ def _minors(a):
 
 @idiom
 def recursion_on_a_shape(x):
-    return _minors(np.sin(np.outer(x[:3], x[2:]) * 9))
+    return _minors(np.outer(x[:3], x[2:]) + np.eye(3))
 
 
 @idiom
@@ -392,3 +393,40 @@ def _history(y, steps):
 @idiom
 def histories_of_one_length(x):
     return np.array([_history(x * k, 30) for k in range(150)]).var(axis=0).sum()
+
+
+BLOCKS = collections.defaultdict(list, first=np.arange(5.0), second=np.ones(5))
+LOG = logging.getLogger(__name__)
+
+
+@functools.singledispatch
+def _doubled(value):
+    return value
+
+
+@_doubled.register
+def _(value: np.ndarray):
+    return 2 * value
+
+
+@idiom
+def tables_of_arrays(x):
+    return sum(block @ _doubled(x) for block in BLOCKS.values()) * _doubled(BLOCKS["first"] @ x)
+
+
+@idiom
+def sets_of_names(x):
+    options = {"scale": 2.0}
+    if options.keys() - KNOWN or LOG.isEnabledFor(logging.NOTSET):
+        raise TypeError
+    return np.sum(typing.cast(np.ndarray, x)) * len({name.lower() for name in ("A", "a", "b")})
+
+
+@idiom
+def classes_of_values(x):
+    small = x[0] if x[0] < 0.3 else None
+    try:
+        scale = float(x)
+    except TypeError:
+        scale = x.itemsize * (x.__class__ is np.ndarray) * isinstance(np.asarray(x[0]), np.ndarray)
+    return scale * (small if isinstance(small, float) else x.__array_namespace__().sum(x))

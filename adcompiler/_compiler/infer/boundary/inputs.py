@@ -88,10 +88,10 @@ def is_definition(function: Any) -> bool:
 
 
 def _is_compiled_function(obj: Any) -> bool:
-    owner = getattr(obj, "__self__", None)
-    is_method = not (owner is None or isinstance(owner, types.ModuleType | np.ufunc))
     is_compiled = type(obj).__module__ in ("builtins", "numpy") or "cython" in type(obj).__name__
-    return callable(obj) and is_compiled and not is_method
+    if not (is_compiled and callable(obj)):
+        return False
+    return isinstance(getattr(obj, "__self__", None), types.ModuleType | np.ufunc | None)
 
 
 def is_key(key: Any) -> bool:

@@ -24,6 +24,7 @@ from adcompiler._compiler.infer.values import (
     Static,
     Text,
     Tup,
+    literal,
     python_number,
     wrap,
 )
@@ -158,6 +159,9 @@ def _method(
     if issubclass(owner.cls, logging.Logger):
         if name in _LOG_LEVELS:
             return _log(owner.expression.attribute(name), cx, *args, **kwargs)
+        if name in ("isEnabledFor", "getEffectiveLevel") and not kwargs:
+            levels = [containers.known(cx, x, "a level") for x in args]
+            return literal(cx.guards.fact(owner.expression.attribute(name).call(*levels)))
     elif owner.cls is random.Random:
         cx.generators[owner.expression] = None
         if name in _PYTHON_DRAWS and not kwargs and all(isinstance(x, Num) for x in args):

@@ -14,7 +14,14 @@ from adcompiler._compiler.infer.boundary.guards import PARENT, Test
 from adcompiler._compiler.infer.calls import library, nested, recursion
 from adcompiler._compiler.infer.calls.public_api import MARKED
 from adcompiler._compiler.infer.context import Dead, Kwargs
-from adcompiler._compiler.infer.language import constants, containers, objects, syntax, thresholds
+from adcompiler._compiler.infer.language import (
+    constants,
+    containers,
+    objects,
+    reflection,
+    syntax,
+    thresholds,
+)
 from adcompiler._compiler.infer.language.statements import Statements
 from adcompiler._compiler.infer.language.variables import RESULT
 from adcompiler._compiler.infer.values import (
@@ -46,6 +53,7 @@ from adcompiler._source.source import enclosing_class
 
 _signature = functools.lru_cache(1024)(inspect.signature)
 _RULE = call("rule_of", PARENT)
+_DISPATCHES = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _DEEPEST_CALLS = 40
 # In our own definitions these shape the code, so they are made constants.
 _AXIS_PARAMETERS = {"axis", "axes", "axis1", "axis2", "source", "destination", "decimals"}
@@ -91,6 +99,8 @@ class Interpreter(Statements):
         except TypeError:
             self.refuse(f"{name} has no native form for these arguments")
         ready = self.admit if hasattr(handler, "takes_foreign") else self.force
+        if handler is reflection.is_instance and getattr(args[0], "optional", False):
+            return reflection.optional_is_instance(self, *args)  # type: ignore[arg-type]
         named = {keyword: ready(value) for keyword, value in kwargs.items()}
         return handler(self, *map(ready, args), **named)  # type: ignore[no-any-return]
 
@@ -144,6 +154,9 @@ class Interpreter(Statements):
             return objects.instantiate(self, function, args, kwargs)
         if not isinstance(target, types.FunctionType):
             self.refuse(f"{describe(function)} has no native form")
+        if target.__code__ is _DISPATCHES and args:
+            cls: Any = self.call(Static(type), args[:1], {})
+            return self.call(constants.dispatched(self, function, cls), args, kwargs)
         if mark := getattr(target, "typed_as", None):
             return self.handle(MARKED[mark], describe(function), args, kwargs)
         if objects.is_generated_init(target, args):

@@ -4,13 +4,14 @@ import dataclasses
 import functools
 import math
 import operator
+import typing
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from adcompiler._compiler.infer.calls import callbacks
-from adcompiler._compiler.infer.calls.table import handles, method
+from adcompiler._compiler.infer.calls.table import handles, method, takes_foreign
 from adcompiler._compiler.infer.context import Context, Restart
 from adcompiler._compiler.infer.language import constants, containers, iteration, objects, operators
 from adcompiler._compiler.infer.language.containers import is_a, known, members
@@ -18,8 +19,10 @@ from adcompiler._compiler.infer.numeric import arithmetic, arrays, conversion, i
 from adcompiler._compiler.infer.values import (
     NONE,
     Abstract,
+    Arr,
     Fields,
     Intrinsic,
+    Keys,
     Lazy,
     Num,
     Range,
@@ -33,7 +36,8 @@ from adcompiler._compiler.infer.values import (
     literal,
     python_number,
 )
-from adcompiler._compiler.ir.nodes import BOOL, F64, FALSE, I64, ONE, TRUE, ZERO, Value
+from adcompiler._compiler.ir import linear
+from adcompiler._compiler.ir.nodes import BOOL, F64, FALSE, I64, ONE, TRUE, ZERO, Value, const
 from adcompiler._compiler.ir.templates import Name
 from adcompiler._library.python import iterables
 
@@ -61,7 +65,8 @@ def _scalar(cx: Context, x: Abstract) -> Num:
 
 @handles(float)
 def _float(cx: Context, x: Abstract = literal(0.0)) -> Abstract:  # noqa: B008
-    if isinstance(x, Tup | Ref) and not objects.is_instance(x):
+    is_many = isinstance(x, Arr) and any(linear.at_most(const(2), dim) for dim in x.value.shape)
+    if is_many or (isinstance(x, Tup | Ref) and not objects.is_instance(x)):
         cx.raise_(TypeError, f"{describe(x)} is used as a number")
     if convert := objects.special(cx, x, "__float__"):
         return cx.call(convert, (), {})
@@ -89,6 +94,8 @@ def _round(cx: Context, number: Abstract, ndigits: Abstract = NONE) -> Abstract:
         return _whole("rint", cx, number)
     if _scalar(cx, number).python is FALSE:
         return cx.call(Static(np.round), [number, ndigits], {})
+    if value := constants.of_pure_call(cx, Static(round), [number, ndigits], {}, lengths_only=True):
+        return value
     flat = dataclasses.replace(number, value=cx.b.map("stop_gradient", number.value))  # type: ignore[type-var,attr-defined]
     return callbacks.call_back(cx, "round", Name("round"), [flat, ndigits], {}, flat)
 
@@ -130,6 +137,7 @@ handles(min)(partial(_extreme, min))
 
 # Functions and records
 
+handles(typing.cast)(takes_foreign(lambda cx, typ, val: val))
 handles(partial)(lambda cx, function, /, *args, **kwargs: bind(function, *args, **kwargs))
 handles(functools.wraps)(lambda cx, wrapped: Intrinsic(lambda cx, wrapper: wrapper))
 method(tuple, "_replace")(lambda cx, x, /, **changes: objects.with_fields(cx, x, changes))
@@ -329,6 +337,8 @@ def _dict_view(pick: Any, cx: Context, mapping: Abstract) -> Abstract:
 method(dict, "get")(
     lambda cx, mapping, key, default=NONE: containers.lookup(cx, mapping, key, default)
 )
-method(dict, "keys")(lambda cx, mapping: _dict_view(lambda key, value: key, cx, mapping))
+method(dict, "keys")(
+    lambda cx, mapping: Keys(**vars(_dict_view(lambda key, value: key, cx, mapping)))
+)
 method(dict, "values")(lambda cx, mapping: _dict_view(lambda key, value: value, cx, mapping))
 method(dict, "items")(lambda cx, mapping: _dict_view(lambda *pair: Tup(pair), cx, mapping))

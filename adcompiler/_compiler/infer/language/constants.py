@@ -5,6 +5,7 @@ with an effect. If the result follows from literals and pure library code alone,
 Otherwise the guards ask for it at each call, and it is treated like an object of the caller's.
 """
 
+import collections
 import enum
 import types
 from collections.abc import Callable, Collection, Sequence
@@ -16,7 +17,7 @@ import numpy as np
 from adcompiler._compiler.infer.boundary import purity, runtime
 from adcompiler._compiler.infer.boundary.evaluation import Evaluation, NotConstant
 from adcompiler._compiler.infer.boundary.guards import FUNCTION, PARENT, Path
-from adcompiler._compiler.infer.boundary.inputs import is_key
+from adcompiler._compiler.infer.boundary.inputs import MOST_MEMBERS, is_key
 from adcompiler._compiler.infer.calls.table import takes_foreign
 from adcompiler._compiler.infer.context import Context, Kwargs, Restart
 from adcompiler._compiler.infer.language import containers
@@ -25,6 +26,7 @@ from adcompiler._compiler.infer.language.known import (
     Form,
     Unknown,
     Writer,
+    expression_for,
     may_be_known,
 )
 from adcompiler._compiler.infer.language.regions import each_option
@@ -247,6 +249,11 @@ def attribute(
             else getattr(getattr(owner, "cls", None), "obj", object)
         )
 
+    if is_table(owner) and name in ("get", "keys", "values", "items"):
+        entries = cx.force(cx.inputs.follow(owner.path, call("dict", PARENT)))  # type: ignore[attr-defined]
+        if len(entries.path.obj) <= MOST_MEMBERS and all(map(is_key, entries.path.obj)):  # type: ignore[attr-defined]
+            return cx.attribute(entries, name)
+
     def found(owner: Abstract) -> Abstract:
         try:
             return typed(owner)
@@ -259,6 +266,11 @@ def attribute(
         if _is_library_method(str, name):  # the call is typed for each option, and not the look-up
             return bind(Intrinsic(_chosen_method), owner, Static(name))
     return typed_or_evaluated(cx, found, lambda x: x.attribute(name), owner)
+
+
+def is_table(x: Any) -> bool:
+    """Whether it is a foreign object that is read just as a dict is, whatever it holds."""
+    return is_foreign(x) and type(x.path.obj) in (collections.OrderedDict, collections.defaultdict)
 
 
 def _is_library_method(cls: type, name: str) -> bool:
@@ -317,6 +329,13 @@ def _expect_pure(cx: Context, body: Any, path: Path) -> None:
         record = None
     if record is None or _reads_what_changes(cx, record):
         cx.refuse(f"{path.text} may have effects the first time that it is called")
+
+
+def dispatched(cx: Context, function: Static, cls: Static) -> Abstract:
+    """What a function made by `singledispatch` calls for a class."""
+    if function.path is None or (expression := expression_for(cx, cls)) is None:
+        cx.refuse(f"{describe(function)} has no native form")
+    return cx.inputs.follow(function.path, PARENT.attribute("dispatch").call(expression))
 
 
 def items_of(cx: Context, x: Abstract) -> Abstract:

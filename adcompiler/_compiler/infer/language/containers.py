@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from adcompiler._compiler.infer.boundary.guards import Path
 from adcompiler._compiler.infer.boundary.inputs import is_key
 from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.context import (
@@ -42,7 +43,7 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir.invariance import is_invariant
 from adcompiler._compiler.ir.nodes import ALL, BOOL, FALSE, I64, ONE, TRUE, ZERO, Kind, Value, const
-from adcompiler._compiler.ir.templates import Literal, Name, evaluate
+from adcompiler._compiler.ir.templates import Literal, Name, Template, evaluate
 
 _UNBOUNDED = const(2**40)
 
@@ -332,15 +333,26 @@ def is_unread(cx: Context, x: Abstract) -> bool:
     return isinstance(x, Ref) and bool(x.path) and x not in cx.state and x not in cx.inputs.initials
 
 
+def _key_expression(cx: Context, key: Abstract) -> Template | None:
+    obj, key = key_of(cx, key), cx.force(key)
+    if is_key(obj) or (type(obj) is float and abs(obj) < float("inf")):
+        return Literal(obj)
+    if isinstance(key, Static):
+        return key.path.var if key.path else name_of(obj)
+    return None
+
+
+def outside_entry(cx: Context, table: Path, key: Abstract) -> Abstract | None:
+    """Of a dictionary that typed code cannot change. None if that is not known."""
+    expression = _key_expression(cx, key)
+    return expression and cx.inputs.entry(table, expression)
+
+
 def entry(cx: Context, mapping: Any, key: Abstract) -> Abstract | None:
     """In a table of the caller's, only the one item is guarded."""
-    obj, key = key_of(cx, key), cx.force(key)
-    if is_unread(cx, mapping):
-        if is_key(obj) or (type(obj) is float and abs(obj) < float("inf")):
-            return cx.inputs.entry(mapping.path, Literal(obj))
-        if isinstance(key, Static) and (found := key.path.var if key.path else name_of(obj)):
-            return cx.inputs.entry(mapping.path, found)
-    return cx.contents(mapping).entries.get(obj)  # type: ignore[no-any-return]
+    if is_unread(cx, mapping) and (expression := _key_expression(cx, key)):
+        return cx.inputs.entry(mapping.path, expression)
+    return cx.contents(mapping).entries.get(key_of(cx, key))  # type: ignore[no-any-return]
 
 
 def lookup(cx: Context, mapping: Any, key: Abstract, default: Abstract | None = None) -> Abstract:

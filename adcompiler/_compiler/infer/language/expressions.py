@@ -367,6 +367,9 @@ class Expressions(Recovery):
         )
         return result
 
+    def eval_SetComp(self, node: Any) -> Abstract:
+        return self.call(Static(set), [self.eval_ListComp(node)], {})
+
     def eval_DictComp(self, node: Any) -> Abstract:
         first, result = self.passed(node.generators[0].iter), containers.new_dict(self, {})
 

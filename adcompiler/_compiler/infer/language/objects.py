@@ -117,6 +117,8 @@ def special(cx: Context, x: Abstract, name: str) -> Abstract | None:
 def find(cx: Context, owner: Abstract, name: str) -> Abstract | None:
     """An attribute, or None if there is certainly none."""
     owner = cx.force(owner)
+    if name == "__class__" and not (is_instance(owner) or isinstance(owner, Super)):
+        return cx.call(Static(type), [owner], {})
     if isinstance(owner, Static):
         return _of_static(cx, owner, name)
     if isinstance(owner, Num | Arr):
@@ -238,8 +240,6 @@ def _of_member(cx: Context, owner: Any, name: str) -> Abstract | None:
     """Of an enum."""
     cls = cx.inputs.class_of(owner.path)
     member = class_member(cx, cls, name)
-    if name == "__class__":
-        return cls
     if name in ("name", "value") and member and member.obj is vars(enum.Enum)[name]:
         return cx.inputs.own_attribute(owner.path, f"_{name}_")
     if not hasattr(type(member and member.obj), "__set__"):
@@ -263,6 +263,10 @@ def _of_array(cx: Context, owner: Num | Arr, name: str) -> Abstract | None:
         return cx.call(Static(getattr(np, "transpose" if name == "T" else name)), [owner], {})
     if name == "dtype":
         return Static(conversion.array(cx, owner).dtype)
+    if name == "itemsize":
+        return constant(conversion.array(cx, owner).dtype.itemsize)
+    if name == "__array_namespace__" and isinstance(owner, Arr):
+        return Intrinsic(lambda cx, api_version=NONE: Static(np))
     if name == "flat" and isinstance(owner, Arr):
         whole = cx.b.like(Kind.BORROW, owner.value)
         flat = cx.b.reshape(whole, [conversion.size_of(cx, whole.shape)])

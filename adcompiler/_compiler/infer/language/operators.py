@@ -23,6 +23,7 @@ from adcompiler._compiler.infer.values import (
     Choice,
     Column,
     Fields,
+    Keys,
     Maybe,
     Num,
     Range,
@@ -123,6 +124,9 @@ def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
     def typed(_: Abstract, left: Abstract, right: Abstract) -> Abstract:
         return _binary(cx, name, cx.force(left), cx.force(right))
 
+    left, right = (
+        cx.call(Static(set), [x], {}) if isinstance(x, Keys) else x for x in (left, right)
+    )
     function = Static(getattr(operator, f"__{STEMS[name]}__"))
     return constants.typed_or_evaluated(cx, typed, constants.call_form(), function, left, right)
 
@@ -361,6 +365,9 @@ def update(
 
 def get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
     def typed(owner: Abstract, index: Abstract) -> Abstract:
+        if constants.is_table(owner):
+            if found := containers.outside_entry(cx, owner.path, index):  # type: ignore[attr-defined]
+                return found
         return _get_item(cx, cx.force(owner), cx.force(index))
 
     return constants.typed_or_evaluated(cx, typed, Template.item, owner, index)

@@ -66,7 +66,7 @@ def classes_of(cx: Context, x: Any) -> list[Static]:
         dtypes = [x.value.dtype] + [I64] * x.loose
         python = [PYTHON_TYPES.get(dtype, float) for dtype in dtypes] * (x.python is not FALSE)
         numpy = [d.type for d in dtypes] * (x.python is not TRUE) + [np.ndarray] * x.zero_d
-        is_certain = x.zero_d and x in cx.inputs.loaded.values()
+        is_certain = x.zero_d and (x in cx.zero_d_arrays or x in cx.inputs.loaded.values())
         return list(map(Static, [np.ndarray] if is_certain else python + numpy))
     if isinstance(x, Choice):
         return [cls for option in x.options for cls in classes_of(cx, option)]
@@ -104,12 +104,19 @@ def alternatives(cx: Context, classes: Abstract) -> list[Static]:
 
 @handles(isinstance)
 @takes_foreign
-def _isinstance(cx: Context, x: Abstract, classes: Abstract) -> Abstract:
+def is_instance(cx: Context, x: Abstract, classes: Abstract, /) -> Abstract:
     found = FALSE
     for cls in alternatives(cx, classes):
         if found is not TRUE:
             found = cx.b.map("bitwise_or", found, _is_instance(cx, x, cls))
     return python_number(found)
+
+
+def optional_is_instance(cx: Context, x: Maybe, classes: Abstract) -> Abstract:
+    value, none = (
+        operators.truth(cx, is_instance(cx, cx.admit(y), classes)) for y in (x.value, NONE)
+    )
+    return python_number(cx.b.map("where", x.present, value, none))
 
 
 def _is_instance(cx: Context, x: Abstract, cls: Static) -> Value:
@@ -179,7 +186,7 @@ def _is_registered(cx: Context, own: list[Static], protocol: Any) -> bool:
 
 @handles(np.isscalar)
 def _isscalar(cx: Context, x: Abstract) -> Abstract:
-    return _isinstance(cx, x, Tup(tuple(map(Static, (np.generic, int, float, str, bytes)))))
+    return is_instance(cx, x, Tup(tuple(map(Static, (np.generic, int, float, str, bytes)))))
 
 
 @handles(type)

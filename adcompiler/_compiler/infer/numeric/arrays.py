@@ -193,6 +193,7 @@ def _array(
     elif isinstance(object, Arr) and layout == "C":
         made = made if made.value.dense and made.ordered else reshaped(cx, made, made.value.shape)
     if (missing := known(cx, ndmin, "an option") - len(made.value.shape)) <= 0:
+        cx.zero_d_arrays.update([made] * isinstance(made, Num))
         return made  # type: ignore[no-any-return]
     if made.value.shape:
         return Arr(cx.b.expand(made.value, list(range(missing))), made.ordered)
