@@ -4,6 +4,7 @@ import numpy as np
 from numpy import linalg
 from rule_table import CALLED_BACK, NATIVE, Case, Const, Draw, definite, invertible
 
+from adcompiler._library.engine import constant
 from adcompiler._library.numpy.linalg import (
     determinants,
     factorizations,
@@ -84,6 +85,22 @@ CASES = [
         dtypes=DOUBLE,
         tier=NATIVE,
     ),
+    Case(
+        least_squares.gram_solved,
+        (4, 2),
+        (2, 3),
+        call=lambda f, a, b: f(a, b, linalg.qr(constant(a), "r")),
+        complex=True,
+        dtypes=DOUBLE,
+        tier=NATIVE,
+    ),
+    Case(
+        least_squares.singular_values,
+        (4, 2),
+        call=lambda f, a: f(a, linalg.svdvals(constant(a))),
+        dtypes=DOUBLE,
+        tier=NATIVE,
+    ),
     Case(linalg.det, RANK_ONE, tier=NATIVE),
     Case(linalg.solve, invertible(2, 3, 3), (3,), complex=True, tier=NATIVE),
     Case(linalg.solve, invertible(3, 3), (2, 3, 2), complex=True, tier=NATIVE),
@@ -94,25 +111,25 @@ CASES = [
         linalg.tensorinv,
         invertible(4, 4),
         call=lambda f, a: f(a.reshape(2, 2, 4)),
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     Case(linalg.tensorsolve, invertible(4, 4), (4,), call=lambda f, a, b: f(a.reshape(4, 2, 2), b)),
     *[
-        Case(linalg.pinv, s, complex=True, covers=[least_squares.pseudoinverse], tier=CALLED_BACK)
+        Case(linalg.pinv, s, complex=True, covers=[least_squares.pseudoinverse], tier=NATIVE)
         for s in SHAPES
     ],
     Case(linalg.pinv, (4, 2), (2, 3), call=of_rank_two, rcond=1e-5, tier=CALLED_BACK),
     Case(linalg.pinv, Draw((3, 3), then=lambda a: a * [1, 1, 0.01]), rtol=0.05, tier=CALLED_BACK),
-    Case(linalg.pinv, invertible(3, 3), hermitian=True, complex=True, tier=CALLED_BACK),
-    Case(linalg.lstsq, (5, 3), (5,), complex=True, tier=CALLED_BACK),
-    Case(linalg.lstsq, (2, 4), (2, 2), tier=CALLED_BACK),
+    Case(linalg.pinv, invertible(3, 3), hermitian=True, complex=True, tier=NATIVE),
+    Case(linalg.lstsq, (5, 3), (5,), complex=True, tier=NATIVE),
+    Case(linalg.lstsq, (2, 4), (2, 2), tier=NATIVE),
     Case(
         linalg.lstsq,
         (4, 2),
         (2, 3),
         (4,),
         call=lambda f, a, b, c: f(a @ b, c, 1e-5)[0],
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     # Decompositions. The matrices are not symmetric, so reading the wrong triangle shows.
     Case(
@@ -143,21 +160,21 @@ CASES = [
     Case(linalg.qr, (3, 2), mode="complete", tier=NATIVE),
     # Norms
     Case(linalg.norm, (2, 3, 2), keepdims=[False, True], complex=True, tier=NATIVE),
-    Case(norms.length, (2, 3), tier=CALLED_BACK),
+    Case(norms.length, (2, 3), tier=NATIVE),
     Case(
         linalg.norm,
         (3, 4),
         ord=[None, 1, 3, 0.5, -1, INF, -INF],
         axis=1,
         complex=True,
-        tier={NATIVE: 2, CALLED_BACK: 5},
+        tier=NATIVE,
     ),
     Case(
         linalg.norm,
         (3, 4),
         ord=["fro", "nuc", 2, -2, 1, -1, INF, -INF],
         complex=True,
-        tier={NATIVE: 1, CALLED_BACK: 5},
+        tier={NATIVE: 6},
     ),
     Case(
         linalg.norm,
@@ -165,7 +182,7 @@ CASES = [
         ord=[2, 1, "fro"],
         axis=(2, 0),
         keepdims=[False, True],
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     Case(
         linalg.vector_norm,
@@ -173,9 +190,9 @@ CASES = [
         axis=[None, (0, 2)],
         ord=[2, 1],
         keepdims=True,
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
-    Case(linalg.matrix_norm, (2, 3, 2), ord=["fro", 2], tier=CALLED_BACK),
+    Case(linalg.matrix_norm, (2, 3, 2), ord=["fro", 2], tier=NATIVE),
     Case(
         linalg.cond,
         invertible(2, 3, 3),
@@ -197,21 +214,21 @@ CASES = [
         ord=[None, 1, 3, INF],
         at=[[0.0, 0.0]],
         gradient=[[0, 0]],
-        tier={NATIVE: 2, CALLED_BACK: 2},
+        tier=NATIVE,
     ),
     Case(
         linalg.norm,
         ord=["fro", "nuc", 2],
         at=[np.zeros((2, 2))],
         gradient=[np.zeros((2, 2))],
-        tier={NATIVE: 1, CALLED_BACK: 2},
+        tier=NATIVE,
     ),
     Case(linalg.det, at=[[[1.0, 2.0], [3.0, 6.0]]], gradient=[[[6, -3], [-2, 1]]], tier=NATIVE),
     Case(
         [linalg.eigvalsh, linalg.eigvals, linalg.svdvals],
         at=[np.eye(2)],
         gradient=[np.eye(2)],
-        tier=CALLED_BACK,
+        tier={NATIVE: 2, CALLED_BACK: 1},
     ),
     Case(
         linalg.det,

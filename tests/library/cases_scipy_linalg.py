@@ -2,8 +2,10 @@ import numpy as np
 from rule_table import CALLED_BACK, NATIVE, Case, Const, Draw, definite, invertible, positive
 from scipy import linalg as la
 
+from adcompiler._library.engine import constant
 from adcompiler._library.numpy.linalg.factorizations import decomposed
-from adcompiler._library.scipy.linalg import solvers, spectra
+from adcompiler._library.scipy.linalg import bands as banded
+from adcompiler._library.scipy.linalg import hermitian_pairs, lu, spectra
 
 DOUBLE = (np.float64,)
 BOTH = [False, True]
@@ -35,7 +37,7 @@ CASES = [
         (3,),
         assume_a=["pos", "sym"],
         lower=BOTH,
-        tier={NATIVE: 2, CALLED_BACK: 2},
+        tier=NATIVE,
     ),
     Case(np.linalg._umath_linalg.solve, invertible(3, 3), (3, 2), dtypes=DOUBLE, tier=NATIVE),
     Case(np.linalg._umath_linalg.solve1, invertible(3, 3), (3,), dtypes=DOUBLE, tier=NATIVE),
@@ -71,9 +73,9 @@ CASES = [
         dtypes=DOUBLE,
         tier=NATIVE,
     ),
-    Case(la.lu_factor, PIVOTED, complex=True, covers=[solvers.factored], tier=CALLED_BACK),
-    Case(la.lu, (4, 3), permute_l=BOTH, tier=CALLED_BACK),
-    Case(la.lu, (2, 4), p_indices=True, tier=CALLED_BACK),
+    Case(la.lu_factor, PIVOTED, complex=True, covers=[lu.factored], tier=NATIVE),
+    Case(la.lu, (4, 3), permute_l=BOTH, tier=NATIVE),
+    Case(la.lu, (2, 4), p_indices=True, tier=NATIVE),
     Case(
         la.lu_solve,
         PIVOTED,
@@ -81,7 +83,7 @@ CASES = [
         call=lambda f, a, b, trans: f(la.lu_factor(a), b, trans),
         trans=[0, 1, 2],
         complex=True,
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     Case(
         la.solve_banded,
@@ -89,11 +91,11 @@ CASES = [
         bands(4, 2),
         (5, 2),
         complex=True,
-        covers=[solvers.banded],
-        tier=CALLED_BACK,
+        covers=[banded.banded],
+        tier=NATIVE,
     ),
-    Case(la.solveh_banded, bands(3, 2), (5,), complex=True),
-    Case(la.solveh_banded, bands(2, 0), (5,), lower=True),
+    Case(la.solveh_banded, bands(3, 2), (5,), complex=True, tier=NATIVE),
+    Case(la.solveh_banded, bands(2, 0), (5,), lower=True, tier=NATIVE),
     Case(la.cholesky_banded, bands(3, 2), complex=True),
     Case(la.cholesky_banded, bands(3, 0), lower=True),
     Case(
@@ -101,7 +103,7 @@ CASES = [
         bands(3, 0),
         (5,),
         call=lambda f, c, b: f((c, True), b),
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     Case(
         la.solve_toeplitz,
@@ -111,9 +113,21 @@ CASES = [
         tier=CALLED_BACK,
     ),
     Case(
-        la.eigh, (4, 4), call=unsigned, lower=BOTH, subset_by_index=[None, (1, 2)], tier=CALLED_BACK
+        la.eigh,
+        (4, 4),
+        call=unsigned,
+        lower=BOTH,
+        subset_by_index=[None, (1, 2)],
+        tier={NATIVE: 2, CALLED_BACK: 2},
     ),
-    Case(la.eigvalsh, (4, 4), covers=[decomposed], tier=CALLED_BACK),
+    Case(
+        hermitian_pairs.pairs_of,
+        (3, 3),
+        call=lambda f, a: f(a, *np.linalg.eigh(constant(a)), "L"),
+        dtypes=DOUBLE,
+        tier=NATIVE,
+    ),
+    Case(la.eigvalsh, (4, 4), covers=[decomposed], tier=NATIVE),
     Case(la.eigh, (3, 3), DEFINITE, type=[1, 2, 3], lower=BOTH, tier=CALLED_BACK),
     Case(la.eigh, (3, 3), call=lambda f, a: abs(f(a)[1]), dtypes=(np.complex128,)),
     Case(
@@ -126,15 +140,15 @@ CASES = [
     Case(la.eig_banded, (2, 4), lower=BOTH, eigvals_only=True, tier=CALLED_BACK),
     Case(la.eig, (3, 3), right=[True, False], complex=True),
     Case(la.eigvals, (3, 3), invertible(3, 3)),
-    Case(la.svd, (4, 3), full_matrices=False, compute_uv=[True, False], tier=CALLED_BACK),
-    Case(la.qr, (4, 3), mode=["economic", "r"], pivoting=BOTH, tier=CALLED_BACK),
-    Case(la.lstsq, (5, 3), (5,), tier=CALLED_BACK),
-    Case(la.lstsq, (2, 3), (2, 2), tier=CALLED_BACK),
-    Case(la.pinv, (4, 3), complex=True, tier=CALLED_BACK),
-    Case(la.pinvh, DEFINITE, lower=BOTH, tier=CALLED_BACK),
+    Case(la.svd, (4, 3), full_matrices=False, compute_uv=[True, False], tier=NATIVE),
+    Case(la.qr, (4, 3), mode=["economic", "r"], pivoting=BOTH, tier={NATIVE: 2, CALLED_BACK: 2}),
+    Case(la.lstsq, (5, 3), (5,), tier=NATIVE),
+    Case(la.lstsq, (2, 3), (2, 2), tier=NATIVE),
+    Case(la.pinv, (4, 3), complex=True, tier=NATIVE),
+    Case(la.pinvh, DEFINITE, lower=BOTH, tier=NATIVE),
     Case(la.norm, (4,), ord=[None, 1], tier=NATIVE),
     Case(la.norm, (2, 3), axis=[None, 0], tier=NATIVE),
-    Case(la.expm, (3, 3), complex=True, tier=CALLED_BACK),
+    Case(la.expm, (3, 3), complex=True, tier=NATIVE),
     Case(la.sqrtm, invertible(3, 3), complex=True, tier=CALLED_BACK),
     Case(la.logm, invertible(2, 2), dtypes=DOUBLE, order=1, tier=CALLED_BACK),
     Case(la.fractional_matrix_power, invertible(2, 2), 0.3, dtypes=DOUBLE, order=1),
@@ -163,13 +177,13 @@ CASES = [
         tier=CALLED_BACK,
     ),
     # Stacks as long as their matrices are wide, where a mixed-up axis raises no error.
-    Case(la.solve_triangular, invertible(3, 3, 3), (3,), tier=CALLED_BACK),
+    Case(la.solve_triangular, invertible(3, 3, 3), (3,), tier=NATIVE),
     Case(
         la.cho_solve,
         definite(3, 3, 3),
         (3,),
         call=lambda f, a, b: f(la.cho_factor(a), b),
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     Case(
         la.lu_solve,
@@ -185,9 +199,9 @@ CASES = [
         DEFINITE,
         eigvals_only=True,
         subset_by_index=[None, (1, 2)],
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
-    Case(la.qr, (3, 3, 3), pivoting=BOTH, tier=CALLED_BACK),
+    Case(la.qr, (3, 3, 3), pivoting=BOTH, tier={NATIVE: 1, CALLED_BACK: 1}),
     Case(la.lstsq, (4, 3), (3, 4, 3), tier=CALLED_BACK),
     Case(la.solve_banded, Const((1, 2)), bands(4, 2), (5, 5, 2), tier=CALLED_BACK),
     Case([la.toeplitz, la.circulant, la.hankel, la.companion], positive(4)),

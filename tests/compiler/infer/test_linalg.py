@@ -84,6 +84,14 @@ def test_the_curvature_of_a_nearly_singular_determinant(n):
     assert_allclose(found[0], 0, atol=1e-13)
 
 
+def test_the_exponential_keeps_the_slow_rate_of_a_stiff_chain():
+    def first(rates):
+        return scipy.linalg.expm((np.eye(3, k=-1) - np.eye(3)) * rates)[1, 1]
+
+    value, gradient = ad.value_and_grad(first, backend="native")(np.array([1e15, 0.5, 3.0]))
+    assert_allclose([value, *gradient], np.exp(-0.5) * np.array([1, 0, -1, 0]), atol=1e-14)
+
+
 @pytest.mark.parametrize("n", [3, 20])
 @pytest.mark.parametrize("function", [np.linalg.inv, np.linalg.cholesky])
 def test_a_singular_matrix_raises_as_numpy_does(function, n):

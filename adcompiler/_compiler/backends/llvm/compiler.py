@@ -33,8 +33,7 @@ def compile_program(program: Block, speculates: bool = True) -> Compiled:
         callbacks=entry.calls.templates,
         routines=[name for name in support.DECLARATIONS if name in declared],
         draws=sorted(entry.calls.draws),
-        foreign=foreign.among(declared),
-        inner_loops=sorted({(loop.module, loop.name, loop.types) for loop in entry.inner_loops}),
+        foreign=foreign.among({*declared, *entry.f.module.kernels.definitions}),
         needs_runtime="ad_open" in declared,
     )
 

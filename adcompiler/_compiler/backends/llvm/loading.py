@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from adcompiler._compiler.backends.llvm import foreign, machine, settings, support
-from adcompiler._library.inner_loops import InnerLoop
 
 ENTRY = "ad_entry"
 _RUNTIME_EXPORTS = (
@@ -28,7 +27,6 @@ class Compiled:
     routines: list[str]  # those of `support` that it calls
     draws: list[str]
     foreign: list[str]
-    inner_loops: list[tuple[str, str, str]]  # the module, ufunc and types of each
     needs_runtime: bool
 
     def to_bytes(self) -> bytes:
@@ -65,13 +63,11 @@ def load(compiled: Compiled) -> Callable[..., Any]:
     imports = {**_numpy_imports(), **support.symbols(compiled.routines)}
     draws = {name: _distribution(name) for name in compiled.draws}
     imports.update({name: foreign.address(name) for name in compiled.foreign})
-    loops = [InnerLoop(*names) for names in compiled.inner_loops]
-    pointers = {**draws, **{inner_loop_symbol(loop): _function_and_data(loop) for loop in loops}}
-    imports.update({name: ctypes.addressof(pointer) for name, pointer in pointers.items()})
+    imports.update({name: ctypes.addressof(pointer) for name, pointer in draws.items()})
     if compiled.needs_runtime:
         imports.update(_runtime_imports())
     library = machine.Library(compiled.code, [ENTRY], imports)
-    return builtin(library[ENTRY], _METH_FASTCALL, library, pointers)
+    return builtin(library[ENTRY], _METH_FASTCALL, library, draws)
 
 
 def builtin(address: int, flags: int, *needs: Any) -> Callable[..., Any]:
@@ -103,27 +99,6 @@ def _distribution(name: str) -> ctypes.c_void_p:
     from numpy.random import _generator
 
     return ctypes.cast(getattr(ctypes.CDLL(_generator.__file__), name), ctypes.c_void_p)
-
-
-class _Ufunc(ctypes.Structure):
-    """How NumPy's public `PyUFuncObject` begins."""
-
-    _fields_ = [
-        ("header", ctypes.c_byte * object.__basicsize__),
-        ("counts", ctypes.c_int * 4),
-        ("functions", ctypes.POINTER(ctypes.c_void_p)),
-        ("data", ctypes.POINTER(ctypes.c_void_p)),
-    ]
-
-
-def inner_loop_symbol(loop: InnerLoop) -> str:
-    return f"{loop.module}.{loop.name}.{loop.types.replace('->', '.')}"
-
-
-def _function_and_data(loop: InnerLoop) -> Any:
-    ufunc, position = _Ufunc.from_address(id(loop.ufunc)), loop.ufunc.types.index(loop.types)
-    data = ufunc.data[position] if ufunc.data else None
-    return (ctypes.c_void_p * 2)(ufunc.functions[position], data)
 
 
 def _runtime_imports() -> dict[str, int]:

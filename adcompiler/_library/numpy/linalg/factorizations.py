@@ -79,7 +79,7 @@ def _with_phase_fixed(g: Any, vectors: Any, row: Any, pull: Any) -> Any:
     return g - 1j * pull * np.where(is_usable, 1 / np.where(is_usable, vectors.real, 1), 0)
 
 
-def _eigh_vjp(g: Any, y: Any, a: Any, UPLO: str = "L") -> tuple[Any]:
+def eigh_vjp(g: Any, y: Any, a: Any, UPLO: str = "L") -> tuple[Any]:
     (g_values, g_vectors), (values, vectors) = g, y
     is_lower = UPLO.upper() == "L"
     if g_vectors is None:
@@ -115,7 +115,7 @@ def _run_eigh(y: Any, a: Any, UPLO: str, *, used: Any) -> Any:
 
 joint(
     np.linalg.eigh,
-    _eigh_vjp,
+    eigh_vjp,
     marks_unused=True,
     typed=_typed_eigh,
     result=_eigh_result,
@@ -124,7 +124,7 @@ joint(
 
 
 def _eigvalsh_vjp(g: Any, y: Any, a: Any, UPLO: Any = "L") -> Any:
-    return _eigh_vjp((g, None), np.linalg.eigh(a, UPLO), a, UPLO)[0]
+    return eigh_vjp((g, None), np.linalg.eigh(a, UPLO), a, UPLO)[0]
 
 
 primitive(np.linalg.eigvalsh, _eigvalsh_vjp, typed=lambda a, UPLO="L": np.linalg.eigh(a, UPLO)[0])
@@ -298,7 +298,7 @@ def decomposed(like: Any, a: Any, *factors: Any) -> tuple[Any, ...]:
 
 
 def _decomposed_vjp(g: Any, y: Any, like: Any, a: Any, *factors: Any) -> tuple[Any, Any]:
-    vjps = {np.linalg.eigh: _eigh_vjp, np.linalg.eig: _eig_vjp, np.linalg.svd: _svd_vjp}
+    vjps = {np.linalg.eigh: eigh_vjp, np.linalg.eig: _eig_vjp, np.linalg.svd: _svd_vjp}
     return None, vjps[like](g, y, a)[0]
 
 

@@ -25,6 +25,13 @@ def call(name: str, like: Any, *args: Any) -> Any:
     return (*found[:-1], found[-1][0])
 
 
+def expecting_success(name: str, like: Any, *args: Any) -> Any:
+    found = call(name, like, *args)
+    if found[-1]:
+        raise np.linalg.LinAlgError
+    return found[:-1]
+
+
 def cholesky(a: Any, upper: bool) -> Any:
     triangle, n = np.triu(a) if upper else np.tril(a), len(a)
     factor, status = call("potrf", a, "L" if upper else "U", n, [triangle], n)

@@ -83,4 +83,6 @@ def _matrix_norm(x: Any, ord: Any, axes: Any, keepdims: bool) -> Any:
     if ord not in (1, -1, np.inf, -np.inf):
         raise ValueError(f"matrices have no norm of order {ord!r}")
     sums = np.sum(np.abs(x), axes[0] if abs(ord) == 1 else axes[1], keepdims=True)
-    return (np.max if ord > 0 else np.min)(sums, axes, keepdims=keepdims)
+    if ord > 0:
+        return np.max(sums, axes, keepdims=keepdims)
+    return np.min(sums, axes, keepdims=keepdims)

@@ -39,16 +39,6 @@ def svd(
     return _SVD(u, each(a, k), vh) if compute_uv else each(a, k)
 
 
-def pinv(a: Any, *args: Any, **options: Any) -> Any:
-    return each(a, *np.shape(a)[:-3:-1])
-
-
-def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
-    (m, n, k), sides, dtype = lengths(a), np.shape(b)[1:], float_type(a, b)
-    residuals = blank((sides or 1) if is_less(n, m) else 0, dtype)
-    return blank((n, *sides), dtype), residuals, np.int32(0), blank(k, dtype)
-
-
 def _irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     return resized(a, axis, 2 * (np.shape(a)[axis] - 1) if n is None else n, float_type(a))
 
@@ -62,8 +52,6 @@ def _irfftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
 
 
 declare(np.linalg.eig, result=lambda a: _Eig(eigenvalues(a), floats_like_first(a)))
-declare(np.linalg.pinv, result=pinv)
-declare(np.linalg.lstsq, result=_lstsq)
 declare(np.linalg.cond, result=lambda x, p=None: each(x))
 declare(np.fft.irfft, np.fft.hfft, result=_irfft)
 declare(np.fft.irfftn, result=_irfftn)

@@ -9,7 +9,8 @@ from adcompiler._doubts import Doubt, doubt
 from adcompiler._library.helpers import implicit, is_active, plainly, with_value
 from adcompiler._library.numpy.linalg import ties
 from adcompiler._library.numpy.linalg.matrices import adjoint, constant
-from adcompiler._library.registry import Function, composite, inert, joint, primitive
+from adcompiler._library.registry import Function, composite, declare, inert, joint, primitive
+from adcompiler._library.scipy.linalg.exponential import expm
 from adcompiler._suspicions import insist
 
 _SINGULAR_ROOT = Doubt(
@@ -84,6 +85,7 @@ def _logm_vjp(g: Any, y: Any, a: Any) -> Any:
 
 
 _of_matrix(linalg.expm, lambda g, y, a: frechet(linalg.expm, adjoint(a), g))
+declare(linalg.expm, typed=expm)
 _of_matrix(linalg.sqrtm, _sqrtm_vjp)
 _of_matrix(linalg.logm, _logm_vjp)
 

@@ -10,11 +10,21 @@ import numpy as np
 from scipy import linalg
 
 from adcompiler._errors import Refusal
+from adcompiler._library.engine import is_same
 from adcompiler._library.helpers import plainly, with_value
 from adcompiler._library.numpy.linalg.factorizations import decomposed
+from adcompiler._library.numpy.linalg.least_squares import pseudoinverse
 from adcompiler._library.numpy.linalg.matrices import adjoint, constant
-from adcompiler._library.registry import composite, inert, primitive
-from adcompiler._library.scipy.linalg.solvers import checked, hermitian, square, upper_from_bands
+from adcompiler._library.numpy.linalg.typed import (
+    matrices,
+    real_type,
+    result_type,
+    squares,
+)
+from adcompiler._library.registry import composite, declare, inert, primitive
+from adcompiler._library.scipy.linalg.bands import upper_from_bands
+from adcompiler._library.scipy.linalg.hermitian_pairs import typed_eigh
+from adcompiler._library.scipy.linalg.solvers import checked, hermitian, single, square
 
 inert(linalg.issymmetric, linalg.ishermitian, linalg.bandwidth)
 
@@ -49,7 +59,7 @@ def _as_theirs(theirs: Any, a: Any, lower: bool = True, basis: Any = None) -> An
     return values, with_value(theirs[1], vectors if basis is None else basis @ vectors)
 
 
-@composite(linalg.eigh)
+@composite(linalg.eigh, typed=typed_eigh)
 def eigh(
     a: Any,
     b: Any = None,
@@ -72,7 +82,10 @@ def eigh(
 
 @composite(linalg.eigvalsh)
 def eigvalsh(a: Any, b: Any = None, **options: Any) -> Any:
-    return eigh(a, b, eigvals_only=True, **options)
+    return linalg.eigh(a, b, eigvals_only=True, **options)
+
+
+declare(linalg.eigvalsh, typed=eigvalsh)
 
 
 @composite(linalg.eigh_tridiagonal)
@@ -118,7 +131,21 @@ def eig(
     return found if right else found[0]
 
 
-@composite(linalg.svd)
+def _typed_svd(
+    a: Any,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    """SciPy's default algorithm is NumPy's."""
+    if compute_uv and real_type(result_type(np.asarray(a))) != np.float64:
+        raise NotImplementedError  # but NumPy works in double precision, which changes signs
+    found = np.linalg.svd(checked(a, check_finite), full_matrices, compute_uv)
+    return tuple(found) if compute_uv else found
+
+
+@composite(linalg.svd, typed=_typed_svd)
 def svd(
     a: Any,
     full_matrices: bool = True,
@@ -184,7 +211,25 @@ def qr(
     return (r, *extra) if mode == "r" else (q, r, *extra)
 
 
-@composite(linalg.lstsq)
+declare(linalg.qr, typed=qr)
+
+
+def _typed_lstsq(
+    a: Any,
+    b: Any,
+    cond: Any = None,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> tuple[Any, ...]:
+    a, b = checked(single(a), check_finite), checked(single(b), check_finite)
+    cond = np.finfo(result_type(a, b)).eps if cond is None else cond
+    x, errors, rank, sizes = np.linalg.lstsq(a, b, cond)
+    is_one = b.ndim == 1 and not is_same(len(sizes), len(a))
+    return x, errors[0] if is_one else errors, int(rank), sizes
+
+
+@composite(linalg.lstsq, typed=_typed_lstsq)
 def lstsq(
     a: Any,
     b: Any,
@@ -197,9 +242,9 @@ def lstsq(
     a, b = checked(a, check_finite), checked(b, check_finite)
     _, residues, rank, sizes = plainly(linalg.lstsq, a, b, cond, lapack_driver=lapack_driver)
     cond = np.finfo(np.result_type(a, b, 1.0)).eps if cond is None else cond
-    x, squares, _, our_sizes = np.linalg.lstsq(a, b, cond)
+    x, errors, _, our_sizes = np.linalg.lstsq(a, b, cond)
     if np.size(residues):
-        residues = squares.reshape(np.shape(residues))[()]
+        residues = errors.reshape(np.shape(residues))[()]
     return x, residues, rank, None if sizes is None else our_sizes
 
 
@@ -214,7 +259,16 @@ def _pseudoinverse(a: np.ndarray, atol: Any, rtol: Any, return_rank: bool) -> An
     return (inverse, rank) if return_rank else inverse
 
 
-@composite(linalg.pinv)
+def _typed_pinv(a: Any, *, check_finite: bool = True) -> Any:
+    a = matrices(checked(a, check_finite))
+    return pseudoinverse(a, max(a.shape[-2:]) * np.finfo(result_type(a)).eps)
+
+
+def _typed_pinvh(a: Any, *, lower: bool = True, check_finite: bool = True) -> Any:
+    return _typed_pinv(hermitian(squares(checked(a, check_finite)), lower), check_finite=False)
+
+
+@composite(linalg.pinv, typed=_typed_pinv)
 def pinv(
     a: Any,
     *,
@@ -226,7 +280,7 @@ def pinv(
     return _pseudoinverse(checked(a, check_finite), atol, rtol, return_rank)
 
 
-@composite(linalg.pinvh)
+@composite(linalg.pinvh, typed=_typed_pinvh)
 def pinvh(
     a: Any,
     atol: Any = None,

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import linalg
 
 from adcompiler._library.engine import is_less
+from adcompiler._library.numpy.linalg.least_squares import pinv_result
 from adcompiler._library.numpy.linalg.types_of_results import (
     each,
     eigenvalues,
     lengths,
-    pinv,
     solution,
     svd,
 )
@@ -72,7 +72,7 @@ declare(linalg.eigvalsh, result=eigenvalues)
 declare(linalg.eig_banded, result=_eig_banded)
 declare(linalg.eigh_tridiagonal, result=lambda d, e, **options: _eig_banded(d[None], **options))
 declare(linalg.lstsq, result=_lstsq)
-declare(linalg.pinv, linalg.pinvh, result=pinv)
+declare(linalg.pinv, linalg.pinvh, result=pinv_result)
 declare(linalg.det, result=lambda a, **options: each(a))
 declare(
     linalg.inv, linalg.cholesky, linalg.expm, linalg.sqrtm, linalg.logm, result=floats_like_first

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from adcompiler._compiler.backends.llvm import foreign
 from adcompiler._compiler.backends.llvm.builder import (
     Function,
     Module,
@@ -12,7 +13,6 @@ from adcompiler._compiler.backends.llvm.builder import (
     stored_element,
 )
 from adcompiler._compiler.backends.llvm.builder.registers import type_of
-from adcompiler._compiler.backends.llvm.loading import inner_loop_symbol
 from adcompiler._library.inner_loops import InnerLoop, reals
 
 # Calling it pure lets LLVM make one call for all the results of a ufunc that has several.
@@ -22,7 +22,7 @@ _PURE = "noinline nounwind willreturn memory(none)"
 def call(f: Function, loop: InnerLoop, args: Sequence[Reg]) -> Reg:
     """One call for all lanes. The operands have the loop's own types."""
     lanes = args[0].lanes
-    name = f"{inner_loop_symbol(loop)}.{lanes}"
+    name = f"lanes{lanes}.{foreign.symbol(loop.module, loop.name, loop.types)}"
     returns = f"{{{', '.join(type_of(element_of(each), lanes) for each in reals(loop.outputs))}}}"
     if name not in f.module.definitions:
         _wrapper(f.module, loop, lanes, returns).define(name, f"internal {returns}", _PURE)
@@ -45,7 +45,7 @@ def _wrapper(module: Module, loop: InnerLoop, lanes: int, returns: str) -> Funct
             whole = f.pick(both, [lane + part for lane in range(lanes) for part in (0, lanes)])
         f.store(f.convert("zext", whole, "i8") if dtype.kind == "b" else whole, buffer)
     # The loader puts the function's address here, and then that of its data.
-    entry = module.external(inner_loop_symbol(loop))
+    entry = module.external(foreign.symbol(loop.module, loop.name, loop.types))
     function, data = f.load("ptr", entry), f.load("ptr", f.offset(entry, 8))
     operands = f.words(buffers), f.words([lanes]), f.words([d.itemsize for d in dtypes]), data
     f.call_address("void", function, *operands)
