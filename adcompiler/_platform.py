@@ -103,6 +103,9 @@ def has_known_layout() -> bool:
 HAS_JITLINK = not IS_WINDOWS
 CODE_MODEL, TRIPLE_SUFFIX = ("small", "") if HAS_JITLINK else ("large", "-elf")
 
+# Windows' `tgamma` and `lgamma` lose up to half their digits beside the poles below -20.
+HAS_ACCURATE_GAMMA = not IS_WINDOWS
+
 _C_MATHS = """acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh erf erfc exp exp2 expm1
 floor fma fmod log log10 log1p log2 pow rint sin sinh tan tanh tgamma trunc""".split()
 _C_MEMORY = "malloc realloc free memcpy memmove memset _aligned_malloc _aligned_free".split()

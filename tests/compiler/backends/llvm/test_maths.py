@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+from adcompiler import _platform
 from adcompiler._compiler.backends.llvm import machine, maths
 from adcompiler._compiler.backends.llvm.builder import Function, Module, float_element
 from adcompiler._compiler.backends.llvm.maths import coefficients, power
@@ -130,6 +131,11 @@ def arguments_for(name, dtype, count=20_000):
         return tuple(np.concatenate([p[k].ravel() for p in pairs]).astype(dtype) for k in (0, 1))
 
 
+def need_a_wider_reference():
+    if np.finfo(np.longdouble).nmant == 52:
+        pytest.skip("long double is double here, so the reference has as much error as is allowed")
+
+
 def ulps(actual, expected, scale=0):
     """The error in units of the last place; infinite if a NaN or a sign is wrong."""
     with np.errstate(all="ignore"):
@@ -155,6 +161,8 @@ def assert_within(limit, error, arguments):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", sorted(maths.NAMES - FROM_SCIPY.keys() | {"erf"}))
 def test_within_four_ulp(name, dtype):
+    if (name, dtype) == ("sech2", np.float64):
+        need_a_wider_reference()
     arguments = arguments_for(name, dtype)
     assert_within(4, ulps(evaluate(name, 1, *arguments), reference(name, *arguments)), arguments)
 
@@ -217,6 +225,8 @@ def test_special_functions_where_scipy_is_no_judge(name, x, expected):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", sorted(maths.NAMES - {"gamma", "gammaln"}))
 def test_limits_and_subnormals_are_exact(name, dtype):
+    if (name, dtype) == ("arctan2", np.float64):
+        need_a_wider_reference()
     values = landmarks(dtype)
     arguments = [x.ravel() for x in np.meshgrid(*[values] * (2 if name in BINARY else 1))]
     expected = reference(name, *arguments)
@@ -308,6 +318,12 @@ def test_hosts_without_fma(name, monkeypatch):
     monkeypatch.setattr(maths, "_has_fma", lambda: False)
     arguments = arguments_for(name, np.float64, count=500)
     assert_within(4, ulps(evaluate(name, 2, *arguments), reference(name, *arguments)), arguments)
+
+
+@pytest.mark.parametrize("name", ["gamma", "gammaln"])
+def test_the_reflection_that_windows_needs(name, monkeypatch):
+    monkeypatch.setattr(_platform, "HAS_ACCURATE_GAMMA", False)
+    test_special_functions_agree_with_scipy(name, np.float64)
 
 
 def test_coefficients_ignore_the_users_decimal_context():
