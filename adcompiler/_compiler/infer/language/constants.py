@@ -129,7 +129,9 @@ def evaluated(
         record: Evaluation = evaluate(source, cx.guards.scope)
     except (Unknown, Untypable, NotConstant):
         return None
-    if record.is_closed and writer.is_fixed:
+    # A kernel is typed apart from any call, and reads only the library, which does not change.
+    is_in_kernel = FUNCTION.name not in cx.guards.scope
+    if (record.is_closed or is_in_kernel) and writer.is_fixed:
         cx.inputs.origins[id(record)] = record, source
         if record.error is not None:
             cx.raise_(
@@ -137,7 +139,7 @@ def evaluated(
             )
         if _is_fixed(record.result):
             return _baked(cx, record.result, source.attribute("result"))
-    if FUNCTION.name not in cx.guards.scope:  # a kernel is typed apart from any call
+    if is_in_kernel:
         return None
     if _reads_what_changes(cx, record) or not _can_be_renewed(record.result, record, set()):
         return None
