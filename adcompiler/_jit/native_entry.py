@@ -1,12 +1,13 @@
-"""Reduces guards to a plan for the native entry point, if the arguments are numbers and arrays.
+"""Reduces guards to a plan for the native entry point, if the gradient is of numbers and arrays.
 
 What does not depend on the arguments need not be looked at again while each link to it still
-holds the very same object.
+holds the very same object. The same goes for an argument that guards look into, which then has to
+be the same object. Any other call takes the guards in Python.
 """
 
 import abc
 import collections
-import enum
+import gc
 import sys
 import types
 from collections.abc import Callable
@@ -48,7 +49,8 @@ from adcompiler._library import registry
 from adcompiler._tape.recording import recorders
 
 _NEVER_CHANGE = "__globals__", "__closure__", "__builtins__", "__func__", "__self__"
-_OPTIONS = int, str, type(None), enum.Enum, type, np.dtype
+_MOST_KEPT_BYTES = 1 << 20  # of an argument that the plan keeps alive
+_SHARED = type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType
 
 
 class _NeedsPython(Exception):
@@ -121,13 +123,26 @@ def _variables(template: Template) -> set[str]:
     return {x.name for x in template.walk() if isinstance(x, Variable)}
 
 
+def _may_be_pinned(argument: Any) -> bool:
+    """Whether it is likely to be passed again, as an option or a model is, and is small."""
+    if isinstance(argument, float | np.ndarray | np.floating):
+        return False
+    pending, seen, size = [argument], set(), 0
+    while pending and size <= _MOST_KEPT_BYTES:
+        if id(x := pending.pop()) not in seen and not isinstance(x, _SHARED):
+            seen.add(id(x))
+            size += sys.getsizeof(x)
+            pending += [x.base] if isinstance(x, np.ndarray) else gc.get_referents(x)
+    return size <= _MOST_KEPT_BYTES
+
+
 class _Reduction:
     """Turns guards into the links that must still hold the same objects."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope, self.links = scope, Links()
         self.arguments: dict[str, int] = {}
-        self.pinned: dict[int, Any] = {}  # options, which must be the same objects as now
+        self.pinned: dict[int, Any] = {}  # arguments that must be the same objects as now
         self.varying: set[str] = set()  # reached through any other argument
 
     def input(self, name: str) -> int | tuple[Any]:
@@ -146,7 +161,9 @@ class _Reduction:
 
     def expect_fixed(self, names: set[str]) -> None:
         for name in names & self.varying:
-            if name not in self.arguments or not isinstance(self.scope[name], _OPTIONS):
+            if name not in self.arguments:
+                raise _NeedsPython
+            if self.arguments[name] not in self.pinned and not _may_be_pinned(self.scope[name]):
                 raise _NeedsPython
             self.pinned[self.arguments[name]] = self.scope[name]
 

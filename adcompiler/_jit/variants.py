@@ -18,6 +18,7 @@ from adcompiler._compiler.modes import Mode
 from adcompiler._errors import Location, Obstacle, Untypable, pass_on_interruption, unexpected
 from adcompiler._jit import serialisation
 from adcompiler._jit.callbacks import NAMESPACE
+from adcompiler._jit.class_lookups import ClassLookups
 from adcompiler._jit.executables import Executable, Generated, Native, Scope
 from adcompiler._jit.fingerprints import digest, fingerprint
 from adcompiler._library import registry
@@ -81,16 +82,19 @@ class Variant:
     def guard_script(self, on_miss: str, checks_layouts: bool) -> tuple[list[str], Scope]:
         """Statements over `f`, `args` and `kwargs`, and the globals that they need."""
         constants, body = dict(NAMESPACE), []
+        lookups = ClassLookups(constants)
         identified = {call("rule_kind", x) for test, x, _ in self.guards if test is Test.SAME}
         for test, subject, expected in self.guards:
             name = f"_k{len(constants)}_"
             if test is Test.BIND:
-                body.append(f"{expected} = {subject}")
+                body += lookups.statements(expected, subject, on_miss)
                 continue
             # A new rule outdates every variant, but a function may be a new one with old code.
             if test is Test.RULE and (not registry.generation["rules"] or subject in identified):
                 continue
             constants[name] = expected
+            if test is Test.SAME:
+                lookups.fixed[subject] = expected
             if test is Test.LAYOUT:
                 fails = f"not fits({subject}, {name})" if checks_layouts else ""
             elif subject == KEYWORDS and not expected:

@@ -5,6 +5,7 @@ import builtins
 import collections
 import enum
 import functools
+import gc
 import inspect
 import itertools
 import os
@@ -13,6 +14,7 @@ import re
 import sys
 import time
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -203,6 +205,37 @@ def test_a_change_is_noticed(make, restored_process):
     change()
     assert factor() != before
     assert [gradient(1.0) for _ in range(4)] == [factor()] * 4
+
+
+def test_a_change_to_the_class_of_an_argument_is_noticed():
+    base, other = type("Base", (), {"rate": 2.0}), type("Other", (), {"rate": 5.0})
+    root = type("Middle", (base,), {})
+    model, gradient = type("Model", (root,), {})(), ad.grad(lambda x, model: x * model.rate)
+    for change in (
+        lambda: None,
+        lambda: setattr(type(model), "__bases__", (other,)),
+        lambda: setattr(type(model), "rate", 7.0),
+        lambda: setattr(model, "rate", 9.0),
+    ):
+        change()
+        assert [gradient(1.0, model) for _ in range(4)] == [model.rate] * 4
+
+
+def test_another_argument_is_noticed_and_a_large_one_is_not_kept():
+    class Model:
+        def __init__(self, rate, size):
+            self.rate, self.unread = rate, np.zeros(size)
+
+    gradient = ad.grad(lambda x, model: x * model.rate)
+    assert [gradient(1.0, model) for model in [Model(2.0, 1)] * 4 + [Model(3.0, 1)]] == [2] * 4 + [
+        3
+    ]
+    gradient, large = ad.grad(lambda x, model: x / model.rate), Model(0.5, 1_000_000)
+    assert [gradient(1.0, large) for _ in range(4)] == [2] * 4
+    reference = weakref.ref(large)
+    del large
+    gc.collect()
+    assert reference() is None
 
 
 LOG, COUNTS, TICKS = [], collections.defaultdict(int), itertools.count()

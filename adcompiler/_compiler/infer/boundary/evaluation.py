@@ -55,6 +55,9 @@ def _remembered(key: tuple[Any, ...], make: Callable[..., Evaluation], *args: An
 
 def evaluated(source: str, /, *operands: Any) -> Evaluation:
     """`source` is a lambda that takes the operands. Raises NotConstant."""
+    record = _records.get((source, *map(id, operands)))  # the same key, if no operand is an int
+    if record is not None and record.holds():
+        return record
     key = source, *[(x,) if type(x) is int else id(x) for x in operands]
     return _remembered(key, _watched, source, operands)
 

@@ -68,6 +68,8 @@ class Links:
             tests.append(_tester(self.elements, operator.getitem))
         if self.attributes:
             tests.append(_tester(self.attributes, getattr, repeat(MISSING)))
+        if len(tests) < 2:
+            return tests[0] if tests else True.__bool__
         return lambda: all(map(operator.call, tests))
 
 

@@ -49,7 +49,7 @@ def member(cls: type, name: str, after: type | None = None) -> Any:
 
 
 @functools.lru_cache(256)
-def _slots(cls: type) -> tuple[str, ...]:
+def slots_of(cls: type) -> tuple[str, ...]:
     members = (item for base in cls.__mro__[::-1] for item in base.__dict__.items())
     slots = (name for name, value in members if type(value).__name__ == "member_descriptor")
     return tuple(name for name in slots if name != "__dict__")  # which a SimpleNamespace has
@@ -58,7 +58,7 @@ def _slots(cls: type) -> tuple[str, ...]:
 def fields(instance: Any) -> dict[str, Any]:
     """An object's own attributes, in its dictionary or its slots."""
     own = getattr(instance, "__dict__", {})
-    slots = _slots(type(instance))  # type: ignore[arg-type]
+    slots = slots_of(type(instance))  # type: ignore[arg-type]
     if not slots:
         return own
     return {**own, **{name: getattr(instance, name) for name in slots if hasattr(instance, name)}}

@@ -79,7 +79,8 @@ def class_member(cx: Context, cls: Static, name: str, after: Static | None = Non
     step = call("member", PARENT, name, *skipped)
     path = cx.guards.step(cls.path, step, cls.path.label.attribute(name))
     cx.guards.same_type(path)
-    if can_change(type(found)) and not isinstance(found, type):  # it might become a descriptor
+    if can_change(type(found)) and not (isinstance(found, type) or purity.is_standard(type(found))):
+        # It might become a descriptor.
         kind = cx.guards.step(path, call("type", PARENT))
         for hook in ("__get__", "__set__"):
             cx.guards.same_type(cx.guards.step(kind, call("member", PARENT, hook)))
