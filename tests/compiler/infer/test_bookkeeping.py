@@ -321,6 +321,23 @@ def test_bookkeeping_sees_what_the_call_has_written():
     assert [ad.grad(f)(1.0) for _ in range(3)] == [2, 3, 4]
 
 
+@pytest.mark.parametrize("make", [dict, collections.OrderedDict, types.SimpleNamespace])
+@pytest.mark.parametrize("key", ["rate", "late"])
+def test_a_look_up_sees_what_python_has_just_written(make, key):
+    holder = make(rate=1.0)
+    table = getattr(holder, "__dict__", None) or holder
+
+    def bump():
+        exec("table[key] = table.get(key, 0.0) + 1", {"table": table, "key": key})
+
+    def f(x):
+        bump()
+        return x * (holder.get(key, 0.0) if table is holder else getattr(holder, key, 0.0))
+
+    for _ in range(3):
+        assert ad.grad(f)(1.0) == table[key]
+
+
 def test_a_new_result_can_be_changed_at_each_call():
     text = types.SimpleNamespace(pattern=re.compile(","))
 

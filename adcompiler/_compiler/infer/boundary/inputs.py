@@ -141,6 +141,7 @@ class Inputs:
         self.shared: set[Ref] = set()  # reached in two ways
         self.singletons: dict[int, Static] = {}  # the classes, members of enums and so on
         self.origins: dict[int, tuple[Any, Template]] = {}  # of what bookkeeping has given
+        self.looked_into: set[Path] = set()  # objects of which guards read just a part
         self.assumed_constant: list[Path] = []  # bookkeeping has read these
 
     def load(self, path: Path) -> Abstract:
@@ -298,6 +299,8 @@ class Inputs:
 
     def entry(self, path: Path, key: Template, owner: Path | None = None) -> Abstract | None:
         """One item of a dictionary, whatever else it holds, or None if there is none."""
+        if not isinstance((owner or path).obj, enum.Enum):
+            self.looked_into.add(owner or path)
         if not evaluate(infix("in", key, path.var), self.guards.scope):
             self.guards.fact(infix("in", key, path.var))
             return None

@@ -160,6 +160,7 @@ def _method(
         if name in _LOG_LEVELS:
             return _log(owner.expression.attribute(name), cx, *args, **kwargs)
         if name in ("isEnabledFor", "getEffectiveLevel") and not kwargs:
+            cx.inputs.looked_into.add(owner.path)  # type: ignore[arg-type]
             levels = [containers.known(cx, x, "a level") for x in args]
             return literal(cx.guards.fact(owner.expression.attribute(name).call(*levels)))
     elif owner.cls is random.Random:

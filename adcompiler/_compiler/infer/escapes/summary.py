@@ -22,13 +22,17 @@ def sharing(cx: Any) -> Sharing | None:
         return None
     if any(not (escape.is_closed or escape.is_output) for escape in escapes):
         _box_generators(cx, escapes[0].obstacle)
+        for path, x in cx.inputs.loaded.items():
+            if isinstance(x, Opaque) and path in cx.inputs.looked_into:
+                cx.box(x, escapes[0].obstacle._replace(reason="Python may set this logger's level"))
     inputs, touched = cx.inputs, []
     written = {op.args[0].root for op in cx.b.block.walk() if op.kind in WRITES}
     for value, path in inputs.parameters.items():
         if value.shape:
             touched.append(Touched(path.var.name, str(path.label), value in written))
     for path, x in inputs.loaded.items():
-        if isinstance(x, Column) or (isinstance(x, Ref) and x in inputs.initials):
+        is_read = path in inputs.looked_into or (isinstance(x, Ref) and x in inputs.initials)
+        if is_read or isinstance(x, Column):
             touched.append(Touched(path.var.name, str(path.label), x in cx.changed))
     for path in cx.guards.paths:
         if isinstance(path.obj, Evaluation):

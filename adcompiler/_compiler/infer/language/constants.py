@@ -252,6 +252,7 @@ def attribute(
         )
 
     if is_table(owner) and name in ("get", "keys", "values", "items"):
+        cx.inputs.looked_into.add(owner.path)  # type: ignore[attr-defined]
         entries = cx.force(cx.inputs.follow(owner.path, call("dict", PARENT)))  # type: ignore[attr-defined]
         if len(entries.path.obj) <= MOST_MEMBERS and all(map(is_key, entries.path.obj)):  # type: ignore[attr-defined]
             return cx.attribute(entries, name)
@@ -313,6 +314,7 @@ def memoised(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwarg
         body = form(function.path.var.attribute("__wrapped__"), *map(writer.write, given))
         _expect_pure(cx, body, function.path)
     cx.inputs.assumed_constant += writer.given
+    cx.inputs.looked_into.add(function.path)
     try:
         return Unread(cx.guards.root(source, cx.guards.label_of(source)))
     except Exception as error:
