@@ -143,13 +143,10 @@ inert(shorter, is_same)
 # Only a record's `machine` form may call the rest.
 
 
-def run_gufunc(
-    module: str, name: str, loop: str, inputs: Any, likes: Any, written: Any = ()
-) -> Any:
+def run_gufunc(module: str, name: str, loop: str, inputs: Any, likes: Any) -> Any:
     """Runs one loop, such as "d->dd", of a generalised ufunc, on stacks of one shape.
 
-    It gives the inputs whose positions are in `written`, as it left its copies of them, and then
-    outputs of the types of `likes`. Where NumPy would raise an error, the loop gives NaN.
+    It gives outputs of the types of `likes`. Where NumPy would raise an error, they are NaN.
     """
     raise NotImplementedError("only machine code can call a loop")
 

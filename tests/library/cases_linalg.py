@@ -7,10 +7,10 @@ from rule_table import CALLED_BACK, NATIVE, Case, Const, Draw, definite, inverti
 from adcompiler._library.engine import constant
 from adcompiler._library.numpy.linalg import (
     determinants,
-    factorizations,
     least_squares,
     matrices,
     norms,
+    qr,
     systems,
     triangles,
 )
@@ -78,7 +78,7 @@ CASES = [
         tier=NATIVE,
     ),
     Case(
-        factorizations.orthogonal_factors,
+        qr.orthogonal_factors,
         (2, 3),
         "reduced",
         is_wide=True,

@@ -19,18 +19,17 @@ _I32 = np.dtype("i4")
 
 @handles(engine.run_gufunc)
 def _run_gufunc(
-    cx: Context, module: Any, name: Any, loop: Any, inputs: Any, likes: Any, written: Any = None
+    cx: Context, module: Any, name: Any, loop: Any, inputs: Any, likes: Any
 ) -> Abstract:
     ufunc: Any = getattr(importlib.import_module(module.obj), name.obj, None)
     if loop.obj not in getattr(ufunc, "types", ()):
         cx.refuse(f"this version of NumPy has no loop {loop.obj} for {name.obj}")
     groups = re.findall(r"\((.*?)\)", ufunc.signature)
     axes = tuple(tuple(re.findall(r"\w+", group)) for group in groups)
-    positions = containers.known(cx, written, "an option") if written else ()
     operands, outs = (
         [conversion.array(cx, x) for x in containers.members(cx, each)] for each in (inputs, likes)
     )
-    return _emit(cx, Routine(module.obj, name.obj, positions, loop.obj, axes), operands, outs)
+    return _emit(cx, Routine(module.obj, name.obj, (), loop.obj, axes), operands, outs)
 
 
 @handles(engine.run_fortran)

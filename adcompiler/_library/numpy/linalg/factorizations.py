@@ -1,4 +1,4 @@
-"""Eigenvalue, singular value and QR decompositions.
+"""Eigenvalue and singular value decompositions.
 
 `ties` judges the vectors that the matrix does not determine.
 """
@@ -6,22 +6,19 @@
 from typing import Any
 
 import numpy as np
-from numpy.linalg._linalg import EighResult, QRResult, SVDResult
+from numpy.linalg._linalg import EighResult, SVDResult
 
 from adcompiler._doubts import Doubt
-from adcompiler._errors import Refusal
 from adcompiler._library.engine import is_same, shorter
 from adcompiler._library.numpy.linalg import ties
 from adcompiler._library.numpy.linalg.matrices import (
     adjoint,
     diagonal,
-    from_lower,
     identity_like,
     onto_lower,
     refused_where,
     spared,
 )
-from adcompiler._library.numpy.linalg.triangles import triangular
 from adcompiler._library.numpy.linalg.typed import (
     as_type,
     in_double,
@@ -41,10 +38,6 @@ _DEFECTIVE = (
 _NEARLY_DEFECTIVE = Doubt(
     "the eigenvectors are nearly parallel, so the derivative has lost most of its digits",
     "Call a function of the whole matrix, such as np.trace or scipy.linalg.expm.",
-)
-_DEFICIENT = (
-    "cannot differentiate this factor of a matrix that does not have full rank",
-    "The matrix does not determine it. Use np.linalg.pinv, or only the leading singular vectors.",
 )
 
 
@@ -169,7 +162,7 @@ def eigvals(a: Any) -> Any:
     return np.linalg.eig(a)[0]
 
 
-def _without_complement(basis: Any, g: Any, count: int, is_idle: bool) -> tuple[Any, Any]:
+def without_complement(basis: Any, g: Any, count: int, is_idle: bool) -> tuple[Any, Any]:
     """The first columns of a unitary matrix, with the whole one's cotangent moved onto them."""
     kept = basis[..., :count]
     if g is None:
@@ -195,8 +188,8 @@ def _svd_vjp(
     is_square, is_tall = is_same(rows, columns), is_same(count, columns)
     uses_vectors = g[0] is not None or g[2] is not None
     is_idle, is_complex = ties.are_zero(*g), np.iscomplexobj(a)
-    u, gu = _without_complement(y[0], g[0], count, is_idle)
-    v, gv = _without_complement(
+    u, gu = without_complement(y[0], g[0], count, is_idle)
+    v, gv = without_complement(
         adjoint(y[2]), None if g[2] is None else adjoint(g[2]), count, is_idle
     )
     inner, eye = _diagonal_matrix(g[1], s), identity_like(s)
@@ -303,63 +296,3 @@ def _decomposed_vjp(g: Any, y: Any, like: Any, a: Any, *factors: Any) -> tuple[A
 
 
 joint(decomposed, _decomposed_vjp, marks_unused=True)
-
-
-def _qr_vjp(g: Any, y: Any, a: Any, mode: str = "reduced", *, is_wide: Any = None) -> tuple[Any]:
-    is_wide = a.shape[-2] < a.shape[-1] if is_wide is None else is_wide
-    count = a.shape[-2] if is_wide else a.shape[-1]
-    r = y[1][..., :count, :count]
-    is_singular = np.any(diagonal(r) == 0, axis=-1, keepdims=True)[..., None]
-    r = np.where(is_singular, identity_like(r), r)
-    gq = refused_where(g[0], is_singular, *_DEFICIENT)
-    q, gq = _without_complement(y[0], gq, count, ties.are_zero(*g))
-    gr = np.triu(refused_where(g[1], is_singular, *_DEFICIENT)[..., :count, :])
-    if is_wide:  # its further columns are only multiplied by Q'
-        gq = gq + a[..., count:] @ adjoint(gr[..., count:])
-    mixed = from_lower(r @ adjoint(gr[..., :count]) - adjoint(gq) @ q)
-    leading = adjoint(triangular(r, adjoint(gq + q @ mixed), False, False))
-    whole = np.concatenate([leading, q @ gr[..., count:]], axis=-1) if is_wide else leading
-    return (spared(whole, *g),)
-
-
-def orthogonal_factors(a: Any, mode: str, *, is_wide: bool) -> Any:
-    """`np.linalg.qr`. Its `vjp` is typed for any lengths, so it is told which is the longer."""
-    return tuple(np.linalg.qr(a, mode))  # type: ignore[call-overload]
-
-
-def _qr_result(a: Any, mode: str, *, is_wide: bool) -> Any:
-    stack, (rows, columns) = a.shape[:-2], a.shape[-2:]
-    count = rows if is_wide or mode == "complete" else columns
-    return np.zeros((*stack, rows, count), a.dtype), np.zeros((*stack, count, columns), a.dtype)
-
-
-def _run_qr(y: Any, a: Any, mode: str, *, is_wide: bool, used: Any) -> Any:
-    code, scales = a.dtype.char, a[..., 0] if is_wide else a[..., 0, :]
-    packed, scales = numpy_routine("qr_r_raw", code + "->" + code, [a], [scales], (0,))
-    r = np.triu(packed[..., : y[1].shape[-2], :])
-    if not used[0]:
-        return None, r
-    name = "qr_reduced" if is_wide or is_same(y[0].shape[-1], a.shape[-1]) else "qr_complete"
-    return *numpy_routine(name, code + code + "->" + code, [packed, scales], y[:1]), r
-
-
-def _typed_qr(a: Any, mode: str = "reduced") -> Any:
-    if mode not in ("reduced", "complete", "r"):
-        raise NotImplementedError
-    a = matrices(a)
-    is_wide = not is_same(shorter(*a.shape[-2:]), a.shape[-1])
-    q, r = orthogonal_factors(in_double(a), "reduced" if mode == "r" else mode, is_wide=is_wide)
-    q, r = as_type(q, result_type(a)), as_type(r, result_type(a))
-    return r if mode == "r" else QRResult(q, r)
-
-
-joint(orthogonal_factors, _qr_vjp, result=_qr_result, machine=_run_qr)
-joint(np.linalg.qr, _qr_vjp, typed=_typed_qr)
-
-
-@special_case(np.linalg.qr, when=lambda a, mode="reduced": mode not in ("reduced", "complete"))
-def _other_qr(a: Any, mode: str) -> Any:
-    if mode == "r":
-        return np.linalg.qr(a)[1]
-    np.linalg.qr(np.eye(1), mode)  # type: ignore[call-overload]  # raises if there is no such mode
-    raise Refusal(f"cannot differentiate np.linalg.qr with mode={mode!r}", "Use mode='reduced'.")

@@ -1,5 +1,8 @@
 """SciPy's BLAS and LAPACK, for machine forms. NumPy's copy has no entries for these routines.
 
+Each copy has its own threads, and alternating between them is slow. So NumPy's serves only for
+eigenvectors and singular vectors, whose signs can change with the last bit of a sum.
+
 Fortran reads an array in C order as its transpose, so a lower triangle is its upper one.
 """
 
@@ -8,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from adcompiler._library.engine import run_fortran
+
+_WORK_PER_COLUMN = 32  # LAPACK's block size, for its QR routines
 
 
 def _prefix(like: Any) -> str:
@@ -59,3 +64,22 @@ def lu_factor(a: Any, count: int) -> tuple[Any, Any, Any]:
     pivots = np.zeros(count, np.int32)
     flipped, pivots, status = call("getrf", a, len(a), a.shape[1], [a.T], len(a), [pivots])
     return flipped, pivots - np.int32(1), status
+
+
+def reflections(a: Any, count: int) -> tuple[Any, Any]:
+    """The transpose of the packed QR factors, and the scales of the `count` reflections."""
+    (m, n), scales = a.shape, np.zeros(count, a.dtype)
+    work = np.zeros(_WORK_PER_COLUMN * n, a.dtype)
+    flipped, scales, _ = expecting_success("geqrf", a, m, n, [a.T], m, [scales], [work], len(work))
+    return flipped, scales
+
+
+def basis(flipped: Any, scales: Any, columns: int) -> Any:
+    """That many columns of Q."""
+    m, count, name = flipped.shape[1], len(scales), "ungqr" if np.iscomplexobj(scales) else "orgqr"
+    q, work = (
+        np.zeros((columns, m), scales.dtype),
+        np.zeros(_WORK_PER_COLUMN * columns, scales.dtype),
+    )
+    q[:count] = flipped[:count]
+    return expecting_success(name, q, m, columns, count, [q], m, scales, [work], len(work))[0].T

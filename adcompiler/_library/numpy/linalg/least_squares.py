@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._library.engine import is_less, is_same, same_length, shorter
-from adcompiler._library.numpy.linalg import ties
+from adcompiler._library.numpy.linalg import lapack, ties
 from adcompiler._library.numpy.linalg.matrices import adjoint, constant, from_lower
 from adcompiler._library.numpy.linalg.norms import squared_size
 from adcompiler._library.numpy.linalg.triangles import triangular
@@ -13,7 +13,6 @@ from adcompiler._library.numpy.linalg.typed import (
     as_type,
     in_double,
     matrices,
-    numpy_routine,
     real_type,
     result_type,
 )
@@ -147,12 +146,7 @@ def packed_qr(a: Any) -> Any:
     return np.linalg.qr(a, "raw")[0].T
 
 
-def _run_packed_qr(y: Any, a: Any) -> Any:
-    scales, code = np.zeros(min(a.shape), a.dtype), a.dtype.char
-    return numpy_routine("qr_r_raw", code + "->" + code, [a], [scales], (0,))[0]
-
-
-inert(packed_qr, result=lambda a: a, machine=_run_packed_qr)
+inert(packed_qr, result=lambda a: a, machine=lambda y, a: lapack.reflections(a, min(a.shape))[0].T)
 
 
 @composite(np.linalg.lstsq, typed=_typed_lstsq)

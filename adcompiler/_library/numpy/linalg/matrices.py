@@ -7,12 +7,14 @@ import numpy as np
 from adcompiler._errors import Refusal
 from adcompiler._library.engine import constant as constant
 from adcompiler._library.numpy.elementwise.kernels import mulz
+from adcompiler._library.numpy.linalg.typed import places
 from adcompiler._library.numpy.products.matmul import matmulz
 from adcompiler._library.registry import inert, joint, primitive
 
 
 def adjoint(a: Any) -> Any:
-    return np.swapaxes(np.conjugate(a) if np.iscomplexobj(a) else a, -1, -2)
+    a = np.conjugate(a) if np.iscomplexobj(a) else np.asanyarray(a)
+    return a.T if a.ndim == 2 else np.swapaxes(a, -1, -2)
 
 
 def identity_like(a: Any) -> Any:
@@ -20,14 +22,14 @@ def identity_like(a: Any) -> Any:
 
 
 def diagonal(a: Any) -> Any:
-    places = np.arange(a.shape[-1])
-    return np.sum(np.where(places[:, None] == places, a, 0), axis=-1)
+    columns = places(a.shape[-1])
+    return np.sum(np.where(columns[:, None] == columns, a, 0), axis=-1)
 
 
 def lower_weights(a: Any) -> Any:
     """1 below the diagonal and a half on it."""
-    places = np.arange(a.shape[-1])
-    return (np.sign(places[:, None] - places) + 1).astype(a.real.dtype) / 2
+    columns = places(a.shape[-1])
+    return (np.sign(columns[:, None] - columns) + 1).astype(a.real.dtype) / 2
 
 
 def from_lower(a: Any) -> Any:

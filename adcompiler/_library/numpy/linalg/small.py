@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._library.numpy.linalg.typed import STEPS, places
+
 
 def cholesky(a: Any) -> Any:
-    columns = np.arange(len(a))
+    columns = places(len(a))
     rows = columns[:, None]
-    for k in tuple(range(len(a))):
+    for k in STEPS[: len(a)]:
         if not a[k, k].real > 0:
             raise np.linalg.LinAlgError
         root = np.sqrt(a[k, k].real)
@@ -23,19 +25,21 @@ def cholesky(a: Any) -> Any:
 
 
 def substitute(a: Any, b: Any, lower: bool, is_unit: bool) -> Any:
-    rows, x = np.arange(len(a))[:, None], b if b.ndim == 2 else b[:, None]
-    for k in tuple(range(len(a)))[:: 1 if lower else -1]:
-        if not is_unit:
-            x = np.where(rows == k, x * (1 / a[k, k]), x)
-        x = np.where(rows > k if lower else rows < k, x - a[:, k, None] * x[k], x)
+    rows, x = places(len(a))[:, None], b if b.ndim == 2 else b[:, None]
+    steps = STEPS[: len(a)][:: 1 if lower else -1]
+    for k in steps:
+        row = x[k] if is_unit else x[k] * (1 / a[k, k])
+        if k != steps[-1]:
+            x = np.where(rows > k if lower else rows < k, x - a[:, k, None] * row, x)
+        x = x if is_unit else np.where(rows == k, row, x)
     return x if b.ndim == 2 else x[:, 0]
 
 
 def eliminate(a: Any) -> tuple[Any, Any, Any]:
     """The packed factors, the rows of `a` in their order there, and the sign of that order."""
-    columns, sign = np.arange(len(a)), np.float64(1)
+    columns, sign = places(len(a)), np.float64(1)
     rows, order = columns[:, None], columns
-    for k in tuple(range(len(a) - 1)):
+    for k in STEPS[: len(a) - 1]:
         sizes = np.where(columns >= k, np.abs(a[:, k]), 0)
         if np.any(sizes > sizes[k]):
             is_best = columns == np.min(np.where(sizes == np.max(sizes), columns, len(a)))
@@ -53,7 +57,9 @@ def _swapped(a: Any, is_first: Any, is_second: Any, first: Any) -> Any:
 
 def reorder(b: Any, order: Any, is_inverse: bool) -> Any:
     """`b[order]`, or what undoes that."""
-    permutation = (order[:, None] == np.arange(len(order))).astype(b.dtype)
+    if np.all(order == places(len(order))):
+        return b
+    permutation = (order[:, None] == places(len(order))).astype(b.dtype)
     return (permutation.T if is_inverse else permutation) @ b
 
 

@@ -7,11 +7,18 @@ import numpy as np
 from adcompiler._library.engine import is_known, run_gufunc, same_length
 
 _LARGEST_SMALL_ORDER = 8
+STEPS = tuple(range(_LARGEST_SMALL_ORDER))
 
 
 def is_small(a: Any) -> bool:
     """Whether loops of our own, which unroll, serve a matrix better than a call of LAPACK."""
     return is_known(a.shape[-1]) and a.shape[-1] <= _LARGEST_SMALL_ORDER
+
+
+def places(count: int) -> Any:
+    """`np.arange`, which for a small matrix is quicker to compile as a list."""
+    is_short = is_known(count) and 0 < count <= _LARGEST_SMALL_ORDER
+    return np.array(STEPS[:count]) if is_short else np.arange(count)
 
 
 def result_type(*arrays: Any) -> Any:
@@ -61,9 +68,9 @@ def each(function: Any, stack: tuple[int, ...], likes: Any, *operands: Any) -> A
     return tuple(outs)
 
 
-def numpy_routine(name: str, loop: str, inputs: Any, likes: Any, written: Any = ()) -> Any:
+def numpy_routine(name: str, loop: str, inputs: Any, likes: Any) -> Any:
     """The very loop that `np.linalg` runs, so that vectors have the same signs."""
-    found = run_gufunc("numpy.linalg._umath_linalg", name, loop, inputs, likes, written)
-    if np.isnan(np.sum(found[len(written)])):
+    found = run_gufunc("numpy.linalg._umath_linalg", name, loop, inputs, likes)
+    if np.isnan(np.sum(found[0])):
         raise np.linalg.LinAlgError
     return found

@@ -10,7 +10,7 @@ from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.numpy.linalg import lapack
 from adcompiler._library.numpy.linalg.matrices import adjoint
 from adcompiler._library.numpy.linalg.typed import as_type, result_type
-from adcompiler._library.registry import composite, declare, folded, inert, joint
+from adcompiler._library.registry import composite, declare, inert, joint
 from adcompiler._library.scipy.linalg.solvers import checked, cholesky, single
 
 
@@ -53,17 +53,11 @@ def _banded_vjp(
     return ga, gb
 
 
-@folded
-def fixed(*widths: int) -> tuple[int, ...]:
-    """Typed code is compiled for these widths."""
-    return tuple(map(int, widths))
-
-
 def _typed_banded(ab: Any, b: Any, below: int, above: int, is_adjoint: bool = False) -> Any:
     same_length(len(ab), below + above + 1)
     same_length(ab.shape[1], len(b))
     ab, b = as_type(ab, result_type(ab, b)), as_type(b, result_type(ab, b))
-    return banded(ab, b, *fixed(below, above), is_adjoint)
+    return banded(ab, b, below, above, is_adjoint)
 
 
 def band_factors(ab: Any, below: int, above: int) -> tuple[Any, Any]:
