@@ -117,6 +117,10 @@ class Decisions:
     raising_else: set[Site] = field(default_factory=set)
     trapped: dict[Site, Obstacle] = field(default_factory=dict)  # sides of branches
     unevaluable: set[Site] = field(default_factory=set)  # calls that typing cannot just run
+    # By a function's node: whether it is a subroutine, or has been tried as one and is not.
+    recursive: dict[Any, bool] = field(default_factory=dict)
+    recursion_obstacles: dict[Any, Obstacle] = field(default_factory=dict)  # why it is not
+    shared: dict[Any, bool] = field(default_factory=dict)
     rigid: set[Site] = field(default_factory=set)  # loops that peeling and unrolling do not help
     unions: set[Site] = field(default_factory=set)  # where two types merge into a tagged union
     conflicts: set[tuple[Site, str]] = field(default_factory=set)  # those that nothing resolves
@@ -150,6 +154,7 @@ class Context:
         self.exposed: dict[Path, None] = {}  # outside objects that escapes are given
         self.uses_handles = False  # whether a boxed object is looked up as the program runs
         self.evaluable = 0  # how many open calls typing may yet run, in preference to an escape
+        self.recursions: dict[Any, Any] = {}  # the subroutines whose bodies are being typed
         self.isolated = 0  # how many nested programs are open, in which nothing can escape
         self.unstable: set[Site] = set()  # loops that changed the kind of a number
         self.indices: dict[Value, OpenLoop] = {}

@@ -54,6 +54,7 @@ from adcompiler._compiler.ir.templates import (
     Template,
     tuple_of,
 )
+from adcompiler._compiler.passes.calls import without_calls
 from adcompiler._compiler.passes.dead_code import live_set
 from adcompiler._containers import Attribute
 from adcompiler._errors import Untypable, unexpected
@@ -166,6 +167,7 @@ class _Attempt:
         for op in program.walk():
             if op.blocks and op.blocks[0].depth > _DEEPEST_BLOCK:
                 raise Untypable("calls or branches are nested too deeply", op.where)
+        program = _without_calls(cx, program)
         _keep_unused_calls(cx, program)
         program = clean_up(program)
         lengths = {dim for param in program.params for dim in param.shape}
@@ -280,6 +282,14 @@ class _Attempt:
             written=writes.written,
             patched=writes.patched,
         )
+
+
+def _without_calls(cx: Interpreter, program: Block) -> Block:
+    try:
+        return without_calls(program)
+    except Untypable:
+        cx.decisions.shared = dict.fromkeys(cx.decisions.shared, False)
+        raise Restart from None
 
 
 def _keep_unused_calls(cx: Interpreter, program: Block) -> None:

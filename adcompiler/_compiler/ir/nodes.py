@@ -65,6 +65,7 @@ class Kind(enum.Enum):
     POP = "pop"  # () -> x: takes it off again
     CALL = "call"  # (*operands) -> *outputs: runs a `callback` in Python
     NESTED = "inner"  # (*operands) -> *outputs: a `nested` program, inlined after differentiation
+    INVOKE = "invoke"  # (*arguments) -> *results: of a `subroutine`; `passes/calls.py` removes it
     CHECK = "check"  # (condition): abandons the run with its `failure`, if the condition is false
 
     IF = "if"  # (condition) -> *outputs: two blocks
@@ -269,6 +270,15 @@ class Nested(Protocol):
     ) -> dict[int, Value]: ...
 
 
+@dataclass(eq=False)
+class Subroutine:
+    """A function that is not inlined. Its body may also read values from before its first call."""
+
+    name: str
+    body: "Block"
+    deepest: int  # how many of its calls may be in progress at once
+
+
 Attribute: TypeAlias = (
     str
     | int
@@ -278,6 +288,7 @@ Attribute: TypeAlias = (
     | Callback
     | Routine
     | Nested
+    | Subroutine
     | Failure
     | Value
     | None
@@ -344,6 +355,10 @@ class Op:
         return self._attribute(Kind.NESTED)
 
     @property
+    def subroutine(self) -> Subroutine:
+        return self._attribute(Kind.INVOKE)
+
+    @property
     def failure(self) -> Failure:
         return self._attribute(Kind.CHECK)
 
@@ -379,7 +394,9 @@ class Op:
 
     @property
     def has_effect(self) -> bool:
-        return self.kind is Kind.CHECK or (self.kind is Kind.CALL and bool(self.callback.effect))
+        if self.kind is Kind.CALL:
+            return bool(self.callback.effect)
+        return self.kind is Kind.CHECK or self.kind is Kind.INVOKE
 
 
 @dataclass(eq=False, slots=True)

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import types
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,9 +12,9 @@ import gast
 
 from adcompiler._compiler.infer.boundary import inputs, purity, runtime
 from adcompiler._compiler.infer.boundary.guards import PARENT, Test
-from adcompiler._compiler.infer.calls import library, nested, recursion
+from adcompiler._compiler.infer.calls import library, nested, recursion, subroutines
 from adcompiler._compiler.infer.calls.public_api import MARKED
-from adcompiler._compiler.infer.context import Dead, Kwargs
+from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, Restart
 from adcompiler._compiler.infer.language import (
     constants,
     containers,
@@ -47,7 +48,7 @@ from adcompiler._compiler.infer.values import (
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import I64
 from adcompiler._compiler.ir.templates import call
-from adcompiler._errors import ADError
+from adcompiler._errors import ADError, Untypable
 from adcompiler._library import registry
 from adcompiler._source.source import enclosing_class
 
@@ -55,6 +56,7 @@ _signature = functools.lru_cache(1024)(inspect.signature)
 _RULE = call("rule_of", PARENT)
 _DISPATCHES = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _DEEPEST_CALLS = 40
+_MOST_UNROLLED_CALLS = 48  # of a function in itself, after which a subroutine is tried
 # In our own definitions these shape the code, so they are made constants.
 _AXIS_PARAMETERS = {"axis", "axes", "axis1", "axis2", "source", "destination", "decimals"}
 
@@ -239,11 +241,13 @@ class Interpreter(Statements):
         names, global_names, is_generator = syntax.scope_of(node)
         site = self.site
 
-        def run(on_yield: Callable[[Abstract], None] | None = None) -> Abstract:
-            name = getattr(node, "name", "<lambda>")
-            frame = Frame(self.b.block, None, source, name, names, global_names, parent, site)
+        def run(given: Kwargs, on_yield: Callable[[Abstract], None] | None = None) -> Abstract:
+            frame = Frame(
+                self.b.block, None, source, _name(node), names, global_names, parent, site
+            )
             frame.class_name = parent.class_name if parent else enclosing_class(source.obj)
-            frame.first_argument, frame.on_yield = next(iter(args), None), on_yield
+            frame.first_argument = next(iter(given.values()), None) if args else None
+            frame.on_yield = on_yield
             return self.run_body(frame, node, given)
 
         def generate(visit: Callable[[Abstract], None]) -> None:
@@ -257,27 +261,77 @@ class Interpreter(Statements):
                 finally:
                     self.active_calls = own
 
-            run(on_yield)
+            run(given, on_yield)
 
         if is_generator and any(isinstance(n, gast.Try | gast.With) for n in gast.walk(node)):
             self.refuse("a generator with `try` or `with` has no native form")
-        return Stream(generate, self.b.block) if is_generator else run()
+        if is_generator:
+            return Stream(generate, self.b.block)
+        return self.call_users(source, parent, node, given, run) if source.path else run(given)
+
+    def call_users(
+        self, source: Static, parent: Frame | None, node: Any, given: Kwargs, run: subroutines.Body
+    ) -> Abstract:
+        """Inlines the function, unless it is known to need a subroutine."""
+        decisions, key = self.decisions, (node, parent, id(source.obj))
+        if key in self.recursions:
+            return self.recursions[key].invoke(source, given)  # type: ignore[no-any-return]
+        if decisions.recursive.get(node):
+            own = self.recursions[key] = subroutines.Recursion(self, source, _name(node), given)
+            try:
+                return own.run(given, run)
+            except Untypable as error:
+                if isinstance(error, Conflict) or not error.may_trap:
+                    raise
+                decisions.recursive[node] = False
+                decisions.recursion_obstacles[node] = error.obstacle
+                raise Restart from None
+            finally:
+                del self.recursions[key]
+        if parent is not None or decisions.shared.get(node) is False or not self.active_calls:
+            return run(given)
+        if node in decisions.shared:
+            return self.sharing.call(self, source, node, given, run)
+        return self.sharing.inlined(self, node, lambda: run(given))
+
+    @functools.cached_property
+    def sharing(self) -> subroutines.Sharing:
+        return subroutines.Sharing()
+
+    @functools.cached_property
+    def unrolled_calls(self) -> Counter[Any]:
+        """For each function, how often it has been inlined in itself."""
+        return Counter()
 
     def run_body(self, frame: Frame, node: Any, given: Kwargs) -> Abstract:
         outer, depth = self.active_calls, self.b.block.depth
         new = recursion.Activation(node, depth, given, frame.site[-1:] and frame.site[-1])
         if frame.function.path is not None or inputs.package_of(frame.function.obj) == "numpy":
+            same = [call for call in outer if call.node is node]
+            is_open = same and same[-1].depth != depth
+            is_open = is_open and not recursion.comes_to_an_end(self, new, same)
+            self.unrolled_calls[node] += bool(same)
+            is_large = (
+                len(outer) > _DEEPEST_CALLS or self.unrolled_calls[node] > _MOST_UNROLLED_CALLS
+            )
+            if same and (is_open or is_large) and not frame.on_yield and frame.function.path:
+                if node not in self.decisions.recursive:
+                    self.decisions.recursive[node] = True
+                    raise Restart
             if len(outer) > _DEEPEST_CALLS:
                 self.refuse(f"calls are nested more than {_DEEPEST_CALLS} deep")
-            same = [call for call in outer if call.node is node]
-            if same and same[-1].depth != depth and not recursion.comes_to_an_end(self, new, same):
+            if is_open:
                 for x in given.values():  # a count that the inputs decide may settle the depth
                     for symbol in (
                         linear.terms(x.value) if isinstance(x, Num) and x.value.dtype == I64 else ()
                     ):
                         if symbol is not None:
                             self.inputs.specialise(symbol, most=_DEEPEST_CALLS // 2)
-                self.refuse(f"{frame.name} is recursive, to a depth that depends on the values")
+                known = self.decisions.recursion_obstacles.get(node)
+                cause = f", and {known.reason}" if known else ""
+                self.refuse(
+                    f"{frame.name} is recursive, to a depth that depends on the values{cause}"
+                )
         self.active_calls = (*outer, new)
         try:
             with self.entering(frame):
@@ -289,6 +343,10 @@ class Interpreter(Statements):
                 return self.state[frame, RESULT]
         finally:
             self.active_calls = outer
+
+
+def _name(node: Any) -> str:
+    return getattr(node, "name", "<lambda>")
 
 
 _RETURN = gast.Return(None, lineno=0)

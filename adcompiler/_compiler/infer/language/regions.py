@@ -45,9 +45,9 @@ _MOST_UNROLLED_COST = 4000  # more takes longer to compile than it is likely to 
 _SHORT_LOOP, _SMALL_BODY = 8, 320  # trips, and operations over all trips
 
 
-def _compile_cost(ops: list[Op]) -> int:
+def compile_cost(ops: list[Op]) -> int:
     """With an operation on scalars as 1."""
-    inner = sum(_compile_cost(block.ops) for op in ops for block in op.blocks)
+    inner = sum(compile_cost(block.ops) for op in ops for block in op.blocks)
     kernels = [op for op in ops if op.kind in (Kind.MAP, Kind.REDUCE, Kind.MATMUL)]
     return inner + len(ops) + 20 * sum(any(v.shape for v in op.args) for op in kernels)
 
@@ -254,7 +254,7 @@ class Loop:
             self.give_up_unrolling(error.reason)
         first = len(b.block.ops)
         for offset in offsets:
-            if self.is_forced and _compile_cost(b.block.ops[first:]) > _MOST_UNROLLED_COST:
+            if self.is_forced and compile_cost(b.block.ops[first:]) > _MOST_UNROLLED_COST:
                 self.give_up_unrolling("a type, a size or a key changes from trip to trip")
             index = b.add(start, const(offset))
             branch(cx, self.halted(), nothing, lambda index=index: self.trip(index))  # type: ignore[misc]
