@@ -8,6 +8,7 @@ import functools
 import gc
 import inspect
 import itertools
+import logging
 import os
 import random
 import re
@@ -336,6 +337,16 @@ def test_a_look_up_sees_what_python_has_just_written(make, key):
 
     for _ in range(3):
         assert ad.grad(f)(1.0) == table[key]
+
+
+def test_a_level_that_the_call_sets_is_seen():
+    log = logging.Logger("of its own", 1)
+
+    def f(x):
+        log.setLevel(log.level + 1)
+        return x * log.getEffectiveLevel()
+
+    assert [ad.grad(f)(1.0) for _ in range(3)] == [2, 3, 4]
 
 
 def test_a_new_result_can_be_changed_at_each_call():

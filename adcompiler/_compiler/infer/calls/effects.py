@@ -30,7 +30,7 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir.nodes import F64, I64, Callback, Kind, Value
 from adcompiler._compiler.ir.templates import NP, Call, Name, Template, call
-from adcompiler._errors import Untypable
+from adcompiler._errors import Obstacle, Untypable
 from adcompiler._library import registry
 
 _LOG_LEVELS = "debug", "info", "warning", "error", "critical", "log"
@@ -159,6 +159,8 @@ def _method(
     if issubclass(owner.cls, logging.Logger):
         if name in _LOG_LEVELS:
             return _log(owner.expression.attribute(name), cx, *args, **kwargs)
+        if name == "setLevel" and cx.decisions.escapes:  # which is no mere output
+            cx.box(owner, Obstacle("a logger's level is set", cx.b.where))  # type: ignore[attr-defined]
         if name in ("isEnabledFor", "getEffectiveLevel") and not kwargs:
             cx.inputs.looked_into.add(owner.path)  # type: ignore[arg-type]
             levels = [containers.known(cx, x, "a level") for x in args]

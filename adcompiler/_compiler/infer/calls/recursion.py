@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from adcompiler._compiler.infer.context import Context, Dead, Kwargs
-from adcompiler._compiler.infer.values import Abstract, Arr, Num, Tup
+from adcompiler._compiler.infer.values import Abstract, Arr, Num, Tup, Unread
 from adcompiler._compiler.ir.nodes import Value
 
 
@@ -40,8 +40,8 @@ def _size(cx: Context, call: Activation) -> int:
     return sum(map(size, call.given.values()))
 
 
-def _loaded(cx: Context, x: Any) -> Abstract:
-    return cx.inputs.loaded.get(getattr(x, "path", None), x)  # type: ignore[arg-type,no-any-return]
+def _loaded(cx: Context, x: Abstract) -> Abstract:
+    return cx.inputs.loaded.get(x.path, x) if isinstance(x, Unread) else x
 
 
 def _is_reflection(cx: Context, new: Activation, last: Activation) -> bool:

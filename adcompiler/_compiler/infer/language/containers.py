@@ -345,7 +345,7 @@ def _key_expression(cx: Context, key: Abstract) -> Template | None:
 def outside_entry(cx: Context, table: Path, key: Abstract) -> Abstract | None:
     """Of a dictionary that typed code cannot change. None if that is not known."""
     expression = _key_expression(cx, key)
-    return expression and cx.inputs.entry(table, expression)
+    return cx.inputs.entry(table, expression) if expression else None
 
 
 def entry(cx: Context, mapping: Any, key: Abstract) -> Abstract | None:
