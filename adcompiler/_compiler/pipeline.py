@@ -23,6 +23,7 @@ from adcompiler._compiler.modes import PULLBACK, SMALL_LENGTH, VALUE, Care, Mode
 from adcompiler._compiler.passes.batching import batch_outer_products
 from adcompiler._compiler.passes.branches import flatten_branches, sink_into_branches
 from adcompiler._compiler.passes.buffers import separate_buffers
+from adcompiler._compiler.passes.complex_numbers.splitting import interleaved_places, split_complex
 from adcompiler._compiler.passes.copy_elision import read_originals
 from adcompiler._compiler.passes.dead_code import drop_dead
 from adcompiler._compiler.passes.dead_stores import drop_pointless_writes
@@ -96,8 +97,10 @@ def derive_in_halves(program: Block, mode: Mode) -> tuple[Block, Block]:
 def for_machine_code(program: Block) -> Block:
     from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops  # which loads LLVM
 
+    interleaved = interleaved_places(program)
     passes: list[Pass] = [
         inline_kernels,
+        split_complex,
         simplified,
         shrink_products,
         jam,
@@ -107,7 +110,9 @@ def for_machine_code(program: Block) -> Block:
         partial(spell_out_small_arrays, choose=choose_loops),
         drop_pointless_writes,
     ]
-    return _run(passes, program)
+    program = _run(passes, program)
+    program.interleaved = interleaved
+    return program
 
 
 def _run(passes: Iterable[Pass], program: Block) -> Block:

@@ -41,22 +41,29 @@ def without_memory(result: Any) -> Any:
     return np.broadcast_to(result.dtype.type(0), result.shape) if is_array else result
 
 
+def _number(x: Any, like: Any) -> complex:
+    return (complex if np.iscomplexobj(like) else float)(0 if x is None else x)
+
+
 def as_seed(cotangent: Any, like: Any) -> Any:
     """In the form that a pullback's program takes."""
+    if cotangent is not None and not np.iscomplexobj(like):
+        cotangent = np.real(cotangent)
     if not isinstance(like, np.ndarray):
-        return 0.0 if cotangent is None else float(np.real(cotangent))
+        return _number(cotangent, like)
     flat = np.zeros(max(like.size, 2), like.dtype)
     if cotangent is not None:
-        flat[: like.size].reshape(like.shape)[...] = np.real(cotangent)
+        flat[: like.size].reshape(like.shape)[...] = cotangent
     return flat
 
 
 def as_tangent(tangent: Any, like: Any) -> Any:
     if tangent is not None:
         tangent = np.asarray(tangent)
-        _expect(tangent.dtype.kind in "fiub" and tangent.shape == np.shape(like))
+        kinds = "cfiub" if np.iscomplexobj(like) else "fiub"
+        _expect(tangent.dtype.kind in kinds and tangent.shape == np.shape(like))
     if not isinstance(like, np.ndarray):
-        return 0.0 if tangent is None else float(tangent)
+        return _number(tangent, like)
     if tangent is None:
         return np.zeros(like.shape, like.dtype)
     return np.require(tangent, like.dtype, ["C", "A"])
@@ -152,6 +159,7 @@ def jacobian(call: Invocation, of_gradient: bool) -> tuple[Any, list[Any], Block
     """The value (or the gradients), zero gradients, and a block for each pair of their leaves."""
     interface, inputs = call.interface, _inputs(call)
     _expect(inputs and not interface.copied and (interface.is_scalar or not of_gradient))
+    _expect(not any(map(np.iscomplexobj, inputs)))
     kind, routes = (GRADIENT, interface.places) if of_gradient else (VALUE, _routes(call))
     count = sum(map(np.size, inputs))
     _expect(routes and (interface.repeatable or count <= _MOST_DIRECTIONS))
@@ -169,6 +177,7 @@ def jacobian(call: Invocation, of_gradient: bool) -> tuple[Any, list[Any], Block
             images = _by_columns(call, kind, len(routes))
         else:
             images = _by_rows(call, outputs, count)
+    _expect(not any(map(np.iscomplexobj, images)))
     blocks: Blocks = {}
     for route, image in zip(routes, images, strict=True):
         start = 0
@@ -198,6 +207,7 @@ def _by_columns(call: Invocation, kind: str, outputs: int) -> list[np.ndarray]:
 
 
 def _by_rows(call: Invocation, outputs: Sequence[Any], count: int) -> list[np.ndarray]:
+    _expect(not any(map(np.iscomplexobj, outputs)))
     total = sum(map(np.size, outputs))
     matrix = np.empty((total, count))
     for row in range(total):

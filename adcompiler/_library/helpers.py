@@ -31,7 +31,7 @@ def like_call(formula: Any, function: Function, /, *args: Any, **kwargs: Any) ->
     return with_value(plainly(function, *args, **kwargs), formula)
 
 
-declare(like_call, typed=lambda formula, /, *args, **kwargs: formula)
+declare(like_call, typed=lambda formula, /, *args, **kwargs: formula, takes_complex=True)
 
 
 def implicit(root: Any, correction: Function) -> Any:

@@ -45,6 +45,9 @@ The compiler takes the first of these that can be typed for the arguments at han
 4. The definition. NumPy's own source serves where there is no rule and no `result`.
 5. A call back to `f`, with the tape's pullback, if the record declares a `result`.
 
+Under `numpy`, `python` and `scipy/linalg`, a `typed` or `machine` form must hold for complex
+arguments or pass them on. Elsewhere it gets them only if the record says `takes_complex`.
+
 Unlike the tape, typed code uses these for constants and integers too. A typed form must give a view
 where `f` gives one, and a copy where `f` does.
 
@@ -119,6 +122,9 @@ from adcompiler._library.inner_loops import InnerLoop
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
+_WRITTEN_FOR_COMPLEX = tuple(
+    f"adcompiler._library.{name}" for name in ("numpy", "python", "scipy.linalg")
+)
 
 
 @dataclass(frozen=True)
@@ -134,8 +140,13 @@ class Rule:
     typed: Function | None = None
     result: Function | None = None
     machine: Function | None = None
+    takes_complex: bool = False  # its `typed` and `machine` forms hold for complex arguments
     may_alias: bool = False  # the result may share an argument's memory
     is_heavy: bool = False  # each call does so much that a loop of them loses nothing on the tape
+
+    def holds_for_complex(self, form: Function) -> bool:
+        """Of its `typed` or its `machine` form."""
+        return self.takes_complex or str(form.__module__).startswith(_WRITTEN_FOR_COMPLEX)
 
 
 @dataclass(frozen=True)

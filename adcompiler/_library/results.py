@@ -46,7 +46,7 @@ def of_ufunc(ufunc: np.ufunc) -> Any:
 
 
 def _is_weak(x: Any) -> bool:
-    return type(x) is int or type(x) is float
+    return type(x) is int or type(x) is float or type(x) is complex
 
 
 @folded

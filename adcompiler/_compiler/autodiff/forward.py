@@ -23,6 +23,8 @@ Tangents = list[Value | None]  # one for each direction; None is zero
 class _Symmetric(Partials):
     """A partial of 0 stops an infinite tangent, as in reverse it would stop the cotangent."""
 
+    in_reverse = False
+
     def scale(self, weight: Value, factor: Value) -> Value:
         b, product = self.b, super().scale(weight, factor)
         if self.care is not Care.FULL or factor.const:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adcompiler import _poles as poles
+from adcompiler._compiler.autodiff import complex_partials
 from adcompiler._compiler.autodiff.formulas import Formula
 from adcompiler._compiler.ir.builder import Builder, broadcast_shape
 from adcompiler._compiler.ir.nodes import BOOL, F64, Value, const
@@ -31,6 +32,8 @@ class Products(NamedTuple):
 
 
 class Partials:
+    in_reverse = True  # where a complex factor is conjugated
+
     def __init__(self, builder: Builder, products: Products, counts_kinks: bool = False) -> None:
         self.b, self.products, self.counts_kinks = builder, products, counts_kinks
         self.care = products.care
@@ -49,6 +52,11 @@ class Partials:
         b, zero = self.b, const(0, weight.dtype)
         if name in ("cast", "copy", "broadcast"):
             return weight
+        if name in complex_partials.PARTS:
+            if self.care is Care.TRACE:  # a weight says the same of both parts
+                size = b.map("absolute", weight)
+                return b.map("sign", size)
+            return complex_partials.through_parts(b, name, position, weight, self.in_reverse)
         if name == "where":
             sides = (weight, zero) if position == 1 else (zero, weight)
             chosen = b.map("where", values[0], *sides)
@@ -61,15 +69,20 @@ class Partials:
         partial = rule.partials[position]
         if partial is None:
             return None
-        factor = self.factor(name, rule, partial, values)
+        factor = self.conjugated(self.factor(name, rule, partial, values))
         apply = functools.partial(self.on_literals, factor.dtype)
         term = poles.Term(apply, rule.name, values, position, factor, is_paired, self.counts_kinks)
         return self.product(term, weight)
+
+    def conjugated(self, factor: Value) -> Value:
+        return self.b.map("conjugate", factor) if factor.is_complex and self.in_reverse else factor
 
     def factor(
         self, name: str, rule: registry.Elementwise, partial: Any, values: Sequence[Value]
     ) -> Value:
         b, (*args, result) = self.b, values
+        if result.is_complex and (slope := complex_partials.slope(b, name, args[0])):
+            return slope
         if isinstance(name, InnerLoop):  # an integer operand chooses the same loop again
             args = [b.cast(*pair) for pair in zip(args, reals(name.inputs), strict=True)]
         if rule.is_special:  # where the reciprocal of a divisor may well overflow
@@ -130,6 +143,7 @@ class Partials:
 
     def times(self, weight: Value, factor: Value, is_paired: bool) -> Value:
         """One term of a matrix product."""
+        factor = self.conjugated(factor)
         if self.care is not Care.TRACE:
             return self.scale(weight, factor)
         apply = functools.partial(self.on_literals, factor.dtype)
@@ -141,8 +155,10 @@ class Partials:
     def matmul(self, left: Value, right: Value, weight_is_left: bool, is_paired: bool) -> Value:
         """A product, one of whose operands is a tangent or a cotangent."""
         b = self.b
+        if not self.care and weight_is_left:
+            return b.matmul(left, self.conjugated(right))
         if not self.care:
-            return b.matmul(left, right)
+            return b.matmul(self.conjugated(left), right)
         inner = len(left.shape) - 1
         left = b.expand(left, [inner + 1]) if len(right.shape) == 2 else left
         weight, factor = (left, right) if weight_is_left else (right, left)

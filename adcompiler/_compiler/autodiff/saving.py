@@ -34,7 +34,7 @@ def recomputing_cost(value: Value) -> float:
             if value.shape
             else 60
         )
-        return each * _size(value)
+        return each * _size(value) * (4 if value.is_complex else 1)
     if op.kind in VIEWS or op.kind is Kind.LOAD:
         return math.inf if op.args[0].in_buffer else 1
     if op.kind in (Kind.REDUCE, Kind.MATMUL) and all(arg.is_small for arg in op.args):

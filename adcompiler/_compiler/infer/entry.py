@@ -275,7 +275,7 @@ class _Attempt:
             outputs=outputs,
             routes=None if None in routes else routes,
             shaped=shaped,
-            is_scalar=isinstance(main, Num) and main.value.dtype.kind != "b",
+            is_scalar=isinstance(main, Num) and main.value.dtype.kind not in "bc",
             generators=list(cx.generators),
             repeatable=cx.repeatable,
             copied=[path.var.name for path in (*self.inputs.copied, *unseen)],

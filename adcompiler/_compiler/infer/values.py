@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._compiler.infer.boundary.guards import Path
-from adcompiler._compiler.ir.nodes import BOOL, F64, FALSE, I64, TRUE, Block, Value, const
+from adcompiler._compiler.ir.nodes import BOOL, C128, F64, FALSE, I64, TRUE, Block, Value, const
 from adcompiler._compiler.ir.templates import Template
 from adcompiler._errors import Obstacle
 
@@ -305,14 +305,14 @@ class Mixed(Abstract):
 
 NONE, UNBOUND = Static(None), Static("unbound")
 LIST, DICT = Static(list), Static(dict)
-PYTHON_TYPES: dict[np.dtype, type] = {BOOL: bool, I64: int, F64: float}
+PYTHON_TYPES: dict[np.dtype, type] = {BOOL: bool, I64: int, F64: float, C128: complex}
 
 
 def python_number(value: Value) -> Num:
     return Num(value, TRUE)
 
 
-def literal(number: bool | int | float) -> Num:
+def literal(number: bool | int | float | complex) -> Num:
     return python_number(const(number, np.dtype(type(number))))
 
 
@@ -338,7 +338,7 @@ def is_foreign(x: Abstract) -> bool:
 
 
 def is_supported(dtype: np.dtype) -> bool:
-    return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd")
+    return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fdFD")
 
 
 def describe(x: Abstract) -> str:

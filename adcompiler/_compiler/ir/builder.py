@@ -19,6 +19,7 @@ from adcompiler._compiler.ir.nodes import (
     ONE,
     TRUE,
     VIEWS,
+    Adjoint,
     Attribute,
     Block,
     Callback,
@@ -27,6 +28,7 @@ from adcompiler._compiler.ir.nodes import (
     Reduction,
     Value,
     const,
+    real_dtype,
 )
 from adcompiler._errors import Location
 
@@ -42,6 +44,14 @@ def broadcast_shape(*shapes: Shape) -> tuple[Value, ...]:
             if result[axis] is ONE or (dim.const is not None and dim is not ONE):
                 result[axis] = dim
     return tuple(result)
+
+
+def _result_dtype(name: str, operand: np.dtype) -> np.dtype:
+    if name == "complex":
+        return np.promote_types(operand, np.complex64)
+    if name in ("real", "imag", "absolute"):
+        return real_dtype(operand)
+    return BOOL if name in PREDICATES else operand
 
 
 def same_extent(first: Shape, second: Shape) -> bool:
@@ -119,7 +129,7 @@ class Builder:
 
     def map(self, name: str, *args: Value) -> Value:
         """The operands have one dtype, apart from the condition of `where`."""
-        dtype = BOOL if name in PREDICATES else args[-1].dtype
+        dtype = _result_dtype(name, args[-1].dtype)
         if not any(arg.shape for arg in args):
             if dtype == I64 and name in ("add", "subtract", "multiply", "negative"):
                 if (result := self._linear(name, args)) is not None:
@@ -142,7 +152,16 @@ class Builder:
             with np.errstate(all="ignore"):
                 number = function(*(arg.dtype.type(arg.const) for arg in args))
             return const(number, number.dtype)
+        if last.is_complex and name in ("multiply", "divide"):
+            if not isinstance(self.where, Adjoint):
+                return None  # a factor of 1 + 0j can change the sign of a zero
         match name:
+            case "real" | "imag" if first.const is not None:
+                return const(getattr(first.const, name), real_dtype(first.dtype))
+            case "real" | "imag" if first.made_by("complex") and not first.shape:
+                return first.operands[name == "imag"]
+            case "complex" if None not in (first.const, last.const):
+                return const(complex(first.const, last.const), _result_dtype(name, first.dtype))
             case "where" if first.const is not None:
                 return args[1] if first.const else last
             case "where" if args[1] is last:
@@ -175,7 +194,7 @@ class Builder:
                 return self._power(first, last.const)
         return None
 
-    def _power(self, base: Value, exponent: float) -> Value | None:
+    def _power(self, base: Value, exponent: complex) -> Value | None:
         if exponent == 0:
             return const(1, base.dtype)
         if exponent == -1:
@@ -245,7 +264,9 @@ class Builder:
     def cast(self, value: Value, dtype: np.dtype) -> Value:
         if value.dtype == dtype:
             return value
-        if value.const is not None and (dtype.kind in "fb" or not value.is_float):
+        if value.is_complex and dtype.kind != "c":
+            return self.cast(self.map("real", value), dtype)
+        if value.const is not None and (dtype.kind in "fcb" or not value.is_float):
             with np.errstate(over="ignore"):
                 return const(np.array(value.const, value.dtype).astype(dtype), dtype)
         if self.pure and value.made_by("broadcast"):

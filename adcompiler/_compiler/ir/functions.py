@@ -20,6 +20,7 @@ PREDICATES = frozenset({*COMPARISONS, *OVERFLOWS, "isnan", "isinf", "isfinite", 
 CHEAP = PREDICATES | frozenset(
     "add subtract multiply mulz negative square absolute maximum minimum fmax fmin sign copysign "
     "floor ceil trunc rint where cast copy broadcast stop_gradient "
+    "real imag complex conjugate "
     "bitwise_and bitwise_or bitwise_xor invert left_shift right_shift".split()
 )
 DIVISIONS = frozenset({"divide", "sqrt", "norm_root", "floor_divide", "remainder"})
@@ -29,6 +30,12 @@ TRANSCENDENTAL = frozenset(
     "fmod".split()
 )
 FUNCTIONS = CHEAP | DIVISIONS | TRANSCENDENTAL
+# Those that take complex numbers too. `real`, `imag` and `absolute` give reals.
+OF_COMPLEX = frozenset(
+    "real imag conjugate absolute equal not_equal isnan isinf isfinite where stop_gradient rint "
+    "negative add subtract multiply mulz square divide power sqrt exp exp2 expm1 log log2 log10 "
+    "log1p sin cos tan sinh cosh tanh sech2 arcsin arccos arctan arcsinh arccosh arctanh".split()
+)
 
 
 def evaluator(name: str) -> Callable[..., Any] | None:

@@ -14,6 +14,12 @@ from adcompiler._errors import Location
 from adcompiler._library.inner_loops import InnerLoop
 
 F64, F32, I64, BOOL = np.dtype("f8"), np.dtype("f4"), np.dtype("i8"), np.dtype("?")
+C128, C64 = np.dtype("c16"), np.dtype("c8")
+
+
+def real_dtype(dtype: np.dtype) -> np.dtype:
+    """That of the parts of a complex number. Any other dtype is its own."""
+    return F64 if dtype == C128 else F32 if dtype == C64 else dtype
 
 
 class Axis(enum.Enum):
@@ -55,7 +61,9 @@ class Kind(enum.Enum):
     BUFFER = "buffer"  # (x) -> a: a writable copy, unless it `is_uninitialised`
     SNAPSHOT = "snapshot"  # (a) -> x: an immutable copy of a buffer, or of a view of one
     FREEZE = "freeze"  # (a) -> x: the same with no copy, as the buffer is never written again
-    BORROW = "borrow"  # (a) -> x: a copy where Python may have an alias, so neither may be written
+    # (a, *owners) -> x: a copy where Python may have an alias, of `a` or of a part of an owner.
+    # It may not be written, and nor may they while it is in use.
+    BORROW = "borrow"
     PAD = "pad"  # (a) -> x: a copy with zeros after it, for an array that shrinks in a loop
     GROWABLE = "growable"  # () -> a: the buffer of a list, which reaches its `final_length`
     RESERVE = "reserve"  # (a, n): gives a list's buffer this length
@@ -112,7 +120,12 @@ class Value:
 
     @property
     def is_float(self) -> bool:
-        return self.dtype.kind == "f"
+        """Real or complex, so that it can have a derivative."""
+        return self.dtype.kind in "fc"
+
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype.kind == "c"
 
     @property
     def static_size(self) -> int | None:
@@ -399,6 +412,13 @@ class Op:
         return self.kind is Kind.CHECK or self.kind is Kind.INVOKE
 
 
+class Interleaved(NamedTuple):
+    """The parameters and results that are complex to Python, and hold the parts on a last axis."""
+
+    params: tuple[int, ...] = ()
+    results: tuple[int, ...] = ()
+
+
 @dataclass(eq=False, slots=True)
 class Block:
     parent: "Block | None" = None
@@ -409,6 +429,7 @@ class Block:
     known: dict[Any, Any] = field(default_factory=dict)  # the builder's common subexpressions
     depth: int = 0
     loop_depth: int = 0
+    interleaved: Interleaved = Interleaved()  # of a program that is ready for machine code
 
     def __post_init__(self) -> None:
         if self.parent is not None:

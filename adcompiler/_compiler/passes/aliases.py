@@ -62,7 +62,7 @@ def written_roots(program: Block) -> set[Value]:
                 carried = op.blocks[0].params[1:], op.outs[1:]
                 hand_over(op, list(zip(op.args[3:], *carried, strict=True)), place)
             elif op.kind in (Kind.BORROW, Kind.PAD):
-                hand_over(op, [(op.args[0], op.outs[0])], place)
+                hand_over(op, [(arg, op.outs[0]) for arg in op.args], place)
             elif op.kind not in VIEWS:
                 for arg in op.args:
                     if arg.shape:
@@ -91,6 +91,14 @@ def written_roots(program: Block) -> set[Value]:
         for number in fresh:
             writes[handovers[number].source].append(handovers[number].place)
 
+    handed_on = {handover.source for handover in handovers}
+
+    def shows(write: _Place, op: Op) -> bool:
+        """A borrowed array that is not used again cannot show that its source was written."""
+        if op.kind is not Kind.BORROW or op.outs[0] in handed_on:
+            return True
+        return any(_may_follow(use, write, op.outs[0]) for use in uses[op.outs[0]])
+
     for number, (source, _, op, place) in enumerate(handovers):
         if number in passed_to_writer:
             moved = (
@@ -102,6 +110,6 @@ def written_roots(program: Block) -> set[Value]:
             )
             if not moved:
                 raise SharedWrite(op.where)
-        elif any(_may_follow(write, place, source) for write in writes.get(source, ())):
+        elif any(_may_follow(w, place, source) and shows(w, op) for w in writes.get(source, ())):
             raise SharedWrite(op.where)
     return written

@@ -20,8 +20,8 @@ from adcompiler._tape.replay import Given, Owned
 from adcompiler._tape.steps import protect
 
 _LONGEST_TUPLE = 16
-_CODES = "?bhilqBHILQfd"
-NUMBERS = frozenset({float, int, bool} | {np.dtype(code).type for code in _CODES})
+_CODES = "?bhilqBHILQfdFD"
+NUMBERS = frozenset({float, complex, int, bool} | {np.dtype(code).type for code in _CODES})
 _EITHER_FLOAT = {Number(float), Number(np.float64)}
 
 
@@ -183,7 +183,7 @@ class Flattened:
         match alternative:
             case Number(kind):
                 self.scalars.append(kind(0) if is_blank else value)
-                self.floats += self.scalars[-1:] * issubclass(kind, float | np.floating)
+                self.floats += self.scalars[-1:] * issubclass(kind, float | complex | np.inexact)
             case Array(dtype, lengths):
                 self.scalars += (0,) * len(lengths) if is_blank else value.array.shape
                 self.arrays.append(

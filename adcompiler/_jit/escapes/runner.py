@@ -283,7 +283,7 @@ class Escapes:
             if site.site.gives_nothing and result is None:
                 return position
             if type(result) is site.site.usual and (type(result) is not int or abs(result) < 2**63):
-                if gradients and tape and isinstance(result, float | np.floating):
+                if gradients and tape and isinstance(result, float | complex | np.inexact):
                     gradients.floats = [tape.ref(result)]
                 return position, result
         flat = results.Flattened(self.log.boxed)
@@ -298,7 +298,7 @@ class Escapes:
         if flat.arrays:
             self.details[position] = site, entry, flat.arrays
         if gradients and tape:
-            floats = [x for x in flat.arrays if x.dtype.kind == "f"]
+            floats = [x for x in flat.arrays if x.dtype.kind in "fc"]
             gradients.floats = list(map(tape.ref, flat.floats))
             gradients.arrays = list(map(tape.ref, floats))
         return (position, *flat.scalars) if flat.scalars else position

@@ -151,13 +151,17 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> np
     return result
 
 
-primitive(
-    np.conjugate,
-    lambda g, y, x: np.conjugate(g),
-    needs_values=False,
-    typed=lambda x: np.positive(x),
-)
-typed(np.real)(lambda val: val if np.isscalar(val) else np.asarray(val))
+primitive(np.conjugate, lambda g, y, x: np.conjugate(g), needs_values=False)
+typed(np.real)(lambda val: val.real if np.isscalar(val) else np.asarray(val).real)
+typed(np.imag)(lambda val: val.imag if np.isscalar(val) else np.asarray(val).imag)
+typed(np.isrealobj)(lambda x: not np.iscomplexobj(x))
+
+
+@typed(np.angle)
+def _angle(z: Any, deg: Any = False) -> Any:
+    z = np.asarray(z)
+    angle = np.arctan2(z.imag, z.real) if np.iscomplexobj(z) else np.arctan2(0, z)
+    return angle * (180 / np.pi) if deg else angle
 
 
 @composite(_Array.conj, _Array.conjugate)

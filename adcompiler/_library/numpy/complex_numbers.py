@@ -22,7 +22,7 @@ def _modulus(z: Any, /) -> Any:
 
 
 @special_case(np.sign, when=_is_complex)
-def _direction(z: Any, /) -> Any:
+def direction(z: Any, /) -> Any:
     length = np.absolute(z)
     return np.where(length == 0, 0, z / (length + (length == 0)))[()]
 

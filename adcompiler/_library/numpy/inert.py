@@ -19,6 +19,8 @@ _FUNCTIONS = """
 """
 
 inert(*(getattr(np, name) for name in _FUNCTIONS.split() if hasattr(np, name)))
+typed(np.isreal)(lambda x: np.imag(x) == 0)
+typed(np.iscomplex)(lambda x: np.asarray(x).imag != 0)
 inert(np.logical_not, typed=lambda x: np.equal(x, False))
 inert(np.logical_and, typed=lambda a, b: np.not_equal(a, False) & np.not_equal(b, False))
 inert(np.logical_or, typed=lambda a, b: np.not_equal(a, False) | np.not_equal(b, False))

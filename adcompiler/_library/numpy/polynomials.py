@@ -57,6 +57,8 @@ def least_squares(design: Any, values: Any) -> tuple[Any, Any]:
 def fitted(design: Any, y: Any, w: Any) -> tuple[Any, Any, Any]:
     """The coefficients, the residuals, and a factor of the coefficients' covariance."""
     y = np.asarray(y) + 0.0
+    if np.iscomplexobj(design) or np.iscomplexobj(y):
+        raise NotImplementedError
     same_length(len(design), len(y))
     if w is not None:
         same_length(*np.shape(w), len(y))

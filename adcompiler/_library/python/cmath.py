@@ -9,11 +9,21 @@ import numpy as np
 from adcompiler._library.helpers import plainly, with_value
 from adcompiler._library.registry import Function, composite, inert
 
-inert(cmath.isnan, cmath.isinf, cmath.isfinite, cmath.isclose)
+inert(cmath.isnan, typed=lambda z: bool(np.isnan(complex(z))))
+inert(cmath.isinf, typed=lambda z: bool(np.isinf(complex(z))))
+inert(cmath.isfinite, typed=lambda z: bool(np.isfinite(complex(z))))
+inert(cmath.isclose, result=lambda a, b, **tolerances: False)
+
+
+def _finite(z: Any) -> complex:
+    """`cmath` raises where NumPy gives inf or NaN."""
+    if not np.isfinite(z):
+        raise ValueError
+    return complex(z)
 
 
 def _like(function: Function, equivalent: Function) -> None:
-    @composite(function)
+    @composite(function, typed=lambda *args: _finite(equivalent(*[complex(z) for z in args])))
     def definition(*args: Any) -> complex:
         numbers = [complex(arg) for arg in args]
         value = plainly(function, *numbers)
@@ -37,7 +47,11 @@ def polar(z: Any, /) -> tuple[float, float]:
     return abs(complex(z)), cmath.phase(z)
 
 
-@composite(cmath.rect)
+def _typed_rect(r: Any, phi: Any, /) -> complex:
+    return _finite(complex(float(r) * math.cos(phi), float(r) * math.sin(phi)))
+
+
+@composite(cmath.rect, typed=_typed_rect)
 def rect(r: Any, phi: Any, /) -> complex:
     r, phi = float(r), float(phi)
     value = plainly(cmath.rect, r, phi)

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 from adcompiler._compiler.backends.llvm import foreign, machine, settings, support
 from adcompiler._compiler.backends.llvm.builder import (
     INVARIANT,
@@ -43,6 +45,12 @@ def _check_dtypes(program: Block) -> None:
     for value, where in [*typed, *((v, o.where) for o in program.walk() for v in o.args + o.outs)]:
         if value.dtype.kind not in "iub" and value.dtype.char not in "fd":
             raise Untypable(f"{value.dtype} has no native form", where)
+
+
+def _as_python_sees(array: Value, is_interleaved: bool) -> tuple[np.dtype, tuple[Value, ...]]:
+    if is_interleaved:
+        return np.promote_types(array.dtype, np.complex64), array.shape[:-1]
+    return array.dtype, array.shape
 
 
 class _Entry:
@@ -89,16 +97,20 @@ class _Entry:
         given = [objects.field(f, "ptr", f.arguments[1], 8 * k) for k in range(len(passed))]
         if calls_back:
             self.calls.callback = objects.field(f, "ptr", f.arguments[1], 8 * len(passed))
+        interleaved = {params[position] for position in self.program.interleaved.params}
         for param, argument in zip(passed, given, strict=True):
-            if param.shape:
-                self.read_array(param, argument)
+            if param in interleaved and len(param.shape) == 1:
+                frame.define(param, objects.unbox_complex(f, argument, param.dtype, "mismatch"))
+            elif param.shape:
+                self.read_array(param, argument, param in interleaved)
             else:
                 frame.define(param, objects.unbox(f, argument, param.dtype, "mismatch"))
 
-    def read_array(self, param: Value, array: Reg) -> None:
-        f, frame, rank = self.f, self.frame, len(param.shape)
-        f.require(objects.is_array(f, array, param.dtype, rank, param.dense), "mismatch")
-        for dim, found in zip(param.shape, objects.dims_of(f, array, rank), strict=True):
+    def read_array(self, param: Value, array: Reg, is_interleaved: bool) -> None:
+        f, frame, (dtype, shape) = self.f, self.frame, _as_python_sees(param, is_interleaved)
+        rank = len(shape)
+        f.require(objects.is_array(f, array, dtype, rank, param.dense), "mismatch")
+        for dim, found in zip(shape, objects.dims_of(f, array, rank), strict=True):
             if frame.in_registers(dim):
                 f.require(f.binary("icmp eq", found, frame.scalar(dim)), "mismatch")
             else:
@@ -109,6 +121,7 @@ class _Entry:
             frame.bind(param, frame.dense(param, data, storage))
         else:
             strides = objects.strides_of(f, array, rank, param.dtype.itemsize)
+            strides += (1,) * is_interleaved  # type: ignore[assignment]
             frame.bind(param, Memory(data, param.dtype, strides, storage, False, False))
 
     def prepare_results(self, elided: set[Value]) -> None:
@@ -116,7 +129,7 @@ class _Entry:
         frame = self.frame
         made_here = {out for op in self.program.ops for out in op.outs}
         for position, result in enumerate(self.program.results):
-            if result.shape and all(map(frame.in_registers, result.shape)):
+            if self.is_array(position) and all(map(frame.in_registers, result.shape)):
                 self.ready[position] = self.new_result(position)
                 origin = origin_of(result.operands[0] if result in elided else result)
                 if origin in made_here and not origin.is_small and not settings.GUARD_BYTES:
@@ -127,16 +140,21 @@ class _Entry:
     def destination(self, result: Memory, value: Value) -> Memory:
         return self.frame.dense(value, result.data, result.storage)
 
+    def is_array(self, position: int) -> bool:
+        is_interleaved = position in self.program.interleaved.results
+        return len(self.program.results[position].shape) > is_interleaved
+
     def new_result(self, position: int) -> Memory:
         result = self.program.results[position]
-        array = objects.new_array(self.f, result.dtype, self.frame.integers(result.shape))
+        dtype, shape = _as_python_sees(result, position in self.program.interleaved.results)
+        array = objects.new_array(self.f, dtype, self.frame.integers(shape))
         self.calls.pass_on(self.results.get(), position, array)
         return self.frame.borrowed(result, objects.data_of(self.f, array))
 
     def finish_results(self) -> None:
         f, frame, results = self.f, self.frame, self.program.results
         for position, result in enumerate(results):
-            if not result.shape:
+            if not self.is_array(position):
                 continue
             if position not in self.ready:
                 self.hold_gil()
@@ -151,6 +169,9 @@ class _Entry:
         for position, result in enumerate(results):
             if not result.shape:
                 number = objects.box(f, frame.scalar(result), result.dtype)
+                self.calls.pass_on(self.results.get(), position, number)
+            elif not self.is_array(position):
+                number = objects.box_complex(f, frame.vector(result, result.shape), result.dtype)
                 self.calls.pass_on(self.results.get(), position, number)
 
     def hold_gil(self) -> None:

@@ -18,7 +18,20 @@ from adcompiler._compiler.backends.python.code import (
 )
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.functions import COMPARISONS, OVERFLOWS, evaluator, identity
-from adcompiler._compiler.ir.nodes import ALL, AT, BOOL, F64, I64, NEW, ZERO, Kind, Op, Value, const
+from adcompiler._compiler.ir.nodes import (
+    ALL,
+    AT,
+    BOOL,
+    F64,
+    I64,
+    NEW,
+    ZERO,
+    Kind,
+    Op,
+    Value,
+    const,
+    real_dtype,
+)
 from adcompiler._library.inner_loops import SPECIAL, InnerLoop, reals
 
 NP = imported("np")
@@ -47,6 +60,8 @@ def type_name(dtype: np.dtype) -> str:
 
 def literal(value: Value) -> Expression:
     number = value.const
+    if value.is_complex:
+        return _complex_literal(value)
     text = repr(number)
     if value.is_float and not math.isfinite(number):
         text = text.replace("inf", f"{NP}.inf").replace("nan", f"{NP}.nan")
@@ -54,6 +69,16 @@ def literal(value: Value) -> Expression:
         shortest = str(value.dtype.type(number))
         text = shortest if value.dtype.type(float(shortest)) == number else text
     return Expression(text, Binds.SIGN if text.startswith("-") else Binds.ATOM, weak=True)
+
+
+def _complex_literal(value: Value) -> Expression:
+    parts = value.const.real, value.const.imag
+    real, imag = (literal(const(part, real_dtype(value.dtype))) for part in parts)
+    if imag.text == "0.0":
+        return real
+    if math.isfinite(parts[1]) and real.text == ("-0.0" if imag.text[0] == "-" else "0.0"):
+        return Expression(f"{imag.text}j", imag.binds, weak=True)
+    return call(imported("complex"), real.text, imag.text, weak=True)
 
 
 def call(function: str, *arguments: str, weak: bool = False) -> Expression:
@@ -197,6 +222,10 @@ class Expressions:
                 return Expression(f"{first.at(Binds.ATOM)} ** {last.at(Binds.SIGN)}", Binds.POWER)
             case "square" if not out.shape and out.is_float:
                 return infix(first, "*", Binds.PRODUCT, first)
+            case "real" | "imag":
+                return Expression(f"{first.at(Binds.ATOM)}.{name}")
+            case "complex":
+                return call(imported("from_parts"), *texts)
             case "absolute":
                 return call(imported("abs"), *texts, weak=first.weak)
             case "maximum" | "minimum" if not out.shape and out.dtype == I64:

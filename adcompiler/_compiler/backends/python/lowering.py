@@ -42,6 +42,7 @@ from adcompiler._compiler.ir.nodes import (
 from adcompiler._errors import Location
 
 _WORD = re.compile(r"(?<![.\w])[^\W\d]\w*")  # attributes apart
+_SHARING = "broadcast", "real", "imag"  # NumPy gives a view for each
 
 
 class Lowering:
@@ -125,7 +126,7 @@ class Lowering:
         statement = self.add("value", expression.text, *targets, binds=expression.binds)
         moves_as_it_grows = source.root.kind is Kind.GROWABLE
         statement.reads_buffer = source.in_buffer and (op.kind not in VIEWS or moves_as_it_grows)
-        is_arithmetic = op.kind in (Kind.MAP, Kind.REDUCE, Kind.MATMUL) and not op.maps("broadcast")
+        is_arithmetic = op.kind in (Kind.MAP, Kind.REDUCE, Kind.MATMUL) and not op.maps(*_SHARING)
         statement.keeps_operands = not is_arithmetic
         if op.kind is Kind.SNAPSHOT:
             statement.uncopied = self.values[source].at(Binds.ATOM)
@@ -327,7 +328,7 @@ def _is_new(array: Value, block: Block) -> bool:
     if array.kind is Kind.FREEZE:
         return array.operands[0].kind is Kind.BUFFER
     if array.kind is Kind.MAP:
-        return not is_identity(array.op) and not array.made_by("broadcast")
+        return not is_identity(array.op) and not array.op.maps(*_SHARING)
     return array.kind in (Kind.REDUCE, Kind.MATMUL, Kind.SNAPSHOT, Kind.CALL)
 
 

@@ -21,6 +21,7 @@ bool_ = np.bool_
 i8, i16, i32, i64 = np.int8, np.int16, np.int32, np.int64
 u8, u16, u32, u64 = np.uint8, np.uint16, np.uint32, np.uint64
 f32, f64 = np.float32, np.float64
+c64, c128 = np.complex64, np.complex128
 
 
 def require(
@@ -77,6 +78,13 @@ def checked(result: Any, dtype: type, shape: tuple[int, ...] = ()) -> Any:
             f"where {np.dtype(dtype)} of shape {tuple(map(int, shape))} was expected"
         )
     return array.astype(dtype, order="C")[()]
+
+
+def from_parts(real: Any, imag: Any) -> Any:
+    """Unlike `real + 1j * imag`, this keeps the signs of zeros, and infinities."""
+    z = np.empty(np.broadcast(real, imag).shape, np.result_type(real, imag, 1j))
+    z.real, z.imag = real, imag
+    return z[()]
 
 
 def mulz(cotangent: Any, partial: Any) -> Any:

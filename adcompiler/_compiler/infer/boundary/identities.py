@@ -42,7 +42,7 @@ class Identities:
                 self.writes[op.args[0].root].append((block, op))
                 self.sources[op.args[0].root] += op.args[1].operands[:1] * (op.kind is Kind.ASSIGN)
             elif op.kind in (Kind.BORROW, Kind.PAD):
-                self.sources[op.outs[0]].append(op.args[0])
+                self.sources[op.outs[0]] += op.args
             for inner in op.blocks:
                 self._scan(inner)
 

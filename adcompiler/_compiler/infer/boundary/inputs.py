@@ -104,7 +104,7 @@ def constant(obj: Any) -> Abstract:
     """An immutable object that needs no guard."""
     if obj is None:
         return NONE
-    if type(obj) in (bool, float) or (type(obj) is int and -(2**63) <= obj < 2**63):
+    if type(obj) in (bool, float, complex) or (type(obj) is int and -(2**63) <= obj < 2**63):
         return literal(obj)
     if isinstance(obj, np.generic) and is_supported(obj.dtype):
         return Num(const(obj, obj.dtype))
@@ -190,9 +190,9 @@ class Inputs:
         kind = self.class_of(path)
         if cls is int:
             return python_number(self._integer(path)) if abs(obj) < 2**63 else Mixed("a huge int")
-        if cls is float or (isinstance(obj, np.generic) and is_supported(obj.dtype)):
+        if cls in (float, complex) or (isinstance(obj, np.generic) and is_supported(obj.dtype)):
             value = self._input(path, Value(np.dtype(cls)))
-            return Num(value, TRUE if cls is float else FALSE)
+            return Num(value, TRUE if cls in (float, complex) else FALSE)
         if cls in (str, bytes):
             return Static(guards.fact(path.var), path)
         if isinstance(obj, np.dtype) and obj.kind != "V":
@@ -330,7 +330,7 @@ class Inputs:
 
     def _column(self, path: Path) -> Column | None:
         item = runtime.item_type(path.obj)
-        if item not in (float, int, np.float64):
+        if item not in (float, int, complex, np.float64, np.complex128):
             return None
         try:
             dtype = NP.attribute(np.dtype(item).name)
@@ -341,7 +341,9 @@ class Inputs:
         loaded = self.load(array)
         self.copied.append(path)
         assert isinstance(loaded, Arr)
-        return Column(loaded.value, self.class_of(path), FALSE if item is np.float64 else TRUE)
+        return Column(
+            loaded.value, self.class_of(path), FALSE if issubclass(item, np.generic) else TRUE
+        )
 
     # Numbers and arrays
 

@@ -48,7 +48,7 @@ from adcompiler._compiler.ir.templates import (
     tuple_of,
 )
 
-_PYTHON_NAMES = {"b": "bool", "i": "int", "f": "float"}
+_PYTHON_NAMES = {"b": "bool", "i": "int", "f": "float", "c": "complex"}
 BOXED = Name("boxed")  # the objects that stay in Python, by their handles
 _EITHER, _ROW = "({} if {} else {})", Name("_row_")
 
@@ -196,6 +196,8 @@ class Renderer:
     def constant(self, obj: Any) -> Template:
         if type(obj) is float:
             return Literal(obj) if math.isfinite(obj) else call("float", str(obj))
+        if type(obj) is complex:
+            return call("complex", self.constant(obj.real), self.constant(obj.imag))
         if is_key(obj) or obj is Ellipsis:
             return Literal(obj)
         if isinstance(obj, np.dtype):

@@ -107,6 +107,8 @@ def differs(old: Any, new: Any) -> bool:
         return True
     if isinstance(old, tuple):
         return len(old) != len(new) or any(map(differs, old, new))
+    if isinstance(old, complex | np.complexfloating):
+        return differs(old.real, new.real) or differs(old.imag, new.imag)
     if isinstance(old, int | float | str | np.generic):
         return bool(old != new and (old == old or new == new)) or (not old and str(old) != str(new))
     return old is not new
@@ -114,6 +116,9 @@ def differs(old: Any, new: Any) -> bool:
 
 def write_changes(target: np.ndarray, new: np.ndarray, old: np.ndarray) -> None:
     """Stores the elements of `new` whose bits are not those of `old`."""
+    if old.dtype.kind == "c":
+        write_changes(target.real, new.real, old.real)
+        return write_changes(target.imag, new.imag, old.imag)
     bits = _UNSIGNED[old.itemsize]
     np.copyto(target, new, where=new.view(bits) != old.view(bits))
 
@@ -189,6 +194,21 @@ class Draws:
 
     def finish(self) -> None:
         self.restore(self.final or ())
+
+
+def from_pairs(pairs: np.ndarray) -> Any:
+    """The complex numbers whose parts lie along the last axis of a dense array."""
+    return pairs.view(np.promote_types(pairs.dtype, np.complex64))[..., 0].copy()[()]
+
+
+def as_pairs(results: Any, positions: tuple[int, ...]) -> Any:
+    """The opposite, for some of a callback's results."""
+    items = list(results) if type(results) is tuple else [results]
+    for position in positions:
+        z = np.asarray(items[position])
+        z = z.astype(np.promote_types(z.dtype, np.complex64), copy=False)
+        items[position] = z[..., None].view(z.real.dtype)
+    return tuple(items)
 
 
 class Operand(NamedTuple):

@@ -16,6 +16,7 @@ from adcompiler._compiler.infer.calls.table import HANDLERS
 from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, Restart
 from adcompiler._compiler.infer.language import builtins, constants, containers
 from adcompiler._compiler.infer.numeric import arithmetic, conversion, ufuncs
+from adcompiler._compiler.infer.numeric.complex_numbers import holds_complex
 from adcompiler._compiler.infer.values import Abstract, Opaque, Static, describe
 from adcompiler._compiler.ir import templates
 from adcompiler._compiler.ir.functions import FUNCTIONS, evaluator
@@ -23,7 +24,7 @@ from adcompiler._errors import Untypable
 from adcompiler._library import registry, signatures
 from adcompiler._library.engine import stop_gradient
 from adcompiler._library.inner_loops import home_of
-from adcompiler._library.numpy import keywords
+from adcompiler._library.numpy import complex_numbers, keywords
 
 if TYPE_CHECKING:
     from adcompiler._compiler.infer.calls.inlining import Interpreter
@@ -38,6 +39,7 @@ class Form(NamedTuple):
     type_call: Callable[[Sequence[Abstract], Kwargs], Abstract]
     like: Any = None  # a function with the parameters that it takes
     is_once: bool = False  # a call of the same function inside it goes on to the next form
+    is_real: bool = False  # it does not hold for complex arguments
 
     def takes(self, args: Sequence[Abstract], kwargs: Kwargs) -> bool:
         try:
@@ -65,7 +67,10 @@ def forms(cx: "Interpreter", function: Static, rule: registry.Rule | None) -> li
         return [Form(lambda args, kwargs: cx.call(method, [Static(ufunc), *args], kwargs))]
     if rule and rule.machine:
         return [
-            Form(partial(kernels.call_kernel, cx, rule)),
+            Form(
+                partial(kernels.call_kernel, cx, rule),
+                is_real=not rule.holds_for_complex(rule.machine),
+            ),
             Form(partial(_called_back, cx, function, rule.result)),
         ]
     found: list[Form] = []
@@ -79,7 +84,8 @@ def forms(cx: "Interpreter", function: Static, rule: registry.Rule | None) -> li
     elif rule and (rule.folds or (is_maths and not rule.typed)):
         found.append(Form(lambda args, kwargs: constants.fold(cx, target, *args, **kwargs)))
     if rule and rule.typed:
-        found.append(Form(partial(cx.inline_definition, rule.typed), rule.typed, bool(handler)))
+        typed = partial(cx.inline_definition, rule.typed)
+        found.append(Form(typed, rule.typed, bool(handler), not rule.holds_for_complex(rule.typed)))
     if _has_inner_loop(target, rule):
         found.append(Form(partial(_inner_loop, cx, target)))
     elif isinstance(rule, registry.Composite | registry.Structural) and not rule.special_cases:
@@ -110,6 +116,9 @@ def call(
         for choice in range(cx.decisions.failed_forms.get(key, 0), len(forms))
         if (id(target), choice) not in cx.open_forms and forms[choice].takes(args, kwargs)
     ]
+    if any(forms[choice].is_real for choice in choices):
+        if any(holds_complex(cx, x) for x in (*args, *kwargs.values())):
+            choices = [choice for choice in choices if not forms[choice].is_real]
     if not choices:
         cx.refuse(f"{describe(function)} has no native form for these arguments")
     choice = choices[0]
@@ -154,6 +163,8 @@ def _map(
         cx.refuse(f"{target.__name__} has no native form for these arguments")
     if getattr(target, "__module__", "") == "math":
         return builtins.math_function(operation, cx, *map(cx.force, args))
+    if operation == "sign" and holds_complex(cx, args[0]):
+        return cx.inline_definition(complex_numbers.direction, args, {})
     return arithmetic.elementwise(cx, operation, [conversion.numeric(cx, x) for x in args])
 
 

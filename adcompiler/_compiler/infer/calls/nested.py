@@ -156,7 +156,7 @@ def call_gradient(
                 cx, args[k], lambda x: replace(x, value=stand_in(x.value)), frozen=True
             )
         results.append(cx.force(cx.call(function, given, kwargs)))
-        if not (isinstance(results[0], Num) and results[0].value.is_float):
+        if not (isinstance(results[0], Num) and results[0].value.dtype.kind == "f"):
             cx.refuse("an inner gradient's function does not give a float")
         return [results[0].value]
 

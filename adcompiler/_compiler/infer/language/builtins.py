@@ -15,7 +15,13 @@ from adcompiler._compiler.infer.calls.table import handles, method, takes_foreig
 from adcompiler._compiler.infer.context import Context, Restart
 from adcompiler._compiler.infer.language import constants, containers, iteration, objects, operators
 from adcompiler._compiler.infer.language.containers import is_a, known, members
-from adcompiler._compiler.infer.numeric import arithmetic, arrays, conversion, integers
+from adcompiler._compiler.infer.numeric import (
+    arithmetic,
+    arrays,
+    complex_numbers,
+    conversion,
+    integers,
+)
 from adcompiler._compiler.infer.values import (
     NONE,
     Abstract,
@@ -58,9 +64,20 @@ handles(operator.getitem)(operators.get_item)
 
 
 def _scalar(cx: Context, x: Abstract) -> Num:
-    if not isinstance(x, Num):
-        cx.refuse(f"{describe(x)} is used as a number")
+    if not isinstance(x, Num) or x.value.is_complex:
+        cx.refuse(f"{describe(x)} is used as a real number")
     return x
+
+
+@handles(complex)
+def _complex(cx: Context, real: Abstract = literal(0), imag: Abstract | None = None) -> Abstract:  # noqa: B008
+    if imag is None and isinstance(real, Static):
+        return operators.fold(cx, complex, real)
+    if imag is None and (convert := objects.special(cx, real, "__complex__")):
+        return cx.call(convert, (), {})
+    if not isinstance(real, Num) or not isinstance(imag, Num | None):
+        cx.refuse("complex has no native form for these arguments")
+    return complex_numbers.joined(cx, real, imag)
 
 
 @handles(float)

@@ -28,9 +28,10 @@ from adcompiler._compiler.infer.values import (
     Tup,
     Unread,
     is_foreign,
+    python_number,
 )
 from adcompiler._compiler.ir import linear
-from adcompiler._compiler.ir.nodes import BOOL, I64, TRUE
+from adcompiler._compiler.ir.nodes import BOOL, F64, I64, TRUE, const
 from adcompiler._compiler.ir.templates import (
     NP,
     Display,
@@ -58,7 +59,7 @@ def may_be_known(x: Abstract) -> bool:
         case Num():
             return x.value.const is not None or x.value.dtype == I64
         case Unread():
-            return not isinstance(x.path.obj, float | np.ndarray | np.floating)
+            return not isinstance(x.path.obj, float | complex | np.ndarray | np.inexact)
         case Tup() | Text() | Slice() | Range():
             return all(map(may_be_known, x.items))
     return isinstance(x, Static | Ref | Choice | Bound) or is_foreign(x)
@@ -165,6 +166,13 @@ class Writer:
                 return self.operand(total)
             if not self.unrolls:
                 raise Unknown
+        if value.is_complex:
+            parts = (
+                self.write(python_number(const(p, F64)))
+                for p in (value.const.real, value.const.imag)
+            )
+            kind = complex if x.python is TRUE else value.dtype.type
+            return self.write(Static(kind)).call(self.write(Static(complex)).call(*parts))
         number = containers.known(cx, x, "a number")
         plain = number if type(number) in (bool, int, float) else number.item()
         literal: Template = syntax("({})", plain) if value.dtype != BOOL else Literal(plain)

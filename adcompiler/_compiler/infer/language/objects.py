@@ -20,7 +20,7 @@ from adcompiler._compiler.infer.calls.table import METHODS
 from adcompiler._compiler.infer.context import Context, Dead, Kwargs
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.language.regions import branch
-from adcompiler._compiler.infer.numeric import conversion
+from adcompiler._compiler.infer.numeric import complex_numbers, conversion, indexing
 from adcompiler._compiler.infer.values import (
     NONE,
     Abstract,
@@ -43,13 +43,13 @@ from adcompiler._compiler.infer.values import (
     describe,
     method_of,
 )
-from adcompiler._compiler.ir.nodes import FALSE, Kind
+from adcompiler._compiler.ir.nodes import FALSE, Kind, real_dtype
 from adcompiler._compiler.ir.templates import Name, Template, call, evaluate
 from adcompiler._library import registry
 
 _BUILT_IN = types.WrapperDescriptorType, types.MethodDescriptorType
 _NUMERIC = np.ndarray, np.float64, int
-_CONSTANT_MODULES = ("math", "numpy")
+_CONSTANT_MODULES = ("math", "cmath", "numpy")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -252,14 +252,22 @@ def _of_member(cx: Context, owner: Any, name: str) -> Abstract | None:
 
 
 def _of_array(cx: Context, owner: Num | Arr, name: str) -> Abstract | None:
-    if name in ("real", "conjugate", "conj") and owner.value.is_float:
-        return owner if name == "real" else Intrinsic(lambda cx: owner)
-    if isinstance(owner, Num) and owner.python is not FALSE:
+    if name in ("real", "imag"):
+        return complex_numbers.part(cx, owner, name)
+    is_python = isinstance(owner, Num) and owner.python is not FALSE
+    if owner.value.is_float and (name == "conjugate" or (name == "conj" and not is_python)):
+        if not owner.value.is_complex:
+            return Intrinsic(lambda cx: owner)
+        changes = {"zero_d": False} if isinstance(owner, Num) else {}
+        return Intrinsic(
+            lambda cx: replace(owner, value=cx.b.map("conjugate", owner.value), **changes)
+        )
+    if isinstance(owner, Num) and is_python:
         if owner.python.const is None:
             cx.conflict("a number may be Python's or NumPy's")
         if owner.loose:
             _expect_absent(cx, int, name)
-        return _expect_absent(cx, float if owner.value.is_float else int, name)
+        return _expect_absent(cx, {"f": float, "c": complex}.get(owner.value.dtype.kind, int), name)
     if name in ("shape", "ndim", "size", "T"):
         return cx.call(Static(getattr(np, "transpose" if name == "T" else name)), [owner], {})
     if name == "dtype":
@@ -282,6 +290,9 @@ def _of_array(cx: Context, owner: Num | Arr, name: str) -> Abstract | None:
 def store(cx: Context, owner: Abstract, name: str, value: Abstract, plainly: bool = False) -> None:
     """With `plainly`, as `object.__setattr__` does it."""
     owner = cx.force(owner)
+    if isinstance(owner, Arr) and owner.value.is_complex and name in ("real", "imag"):
+        part = indexing.stored_form(cx, value, real_dtype(owner.value.dtype), owner.value.shape)
+        return complex_numbers.store_part(cx, owner, name, part)
     if not isinstance(owner, Ref | Record) or not is_instance(owner):
         if isinstance(owner, Num | Arr) and not any(hasattr(cls, name) for cls in _NUMERIC):
             cx.raise_(AttributeError, f"there is no attribute `{name}`")

@@ -354,7 +354,7 @@ def update(
             raise Dead("the result of an in-place operation does not fit its dtype")
         if len(result.value.shape) != len(old.value.shape):
             raise Dead("the shapes do not match")
-    adds = name in ("add", "subtract") and result.value.dtype == dtype and dtype.kind == "f"
+    adds = name in ("add", "subtract") and result.value.dtype == dtype and dtype.kind in "fc"
     if adds and not chosen.batch:
         # Adding in place leaves the backward pass nothing to clear.
         change = arithmetic.converted(cx, conversion.numeric(cx, other), dtype)

@@ -186,7 +186,9 @@ def _is_registered(cx: Context, own: list[Static], protocol: Any) -> bool:
 
 @handles(np.isscalar)
 def _isscalar(cx: Context, x: Abstract) -> Abstract:
-    return is_instance(cx, x, Tup(tuple(map(Static, (np.generic, int, float, str, bytes)))))
+    return is_instance(
+        cx, x, Tup(tuple(map(Static, (np.generic, int, float, complex, str, bytes))))
+    )
 
 
 @handles(type)

@@ -10,7 +10,7 @@ from adcompiler._compiler.infer.context import Context, Dead, Restart
 from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.values import Arr, Num, is_supported, wrap
 from adcompiler._compiler.ir import linear
-from adcompiler._compiler.ir.functions import COMPARISONS, evaluator
+from adcompiler._compiler.ir.functions import COMPARISONS, OF_COMPLEX, evaluator
 from adcompiler._compiler.ir.nodes import (
     ALL,
     BOOL,
@@ -81,11 +81,12 @@ def kinds_of(x: Numeric) -> list[Any]:
     if isinstance(x, Arr) or dtype == BOOL:
         return [dtype]
     held = [dtype] + [I64] * x.loose
-    weak = [float if dtype.kind == "f" else int] + [int] * x.loose
+    weak = [{"f": float, "c": complex}.get(dtype.kind, int)] + [int] * x.loose
     return weak if x.python is TRUE else held if x.python is FALSE else held + weak
 
 
 def _resolve(name: str, kinds: Sequence[Any]) -> np.dtype | None:
+    name = "multiply" if name == "mulz" and "c" in (np.dtype(k).kind for k in kinds) else name
     if name == "where":
         return np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds))
     if all(isinstance(kind, type) for kind in kinds):
@@ -146,6 +147,11 @@ def elementwise(
             if python is not TRUE:
                 cx.conflict("a bool may be Python's or NumPy's")
             operands = [Num(b.cast(x.value, I64), TRUE) for x in operands]
+    if any(x.value.is_complex for x in operands):
+        if name == "absolute":
+            return _modulus(cx, operands[0], python)
+        if name not in OF_COMPLEX:
+            cx.refuse(f"{name} of complex numbers has no native form")
     if name == "power":
         operands = _power_operands(cx, operands, python)
     dtype, loose = promote(cx, name, operands, by_operator)
@@ -167,6 +173,15 @@ def elementwise(
         limit = const(2.0 ** (np.finfo(dtype).nmant + 1), dtype)
         cx.check(b.map("less", b.map("absolute", result), limit), "an int is too large for a float")
     return Num(result, python, loose)
+
+
+def _modulus(cx: Context, z: Numeric, python: Value) -> Numeric:
+    b = cx.b
+    size = b.map("hypot", b.map("real", z.value), b.map("imag", z.value))
+    if isinstance(z, Arr):
+        return Arr(size, z.ordered)
+    check_if(cx, python, b.map("isfinite", size), "a modulus is too large")
+    return Num(size, python)
 
 
 def check_if(cx: Context, applies: Value, condition: Value, reason: str) -> None:
@@ -201,6 +216,8 @@ def _power_operands(cx: Context, operands: Sequence[Numeric], python: Value) -> 
 
 def _on_values(cx: Context, name: str, values: Sequence[Value]) -> Value:
     b, first = cx.b, values[0]
+    if name == "conjugate" and not first.is_complex:
+        return b.copy(first) if first.shape else first
     if first.dtype == BOOL:
         name = _ON_BOOLS.get(name, "copy" if name == "absolute" else name)
     if not first.is_float:

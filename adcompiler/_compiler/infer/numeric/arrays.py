@@ -30,11 +30,11 @@ from adcompiler._compiler.infer.values import (
     python_number,
     wrap,
 )
-from adcompiler._compiler.ir.nodes import BOOL, F64, I64, ONE, ZERO, Kind, Value
+from adcompiler._compiler.ir.nodes import BOOL, C128, F64, I64, ONE, ZERO, Kind, Value
 from adcompiler._library.numpy.indexing import add_at
 
 _NO, _YES, _C = literal(False), literal(True), Static("C")
-_PYTHON_SIZED = {"b": BOOL, "i": I64, "u": I64, "f": F64}
+_PYTHON_SIZED = {"b": BOOL, "i": I64, "u": I64, "f": F64, "c": C128}
 
 
 def _result(value: Value, ordered: bool = True) -> Abstract:
@@ -67,8 +67,7 @@ def ndim(cx: Context, a: Abstract) -> Abstract:
 
 @handles(np.iscomplexobj)
 def _iscomplexobj(cx: Context, x: Abstract) -> Abstract:
-    numeric(cx, x)
-    return _NO
+    return literal(numeric(cx, x).value.is_complex)
 
 
 @handles(np.size)
@@ -242,7 +241,7 @@ def _scalar_type(dtype: np.dtype, cx: Context, x: Abstract = literal(0)) -> Abst
     return wrap(conversion.cast(cx, source, dtype), _is_ordered(source))
 
 
-for _code in "?bhilqBHILQfd":
+for _code in "?bhilqBHILQfdFD":
     handles(np.dtype(_code).type)(partial(_scalar_type, np.dtype(_code)))
 
 
@@ -404,6 +403,8 @@ def _extreme(
     name: str, cx: Context, a: Abstract, axis: Abstract = NONE, *, keepdims: Abstract = _NO
 ) -> Abstract:
     value = array(cx, a)
+    if value.is_complex:
+        cx.refuse(f"the {name} of complex numbers has no native form")
     for k in axes_of(cx, axis, len(value.shape)):
         cx.check(integers.compare(cx.b, "greater", value.shape[k], ZERO), "an array is empty")
     return _reduced(cx, name, a, value, axis, keepdims)

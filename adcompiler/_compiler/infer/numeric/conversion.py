@@ -22,7 +22,7 @@ from adcompiler._compiler.infer.values import (
     describe,
     is_supported,
 )
-from adcompiler._compiler.ir.nodes import BOOL, F32, F64, FALSE, I64, ZERO, Value, const
+from adcompiler._compiler.ir.nodes import BOOL, C128, F32, F64, FALSE, I64, ZERO, Value, const
 
 
 def numeric(cx: Context, x: Abstract, dtype: np.dtype | None = None) -> Numeric:
@@ -53,6 +53,8 @@ def cast(cx: Context, x: Numeric, dtype: np.dtype) -> Value:
     b, value = cx.b, x.value
     if dtype == BOOL != value.dtype:
         return b.map("not_equal", value, const(0, value.dtype))
+    if value.is_complex and dtype.kind != "c":
+        cx.refuse(f"a cast to {dtype} discards an imaginary part")
     if value.is_float and dtype.kind in "iu":
         # Out of range, the result is the processor's own or an error.
         fits = b.map("less", b.map("absolute", value), const(np.iinfo(dtype).max, value.dtype))
@@ -71,7 +73,7 @@ def _common_dtype(cx: Context, items: Sequence[Numeric]) -> np.dtype:
     unsure += [
         x for x in items if isinstance(x, Num) and x.value.dtype == F32 and x.python is not FALSE
     ]
-    if unsure and not any(x.value.dtype == F64 and x not in unsure for x in items):
+    if unsure and not any(x.value.dtype in (F64, C128) and x not in unsure for x in items):
         cx.conflict("the dtype of an array depends on the path that was taken")
     return dtype
 

@@ -215,7 +215,7 @@ def read(cx: Context, source: Arr, chosen: Selection) -> Numeric:
 def stored_form(cx: Context, x: Abstract, dtype: np.dtype, shape: Sequence[Value]) -> Value:
     """A value cast and stretched, as an assignment would."""
     source = conversion.numeric(cx, x, dtype)
-    if source.value.is_float and dtype.kind != "f":
+    if source.value.is_float and dtype.kind not in "fc":
         cx.refuse(f"a float is stored in an array of {dtype}")
     value = conversion.cast(cx, source, dtype)
     extra = len(value.shape) - len(shape)

@@ -18,7 +18,7 @@ def through_inner_loop(cx: Context, ufunc: np.ufunc, operands: Sequence[Numeric]
         cx.conflict("the dtype of a result depends on the path that was taken")
     (loop,) = loops
     for dtype in loop.inputs + loop.outputs:
-        if not is_supported(dtype):
+        if not is_supported(dtype) or dtype.kind == "c":
             cx.refuse(f"{loop.name} computes in {dtype} here, which has no native form")
     pairs = zip(operands, loop.inputs, strict=True)
     values = together(cx, [cx.b.cast(converted(cx, *pair), loop.carrier) for pair in pairs])

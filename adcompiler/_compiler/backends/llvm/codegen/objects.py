@@ -1,5 +1,6 @@
 """Conversions between Python objects and native values. The GIL is held."""
 
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,7 +18,7 @@ from adcompiler._compiler.backends.llvm.codegen import elements
 from adcompiler._compiler.ir.nodes import F64, I64
 
 _C_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
-_LAST_REAL_TYPE = np.dtype(np.float64).num
+_LAST_NUMBER_TYPE = np.dtype(np.complex128).num
 
 
 def field(f: Function, element: str, base: Reg, offset: int) -> Reg:
@@ -59,7 +60,7 @@ def _array_test(module: Module) -> str:
     f.require(f.binary("icmp eq", field(f, "ptr", array, _platform.OBJECT_TYPE), array_type), "no")
     descr = field(f, "ptr", array, _platform.ARRAY_DTYPE)
     tests = [
-        f.binary("icmp ule", field(f, "i32", descr, _platform.DTYPE_NUMBER), _LAST_REAL_TYPE),
+        f.binary("icmp ule", field(f, "i32", descr, _platform.DTYPE_NUMBER), _LAST_NUMBER_TYPE),
         f.binary("icmp eq", field(f, "i8", descr, _platform.DTYPE_KIND), kind),
         f.binary("icmp eq", field(f, "i64", descr, _platform.DTYPE_SIZE), itemsize),
         f.binary(
@@ -119,6 +120,24 @@ def unbox(f: Function, source: Reg, dtype: np.dtype, otherwise: str) -> Reg:
     if dtype.kind in "iu" and dtype.itemsize < 8:
         f.require(f.binary("icmp eq", elements.cast(f, value, dtype, wide), number), otherwise)
     return value
+
+
+def box_complex(f: Function, pair: Reg, dtype: np.dtype) -> Reg:
+    """`pair` is a vector of the two parts, which have this dtype."""
+    parts = [elements.cast(f, f.pick(pair, [side]), dtype, F64) for side in (0, 1)]
+    return f.call("ptr", "PyComplex_FromDoubles", *parts)
+
+
+def unbox_complex(f: Function, source: Reg, dtype: np.dtype, otherwise: str) -> Reg:
+    parts = []
+    for name in (b"real", b"imag"):
+        text = f.words([int.from_bytes(name.ljust(8, b"\0"), sys.byteorder)])
+        part = f.call("ptr", "PyObject_GetAttrString", source, text)
+        f.require(f.binary("icmp ne", part, NULL), otherwise)
+        parts.append(elements.cast(f, f.call("double", "PyFloat_AsDouble", part), F64, dtype))
+        f.call("void", "Py_DecRef", part)
+        f.require(f.binary("icmp eq", f.call("ptr", "PyErr_Occurred"), NULL), otherwise)
+    return f.join(parts)
 
 
 def set_item(f: Function, container: Reg, position: int, item: Reg) -> None:
