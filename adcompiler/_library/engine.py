@@ -158,3 +158,8 @@ def run_fortran(module: str, name: str, *args: Any) -> Any:
     tuple of those copies. A string is passed as one character, and an int in 32 bits.
     """
     raise NotImplementedError("only machine code can call a routine")
+
+
+def unavailable() -> Any:
+    """For an attribute that a typed form leaves out. Code that uses it, or returns its owner, is
+    not typed."""

@@ -56,7 +56,7 @@ def replaces(owner: Any, names: str, **fields: Any) -> Callable[[F], F]:
     return composite(*present(owner, names), **fields)
 
 
-def through_source(*functions: Any) -> None:
+def through_source(*functions: Any, **fields: Any) -> None:
     """The functions write to no argument, and their own source is their definition."""
     for function in functions:
-        composite(function)(function)
+        composite(function, **fields)(function)

@@ -1,7 +1,7 @@
 """Distributions, distances, quadrature, interpolation and roots."""
 
 import numpy as np
-from rule_table import CALLED_BACK, Case, Const, Draw, definite, increasing, positive, unit
+from rule_table import CALLED_BACK, NATIVE, Case, Const, Draw, definite, increasing, positive, unit
 from scipy import integrate, interpolate, optimize, stats
 from scipy.interpolate import _ppoly, _rgi
 from scipy.spatial import distance
@@ -9,6 +9,7 @@ from scipy.stats import _multivariate
 
 from adcompiler._library.helpers import present
 from adcompiler._library.scipy.spatial import distances
+from adcompiler._library.scipy.stats import continuous, discrete, families  # noqa: F401
 
 DOUBLE = (np.float64,)
 COUNTS = np.array([0, 2, 5])
@@ -62,11 +63,24 @@ CASES = [
         (3,),
         (2, 1),
         positive(),
+        tier=NATIVE,
+        # test_distributions.py checks the derivatives of each.
+        covers=[getattr(d, name) for d, names in families.DEFINED.items() for name in names],
     ),
-    Case([stats.expon.logpdf, stats.halfnorm.logpdf], (4,), 0.1, positive(), call=finite),
-    Case([stats.lognorm.logpdf, stats.gamma.logpdf], (4,), positive(), 0, positive(4), call=finite),
-    Case(stats.beta.logpdf, (6,), positive(), positive(6), call=finite),
-    Case(stats.poisson.logpmf, np.array([-1, 0, 2.5, 3]), positive(4), call=finite),
+    Case(
+        [stats.expon.logpdf, stats.halfnorm.logpdf], (4,), 0.1, positive(), call=finite, tier=NATIVE
+    ),
+    Case(
+        [stats.lognorm.logpdf, stats.gamma.logpdf],
+        (4,),
+        positive(),
+        0,
+        positive(4),
+        call=finite,
+        tier=NATIVE,
+    ),
+    Case(stats.beta.logpdf, (6,), positive(), positive(6), call=finite, tier=NATIVE),
+    Case(stats.poisson.logpmf, np.array([-1, 0, 2.5, 3]), positive(4), call=finite, tier=NATIVE),
     Case(
         [stats.t.logpdf, stats.weibull_min.cdf],
         positive(3),
@@ -75,12 +89,13 @@ CASES = [
         positive(),
         dtypes=DOUBLE,
     ),
-    Case([stats.binom.logpmf, stats.nbinom.cdf], COUNTS, 7, unit(3), dtypes=DOUBLE),
+    Case([stats.binom.logpmf, stats.nbinom.cdf], COUNTS, 7, unit(3), dtypes=DOUBLE, tier=NATIVE),
     Case(
         stats.gamma,
         positive(),
         positive(3),
         call=lambda f, a, x: f(a, scale=a).pdf(x),
+        tier=NATIVE,
         dtypes=DOUBLE,
     ),
     Case(
@@ -90,12 +105,14 @@ CASES = [
         definite(3, 3),
         dtypes=DOUBLE,
         covers=[_multivariate._PSD.__init__],
+        tier=NATIVE,
     ),
     Case(
         stats.multivariate_normal,
         (3,),
         positive(),
         call=lambda f, mean, s: f(mean, s * np.eye(3)).pdf(np.ones(3)),
+        tier=NATIVE,
         dtypes=DOUBLE,
     ),
     Case(

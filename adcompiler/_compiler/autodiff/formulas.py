@@ -176,6 +176,8 @@ class Formula:
             function, [I64 if _dtype_of(x) == I64 else np.dtype(float) for x in args]
         )
         operands = [self.b.cast(self.number(x), loop.carrier) for x in args]
+        if isinstance(rule, registry.Inert):
+            operands = [self.b.map("stop_gradient", x) for x in operands]
         results = tuple(
             self.number(self.b.map(InnerLoop(loop.module, loop.name, loop.types, k), *operands))
             for k in range(len(reals(loop.outputs)))

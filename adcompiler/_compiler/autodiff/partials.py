@@ -61,7 +61,7 @@ class Partials:
             sides = (weight, zero) if position == 1 else (zero, weight)
             chosen = b.map("where", values[0], *sides)
             if self.care is Care.WATCHFUL:
-                self.masked[chosen] = b.map("where", values[0], *map(self.is_masked, sides))
+                self.note_mask(chosen, b.map("where", values[0], *map(self.is_masked, sides)))
             return chosen
         rule = registry.elementwise_named(name.rule_name if isinstance(name, InnerLoop) else name)
         if rule is None:
@@ -113,15 +113,22 @@ class Partials:
                 "where", term.both(term.is_pole(), b.negate(is_masked)), math.nan, product
             )
             if product is not term.factor and product is not weight:
-                self.masked[product] = term.either(is_masked, stops)
+                self.note_mask(product, term.either(is_masked, stops))
         return product
 
     def is_masked(self, weight: Value) -> Value:
         if weight in self.masked:
             return self.masked[weight]
         if weight.made_by("add") and all(x in self.masked for x in weight.operands):
-            self.masked[weight] = self.b.map("bitwise_and", *map(self.is_masked, weight.operands))
-        return self.masked.get(weight, const(weight.const == 0, BOOL))
+            mask = self.b.map("bitwise_and", *map(self.is_masked, weight.operands))
+            self.note_mask(weight, mask)
+            return mask
+        return const(weight.const == 0, BOOL)
+
+    def note_mask(self, weight: Value, mask: Value) -> None:
+        """A mask that is made in an inner block cannot be read wherever the weight can."""
+        if weight.block is self.b.block:
+            self.masked[weight] = mask
 
     def on_literals(self, dtype: np.dtype, name: str, *operands: Any) -> Value:
         """`map`, where a Python number takes the dtype of a value beside it, or else `dtype`."""

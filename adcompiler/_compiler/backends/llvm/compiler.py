@@ -62,7 +62,7 @@ class _Entry:
         self.f = Function(Module(), ["ptr", "ptr", "i64"])
         self.frame = Frame(self.f, program)
         self.calls = Calls(self.frame)
-        self.inner_loops = [op.inner_loop for op in program.walk() if op.inner_loop]
+        self.calls_ufuncs = any(op.inner_loop for op in program.walk())
         self.results = self.f.variable_from(NULL)
         self.ready: dict[int, Memory] = {}  # results whose arrays exist from the start
 
@@ -163,7 +163,7 @@ class _Entry:
             if frame.in_registers(result) or frame.memory(result).storage is not target.storage:
                 kernels.copy(frame, target, result, result)
         self.hold_gil()
-        if self.inner_loops:
+        if self.calls_ufuncs:
             is_quiet = f.binary("icmp eq", f.call("ptr", "PyErr_Occurred"), NULL)
             frame.require(is_quiet, frame.new_check(Failure("a ufunc raised an error"), None))
         for position, result in enumerate(results):
@@ -209,6 +209,6 @@ class _Entry:
                 f.call("ptr", "PyErr_NoMemory")
             f.ret(NULL)
             f.start(f.label())
-        if self.inner_loops:  # the tape will raise it again
+        if self.calls_ufuncs:  # the tape will raise it again
             f.call("void", "PyErr_Clear")
         f.ret(f.call("ptr", "PyLong_FromLongLong", status.get()))

@@ -108,8 +108,8 @@ def constant(obj: Any) -> Abstract:
         return literal(obj)
     if isinstance(obj, np.generic) and is_supported(obj.dtype):
         return Num(const(obj, obj.dtype))
-    if type(obj) is tuple:
-        return Tup(tuple(map(constant, obj)))
+    if type(obj) is tuple or (isinstance(obj, tuple) and hasattr(obj, "_fields")):
+        return Tup(tuple(map(constant, obj)), Static(type(obj)))
     if isinstance(obj, int | float | complex | np.generic | np.ndarray | list | dict):
         return Mixed(f"a constant {type(obj).__name__} has no native form")
     return Static(obj)
@@ -187,6 +187,8 @@ class Inputs:
             return static
         if runtime.library_name(obj):
             return Static(guards.fact(path.var), path)
+        if runtime.shared_distribution(obj):
+            return self.follow(path, call("shared_distribution", PARENT))
         kind = self.class_of(path)
         if cls is int:
             return python_number(self._integer(path)) if abs(obj) < 2**63 else Mixed("a huge int")
@@ -222,7 +224,8 @@ class Inputs:
             return Opaque(cls, path.var, path=path)
         if cls in (types.MethodType, types.BuiltinMethodType):
             owner = self.follow(path, PARENT.attribute("__self__"))
-            if isinstance(owner, Opaque) or cls is types.BuiltinMethodType:
+            is_named = cls is types.BuiltinMethodType or runtime.library_name(obj.__self__)
+            if isinstance(owner, Opaque) or is_named:
                 name = self.guards.fact(path.var.attribute("__name__"))
                 return bind(Static(_call_method), owner, Static(name))
             return method_of(self.follow(path, PARENT.attribute("__func__")), owner)

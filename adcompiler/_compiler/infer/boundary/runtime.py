@@ -127,11 +127,24 @@ def library_name(obj: Any) -> str | None:
     """The name of an object that a library has one of, such as a distribution or `np.r_`."""
     home = type(obj).__module__
     if home.startswith("scipy.stats"):
-        name = str(getattr(obj, "name", ""))
+        name = str(getattr(obj, "name", type(obj).__name__.removesuffix("_gen")))
         return f"stats.{name}" if getattr(sys.modules["scipy.stats"], name, None) is obj else None
     return next(
         (name for name in ("r_", "c_", "s_", "mgrid", "ogrid") if getattr(np, name) is obj), None
     )
+
+
+def shared_distribution(obj: Any) -> Any:
+    """The one of `scipy.stats` that a frozen distribution holds a copy of, or None."""
+    if not type(obj).__module__.startswith("scipy.stats") or not hasattr(obj, "badvalue"):
+        return None
+    shared: Any = getattr(sys.modules["scipy.stats"], obj.name, None)
+    is_copy = type(shared) is type(obj) and (obj.a, obj.b, obj.shapes) == (
+        shared.a,
+        shared.b,
+        shared.shapes,
+    )
+    return shared if is_copy and obj.badvalue != obj.badvalue else None
 
 
 def rule_kind(target: Any) -> str:

@@ -6,7 +6,7 @@ from adcompiler._compiler.infer.calls.table import handles
 from adcompiler._compiler.infer.context import Context, Dead
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.numeric import arithmetic, arrays, conversion, integers
-from adcompiler._compiler.infer.values import NONE, Abstract, Arr, Num, literal, wrap
+from adcompiler._compiler.infer.values import NONE, Abstract, Arr, Mixed, Num, literal, wrap
 from adcompiler._doubts import doubt
 from adcompiler._library import engine, shortcuts
 
@@ -90,3 +90,8 @@ def _is_same(cx: Context, first: Abstract, second: Abstract) -> Abstract:
 @handles(doubt)
 def _doubt(cx: Context, *message: Abstract) -> Abstract:
     raise Dead("a derivative is in doubt")  # the tape then gives the warning
+
+
+@handles(engine.unavailable)
+def _unavailable(cx: Context) -> Abstract:
+    return Mixed("this part of a library's object has no native form")

@@ -14,7 +14,7 @@ from adcompiler._library.engine import reaches_active
 from adcompiler._library.helpers import implicit, plainly, with_value
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.registry import Function, composite, primitive
-from adcompiler._library.scipy.stats.densities import LOG_ROOT_TWO_PI
+from adcompiler._library.scipy.stats.continuous import LOG_ROOT_TWO_PI
 from adcompiler._library.scipy.stats.limits import log1p_over, log1p_remainder
 from adcompiler._library.shortcuts import without_its_rule
 
