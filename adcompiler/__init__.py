@@ -5,10 +5,18 @@ from typing import Any
 
 from adcompiler import _library  # noqa: F401  (it registers rules)
 from adcompiler._api.checkpoints import checkpoint, checkpointed_range
+from adcompiler._api.compiled import jit
 from adcompiler._api.extending import definition, forward_rule, rule
-from adcompiler._api.flattening import flatten
-from adcompiler._api.gradients import differentiable, grad, pullback, value_and_grad
-from adcompiler._api.higher import hessian, hvp, jacobian, jvp
+from adcompiler._api.flattening import flatten, tree_map
+from adcompiler._api.gradients import (
+    differentiable,
+    elementwise_grad,
+    grad,
+    pullback,
+    value_and_grad,
+)
+from adcompiler._api.higher import hessian, hvp, jacobian, jvp, value_and_jacobian
+from adcompiler._api.mapping import vmap
 from adcompiler._compiler.backends.llvm.threads import get_num_threads, set_num_threads
 from adcompiler._errors import (
     ADError,
@@ -30,6 +38,7 @@ __all__ = [
     "checkpointed_range",
     "definition",
     "differentiable",
+    "elementwise_grad",
     "flatten",
     "forward_rule",
     "get_num_threads",
@@ -37,12 +46,16 @@ __all__ = [
     "hessian",
     "hvp",
     "jacobian",
+    "jit",
     "jvp",
     "pullback",
     "rule",
     "set_num_threads",
     "stop_gradient",
+    "tree_map",
     "value_and_grad",
+    "value_and_jacobian",
+    "vmap",
 ]
 
 

@@ -359,3 +359,10 @@ def member_at(value: Any, path: tuple[Any, ...]) -> Any:
             break
         value = getattr(value, key.name) if type(key) is Attribute else value[key]
     return value
+
+
+def member_name(name: str, path: tuple[Any, ...]) -> str:
+    """For a message, the member at a path in what is called `name`."""
+    return name + "".join(
+        f".{key.name}" if type(key) is Attribute else f"[{key!r}]" for key in path
+    )

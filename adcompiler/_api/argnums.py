@@ -19,10 +19,24 @@ def check_options(f: Any, backend: str) -> None:
         raise ValueError(f"backend must be one of {BACKENDS}, not {backend!r}")
 
 
+def check_pair(name: str, result: Any) -> None:
+    if not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError(f"with has_aux, {name} must return (value, aux)")
+
+
 def describe(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"an array of dtype {value.dtype}"
     return "None" if value is None else f"a {type(value).__name__}"
+
+
+def signature_of(f: Callable[..., Any]) -> inspect.Signature | None:
+    try:
+        signature = inspect.signature(f, follow_wrapped=False)
+        is_wrapper = all(_is_variadic(p) for p in signature.parameters.values())
+        return inspect.signature(f) if is_wrapper else signature
+    except (TypeError, ValueError):
+        return None
 
 
 class Selection:
@@ -31,12 +45,7 @@ class Selection:
         self.given = argnums
         self.is_many = isinstance(argnums, tuple | list)
         self.argnums = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
-        try:
-            self.signature: inspect.Signature | None = inspect.signature(f, follow_wrapped=False)
-            if all(_is_variadic(p) for p in self.signature.parameters.values()):
-                self.signature = inspect.signature(f)
-        except (TypeError, ValueError):
-            self.signature = None
+        self.signature = signature_of(f)
         self.parameters = dict(self.signature.parameters) if self.signature else {}
         self.positional = [
             name for name, p in self.parameters.items() if p.kind <= p.POSITIONAL_OR_KEYWORD
@@ -97,6 +106,18 @@ class Selection:
         if 0 <= position < len(self.positional):
             return self.positional[position]
         raise TypeError(f"argnums has {argnum}, but {self.name} was given {count} arguments")
+
+    def positions(self) -> list[int]:
+        """For a call that passes all the chosen arguments by position."""
+        found = []
+        for argnum in self.argnums:
+            if isinstance(argnum, str) and argnum not in self.positional:
+                raise ValueError(f"argnums has {argnum!r}, which cannot be passed by position")
+            position = self.positional.index(argnum) if isinstance(argnum, str) else int(argnum)
+            found.append(position + len(self.positional) * (position < 0))
+        if min(found) < 0 or len(set(found)) < len(found):
+            raise ValueError(f"argnums must name distinct positions, not {self.given!r}")
+        return found
 
     def answer(self, parts: list[Any]) -> Any:
         return tuple(parts) if self.is_many else parts[0]

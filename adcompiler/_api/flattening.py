@@ -1,11 +1,11 @@
-"""The float members of a container as one vector."""
+"""The float members of a container: as one vector, or each through a function."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from adcompiler._containers import is_inexact, leaves, map_leaves
+from adcompiler._containers import is_inexact, leaves, map_leaves, member_name
 from adcompiler._tape import direct
 from adcompiler._tape.calls.dispatch import call
 
@@ -45,3 +45,22 @@ def flatten(params: Any) -> tuple[np.ndarray, Callable[[Any], Any]]:
     parts = [call(np.asarray, leaf) for _, leaf in leaves(params) if is_inexact(leaf)]
     vector = call(np.concatenate, parts, axis=None) if parts else np.zeros(0)
     return vector, _Unflatten(params)
+
+
+@direct
+def tree_map(f: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """`f` of each float member of `tree` and the same member of `others`. The rest is `tree`'s."""
+
+    own, partners = dict(leaves(tree)), [dict(leaves(other)) for other in others]
+    for number, found in enumerate(partners, 2):
+        for path in (path for path, x in own.items() if is_inexact(x) and path not in found):
+            name = member_name(f"tree {number}", path)
+            raise ValueError(f"the trees differ in form: {name} is missing, or is a container")
+        for path in (path for path, x in found.items() if is_inexact(x) and path not in own):
+            name = member_name(f"tree {number}", path)
+            raise ValueError(f"the trees differ in form: the first has nothing like {name}")
+
+    def member(path: Any, leaf: Any) -> Any:
+        return call(f, leaf, *(found[path] for found in partners)) if is_inexact(leaf) else leaf
+
+    return map_leaves(member, tree)

@@ -1,58 +1,48 @@
 """Reverse mode: `grad`, `value_and_grad`, `pullback` and `differentiable`."""
 
-import contextlib
 import functools
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import MethodType
 from typing import Any
 
 import numpy as np
 
 from adcompiler import _doubts as doubts
-from adcompiler._api.argnums import Argnums, Selection, check_options, describe
+from adcompiler._api import blocks
+from adcompiler._api.argnums import Argnums, Selection, check_options, check_pair, describe
+from adcompiler._api.compiled import Compiled, for_readers, last_usual
 from adcompiler._api.derived import Derived, Function, typed_as
 from adcompiler._api.tiers import Tiers
 from adcompiler._compiler.infer.boundary.interface import Request
-from adcompiler._compiler.modes import GRADIENT, Form
-from adcompiler._containers import is_inexact, is_integer, members
-from adcompiler._jit import derivatives
-from adcompiler._jit.catalog import named
-from adcompiler._jit.entry_point import fast_path
+from adcompiler._compiler.modes import GRADIENT, VALUE
+from adcompiler._containers import is_inexact, is_integer, leaves, map_leaves, members
+from adcompiler._jit import derivatives, recipes
 from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.report import Report
 from adcompiler._tape import direct
+from adcompiler._tape.calls.dispatch import call
 from adcompiler._tape.recording import state
 
 
-class Gradient(Derived, functools.partial):  # type: ignore[type-arg]
-    """The gradient of a function, called as the function is.
+class Gradient(Compiled):
+    """The gradient of a function, called as the function is."""
 
-    It is a `partial` only so that a call can reach machine code without a Python frame.
-    """
-
-    works_with_tapes = True
-
-    def __new__(cls, f: Function, *options: Any) -> "Gradient":
-        return super().__new__(cls, callable)
+    transformation = "gradient_call"
 
     def __init__(
-        self, f: Function, argnums: Argnums, has_aux: bool, backend: str, with_value: bool
+        self,
+        f: Function,
+        argnums: Argnums,
+        has_aux: bool,
+        backend: str,
+        with_value: bool,
+        holomorphic: bool = False,
     ) -> None:
-        super().__init__(f, argnums, has_aux, backend, with_value)
+        super().__init__(f, argnums, has_aux, backend, with_value, holomorphic)
         check_options(f, backend)
-        self.selection = Selection(f, argnums)
+        self.selection, self.holomorphic = Selection(f, argnums), holomorphic
         self.has_aux, self.backend, self.with_value = has_aux, backend, with_value
-        self.__signature__ = self.selection.signature
-        self._fast_paths: dict[Any, Function | None] = {}
-        self._send_calls_to(self._general)
-
-    @property
-    def func(self) -> Function:  # type: ignore[override]
-        return self._general
-
-    def _send_calls_to(self, target: Function) -> None:
-        functools.partial.__setstate__(self, (target, (), None, vars(self)))  # type: ignore[attr-defined]
+        self.typed_options = argnums, has_aux, with_value, holomorphic
 
     def request(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Request, list[int]]:
         """The call, and for each argnum its place among the distinct ones."""
@@ -68,43 +58,54 @@ class Gradient(Derived, functools.partial):  # type: ignore[type-arg]
         def compiled(call: Invocation) -> tuple[Any, Any]:
             answer = derivatives.gradient(call)
             if request.args is args and request.kwargs is kwargs:
-                self._use_fast_path(call, order)
+                options = order, self.selection.is_many, self.with_value, self.has_aux
+                recipe = functools.partial(recipes.gradient, call.interface, *options)
+                self._use_fast_path(call, call.mode(GRADIENT), recipe)
             return answer
 
         with doubts.Reporting(self.function):
             tiers = Tiers(self.backend)
-            result, found = tiers.typed(request, compiled) or self._on_tape(tiers, request)
+            if self.holomorphic:
+                result, found = self._holomorphic(tiers, request)
+            else:
+                result, found = tiers.typed(request, compiled) or self._on_tape(tiers, request)
         gradient = self.selection.answer([found[position] for position in order])
         if self.with_value:
             return result, gradient
         return (gradient, result[1]) if self.has_aux else gradient
 
-    def _on_tape(self, tiers: Tiers, request: Request) -> tuple[Any, Any]:
+    def _recorded(self, tiers: Tiers, request: Request) -> tuple[Any, Function]:
+        """The result, and the pullback of its main part."""
         result, back = tiers.on_tape(request, 1)
-        if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-            raise TypeError(f"with has_aux, {self.selection.name} must return (value, aux)")
-        _check_real_scalar(self.selection.name, result[0] if self.has_aux else result)
-        return result, back((1.0, None) if self.has_aux else 1.0)
+        if not self.has_aux:
+            return result, back
+        check_pair(self.selection.name, result)
+        return result, lambda cotangent: back((cotangent, None))
 
-    def _use_fast_path(self, call: Invocation, order: list[int]) -> None:
-        """From the second call of a kind, so that a gradient that is used once pays nothing."""
+    def _on_tape(self, tiers: Tiers, request: Request) -> tuple[Any, Any]:
+        result, back = self._recorded(tiers, request)
+        value = result[0] if self.has_aux else result
+        _check_scalar(self.selection.name, value, is_real=True)
+        return result, back(np.ones(value.shape) if np.ndim(value) else 1.0)
 
-        mode = call.mode(GRADIENT)
-        if mode in call.variant.at_poles:
-            return self._send_calls_to(self._general)
-        key = call.variant, mode in call.variant.needs_care
-        if key not in self._fast_paths:
-            self._fast_paths[key] = None
-            return
-        if self._fast_paths[key] is None:
-            form = Form(order, self.selection.is_many, self.with_value, self.has_aux)
-            self._fast_paths[key] = fast_path(call, mode, form, self._general)
-        self._send_calls_to(self._fast_paths[key] or self._general)
+    def _holomorphic(self, tiers: Tiers, request: Request) -> tuple[Any, Any]:
+        result, back = tiers.typed(request, derivatives.pullback) or self._recorded(tiers, request)
+        value, zeros = result[0] if self.has_aux else result, back(None)
+        _check_scalar(self.selection.name, value, is_real=False)
+        if not is_inexact(value):
+            return result, zeros
+        slopes = blocks.by_rows(back, value, blocks.floats_of(zeros), holomorphic=True)
+
+        def slope(path: Any, zero: Any) -> Any:
+            if zero is None:
+                return None
+            found = call(np.reshape, slopes[(), path], np.shape(zero))
+            return found if isinstance(zero, np.ndarray) else call(type(zero), found)
+
+        return result, map_leaves(slope, zeros)
 
     def for_readers(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
-        with contextlib.suppress(ValueError):  # compiled functions may have no signature
-            inspect.signature(self.function, follow_wrapped=False).bind(*args, **kwargs)
-        return named(self.request(args, kwargs)[0])
+        return for_readers(self.request(args, kwargs)[0])
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The generated Python for arguments of these types, as a module. `f` is not called."""
@@ -125,43 +126,84 @@ def forward_source(f: Function, args: tuple[Any, ...], argnums: Argnums) -> str:
     return dump.forward_source(Gradient(f, argnums, False, "auto", False).for_readers(args, {}))
 
 
-def _check_real_scalar(name: str, value: Any) -> None:
+def _check_scalar(name: str, value: Any, is_real: bool) -> None:
     if not (is_inexact(value) or is_integer(value)):
         found = describe(value)
         advice = " Pass has_aux=True for (value, aux)." if members(value) else ""
-    elif np.ndim(value):
+    elif np.size(value) != 1:
         found, advice = f"an array of shape {value.shape}", " Sum it, or use ad.jacobian."
-    elif np.iscomplexobj(value):
-        found, advice = "a complex number", " Take its real part or its modulus."
+    elif is_real and np.iscomplexobj(value):
+        found = "a complex number"
+        advice = " Take its real part or its modulus, or pass holomorphic=True."
     else:
         return
-    raise TypeError(f"a gradient needs a real scalar, but {name} returned {found}.{advice}")
+    needed = "a real scalar" if is_real else "a scalar"
+    raise TypeError(f"a gradient needs {needed}, but {name} returned {found}.{advice}")
 
 
 @typed_as("grad")
 def grad(
-    f: Function | None = None, argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
+    f: Function | None = None,
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    backend: str = "auto",
 ) -> Any:
     """A function with the signature of `f` that returns its gradient.
 
     `argnums` is a position or a parameter's name, or a tuple of them for a tuple of gradients.
     With `has_aux`, `f` returns `(value, aux)` and the call returns `(gradient, aux)`.
+    With `holomorphic`, `f` is a complex function and the call returns `df/dz`.
     """
     if f is None:
-        return functools.partial(grad, argnums=argnums, has_aux=has_aux, backend=backend)
-    return Gradient(f, argnums, has_aux, backend, False)
+        return functools.partial(
+            grad, argnums=argnums, has_aux=has_aux, holomorphic=holomorphic, backend=backend
+        )
+    return Gradient(f, argnums, has_aux, backend, False, holomorphic)
 
 
 @typed_as("value_and_grad")
 def value_and_grad(
-    f: Function | None = None, argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
+    f: Function | None = None,
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    backend: str = "auto",
 ) -> Any:
     """Like `grad`, but the call returns `(value, gradient)`, or `((value, aux), gradient)`."""
     if f is None:
-        return functools.partial(value_and_grad, argnums=argnums, has_aux=has_aux, backend=backend)
-    return Gradient(f, argnums, has_aux, backend, True)
+        return functools.partial(
+            value_and_grad,
+            argnums=argnums,
+            has_aux=has_aux,
+            holomorphic=holomorphic,
+            backend=backend,
+        )
+    return Gradient(f, argnums, has_aux, backend, True, holomorphic)
 
 
+class Summed(Derived):
+    """The sum of all the floats in a function's result."""
+
+    typed_as = "summed_call"
+
+    @direct
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        result = call(self.function, *args, **kwargs)
+        parts = [call(np.sum, x) for _, x in leaves(result) if is_inexact(x) or is_integer(x)]
+        return call(sum, parts) if parts else result
+
+
+@typed_as("elementwise_grad")
+def elementwise_grad(f: Function, argnums: Argnums = 0, *, backend: str = "auto") -> Gradient:
+    """The gradient of the sum of `f`'s result, which is the derivative of an element-wise `f`."""
+    check_options(f, backend)
+    return Gradient(Summed(f), argnums, False, backend, False)
+
+
+@typed_as("pullback")
 @direct
 def pullback(f: Function, /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[[Any], Any]]:
     """Call `f`, and return its value and `back`.
@@ -174,23 +216,36 @@ def pullback(f: Function, /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[[
 
 def _pullback(f: Function, args: tuple[Any, ...], kwargs: Any, backend: str) -> tuple[Any, Any]:
     active = [k for k, arg in enumerate(args) if is_inexact(arg) or members(arg) is not None]
+    usual = last_usual(f, backend, "pullback", len(args), *active)
+    if found := usual.call(f, args, kwargs, None):
+        return found  # type: ignore[no-any-return]
+
+    def compiled(call: Invocation) -> tuple[Any, Any]:
+        answer, wrap = derivatives.pullback(call), functools.partial(_Back, active, len(args))
+        usual.note(call, call.mode(VALUE), functools.partial(recipes.pullback, call, wrap))
+        return answer
+
     with doubts.Reporting(f):
         tiers = Tiers(backend)
-        if not (found := tiers.typed(Request(f, args, kwargs, active), derivatives.pullback)):
+        if not (found := tiers.typed(Request(f, args, kwargs, active), compiled)):
             orders = None if state.tapes else 1  # `back` may be called under more tapes
             active = list(range(len(args)))
             found = tiers.on_tape(Request(f, args, kwargs, active), orders, is_kept=True)
-    return found[0], _Back(f, found[1], active, len(args))
+    return found[0], _Back(active, len(args), f, found[1])
 
 
 class _Back:
-    def __init__(self, f: Function, back: Function, active: list[int], count: int) -> None:
+    def __init__(self, active: list[int], count: int, f: Function, back: Function) -> None:
         self._function, self._back, self._active, self._count = f, back, active, count
 
     @direct
     def __call__(self, cotangent: Any) -> tuple[Any, ...]:
         with doubts.Reporting(self._function):
-            found = dict(zip(self._active, self._back(cotangent), strict=True))
+            return self.spread(self._back(cotangent))
+
+    def spread(self, gradients: Sequence[Any]) -> tuple[Any, ...]:
+        """With None for each argument that is not differentiated."""
+        found = dict(zip(self._active, gradients, strict=True))
         return tuple(map(found.get, range(self._count)))
 
 

@@ -59,9 +59,23 @@ class Tiers:
                 outlives_writes=is_kept,
                 tape=log.tape,
             )
-        if log.on_success:
-            log.on_success()
+        self.note_success()
         return found
+
+    def replayed(self, request: Request) -> tuple[Any] | None:
+        """The value of a call with no derivative, or None if it has had no effect yet.
+
+        Only code on the tape can skip the effects that the log holds.
+        """
+        if self.log.pending:
+            return self.on_tape(request, None)[:1]
+        self._close()
+        return None
+
+    def note_success(self) -> None:
+        """Once Python has got through a call that native code gave up."""
+        if self.log.on_success:
+            self.log.on_success()
 
     def _compiling_loops(self, orders: int | None) -> Any:
         return compiling_loops(orders if self.backend in ("auto", "native") else None)

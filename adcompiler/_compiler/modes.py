@@ -31,12 +31,3 @@ class Mode(NamedTuple):
         tuple[int, ...], ...
     ] = ()  # the shapes of `wrt`, if the tangents are all of theirs
     care: Care = Care.NONE
-
-
-class Form(NamedTuple):
-    """How a gradient's answer is laid out."""
-
-    order: list[int]  # for each argnum, its place among the distinct ones
-    is_many: bool
-    with_value: bool
-    has_aux: bool

@@ -110,7 +110,8 @@ class Catalog:
 
 
 def underlying(function: Any) -> Any:
-    if hasattr(type(function), "typed_as") and hasattr(function, "function"):
+    is_ours = hasattr(type(function), "typed_as") or hasattr(type(function), "transformation")
+    if is_ours and hasattr(function, "function"):
         return underlying(function.function)
     if type(function) is functools.partial:
         return underlying(function.func)

@@ -1,7 +1,6 @@
 """Each kind of derivative, from a compiled function. Each may raise CheckFailed or Untypable."""
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,19 +16,15 @@ from adcompiler._jit.invocation import Invocation
 from adcompiler._suspicions import reviewed
 from adcompiler._tape.driver import cotangent_part
 
-_MOST_DIRECTIONS = 32  # of a whole basis, in one pass
-_BATCH = 8  # of a larger one
-Blocks = dict[tuple[Route, Route], np.ndarray]
 
-
-def _expect(condition: Any) -> None:
-    """Leaves an odd call to the run-time path, which has the error messages."""
+def expect(condition: Any) -> None:
+    """Leaves an odd call to the tape, which has the error messages."""
     if not condition:
         raise CheckFailed("the call is not of the usual kind")
 
 
 def gradient(call: Invocation) -> tuple[Any, list[Any]]:
-    _expect(call.interface.is_scalar)
+    expect(call.interface.is_scalar)
     results = call.run(call.mode(GRADIENT))
     gradients = call.mirrored(results[call.interface.results :])
     return call.finish(results), gradients
@@ -58,10 +53,13 @@ def as_seed(cotangent: Any, like: Any) -> Any:
 
 
 def as_tangent(tangent: Any, like: Any) -> Any:
+    if type(tangent) is type(like) is np.ndarray and tangent.flags.carray:
+        if tangent.shape == like.shape and tangent.dtype == like.dtype:
+            return tangent
     if tangent is not None:
         tangent = np.asarray(tangent)
         kinds = "cfiub" if np.iscomplexobj(like) else "fiub"
-        _expect(tangent.dtype.kind in kinds and tangent.shape == np.shape(like))
+        expect(tangent.dtype.kind in kinds and tangent.shape == np.shape(like))
     if not isinstance(like, np.ndarray):
         return _number(tangent, like)
     if tangent is None:
@@ -74,14 +72,14 @@ def _tangents(call: Invocation, given: Sequence[Any]) -> list[Any]:
         parts = [member_at(given, place) for place in call.interface.places]
     except (LookupError, AttributeError, TypeError):
         raise CheckFailed("the tangents do not mirror the arguments") from None
-    return list(map(as_tangent, parts, _inputs(call)))
+    return list(map(as_tangent, parts, inputs_of(call)))
 
 
-def _inputs(call: Invocation) -> list[Any]:
+def inputs_of(call: Invocation) -> list[Any]:
     return [call.params[k] for k in call.interface.wrt]
 
 
-def _routes(call: Invocation) -> list[Route]:
+def routes_of(call: Invocation) -> list[Route]:
     if call.interface.routes is None:
         raise Untypable("the result holds a list of unknown length")
     return call.interface.routes
@@ -103,9 +101,9 @@ def _like(value: Any, parts: dict[Route, Any]) -> Any:
 class Back:
     """Runs the function again, on copies of its inputs, together with its backward pass."""
 
-    def __init__(self, call: Invocation, results: Sequence[Any]) -> None:
-        self._call, self._routes = call, _routes(call)
-        self._likes = [without_memory(results[k]) for k in call.interface.outputs]
+    def __init__(self, call: Invocation, outputs: Sequence[Any]) -> None:
+        self._call, self._routes = call, routes_of(call)
+        self._likes = list(map(without_memory, outputs))
 
     @_tape.direct
     def __call__(self, cotangent: Any) -> list[Any]:
@@ -123,96 +121,38 @@ class Back:
         if sweep.is_recorded:
             raise UnsupportedError("call ad.pullback inside the function that is differentiated")
         call = self._call
-        tangents = list(map(as_tangent, cotangents, _inputs(call)))
+        tangents = list(map(as_tangent, cotangents, inputs_of(call)))
         return call.run_backward(call.mode(VALUE, directions=1), tangents)[-len(self._likes) :]
 
 
 def pullback(call: Invocation) -> tuple[Any, Back]:
-    _expect(call.interface.repeatable)
-    _routes(call)
+    expect(call.interface.repeatable)
+    routes_of(call)
     call.variant.executable(call.mode(PULLBACK))  # a refusal must come before any effect
     results = call.run(call.mode(VALUE))
     call.keep_inputs()
-    back = Back(call, results)
+    back = Back(call, [results[k] for k in call.interface.outputs])
     return call.finish(results), back
 
 
 def jvp(call: Invocation, given: Sequence[Any]) -> tuple[Any, Any]:
-    routes = _routes(call)
+    routes = routes_of(call)
     results = call.run(call.mode(VALUE, directions=1), _tangents(call, given))
-    value = call.finish(results)
+    return with_tangent(routes, call.finish(results), results)
+
+
+def with_tangent(routes: list[Route], value: Any, results: Sequence[Any]) -> tuple[Any, Any]:
+    """The value, and its tangent, whose leaves are the last of the results."""
+    if routes == [()] and type(value) is type(results[-1]):
+        return value, results[-1]
     if is_integer(value) and not np.ndim(value):
         return value, 0.0
-    return value, _like(
-        value, dict(zip(routes, results[len(results) - len(routes) :], strict=True))
-    )
+    parts = dict(zip(routes, results[len(results) - len(routes) :], strict=True))
+    return value, _like(value, parts)
 
 
-def hessian_product(call: Invocation, vector: Any) -> Any:
-    _expect(call.interface.is_scalar)
-    results = call.run(call.mode(GRADIENT, directions=1), _tangents(call, [vector]))
+def hessian_product(call: Invocation, vectors: Sequence[Any]) -> list[Any]:
+    expect(call.interface.is_scalar)
+    results = call.run(call.mode(GRADIENT, directions=1), _tangents(call, vectors))
     call.finish(results)
-    return call.mirrored(results[len(results) - len(call.interface.wrt) :])[0]
-
-
-def jacobian(call: Invocation, of_gradient: bool) -> tuple[Any, list[Any], Blocks]:
-    """The value (or the gradients), zero gradients, and a block for each pair of their leaves."""
-    interface, inputs = call.interface, _inputs(call)
-    _expect(inputs and not interface.copied and (interface.is_scalar or not of_gradient))
-    _expect(not any(map(np.iscomplexobj, inputs)))
-    kind, routes = (GRADIENT, interface.places) if of_gradient else (VALUE, _routes(call))
-    count = sum(map(np.size, inputs))
-    _expect(routes and (interface.repeatable or count <= _MOST_DIRECTIONS))
-    if count <= _MOST_DIRECTIONS:
-        basis = tuple(map(np.shape, inputs))
-        results = call.run(call.mode(kind, directions=count, basis=basis))
-        images = [np.asarray(x)[None] if count == 1 else x for x in results[-len(routes) :]]
-        results = results[: -len(routes)]
-    else:
-        results = call.run(call.mode(kind))
-        outputs = (
-            results[-len(inputs) :] if of_gradient else [results[k] for k in interface.outputs]
-        )
-        if of_gradient or count <= 2 * sum(map(np.size, outputs)):
-            images = _by_columns(call, kind, len(routes))
-        else:
-            images = _by_rows(call, outputs, count)
-    _expect(not any(map(np.iscomplexobj, images)))
-    blocks: Blocks = {}
-    for route, image in zip(routes, images, strict=True):
-        start = 0
-        for place, x in zip(interface.places, inputs, strict=True):
-            columns = np.moveaxis(image[start : (start := start + np.size(x))], 0, -1)
-            block = columns.reshape(image.shape[1:] + np.shape(x))
-            blocks[route, place] = block.astype(np.result_type(x), copy=False)
-    zeros = call.mirrored([np.zeros_like(x) if np.ndim(x) else 0.0 for x in inputs])
-    value = call.finish(results)
-    return zeros if of_gradient else value, zeros, blocks
-
-
-def _split(vector: np.ndarray, likes: Sequence[Any]) -> list[Any]:
-    ends = np.cumsum([np.size(like) for like in likes])[:-1]
-    return [p.reshape(np.shape(x)) for p, x in zip(np.split(vector, ends), likes, strict=True)]
-
-
-def _by_columns(call: Invocation, kind: str, outputs: int) -> list[np.ndarray]:
-    """For each output, its tangents along the whole basis, on a first axis."""
-    inputs, batches = _inputs(call), []
-    count = sum(map(np.size, inputs))
-    for first in range(0, count, _BATCH):
-        units = [_split(unit, inputs) for unit in np.eye(_BATCH, count, first)]
-        tangents = [as_tangent(unit[k], x) for k, x in enumerate(inputs) for unit in units]
-        batches.append(call.run(call.mode(kind, directions=_BATCH), tangents)[-outputs:])
-    return [np.concatenate(parts)[:count] for parts in zip(*batches, strict=True)]
-
-
-def _by_rows(call: Invocation, outputs: Sequence[Any], count: int) -> list[np.ndarray]:
-    _expect(not any(map(np.iscomplexobj, outputs)))
-    total = sum(map(np.size, outputs))
-    matrix = np.empty((total, count))
-    for row in range(total):
-        seeds = list(map(as_seed, _split(np.eye(1, total, row)[0], outputs), outputs))
-        matrix[row] = np.concatenate(call.run(call.mode(PULLBACK), seeds), axis=None)
-    ends = np.cumsum([math.prod(np.shape(y)) for y in outputs])[:-1]
-    pairs = zip(np.split(matrix, ends), outputs, strict=True)
-    return [rows.T.reshape(count, *np.shape(y)) for rows, y in pairs]
+    return call.mirrored(results[len(results) - len(call.interface.wrt) :])

@@ -195,20 +195,31 @@ def forward_source(request: Request) -> str:
     return emit_function(boundary, program)
 
 
+def value_source(request: Request) -> str:
+    typed = _typed(request)
+    program, interface = typed.program, typed.interface
+    if program is None or interface is None:
+        assert typed.failure is not None
+        return _interpreted(request, typed.failure, "value")
+    program = pipeline.derive(program, Mode(VALUE), native=False, checks_for_nan=False)
+    boundary = _Wording(request, typed).boundary("value", [program], result=interface.result)
+    return emit_function(boundary, program)
+
+
 def _interpreted(request: Request, error: Untypable, kind: str) -> str:
     function, name = request.function, name_of(request.function)
     notes = [
         f"{name} takes the run-time path: {error.reason}",
         f"({error.where})" * bool(error.where),
     ]
-    if inspect.isfunction(inner := underlying(function)):
+    if kind != "value" and inspect.isfunction(inner := underlying(function)):
         notes += ["It runs as this, where `_ad_` records each operation for the backward pass:", ""]
         notes += _tape.transformed_source(inner).splitlines()
-    call = (
-        "ad.jvp(function, primals, tangents)"
-        if kind == "jvp"
-        else "ad.pullback(function, *args, **kwargs)"
-    )
+    call = {
+        "jvp": "ad.jvp(function, primals, tangents)",
+        "pullback": "ad.pullback(function, *args, **kwargs)",
+        "value": "function(*args, **kwargs)",
+    }[kind]
     parameters = "primals, tangents" if kind == "jvp" else "*args, **kwargs"
     lines = [
         *(f"# {line}".rstrip() for note in notes for line in note.splitlines() or [""]),

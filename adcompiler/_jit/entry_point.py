@@ -1,15 +1,16 @@
-"""Generates the function that serves a gradient's usual call: guards, machine code, result."""
+"""Generates the function that serves the usual call of one kind: guards, machine code, answer."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from numpy._core import umath
 
-from adcompiler._compiler.infer.boundary.interface import Interface, copy_of
-from adcompiler._compiler.ir.templates import tuple_of
-from adcompiler._compiler.modes import Care, Form, Mode
+from adcompiler._compiler.infer.boundary.interface import copy_of
+from adcompiler._compiler.ir.failures import CheckFailed
+from adcompiler._compiler.ir.templates import Template
+from adcompiler._compiler.modes import Care, Mode
 from adcompiler._jit.attempts import traps_float_errors
-from adcompiler._jit.executables import Native
+from adcompiler._jit.executables import Native, Scope
 from adcompiler._jit.invocation import Invocation
 from adcompiler._library import registry
 from adcompiler._tape import state
@@ -17,58 +18,101 @@ from adcompiler._tape import state
 Function = Callable[..., Any]
 
 
-def fast_path(call: Invocation, mode: Mode, form: Form, general: Function) -> Function:
-    """Takes calls like this one, and hands any other to `general`."""
+class Recipe(NamedTuple):
+    """What the usual call does around the machine code. Templates may name `helpers`."""
+
+    answer: Template  # over the program's results, which are also all in `_r_`
+    seeds: Sequence[Template] = ()  # the tangents or cotangents; they may raise CheckFailed
+    helpers: Scope | None = None
+    # What the generated function takes, and the statements that make `args` and `kwargs` of it.
+    parameters: str = "*args, **kwargs"
+    prologue: str = "pass"
+    conditions: Sequence[Template] = ()  # which must hold besides the guards
+
+
+def usual_executable(call: Invocation, mode: Mode) -> Native | None:
+    """The machine code that the last run ended with, if it needs nothing of Python."""
     variant, interface = call.variant, call.interface
     care = Care.WATCHFUL if mode in variant.needs_care else Care.NONE
     executable = variant.executable(mode._replace(care=care))
+    if not isinstance(executable, Native) or executable.callbacks:
+        return None
+    return None if interface.generators or interface.boxed else executable
+
+
+def fast_path(call: Invocation, mode: Mode, recipe: Recipe, general: Function) -> Function:
+    """Takes calls like this one, and hands any other to `general`."""
+    variant, interface = call.variant, call.interface
     # It holds what `np.errstate` set, and is far quicker to read than `np.geterr()`.
     errors = getattr(umath, "_extobj_contextvar", None)
-    is_plain = isinstance(executable, Native) and not (
-        executable.callbacks or interface.generators or interface.boxed
-    )
-    if not isinstance(executable, Native) or not is_plain or errors is None:
+    if (executable := usual_executable(call, mode)) is None or errors is None:
         return general
     guards, scope = variant.guard_script("break", checks_layouts=False)
     scope.update(
-        f=call.scope["f"],
+        recipe.helpers or {},
         _general_=general,
         _entry_=executable.entry,
         _traps_=traps_float_errors,
         _state_=state,
+        _Unusual_=CheckFailed,
     )
+    if "f" not in recipe.parameters.split(", "):
+        scope["f"] = call.scope["f"]
     scope.update(_errors_=errors.get, _quiet_=errors.get(), _generation_=registry.generation)
     unchanged = f"_generation_['rules'] == {registry.generation['rules']}"
     quiet = "(_errors_() is _quiet_ or not _traps_())"
     copies = {name: copy_of(name).name for name in interface.patched}
-    inputs = [interface.inputs[k] for k in interface.passed]
+    inputs = [copies.get(interface.inputs[k], interface.inputs[k]) for k in interface.passed]
     body = [
+        *recipe.prologue.splitlines(),
         *guards,
+        *(f"if not {condition}: break" for condition in recipe.conditions),
         *(f"{copy} = {name}.copy()" for name, copy in copies.items()),
-        f"_r_ = _entry_({', '.join(copies.get(name, name) for name in inputs)})",
+        f"try: _r_ = _entry_({', '.join([*inputs, *map(str, recipe.seeds)])})",
+        "except _Unusual_: break",
         "if type(_r_) is int: break",
         *(line.over("_r_") for line in interface.after),
-        f"return {_answer(interface, form)}",
+        f"return {recipe.answer.over('_r_')}",
     ]
     lines = [
-        "def call(*args, **kwargs):",
+        f"def call({recipe.parameters}):",
         f"    while {quiet} and not _state_.tapes and {unchanged}:",
         *(f"        {line}" for line in body),
-        "    return _general_(*args, **kwargs)",
+        f"    return _general_({recipe.parameters})",
     ]
     exec(compile("\n".join(lines), "<adcompiler>", "exec"), scope)
+    function: Function = scope["call"]
+    if recipe.helpers:
+        return function
 
     from adcompiler._jit.native_entry import native_fast_path
 
-    context, function = (errors, errors.get()), scope["call"]
-    native = native_fast_path(variant, call.scope, executable.entry, context, function, form)
-    return native or function  # type: ignore[no-any-return]
+    context = errors, errors.get()
+    native = native_fast_path(
+        variant, call.scope, executable.entry, context, function, recipe.answer
+    )
+    return native or function
 
 
-def _answer(interface: Interface, form: Form) -> str:
-    mirrors = [interface.mirrors[position] for position in form.order]
-    gradient = (tuple_of(mirrors) if form.is_many else mirrors[0]).over("_r_", interface.results)
-    result = interface.result.over("_r_")
-    if form.with_value:
-        return f"{result}, {gradient}"
-    return f"{gradient}, {result}[1]" if form.has_aux else gradient
+class FastPaths:
+    """Makes each from the second call of its kind, so that what is called once pays nothing."""
+
+    def __init__(self, general: Function) -> None:
+        self._general = general
+        self._made: dict[Any, Function | None] = {}
+
+    def after(
+        self, call: Invocation, mode: Mode, recipe: Callable[[], Recipe | None], kind: Any = None
+    ) -> Function:
+        """What should take the call that follows this one."""
+        if mode in call.variant.at_poles:
+            return self._general
+        key = call.variant, mode, mode in call.variant.needs_care, kind
+        if key not in self._made:
+            self._made[key] = None
+        elif self._made[key] is None:
+            found = recipe()
+            self._made[key] = (
+                fast_path(call, mode, found, self._general) if found else self._general
+            )
+        return self._made[key] or self._general

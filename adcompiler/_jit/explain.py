@@ -1,11 +1,12 @@
 """Reports on the very code that a call would run, without running it."""
 
 import inspect
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from adcompiler import _platform
 from adcompiler._compiler import pipeline
-from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._compiler.infer.boundary.interface import Interface, Request
 from adcompiler._compiler.ir.failures import CheckFailed, TrapHit
 from adcompiler._compiler.ir.nodes import Kind
 from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE, Mode
@@ -59,9 +60,24 @@ def _dry_run(call: Invocation) -> None:
     raise DryRun
 
 
-def explain(request: Request, backend: str) -> Report:
+class Modes(NamedTuple):
+    """Makes the modes of a call that has not begun, as an `Invocation` does of one that has."""
+
+    interface: Interface
+
+    def mode(self, kind: str, **options: Any) -> Mode:
+        return Mode(kind, tuple(self.interface.wrt), tuple(self.interface.outputs), **options)
+
+
+def _reverse_mode(call: Modes) -> Mode:
+    return call.mode(GRADIENT if call.interface.is_scalar else PULLBACK)
+
+
+def explain(
+    request: Request, backend: str, choose: Callable[[Modes], Mode] = _reverse_mode
+) -> Report:
     expect_source(request.function)
-    name = name_of(request.function)
+    name, has_tape = name_of(request.function), bool(request.active)
     if obstacle := _platform.native_obstacle():
         backend = "numpy"
     try:
@@ -73,25 +89,27 @@ def explain(request: Request, backend: str) -> Report:
             small, lessons = catalog_of(request, backend).small, variant.typing.lessons
             typed = pipeline.type_call(named(request), backend != "numpy", small, lessons, True)
             if typed.interface is None or typed.program is None or typed.interface.is_partial:
-                return Report(name, False, False, [], _listed(interface.fallbacks, request))
+                return Report(
+                    name, False, False, [], _listed(interface.fallbacks, request), has_tape
+                )
             interface, program = typed.interface, typed.program
         if interface.is_partial:
             raise Untypable(*interface.traps[0])
-        kind = GRADIENT if interface.is_scalar else PULLBACK
-        mode = Mode(kind, tuple(interface.wrt), tuple(interface.outputs))
+        mode = choose(Modes(interface))
         if interface is variant.interface:
             variant.executable(mode)
     except Untypable as error:
-        return Report(name, False, False, [], _listed([error.obstacle], request))
-    forward, _ = pipeline.derive_in_halves(program, mode)
+        return Report(name, False, False, [], _listed([error.obstacle], request), has_tape)
+    forward = program if mode.kind == VALUE else pipeline.derive_in_halves(program, mode)[0]
     stacks: dict[str, StackInfo] = {}
     for op in forward.walk():
         if op.kind is Kind.PUSH:
             labels = (op.stack.name, *(f"{op.stack.name}_{k}" for k in range(2, len(stacks) + 2)))
             label = next(label for label in labels if label not in stacks)
             stacks[label] = StackInfo(label, op.stack.type)
+    runner = "the tape" if has_tape else "Python"
     restarts = [
-        x._replace(reason=f"{x.reason}, and the tape ran the call ({count} so far)")
+        x._replace(reason=f"{x.reason}, and {runner} ran the call ({count} so far)")
         for x, count in variant.restarts.items()
     ]
     if obstacle:

@@ -32,6 +32,7 @@ from adcompiler._compiler.ir.templates import (
     NP,
     Attribute,
     Call,
+    Display,
     Infix,
     Item,
     Literal,
@@ -41,7 +42,6 @@ from adcompiler._compiler.ir.templates import (
     Variable,
     evaluate,
 )
-from adcompiler._compiler.modes import Form
 from adcompiler._jit.callbacks import NAMESPACE
 from adcompiler._jit.executables import Scope
 from adcompiler._jit.variants import Variant
@@ -63,16 +63,11 @@ def native_fast_path(
     entry: Callable[..., Any],
     context: tuple[Any, Any],
     fallback: Callable[..., Any],
-    form: Form,
+    answer: Template,
 ) -> Callable[..., Any] | None:
-    interface, (order, is_many, with_value, has_aux) = variant.interface, form
+    interface = variant.interface
     assert interface is not None
-    if (
-        has_aux
-        or interface.patched
-        or scope["kwargs"]
-        or len(interface.passed) > entry_point.MOST_INPUTS
-    ):
+    if interface.patched or scope["kwargs"] or len(interface.passed) > entry_point.MOST_INPUTS:
         return None
     # The call may have changed what its guards found.
     if (scope := variant.bind(scope["f"], scope["args"], {})) is None:  # type: ignore[assignment]
@@ -81,9 +76,7 @@ def native_fast_path(
     try:
         for guard in variant.guards:
             reduced.add(guard)
-        first = interface.results
-        gradients = [_leaf(interface.mirrors[k], first) for k in order]
-        value = _leaf(interface.result, 0) if with_value else None
+        value, gradients, is_many = _laid_out(answer)
         inputs = [reduced.input(interface.inputs[k]) for k in interface.passed]
         finish = reduced.finisher(interface.after)
     except _NeedsPython:
@@ -110,12 +103,22 @@ def native_fast_path(
     return entry_point.routine_for(plan)
 
 
-def _leaf(template: Template, offset: int) -> entry_point.Leaf:
+def _laid_out(answer: Template) -> tuple[entry_point.Leaf | None, list[entry_point.Leaf], bool]:
+    """A plan gives a leaf or a tuple of leaves, alone or in a pair after another leaf."""
+    match answer:
+        case Display("()", (first, Display("()", items))):
+            return _leaf(first), list(map(_leaf, items)), True
+        case Display("()", items):
+            return None, list(map(_leaf, items)), True
+    return None, [_leaf(answer)], False
+
+
+def _leaf(template: Template) -> entry_point.Leaf:
     match template:
         case Slot(position) | Call(Name("float"), (Slot(position),)):
-            return offset + position, None
+            return position, None
         case Call(Attribute(owner, scalar_type), (Slot(position),)) if owner == NP:
-            return offset + position, getattr(np, scalar_type)
+            return position, getattr(np, scalar_type)
     raise _NeedsPython
 
 

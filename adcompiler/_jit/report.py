@@ -27,6 +27,7 @@ class Report:
     native: bool  # no loop and no arithmetic is left to the interpreter
     stacks: list[StackInfo]
     fallbacks: list[Fallback]
+    uses_tape: bool = True  # if it is not type-stable; a call with no derivative needs none
 
     def __repr__(self) -> str:
         stability = "type-stable" if self.type_stable else "not type-stable"
@@ -41,7 +42,9 @@ class Report:
             lines += [
                 f"      {text}" for text in [linecache.getline(filename, lineno).strip()] if text
             ]
-        if not self.type_stable:
+        if not self.type_stable and not self.uses_tape:
+            lines.append("Python runs the function as it is.")
+        elif not self.type_stable:
             lines.append(
                 "The interpreter runs the function, and each loop that can be typed is native."
             )

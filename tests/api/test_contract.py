@@ -121,7 +121,7 @@ def test_solve_ivp(method, container):
 POINT = {"a": 1.0, "b": (2.0,)}
 BAD_CALLS = {
     "returned None": (TypeError, lambda: ad.grad(lambda x: None)(1.0)),
-    r"shape \(1,\)": (TypeError, lambda: ad.grad(lambda x: 2 * x)(np.ones(1))),
+    r"shape \(2,\)": (TypeError, lambda: ad.grad(lambda x: 2 * x)(np.ones(2))),
     r"shape \(3,\)": (TypeError, lambda: ad.hessian(lambda x: 2 * x)(X)),
     "a complex number": (TypeError, lambda: ad.grad(lambda x: 1j * x)(1.0)),
     "has_aux=True": (TypeError, lambda: ad.grad(lambda x: (x, x))(1.0)),

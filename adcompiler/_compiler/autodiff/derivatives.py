@@ -23,7 +23,7 @@ def with_gradient(program: Block, mode: Mode) -> Block:
     inputs = [program.params[k] for k in mode.wrt]
     outputs = [program.results[k] for k in mode.outputs]
     if mode.kind == GRADIENT:
-        seeds = [(output, const(1, output.dtype)) for output in outputs]
+        seeds = [(y, Builder(program).broadcast(const(1, y.dtype), y.shape)) for y in outputs]
     else:
         seeds = [(output, _cotangent_input(program, output)) for output in outputs]
     products = Products(mode.care).inner if mode.directions else _products(program, mode)

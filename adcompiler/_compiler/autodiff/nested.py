@@ -1,9 +1,9 @@
-"""Operations that hold a program of their own: a user's rule, and a gradient taken inside another.
+"""Operations that hold a program of their own: a user's rule, and a derivative inside another.
 
-Reverse mode never runs on its own output. The pullback of a gradient is forward mode over it.
+Reverse mode never runs on its own output. A derivative's pullback is forward mode over reverse.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from adcompiler._compiler.autodiff.forward import Forward
@@ -11,7 +11,7 @@ from adcompiler._compiler.autodiff.partials import Products
 from adcompiler._compiler.autodiff.reverse import backward_pass
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.failures import CheckFailed, NanFound
-from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value, const
+from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.modes import Care
 from adcompiler._compiler.passes.dead_code import drop_dead
@@ -74,24 +74,78 @@ class InnerRule:
         return dict(zip(self.inputs, _spliced(Rewriter(b), self.program, given), strict=True))  # type: ignore[arg-type]
 
 
+def _with_pullback(
+    program: Block, wrt: Sequence[int], seeded: Sequence[int], products: Products
+) -> Block:
+    """Also takes a cotangent for each result in `seeded`, and also gives those of `wrt`."""
+    forward = smooth_squared_sizes(Rewriter().program(program))
+    outputs = [forward.results[k] for k in seeded]
+    seeds = [(y, forward.add_param(Value(y.dtype, y.shape))) for y in outputs]
+    backward = backward_pass(forward, [forward.params[k] for k in wrt], seeds, products)
+    return expanded(joined(forward, backward), products)
+
+
+def _pushed(
+    b: Builder, program: Block, args: Sequence[Value], moving: Cotangents, products: Products
+) -> tuple[list[Value], list[Value | None]]:
+    """The results, and their tangents where the parameters in `moving` have those."""
+    forward = Forward(b, program, [program.params[k] for k in moving], 1, products)
+    forward.tangents = {program.params[k]: [tangent] for k, tangent in moving.items()}
+    return _spliced(forward, program, args), [forward.of(y)[0] for y in program.results]
+
+
+def _second_order(
+    b: Builder,
+    program: Block,
+    args: list[Value],
+    wanted: list[int],
+    weights: Cotangents,
+    moving: Cotangents,
+    seeds: Cotangents,
+    products: Products,
+) -> tuple[Cotangents, Cotangents, list[Value | None]]:
+    """What the pullback of either kind of inner derivative is made of. `J` is the Jacobian.
+
+    Gives `weights @ J`; its tangent along `moving`, plus `seeds @ J`; and `J @ moving`.
+    """
+    if not moving:  # which is first order, and so may hold a rule
+        derived = _with_pullback(program, wanted, list(seeds), products)
+        found = _spliced(Rewriter(b), derived, [*args, *seeds.values()])[len(program.results) :]
+        return {}, dict(zip(wanted, found, strict=True)), [None] * len(program.results)
+    expect_no_rule(program)
+    seeded, count = list({**weights, **seeds}), len(program.results)
+    derived = _with_pullback(program, wanted, seeded, products.inner)
+    given = [weights.get(k) or b.zeros(seeds[k]) for k in seeded]
+    moving = moving | {len(args) + seeded.index(k): seed for k, seed in seeds.items()}
+    values, tangents = _pushed(b, derived, [*args, *given], moving, products)
+    curved = {k: t for k, t in zip(wanted, tangents[count:], strict=True) if t is not None}
+    return dict(zip(wanted, values[count:], strict=True)), curved, tangents[:count]
+
+
+def _given(keys: Iterable[int], values: Iterable[Value | None]) -> Cotangents:
+    return {k: value for k, value in zip(keys, values, strict=False) if value is not None}
+
+
+def _check_inner(b: Builder, derivatives: Sequence[Value], products: Products) -> None:
+    if products.care < Care.FULL:  # only the tape can trace a derivative inside a function
+        check_for_nan(b, derivatives, CheckFailed if products.care else NanFound)
+
+
 @dataclass(eq=False)
-class InnerGradient:
-    """Gives the one result of `program`, and its gradient for each parameter in `wrt`."""
+class InnerPullback:
+    """Gives the results of `program`, and a cotangent for each parameter in `wrt`.
+
+    Its last arguments are the cotangents of the results in `seeded`.
+    """
 
     program: Block
     wrt: list[int]
-
-    def differentiated(self, wrt: Sequence[int], products: Products) -> Block:
-        forward = smooth_squared_sizes(Rewriter().program(self.program))
-        (value,) = forward.results
-        seeds = [(value, const(1, value.dtype))]
-        backward = backward_pass(forward, [forward.params[k] for k in wrt], seeds, products)
-        return expanded(joined(forward, backward), products)
+    seeded: list[int]
 
     def evaluate(self, b: Builder, args: list[Value], products: Products) -> list[Value]:
-        results = _spliced(Rewriter(b), self.differentiated(self.wrt, products), args)
-        if products.care < Care.FULL:  # only the tape can trace a gradient inside a function
-            check_for_nan(b, results[1:], CheckFailed if products.care else NanFound)
+        derived = _with_pullback(self.program, self.wrt, self.seeded, products)
+        results = _spliced(Rewriter(b), derived, args)
+        _check_inner(b, results[len(self.program.results) :], products)
         return results
 
     def pull_back(
@@ -102,35 +156,74 @@ class InnerGradient:
         wanted: list[int],
         products: Products,
     ) -> Cotangents:
-        expect_no_rule(self.program)
-        program = self.differentiated(wanted, products.inner)
-        moving = {
-            program.params[k]: seed for k, seed in zip(self.wrt, seeds[1:], strict=True) if seed
-        }
-        forward = Forward(b, program, list(moving), 1, products)
-        forward.tangents = {param: [seed] for param, seed in moving.items()}
-        _, *gradients = _spliced(forward, program, args)
-        found = {}
-        for k, gradient, own in zip(wanted, gradients, program.results[1:], strict=True):
-            terms = [forward.of(own)[0]]
-            if seeds[0] is not None:
-                terms.append(
-                    forward.partials.times(b.cast(seeds[0], gradient.dtype), gradient, True)
-                )
-            if (total := forward.total(terms)) is not None:
-                found[k] = total
-        return found
+        own, count = len(self.program.params), len(self.program.results)
+        _, found, tangents = _second_order(
+            b,
+            self.program,
+            args[:own],
+            [k for k in wanted if k < own],
+            _given(self.seeded, args[own:]),
+            _given(self.wrt, seeds[count:]),
+            _given(range(count), seeds),
+            products,
+        )
+        return found | _given(range(own, len(args)), [tangents[k] for k in self.seeded])
+
+
+@dataclass(eq=False)
+class InnerTangent:
+    """Gives the results of `program`, and a tangent for each float among them.
+
+    Its last arguments are the tangents of the parameters in `wrt`.
+    """
+
+    program: Block
+    wrt: list[int]
+
+    @property
+    def floats(self) -> list[int]:
+        return [k for k, y in enumerate(self.program.results) if y.is_float]
+
+    def evaluate(self, b: Builder, args: list[Value], products: Products) -> list[Value]:
+        own, program = len(self.program.params), expanded(self.program, products)
+        values, tangents = _pushed(b, program, args[:own], _given(self.wrt, args[own:]), products)
+        _check_inner(b, list(filter(None, tangents)), products)
+        return values + [tangents[k] or b.zeros(values[k]) for k in self.floats]
+
+    def pull_back(
+        self,
+        b: Builder,
+        args: list[Value],
+        seeds: Sequence[Value | None],
+        wanted: list[int],
+        products: Products,
+    ) -> Cotangents:
+        own, count = len(self.program.params), len(self.program.results)
+        weights = _given(self.floats, seeds[count:])
+        moving = _given(self.wrt, args[own:]) if weights else {}
+        needed = sorted({k if k < own else self.wrt[k - own] for k in wanted})
+        plain = _given(range(count), seeds)
+        gradients, found, _ = _second_order(
+            b, self.program, args[:own], needed, weights, moving, plain, products
+        )
+        return found | _given(range(own, len(args)), map(gradients.get, self.wrt))
+
+
+def first_rule(program: Block) -> Op | None:
+    for op in program.walk():
+        if isinstance(op.attr, InnerRule):
+            return op
+        if isinstance(op.attr, InnerPullback | InnerTangent):
+            if found := first_rule(op.nested.program):
+                return found
+    return None
 
 
 def expect_no_rule(program: Block) -> None:
     """A rule's own code is typed as plain arithmetic, which serves for first order alone."""
-    for op in program.walk():
-        if isinstance(op.attr, InnerRule):
-            raise Untypable(
-                f"the rule for {op.attr.name} is native in reverse mode alone", op.where
-            )
-        if isinstance(op.attr, InnerGradient):
-            expect_no_rule(op.nested.program)
+    if op := first_rule(program):
+        assert isinstance(op.attr, InnerRule)
+        raise Untypable(f"the rule for {op.attr.name} is native in reverse mode alone", op.where)
 
 
 class Expansion(Rewriter):

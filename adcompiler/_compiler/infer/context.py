@@ -106,6 +106,7 @@ class Decisions:
     escapes: bool = False  # Python may run what cannot be typed
     assumes_objects: bool = False  # an escape that has not run gives an object; for `explain`
     has_tangents: bool = False  # forward mode will run on the program
+    is_plain: bool = False  # the program is run for its value alone
     paths: dict[Template, Path] = field(default_factory=dict)
     solved: dict[Path, LinearForm] = field(default_factory=dict)
     loops: dict[Site, int] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -76,6 +76,7 @@ class Typed:
 def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block], Block]) -> Typed:
     """Where it fails, or `clean_up` does, the guards say for which calls it would fail again."""
     decisions.has_tangents = request.has_tangents
+    decisions.is_plain = not request.active and request.loop is None
     for _ in range(_MOST_ATTEMPTS):
         guards = Guards(call_scope(request.function, request.args, request.kwargs), decisions.paths)
         cx = Interpreter(guards, decisions)
@@ -275,7 +276,7 @@ class _Attempt:
             outputs=outputs,
             routes=None if None in routes else routes,
             shaped=shaped,
-            is_scalar=isinstance(main, Num) and main.value.dtype.kind not in "bc",
+            is_scalar=_has_one_element(main) and main.value.dtype.kind not in "bc",
             generators=list(cx.generators),
             repeatable=cx.repeatable,
             copied=[path.var.name for path in (*self.inputs.copied, *unseen)],
@@ -290,6 +291,10 @@ def _without_calls(cx: Interpreter, program: Block) -> Block:
     except Untypable:
         cx.decisions.shared = dict.fromkeys(cx.decisions.shared, False)
         raise Restart from None
+
+
+def _has_one_element(x: Abstract) -> TypeGuard[Num | Arr]:
+    return isinstance(x, Num) or (isinstance(x, Arr) and x.value.static_size == 1)
 
 
 def _keep_unused_calls(cx: Interpreter, program: Block) -> None:

@@ -244,10 +244,9 @@ class Inputs:
             ]
             return (Slice if cls is slice else Range)(tuple(parts))
         if cls.__module__.startswith("adcompiler."):
-            if hasattr(obj, "with_value") and not self.guards.fact(path.var.attribute("has_aux")):
-                argnums = PARENT.attribute("selection").attribute("given")
-                steps = PARENT.attribute("function"), argnums, PARENT.attribute("with_value")
-                return bind(Mark("gradient_call"), *(self.follow(path, step) for step in steps))
+            if hasattr(cls, "transformation"):
+                steps = PARENT.attribute("function"), PARENT.attribute("typed_options")
+                return bind(Mark(cls.transformation), *(self.follow(path, step) for step in steps))
             if not hasattr(cls, "typed_as"):
                 return Mixed(f"{path.text} is a derivative, which has no native form here")
             held = PARENT.attribute("function" if hasattr(obj, "function") else "template")

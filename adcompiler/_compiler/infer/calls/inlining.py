@@ -114,7 +114,7 @@ class Interpreter(Statements):
         if isinstance(rule, registry.Custom):
             if path is None:
                 self.refuse(f"{describe(function)} has a rule of its own, and a library calls it")
-            if not self.rules:
+            if not self.rules and (self.isolated or not self.decisions.is_plain):
                 pullback = self.inputs.follow(path, _RULE.attribute("pullback"))
                 return nested.call_with_rule(self, describe(function), pullback, args, kwargs)
             rule = None

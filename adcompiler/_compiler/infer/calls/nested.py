@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from adcompiler._compiler.autodiff.nested import InnerGradient, InnerRule
+from adcompiler._compiler.autodiff.nested import InnerPullback, InnerRule
 from adcompiler._compiler.infer.context import Context, Kwargs
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.language.containers import is_float, map_floats
 from adcompiler._compiler.infer.values import NONE, Abstract, Arr, Column, Num, Record, Ref, Tup
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import WRITES, Block, Kind, Value, all_reads
+from adcompiler._compiler.ir.nodes import WRITES, Block, Kind, Value, all_reads, const
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.passes.buffers import separate_buffers
 from adcompiler._compiler.passes.dead_code import drop_dead
@@ -163,7 +163,8 @@ def call_gradient(
     program, operands, wrt = _isolated(cx, "a function under an inner gradient", forward)
     (y,), likes = results, [operands[k] for k in wrt]
     blanks = [Value(like.dtype, like.shape) for like in (y.value, *likes)]
-    outs = iter(cx.b.emit(Kind.NESTED, operands, blanks, InnerGradient(program, wrt)))
+    inner, one = InnerPullback(program, wrt, [0]), const(1, y.value.dtype)
+    outs = iter(cx.b.emit(Kind.NESTED, [*operands, one], blanks, inner))
     value = replace(y, value=next(outs))
     parts = [
         map_floats(cx, args[k], lambda x: _gradient_of(x, next(outs)), others=NONE)

@@ -4,7 +4,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from adcompiler._compiler.infer.calls import nested
+import numpy as np
+
+from adcompiler._compiler.infer.calls import inner_derivatives, mapping
 from adcompiler._compiler.infer.context import Context, Dead
 from adcompiler._compiler.infer.language import containers, regions
 from adcompiler._compiler.infer.numeric import arithmetic, conversion, integers
@@ -16,12 +18,13 @@ from adcompiler._compiler.infer.values import (
     Mark,
     Num,
     Static,
+    Tup,
     bind,
     literal,
 )
 from adcompiler._compiler.ir.nodes import ZERO, Kind
 
-_FIRST = literal(0)
+_FIRST, _NO, _AUTO = literal(0), literal(False), Static("auto")
 
 
 def _stop_gradient(cx: Context, x: Abstract) -> Abstract:
@@ -67,16 +70,93 @@ def _checkpointed_range(cx: Context, *bounds: Abstract) -> Abstract:
 
 
 def _gradient(
-    with_value: bool, cx: Context, f: Abstract, argnums: Abstract = _FIRST, *, backend: Any = None
+    with_value: bool,
+    cx: Context,
+    f: Abstract,
+    argnums: Abstract = _FIRST,
+    *,
+    has_aux: Abstract = _NO,
+    holomorphic: Abstract = _NO,
+    backend: Any = None,
 ) -> Abstract:
-    return bind(Mark("gradient_call"), f, argnums, literal(with_value))
+    return bind(Mark("gradient_call"), f, Tup((argnums, has_aux, literal(with_value), holomorphic)))
+
+
+def _jacobian(
+    with_value: bool,
+    cx: Context,
+    f: Abstract,
+    argnums: Abstract = _FIRST,
+    *,
+    has_aux: Abstract = _NO,
+    mode: Abstract = _AUTO,
+    holomorphic: Abstract = _NO,
+    backend: Any = None,
+) -> Abstract:
+    if containers.known(cx, mode, "an option") not in ("auto", "forward", "reverse"):
+        raise Dead("a Jacobian's mode is unknown")
+    options = argnums, has_aux, literal(with_value), holomorphic, mode
+    return bind(Mark("jacobian_call"), f, Tup(options))
+
+
+def _hessian(
+    cx: Context,
+    f: Abstract,
+    argnums: Abstract = _FIRST,
+    *,
+    has_aux: Abstract = _NO,
+    backend: Any = None,
+) -> Abstract:
+    slope = _gradient(False, cx, f, argnums, has_aux=has_aux)
+    return _jacobian(False, cx, slope, argnums, has_aux=has_aux)
+
+
+def _hvp(cx: Context, f: Abstract, argnums: Abstract = _FIRST, *, backend: Any = None) -> Abstract:
+    return bind(Mark("hvp_call"), f, argnums)
+
+
+def _elementwise_grad(
+    cx: Context, f: Abstract, argnums: Abstract = _FIRST, *, backend: Any = None
+) -> Abstract:
+    return _gradient(False, cx, bind(Mark("summed_call"), f), argnums)
+
+
+def _call_summed(cx: Context, function: Abstract, /, *args: Any, **kwargs: Any) -> Abstract:
+    result = cx.force(cx.call(function, args, kwargs))
+    if not isinstance(result, Num | Arr):
+        cx.refuse("the result that is summed is not an array")
+    return cx.call(Static(np.sum), [result], {})
+
+
+def _vmap(
+    cx: Context,
+    f: Abstract,
+    in_axes: Abstract = _FIRST,
+    out_axes: Abstract = _FIRST,
+    *,
+    backend: Any = None,
+) -> Abstract:
+    return bind(Mark("mapped_call"), f, Tup((in_axes, out_axes)))
 
 
 MARKED: dict[str, Any] = {
     "unflatten": _unflatten,
     "grad": partial(_gradient, False),
     "value_and_grad": partial(_gradient, True),
-    "gradient_call": nested.call_gradient,
+    "gradient_call": inner_derivatives.gradient,
+    "jacobian": partial(_jacobian, False),
+    "value_and_jacobian": partial(_jacobian, True),
+    "hessian": _hessian,
+    "jacobian_call": inner_derivatives.jacobian,
+    "hvp": _hvp,
+    "hvp_call": inner_derivatives.hessian_product,
+    "jvp": inner_derivatives.jvp,
+    "pullback": inner_derivatives.pullback,
+    "elementwise_grad": _elementwise_grad,
+    "summed_call": _call_summed,
+    "vmap": _vmap,
+    "mapped_call": mapping.call_mapped,
+    "jit": lambda cx, f, *, backend=None: f,
     "stop_gradient": _stop_gradient,
     "checkpoint": lambda cx, f: bind(Intrinsic(_call_checkpointed), f),
     "checkpointed_call": _call_checkpointed,
