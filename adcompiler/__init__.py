@@ -25,6 +25,7 @@ from adcompiler._errors import (
     SourceError,
     UnsupportedError,
 )
+from adcompiler._library.solvers.implicit import implicit
 from adcompiler._tape import stop_gradient
 
 __version__ = "0.1.0"
@@ -45,6 +46,7 @@ __all__ = [
     "grad",
     "hessian",
     "hvp",
+    "implicit",
     "jacobian",
     "jit",
     "jvp",

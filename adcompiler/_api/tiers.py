@@ -8,7 +8,7 @@ from typing import Any
 from adcompiler import _tape
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._errors import Untypable
-from adcompiler._jit.attempts import attempt, resolve_backend
+from adcompiler._jit.attempts import INTERPRETER, attempt, resolve_backend
 from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.outlining import compiling_loops
 from adcompiler._tape.replay import Log
@@ -78,7 +78,8 @@ class Tiers:
             self.log.on_success()
 
     def _compiling_loops(self, orders: int | None) -> Any:
-        return compiling_loops(orders if self.backend in ("auto", "native") else None)
+        backend = "numpy" if self.backend == "numpy" else "auto"
+        return compiling_loops(None if self.backend == INTERPRETER else orders, backend)
 
     @contextlib.contextmanager
     def _replaying(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ from adcompiler._compiler.autodiff import derivatives
 from adcompiler._compiler.autodiff.activity import active_set
 from adcompiler._compiler.autodiff.nested import expanded, expect_no_rule
 from adcompiler._compiler.autodiff.partials import Products
+from adcompiler._compiler.autodiff.probes import mark_probes
 from adcompiler._compiler.autodiff.thresholds import drop_inactive_thresholds
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.context import Decisions
@@ -53,7 +54,7 @@ def type_call(
     def attempt(tuned: bool) -> Typed:
         decisions = Decisions(small, copy.deepcopy(lessons or Lessons()), tuned)
         decisions.traps, decisions.assumes_objects = lessons is not None, assumes_objects
-        decisions.escapes = decisions.traps and request.loop is None
+        decisions.escapes = decisions.traps and not request.is_step
         typed = specialize(request, decisions, partial(_run, [_separated, _without_dead_code]))
         typed.lessons = decisions.lessons
         return typed
@@ -68,6 +69,7 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
     """One program that computes the derivative, for the LLVM backend or the Python one."""
     first = 0 if mode.kind == PULLBACK else len(program.results)  # the first derivative's place
     passes: list[Pass] = [partial(drop_inactive_thresholds, wrt=mode.wrt)]
+    passes.append(partial(mark_probes, wrt=mode.wrt))
     if native and not mode.care:
         passes += flatten_branches, hoist_invariants
         if mode.kind != VALUE:
@@ -88,6 +90,7 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
 
 def derive_in_halves(program: Block, mode: Mode) -> tuple[Block, Block]:
     """The forward and the backward pass as people read them, before any work for machine code."""
+    mark_probes(program, mode.wrt)
     forward, backward = derivatives.in_halves(drop_inactive_thresholds(program, mode.wrt), mode)
     if verifies:
         verify(forward, backward)

@@ -142,6 +142,7 @@ def catalog_for(request: Request, backend: str) -> Catalog:
         tuple(request.active),
         request.has_aux,
         request.has_tangents,
+        request.callbacks,
         request.loop and request.loop.key,
     )
     owner = _owner(request.function)

@@ -24,8 +24,8 @@ from adcompiler._tape.calls.items import write_elements
 from adcompiler._tape.recording import fresh
 
 
-def run_and_record(call: Invocation, is_backward_recorded: bool) -> dict[str, Any]:
-    """The variables that the loop leaves."""
+def run_and_record(call: Invocation, is_backward_recorded: bool) -> Any:
+    """The variables that a loop leaves, or a function's result."""
     interface, tapes = call.interface, _tape.state.tapes
     wrt = tuple(k for k in interface.passed if _tape.is_active(call.params[k]))
     if any(_tape.reaches_active(call.scope[name]) for name in interface.copied):

@@ -19,9 +19,10 @@ from adcompiler._errors import PerformanceWarning, Untypable
 from adcompiler._jit.attempts import attempt
 from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.loop_steps import run_and_record
+from adcompiler._library import engine
 from adcompiler._source.loops import COLLECTED, ITEMS, TRIPS, OutlinedLoop, outlined_loops
 from adcompiler._source.origin import is_library, is_trusted
-from adcompiler._tape.calls.dispatch import RUNTIME
+from adcompiler._tape.calls.dispatch import RUNTIME, handles
 from adcompiler._tape.calls.reach import reachable
 from adcompiler._tape.replay import Log, pending_log
 
@@ -52,6 +53,7 @@ class _Call:
 
     tapes: int
     orders: int
+    backend: str
     failures: Counter[OutlinedLoop] = field(default_factory=Counter)
     slow: dict[OutlinedLoop, tuple[Untypable, Any, int]] = field(default_factory=dict)
 
@@ -65,15 +67,16 @@ _setting = _Setting()
 
 
 @contextlib.contextmanager
-def compiling_loops(orders: int | None) -> Iterator[None]:
+def compiling_loops(orders: int | None, backend: str = "auto") -> Iterator[None]:
     """Around a call under a new tape, which adds this many `orders`. None compiles no loop.
 
     A backward pass is one order. Forward mode is two, since it differentiates a backward pass.
+    The numpy backend compiles no loop, but does compile what rules ask it to.
     """
     before, outer = _setting.call, len(_tape.state.tapes)
     if outer and orders:
         orders = before.orders + orders if before and before.tapes == outer else None
-    call = _Call(outer + 1, orders or 0)
+    call = _Call(outer + 1, orders or 0, backend)
     _setting.call = call if 0 < call.orders <= _MOST_ORDERS else None
     try:
         yield
@@ -123,6 +126,7 @@ def _is_worth_trying(loop: OutlinedLoop, items: Any, short: int) -> bool:
     call = _setting.call
     if (
         call is None
+        or call.backend == "numpy"
         or pending_log()
         or len(_tape.state.tapes) != call.tapes
         or call.failures[loop] >= _MOST_FAILURES
@@ -158,7 +162,7 @@ def _attempt(request: Request, call: _Call) -> dict[str, Any] | Untypable | None
     """Keeps no generator alive, since one that the user drops must run its `finally` at once."""
     if any(map(_holds_a_generator, request.kwargs.values())):
         return Untypable("it uses a generator that was made before it")
-    outcome = attempt(request, "auto", functools.partial(_run, call.orders), Log())
+    outcome = attempt(request, call.backend, functools.partial(_run, request, call.orders), Log())
     if isinstance(outcome, Untypable):  # Its frames would hold the user's variables.
         outcome.__traceback__ = outcome.__context__ = None
     return outcome
@@ -177,9 +181,37 @@ def _warn(loop: OutlinedLoop, error: Untypable) -> None:
     warnings.warn_explicit(message, PerformanceWarning, loop.where.filename, loop.where.lineno)
 
 
-def _run(orders: int, call: Invocation) -> dict[str, Any]:
+def _run(request: Request, orders: int, call: Invocation) -> dict[str, Any]:
     with compiling_loops(None):  # the code that hands out the results has comprehensions too
-        return {**run_and_record(call, orders > 1), _INPUTS: call.params}
+        result = run_and_record(call, orders > 1)
+    return {**result, _INPUTS: call.params} if request.loop else {"result": result}
+
+
+@handles(engine.natively)
+def _call_natively(function: FunctionType, /, *args: Any) -> Any:
+    """A rule's own function, around the user's, is one compiled step if it can be typed."""
+    call = _setting.call
+    if call and len(_tape.state.tapes) == call.tapes and not pending_log():
+        names = tuple(_users_functions(args))
+        request = Request(function, args, {}, has_tangents=call.orders > 1, callbacks=names)
+        if isinstance(outcome := _attempt(request, call), dict):
+            return outcome["result"]
+    return _tape.resolve(function)(*args)
+
+
+def _users_functions(value: Any) -> Iterator[str]:
+    """Each gets a catalog of its own, so that a program may have any number of models."""
+    if isinstance(value, tuple):
+        for member in value:
+            yield from _users_functions(member)
+    elif isinstance(value, functools.partial):
+        yield from _users_functions((value.func, value.args))
+    elif callable(value):
+        function = getattr(value, "__func__", value)
+        if (code := getattr(function, "__code__", None)) is None:
+            yield type(value).__qualname__
+        else:
+            yield f"{code.co_filename}:{code.co_firstlineno}"
 
 
 for _hook in outline, outline_comprehension, collected:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from adcompiler._library.registry import Function, inert
+from adcompiler._library.registry import Function, declare, inert
 
 F = TypeVar("F", bound=Function)
 LARGEST_MODEST_ORDER = 48
@@ -59,8 +59,52 @@ def call(function: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 @_asks_the_tape
 def vjp(function: Function, x: Any) -> tuple[Any, Function]:
-    """`function(x)`, and the map from its cotangent to that of `x`, which is held constant."""
+    """`function(x)`, and the map from its cotangent to that of `x`, which is held constant.
+
+    The map's attribute `recorded` is the same map in a form that can be differentiated.
+    """
     raise NotImplementedError("only an engine can differentiate")
+
+
+@_asks_the_tape
+def gradient(function: Function, x: Any) -> Any:
+    """Of a function that gives a float. It can be differentiated again."""
+    raise NotImplementedError("only an engine can differentiate")
+
+
+@_asks_the_tape
+def tangent(function: Function, x: Any, dx: Any, seed: int = 0) -> tuple[Any, Any]:
+    """`function(x)`, which is a float or an array, and its derivative along `dx`.
+
+    With a `seed`, every differentiated value that `function` reads moves too, in an irregular
+    direction that the seed picks. On the tape it must be called within `unrecorded`. Only another
+    `tangent` can differentiate the results.
+    """
+    raise NotImplementedError("only an engine can differentiate")
+
+
+@_asks_the_tape
+def unrecorded(function: Function, /, *args: Any) -> Any:
+    """A call whose result is a constant, though it may run the user's code on active values."""
+    return function(*args)
+
+
+@_asks_the_tape
+def run_solver(solver: Function, /, *args: Any, **options: Any) -> Any:
+    """Like `unrecorded`, for a solver that is given the user's functions. It is never typed."""
+    return solver(*args, **options)
+
+
+@_asks_the_tape
+def natively(function: Function, /, *args: Any) -> Any:
+    """A call that the tape runs as compiled code if it can be typed."""
+    return function(*args)
+
+
+@_asks_the_tape
+def recomputed(function: Function, /, *args: Any) -> Any:
+    """A call that the backward pass runs again, in place of storing its values."""
+    return function(*args)
 
 
 @_asks_the_tape
@@ -163,3 +207,6 @@ def run_fortran(module: str, name: str, *args: Any) -> Any:
 def unavailable() -> Any:
     """For an attribute that a typed form leaves out. Code that uses it, or returns its owner, is
     not typed."""
+
+
+declare(run_solver, is_heavy=True)

@@ -1,5 +1,6 @@
 """What the rules for other libraries share: SciPy's own values, and its private names."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -44,6 +45,16 @@ def implicit(root: Any, correction: Function) -> Any:
     for _ in range(derivative_order()):
         x = with_value(root, x - correction(x))
     return x
+
+
+def by_name(function: Function, args: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """All of a call's arguments, defaults included."""
+    call = inspect.signature(function).bind(*args, **options)
+    call.apply_defaults()
+    return dict(call.arguments)
+
+
+inert(by_name)
 
 
 def present(owner: Any, names: str) -> list[Any]:

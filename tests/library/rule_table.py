@@ -37,6 +37,7 @@ from types import MethodDescriptorType
 from unittest import mock
 
 import numpy as np
+from solver_problems import PROBLEMS
 
 import adcompiler as ad
 from adcompiler._compiler.infer.boundary.interface import Request
@@ -293,4 +294,6 @@ def identity(target):
 
 
 def identities_with_a_row():
-    return {identity(target) for case in all_cases() for target in (*case.targets, *case.covers)}
+    """The solvers have a table of their own, since closed forms judge them."""
+    targets = [target for case in all_cases() for target in (*case.targets, *case.covers)]
+    return set(map(identity, [*targets, *(x for problem in PROBLEMS for x in problem.covers)]))

@@ -164,6 +164,7 @@ class Context:
         self.generators_made = 0
         self.called_back: dict[Callback, str] = {}  # with the name of the function
         self.checkpoints = 0  # how many regions are open
+        self.inner_derivatives = 0  # how many are being taken of the code that is being typed
         self.rules = 0  # how many users' rules are running; inside one, a call is a plain call
         self.zero_d_arrays: set[Abstract] = set()  # numbers that are certain to be such arrays
         self.open_handlers = 0  # of the `try` and `with` statements around the code at hand

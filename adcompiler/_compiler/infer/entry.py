@@ -28,7 +28,7 @@ from adcompiler._compiler.infer.boundary.outputs import (
     zero_d_array,
 )
 from adcompiler._compiler.infer.boundary.writes import Writes
-from adcompiler._compiler.infer.calls import effects, services  # noqa: F401  (they fill the tables)
+from adcompiler._compiler.infer.calls import effects, services, solvers  # noqa: F401  (they fill the tables)
 from adcompiler._compiler.infer.calls.inlining import Interpreter
 from adcompiler._compiler.infer.context import UNROLLED, Conflict, Dead, Decisions, Restart, Split
 from adcompiler._compiler.infer.escapes import summary
@@ -242,7 +242,7 @@ class _Attempt:
             first, aux = main.items
             main = cx.force(first)
         writes = Writes(renderer, self.converted)
-        renderer.escapes = renderer.shows_types = request.loop is not None
+        renderer.escapes = renderer.shows_types = request.is_step
         result = renderer.render(main)
         outputs: list[int] = []
         routes: Any = []
@@ -264,12 +264,12 @@ class _Attempt:
                 return _structure(cx, x, lambda item, step: leaves(item, (*route, step)))
             return Literal(None)
 
-        shaped = Literal(None) if request.loop else leaves(main, ())
+        shaped = Literal(None) if request.is_step else leaves(main, ())
         renderer.escapes = renderer.shows_types = True
         if aux is not None:
             result = tuple_of([result, renderer.render(aux)])
         program.results = renderer.values
-        unseen = self.inputs.assumed_constant if request.loop else ()
+        unseen = self.inputs.assumed_constant if request.is_step else ()
         return Interface(
             result=result,
             after=writes.statements,

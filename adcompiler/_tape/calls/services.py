@@ -1,12 +1,14 @@
 """The tape's meaning of what rules ask of an engine."""
 
+import functools
 from typing import Any
 
 from adcompiler._library import engine
 from adcompiler._library.registry import Function
 from adcompiler._tape import driver
-from adcompiler._tape.calls import dispatch, opaque, sparse_patterns
+from adcompiler._tape.calls import dispatch, opaque, solvers, sparse_patterns
 from adcompiler._tape.calls.reach import reaches_active
+from adcompiler._tape.checkpoints import call_checkpointed
 from adcompiler._tape.recording import is_active, recording, state
 from adcompiler._tape.refusals import refuse
 
@@ -18,7 +20,12 @@ def _vjp(function: Function, x: Any) -> tuple[Any, Function]:
         with recording(()):
             return back(cotangent)[0]
 
+    unrecorded.recorded = functools.partial(_first, back)  # type: ignore[attr-defined]
     return value, unrecorded
+
+
+def _first(back: Function, cotangent: Any) -> Any:
+    return back(cotangent)[0]
 
 
 _SERVICES: dict[Function, Function] = {
@@ -28,6 +35,11 @@ _SERVICES: dict[Function, Function] = {
     engine.stop_gradient: driver.stop_gradient,
     engine.call: dispatch.call,
     engine.vjp: _vjp,
+    engine.gradient: solvers.gradient,
+    engine.tangent: solvers.tangent,
+    engine.unrecorded: solvers.unrecorded,
+    engine.run_solver: solvers.run_solver,
+    engine.recomputed: lambda function, /, *args: call_checkpointed(function, args, {}),
     engine.poisoned: opaque.poisoned,
     engine.refusal: refuse,
     engine.note_zeros: sparse_patterns.note_zeros,

@@ -27,7 +27,14 @@ class Request:
     has_aux: bool = False
     names: Sequence[str] = ()  # of the positional arguments, for readers
     has_tangents: bool = False  # forward mode will run on it
+    # If set, the function is a rule's own, and these name the user's functions that it is given.
+    callbacks: tuple[str, ...] | None = None
     loop: Any = None  # if set, an `OutlinedLoop` of the function is typed, and not a call of it
+
+    @property
+    def is_step(self) -> bool:
+        """Whether the tape runs it, as one step."""
+        return self.loop is not None or self.callbacks is not None
 
 
 @dataclass(eq=False)

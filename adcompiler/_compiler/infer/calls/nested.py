@@ -20,7 +20,7 @@ StandIn = Callable[[Value], Value]
 
 
 def _isolated(
-    cx: Context, subject: str, run: Callable[[StandIn], list[Value]]
+    cx: Context, subject: str, run: Callable[[StandIn], list[Value]], orders: int = 1
 ) -> tuple[Block, list[Value], list[int]]:
     """A pure program, the arguments for it, and where the stand-ins are among its parameters."""
     b, before, originals = cx.b, cx.state, dict[Value, Value]()
@@ -32,12 +32,14 @@ def _isolated(
 
     cx.state = dict(before)
     cx.isolated += 1
+    cx.inner_derivatives += orders
     try:
         with b.inside(b.child()) as block:
             block.results = run(stand_in)
     finally:
         after, cx.state = cx.state, before
         cx.isolated -= 1
+        cx.inner_derivatives -= orders
     owners = (
         key[0] if type(key) is tuple else key
         for key, x in after.items()

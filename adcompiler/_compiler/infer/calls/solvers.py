@@ -1,0 +1,55 @@
+"""The compiler's meaning of what the rules for solvers ask of an engine."""
+
+from dataclasses import replace
+from typing import Any
+
+from adcompiler._compiler.autodiff.probes import Probe
+from adcompiler._compiler.infer.calls import nested
+from adcompiler._compiler.infer.calls.public_api import MARKED
+from adcompiler._compiler.infer.calls.table import handles
+from adcompiler._compiler.infer.context import Context
+from adcompiler._compiler.infer.language import containers
+from adcompiler._compiler.infer.numeric import arithmetic, conversion
+from adcompiler._compiler.infer.values import Abstract, Tup, literal, wrap
+from adcompiler._compiler.ir.nodes import Kind, Value
+from adcompiler._library import engine
+
+handles(engine.natively)(MARKED["plain_call"])
+handles(engine.recomputed)(MARKED["checkpointed_call"])
+
+
+@handles(engine.unrecorded)
+def _unrecorded(cx: Context, function: Abstract, /, *args: Abstract) -> Abstract:
+    def stopped(x: Any) -> Abstract:
+        return replace(x, value=cx.b.map("stop_gradient", x.value))  # type: ignore[no-any-return]
+
+    return containers.map_floats(cx, cx.call(function, args, {}), stopped)
+
+
+@handles(engine.derivative_order)
+def _derivative_order(cx: Context) -> Abstract:
+    return literal(1 + cx.decisions.has_tangents + cx.inner_derivatives)
+
+
+@handles(engine.gradient)
+def _gradient(cx: Context, function: Abstract, x: Abstract) -> Abstract:
+    return nested.call_gradient(cx, function, literal(0), literal(False), x)
+
+
+@handles(engine.tangent)
+def _tangent(cx: Context, function: Abstract, x: Any, dx: Abstract, seed: Any = None) -> Abstract:
+    def run(stand_in: nested.StandIn) -> list[Value]:
+        y = cx.call(function, [replace(x, value=stand_in(x.value))], {})
+        return [conversion.numeric(cx, y).value]
+
+    own = arithmetic.conformed(cx, conversion.numeric(cx, dx).value, x.value.shape)
+    program, operands, wrt = nested._isolated(cx, "a solver's function", run, orders=0)
+    (result,) = program.results
+    outside = dict(zip(program.params, operands, strict=True))
+    if not result.is_float or any(n.const is None and n not in outside for n in result.shape):
+        cx.refuse("a solver's function does not give floats in a known shape")
+    shape = [outside.get(length, length) for length in result.shape]
+    probe = Probe(program, wrt, containers.known(cx, seed, "a seed") if seed else 0)
+    blanks = [Value(result.dtype, shape), Value(result.dtype, shape)]
+    outs = cx.b.emit(Kind.NESTED, [*operands, cx.b.cast(own, x.value.dtype)], blanks, probe)
+    return Tup(tuple(map(wrap, outs)))

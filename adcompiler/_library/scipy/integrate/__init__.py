@@ -1,0 +1,1 @@
+"""Integrals and differential equations. SciPy's own steps are never differentiated."""

@@ -1,0 +1,213 @@
+"""`quad` and its kin: SciPy's values, with the derivatives of `quadrature`."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import integrate
+
+from adcompiler._doubts import doubt
+from adcompiler._library.engine import constant, derivative_order, natively, run_solver, unrecorded
+from adcompiler._library.helpers import by_name
+from adcompiler._library.registry import Function, composite
+from adcompiler._library.scipy.integrate import quadrature
+from adcompiler._library.scipy.integrate.quadrature import Tolerance, integral
+from adcompiler._library.solvers.measuring import attach
+from adcompiler._library.solvers.roots import without_gradient
+
+_DEFAULT = 1.49e-8
+_FINER = 1.0, 2.0**-5, 2.0**-9  # the widest cell of each try
+# QUADPACK may extrapolate once its cells are narrower, and typed code leaves that to it.
+_NARROWEST, _MOST_TYPED_CELLS = 2.0**-5, 32
+
+
+def _with_derivatives(found: tuple[Any, ...], compute: Function, is_nested: bool = False) -> Any:
+    """`compute(widest)` is our own integral, which must have seen all that SciPy's did."""
+    value, error = found[:2]
+    for widest in _FINER[:2] if is_nested else _FINER:
+        own = np.reshape(compute(widest), np.shape(value))[()]
+        if not np.all(np.isfinite(own)):
+            what = "an integral whose derivative's integral does not converge"
+            return without_gradient(value, what), *found[1:]
+        if (
+            np.max(np.abs(constant(own) - value))
+            <= 100 * abs(error) + 1e-6 * np.max(np.abs(value)) + 1e-12
+        ):
+            break
+    else:
+        doubt(
+            "the integral has not converged, so its derivative may be wrong",
+            "Give the places of its peaks and jumps as points.",
+        )
+    own = attach(value, own if np.iscomplexobj(value) else np.real(own))
+    details = without_gradient(found[2:], "the details that an integrator reports")
+    return type(value)(own) if type(value) in (float, complex) else own, error, *details
+
+
+def _scalar(function: Function, args: tuple[Any, ...], x: float) -> Any:
+    return np.sum(function(x, *args)) * 1.0
+
+
+def _vector(function: Function, args: tuple[Any, ...], x: float) -> Any:
+    return np.ravel(function(x, *args)) * 1.0
+
+
+def _weighted(f: Function, weight: str, wvar: Any, a: Any, b: Any, x: float) -> Any:
+    if weight in ("cos", "sin"):
+        return f(x) * (np.cos(wvar * x) if weight == "cos" else np.sin(wvar * x))
+    value = f(x) * (x - a) ** wvar[0] * (b - x) ** wvar[1]
+    if weight in ("alg-loga", "alg-log"):
+        value = value * np.log(x - a)
+    return value * np.log(b - x) if weight in ("alg-logb", "alg-log") else value
+
+
+def _inside(points: Any, a: Any, b: Any) -> np.ndarray:
+    if points is None:
+        return np.zeros(0)
+    points = np.sort(np.asarray(points, float).ravel())
+    return points[(points > min(a, b)) & (points < max(a, b))]  # type: ignore[no-any-return]
+
+
+def _over(f: Function, a: Any, b: Any, options: dict[str, Any], widest: float) -> Any:
+    tolerance = Tolerance(float(options["epsabs"]), float(options["epsrel"]), widest)
+    a, b = np.float64(a), np.float64(b)
+    return natively(integral, f, a, b, _inside(options["points"], a, b), tolerance)
+
+
+def _as_tuple(args: Any) -> tuple[Any, ...]:
+    return args if isinstance(args, tuple) else (args,)
+
+
+def _typed_quad(
+    func: Function,
+    a: Any,
+    b: Any,
+    args: Any = (),
+    *,
+    epsabs: float = _DEFAULT,
+    epsrel: float = _DEFAULT,
+    limit: int = 50,
+) -> tuple[float, float]:
+    """For a finite range on which the integrand is smooth."""
+    f, a, b = partial(_scalar, func, _as_tuple(args)), np.float64(a), np.float64(b)
+    if not np.isfinite(b - a) or limit < _MOST_TYPED_CELLS or (epsabs <= 0 and epsrel < 1.2e-14):
+        raise ValueError
+    tolerance = Tolerance(float(epsabs), float(epsrel))
+    if not derivative_order():
+        value, error = _bisected(f, a, b, tolerance)
+        return float(value), float(error)
+    edges, is_accurate, error, spread = quadrature.find_mesh(f, a, b, False, tolerance)
+    if not is_accurate:
+        raise ArithmeticError
+    own = quadrature.total(f, a, b, False, edges)
+    if len(edges) > 2 or not _is_enough(own, error, spread, tolerance):
+        value, error = unrecorded(_bisected, f, a, b, tolerance)
+        own = attach(value, own)
+    return float(own), float(error)
+
+
+def _is_enough(value: Any, error: Any, spread: Any, tolerance: Tolerance) -> Any:
+    allowed = max(tolerance.absolute, tolerance.relative * abs(value))
+    return error == 0 or (error <= allowed and error != spread)
+
+
+def _bisected(f: Function, a: Any, b: Any, tolerance: Tolerance) -> tuple[Any, Any]:
+    """QUADPACK's value and error: the cell with the largest error is halved."""
+    lefts, widths = np.zeros(_MOST_TYPED_CELLS), np.ones(_MOST_TYPED_CELLS)
+    values, errors = np.zeros(_MOST_TYPED_CELLS), np.zeros(_MOST_TYPED_CELLS)
+    worst = 0
+    for newest in range(_MOST_TYPED_CELLS):
+        spread = np.float64(np.inf)
+        for half in range(2 if newest else 1):
+            k = worst if half else newest
+            own = quadrature.estimate(
+                quadrature.terms(f, a, b, False, lefts[k], lefts[k] + widths[k])
+            )
+            values[k], errors[k], spread = own.value, own.error, spread if newest else own.spread
+        if _is_enough(np.sum(values), np.sum(errors), spread, tolerance):
+            return np.sum(values), np.sum(errors)
+        worst = int(np.argmax(errors))
+        if widths[worst] <= _NARROWEST:
+            break
+        widths[worst] /= 2
+        lefts[newest + 1], widths[newest + 1] = lefts[worst] + widths[worst], widths[worst]
+    raise ArithmeticError
+
+
+@composite(integrate.quad, typed=_typed_quad)
+def quad(*args: Any, **options: Any) -> Any:
+    found = run_solver(integrate.quad, *args, **options)
+    given = by_name(integrate.quad, args, options)
+    a, b, weight = given["a"], given["b"], given["weight"]
+    f = partial(_scalar, given["func"], _as_tuple(given["args"]))
+    if weight == "cauchy" or (weight and not np.isfinite(b - a)):
+        return without_gradient(found, "a principal value, or a Fourier integral to infinity")
+    if weight:
+        f = partial(_weighted, f, weight, given["wvar"], a, b)
+    return _with_derivatives(found, partial(_over, f, a, b, given))
+
+
+@composite(integrate.quad_vec)
+def quad_vec(*args: Any, **options: Any) -> Any:
+    found = run_solver(integrate.quad_vec, *args, **options)
+    given = by_name(integrate.quad_vec, args, options)
+    f = partial(_vector, given["f"], _as_tuple(given["args"]))
+    return _with_derivatives(found, partial(_over, f, given["a"], given["b"], given))
+
+
+def _nested(function: Function, levels: Any, widest: float, inner: Any, x: Any = None) -> Any:
+    """The last level is the outermost. `inner` has the outer variables, then the arguments."""
+    outer = inner if x is None else (x, *inner)
+    if not levels:
+        return np.sum(function(*outer)) * 1.0
+    limits, options = levels[-1]
+    a, b = limits(*outer) if callable(limits) else limits
+    options = options(*outer) if callable(options) else options
+    a, b = np.float64(a), np.float64(b)
+    tolerance = Tolerance(
+        float(options.get("epsabs", _DEFAULT)), float(options.get("epsrel", _DEFAULT)), widest
+    )
+    f = partial(_nested, function, levels[:-1], widest, outer)
+    if weight := options.get("weight"):
+        f = partial(_weighted, f, weight, options["wvar"], a, b)
+    return integral(f, a, b, _inside(options.get("points"), a, b), tolerance)
+
+
+def _multiple(found: Any, function: Function, ranges: Any, options: Any, args: Any) -> Any:
+    each = options if isinstance(options, list | tuple) else [options or {}] * len(ranges)
+    if any(isinstance(own, dict) and own.get("weight") == "cauchy" for own in each):
+        return without_gradient(found, "a principal value")
+    levels = tuple(zip(ranges, each, strict=True))
+    return _with_derivatives(
+        found, lambda widest: natively(_nested, function, levels, widest, tuple(args)), True
+    )
+
+
+@composite(integrate.nquad)
+def nquad(
+    func: Function, ranges: Any, args: Any = None, opts: Any = None, full_output: bool = False
+) -> Any:
+    found = run_solver(integrate.nquad, func, ranges, args, opts, full_output)
+    return _multiple(found, func, ranges, opts, () if args is None else args)
+
+
+def _limits(low: Any, high: Any, count: int, *outer: Any) -> tuple[Any, Any]:
+    """Limits that are numbers, or functions of `count` outer variables, outermost first."""
+    given = outer[:count][::-1]
+    return low(*given) if callable(low) else low, high(*given) if callable(high) else high
+
+
+def _iterated(solver: Function) -> Function:
+    def definition(*args: Any, **options: Any) -> Any:
+        found, given = run_solver(solver, *args, **options), by_name(solver, args, options)
+        ranges = [partial(_limits, given["gfun"], given["hfun"], 1), (given["a"], given["b"])]
+        if "qfun" in given:
+            ranges.insert(0, partial(_limits, given["qfun"], given["rfun"], 2))
+        tolerances = {name: given[name] for name in ("epsabs", "epsrel")}
+        return _multiple(found, given["func"], ranges, tolerances, given["args"])
+
+    return definition
+
+
+for _solver in integrate.dblquad, integrate.tplquad:
+    composite(_solver)(_iterated(_solver))

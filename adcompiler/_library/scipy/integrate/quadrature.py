@@ -1,0 +1,170 @@
+"""An integral's derivatives, as the integrals of the integrand's, with error control of their own.
+
+First `_mesh` bisects until a rule is accurate for the integrand and its derivatives on each cell.
+Then `_total` applies that rule, as plain code that the engine differentiates in either mode.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adcompiler._library.engine import stop_gradient, unrecorded
+from adcompiler._library.registry import Function
+from adcompiler._library.scipy.integrate.steppers import table
+from adcompiler._library.solvers.measuring import probe_seeds, probed
+
+EPSILON = float(np.finfo(float).eps)
+_MOST_CELLS = 4000
+_SINGULAR = 2.0**-12  # an end whose cell is narrower than this is taken to be singular
+
+
+def _kronrod_rule() -> tuple[Any, ...]:
+    """The 21 nodes on [-1, 1], their weights, and those of the Gauss rule among them.
+
+    The 11 new nodes are the zeros of the polynomial that is orthogonal to all of lower degree
+    under the weight P10.
+    """
+    legendre = np.polynomial.legendre
+    gauss, gauss_weights = legendre.leggauss(10)
+    x, w = legendre.leggauss(16)
+    basis = legendre.legvander(x, 11)
+    products = basis[:, 1:10:2].T * (w * basis[:, 10]) @ basis[:, 1::2]
+    series = np.zeros(12)
+    series[1::2] = [*np.linalg.solve(products[:, :-1], -products[:, -1]), 1]
+    added = legendre.legroots(series)
+    added -= legendre.legval(added, series) / legendre.legval(added, legendre.legder(series))
+    nodes = np.sort([*gauss, *added])
+    nodes = (nodes - nodes[::-1]) / 2
+    weights = np.linalg.solve(legendre.legvander(nodes, 20).T, 2 * np.eye(21)[0])
+    embedded = np.zeros(21)
+    embedded[1::2] = gauss_weights
+    return table([nodes, (weights + weights[::-1]) / 2, embedded])  # type: ignore[no-any-return]
+
+
+_NODES, _WEIGHTS, _GAUSS_WEIGHTS = _kronrod_rule()
+
+
+class Tolerance(NamedTuple):
+    absolute: Any
+    relative: Any
+    widest: Any = 1.0  # of a cell, as a fraction of the interval and a power of two
+
+
+class Estimate(NamedTuple):
+    value: Any
+    error: Any
+    size: Any  # the integral of the magnitude
+    spread: Any  # that of the distance from the mean
+
+
+def terms(f: Function, a: Any, b: Any, is_graded: Any, left: Any, right: Any) -> np.ndarray:
+    """The integrand at the nodes of a cell, which is a part of [0, 1], times half of dx/du.
+
+    Only the cells at the ends move with the limits, so a jump inside stays where it is. A graded
+    mesh crowds towards both ends, and moves as a whole, so that a singularity moves with its end.
+    """
+    nodes = np.array(_NODES)
+    if is_graded:
+        u = (left + right) / 2 + (right - left) / 2 * nodes
+        x = a + (b - a) * (u * u * (3 - 2 * u))
+        scale = (b - a) * (3 * (right - left) * u * (1 - u))
+    else:
+        start, length = stop_gradient(a), stop_gradient(b - a)
+        low = a if left == 0 else start + left * length
+        high = b if right == 1 else start + right * length
+        x, scale = (low + high) / 2 + (high - low) / 2 * nodes, np.full(21, (high - low) / 2)
+    values = np.array([f(float(point)) for point in x])
+    return values * scale if values.ndim == 1 else values * scale[:, None]  # type: ignore[no-any-return]
+
+
+def estimate(values: np.ndarray) -> Estimate:
+    """From a cell's `terms`, with QUADPACK's measure of error, for the worst element."""
+    weights = np.array(_WEIGHTS)
+    value = weights @ values
+    error = np.max(np.abs(value - np.array(_GAUSS_WEIGHTS) @ values))
+    size, spread = np.max(weights @ np.abs(values)), np.max(weights @ np.abs(values - value / 2))
+    if spread != 0:
+        ratio = min(200 * error / spread, np.float64(1.0))
+        error = spread * ratio * np.sqrt(ratio)
+    return Estimate(value, max(error, 50 * EPSILON * size), size, spread)
+
+
+def find_mesh(f: Function, a: Any, b: Any, is_graded: Any, tolerance: Tolerance) -> Any:
+    """The cells' edges, whether they are enough, and the value's `Estimate` on the first tried."""
+    return unrecorded(_mesh, f, a, b, is_graded, stop_gradient(tolerance), probe_seeds())
+
+
+def _mesh(f: Function, a: Any, b: Any, is_graded: Any, tolerance: Tolerance, seeds: Any) -> Any:
+    """Goes from left to right. A cell that fails is halved, and one that passes may double."""
+    edges, left, width, is_accurate = [0.0], 0.0, float(tolerance.widest), True
+    sizes, first_error, first_spread = np.zeros(2 ** len(seeds)), np.float64(-1.0), np.float64(0.0)
+    while left < 1 and len(edges) < _MOST_CELLS:
+        cell = partial(terms, f, a, b, is_graded, stop_gradient(left), stop_gradient(left + width))
+        rows = probed(lambda _: cell(), np.zeros((len(sizes), 1)), seeds)  # noqa: B023
+        excess, share = np.float64(0.0), 1.0 if width == 1 else 0.125
+        for k in range(len(sizes)):
+            own = estimate(rows[k])
+            if first_error < 0:
+                first_error, first_spread = own.error, own.spread
+            sizes[k] = max(sizes[k], own.size) if np.isfinite(own.size) else sizes[k]
+            allowed = max(tolerance.relative * sizes[k], min(tolerance.absolute, 1e-8 * sizes[k]))
+            ratio = own.error / (max(share * allowed, 100 * EPSILON * np.max(sizes)) + 1e-300)
+            excess = max(excess, ratio) if np.isfinite(ratio) else np.float64(1e300)
+        if excess > 1 and not _is_too_narrow(a, b, is_graded, left, width):
+            width /= 2
+            if width < _SINGULAR and not is_graded and (left == 0 or left + 2 * width == 1):
+                break
+            continue
+        is_accurate = is_accurate and bool(excess < 1e3)
+        left += width
+        edges.append(left)
+        while width < tolerance.widest and left % (2 * width) == 0:
+            width *= 2
+    return np.array(edges), is_accurate and left == 1, first_error, first_spread
+
+
+def _is_too_narrow(a: Any, b: Any, is_graded: Any, left: float, width: float) -> Any:
+    """Whether the nodes of half of this cell could be rounded onto its ends."""
+    gap, place = width / 1000, left
+    if is_graded:
+        gap, place = gap * (min(left, 1 - left - width) + gap), left * left * (3 - 2 * left)
+    return gap * abs(b - a) <= EPSILON * (abs(a) + place * abs(b - a)) + 1e-250
+
+
+def total(f: Function, a: Any, b: Any, is_graded: Any, edges: np.ndarray) -> Any:
+    weights = np.array(_WEIGHTS)
+    result = np.float64(0.0)
+    for k in range(len(edges) - 1):
+        result = result + weights @ terms(f, a, b, is_graded, edges[k], edges[k + 1])
+    return result
+
+
+def _on_piece(f: Function, side: Any, anchor: Any, u: float) -> Any:
+    """With a `side` of 1 or -1, `u` in (0, 1] stands for the infinite range there of `anchor`."""
+    x, slope = (u, 1.0) if side == 0 else (anchor + side * (1 - u) / u, 1 / (u * u))
+    return f(float(x)) * slope
+
+
+def integral(f: Function, a: Any, b: Any, points: np.ndarray, tolerance: Tolerance) -> Any:
+    """The integral, or NaN where no mesh is accurate. `points` are sorted, and split the range."""
+    low, high, sign = (a, b, 1.0) if a <= b else (b, a, -1.0)
+    # An infinite range has a finite part, so that its other limit moves as any other does.
+    first = points[0] if len(points) else high if np.isfinite(high) else np.float64(0.0)
+    last = points[-1] if len(points) else low if np.isfinite(low) else np.float64(0.0)
+    start = low if np.isfinite(low) else stop_gradient(first) - 1
+    stop = high if np.isfinite(high) else stop_gradient(last) + 1
+    ends = np.concatenate([np.array([start]), points, np.array([stop])])
+    pieces = range(-int(np.isinf(low)), len(ends) - 1 + int(np.isinf(high)))
+    return sign * sum((_piece(f, ends, k, tolerance) for k in pieces), np.float64(0.0))
+
+
+def _piece(f: Function, ends: np.ndarray, k: int, tolerance: Tolerance) -> Any:
+    side = -1 if k < 0 else int(k == len(ends) - 1)
+    a, b = (np.float64(0.0), np.float64(1.0)) if side else (ends[k], ends[k + 1])
+    g, is_graded = partial(_on_piece, f, side, stop_gradient(ends[max(k, 0)])), False
+    while True:
+        edges, is_accurate, _, _ = find_mesh(g, a, b, is_graded, tolerance)
+        if is_accurate or is_graded:
+            return total(g, a, b, is_graded, edges) * (1.0 if is_accurate else np.nan)
+        is_graded = True

@@ -1,0 +1,1 @@
+"""Root finders and minimisers. Their iterations are never differentiated."""
