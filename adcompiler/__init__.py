@@ -16,7 +16,9 @@ from adcompiler._api.gradients import (
     value_and_grad,
 )
 from adcompiler._api.higher import hessian, hvp, jacobian, jvp, value_and_jacobian
+from adcompiler._api.linear import linearize
 from adcompiler._api.mapping import vmap
+from adcompiler._api.sparse import sparse_hessian, sparse_jacobian
 from adcompiler._compiler.backends.llvm.threads import get_num_threads, set_num_threads
 from adcompiler._errors import (
     ADError,
@@ -50,9 +52,12 @@ __all__ = [
     "jacobian",
     "jit",
     "jvp",
+    "linearize",
     "pullback",
     "rule",
     "set_num_threads",
+    "sparse_hessian",
+    "sparse_jacobian",
     "stop_gradient",
     "tree_map",
     "value_and_grad",
@@ -62,6 +67,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("nn", "testing"):
+    if name in ("interop", "nn", "testing"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

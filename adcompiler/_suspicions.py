@@ -154,6 +154,11 @@ def investigate(run: Callable[[], Any], matters: Any, suspected: set[Doubt]) -> 
         pending.unplaced.update(dict.fromkeys(suspected))
 
 
+def dependence(run: Callable[[], Any]) -> Any:
+    """The weights that `run` gives as a trace, which are 0 only where nothing leads."""
+    return _traced(run, Trace(poles.NEITHER))
+
+
 def _traced(run: Callable[[], Any], trace: Trace) -> Any:
     placed, unplaced = pending.placed, pending.unplaced
     pending.placed, pending.unplaced = {}, {}

@@ -41,12 +41,17 @@ class Tiers:
         return self.typed(dataclasses.replace(request, has_tangents=True), use)
 
     def on_tape(
-        self, request: Request, orders: int | None, is_kept: bool = False
+        self,
+        request: Request,
+        orders: int | None,
+        is_kept: bool = False,
+        outlives_writes: bool = False,
     ) -> tuple[Any, Any]:
         """The value and the pullback, with loops native where they can be.
 
         `orders` is how often the caller will differentiate, or None if that is not known. With
         `is_kept`, the pullback goes to the user, who may call it after the arguments have changed.
+        With `outlives_writes` it may be called as late, but integer arguments count as floats.
         """
         log = self.log
         with self._compiling_loops(orders), self._replaying() if log.pending else _NOTHING:
@@ -56,7 +61,7 @@ class Tiers:
                 request.kwargs,
                 request.active,
                 converts_integers=not is_kept,
-                outlives_writes=is_kept,
+                outlives_writes=is_kept or outlives_writes,
                 tape=log.tape,
             )
         self.note_success()

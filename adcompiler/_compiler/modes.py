@@ -14,6 +14,9 @@ class Care(enum.IntEnum):
     WATCHFUL = 1  # likewise at a pole that is not plainly masked, and otherwise zero
     FULL = 2  # zero
     TRACE = 3  # the program gives the weights of a trace, and takes two more inputs for it
+    # Every partial counts as 1, so a derivative is 0 only where nothing leads to it. The program
+    # gives the derivatives alone.
+    PATTERN = 4
 
 
 class Mode(NamedTuple):

@@ -74,7 +74,7 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
         passes += flatten_branches, hoist_invariants
         if mode.kind != VALUE:
             passes.append(partial(_sunk_into_branches, mode=mode))
-    if mode.directions:
+    if mode.directions or mode.care is Care.PATTERN:
         expect_no_rule(program)
     if mode.kind != VALUE:
         passes += [smooth_squared_sizes] if mode.directions else []
@@ -82,6 +82,8 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
     passes.append(partial(expanded, products=Products(mode.care).inner))
     if mode.directions:
         passes.append(partial(derivatives.with_tangents, mode=mode, first=first))
+    if mode.care is Care.PATTERN:
+        passes.append(partial(derivatives.without_values, mode=mode))
     if checks_for_nan and mode.care < Care.FULL:
         passes.append(partial(derivatives.with_nan_check, first=first))
     program = _run([*passes, _without_dead_code], program)

@@ -56,6 +56,8 @@ class Invocation:
     def run(self, mode: Mode, extra: Sequence[Any] = ()) -> tuple[Any, ...]:
         """Raises CheckFailed or Untypable. A later run draws what the first did."""
         variant, is_derivative = self.variant, mode.kind != VALUE or mode.directions
+        if mode.care is Care.PATTERN:
+            return self._run(mode, extra)
         if is_derivative and (trace := suspicions.current_trace()):
             trace.lines |= variant.lines
             inputs = [*extra, trace.trusted, trace.last_rank]

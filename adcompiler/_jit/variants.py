@@ -133,6 +133,12 @@ class Variant:
         return {Location(*op.where) for op in program.walk() if op.where}
 
     @functools.cached_property
+    def has_fixed_pattern(self) -> bool:
+        from adcompiler._compiler.autodiff.patterns import has_fixed_pattern
+
+        return has_fixed_pattern(serialisation.load(self.typing.program))
+
+    @functools.cached_property
     def finishing(self) -> CodeType:
         """Makes the writes and leaves the value in `_value_`, from the results in `_r_`."""
         assert self.interface is not None

@@ -5,12 +5,13 @@ the pullback, and the transpose of that is the pushforward. A typed `vjp` gives 
 leaves to the tape, such as a repeated eigenvalue, and a run with care then makes the callback.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from adcompiler._compiler.autodiff.partials import Products
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import FALSE, Block, Callback, Kind, Value, lengths_of
+from adcompiler._compiler.ir.nodes import F64, FALSE, Block, Callback, Kind, Value, lengths_of
 from adcompiler._compiler.ir.rewriter import Rewriter, Splice
 from adcompiler._compiler.ir.templates import call
 from adcompiler._compiler.modes import Care
@@ -35,6 +36,8 @@ class LibraryCall:
         def by_tape() -> list[Value]:
             return self._ask_tape("pullback_of", used, wanted, seeds, _picked(self.args, wanted))
 
+        if products.care is Care.PATTERN:
+            return self._coupled(seeds, _picked(self.args, wanted))
         if (program := self._typed_pullback(used, wanted, products)) is None:
             return by_tape()
         found = Splice(self.b, program, [*self._primals, *seeds]).inline(program)
@@ -54,13 +57,24 @@ class LibraryCall:
         def by_tape() -> list[Value]:
             return self._ask_tape("pushforward_of", used, moving, given, outs)
 
-        if (program := self._typed_pullback(used, moving, products)) is None:
+        if products.care is Care.PATTERN:
+            found = self._coupled(given, outs)
+        elif (program := self._typed_pullback(used, moving, products)) is None:
             found = by_tape()
         else:
             found = self._transposed(Rewriter().program(program), outs, given, reverse)
             found = self._unless_nan(found, by_tape) if products.care else found
         rest = iter(found)
         return [next(rest) if is_used else None for is_used in used]
+
+    def _coupled(self, weights: list[Value], likes: list[Value]) -> list[Value]:
+        """For a pattern: all that goes into a small problem reaches all that comes out of it."""
+        b, arrays = self.b, (*self.args, *self.outs)
+        if not all(x.is_small and len(x.shape) < 3 and not x.is_complex for x in arrays):
+            raise Untypable("only the tape can find the pattern of a library's function", b.where)
+        sums = [b.cast(b.reduce("add", w, range(len(w.shape))), F64) for w in weights]
+        total = functools.reduce(b.add, sums)
+        return [b.broadcast(b.cast(total, like.dtype), like.shape) for like in likes]
 
     def _typed_pullback(
         self, used: list[bool], wanted: list[int], products: Products

@@ -104,6 +104,12 @@ def _stacked(b: Builder, rows: list[Value]) -> Value:
     return b.like(Kind.FREEZE, buffer)
 
 
+def without_values(program: Block, mode: Mode) -> Block:
+    """Keeps only the highest derivatives."""
+    program.results = program.results[-len(mode.outputs if mode.kind == VALUE else mode.wrt) :]
+    return program
+
+
 def with_nan_check(program: Block, first: int) -> Block:
     """Abandons the run if a result from `first` on is NaN."""
     check_for_nan(Builder(program), program.results[first:])

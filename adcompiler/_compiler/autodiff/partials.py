@@ -28,7 +28,7 @@ class Products(NamedTuple):
     @property
     def inner(self) -> "Products":
         """For a derivative that is differentiated again. Only the outermost can be a trace."""
-        return Products(min(self.care, Care.FULL))
+        return Products(Care.NONE if self.care is Care.PATTERN else min(self.care, Care.FULL))
 
 
 class Partials:
@@ -52,6 +52,11 @@ class Partials:
         b, zero = self.b, const(0, weight.dtype)
         if name in ("cast", "copy", "broadcast"):
             return weight
+        if self.care is Care.PATTERN:
+            if any(value.is_complex for value in values):
+                raise Untypable("the pattern of complex arithmetic has no native form", b.where)
+            if name == "where":  # both sides count, so that the pattern holds for any condition
+                return weight
         if name in complex_partials.PARTS:
             if self.care is Care.TRACE:  # a weight says the same of both parts
                 size = b.map("absolute", weight)
@@ -69,6 +74,8 @@ class Partials:
         partial = rule.partials[position]
         if partial is None:
             return None
+        if self.care is Care.PATTERN:
+            return weight
         factor = self.conjugated(self.factor(name, rule, partial, values))
         apply = functools.partial(self.on_literals, factor.dtype)
         term = poles.Term(apply, rule.name, values, position, factor, is_paired, self.counts_kinks)
@@ -150,6 +157,8 @@ class Partials:
 
     def times(self, weight: Value, factor: Value, is_paired: bool) -> Value:
         """One term of a matrix product."""
+        if self.care is Care.PATTERN:
+            return self.b.multiply(weight, self.links(factor, is_paired))
         factor = self.conjugated(factor)
         if self.care is not Care.TRACE:
             return self.scale(weight, factor)
@@ -162,6 +171,10 @@ class Partials:
     def matmul(self, left: Value, right: Value, weight_is_left: bool, is_paired: bool) -> Value:
         """A product, one of whose operands is a tangent or a cotangent."""
         b = self.b
+        if self.care is Care.PATTERN and weight_is_left:
+            return b.matmul(left, self.links(right, is_paired))
+        if self.care is Care.PATTERN:
+            return b.matmul(self.links(left, is_paired), right)
         if not self.care and weight_is_left:
             return b.matmul(left, self.conjugated(right))
         if not self.care:
@@ -171,9 +184,21 @@ class Partials:
         weight, factor = (left, right) if weight_is_left else (right, left)
         return b.reduce("add", self.times(weight, factor, is_paired), [inner])
 
+    def links(self, factor: Value, is_active: bool) -> Value:
+        """For a pattern, 1 for each element of a matrix, other than the zeros of a constant one."""
+        b = self.b
+        if factor.is_complex:
+            raise Untypable("the pattern of complex arithmetic has no native form", b.where)
+        if is_active:
+            return b.broadcast(const(1, factor.dtype), factor.shape)
+        return b.cast(b.map("not_equal", factor, const(0, factor.dtype)), factor.dtype)
+
     def shares(self, array: Value, extreme: Value, axes: Sequence[int]) -> tuple[Value, Value]:
         """Where an array reaches its maximum or minimum, which any NaN is, and how many times."""
         b = self.b
+        if self.care is Care.PATTERN:
+            ones = b.broadcast(const(1, array.dtype), extreme.shape)
+            return b.broadcast(const(True, BOOL), array.shape), ones
         spread = b.expand(extreme, axes) if extreme.shape else extreme
         hits = b.map("bitwise_or", b.map("equal", array, spread), b.map("isnan", array))
         return hits, b.reduce("add", b.cast(hits, array.dtype), axes)
