@@ -187,7 +187,7 @@ inert(shorter, is_same)
 # Only a record's `machine` form may call the rest.
 
 
-def run_gufunc(module: str, name: str, loop: str, inputs: Any, likes: Any) -> Any:
+def run_gufunc(module: str, name: str, loop: str, inputs: Any, likes: Any, axis: int = -1) -> Any:
     """Runs one loop, such as "d->dd", of a generalised ufunc, on stacks of one shape.
 
     It gives outputs of the types of `likes`. Where NumPy would raise an error, they are NaN.

@@ -393,6 +393,12 @@ def typed(*targets: Any, form: Function = declare, **fields: Any) -> Callable[[F
     return define
 
 
+def gives_union(form: F) -> F:
+    """Marks a typed form whose result has one of several types, depending on the values."""
+    form.gives_union = True  # type: ignore[attr-defined]
+    return form
+
+
 def folded(function: F) -> F:
     """Marks a helper that works on ranks, axes and other options, and so needs no typing."""
     inert(function, folds=True)

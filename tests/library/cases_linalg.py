@@ -7,6 +7,7 @@ from rule_table import CALLED_BACK, NATIVE, Case, Const, Draw, definite, inverti
 from adcompiler._library.engine import constant
 from adcompiler._library.numpy.linalg import (
     determinants,
+    factorizations,
     least_squares,
     matrices,
     norms,
@@ -101,6 +102,7 @@ CASES = [
         dtypes=DOUBLE,
         tier=NATIVE,
     ),
+    Case(factorizations.complex_pairs, (3, 3), complex=True, dtypes=DOUBLE, tier=NATIVE),
     Case(linalg.det, RANK_ONE, tier=NATIVE),
     Case(linalg.solve, invertible(2, 3, 3), (3,), complex=True, tier=NATIVE),
     Case(linalg.solve, invertible(3, 3), (2, 3, 2), complex=True, tier=NATIVE),
@@ -118,8 +120,8 @@ CASES = [
         Case(linalg.pinv, s, complex=True, covers=[least_squares.pseudoinverse], tier=NATIVE)
         for s in SHAPES
     ],
-    Case(linalg.pinv, (4, 2), (2, 3), call=of_rank_two, rcond=1e-5, tier=CALLED_BACK),
-    Case(linalg.pinv, Draw((3, 3), then=lambda a: a * [1, 1, 0.01]), rtol=0.05, tier=CALLED_BACK),
+    Case(linalg.pinv, (4, 2), (2, 3), call=of_rank_two, rcond=1e-5, tier=NATIVE),
+    Case(linalg.pinv, Draw((3, 3), then=lambda a: a * [1, 1, 0.01]), rtol=0.05, tier=NATIVE),
     Case(linalg.pinv, invertible(3, 3), hermitian=True, complex=True, tier=NATIVE),
     Case(linalg.lstsq, (5, 3), (5,), complex=True, tier=NATIVE),
     Case(linalg.lstsq, (2, 4), (2, 2), tier=NATIVE),
@@ -141,8 +143,10 @@ CASES = [
         tier=NATIVE,
     ),
     Case([linalg.eigh, linalg.eigvalsh], (4, 4), UPLO="U", complex=True, tier=NATIVE),
-    Case([linalg.eig, linalg.eigvals], (2, 4, 4), complex=True, tier=CALLED_BACK),
-    Case(linalg.eig, definite(3, 3), tier=CALLED_BACK),
+    Case([linalg.eig, linalg.eigvals], (2, 4, 4), complex=True),
+    Case(linalg.eig, (2, 4, 4), call=lambda f, a: abs(f(a)[1]), tier=NATIVE),
+    Case(linalg.eigvals, definite(3, 3), call=lambda f, a: f(a).real, tier=NATIVE),
+    Case(linalg.eig, definite(3, 3)),
     *[Case(linalg.svd, shape, full_matrices=False, complex=True, tier=NATIVE) for shape in SHAPES],
     Case(linalg.svd, (3, 2), tier=NATIVE),
     Case(linalg.svd, (2, 3), tier=NATIVE),
@@ -199,7 +203,7 @@ CASES = [
         p=[None, -2],
         complex=True,
         covers=OWN_SVDVALS,
-        tier=CALLED_BACK,
+        tier={NATIVE: 1, CALLED_BACK: 1},
     ),
     Case(
         linalg.cond,
@@ -228,7 +232,7 @@ CASES = [
         [linalg.eigvalsh, linalg.eigvals, linalg.svdvals],
         at=[np.eye(2)],
         gradient=[np.eye(2)],
-        tier={NATIVE: 2, CALLED_BACK: 1},
+        tier={NATIVE: 2},
     ),
     Case(
         linalg.det,

@@ -111,28 +111,26 @@ CASES = [
         n=[None, 3, 8],
         axis=[-1, 0],
         complex=True,
-        tier={CALLED_BACK: 6},
+        tier=NATIVE,
     ),
-    Case([fft.rfft, fft.ihfft], (3, 4), n=[None, 3, 6], axis=[-1, 0]),
-    Case(
-        [fft.fft, fft.ifft, fft.rfft, fft.irfft, fft.hfft], (5,), norm=NORMS, tier={CALLED_BACK: 6}
-    ),
+    Case([fft.rfft, fft.ihfft], (3, 4), n=[None, 3, 6], axis=[-1, 0], tier=NATIVE),
+    Case([fft.fft, fft.ifft, fft.rfft, fft.irfft, fft.hfft], (5,), norm=NORMS, tier=NATIVE),
     Case(
         [fft.fft2, fft.ifft2, fft.irfft2, fft.fftn, fft.ifftn, fft.irfftn],
         (2, 3, 4),
         complex=True,
-        tier={CALLED_BACK: 2},
+        tier=NATIVE,
     ),
     Case(
         [fft.rfft2, fft.rfftn, fft.fftn, fft.irfftn],
         (2, 3, 4),
         Const((3, 5)),
         Const((2, 0)),
-        tier={CALLED_BACK: 1},
+        tier=NATIVE,
     ),
-    Case(fft.hfft, (4,), n=[None, 7], dtypes=(np.complex128, np.complex64)),
-    Case([fft.fftshift, fft.ifftshift], (3, 4), axes=[None, 0], tier=CALLED_BACK),
-    Case([fft.fftfreq, fft.rfftfreq], 5, ()),
+    Case(fft.hfft, (4,), n=[None, 7], dtypes=(np.complex128, np.complex64), tier=NATIVE),
+    Case([fft.fftshift, fft.ifftshift], (3, 4), axes=[None, 0], tier=NATIVE),
+    Case([fft.fftfreq, fft.rfftfreq], 5, (), tier=NATIVE),
 ]
 if hasattr(np, "matvec"):
     CASES.append(Case(np.matvec, (2, 4, 3), (3,), complex=True, tier=NATIVE))

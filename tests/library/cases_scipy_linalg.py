@@ -129,7 +129,7 @@ CASES = [
     ),
     Case(la.eigvalsh, (4, 4), covers=[decomposed], tier=NATIVE),
     Case(la.eigh, (3, 3), DEFINITE, type=[1, 2, 3], lower=BOTH, tier=CALLED_BACK),
-    Case(la.eigh, (3, 3), call=lambda f, a: abs(f(a)[1]), dtypes=(np.complex128,)),
+    Case(la.eigh, (3, 3), call=lambda f, a: abs(f(a)[1]), dtypes=(np.complex128,), tier=NATIVE),
     Case(
         la.eigh_tridiagonal,
         (4,),
@@ -138,7 +138,7 @@ CASES = [
         tier=CALLED_BACK,
     ),
     Case(la.eig_banded, (2, 4), lower=BOTH, eigvals_only=True, tier=CALLED_BACK),
-    Case(la.eig, (3, 3), right=[True, False], complex=True),
+    Case(la.eig, (3, 3), right=[True, False], complex=True, tier={NATIVE: 1}),
     Case(la.eigvals, (3, 3), invertible(3, 3)),
     Case(la.svd, (4, 3), full_matrices=False, compute_uv=[True, False], tier=NATIVE),
     Case(la.qr, (4, 3), mode=["economic", "r"], pivoting=BOTH, tier={NATIVE: 2, CALLED_BACK: 2}),
@@ -165,7 +165,13 @@ CASES = [
         tier=CALLED_BACK,
     ),
     Case(la.solve_continuous_lyapunov, invertible(3, 3), (3, 3), complex=True, tier=CALLED_BACK),
-    Case(la.solve_discrete_lyapunov, Draw((3, 3), -0.4, 0.4), (3, 3), method=[None, "bilinear"]),
+    Case(
+        la.solve_discrete_lyapunov,
+        Draw((3, 3), -0.4, 0.4),
+        (3, 3),
+        method=[None, "bilinear"],
+        tier={NATIVE: 1, CALLED_BACK: 1},
+    ),
     Case(
         [la.solve_continuous_are, la.solve_discrete_are],
         (3, 3),
@@ -205,5 +211,5 @@ CASES = [
     Case(la.lstsq, (4, 3), (3, 4, 3), tier=CALLED_BACK),
     Case(la.solve_banded, Const((1, 2)), bands(4, 2), (5, 5, 2), tier=CALLED_BACK),
     Case([la.toeplitz, la.circulant, la.hankel, la.companion], positive(4)),
-    Case([la.block_diag, la.khatri_rao], (2, 3), (2, 3)),
+    Case([la.block_diag, la.khatri_rao], (2, 3), (2, 3), tier={NATIVE: 1}),
 ]

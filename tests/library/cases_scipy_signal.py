@@ -1,5 +1,5 @@
 import numpy as np
-from rule_table import CALLED_BACK, Case, Draw, positive
+from rule_table import CALLED_BACK, NATIVE, Case, Draw, positive
 from scipy import fft, ndimage, signal
 from scipy.ndimage import _nd_image
 
@@ -21,9 +21,14 @@ def with_sections(f, sos, x, *zi):
 
 
 CASES = [
-    Case(named("fft ifft irfft hfft"), (2, 5), n=[None, 4], complex=True),
-    Case(named("rfft ihfft"), (5, 2), axis=0, norm=[None, "ortho"]),
-    Case(named("fftn ifftn rfftn irfftn fft2 ifft2 rfft2 irfft2"), (2, 3, 4), s=[None, (4, 3)]),
+    Case(named("fft ifft irfft hfft"), (2, 5), n=[None, 4], complex=True, tier=NATIVE),
+    Case(named("rfft ihfft"), (5, 2), axis=0, norm=[None, "ortho"], tier=NATIVE),
+    Case(
+        named("fftn ifftn rfftn irfftn fft2 ifft2 rfft2 irfft2"),
+        (2, 3, 4),
+        s=[None, (4, 3)],
+        tier=NATIVE,
+    ),
     Case(
         named("dct idct dst idst"),
         (5, 2),
@@ -32,10 +37,13 @@ CASES = [
         norm=[None, "ortho"],
         dtypes=DOUBLE,
         covers=[scipy_fft.trigonometric],
+        tier={NATIVE: 8, CALLED_BACK: 24},
     ),
-    Case(fft.dct, (2, 5), n=[3, 7], norm="ortho", orthogonalize=False),
-    Case(fft.dst, (4,), complex=True),
-    Case(named("dctn idctn dstn idstn"), (3, 4), s=[None, (2, 5)]),
+    Case(fft.dct, (2, 5), n=[3, 7], norm="ortho", orthogonalize=False, tier=CALLED_BACK),
+    Case(fft.dst, (4,), complex=True, tier=CALLED_BACK),
+    Case(
+        named("dctn idctn dstn idstn"), (3, 4), s=[None, (2, 5)], tier={NATIVE: 2, CALLED_BACK: 6}
+    ),
     Case(
         [signal.convolve, signal.correlate, signal.fftconvolve, signal.oaconvolve],
         (7,),

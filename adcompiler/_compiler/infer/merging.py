@@ -131,7 +131,8 @@ class Merger:
         self.subject = "a value"
         self.condition: Value | None = None  # if the paths are the sides of a branch
         self.merge = cx.site if cx.in_users_code else None
-        self.unites = self.merge in cx.decisions.unions
+        is_declared = hasattr(cx, "frame") and hasattr(cx.frame.function.obj, "gives_union")
+        self.unites = is_declared or self.merge in cx.decisions.unions
 
     def is_inner(self, block: Block | None) -> bool:
         return block is not None and block.depth > self.outer.depth

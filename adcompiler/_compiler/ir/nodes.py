@@ -217,6 +217,7 @@ class Routine(NamedTuple):
     # For a generalised ufunc: the types of its loop, and the names of each operand's core axes.
     loop: str = ""
     core_axes: tuple[tuple[str, ...], ...] = ()
+    axis: int = -1  # the core axis of an operand that has only one
 
 
 @dataclass(frozen=True)

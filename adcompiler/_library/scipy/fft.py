@@ -7,6 +7,7 @@ from scipy import fft
 
 from adcompiler._errors import Refusal
 from adcompiler._library.registry import Function, composite, primitive
+from adcompiler._library.results import float_type, resized
 
 _TRANSPOSED_TYPE = {1: 1, 2: 3, 3: 2, 4: 4}
 # The elements that an unnormalised transform of each type counts half.
@@ -14,10 +15,12 @@ _HALVED = {("c", 1): [0, -1], ("c", 3): [0], ("s", 3): [-1]}
 
 
 def _axes(x: Any, s: Any, axes: Any) -> tuple[Any, tuple[int, ...]]:
-    s = None if s is None else tuple(np.atleast_1d(s).tolist())
-    if axes is None:
-        axes = range(-(np.ndim(x) if s is None else len(s)), 0)
-    return s, tuple(np.atleast_1d(axes).tolist())
+    s = None if s is None else _listed(s)
+    return s, _listed(range(-(np.ndim(x) if s is None else len(s)), 0) if axes is None else axes)
+
+
+def _listed(numbers: Any) -> tuple[int, ...]:
+    return (numbers,) if isinstance(numbers, int | np.integer) else tuple(numbers)
 
 
 def _along_one(transform: Function) -> Function:
@@ -76,7 +79,44 @@ def _trigonometric_vjp(
     return np.moveaxis(resized, -1, axis)
 
 
-primitive(trigonometric, _trigonometric_vjp, needs_values=False)
+def _trigonometric_result(x: Any, name: str, type: int, n: Any, axis: int, *others: Any) -> Any:
+    return resized(x, axis, np.shape(x)[axis] if n is None else n, float_type(x))
+
+
+def _typed_trigonometric(
+    x: Any, name: str, type: int, n: Any, axis: int, norm: Any, is_orthogonal: bool
+) -> Any:
+    """The usual cosine transforms, from a real FFT of twice the length. SciPy's have no C entry."""
+    is_inverse, is_usual = name == "idct", is_orthogonal == (norm == "ortho")
+    if (
+        name not in ("dct", "idct")
+        or type not in (2, 3)
+        or n is not None
+        or not is_usual
+        or np.iscomplexobj(x)
+    ):
+        raise NotImplementedError
+    x = np.moveaxis(np.asarray(x).astype(float_type(x)), axis, -1)
+    n = x.shape[-1]
+    halved = {None: is_inverse, "backward": is_inverse, "forward": not is_inverse, "ortho": 0.5}
+    places, is_analysis = np.arange(n), (type == 2) != is_inverse
+    first = (0.5**0.5 if is_analysis else 2**0.5) if is_orthogonal else 1.0
+    weights = np.where(places == 0, first, 1.0) * (2.0 * n) ** -float(halved[norm])
+    turns = (weights * np.exp(-0.5j * np.pi * places / n)).astype(np.result_type(x.dtype, 1j))
+    if is_analysis:
+        y = 2 * (np.fft.rfft(x, 2 * n)[..., :n] * turns).real
+    else:
+        y = np.fft.irfft(x * np.conj(turns), 2 * n, norm="forward")[..., :n]
+    return np.moveaxis(y, -1, axis)
+
+
+primitive(
+    trigonometric,
+    _trigonometric_vjp,
+    needs_values=False,
+    typed=_typed_trigonometric,
+    result=_trigonometric_result,
+)
 
 
 def _axis_by_axis(transform: Function) -> Function:

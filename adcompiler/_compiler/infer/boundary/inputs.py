@@ -55,6 +55,7 @@ from adcompiler._errors import Obstacle
 MOST_MEMBERS = 256
 _SHORT_LIST = 16
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+_COMPILED_HOMES = "builtins", "numpy", "uarray"  # the last is the dispatcher of `scipy.fft`
 _DEFINING_MODULES = tuple(
     f"adcompiler.{n}" for n in ("_library", "_compiler.infer", "_convolution", "nn")
 )
@@ -88,7 +89,7 @@ def is_definition(function: Any) -> bool:
 
 
 def _is_compiled_function(obj: Any) -> bool:
-    is_compiled = type(obj).__module__ in ("builtins", "numpy") or "cython" in type(obj).__name__
+    is_compiled = type(obj).__module__ in _COMPILED_HOMES or "cython" in type(obj).__name__
     if not (is_compiled and callable(obj)):
         return False
     return isinstance(getattr(obj, "__self__", None), types.ModuleType | np.ufunc | None)

@@ -19,7 +19,7 @@ _I32 = np.dtype("i4")
 
 @handles(engine.run_gufunc)
 def _run_gufunc(
-    cx: Context, module: Any, name: Any, loop: Any, inputs: Any, likes: Any
+    cx: Context, module: Any, name: Any, loop: Any, inputs: Any, likes: Any, axis: Any = None
 ) -> Abstract:
     ufunc: Any = getattr(importlib.import_module(module.obj), name.obj, None)
     if loop.obj not in getattr(ufunc, "types", ()):
@@ -29,7 +29,8 @@ def _run_gufunc(
     operands, outs = (
         [conversion.array(cx, x) for x in containers.members(cx, each)] for each in (inputs, likes)
     )
-    return _emit(cx, Routine(module.obj, name.obj, (), loop.obj, axes), operands, outs)
+    along = containers.known(cx, axis, "an axis") if axis else -1
+    return _emit(cx, Routine(module.obj, name.obj, (), loop.obj, axes, along), operands, outs)
 
 
 @handles(engine.run_fortran)

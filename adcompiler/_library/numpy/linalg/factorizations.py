@@ -6,13 +6,14 @@
 from typing import Any
 
 import numpy as np
-from numpy.linalg._linalg import EighResult, SVDResult
+from numpy.linalg._linalg import EighResult, EigResult, SVDResult
 
 from adcompiler._doubts import Doubt
 from adcompiler._library.engine import is_same, shorter
 from adcompiler._library.numpy.linalg import ties
 from adcompiler._library.numpy.linalg.matrices import (
     adjoint,
+    constant,
     diagonal,
     identity_like,
     onto_lower,
@@ -28,7 +29,14 @@ from adcompiler._library.numpy.linalg.typed import (
     result_type,
     squares,
 )
-from adcompiler._library.registry import composite, inert, joint, primitive, special_case
+from adcompiler._library.registry import (
+    composite,
+    gives_union,
+    inert,
+    joint,
+    primitive,
+    special_case,
+)
 from adcompiler._suspicions import insist
 
 _DEFECTIVE = (
@@ -136,7 +144,13 @@ def _is_defective(values: Any, vectors: Any) -> Any:
     return is_defective
 
 
-inert(_is_defective)
+def _may_be_defective(values: Any, vectors: Any) -> Any:
+    """By a bound on the condition of the vectors, each of which has a length of 1."""
+    squares = values.shape[-1] * np.sum(abs(np.linalg.inv(constant(vectors))) ** 2, (-2, -1))
+    return np.asarray(squares * ties.closeness(values) ** 2 > 1)
+
+
+inert(_is_defective, typed=_may_be_defective)
 
 
 def _eig_vjp(g: Any, y: Any, a: Any) -> tuple[Any]:
@@ -154,7 +168,41 @@ def _eig_vjp(g: Any, y: Any, a: Any) -> tuple[Any]:
     return (np.linalg.solve(basis, refused_where(inner, is_defective, *_DEFECTIVE) @ basis),)
 
 
-joint(np.linalg.eig, _eig_vjp, marks_unused=True)
+def complex_pairs(a: Any) -> tuple[Any, Any]:
+    """`np.linalg.eig`, with types that do not depend on the values."""
+    values, vectors = np.linalg.eig(a)
+    return values.astype(complex), vectors.astype(complex)
+
+
+def _run_complex_pairs(y: Any, a: Any, *, used: Any) -> Any:
+    if not np.isfinite(np.sum(abs(a))):
+        raise np.linalg.LinAlgError
+    if not used[1]:
+        return *numpy_routine("eigvals", a.dtype.char + "->D", [a], y[:1]), None
+    return numpy_routine("eig", a.dtype.char + "->DD", [a], y)
+
+
+joint(
+    complex_pairs,
+    _eig_vjp,
+    marks_unused=True,
+    result=lambda a: (a[..., 0].astype(complex), a.astype(complex)),
+    machine=_run_complex_pairs,
+)
+_MAY_BE_REAL = np.linalg.eigvals([[1.0]]).dtype.kind == "f"  # in this version of NumPy
+
+
+@gives_union
+def _typed_eig(a: Any) -> Any:
+    a = squares(a)
+    (values, vectors), dtype = complex_pairs(in_double(a)), result_type(a)
+    if _MAY_BE_REAL and dtype.kind == "f" and np.all(values.imag == 0):
+        return EigResult(values.real.astype(dtype), vectors.real.astype(dtype))
+    dtype = np.result_type(dtype, 1j)
+    return EigResult(as_type(values, dtype), as_type(vectors, dtype))
+
+
+joint(np.linalg.eig, _eig_vjp, marks_unused=True, typed=_typed_eig)
 
 
 @composite(np.linalg.eigvals)

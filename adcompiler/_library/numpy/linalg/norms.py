@@ -7,7 +7,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from adcompiler._library.numpy.axes import axes_of, inexact
 from adcompiler._library.numpy.elementwise.kernels import mulz, norm_root
-from adcompiler._library.registry import composite, primitive
+from adcompiler._library.registry import composite, declare, primitive
+from adcompiler._library.results import blank, float_type
 from adcompiler._library.shortcuts import is_differentiated
 
 
@@ -40,6 +41,23 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     if len(axes) == 2:
         return _matrix_norm(x, ord, normalize_axis_tuple(axes, x.ndim), keepdims)
     raise ValueError("a norm is taken over one axis or two")
+
+
+def _typed_cond(x: Any, p: Any = None) -> Any:
+    if p is not None:
+        raise NotImplementedError
+    values = np.linalg.svdvals(x)
+    values = np.moveaxis(values, -1, 0)
+    if not np.all(values[-1] > 0):
+        raise ZeroDivisionError
+    return values[0] / values[-1]
+
+
+declare(
+    np.linalg.cond,
+    typed=_typed_cond,
+    result=lambda x, p=None: blank(np.shape(x)[:-2], np.finfo(float_type(x)).dtype),
+)
 
 
 @composite(np.linalg.vector_norm)

@@ -71,6 +71,6 @@ def each(function: Any, stack: tuple[int, ...], likes: Any, *operands: Any) -> A
 def numpy_routine(name: str, loop: str, inputs: Any, likes: Any) -> Any:
     """The very loop that `np.linalg` runs, so that vectors have the same signs."""
     found = run_gufunc("numpy.linalg._umath_linalg", name, loop, inputs, likes)
-    if np.isnan(np.sum(found[0])):
+    if np.isnan(np.sum(found[-1])):
         raise np.linalg.LinAlgError
     return found

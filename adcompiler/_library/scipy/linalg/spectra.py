@@ -12,10 +12,11 @@ from scipy import linalg
 from adcompiler._errors import Refusal
 from adcompiler._library.engine import is_same
 from adcompiler._library.helpers import plainly, with_value
-from adcompiler._library.numpy.linalg.factorizations import decomposed
+from adcompiler._library.numpy.linalg.factorizations import complex_pairs, decomposed
 from adcompiler._library.numpy.linalg.least_squares import pseudoinverse
 from adcompiler._library.numpy.linalg.matrices import adjoint, constant
 from adcompiler._library.numpy.linalg.typed import (
+    as_type,
     matrices,
     real_type,
     result_type,
@@ -107,7 +108,28 @@ def eig_banded(
     return _as_theirs(theirs, dense, lower)
 
 
-@composite(linalg.eig)
+def _typed_eigvals(a: Any, *, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    """The order of the values is that of the algorithm, which in double precision is NumPy's."""
+    if real_type(result_type(a := squares(a))) != np.float64:
+        raise NotImplementedError
+    return complex_pairs(as_type(a, result_type(a)))[0]
+
+
+def _typed_eig(
+    a: Any, *, right: bool = True, overwrite_a: bool = False, check_finite: bool = True
+) -> Any:
+    if real_type(result_type(a := squares(single(a)))) != np.float64:
+        raise NotImplementedError
+    if not right:
+        return _typed_eigvals(a)
+    values, vectors = np.linalg.eig(a)
+    return values.astype(complex), vectors
+
+
+declare(linalg.eigvals, typed=_typed_eigvals)
+
+
+@composite(linalg.eig, typed=_typed_eig)
 def eig(
     a: Any,
     b: Any = None,

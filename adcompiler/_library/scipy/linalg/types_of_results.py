@@ -7,15 +7,38 @@ from scipy import linalg
 
 from adcompiler._library.engine import is_less
 from adcompiler._library.numpy.linalg.least_squares import pinv_result
-from adcompiler._library.numpy.linalg.types_of_results import (
-    each,
-    eigenvalues,
-    lengths,
-    solution,
-    svd,
-)
 from adcompiler._library.registry import declare
 from adcompiler._library.results import blank, float_type, floats_like_first
+
+_SVD = type(np.linalg.svd([[1.0]]))
+
+
+def lengths(a: Any) -> tuple[int, int, int]:
+    """The rows, the columns, and the lesser of them."""
+    m, n = np.shape(a)[-2:]
+    return m, n, m if is_less(m, n) else n
+
+
+def each(a: Any, *shape: int) -> Any:
+    """Floats of this shape, for each matrix of a stack."""
+    return blank(np.shape(a)[:-2] + shape, float_type(a))
+
+
+def solution(a: Any, b: Any, *args: Any, **options: Any) -> Any:
+    sides = np.shape(b)[-2:]
+    return blank(np.broadcast_shapes(np.shape(a)[:-2], np.shape(b)[:-2]) + sides, float_type(a, b))
+
+
+def eigenvalues(a: Any, *args: Any, **options: Any) -> Any:
+    return each(a, np.shape(a)[-1])
+
+
+def svd(
+    a: Any, full_matrices: bool = True, compute_uv: bool = True, *args: Any, **options: Any
+) -> Any:
+    m, n, k = lengths(a)
+    u, vh = (each(a, m, m), each(a, n, n)) if full_matrices else (each(a, m, k), each(a, k, n))
+    return _SVD(u, each(a, k), vh) if compute_uv else each(a, k)
 
 
 def _by_factors(factors: Any, b: Any, *args: Any, **options: Any) -> Any:

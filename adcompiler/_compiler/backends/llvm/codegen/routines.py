@@ -1,15 +1,30 @@
 """Calls of the compiled routines of NumPy and SciPy, on arrays that stay in native memory."""
 
+import itertools
+import math
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from adcompiler._compiler.backends.llvm import foreign
-from adcompiler._compiler.backends.llvm.builder import NULL, Function, Int, Reg
+from adcompiler._compiler.backends.llvm.builder import (
+    NULL,
+    Function,
+    Int,
+    Reg,
+    element_of,
+    literal,
+    reg,
+    symbol,
+)
 from adcompiler._compiler.backends.llvm.codegen import arrays, kernels
 from adcompiler._compiler.backends.llvm.codegen.frame import RAISED, Frame
-from adcompiler._compiler.backends.llvm.codegen.memory import Memory
+from adcompiler._compiler.backends.llvm.runtime import LEAST_SHARED_WORK
 from adcompiler._compiler.ir.nodes import Op, Routine, Value
 
-_WORK_PER_ELEMENT = 30  # a guess, which only decides when the GIL is given up
+_WORK_PER_ELEMENT = 30  # a guess, which decides when threads are used and the GIL is given up
+# Each call of a loop makes its plans and its workspace again, so a thread takes at least so much.
+_LEAST_MEMBERS, _LEAST_ELEMENTS = 8, 2048
+_LARGEST_SHARED_MATRIX = 32 * 32  # for larger ones, LAPACK may have threads of its own
 
 
 def call(frame: Frame, op: Op, dying: list[Value]) -> None:
@@ -21,10 +36,9 @@ def call(frame: Frame, op: Op, dying: list[Value]) -> None:
     for out in op.outs[len(routine.written) :]:
         frame.allocate(out)
         operands.append(out)
-    size = f.product(frame.integers(op.outs[0].shape))
-    raised = frame.runtime("i32", "ad_count_work", f.mul(size, _WORK_PER_ELEMENT))
-    frame.require(f.binary("icmp eq", raised, 0), RAISED)
-    (_call_loop if routine.loop else _call_fortran)(frame, routine, operands)
+    sized = op.args[0] if routine.loop else op.outs[0]
+    work = f.mul(f.product(frame.integers(sized.shape)), _WORK_PER_ELEMENT)
+    (_call_loop if routine.loop else _call_fortran)(frame, routine, operands, work)
 
 
 def _entry(f: Function, routine: Routine, word: int) -> Reg:
@@ -32,54 +46,99 @@ def _entry(f: Function, routine: Routine, word: int) -> Reg:
     return f.load("ptr", f.offset(cell, 8 * word))
 
 
-def _invoke(f: Function, routine: Routine, *args: Reg) -> None:
-    f.call_address("void", _entry(f, routine, 0), *args)
-
-
-def _call_fortran(frame: Frame, routine: Routine, operands: list[Value]) -> None:
+def _call_fortran(frame: Frame, routine: Routine, operands: list[Value], work: Int) -> None:
     """Every argument is the address of dense memory."""
-    addresses, copies = [], []
+    f, addresses, copies = frame.f, [], []
     for operand in operands:
         if not frame.memory(operand).dense:
             source, operand = operand, Value(operand.dtype, operand.shape)
             kernels.copy(frame, frame.allocate(operand), operand, source)
             copies.append(operand)
         addresses.append(frame.memory(operand).data)
-    _invoke(frame.f, routine, *addresses)
+    frame.require(f.binary("icmp eq", frame.runtime("i32", "ad_count_work", work), 0), RAISED)
+    f.call_address("void", _entry(f, routine, 0), *addresses)
     for copy in copies:
         frame.release(copy)
 
 
-def _call_loop(frame: Frame, routine: Routine, operands: list[Value]) -> None:
-    """The loop runs along one axis of a stack. A scalar operand serves the whole stack."""
-    f, memories = frame.f, [frame.memory(operand) for operand in operands]
-    lengths: dict[str, Int] = {}
-    core_steps: list[Int] = []
-    stack: list[Int] = []
-    stack_steps: list[list[Int]] = []
+class _Layout(NamedTuple):
+    """The operands of a generalised ufunc, as stacks of one shape. Steps are in bytes."""
+
+    stack: list[Int]
+    stack_steps: list[list[Int]]  # of each operand; a scalar serves the whole stack
+    core: list[Int]
+    core_steps: list[Int]
+
+
+def _layout(frame: Frame, routine: Routine, operands: list[Value]) -> _Layout:
+    found, lengths = _Layout([], [], [], []), dict[str, Int]()
     codes = routine.loop.replace("->", "")
-    for operand, memory, axes, code in zip(
-        operands, memories, routine.core_axes, codes, strict=True
-    ):
-        dims, steps = frame.integers(operand.shape), _steps(f, memory)
-        start = len(dims) - len(axes) - (code in "FD")  # complex numbers come as pairs of reals
-        lengths.update(zip(axes, dims[start:], strict=False))
-        core_steps += steps[start : start + len(axes)]
-        stack = dims[:start] or stack
-        stack_steps.append(steps[:start])
-    with ExitStack() as loops:
-        index = [loops.enter_context(f.counting(0, length)) for length in stack[:-1]]
-        data = [
-            f.offset(memory.data, f.dot(index, steps[:-1])) if steps else memory.data
-            for memory, steps in zip(memories, stack_steps, strict=True)
-        ]
-        sizes = f.words([stack[-1] if stack else 1, *lengths.values()])
-        all_steps = f.words([*(steps[-1] if steps else 0 for steps in stack_steps), *core_steps])
-        _invoke(f, routine, f.words(data), sizes, all_steps, _entry(f, routine, 1))
-    # A loop that runs out of memory says so by setting an exception.
+    for operand, axes, code in zip(operands, routine.core_axes, codes, strict=True):
+        steps = [frame.f.mul(x, operand.dtype.itemsize) for x in frame.memory(operand).strides]
+        order = list(range(len(steps) - (code in "FD")))  # a complex number is a pair of reals
+        if len(axes) == 1:
+            order.append(order.pop(routine.axis))
+        outer, inner = order[: len(order) - len(axes)], order[len(order) - len(axes) :]
+        dims = frame.integers(operand.shape)
+        lengths.update((name, dims[k]) for name, k in zip(axes, inner, strict=True))
+        found.core_steps.extend(steps[k] for k in inner)
+        found.stack_steps.append([steps[k] for k in outer])
+        found.stack[: len(outer)] = [dims[k] for k in outer]
+    stack = found.stack or [1]
+    stack_steps = [steps or [0] * len(stack) for steps in found.stack_steps]
+    return _Layout(stack, stack_steps, list(lengths.values()), found.core_steps)
+
+
+def _call_loop(frame: Frame, routine: Routine, operands: list[Value], work: Int) -> None:
+    """Threads share the first axis of the stack."""
+    f, layout = frame.f, _layout(frame, routine, operands)
+    pointers = [_entry(f, routine, 0), _entry(f, routine, 1)]
+    pointers += [frame.memory(operand).data for operand in operands]
+    steps = [step for own in layout.stack_steps for step in own]
+    words = f.words([0, *pointers, *layout.stack, *steps, *layout.core, *layout.core_steps])
+    task = f.module.share(_task(f, layout, element_of(operands[-1].dtype)))
+    rank, length = len(routine.core_axes[0]), reg(layout.stack[0])
+    size = f.product((layout.core * rank)[:rank])
+    granule = f.binary("udiv", _LEAST_ELEMENTS, f.add(f.product([size, *layout.stack[1:]]), 1))
+    granule = f.intrinsic("umax", granule, reg(_LEAST_MEMBERS if len(layout.stack) == 1 else 1))
+    if rank > 1:
+        granule = f.select(f.binary("icmp ugt", size, _LARGEST_SHARED_MATRIX), length, granule)
+    # A loop that runs out of memory takes the GIL, to set an exception.
+    with f.unless(f.binary("icmp ult", work, LEAST_SHARED_WORK)):
+        frame.require(f.binary("icmp eq", frame.runtime("i32", "ad_poll"), 0), RAISED)
+    parallel = f.module.declare("ad_parallel", "void", ["ptr", "ptr", "i64"])
+    chunks = frame.runtime("i64", "ad_launch", parallel, symbol(task), words, length, granule, work)
+    frame.require(f.binary("icmp sgt", chunks, 0), RAISED)
     frame.runtime("void", "ad_take_gil")
     frame.require(f.binary("icmp eq", f.call("ptr", "PyErr_Occurred"), NULL), RAISED)
 
 
-def _steps(f: Function, memory: Memory) -> list[Int]:
-    return [f.mul(stride, memory.dtype.itemsize) for stride in memory.strides]
+def _task(caller: Function, like: _Layout, element: str) -> Function:
+    """Takes the words that `_call_loop` lays out, after the length of a chunk, and which chunk."""
+    f = Function(caller.module.kernels, ["ptr", "i64"])
+    places = (f.offset(f.arguments[0], 8 * k) for k in itertools.count())
+
+    def read(count: int, kind: str = "i64") -> list[Int]:
+        return [f.load(kind, next(places)) for _ in range(count)]
+
+    (span,), (function, extra, *data) = read(1), read(2 + len(like.stack_steps), "ptr")
+    stack = read(len(like.stack))
+    stack_steps = [read(len(stack)) for _ in data]
+    core, core_steps = read(len(like.core)), read(len(like.core_steps))
+    start = f.mul(span, f.arguments[1])
+    stack[0] = f.intrinsic("smin", reg(span), reg(f.sub(stack[0], start)))
+    with ExitStack() as loops:
+        index: list[Int] = [loops.enter_context(f.counting(0, length)) for length in stack[:-1]]
+        index.append(0)
+        index[0] = f.add(index[0], start)
+        firsts = [
+            f.offset(reg(x), f.dot(index, own)) for x, own in zip(data, stack_steps, strict=True)
+        ]
+        with f.unless(f.binary("icmp sle", stack[-1], 0)):
+            # An exception that another thread sets is lost, but this shows what it left undone.
+            f.store(literal(element, math.nan), firsts[-1])
+            steps = f.words([*(own[-1] for own in stack_steps), *core_steps])
+            args = f.words(firsts), f.words([stack[-1], *core]), steps, extra
+            f.call_address("void", reg(function), *args)
+    f.ret()
+    return f
