@@ -223,6 +223,8 @@ CASES = [
             ("agm ellipkinc ellipeinc ellipj elliprc tklmbda chdtri", positive(2), unit(2)),
             ("radian elliprd elliprf elliprg nrdtrisd", positive(2), unit(2), positive()),
             ("gdtr gdtrc gdtrix betainccinv fdtri", positive(2), positive(), unit(2)),
+            ("chdtriv stdtridf", Draw((2,), 0.75, 0.8), Draw((), 1, 1.2)),
+            ("gdtria gdtrib btdtria btdtrib", unit(2), unit(), unit(2)),
             ("nrdtrimn", unit(2), positive(), (2,)),
             ("elliprj", positive(), positive(), positive(), positive(2)),
             (

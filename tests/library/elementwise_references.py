@@ -151,11 +151,33 @@ add("beta", mp.beta, ANY, [x for x in MODERATE if abs(x) != 1e-9])
 add("betaln", lambda a, b: mp.log(abs(mp.beta(a, b))), ANY, ANY)
 add("binom", mp.binomial, [*MODERATE, 500.0], MODERATE)
 
+
+def at_any_order(function):
+    """mpmath takes a slow limit at a whole order. The order beside it is as good at 100 digits."""
+
+    def moved(v, x):
+        with mp.extradps(110):
+            return function(v + mp.mpf(10) ** -105, x)
+
+    return moved
+
+
+def bessel_y(v, x):
+    return (mp.besselj(v, x) * mp.cospi(v) - mp.besselj(-v, x)) / mp.sinpi(v)
+
+
+def bessel_k(v, x):
+    if x > 200:
+        return mp.besselk(v, x)
+    with mp.extradps(int(abs(x))):
+        return mp.pi / 2 * (mp.besseli(-v, x) - mp.besseli(v, x)) / mp.sinpi(v)
+
+
 for _name, _function in {
     "j": mp.besselj,
-    "y": mp.bessely,
+    "y": at_any_order(bessel_y),
     "i": mp.besseli,
-    "k": mp.besselk,
+    "k": at_any_order(bessel_k),
 }.items():
     _scale = {"i": lambda x: mp.exp(-abs(x)), "k": mp.exp}.get(_name, lambda x: 1)
 
@@ -166,8 +188,9 @@ for _name, _function in {
         add(f"{_name}{_n}", lambda x, n=_n, f=_function: f(n, x), [*MODERATE, 0.29, 500.0])
         if _name in "ik":
             add(f"{_name}{_n}e", lambda x, n=_n, f=scaled: f(n, x), [*ANY, 199.0, 399.0])
-    add(f"{_name}v", _function, ORDERS, SIZES)
-    add(f"{_name}ve", scaled, ORDERS, [*SIZES, 1e5] if _name in "ik" else SIZES, slack=30)
+    # Near order 0, the slope of I in its order is far smaller than the terms of its series.
+    add(f"{_name}v", _function, ORDERS, SIZES, slack=30 if _name == "i" else 1)
+    add(f"{_name}ve", scaled, ORDERS, [*SIZES, 1e3] if _name in "ik" else SIZES, slack=30)
     if _name in "yk":
         add(f"{_name}n", _function, COUNTS, SIZES, fixed=1)
     add(

@@ -17,7 +17,7 @@ INF, NAN = np.inf, np.nan
 POINTS = [-INF, -30, -1, 0, 1e-6, 0.25, 1, 1.5, 2, 3, 20, INF, NAN]
 SHAPES = [-1, 0, 0.5, 1, 3, NAN]
 EVERY = sorted(families.DEFINED, key=lambda distribution: distribution.name)
-SAMPLE = [stats.t, stats.binom]
+SAMPLE = [stats.poisson]
 
 
 def grid(distribution):
@@ -101,7 +101,7 @@ INSIDE |= {stats.genextreme: (0.0,), stats.genpareto: (0.0,), stats.loguniform: 
 @pytest.mark.parametrize("distribution", EVERY, ids=lambda d: d.name)
 def test_derivatives(distribution, monkeypatch):
     total, p = log_posterior(distribution)
-    if IS_FULL or distribution is stats.gamma:
+    if IS_FULL or distribution is stats.geom:
         monkeypatch.setenv("ADCOMPILER_BACKEND", "native")
         direction = np.cos(np.arange(len(p)))
         gradient, step = ad.grad(total), 1e-6 * direction

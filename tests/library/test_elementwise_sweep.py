@@ -8,7 +8,7 @@ from scipy import special
 
 import adcompiler as ad
 
-SAMPLE = "dawsn poch binom betaln boxcox i0e j1 ellipk gammainc betainc stdtr np.logaddexp".split()
+SAMPLE = "dawsn poch binom betaln boxcox i0e j1 ellipk gammainc stdtr np.logaddexp".split()
 
 
 @pytest.mark.parametrize("name", SAMPLE)
@@ -29,6 +29,12 @@ def test_bessel_functions_by_their_order(name):
     few = Reference(known.target, known.function, ([-1.25, 12.5], [0.5]))
     lines, judged = faults(few, 2, ["interpreter"])
     assert judged == 12 and not lines
+
+
+def test_the_incomplete_beta_function_at_its_ends():
+    known = REFERENCES["betainc"]
+    ends = Reference(known.target, known.function, ([2.0], [1.0, 2.0], [0.0, 1.0]), fixed=2)
+    assert faults(ends, 4, ["interpreter"]) == ([], 8)
 
 
 def test_the_sweep_notices_another_function():

@@ -53,6 +53,18 @@ def _falling(lower: Any, v: Any, x: Any, y: Any) -> Any:
     return lower - mulz(v, y / x)
 
 
+def _regular_slope(function: Any, sign: int, v: Any, x: Any, y: Any) -> Any:
+    """That of J for a sign of -1, and of I for 1. Only a small x needs the costly lower order."""
+    is_small, upper = np.abs(x) < 0.01, sign * function(v + 1, x)
+    lower = function(np.where(is_small, v - 1, np.nan), x)
+    return np.where(is_small, 0.5 * (lower + upper), upper + v * y / x)
+
+
+def _k_slope(function: Any, v: Any, x: Any, y: Any) -> Any:
+    order = np.where(v < 0, -v, v)
+    return _falling(-function(order - 1, x), order, x, y)
+
+
 special_function(special.j0, lambda a, y: -special.j1(a))
 special_function(special.j1, lambda a, y: special.j0(a) - _order_one_over_x(a, y, -1))
 special_function(special.y0, lambda a, y: -special.y1(a))
@@ -75,7 +87,7 @@ for _j in (special.jv, special.jve):
     special_function(
         _j,
         lambda v, x, y: j_and_y_slopes(v, x)[0],
-        lambda v, x, y: 0.5 * (special.jv(v - 1, x) - special.jv(v + 1, x)),
+        lambda v, x, y: _regular_slope(special.jv, -1, v, x, y),
     )
 for _y in (special.yv, special.yve):
     special_function(
@@ -88,24 +100,22 @@ special_function(special.kn, lambda n, x, y: -0.5 * (special.kn(n - 1, x) + spec
 special_function(
     special.iv,
     lambda v, x, y: np.exp(x) * scaled_i_slope(v, x),
-    lambda v, x, y: 0.5 * (special.iv(v - 1, x) + special.iv(v + 1, x)),
+    lambda v, x, y: _regular_slope(special.iv, 1, v, x, y),
 )
 special_function(
     special.ive,
     lambda v, x, y: scaled_i_slope(v, x),
-    lambda v, x, y: _ive_slope(v, x, y, 0.5 * (special.ive(v - 1, x) + special.ive(v + 1, x))),
+    lambda v, x, y: _ive_slope(v, x, y, _regular_slope(special.ive, 1, v, x, y)),
 )
 special_function(
     special.kv,
     lambda v, x, y: y * k_rate(v, x),
-    lambda v, x, y: -0.5 * (special.kv(v - 1, x) + special.kv(v + 1, x)),
+    lambda v, x, y: _k_slope(special.kv, v, x, y),
 )
 special_function(
     special.kve,
     lambda v, x, y: y * k_rate(v, x),
-    lambda v, x, y: _scaled_slope(
-        v, x, y, 1, y - 0.5 * (special.kve(v - 1, x) + special.kve(v + 1, x))
-    ),
+    lambda v, x, y: _scaled_slope(v, x, y, 1, y + _k_slope(special.kve, v, x, y)),
 )
 
 

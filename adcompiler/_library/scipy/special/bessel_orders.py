@@ -37,16 +37,28 @@ def k_rate(v: Any, x: Any) -> Any:
     return sign * moment / total
 
 
+def _far_i_rate(v: Any, x: Any) -> Any:
+    """The slope of log(I), from its asymptotic series."""
+    term, slope, total, total_slope = 1.0, 0.0, 1.0, 0.0
+    for k in range(1, 8):
+        factor = ((2 * k - 1) ** 2 - 4 * v * v) / (8 * k * x)
+        term, slope = term * factor, slope * factor - term * v / (k * x)
+        total, total_slope = total + term, total_slope + slope
+    return total_slope / total
+
+
 def scaled_i_slope(v: Any, x: Any) -> Any:
     """That of `ive`, by Neumann's series. A negative order adds a multiple of K."""
-    usable, is_negative = _usable(v, x)[1], v < -0.5
-    order = np.where(is_negative, -v, v)
-    total = mulz(special.ive(order, x), np.log(0.5 * x) - digamma(order + 1))
-    for k in steps(10 + 4.5 * np.sqrt(usable)):
-        total = total - (order + 2 * k) / (k * (order + k)) * special.ive(order + 2 * k, x)
+    usable, is_negative, is_far = _usable(v, x)[1], v < -0.5, x > 100 * (1 + v * v)
+    order, near = np.where(is_negative, -v, v), np.where(is_far, 1, x)
+    log_x = np.log(0.5 * np.where((x == 0) & (order > 1), 1, near))
+    total = mulz(special.ive(order, near), log_x - digamma(order + 1))
+    for k in steps(np.where(is_far, 0, 10 + 4.5 * np.sqrt(usable))):
+        total = total - (order + 2 * k) / (k * (order + k)) * special.ive(order + 2 * k, near)
     sine, cosine = sin_cos_pi(order)
     of_k = 2 * special.kve(order, x) * np.exp(-2 * x) * (cosine + sine / math.pi * k_rate(order, x))
-    return np.where(is_negative, -total - of_k, total)
+    found = np.where(is_negative, -total - of_k, total)
+    return np.where(is_far, special.ive(v, x) * _far_i_rate(v, x), found)
 
 
 def j_and_y_slopes(v: Any, x: Any) -> tuple[Any, Any]:

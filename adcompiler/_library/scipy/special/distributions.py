@@ -158,6 +158,29 @@ _distribution("fdtr", "fdtrc", *_FISHER)
 _inverse("fdtri", 1, *_FISHER)
 
 
+def _solved_for(name: str, position: int, slopes: Slopes) -> None:
+    """An inverse in a parameter, which takes the chance in that parameter's place."""
+    own: Any = slopes[position]
+
+    def partial(place: int) -> Function:
+        slope: Any = slopes[place] if place != position else lambda *args: -1
+        if len(slopes) == 2:
+            return lambda p, x, y: -slope(y, x) / own(y, x)
+        if position == 0:
+            return lambda p, b, x, y: -slope(y, b, x) / own(y, b, x)
+        return lambda a, p, x, y: -slope(a, y, x) / own(a, y, x)
+
+    special_function(getattr(_ufuncs, name), *map(partial, range(len(slopes))))
+
+
+_solved_for("chdtriv", 0, _CHI_SQUARED)
+_solved_for("stdtridf", 0, (_student_slope, _student_density))
+_solved_for("gdtria", 0, _GAMMA_WITH_RATE)
+_solved_for("gdtrib", 1, _GAMMA_WITH_RATE)
+_solved_for("btdtria", 0, _BETA)
+_solved_for("btdtrib", 1, _BETA)
+
+
 def _kolmogorov_slope(x: Any) -> Any:
     """From the series in exp(-2 x**2), or for a small x from its theta transform."""
     large, small = 0.0, 0.0

@@ -108,8 +108,8 @@ def _carlson(x: Any, y: Any, z: Any, p: Any, q: Any) -> Any:
 
     It is taken by the trapezoidal rule in log(t). A principal value, with p < 0, is refused.
     """
-    least, most = np.inf, 0.0
-    for each in (x, y, z, p, q):
+    least, most = np.where(q > 0, q, np.inf), q
+    for each in (x, y, z, p):
         least, most = np.where(each > 0, np.minimum(least, each), least), np.maximum(most, each)
     top = np.ceil(np.log(most)) + 16
     span = top - np.log(least) + np.where(x * y * z == 0, 80, 40)
