@@ -202,6 +202,7 @@ CASES = [
     ),
     # SciPy's values are too rough for differences.
     Case(sp.itairy, at=[1.0], call=lambda f, x: f(x)[3], gradient=[sp.airy(-1.0)[2]], tier=NATIVE),
+    Case([sp.gamma, sp.digamma, sp.rgamma], Draw((3,), -2.9, 2), dtypes=(np.complex128,)),
     Case(sp.spherical_kn, 1, Draw((2,), -3, -1), dtypes=DOUBLE),
     Case(named("jvp yvp ivp kvp"), 1.5, positive(2), n=[1, 2], dtypes=DOUBLE, tier=NATIVE),
     Case(sp.zeta, Draw((4,), -4, 0.5), covers=[_ufuncs._riemann_zeta], dtypes=DOUBLE, tier=NATIVE),

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._library.numpy.elementwise.series import steps
+
 _quiet_product = np.errstate(invalid="ignore")(operator.mul)
 _quiet_cosh = np.errstate(over="ignore")(np.cosh)
 
@@ -59,16 +61,30 @@ def digamma(x: Any) -> Any:
 def polygamma(order: Any, x: Any) -> Any:
     from scipy import special
 
-    higher = (
-        (-1.0) ** (order + 1) * special.gamma(order + 1.0) * special._ufuncs._zeta(order + 1.0, x)
-    )
+    zeta = special._ufuncs._zeta
+    if np.iscomplexobj(x):
+        order, zeta = np.real(order), _complex_zeta
+    higher = (-1.0) ** (order + 1) * special.gamma(order + 1.0) * zeta(order + 1.0, x)
     return np.where(order == 0, special.digamma(x), higher)
+
+
+def _complex_zeta(s: Any, q: Any) -> Any:
+    """Hurwitz's function, by the formula of Euler and Maclaurin. SciPy's takes only a real q."""
+    from scipy import special
+
+    terms = steps(20 + s - np.real(q))
+    end = q + np.float64(len(terms))
+    tail, rising = end / (s - 1) + 0.5, s / (2 * end)
+    for k, number in enumerate(special.bernoulli(16)[2::2], 1):
+        tail = tail + number * rising
+        rising = rising * (s + 2 * k - 1) * (s + 2 * k) / ((2 * k + 1) * (2 * k + 2) * end * end)
+    return sum(((q + (k - 1)) ** -s for k in terms), tail * end**-s)
 
 
 def trigamma(x: Any) -> Any:
     # SciPy takes a step for each unit left of zero, which the reflection formula saves.
-    is_left = np.less(x, 0)
+    is_left = np.less(np.real(x), 0) & np.isreal(x)
     right = polygamma(1, np.where(is_left, np.subtract(1, x), x))
     with np.errstate(divide="ignore", invalid="ignore"):
-        left = np.square(np.pi / np.sin(np.pi * (x - np.rint(x)))) - right
+        left = np.square(np.pi / np.sin(np.pi * (x - np.rint(np.real(x))))) - right
     return np.where(is_left, left, right).astype(np.result_type(x, 1.0))[()]
