@@ -48,8 +48,14 @@ def log_sum(a: Any, b: Any, log_base: float = 1.0) -> Any:
     """`np.logaddexp`, with `where` so that it is smooth to every order where the two are equal."""
     a_leads = np.greater(a, b)
     top, other = np.where(a_leads, a, b), np.where(a_leads, b, a)
-    gap = np.where(np.isinf(top) & (top == other), 0.0, other - top)
-    return top + np.log1p(np.exp(gap * log_base)) / log_base
+    are_same_infinity = np.isinf(top) & (top == other)
+    rest = np.log1p(np.exp(np.where(are_same_infinity, 0.0, other - top) * log_base)) / log_base
+    return np.where(are_same_infinity, 0.5 * (top + other), top) + rest
+
+
+def gap(a: Any, b: Any) -> Any:
+    """`a - b`, in which equal infinities are a tie."""
+    return np.where(np.where(a == b, np.isinf(a), False), 0, a - b)
 
 
 def digamma(x: Any) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 
 from adcompiler._library.numpy.elementwise.kernels import (
     digamma,
+    gap,
     log_sum,
     logistic,
     mulz,
@@ -54,12 +55,15 @@ elementwise(np.log10, lambda a, y: 1 / (LN10 * a + 0), also=(math.log10,))
 elementwise(np.log1p, lambda a, y: 1 / (1 + a), also=(math.log1p,))
 # The result has lost the digits of the gap between large arguments, so the partials avoid it.
 elementwise(
-    np.logaddexp, lambda a, b, y: logistic(a - b), lambda a, b, y: logistic(b - a), typed=log_sum
+    np.logaddexp,
+    lambda a, b, y: logistic(gap(a, b)),
+    lambda a, b, y: logistic(gap(b, a)),
+    typed=log_sum,
 )
 elementwise(
     np.logaddexp2,
-    lambda a, b, y: logistic(LN2 * (a - b)),
-    lambda a, b, y: logistic(LN2 * (b - a)),
+    lambda a, b, y: logistic(LN2 * gap(a, b)),
+    lambda a, b, y: logistic(LN2 * gap(b, a)),
     typed=lambda a, b: log_sum(a, b, LN2),
 )
 elementwise(logistic, lambda a, y: 0.25 * sech2(0.5 * a), name="expit")
