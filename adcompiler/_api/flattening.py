@@ -47,6 +47,9 @@ def flatten(params: Any) -> tuple[np.ndarray, Callable[[Any], Any]]:
     return vector, _Unflatten(params)
 
 
+flatten.typed_as = "flatten"  # type: ignore[attr-defined]
+
+
 @direct
 def tree_map(f: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """`f` of each float member of `tree` and the same member of `others`. The rest is `tree`'s."""

@@ -23,3 +23,4 @@ for _module in _modules("scipy"):
 registry.load_after("cmath", f"{__name__}.python.cmath")
 registry.load_after("statistics", f"{__name__}.python.statistics")
 registry.load_after("pandas", f"{__name__}.pandas")
+registry.load_after("numpy.polynomial", f"{__name__}.polynomial_series")

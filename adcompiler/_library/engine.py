@@ -184,6 +184,17 @@ def is_same(first: int, second: int) -> bool:
 
 inert(shorter, is_same)
 
+
+class StandIn:
+    """A base for what typed code builds in place of a library's object.
+
+    Code that returns or stores one, asks for its type, or uses what it lacks is not typed.
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        raise NotImplementedError
+
+
 # Only a record's `machine` form may call the rest.
 
 
@@ -210,3 +221,8 @@ def unavailable() -> Any:
 
 
 declare(run_solver, is_heavy=True)
+
+
+def run_argsort(rows: Any, is_stable: bool) -> Any:
+    """The order of each row of a matrix, from NumPy's own routine for its dtype."""
+    raise NotImplementedError("only machine code can call a routine")

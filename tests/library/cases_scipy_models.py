@@ -1,7 +1,7 @@
 """Distributions, distances, quadrature, interpolation and roots."""
 
 import numpy as np
-from rule_table import CALLED_BACK, NATIVE, Case, Const, Draw, definite, increasing, positive, unit
+from rule_table import NATIVE, Case, Const, Draw, definite, increasing, positive, unit
 from scipy import integrate, interpolate, optimize, stats
 from scipy.interpolate import _ppoly, _rgi
 from scipy.spatial import distance
@@ -15,6 +15,19 @@ DOUBLE = (np.float64,)
 COUNTS = np.array([0, 2, 5])
 KNOTS = Draw((6,), -0.1, 0.1, then=lambda x: x + np.linspace(-2, 2, 6))
 GRID = np.array([-2.0, -0.37, 0.55, 2.0])
+HEIGHTS = np.sin(np.outer(GRID, GRID + 1))
+INSIDE = Draw((3,), -1.9, 1.9)
+BUILT = [
+    interpolate.CubicSpline(GRID, HEIGHTS, axis=1),
+    interpolate.CubicSpline(GRID, [1, 2, 0, 1], bc_type="periodic"),
+    interpolate.Akima1DInterpolator(GRID, HEIGHTS[0]),
+    interpolate.make_interp_spline(GRID, HEIGHTS, 2),
+    interpolate.interp1d(GRID, HEIGHTS[0]),
+    interpolate.interp1d(GRID, HEIGHTS, fill_value="extrapolate"),
+    interpolate.interp1d(GRID / 2, HEIGHTS[0], "cubic", bounds_error=False, fill_value=(1.0, 2.0)),
+    interpolate.RegularGridInterpolator([GRID], HEIGHTS),
+]
+KINDS = "linear cubic quadratic slinear zero nearest nearest-up previous next".split()
 METRICS = "euclidean sqeuclidean seuclidean cityblock chebyshev mahalanobis cosine".split()
 
 
@@ -25,6 +38,10 @@ def finite(f, *args):
 
 def at_points(f, x, y, points, **options):
     return f(x, y, **options)(points)
+
+
+def reading_of(interpolant):
+    return lambda _, points: interpolant(points)
 
 
 def at_samples(f, data, points):
@@ -123,6 +140,7 @@ CASES = [
         dtypes=DOUBLE,
         order=1,
         covers=[stats.gaussian_kde.logpdf, stats.gaussian_kde.evaluate],
+        tier=NATIVE,
     ),
     Case(
         distance.cdist,
@@ -130,7 +148,7 @@ CASES = [
         (5, 3),
         metric=METRICS,
         covers=[distances.squared_distances],
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     Case(
         distance.cdist,
@@ -139,23 +157,23 @@ CASES = [
         metric="minkowski",
         p=3,
         w=np.array([1, 0.5, 2]),
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
-    Case(distance.cdist, (3, 2), call=lambda f, x: f(x, x), tier=CALLED_BACK),
+    Case(distance.cdist, (3, 2), call=lambda f, x: f(x, x), tier=NATIVE),
     Case(
         distance.pdist,
         (4, 3),
         metric=["correlation", "canberra", "braycurtis", distance.euclidean],
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
-    Case(distance.squareform, (6,), call=lambda f, x: (f(x), f(f(x)))),
+    Case(distance.squareform, (6,), call=lambda f, x: (f(x), f(f(x))), tier=NATIVE),
     Case(
         [distance.cosine, distance.minkowski, distance.jensenshannon],
         positive(3),
         positive(3),
-        tier={CALLED_BACK: 1},
+        tier=NATIVE,
     ),
-    Case([integrate.trapezoid, integrate.cumulative_trapezoid], (2, 6), KNOTS),
+    Case([integrate.trapezoid, integrate.cumulative_trapezoid], (2, 6), KNOTS, tier={NATIVE: 1}),
     Case(
         [integrate.simpson, integrate.cumulative_simpson],
         (6,),
@@ -171,6 +189,7 @@ CASES = [
         call=at_points,
         dtypes=DOUBLE,
         covers=[_ppoly.evaluate],
+        tier=NATIVE,
     ),
     Case(
         interpolate.CubicSpline,
@@ -180,6 +199,7 @@ CASES = [
         call=lambda f, x, y, ends: f(x, y, bc_type="natural").integrate(*ends),
         dtypes=DOUBLE,
         covers=[_ppoly.integrate],
+        tier=NATIVE,
     ),
     Case(
         interpolate.PPoly,
@@ -189,6 +209,7 @@ CASES = [
         call=lambda f, c, x, points: f(c, x).antiderivative(2)(points, 1),
         dtypes=DOUBLE,
         covers=[_ppoly.fix_continuity],
+        tier=NATIVE,
     ),
     Case(
         interpolate.make_interp_spline,
@@ -198,6 +219,7 @@ CASES = [
         call=at_points,
         k=[3, 2, 1],
         dtypes=DOUBLE,
+        tier=NATIVE,
     ),
     Case(
         interpolate.make_interp_spline,
@@ -207,6 +229,7 @@ CASES = [
         call=at_points,
         bc_type="natural",
         dtypes=DOUBLE,
+        tier=NATIVE,
     ),
     Case(
         interpolate.BSpline,
@@ -216,6 +239,7 @@ CASES = [
         nu=[0, 1],
         dtypes=DOUBLE,
         covers=[interpolate.BSpline.__call__],
+        tier=NATIVE,
     ),
     Case(
         interpolate.RegularGridInterpolator,
@@ -225,6 +249,52 @@ CASES = [
         call=at_points,
         dtypes=DOUBLE,
         covers=present(_rgi, "find_indices evaluate_linear_2d _ndim_coords_from_arrays"),
+        tier=NATIVE,
+    ),
+    *[
+        Case(type(built).__call__, INSIDE, call=reading_of(built), dtypes=DOUBLE, tier=NATIVE)
+        for built in BUILT
+    ],
+    Case(
+        interpolate.interp1d,
+        GRID,
+        (2, 4),
+        INSIDE,
+        call=at_points,
+        kind=KINDS,
+        dtypes=DOUBLE,
+        tier=NATIVE,
+    ),
+    Case(
+        interpolate.CubicSpline,
+        KNOTS,
+        (6,),
+        (4,),
+        call=at_points,
+        bc_type=["clamped", ((1, 0.5), (2, -1.0))],
+        dtypes=DOUBLE,
+        tier=NATIVE,
+    ),
+    Case(
+        interpolate.CubicHermiteSpline,
+        KNOTS,
+        (6,),
+        (6,),
+        (),
+        call=lambda f, x, y, slopes, at: f(x, y, slopes).derivative()(at),
+        dtypes=DOUBLE,
+        tier=NATIVE,
+    ),
+    Case(
+        interpolate.interpn,
+        Const((GRID, GRID)),
+        (4, 4, 2),
+        Draw((3, 2), -3, 3),
+        method=["linear", "nearest"],
+        bounds_error=False,
+        fill_value=[None, 0.5],
+        dtypes=DOUBLE,
+        tier=NATIVE,
     ),
     Case(
         [optimize.brentq, optimize.brenth, optimize.bisect, optimize.ridder, optimize.toms748],
@@ -268,5 +338,5 @@ CASES = [
         call=lambda f, p: f(lambda x: p * np.cos(x), 0.5, xtol=1e-13),
         dtypes=DOUBLE,
     ),
-    Case([optimize.rosen, optimize.rosen_der], (4,)),
+    Case([optimize.rosen, optimize.rosen_der], (4,), tier=NATIVE),
 ]

@@ -1,7 +1,7 @@
 """Rules that replace a library's shortcuts. `test_shortcuts.py` tries them at the very points."""
 
 import numpy as np
-from rule_table import Case, Draw, unit
+from rule_table import NATIVE, Case, Draw, unit
 from scipy import interpolate, signal, spatial, stats
 from scipy.interpolate import _rbfinterp_np
 from scipy.spatial.transform import RigidTransform, Rotation
@@ -54,8 +54,15 @@ CASES = [
     ),
     Case(Rotation, (1, 2, 3), call=rotated_in_a_grid, **ONCE),
     Case(RigidTransform, Draw((2, 3), -0.8, 0.8), call=moved, **ONCE),
-    Case([spatial.minkowski_distance, spatial.minkowski_distance_p], (3,), (3,), 3, **ONCE),
-    Case(signal.lfilter_zi, (3,), unit(3), **ONCE),
+    Case(
+        [spatial.minkowski_distance, spatial.minkowski_distance_p],
+        (3,),
+        (3,),
+        3,
+        **ONCE,
+        tier=NATIVE,
+    ),
+    Case(signal.lfilter_zi, (3,), unit(3), **ONCE, tier=NATIVE),
     Case(stats.pmean, unit(3), 0.5, covers=[power_transforms.POWER_MEAN], **ONCE),
     *[
         Case(d, unit(2), *[SHAPE] * d.numargs, call=every_method, covers=methods, **ONCE)

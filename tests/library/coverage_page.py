@@ -1,5 +1,6 @@
 """Writes docs/coverage.md from the registry and the rule table. Run it after adding a rule."""
 
+import functools
 import importlib
 import inspect
 import textwrap
@@ -8,12 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import scipy
-from rule_table import identities_with_a_row, identity
+from rule_table import NATIVE, all_cases, identity
 
 from adcompiler._library import registry
 
 PAGE = Path(__file__).parents[2] / "docs" / "coverage.md"
-RULE, SOURCE, INERT, MISSING = "By a rule", "Through their source", "No derivative", "Missing"
+FAST, PARTLY, SLOW = "Native", "Native for some arguments", "Not native"
+INERT, MISSING = "No derivative", "Missing"
+STATUSES = FAST, PARTLY, SLOW, MISSING, INERT
 BASES = ["polynomial", "chebyshev", "legendre", "laguerre", "hermite", "hermite_e"]
 SCIPY_PACKAGES = """
     special linalg fft signal stats spatial.distance integrate interpolate ndimage optimize
@@ -75,30 +78,52 @@ def scipy_names():
     return found
 
 
-def by_status(members, tested):
+def native_calls(case):
+    """Whether each call is native. Only a row whose calls differ has to be typed to tell."""
+    calls = case.calls()
+    if (count := case.tiers.get(NATIVE, 0)) in (0, len(calls)):
+        return [count > 0] * len(calls)
+    return [call.tier()[0] == NATIVE for call in calls]
+
+
+@functools.cache
+def statuses():
+    """By the identity of each function that a row tests."""
+    answers = defaultdict(set)
+    for case in all_cases():
+        found = native_calls(case)
+        for call, is_native in zip(case.calls(), found, strict=True):
+            answers[identity(call.target)].add(is_native)
+        for target in case.covers:
+            answers[identity(target)].update(found)
+    return {key: FAST if all(x) else PARTLY if any(x) else SLOW for key, x in answers.items()}
+
+
+def native_counts():
+    """How many of the rows' calls are native, and how many there are."""
+    cases = all_cases()
+    return sum(c.tiers.get(NATIVE, 0) for c in cases), sum(len(c.calls()) for c in cases)
+
+
+def by_status(members):
     groups = defaultdict(list)
     for name, target in sorted(members.items()):
-        rule = registry.lookup(target)
-        if identity(target) in tested:
-            status = SOURCE if rule is None or type(rule) is registry.Rule else RULE
-        else:
-            status = INERT if type(rule) is registry.Inert or name in WITHOUT_NUMBERS else MISSING
-        groups[status].append(name)
+        is_inert = type(registry.lookup(target)) is registry.Inert or name in WITHOUT_NUMBERS
+        groups[statuses().get(identity(target), INERT if is_inert else MISSING)].append(name)
     return groups
 
 
 def numpy_coverage():
-    tested = identities_with_a_row()
-    return {space: by_status(members, tested) for space, members in numpy_names().items()}
+    return {space: by_status(members) for space, members in numpy_names().items()}
 
 
 def counts(*groups):
-    return [sum(len(g[status]) for g in groups) for status in (RULE, SOURCE, MISSING, INERT)]
+    return [sum(len(g[status]) for g in groups) for status in STATUSES]
 
 
 def covered_share(*groups):
-    by_rule, by_source, missing, _ = counts(*groups)
-    return (by_rule + by_source) / (by_rule + by_source + missing)
+    *covered, missing, _ = counts(*groups)
+    return sum(covered) / (sum(covered) + missing)
 
 
 def libraries():
@@ -106,9 +131,9 @@ def libraries():
     return f"NumPy {numpy_version} and SciPy {scipy_version}"
 
 
-def _section(space, groups, statuses):
+def _section(space, groups, shown):
     yield f"### `{space}`"
-    for status in statuses:
+    for status in shown:
         if groups[status]:
             names = ", ".join(f"`{name}`" for name in groups[status])
             yield textwrap.fill(f"**{status}:** {names}.", 100)
@@ -121,19 +146,19 @@ def _table_row(title, *groups):
 
 def render():
     registry.all_rules()
-    coverage, tested = numpy_coverage(), identities_with_a_row()
-    table = [f"| Namespace | {RULE} | {SOURCE} | {MISSING} | {INERT} | Covered |"]
-    table.append("| --- |" + " ---: |" * 5)
+    coverage = numpy_coverage()
+    table = [f"| Namespace | {' | '.join(STATUSES)} | Covered |"]
+    table.append("| --- |" + " ---: |" * 6)
     table += [_table_row(f"`{space}`", groups) for space, groups in coverage.items()]
     table.append(_table_row("**All**", *coverage.values()))
     parts = [INTRODUCTION.format(libraries=libraries()), "\n".join(table), CONVENTIONS, "## NumPy"]
     for space, groups in coverage.items():
-        parts += _section(space, groups, (MISSING, RULE, SOURCE, INERT))
+        parts += _section(space, groups, STATUSES)
     parts.append(SCIPY_INTRODUCTION)
     for space, members in scipy_names().items():
-        groups = by_status(members, tested)
-        if groups[RULE] or groups[SOURCE]:
-            parts += _section(space, groups, (RULE, SOURCE))
+        groups = by_status(members)
+        if any(groups[status] for status in STATUSES[:3]):
+            parts += _section(space, groups, STATUSES[:3])
     return "\n\n".join(parts) + "\n"
 
 
@@ -146,7 +171,11 @@ Which public functions of {libraries} can be differentiated. Do not edit this pa
 A name counts as covered only if a row in `tests/library/` checks its derivative, whether that comes
 from a rule or from the library's own Python source. A missing name either works through source that
 no row tests, or is refused with your file and line. The share covered leaves out the names that
-have no derivative, such as comparisons, indices and file formats."""
+have no derivative, such as comparisons, indices and file formats.
+
+A name is native if typed code makes every call in its rows without Python. Other calls go back to
+Python, or run on the tape. A native call still takes the tape at values where the library raises or
+changes its result's shape, as for a polynomial whose leading coefficient is zero."""
 
 CONVENTIONS = """\
 ## Where there is no single derivative
@@ -156,6 +185,8 @@ CONVENTIONS = """\
 | Zero, for `abs`, `hypot`, `linalg.norm` and `std` | is zero |
 | Ties in `max`, `min`, `maximum`, `minimum`, `clip` and their `nan` forms | is shared evenly |
 | Ties in `sort`, `partition`, `median` and `quantile` | follows a stable sort |
+| Ties in `maximum.accumulate` and its like | goes to the latest |
+| A NaN in `max` or `min` | goes to the NaN |
 | Equal elements in `unique` | goes to the first |
 | A knot of `interp` | has the slope on the right, or on the left at the last knot |
 | `cholesky`, `eigh`, `eigvalsh` | lies in the triangle that was read |

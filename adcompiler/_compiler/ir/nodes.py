@@ -208,6 +208,9 @@ def lengths_of(arrays: Sequence[Value]) -> list[Value]:
     return list(dict.fromkeys(dim for a in arrays for dim in a.shape if dim.const is None))
 
 
+SORTS = "sorts"  # stands for the module of a routine that NumPy keeps with a dtype
+
+
 class Routine(NamedTuple):
     """A C function of NumPy or SciPy. The outputs begin with copies of the `written` operands."""
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._library.numpy.axes import flat
 from adcompiler._library.registry import (
     composite,
     converts,
@@ -17,7 +18,8 @@ from adcompiler._library.registry import (
 
 _Array = np.ndarray
 
-inert(np.shape, np.ndim, np.size, np.dtype, np.result_type, np.promote_types, np.can_cast, np.finfo)
+inert(np.shape, np.ndim, np.size, np.dtype, np.result_type, np.finfo)
+inert(np.promote_types, np.can_cast, folds=True)
 inert(np.isscalar, np.iscomplexobj, np.isrealobj, np.issubdtype, np.errstate, np.broadcast_shapes)
 inert(np.shares_memory, np.may_share_memory, _Array.setflags, _Array.__len__, np.bool_)
 inert(_Array.__array_namespace__, *{np.dtype(code).type for code in np.typecodes["AllInteger"]})
@@ -54,6 +56,7 @@ def _array(
 
 @typed(np.asarray, np.asanyarray, form=converts)
 def _asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+    order = order and order.upper()
     if copy or order in ("K", None):
         return np.array(a, dtype, copy=copy, order=order)
     if copy is not None or order not in ("C", "F") or not np.ndim(a):
@@ -69,6 +72,13 @@ def _asfortranarray(a: Any, dtype: Any = None) -> Any:
 @typed(np.copy, _Array.__copy__, form=converts)
 def _copy(a: Any, order: Any = "K", subok: Any = False) -> Any:
     return np.array(a, order=order)
+
+
+@typed(np.asarray_chkfinite)
+def _asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    if not np.all(np.isfinite(a := np.asarray(a, dtype, order))):
+        raise ValueError
+    return a
 
 
 converts(_Array.__array__, typed=lambda a, dtype=None: np.asarray(a, dtype))
@@ -119,7 +129,7 @@ def item(a: Any, *index: Any) -> Any:
     if a.dtype.kind == "O":
         return a.ravel()[np.arange(a.size).reshape(a.shape).item(*index)]
     if len(index) == 1 and not isinstance(index[0], tuple):
-        a = a.flat[index[0]]
+        a = flat(a)[index[0]]
     elif index:
         a = a[index[0] if len(index) == 1 else index]
     elif a.size != 1:

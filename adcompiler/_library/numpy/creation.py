@@ -7,7 +7,7 @@ import numpy as np
 
 from adcompiler._library.engine import constant
 from adcompiler._library.numpy.axes import axes_of, flat, spread
-from adcompiler._library.registry import composite, folded, inert, mutates, structural, typed, view
+from adcompiler._library.registry import composite, inert, mutates, structural, typed, view
 
 
 def _stepped(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
@@ -113,16 +113,11 @@ def _indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     return grids if sparse else np.array(grids)
 
 
-@folded
-def _count_of(step: complex) -> int:
-    return int(abs(step))
-
-
 def from_slice(piece: slice) -> Any:
     """What a slice means to `np.r_` and `np.mgrid`: an imaginary step is a number of points."""
     start, step = 0 if piece.start is None else piece.start, 1 if piece.step is None else piece.step
     if isinstance(step, complex):
-        return np.linspace(start, piece.stop, _count_of(step))
+        return np.linspace(start, piece.stop, int(abs(step)))
     return np.arange(start, piece.stop, step)
 
 

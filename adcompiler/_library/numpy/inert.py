@@ -12,7 +12,7 @@ _FUNCTIONS = """
     isreal array_equiv bitwise_and bitwise_or bitwise_xor bitwise_count invert left_shift
     right_shift packbits unpackbits nanargmax nanargmin einsum_path diag_indices_from
     tril_indices_from triu_indices_from bartlett blackman hamming hanning
-    common_type min_scalar_type mintypecode typename isdtype isfortran iterable iinfo
+    common_type min_scalar_type mintypecode typename isdtype isfortran iinfo
     base_repr binary_repr busday_count busday_offset is_busday datetime_as_string datetime_data
     get_include get_printoptions set_printoptions printoptions getbufsize setbufsize geterr seterr
     geterrcall seterrcall info show_config show_runtime
@@ -21,6 +21,7 @@ _FUNCTIONS = """
 inert(*(getattr(np, name) for name in _FUNCTIONS.split() if hasattr(np, name)))
 typed(np.isreal)(lambda x: np.imag(x) == 0)
 typed(np.iscomplex)(lambda x: np.asarray(x).imag != 0)
+inert(np.iterable, typed=lambda y: isinstance(y, (tuple, list, range, str)) or np.ndim(y) > 0)
 inert(np.logical_not, typed=lambda x: np.equal(x, False))
 inert(np.logical_and, typed=lambda a, b: np.not_equal(a, False) & np.not_equal(b, False))
 inert(np.logical_or, typed=lambda a, b: np.not_equal(a, False) | np.not_equal(b, False))

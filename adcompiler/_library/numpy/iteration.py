@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from adcompiler._errors import Refusal
-from adcompiler._library.registry import composite, inert
+from adcompiler._library.engine import reshaped
+from adcompiler._library.numpy.axes import axes_of
+from adcompiler._library.registry import composite, inert, typed
 
 _PLAIN_FLAGS = {"multi_index", "c_index", "f_index", "refs_ok", "zerosize_ok"}
 
@@ -115,3 +118,30 @@ class Elements:
 @composite(np.nditer)
 def nditer(op: Any, flags: Any = None, op_flags: Any = None, *, order: Any = "K") -> Elements:
     return Elements(op, flags, op_flags, order=order)
+
+
+@typed(np.ndenumerate)
+def _ndenumerate(arr: Any) -> Iterator[Any]:
+    a = np.asarray(arr)
+    for index in np.ndindex(a.shape):
+        yield index, a[index]
+
+
+@typed(np.apply_along_axis)
+def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    lines = np.moveaxis(np.asarray(arr), axis, -1)
+    found = np.array([func1d(lines[k], *args, **kwargs) for k in np.ndindex(lines.shape[:-1])])
+    shaped = np.asarray(reshaped(found, lines.shape[:-1] + found.shape[1:]))
+    own, first = axes_of(found.ndim - 1, None), normalize_axis_index(axis, lines.ndim)
+    return np.moveaxis(shaped, [lines.ndim - 1 + k for k in own], [first + k for k in own])
+
+
+@typed(np.apply_over_axes)
+def _apply_over_axes(func: Any, a: Any, axes: Any) -> Any:
+    a = np.asarray(a)
+    for axis in normalize_axis_tuple(axes, a.ndim, None, True):
+        found = func(a, axis)
+        if found.ndim not in (a.ndim, a.ndim - 1):
+            raise ValueError
+        a = found if found.ndim == a.ndim else np.expand_dims(found, axis)
+    return a

@@ -40,6 +40,7 @@ inert(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.
 inert(operator.is_not, operator.not_, operator.truth, operator.index)
 inert(operator.floordiv, bisect.bisect_left, bisect.bisect_right, dataclasses.fields)
 inert(dataclasses.is_dataclass)
+inert(math.perm, folds=True)
 converts(float, complex)
 
 moves(list, tuple, set, frozenset, enumerate, collections.deque, iterables=_FIRST)

@@ -9,12 +9,12 @@ from adcompiler._errors import Refusal
 from adcompiler._library import results
 from adcompiler._library.engine import is_known, is_less, is_modest, reshaped
 from adcompiler._library.helpers import is_active
-from adcompiler._library.numpy.axes import as_rows, axes_of, other_axes
+from adcompiler._library.numpy.axes import as_rows, axes_of, inexact, other_axes, with_rank
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.numpy.products.bilinear import zero_proof
 from adcompiler._library.numpy.products.inner import correlation
 from adcompiler._library.numpy.shapes.views import is_one
-from adcompiler._library.registry import Function, composite, primitive
+from adcompiler._library.registry import Function, composite, primitive, typed
 from adcompiler._library.shortcuts import by_general_formula
 
 
@@ -52,7 +52,7 @@ def _pulled(
 
 def _directly(a: Any, b: Any, mode: str, leans_right: bool = False) -> Any:
     """A convolution as a sum of shifted copies of `a`."""
-    if a.ndim != b.ndim or a.ndim == 0 or np.result_type(a, b).kind != "f":
+    if a.ndim != b.ndim or a.ndim == 0 or np.result_type(a, b).kind == "b":
         raise NotImplementedError
     if mode == "valid" and any([is_less(n, m) for n, m in zip(a.shape, b.shape, strict=True)]):
         a, b = b, a
@@ -81,7 +81,7 @@ def _convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> A
 def _fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any:
     if not all([is_one(np.shape(in2)[k]) for k in other_axes(np.ndim(in2), axes)]):
         raise NotImplementedError
-    return _convolve(in1, in2, mode, "fft")
+    return _convolve(inexact(in1), inexact(in2), mode, "fft")
 
 
 def _convolution_type(
@@ -105,7 +105,9 @@ primitive(
     lambda g, y, in1, in2, mode="full", method="auto": _pulled(g, in1, in2, method),
     lambda g, y, in1, in2, mode="full", method="auto": _pulled(g, in2, in1, method),
     typed=_convolve,
-    result=lambda in1, in2, mode="full", method="auto": _convolution_type(in1, in2, mode),
+    result=lambda in1, in2, mode="full", method="auto": _convolution_type(in1, in2, mode).astype(
+        np.result_type(np.asarray(in1), np.asarray(in2))
+    ),
 )
 primitive(
     signal.fftconvolve,
@@ -206,6 +208,8 @@ def _by_recurrence(b: Any, a: Any, x: Any) -> Any:
             for k in range(order):
                 total -= a[order - k] * found[n + k]
             found[n + order] = total
+    if not np.isfinite(np.sum(outputs)):
+        raise ArithmeticError  # where inf turns to NaN depends on the order of the arithmetic
     return reshaped(outputs[:, order:], x.shape)
 
 
@@ -255,3 +259,41 @@ def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
 
 
 by_general_formula(signal.lfilter_zi)  # which normalises the filter unless a[0] is 1
+
+
+@composite(signal.upfirdn)
+def upfirdn(h: Any, x: Any, up: int = 1, down: int = 1, axis: int = -1) -> Any:
+    h, x = np.asarray(h), np.moveaxis(np.asarray(x), axis, -1)
+    if h.ndim != 1 or len(h) == 0 or up < 1 or down < 1:
+        raise ValueError("h must be a vector that is not empty, and up and down at least 1")
+    spaced = np.zeros((*x.shape[:-1], (x.shape[-1] - 1) * up + 1), np.result_type(h, x, np.float32))
+    spaced[..., ::up] = x
+    full = signal.convolve(spaced, with_rank(h.astype(spaced.dtype), x.ndim), method="direct")
+    return np.moveaxis(full[..., ::down], -1, axis)
+
+
+@typed(signal.lfilter_zi)
+def _lfilter_zi(b: Any, a: Any) -> Any:
+    """The state in which a constant input of 1 leaves the filter."""
+    b, a = inexact(np.atleast_1d(b)), inexact(np.atleast_1d(a))
+    if a.ndim != 1 or b.ndim != 1 or a[0] == 0 or np.sum(a) == 0:
+        raise ValueError
+    length = len(b) if is_less(len(a), len(b)) else len(a)
+    b, a = [np.pad(c, (0, length - len(c))) / a[0] for c in (b, a)]
+    return np.cumsum((b - a * (np.sum(b) / np.sum(a)))[:0:-1])[::-1]
+
+
+@typed(signal.filtfilt)
+def _filtfilt(
+    b: Any, a: Any, x: Any, axis: int = -1, padtype: Any = "odd", padlen: Any = None
+) -> Any:
+    x, zi = np.moveaxis(np.asarray(x), axis, -1), signal.lfilter_zi(b, a)
+    edge = 0 if padtype is None else 3 * (len(zi) + 1) if padlen is None else padlen
+    if x.shape[-1] <= edge or padtype not in ("odd", "even", "constant", None):
+        raise ValueError
+    widths = ((0, 0),) * (x.ndim - 1) + ((edge, edge),)
+    y, level = np.pad(x, widths, "reflect"), np.pad(x, widths, "edge")
+    y = level if padtype == "constant" else 2 * level - y if padtype == "odd" else y
+    for _ in (1, 2):
+        y = lfilter(b, a, y, -1, zi * y[..., :1])[0][..., ::-1]
+    return np.moveaxis(y[..., edge : edge + x.shape[-1]], -1, axis)

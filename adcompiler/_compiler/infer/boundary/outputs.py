@@ -47,6 +47,7 @@ from adcompiler._compiler.ir.templates import (
     syntax,
     tuple_of,
 )
+from adcompiler._library.engine import StandIn
 
 _PYTHON_NAMES = {"b": "bool", "i": "int", "f": "float", "c": "complex"}
 BOXED = Name("boxed")  # the objects that stay in Python, by their handles
@@ -117,7 +118,7 @@ class Renderer:
                 return call(name, *map(self.render, x.items))
             case Tup():
                 return self.assemble(x.cls, list(map(self.render, x.items)))
-            case Ref() | Record():
+            case Ref() | Record() if not issubclass(x.cls.obj, StandIn):
                 return self.container(x)
             case Variables():
                 return Display("{}", tuple(map(self.variable, x.keys, x.items)))

@@ -218,6 +218,9 @@ class Interpreter(Statements):
         from_end = positional.index(name) - len(positional)
         if -from_end > len(function.obj.__defaults__ or ()):
             return None
+        value = function.obj.__defaults__[from_end]
+        if function.path is None and type(value) is list:  # a library never changes its own
+            return containers.adopt(self, value)
         return objects.reach(self, function, PARENT.attribute("__defaults__").item(from_end))
 
     def inline(

@@ -81,7 +81,9 @@ def forms(cx: "Interpreter", function: Static, rule: registry.Rule | None) -> li
         found.append(Form(partial(cx.handle, handler, name), partial(handler, cx)))
     elif is_known and operation in FUNCTIONS and not (rule and rule.typed):
         found.append(Form(partial(_map, cx, target, operation)))
-    elif rule and (rule.folds or (is_maths and not rule.typed)):
+    elif rule and rule.folds:
+        found.append(Form(partial(_folded, cx, target)))
+    elif rule and is_maths and not rule.typed:
         found.append(Form(lambda args, kwargs: constants.fold(cx, target, *args, **kwargs)))
     if rule and rule.typed:
         typed = partial(cx.inline_definition, rule.typed)
@@ -154,6 +156,16 @@ def _with_keyword_out(
         if getattr(x, "obj", None) is not _NO_VALUE
         and not (name == "out" and containers.is_none(x))
     }
+
+
+def _folded(cx: "Interpreter", target: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+    """The record vouches that the result follows from the arguments, so it needs no guard."""
+    given = [containers.known(cx, x, "an option") for x in (*args, *kwargs.values())]
+    try:
+        result = target(*given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True)))
+    except (LookupError, TypeError, ValueError) as error:
+        raise Dead(f"{type(error).__name__} is raised") from None
+    return containers.adopt(cx, result)
 
 
 def _map(

@@ -11,6 +11,7 @@ from adcompiler._compiler.infer.context import Context, Dead
 from adcompiler._compiler.infer.language import containers, regions
 from adcompiler._compiler.infer.numeric import arithmetic, conversion, integers
 from adcompiler._compiler.infer.values import (
+    NONE,
     Abstract,
     Arr,
     CheckpointedRange,
@@ -39,6 +40,18 @@ def _stopped(cx: Context, x: Num | Arr) -> Abstract:
     # An array with no gradient is itself, and one that has is copied, so neither may be written.
     stopped = cx.b.map("stop_gradient", cx.b.like(Kind.BORROW, x.value))
     return Arr(cx.b.like(Kind.BORROW, stopped), x.ordered)
+
+
+def _flatten(cx: Context, params: Abstract) -> Abstract:
+    parts: list[Abstract] = []
+
+    def gathered(x: Abstract) -> Abstract:
+        parts.append(x)
+        return x
+
+    template = containers.map_floats(cx, params, gathered, frozen=True)
+    vector = cx.call(Static(np.concatenate), [Tup(tuple(parts)), NONE], {})
+    return Tup((vector, bind(Mark("unflatten"), template)))
 
 
 def _unflatten(cx: Context, template: Abstract, vector: Abstract) -> Abstract:
@@ -140,6 +153,7 @@ def _vmap(
 
 
 MARKED: dict[str, Any] = {
+    "flatten": _flatten,
     "unflatten": _unflatten,
     "grad": partial(_gradient, False),
     "value_and_grad": partial(_gradient, True),

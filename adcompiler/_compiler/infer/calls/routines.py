@@ -11,7 +11,7 @@ from adcompiler._compiler.infer.context import Context
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.numeric import conversion, integers
 from adcompiler._compiler.infer.values import Abstract, Num, Static, Tup, wrap
-from adcompiler._compiler.ir.nodes import I64, Kind, Routine, Value, const
+from adcompiler._compiler.ir.nodes import I64, SORTS, Kind, Routine, Value, const
 from adcompiler._library import engine
 
 _I32 = np.dtype("i4")
@@ -39,6 +39,16 @@ def _run_fortran(cx: Context, module: Any, name: Any, *args: Abstract) -> Abstra
     bare = [containers.members(cx, x)[0] if k in written else x for k, x in enumerate(args)]
     operands = [_argument(cx, cx.force(x)) for x in bare]
     return _emit(cx, Routine(module.obj, name.obj, written), operands, [])
+
+
+@handles(engine.run_argsort)
+def _run_argsort(cx: Context, rows: Abstract, is_stable: Abstract) -> Abstract:
+    keys = conversion.array(cx, rows)
+    steps = conversion.array(cx, cx.call(Static(np.arange), [Num(keys.shape[1])], {}))
+    kind = "stable" if containers.known(cx, is_stable, "a kind of sort") else "quick"
+    routine = Routine(SORTS, f"{kind}_{keys.dtype.name}", written=(1,))
+    orders = cx.b.broadcast(cx.b.reshape(steps, keys.shape[1:]), keys.shape)
+    return containers.members(cx, _emit(cx, routine, [keys, orders], []))[0]
 
 
 def _argument(cx: Context, x: Abstract) -> Value:

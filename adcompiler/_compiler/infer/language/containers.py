@@ -31,6 +31,7 @@ from adcompiler._compiler.infer.values import (
     Fields,
     Growth,
     Num,
+    Range,
     Record,
     Ref,
     Slice,
@@ -160,6 +161,9 @@ def members(cx: Context, x: Abstract) -> list[Abstract]:
         contents = cx.contents(x)
         if isinstance(contents, Tup):
             return list(contents.items)
+    if type(x) is Range and None not in (ends := [integer(cx, k).const for k in x.items]):
+        if len(numbers := range(*ends)) <= MOST_UNROLLED:
+            return [python_number(const(k)) for k in numbers]
     count = _length(cx, x)
     if count is not None:
         if cx.known_integer(count, f"the length of {describe(x)}") > MOST_UNROLLED:

@@ -201,6 +201,8 @@ def _of_instance(cx: Context, owner: Any, name: str) -> Abstract | None:
 
 def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
     obj = owner.obj
+    if isinstance(obj, np.dtype) and name in ("kind", "char", "itemsize", "type"):
+        return constant(getattr(obj, name))
     if isinstance(obj, np.ufunc) and hasattr(obj, name):
         return constant(getattr(obj, name))
     if isinstance(obj, str) and (str, name) in METHODS:

@@ -47,6 +47,7 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir.nodes import FALSE, I64, TRUE, Value
 from adcompiler._compiler.ir.templates import call
+from adcompiler._library.engine import StandIn
 
 _CLASSES = {
     Arr: np.ndarray,
@@ -75,7 +76,7 @@ def classes_of(cx: Context, x: Any) -> list[Static]:
         return [cx.inputs.class_of(x.path) if can_change(cls) or is_foreign(x) else Static(cls)]
     if isinstance(x, Static | Opaque):
         return [Static(x.cls if isinstance(x, Opaque) else type(x.obj))]
-    if hasattr(x, "cls"):
+    if hasattr(x, "cls") and not issubclass(x.cls.obj, StandIn):
         return [x.cls]
     fixed = _CLASSES.get(Range if isinstance(x, Range) else type(x))
     return [Static(fixed or cx.refuse(f"the type of {describe(x)} is asked for"))]

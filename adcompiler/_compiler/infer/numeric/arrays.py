@@ -31,6 +31,7 @@ from adcompiler._compiler.infer.values import (
     wrap,
 )
 from adcompiler._compiler.ir.nodes import BOOL, C128, F64, I64, ONE, ZERO, Kind, Value
+from adcompiler._library.numpy.arrays import item
 from adcompiler._library.numpy.indexing import add_at
 
 _NO, _YES, _C = literal(False), literal(True), Static("C")
@@ -218,7 +219,9 @@ def _contiguous(cx: Context, a: Abstract, dtype: Abstract = NONE) -> Abstract:
 
 
 @method(np.ndarray, "item")
-def _item(cx: Context, a: Abstract) -> Abstract:
+def _item(cx: Context, a: Abstract, *index: Abstract) -> Abstract:
+    if index:
+        a = cx.call(Static(item), [a, *index], {})
     return as_python(cx, only_element(cx, array(cx, a)))
 
 
@@ -290,12 +293,19 @@ def _reshape_method(cx: Context, a: Abstract, *shape: Abstract, order: Abstract 
 
 @handles(np.ravel)
 def _ravel(cx: Context, a: Abstract, order: Abstract = _C) -> Abstract:
-    return _reshape(cx, a, literal(-1), order)
+    return _reshape(cx, a, literal(-1), _as_laid_out(cx, a, order))
+
+
+def _as_laid_out(cx: Context, a: Abstract, order: Abstract) -> Abstract:
+    return _C if known(cx, order, "an order") in ("A", "K") and _is_ordered(a) else order
 
 
 @method(np.ndarray, "flatten")
 def _flatten(cx: Context, a: Abstract, order: Abstract = _C) -> Abstract:
+    order = _as_laid_out(cx, a, order)
     is_fortran = known(cx, order, "an order") == "F"
+    if not is_fortran:
+        _expect_c_order(cx, order)
     return _ravel(cx, _copy(cx, transpose(cx, a) if is_fortran else a), _C if is_fortran else order)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from adcompiler._library import results
 from adcompiler._library.engine import constant
+from adcompiler._library.numpy.axes import inexact
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.registry import composite, elementwise, primitive
 
@@ -71,7 +72,12 @@ def mantissa(x: Any) -> Any:
     return np.frexp(x)[0]
 
 
-primitive(np.i0, _i0_vjp, typed=_typed_i0, result=results.floats_like_first)
+primitive(
+    np.i0,
+    _i0_vjp,
+    typed=_typed_i0,
+    result=lambda x, order=0: results.blank(np.shape(x), inexact(x).dtype),
+)
 elementwise(np.ldexp, lambda a, b, y: np.exp2(b), None, is_special=True)
 elementwise(np.nextafter, lambda a, b, y: 1, None)
 elementwise(mantissa, lambda a, y: np.exp2(-1.0 * np.frexp(a)[1]), name="frexp[0]")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._library import results
-from adcompiler._library.engine import constant, reshaped
+from adcompiler._library.engine import constant, reshaped, run_argsort
 from adcompiler._library.numpy.axes import as_rows, flat, other_axes
 from adcompiler._library.registry import composite, inert, typed
 
@@ -16,7 +16,33 @@ def _positions_type(a: Any, axis: Any = -1, *args: Any, **options: Any) -> Any:
     return np.empty(np.size(a) if axis is None else np.shape(a), np.int64)
 
 
-inert(np.argsort, also=(_Array.argsort,), result=_positions_type)
+def row_orders(rows: Any, is_stable: bool) -> Any:
+    return np.argsort(rows, kind="stable" if is_stable else None)
+
+
+def _by_routine(y: Any, rows: Any, is_stable: bool) -> Any:
+    """The quick sort comes first, and without ties its order is the stable one."""
+    orders = run_argsort(rows, False)
+    if not is_stable:
+        return orders
+    has_ties = False
+    for i, j in np.ndindex(len(rows), max(rows.shape[1] - 1, 0)):
+        has_ties |= not rows[i, orders[i, j]] < rows[i, orders[i, j + 1]]
+    return run_argsort(rows, True) if has_ties else orders
+
+
+inert(row_orders, result=lambda rows, is_stable: _positions_type(rows), machine=_by_routine)
+
+
+@typed(np.argsort, form=inert, also=(_Array.argsort,), result=_positions_type)
+def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    lines = np.moveaxis(flat(a) if axis is None else np.asarray(a), axis or 0, -1)
+    if lines.dtype.kind == "c" or kind not in (None, "quicksort", "stable", "mergesort"):
+        raise NotImplementedError
+    orders = row_orders(as_rows(lines, -1), bool(stable) or kind in ("stable", "mergesort"))
+    return np.moveaxis(reshaped(orders, lines.shape), -1, axis or 0)
+
+
 inert(
     np.argpartition,
     also=(_Array.argpartition,),
@@ -116,3 +142,22 @@ def unique(
 def _setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
     members = flat(ar1) if assume_unique else np.unique(ar1)
     return members[np.isin(members, ar2, invert=True)]
+
+
+@typed(np.intersect1d)
+def _intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    members = np.unique(ar1)
+    return members[np.isin(members, ar2)].astype(np.result_type(members, np.asarray(ar2)))
+
+
+@typed(np.setxor1d)
+def _setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    members = np.unique(np.concatenate([ar1, ar2], None))
+    return members[~(np.isin(members, ar1) & np.isin(members, ar2))]
+
+
+@typed(np.partition)
+def _partition(a: Any, kth: Any, axis: Any = -1) -> Any:
+    found = np.array(flat(a) if axis is None else a)
+    partition(found, kth, axis or 0)
+    return found

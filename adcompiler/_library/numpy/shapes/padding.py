@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._library.numpy.axes import along
+from adcompiler._library.numpy.axes import along, spread, with_length
 from adcompiler._library.registry import composite
 
 _pad = inspect.unwrap(np.pad)
@@ -32,6 +32,19 @@ def _padded_type(array: Any, pad_width: Any, *args: Any, **options: Any) -> Any:
     return np.empty([before + n + after for n, (before, after) in pairs], np.asarray(array).dtype)
 
 
+def _extended(a: Any, axis: int, widths: tuple[int, int], mode: str, end: Any) -> Any:
+    """By a ramp from each edge, or by a summary of each line."""
+    if mode == "linear_ramp":
+        edges = a[along(axis, a.ndim, slice(1))], a[along(axis, a.ndim, slice(-1, None))]
+        shares = [spread(np.arange(width) / max(width, 1), axis, a.ndim) for width in widths]
+        sides = [end + (edges[0] - end) * shares[0], end + (edges[1] - end) * np.flip(shares[1])]
+    else:
+        summary = {"mean": np.mean, "median": np.median, "maximum": np.max, "minimum": np.min}[mode]
+        level = summary(a, axis, keepdims=True)
+        sides = [np.full(with_length(a.shape, axis, width), level) for width in widths]
+    return np.concatenate([sides[0], a, sides[1]], axis, dtype=a.dtype)
+
+
 def _source(position: int, length: int, mode: str) -> int:
     """The element that a position beyond either end repeats."""
     if mode == "edge":
@@ -49,6 +62,13 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> A
     is_filled = mode == "constant" and len(options) == ("constant_values" in options)
     is_copied = mode in ("edge", "wrap", "reflect", "symmetric") and not options
     widths = _widths(pad_width, array.ndim)
+    is_ramp = mode == "linear_ramp" and len(options) == ("end_values" in options)
+    is_summary = mode in ("mean", "median", "maximum", "minimum") and not options
+    ends = options.get("end_values", 0)
+    if widths and array.dtype.kind == "f" and (is_summary or is_ramp and np.ndim(ends) == 0):
+        for k, pair in enumerate(widths):
+            array = _extended(array, k, pair, mode, ends)
+        return array
     if not (widths and (is_copied or is_filled and np.ndim(fill) == 0)):
         return _pad(array, pad_width, mode, **options)
     axes = tuple([(n, *pair) for n, pair in zip(array.shape, widths, strict=True)])

@@ -71,11 +71,11 @@ def _flip(m: Any, axis: Any = None) -> Any:
 def _rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
     first, second = normalize_axis_tuple(axes, np.ndim(m))
     turned = np.flip(m, ((), second, (first, second), first)[k % 4])
-    return np.swapaxes(turned, first, second) if _is_odd(k) else turned
+    return np.swapaxes(turned, first, second) if is_odd(k) else turned
 
 
 @folded
-def _is_odd(count: int) -> bool:
+def is_odd(count: int) -> bool:
     return count % 2 == 1
 
 
@@ -151,3 +151,11 @@ def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
 def _has(a: Any, shape: tuple[int, ...]) -> bool:
     """Given that `a` broadcasts to the shape."""
     return a.ndim == len(shape) and list(map(is_one, a.shape)) == list(map(is_one, shape))
+
+
+@typed(np.trim_zeros)
+def _trim_zeros(filt: Any, trim: str = "fb") -> Any:
+    if not isinstance(filt, np.ndarray) or filt.ndim != 1 or trim not in ("f", "b", "fb"):
+        raise NotImplementedError
+    kept = np.flatnonzero(filt)
+    return filt[kept[0] if "f" in trim else 0 : kept[-1] + 1 if "b" in trim else len(filt)]

@@ -105,7 +105,7 @@ def _cov(
             np.ones(count) if w is None else np.asarray(w, float) for w in (fweights, aweights)
         ]
         same_length(*often.shape, *sure.shape)
-        if np.any((often < 0) | (sure < 0) | (often != np.rint(often))):
+        if np.any((often < 0) | (sure < 0) | (often != np.rint(often)) | np.isinf(often + sure)):
             raise ValueError
         weights = often * sure
         centred = x - np.average(x, 1, weights, keepdims=True)

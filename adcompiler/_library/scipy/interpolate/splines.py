@@ -6,18 +6,25 @@ from typing import Any
 
 import numpy as np
 from scipy import interpolate, linalg
-from scipy.interpolate import _bsplines, _ppoly, _rgi, _rgi_cython
+from scipy.interpolate import _ppoly, _rgi, _rgi_cython
 
 from adcompiler._errors import Refusal
 from adcompiler._library.helpers import plainly, present, replaces, with_value
-from adcompiler._library.registry import composite, mutates
+from adcompiler._library.numpy.axes import axes_of
+from adcompiler._library.numpy.shapes.views import is_odd
+from adcompiler._library.registry import composite, inert, mutates, typed
 
 
-def _interval(breaks: np.ndarray, x: Any) -> Any:
+def interval(breaks: np.ndarray, x: Any) -> Any:
     sign = 1 if breaks[-1] >= breaks[0] else -1
-    return np.clip(
-        plainly(np.searchsorted, sign * breaks, sign * x, "right") - 1, 0, len(breaks) - 2
-    )
+    return np.clip(np.searchsorted(sign * breaks, sign * x, "right") - 1, 0, len(breaks) - 2)
+
+
+@typed(interval, form=inert)
+def _among_rising(breaks: np.ndarray, x: Any) -> Any:
+    if not breaks[-1] > breaks[0]:
+        raise ArithmeticError
+    return np.clip(np.searchsorted(breaks, x, "right") - 1, 0, len(breaks) - 2)
 
 
 def _horner(c: np.ndarray, offset: Any, order: int) -> Any:
@@ -37,7 +44,7 @@ def _is_within(breaks: np.ndarray, x: Any) -> Any:
 def evaluate(c: Any, breaks: Any, x: Any, order: int, extrapolate: bool, out: Any) -> None:
     if order < 0:
         raise ValueError("Order of derivative cannot be negative")
-    piece = _interval(breaks, x)
+    piece = interval(breaks, x)
     values = _horner(c[:, piece], (x - breaks[piece])[:, None], order)
     out[...] = values if extrapolate else np.where(_is_within(breaks, x)[:, None], values, np.nan)
 
@@ -45,7 +52,7 @@ def evaluate(c: Any, breaks: Any, x: Any, order: int, extrapolate: bool, out: An
 @replaces(_ppoly, "integrate")
 def integrate(c: Any, breaks: Any, a: Any, b: Any, extrapolate: bool, out: Any) -> None:
     ends = np.array([a, b], np.float64)
-    piece = _interval(breaks, ends)
+    piece = interval(breaks, ends)
     whole = _horner(c, np.diff(breaks)[:, None], -1)
     totals = (np.cumsum(whole, axis=0) - whole)[piece]
     totals = totals + _horner(c[:, piece], (ends - breaks[piece])[:, None], -1)
@@ -67,33 +74,79 @@ mutates(_ppoly.evaluate, _ppoly.integrate, argument=(5, "out"))
 mutates(_ppoly.fix_continuity, argument=(0, "c"))
 
 
-def _basis(t: np.ndarray, k: int, x: np.ndarray, order: int = 0) -> tuple[Any, Any]:
-    """At each point, the numbers of the k + 1 B-splines that are nonzero, and their derivatives."""
-    piece = _interval(t[k : len(t) - k], x)[:, None] + k
-    values, edge, x = np.ones((len(x), 1)), np.zeros((len(x), 1)), x[:, None]
-    for degree in range(1, k + 1):
-        right = t[piece + np.arange(1, degree + 1)]
-        left = t[piece + np.arange(1 - degree, 1)]
-        shares = np.where(right == left, 0, values / np.where(right == left, 1, right - left))
-        falling, rising = (right - x, x - left) if degree <= k - order else (-degree, degree)
-        values = np.hstack([shares * falling, edge]) + np.hstack([edge, shares * rising])
-    return piece + np.arange(-k, 1), values if order <= k else 0 * values
+def basis(t: np.ndarray, k: int, x: Any, order: int = 0) -> tuple[Any, list[Any]]:
+    """The number of the first B-spline that is nonzero at `x`, and a derivative of all k + 1."""
+    piece, values = interval(t[k : len(t) - k], x) + k, [0 * x + float(order <= k)]
+    for degree in tuple(range(1, k + 1)):
+        raised = [0.0]
+        for j, value in enumerate(tuple(values)):
+            left, right = t[piece + j + 1 - degree], t[piece + j + 1]
+            share = np.where(right == left, 0, value / np.where(right == left, 1, right - left))
+            falling, rising = (right - x, x - left) if degree <= k - order else (-degree, degree)
+            raised = [*raised[:-1], raised[-1] + share * falling, share * rising]
+        values = raised
+    return piece - k, values
 
 
-@composite(interpolate.BSpline.__call__)
+def spline_at(t: Any, c: Any, k: int, x: Any, order: int, extrapolate: Any, axis: int) -> Any:
+    x = np.asarray(x, np.float64)
+    if extrapolate == "periodic":
+        x = t[k] + (x - t[k]) % (t[-k - 1] - t[k])
+    first, weights = basis(t, k, x, order)
+    found = sum([per_point(weight, c.ndim - 1) * c[first + j] for j, weight in enumerate(weights)])
+    if not extrapolate:
+        found = np.where(per_point((x >= t[k]) & (x <= t[-k - 1]), c.ndim - 1), found, np.nan)
+    return placed(found, x.ndim, axis)
+
+
+def per_point(values: Any, rank: int) -> Any:
+    """With axes after those of the points, for values of that rank."""
+    return np.expand_dims(values, tuple(range(-rank, 0)))
+
+
+def placed(found: Any, rank: int, axis: int) -> Any:
+    """With the axes of the points, which come first, where the interpolated axis was."""
+    own = axes_of(rank, None)
+    return np.asarray(np.moveaxis(np.asarray(found), own, tuple([k + axis for k in own])))
+
+
+def _spline_typed(self: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
+    extrapolate = self.extrapolate if extrapolate is None else extrapolate
+    return spline_at(held(self, "t"), held(self, "c"), self.k, x, nu, extrapolate, self.axis)
+
+
+def held(interpolant: Any, name: str) -> Any:
+    """From SciPy 1.17 an array is behind a property, which converts it for other libraries."""
+    return getattr(interpolant, "_" + name if hasattr(interpolant, "_" + name) else name)
+
+
+@composite(interpolate.BSpline.__call__, typed=_spline_typed)
 def _spline_at(self: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
     # On a copy, since SciPy replaces the spline's arrays with contiguous ones.
     value = plainly(plainly(copy.deepcopy, self), x, nu, extrapolate)
-    t, c, k, points = self.t, self.c, self.k, np.asarray(x, np.float64)
-    flat = points.ravel()
-    if (self.extrapolate if extrapolate is None else extrapolate) == "periodic":
-        flat = t[k] + (flat - t[k]) % (t[-k - 1] - t[k])
-    numbers, weights = _basis(t, k, flat, nu)
-    found = np.sum(weights[..., None] * c.reshape(len(c), -1)[numbers], axis=1)
-    found = found.reshape(points.shape + c.shape[1:])
-    own = np.arange(points.ndim)
-    found = np.moveaxis(found, tuple(own), tuple(own + self.axis))
-    return with_value(value, np.where(np.isnan(value), np.nan, found))
+    return with_value(value, _spline_typed(self, x, nu, extrapolate))
+
+
+def knots(x: Any, k: int, has_conditions: bool) -> Any:
+    if k == 0:
+        return np.append(x, x[-1])
+    if k == 1 or has_conditions:
+        return np.pad(x, k, "edge")
+    inner = (
+        x[(k + 1) // 2 : -(k + 1) // 2] if is_odd(k) else ((x[1:] + x[:-1]) / 2)[k // 2 : -k // 2]
+    )
+    return np.concatenate([np.full(k + 1, x[0]), inner, np.full(k + 1, x[-1])])
+
+
+def collocation(t: Any, k: int, x: Any, y: Any, bc_type: Any) -> tuple[Any, Any, Any]:
+    """The equations for the coefficients: each one's first column, its weights and its value."""
+    first, weights = basis(t, k, x)
+    if bc_type not in ("natural", "clamped"):
+        return first, np.array(weights).T, y
+    ends, slopes = basis(t, k, x[np.array([0, -1])], 2 if bc_type == "natural" else 1)
+    parts = (first, ends), (np.array(weights).T, np.array(slopes).T), (y, 0 * y[:2])
+    # In this order no pivot is zero.
+    return tuple([np.concatenate([a[:1], b[:1], a[1:-1], b[1:], a[-1:]]) for a, b in parts])
 
 
 @composite(interpolate.make_interp_spline)
@@ -112,24 +165,11 @@ def make_interp_spline(
         raise Refusal(
             "cannot differentiate make_interp_spline with this bc_type", "Use CubicSpline."
         )
-    has_conditions = bc_type in ("natural", "clamped")
-    if t is not None:
-        t = np.asarray(t, np.float64)
-    elif k == 0:
-        t = np.append(x, x[-1])
-    elif k == 1 or has_conditions:
-        t = x[np.clip(np.arange(-k, len(x) + k), 0, len(x) - 1)]
-    else:
-        t = _bsplines._not_a_knot(x, k)
+    t = knots(x, k, bc_type in ("natural", "clamped")) if t is None else np.asarray(t, np.float64)
     c = y.reshape(len(y), -1).astype(plain.c.dtype)
     if k:
-        numbers, weights = _basis(t, k, x)
-        if has_conditions:
-            at_ends, slopes = _basis(t, k, x[[0, -1]], 2 if bc_type == "natural" else 1)
-            numbers = np.concatenate([at_ends[:1], numbers, at_ends[1:]])
-            weights = np.concatenate([slopes[:1], weights, slopes[1:]])
-            c = np.pad(c, ((1, 1), (0, 0)))
-        bands = np.zeros((2 * k + 1, len(c)))
+        first, weights, c = collocation(t, k, x, c, bc_type)
+        bands, numbers = np.zeros((2 * k + 1, len(c))), first[:, None] + np.arange(k + 1)
         bands[k + np.arange(len(c))[:, None] - numbers, numbers] = weights
         c = linalg.solve_banded((k, k), bands, c, check_finite=False)
     return interpolate.BSpline.construct_fast(t, c.reshape(plain.c.shape), k, axis=plain.axis)
@@ -150,7 +190,7 @@ def find_indices(grid: Any, xi: Any) -> tuple[Any, Any]:
         if len(breaks) == 1:
             cells[axis] = -1
         else:
-            cells[axis] = cell = _interval(breaks, x)
+            cells[axis] = cell = interval(breaks, x)
             fractions[axis] = (x - breaks[cell]) / (breaks[cell + 1] - breaks[cell])
     return cells, fractions
 

@@ -19,7 +19,8 @@ from adcompiler._compiler.backends.llvm.builder import (
 from adcompiler._compiler.backends.llvm.codegen import arrays, kernels
 from adcompiler._compiler.backends.llvm.codegen.frame import RAISED, Frame
 from adcompiler._compiler.backends.llvm.runtime import LEAST_SHARED_WORK
-from adcompiler._compiler.ir.nodes import Op, Routine, Value
+from adcompiler._compiler.ir.failures import Failure
+from adcompiler._compiler.ir.nodes import SORTS, Op, Routine, Value
 
 _WORK_PER_ELEMENT = 30  # a guess, which decides when threads are used and the GIL is given up
 # Each call of a loop makes its plans and its workspace again, so a thread takes at least so much.
@@ -38,7 +39,7 @@ def call(frame: Frame, op: Op, dying: list[Value]) -> None:
         operands.append(out)
     sized = op.args[0] if routine.loop else op.outs[0]
     work = f.mul(f.product(frame.integers(sized.shape)), _WORK_PER_ELEMENT)
-    (_call_loop if routine.loop else _call_fortran)(frame, routine, operands, work)
+    (_call_loop if routine.loop else _call_on_dense)(frame, routine, operands, work)
 
 
 def _entry(f: Function, routine: Routine, word: int) -> Reg:
@@ -46,7 +47,7 @@ def _entry(f: Function, routine: Routine, word: int) -> Reg:
     return f.load("ptr", f.offset(cell, 8 * word))
 
 
-def _call_fortran(frame: Frame, routine: Routine, operands: list[Value], work: Int) -> None:
+def _call_on_dense(frame: Frame, routine: Routine, operands: list[Value], work: Int) -> None:
     """Every argument is the address of dense memory."""
     f, addresses, copies = frame.f, [], []
     for operand in operands:
@@ -56,9 +57,22 @@ def _call_fortran(frame: Frame, routine: Routine, operands: list[Value], work: I
             copies.append(operand)
         addresses.append(frame.memory(operand).data)
     frame.require(f.binary("icmp eq", frame.runtime("i32", "ad_count_work", work), 0), RAISED)
-    f.call_address("void", _entry(f, routine, 0), *addresses)
+    if routine.module == SORTS:
+        _sort_rows(frame, routine, operands[0], *addresses)
+    else:
+        f.call_address("void", _entry(f, routine, 0), *addresses)
     for copy in copies:
         frame.release(copy)
+
+
+def _sort_rows(frame: Frame, routine: Routine, like: Value, keys: Reg, orders: Reg) -> None:
+    f, (rows, length) = frame.f, frame.integers(like.shape)
+    with f.counting(0, rows) as row:
+        start = f.mul(row, length)
+        line = f.offset(keys, f.mul(start, like.dtype.itemsize)), f.offset(orders, f.mul(start, 8))
+        status = f.call_address("i32", _entry(f, routine, 0), *line, reg(length), NULL)
+        failure = frame.new_check(Failure("a sort is out of memory"), None)
+        frame.require(f.binary("icmp sge", status, 0), failure)
 
 
 class _Layout(NamedTuple):

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._library.engine import same_length
+from adcompiler._library.engine import is_less, same_length
+from adcompiler._library.numpy.axes import inexact
 from adcompiler._library.registry import typed
 
 
@@ -76,3 +77,43 @@ def _polyfit(x: Any, y: Any, deg: int, *, w: Any = None, cov: Any = False) -> An
         raise ValueError
     scale = 1 if cov == "unscaled" else np.sum(residuals**2, 0) / (len(x) - deg - 1)
     return c, (factor @ factor.T if c.ndim == 1 else (factor @ factor.T)[:, :, None]) * scale
+
+
+def _leading(p: Any) -> Any:
+    """NumPy drops leading zeros, which changes the length. That is left to the tape."""
+    p = np.atleast_1d(p)
+    if p.ndim != 1 or p[0] == 0:
+        raise ArithmeticError
+    return p
+
+
+typed(np.polymul)(lambda a1, a2: np.convolve(_leading(a1), _leading(a2)))
+
+
+@typed(np.polydiv)
+def _polydiv(u: Any, v: Any) -> Any:
+    u, v = np.atleast_1d(u) + 0.0, np.atleast_1d(v) + 0.0
+    if is_less(len(u), len(v)) or is_less(len(v), 2):
+        raise NotImplementedError
+    rest = u.astype(np.result_type(u, v))
+    quotient = np.zeros(len(u) - len(v) + 1, rest.dtype)
+    for k in range(len(quotient)):
+        quotient[k] = rest[k] / v[0]
+        rest[k : k + len(v)] -= quotient[k] * v
+    if not (np.all(np.abs(rest[: len(quotient)]) <= 1e-8) and abs(rest[len(quotient)]) > 1e-8):
+        raise ArithmeticError  # NumPy drops the leading elements that are this small
+    return quotient, rest[len(quotient) :]
+
+
+@typed(np.poly)
+def _poly(seq_of_zeros: Any) -> Any:
+    roots = inexact(np.atleast_1d(seq_of_zeros))
+    if roots.ndim != 1 or roots.dtype.kind != "f":
+        raise NotImplementedError
+    if len(roots) == 0:
+        raise ValueError
+    p = np.zeros(len(roots) + 1, roots.dtype)
+    p[0] = 1
+    for root in roots:
+        p[1:] -= root * p[:-1]
+    return p

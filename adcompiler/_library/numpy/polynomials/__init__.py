@@ -1,0 +1,1 @@
+"""NumPy's two interfaces to polynomials."""
