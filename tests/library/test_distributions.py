@@ -17,7 +17,7 @@ INF, NAN = np.inf, np.nan
 POINTS = [-INF, -30, -1, 0, 1e-6, 0.25, 1, 1.5, 2, 3, 20, INF, NAN]
 SHAPES = [-1, 0, 0.5, 1, 3, NAN]
 EVERY = sorted(families.DEFINED, key=lambda distribution: distribution.name)
-SAMPLE = [stats.poisson]
+SAMPLE = [stats.t, stats.binom]
 
 
 def grid(distribution):
@@ -40,10 +40,8 @@ def check_values(distribution, backend):
         return [method(*[columns[k] for k in range(count)]) for method in methods]
 
     with np.errstate(all="ignore"):
-        found, expected = (
-            ad.jvp(values, (columns,), (0 * np.nan_to_num(columns),), backend=backend)[0],
-            values(columns),
-        )
+        _, found = ad.grad(lambda x: (0.0, values(x)), has_aux=True, backend=backend)(columns)
+        expected = values(columns)
     for name, ours, theirs in zip(names, found, expected, strict=True):
         # At an infinite point some of SciPy's formulas subtract inf from inf, and some of its
         # logarithms are taken of a number that has underflowed.
