@@ -1,6 +1,7 @@
 """The derivatives that can be made of a typed program."""
 
 import enum
+from collections.abc import Mapping
 from typing import NamedTuple
 
 VALUE, GRADIENT, PULLBACK = "value", "gradient", "pullback"
@@ -34,3 +35,13 @@ class Mode(NamedTuple):
         tuple[int, ...], ...
     ] = ()  # the shapes of `wrt`, if the tangents are all of theirs
     care: Care = Care.NONE
+
+
+FLOAT_ERRORS = "divide", "over", "under", "invalid"
+
+
+def trapped(modes: Mapping[str, str], before: frozenset[str] = frozenset()) -> frozenset[str]:
+    """The floating-point errors that do more than warn, after `np.seterr(**modes)`."""
+    chosen = {name: modes.get(name, modes.get("all")) for name in FLOAT_ERRORS}
+    kept = {name for name in before if chosen[name] is None}
+    return frozenset(kept | {x for x in chosen if chosen[x] not in (None, "ignore", "warn")})

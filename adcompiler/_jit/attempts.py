@@ -1,5 +1,6 @@
 """Runs a call in typed code, typing it again for as long as its failures teach something."""
 
+import dataclasses
 import functools
 import os
 import warnings
@@ -12,7 +13,7 @@ from adcompiler import _platform
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.lessons import line_spot
 from adcompiler._compiler.ir.failures import CheckFailed
-from adcompiler._compiler.modes import VALUE
+from adcompiler._compiler.modes import VALUE, trapped
 from adcompiler._errors import Obstacle, PerformanceWarning, UnsupportedError, Untypable
 from adcompiler._jit import catalog
 from adcompiler._jit.escapes.learning import revised
@@ -24,7 +25,6 @@ from adcompiler._tape.replay import Log
 
 T = TypeVar("T")
 INTERPRETER = "interpreter"  # for debugging: the tape alone
-_QUIET = "ignore", "warn"
 _LEARNING_SECONDS = 5.0  # of compiling, after which one call goes to the tape and the next goes on
 
 
@@ -47,8 +47,13 @@ def _numpy_instead(obstacle: str) -> str:
     return "numpy"
 
 
-def traps_float_errors() -> bool:
-    return any(mode not in _QUIET for mode in np.geterr().values())
+def trapped_errors() -> frozenset[str]:
+    return trapped(np.geterr())
+
+
+def under_errstate(request: Request) -> Request:
+    errors = trapped_errors()
+    return dataclasses.replace(request, trapped=errors) if errors else request
 
 
 def catalog_of(request: Request, backend: str) -> catalog.Catalog:
@@ -82,9 +87,9 @@ def attempt(
     `use` may raise CheckFailed or Untypable until it has called `finish`. The `log` then has the
     effects that the call has already had.
     """
-    if backend == INTERPRETER or traps_float_errors():
+    if backend == INTERPRETER:
         return None
-    seconds = 0.0
+    request, seconds = under_errstate(request), 0.0
     while seconds < _LEARNING_SECONDS or backend == "native":
         try:
             variant, scope = find_variant(request, backend)

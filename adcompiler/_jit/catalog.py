@@ -143,6 +143,7 @@ def catalog_for(request: Request, backend: str) -> Catalog:
         request.has_aux,
         request.has_tangents,
         request.callbacks,
+        tuple(sorted(request.trapped)),
         request.loop and request.loop.key,
     )
     owner = _owner(request.function)

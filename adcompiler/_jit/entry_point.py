@@ -9,7 +9,7 @@ from adcompiler._compiler.infer.boundary.interface import copy_of
 from adcompiler._compiler.ir.failures import CheckFailed
 from adcompiler._compiler.ir.templates import Template
 from adcompiler._compiler.modes import Care, Mode
-from adcompiler._jit.attempts import traps_float_errors
+from adcompiler._jit.attempts import trapped_errors
 from adcompiler._jit.executables import Native, Scope
 from adcompiler._jit.invocation import Invocation
 from adcompiler._library import registry
@@ -52,15 +52,16 @@ def fast_path(call: Invocation, mode: Mode, recipe: Recipe, general: Function) -
         recipe.helpers or {},
         _general_=general,
         _entry_=executable.entry,
-        _traps_=traps_float_errors,
+        _trapped_=trapped_errors,
+        _expected_=trapped_errors(),
         _state_=state,
         _Unusual_=CheckFailed,
     )
     if "f" not in recipe.parameters.split(", "):
         scope["f"] = call.scope["f"]
-    scope.update(_errors_=errors.get, _quiet_=errors.get(), _generation_=registry.generation)
+    scope.update(_errors_=errors.get, _usual_=errors.get(), _generation_=registry.generation)
     unchanged = f"_generation_['rules'] == {registry.generation['rules']}"
-    quiet = "(_errors_() is _quiet_ or not _traps_())"
+    same_errors = "(_errors_() is _usual_ or _trapped_() == _expected_)"
     copies = {name: copy_of(name).name for name in interface.patched}
     inputs = [copies.get(interface.inputs[k], interface.inputs[k]) for k in interface.passed]
     body = [
@@ -76,7 +77,7 @@ def fast_path(call: Invocation, mode: Mode, recipe: Recipe, general: Function) -
     ]
     lines = [
         f"def call({recipe.parameters}):",
-        f"    while {quiet} and not _state_.tapes and {unchanged}:",
+        f"    while {same_errors} and not _state_.tapes and {unchanged}:",
         *(f"        {line}" for line in body),
         f"    return _general_({recipe.parameters})",
     ]

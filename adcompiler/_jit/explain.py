@@ -12,7 +12,7 @@ from adcompiler._compiler.ir.nodes import Kind
 from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE, Mode
 from adcompiler._errors import Obstacle, Untypable
 from adcompiler._jit import serialisation
-from adcompiler._jit.attempts import catalog_of, find_variant, learn
+from adcompiler._jit.attempts import catalog_of, find_variant, learn, under_errstate
 from adcompiler._jit.catalog import named, underlying
 from adcompiler._jit.escapes.runner import DryRun
 from adcompiler._jit.invocation import Invocation
@@ -78,6 +78,7 @@ def explain(
 ) -> Report:
     expect_source(request.function)
     name, has_tape = name_of(request.function), bool(request.active)
+    request = under_errstate(request)
     if obstacle := _platform.native_obstacle():
         backend = "numpy"
     try:

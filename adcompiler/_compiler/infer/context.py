@@ -1,6 +1,7 @@
 """The state of one attempt to type a function, and what is learnt from one attempt to the next."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
@@ -8,6 +9,7 @@ from adcompiler._compiler.infer.boundary.guards import Guards, Path
 from adcompiler._compiler.infer.boundary.inputs import Inputs, LinearForm, is_definition
 from adcompiler._compiler.infer.boundary.interface import Escape
 from adcompiler._compiler.infer.lessons import Lessons, local_spot
+from adcompiler._compiler.infer.numeric.float_errors import CheckingBuilder
 from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
@@ -24,7 +26,6 @@ from adcompiler._compiler.infer.values import (
     is_foreign,
 )
 from adcompiler._compiler.ir import linear
-from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.failures import CheckFailed
 from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ZERO, Block, Callback, Kind, Value
 from adcompiler._compiler.ir.templates import Template
@@ -135,7 +136,7 @@ class Context:
     frame: Frame
 
     def __init__(self, guards: Guards, decisions: Decisions) -> None:
-        self.b = Builder(pure=False)
+        self.b = CheckingBuilder(pure=False)
         self.guards, self.decisions = guards, decisions
         self.inputs = Inputs(
             self.b, guards, decisions.small, decisions.solved, decisions.lessons.boxed
@@ -189,6 +190,17 @@ class Context:
 
     def iterate(self, iterable: Abstract, visit: Callable[[Abstract], None]) -> None:
         raise NotImplementedError
+
+    @contextmanager
+    def trapping(self, errors: frozenset[str]) -> Iterator[None]:
+        """Nothing escapes where floating-point errors are trapped, as Python would not know."""
+        outer, self.b.trapped = self.b.trapped, errors
+        self.isolated += bool(errors)
+        try:
+            yield
+        finally:
+            self.isolated -= bool(errors)
+            self.b.trapped = outer
 
     def refuse(self, reason: str, is_cheap: bool = False) -> NoReturn:
         raise Untypable(reason, self.b.where, self.behind, is_cheap)

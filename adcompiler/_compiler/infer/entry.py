@@ -140,10 +140,11 @@ class _Attempt:
         function = self.inputs.load(guards.root(FUNCTION, Name("function")))
         program = cx.b.block
         try:
-            if request.loop is None:
-                value = cx.call(function, args, given)  # type: ignore[arg-type]
-            else:
-                value = run_loop(cx, function, request.loop, given)  # type: ignore[arg-type]
+            with cx.trapping(request.trapped):
+                if request.loop is None:
+                    value = cx.call(function, args, given)  # type: ignore[arg-type]
+                else:
+                    value = run_loop(cx, function, request.loop, given)  # type: ignore[arg-type]
         except Dead as dead:
             if not cx.questions:
                 raise

@@ -114,15 +114,6 @@ for _name in ("time", "perf_counter", "monotonic", "process_time"):
     handles(getattr(time, _name))(partial(_clock, _name))
 
 
-@handles(np.errstate)
-def _errstate(cx: Context, **modes: Abstract) -> Abstract:
-    if any(
-        containers.known(cx, mode, "a mode") not in ("ignore", "warn") for mode in modes.values()
-    ):
-        cx.refuse("floating-point errors are trapped")
-    return Static(np.errstate())
-
-
 def _generator(cls: type, maker: str, cx: Context, seed: Abstract = NONE) -> Abstract:
     if isinstance(seed, Opaque) and seed.cls is cls is np.random.Generator:
         return seed

@@ -133,9 +133,13 @@ def _cut(cx: "Recovery", node: Any, form: Form, obstacle: Obstacle) -> tuple[Any
         cut = shell and fragments.cut_out(function, shell, span, form, visible, frame.names)
         known[node, form] = shell, cut
     shell, cut = known[node, form]
-    if cut is None or any(_sees_frames(part, shell) for part in ast.walk(shell)):
+    if cut is None:
         raise Untypable(*obstacle)
-    if form < Form.WHOLE and any(_sees_frames(part, None) for part in _head(node)):
+    parts = list(ast.walk(shell))
+    managers = [part.context_expr for part in parts if isinstance(part, ast.withitem)]
+    if any(_sees_frames(part, part in managers) for part in parts):
+        raise Untypable(*obstacle)
+    if form < Form.WHOLE and any(_sees_frames(part, False) for part in _head(node)):
         raise Untypable(*obstacle)
     return shell, cut
 
@@ -149,7 +153,7 @@ def _name(node: Any) -> Any:
     return getattr(node, "id", None) or getattr(node, "attr", None)
 
 
-def _sees_frames(node: Any, shell: Any) -> bool:
+def _sees_frames(node: Any, is_manager: bool) -> bool:
     """Whether it looks at its function's variables or callers, or sets a mode for them."""
     if type(node).__name__ != "Call":
         return False
@@ -161,7 +165,7 @@ def _sees_frames(node: Any, shell: Any) -> bool:
         # Typed arithmetic would not raise or warn, so all the code that these govern must escape.
         options = [*node.args, *(keyword.value for keyword in node.keywords)]
         is_silencing = all(getattr(x, "value", 0) not in ("error", "raise", True) for x in options)
-        return not isinstance(shell, ast.With) and (name == "errstate" or not is_silencing)
+        return not is_manager and (name == "errstate" or not is_silencing)
     return name in _SEES_FRAME and not (name == "vars" and node.args)
 
 

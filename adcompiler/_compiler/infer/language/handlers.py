@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import gast
+import numpy as np
 
 from adcompiler._compiler.infer.calls.table import handles
 from adcompiler._compiler.infer.context import Context, Dead, Raised, Restart
@@ -16,11 +17,13 @@ from adcompiler._compiler.infer.language.known import Writer
 from adcompiler._compiler.infer.values import NONE, Abstract, Mixed, Static
 from adcompiler._compiler.ir.nodes import Block, Kind
 from adcompiler._compiler.ir.templates import call
+from adcompiler._compiler.modes import FLOAT_ERRORS
 from adcompiler._errors import Untypable
 
 if TYPE_CHECKING:
     from adcompiler._compiler.infer.language.statements import Statements
 
+_ERRORS = {"all", *FLOAT_ERRORS}
 _ANY = Static(Warning)
 _UNKNOWN_EXCEPTION = Mixed("an exception that was caught is used")
 
@@ -177,3 +180,18 @@ def _filterwarnings(
     cx: Context, action: Abstract, message: Any = NONE, category: Any = _ANY, module: Any = NONE
 ) -> Abstract:
     return _hide(cx, cx.warning_filters, action, category if message is module is NONE else None)
+
+
+@dataclass(eq=False)
+class ErrorState(Abstract):
+    """An `np.errstate`."""
+
+    modes: dict[str, str]
+
+
+@handles(np.errstate)
+def _errstate(cx: Context, **modes: Abstract) -> Abstract:
+    known = {name: containers.known(cx, mode, "a mode") for name, mode in modes.items()}
+    if not set(known.values()) <= {"ignore", "warn", "raise"} or not known.keys() <= _ERRORS:
+        cx.refuse("floating-point errors are sent to a handler")
+    return ErrorState(known)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import gast
-import numpy as np
 
 from adcompiler._compiler.infer.context import Conflict, Dead, Restart
 from adcompiler._compiler.infer.escapes import emission
@@ -36,6 +35,7 @@ from adcompiler._compiler.infer.values import (
     python_number,
 )
 from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ONE, TRUE, ZERO, const
+from adcompiler._compiler.modes import trapped
 from adcompiler._errors import Obstacle, Untypable
 from adcompiler._source.fragments import Form
 
@@ -373,8 +373,9 @@ class Statements(Expressions):
                 lambda: self.implied(item.context_expr, manager, Form.EXIT, self.force)
             )
         manager = self.force(manager)
-        if isinstance(getattr(manager, "obj", None), np.errstate) and item.optional_vars is None:
-            return self.run_With(node, position + 1)
+        if isinstance(manager, handlers.ErrorState) and item.optional_vars is None:
+            with self.trapping(trapped(manager.modes, self.b.trapped)):
+                return self.run_With(node, position + 1)
         if isinstance(manager, handlers.WarningsCaught) and item.optional_vars is None:
             return handlers.catching_warnings(
                 self, manager, lambda: self.run_With(node, position + 1)

@@ -50,6 +50,8 @@ def conformed(cx: Context, array: Value, shape: Sequence[Value], stretches: bool
     """The array, once its last axes are known to match `shape` or, with `stretches`, to be 1."""
     dims = list(array.shape)
     for axis in range(1, min(len(dims), len(shape)) + 1):
+        if stretches:
+            _fix_ones(cx, [dims[-axis]], [shape[-axis]])
         if not (stretches and dims[-axis] is ONE) and not require_equal(
             cx, dims[-axis], shape[-axis]
         ):
@@ -60,9 +62,20 @@ def conformed(cx: Context, array: Value, shape: Sequence[Value], stretches: bool
     return cx.b.view(array, spec, [ZERO] * spec.count(1), dims)
 
 
-def common_shape(shapes: Sequence[Sequence[Value]]) -> list[Value]:
+def _fix_ones(cx: Context, dims: Sequence[Value], others: Sequence[Value]) -> None:
+    """Starts again with a length as the constant 1, if in this call it is 1 and is stretched."""
+    for dim in dims:
+        if dim.const is None and cx.inputs.present_value(linear.terms(dim)) == 1:
+            if any(cx.inputs.present_value(linear.terms(other)) != 1 for other in others):
+                if cx.agree(dim, ONE):
+                    raise Restart
+
+
+def common_shape(cx: Context, shapes: Sequence[Sequence[Value]]) -> list[Value]:
     """Of the lengths on each axis, the one that is known earliest."""
-    columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=ONE)
+    columns = list(itertools.zip_longest(*map(reversed, shapes), fillvalue=ONE))
+    for column in columns:
+        _fix_ones(cx, column, column)
     return [min(column, key=_preference) for column in columns][::-1]
 
 
@@ -71,7 +84,7 @@ def _preference(dim: Value) -> tuple[bool, int, bool]:
 
 
 def together(cx: Context, values: Sequence[Value]) -> list[Value]:
-    shape = common_shape([value.shape for value in values])
+    shape = common_shape(cx, [value.shape for value in values])
     return [conformed(cx, value, shape) for value in values]
 
 
@@ -310,7 +323,7 @@ def _product(cx: Context, first: Value, second: Value) -> Value:
             rows = integers.checked(b, "multiply", rows, dim)
         flat = _product(cx, b.reshape(first, [rows, first.shape[-1]]), second)
         return b.reshape(flat, [*first.shape[:-1], *second.shape[1:]])
-    batch = common_shape([first.shape[:-2], second.shape[:-2]])
+    batch = common_shape(cx, [first.shape[:-2], second.shape[:-2]])
     first, second = (conformed(cx, x, [*batch, *x.shape[-2:]]) for x in (first, second))
     out = b.broadcast(const(0, first.dtype), [*batch, *first.shape[-2:-1], second.shape[-1]])
     with b.each(batch) as index:

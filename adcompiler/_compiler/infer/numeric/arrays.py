@@ -89,7 +89,7 @@ def _result_type(cx: Context, *operands: Abstract) -> Abstract:
 @handles(np.broadcast_shapes)
 def _broadcast_shapes(cx: Context, *shapes: Abstract) -> Abstract:
     given = [shape_of(cx, shape) for shape in shapes]
-    common = arithmetic.common_shape(given)
+    common = arithmetic.common_shape(cx, given)
     for dims in given:
         for own, dim in zip(dims[::-1], common[::-1], strict=False):
             if own is not ONE:

@@ -166,7 +166,7 @@ def select(cx: Context, array: Value, index: Abstract) -> Selection:
         return Selection(view, [], [], 0)
     places = [k for k, entry in enumerate(entries) if isinstance(entry, Num | Arr)]
     adjacent = places[-1] - places[0] == len(places) - 1
-    batch = common_shape([value.shape for value in picked.values()])
+    batch = common_shape(cx, [value.shape for value in picked.values()])
     view = b.transpose(view, [*picked, *(axis for axis in range(len(shape)) if axis not in picked)])
     indices = [conformed(cx, value, batch) for value in picked.values()]
     return Selection(view, indices, batch, min(picked) if adjacent else 0)
