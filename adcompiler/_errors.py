@@ -92,6 +92,7 @@ class Obstacle(NamedTuple):
     is_cheap: bool = False  # a library does the work anyway, so it is not worth a warning
     is_effect: bool = False  # it prints, logs or reads a clock, which only Python can do
     cause: Location | None = None  # the line that made the Python object which this one uses
+    advice: str = ""
 
 
 class Untypable(Exception):

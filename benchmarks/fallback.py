@@ -1,4 +1,4 @@
-"""Loops that cannot be typed, and so run in the interpreter, against autograd. The aim is 1."""
+"""Loops that cannot be typed, and so run on the tape, against autograd. The aim is 1."""
 
 import io
 import sys

@@ -34,7 +34,7 @@ def command(tmp_path, monkeypatch, capsys):
 
 @pytest.fixture
 def untyped(monkeypatch):
-    """Sends every call to the run-time path, as if nothing could be typed."""
+    """Sends every call to the tape, as if nothing could be typed."""
     from adcompiler._api import tiers
 
     monkeypatch.setattr(tiers.Tiers, "typed", lambda self, request, use: None)

@@ -18,6 +18,7 @@ from adcompiler._compiler.modes import GRADIENT, VALUE
 from adcompiler._containers import is_inexact, is_integer, leaves, map_leaves, members
 from adcompiler._jit import derivatives, recipes
 from adcompiler._jit.invocation import Invocation
+from adcompiler._jit.profile import Profile, profile
 from adcompiler._jit.report import Report
 from adcompiler._tape import direct
 from adcompiler._tape.calls.dispatch import call
@@ -118,6 +119,12 @@ class Gradient(Compiled):
         from adcompiler._jit.explain import explain
 
         return explain(self.for_readers(args, kwargs), self.backend)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Where the time goes, by line. It calls the gradient repeatedly, for half a second."""
+        from adcompiler._jit.explain import name_of
+
+        return profile(name_of(self.function), lambda: self._general(*args, **kwargs))
 
 
 def forward_source(f: Function, args: tuple[Any, ...], argnums: Argnums) -> str:
@@ -285,6 +292,9 @@ class Differentiable(Derived):
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
         return self.grad.explain(*args, **kwargs)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        return self.grad.profile(*args, **kwargs)
 
 
 def differentiable(

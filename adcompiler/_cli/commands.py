@@ -71,6 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     sub = command(dump, argnums="the decorator's, or 0")
     sub.add_argument("--mode", choices=["reverse", "forward"], default="reverse")
     command(explain, argnums="the decorator's, or 0")
+    command(profile, argnums="the decorator's, or 0")
     sub = command(check, argnums="all with floats")
     sub.add_argument("--mode", choices=["reverse", "forward", "both"], default="reverse")
     sub.add_argument("--order", type=int, default=1, help="2 checks second derivatives too")
@@ -119,6 +120,12 @@ def explain(options: argparse.Namespace) -> tuple[str, int]:
     function, args, kwargs = _call(options)
     gradient = ad.grad(function, options.argnums or 0)
     return str(gradient.explain(*args, **kwargs)), 0
+
+
+def profile(options: argparse.Namespace) -> tuple[str, int]:
+    """run a gradient on random arguments and report where its time goes, by line"""
+    function, args, kwargs = _call(options)
+    return str(ad.grad(function, options.argnums or 0).profile(*args, **kwargs)), 0
 
 
 def check(options: argparse.Namespace) -> tuple[str, int]:

@@ -35,6 +35,7 @@ class Mode(NamedTuple):
         tuple[int, ...], ...
     ] = ()  # the shapes of `wrt`, if the tangents are all of theirs
     care: Care = Care.NONE
+    marks_lines: bool = False  # machine code says which line it is at, for a profiler
 
 
 FLOAT_ERRORS = "divide", "over", "under", "invalid"

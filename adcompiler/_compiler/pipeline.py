@@ -51,8 +51,8 @@ def type_call(
 ) -> Typed:
     """Lengths up to `small` become constants. Traps and escapes need `lessons` to learn from."""
 
-    def attempt(tuned: bool) -> Typed:
-        decisions = Decisions(small, copy.deepcopy(lessons or Lessons()), tuned)
+    def attempt(for_machine_code: bool) -> Typed:
+        decisions = Decisions(small, copy.deepcopy(lessons or Lessons()), for_machine_code)
         decisions.traps, decisions.assumes_objects = lessons is not None, assumes_objects
         decisions.escapes = decisions.traps and not request.is_step
         typed = specialize(request, decisions, partial(_run, [_separated, _without_dead_code]))

@@ -1,4 +1,4 @@
-"""Derivatives of the library calls that typed code makes, which the run-time path supplies."""
+"""Derivatives of the library calls that typed code makes, which the tape supplies."""
 
 import contextlib
 import functools

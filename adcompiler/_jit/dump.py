@@ -209,7 +209,7 @@ def value_source(request: Request) -> str:
 def _interpreted(request: Request, error: Untypable, kind: str) -> str:
     function, name = request.function, name_of(request.function)
     notes = [
-        f"{name} takes the run-time path: {error.reason}",
+        f"{name} takes the tape: {error.reason}",
         f"({error.where})" * bool(error.where),
     ]
     if kind != "value" and inspect.isfunction(inner := underlying(function)):

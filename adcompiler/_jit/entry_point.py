@@ -13,6 +13,7 @@ from adcompiler._jit.attempts import trapped_errors
 from adcompiler._jit.executables import Native, Scope
 from adcompiler._jit.invocation import Invocation
 from adcompiler._library import registry
+from adcompiler._sampling import profiling
 from adcompiler._tape import state
 
 Function = Callable[..., Any]
@@ -106,7 +107,7 @@ class FastPaths:
         self, call: Invocation, mode: Mode, recipe: Callable[[], Recipe | None], kind: Any = None
     ) -> Function:
         """What should take the call that follows this one."""
-        if mode in call.variant.at_poles:
+        if mode in call.variant.at_poles or profiling.files is not None:
             return self._general
         key = call.variant, mode, mode in call.variant.needs_care, kind
         if key not in self._made:

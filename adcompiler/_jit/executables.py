@@ -31,7 +31,7 @@ class Native:
             from adcompiler._compiler.pipeline import derive
 
             block = derive(serialisation.load(program), mode, native=True)
-            compiled = compile_program(block, speculates=not mode.care)
+            compiled = compile_program(block, not mode.care, mode.marks_lines)
             disk_cache.store(key, compiled.to_bytes())
         self.entry, self.checks = loading.load(compiled), compiled.checks
         self.callbacks = [eval(source).__code__ for source in compiled.callbacks]

@@ -110,13 +110,17 @@ def explain(
             stacks[label] = StackInfo(label, op.stack.type)
     runner = "the tape" if has_tape else "Python"
     restarts = [
-        x._replace(reason=f"{x.reason}, and {runner} ran the call ({count} so far)")
+        x._replace(
+            reason=f"{x.reason}, and {runner} ran the call ({count} so far)",
+            advice="Test for that case with an `if`, so that the line does not meet it.",
+        )
         for x, count in variant.restarts.items()
     ]
     if obstacle:
         restarts.append(Obstacle(f"{obstacle}, so NumPy runs the gradient"))
     fallbacks = _listed([*interface.fallbacks, *restarts], request)
-    return Report(name, True, not fallbacks, list(stacks.values()), fallbacks)
+    untaken = _listed(interface.traps, request)
+    return Report(name, True, not fallbacks, list(stacks.values()), fallbacks, untaken=untaken)
 
 
 def _listed(obstacles: list[Obstacle], request: Request) -> list[Fallback]:
@@ -125,4 +129,9 @@ def _listed(obstacles: list[Obstacle], request: Request) -> list[Fallback]:
     start = (code.co_filename, code.co_firstlineno) if code else ("", 0)
     causes = {x.where for x in obstacles if x.cause is None}
     listed = [x for x in obstacles if x.cause not in causes or x.cause is None]
-    return list(dict.fromkeys(Fallback(*(x.where or start)[:2], x.reason) for x in listed))
+    found: dict[Fallback, None] = {}
+    for obstacle in listed:
+        place = Fallback(*(obstacle.where or start)[:2], obstacle.reason)
+        place.behind, place.advice = obstacle.behind, obstacle.advice
+        found.setdefault(place)
+    return list(found)

@@ -1,4 +1,4 @@
-"""Runs a compiled loop, and records it as one step of the run-time path."""
+"""Runs a compiled loop, and records it as one step of the tape."""
 
 import functools
 import linecache
@@ -132,7 +132,7 @@ def _write_changes(target: Any, new: Any, old: Any) -> None:
 
 @functools.lru_cache(1024)
 def _finisher(variant: Variant) -> tuple[FunctionType, list[str]]:
-    """A function with source, so that the run-time path sees where the results go."""
+    """A function with source, so that the tape sees where the results go."""
     assert variant.interface is not None
     lines = [*variant.interface.after, syntax("return {}", variant.interface.result)]
     body = "".join(f"    {line.over('_r_')}\n" for line in lines)

@@ -1,4 +1,4 @@
-"""Chooses the loops that are compiled, where their function is on the run-time path."""
+"""Chooses the loops that are compiled, where their function is on the tape."""
 
 import contextlib
 import functools
@@ -90,7 +90,7 @@ def compiling_loops(orders: int | None, backend: str = "auto") -> Iterator[None]
 
 
 def outline(number: int, scope: FunctionType, items: Any = None) -> dict[str, Any] | None:
-    """The variables that the loop leaves, or None if the interpreter has to run it.
+    """The variables that the loop leaves, or None if the tape has to run it.
 
     `scope` is a function made beside the loop, which holds its globals and its cells.
     """
@@ -105,7 +105,7 @@ def outline(number: int, scope: FunctionType, items: Any = None) -> dict[str, An
 
 
 def outline_comprehension(number: int, scope: FunctionType, items: Any, consumer: Any) -> Any:
-    """What the interpreter still has to go over. `consumer` is None, or what `sum` names there."""
+    """What the tape still has to go over. `consumer` is None, or what `sum` names there."""
     loop = outlined_loops[number]
     is_known = consumer is None or consumer is sum
     if not is_known or not _is_worth_trying(loop, items, _SHORT_COMPREHENSION):
@@ -177,7 +177,7 @@ def _holds_a_generator(value: Any) -> bool:
 def _warn(loop: OutlinedLoop, error: Untypable) -> None:
     line = f" ({error.where.filename}:{error.where.lineno})" if error.where else ""
     reason = error.reason.replace(ITEMS, "what it goes over")
-    message = f"this loop runs in the interpreter, because {reason}{line}"
+    message = f"this loop runs on the tape, because {reason}{line}"
     warnings.warn_explicit(message, PerformanceWarning, loop.where.filename, loop.where.lineno)
 
 

@@ -1,8 +1,11 @@
 """What `explain` gives."""
 
 import linecache
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from adcompiler._errors import Location
 
 
 class StackInfo(NamedTuple):
@@ -12,22 +15,37 @@ class StackInfo(NamedTuple):
     type: str
 
 
-class Fallback(NamedTuple):
-    """A place where work is left to the interpreter."""
-
+class _Place(NamedTuple):
     filename: str
     lineno: int
     reason: str
+
+
+class Fallback(_Place):
+    """A place where work is left to Python. It unpacks as its first three fields."""
+
+    behind: Location | None = None  # the line of a library that this one leads to
+    advice: str = ""
+
+    def text(self) -> list[str]:
+        lines = [linecache.getline(self.filename, self.lineno).strip()]
+        if self.behind:
+            lines.append(f"which leads to {self.behind}: {self.behind.text}")
+        lines.append(self.advice)
+        heading = f"  {self.filename}:{self.lineno}: {self.reason}"
+        return [heading, *(f"      {line}" for line in lines if line)]
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
     function: str
     type_stable: bool  # no type is looked up at run time
-    native: bool  # no loop and no arithmetic is left to the interpreter
+    native: bool  # no loop and no arithmetic is left to Python
     stacks: list[StackInfo]
     fallbacks: list[Fallback]
     uses_tape: bool = True  # if it is not type-stable; a call with no derivative needs none
+    # Branches that have no native form, and cost nothing for as long as no call takes them.
+    untaken: Sequence[Fallback] = ()
 
     def __repr__(self) -> str:
         stability = "type-stable" if self.type_stable else "not type-stable"
@@ -36,16 +54,11 @@ class Report:
             width = max((len(stack.name) for stack in self.stacks), default=0)
             lines.append("stacks:" if self.stacks else "stacks: none")
             lines += [f"  {stack.name:{width}}  {stack.type}" for stack in self.stacks]
-        lines += ["fallbacks:"] * bool(self.fallbacks)
-        for filename, lineno, reason in self.fallbacks:
-            lines.append(f"  {filename}:{lineno}: {reason}")
-            lines += [
-                f"      {text}" for text in [linecache.getline(filename, lineno).strip()] if text
-            ]
+        for title, places in ("fallbacks:", self.fallbacks), ("branches not taken:", self.untaken):
+            lines += [title] * bool(places)
+            lines += [line for place in places for line in place.text()]
         if not self.type_stable and not self.uses_tape:
             lines.append("Python runs the function as it is.")
         elif not self.type_stable:
-            lines.append(
-                "The interpreter runs the function, and each loop that can be typed is native."
-            )
+            lines.append("The tape runs the function, and each loop that can be typed is native.")
         return "\n".join(lines)

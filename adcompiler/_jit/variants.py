@@ -22,6 +22,7 @@ from adcompiler._jit.class_lookups import ClassLookups
 from adcompiler._jit.executables import Executable, Generated, Native, Scope
 from adcompiler._jit.fingerprints import digest, fingerprint
 from adcompiler._library import registry
+from adcompiler._sampling import file_number, profiling
 
 _PORTABLE = Test.BIND, Test.LAYOUT  # what these expect means the same in any process
 
@@ -111,6 +112,9 @@ class Variant:
 
     def executable(self, mode: Mode) -> Executable:
         """Raises Untypable if this derivative has no typed form."""
+        if (files := profiling.files) is not None:
+            mode = mode._replace(marks_lines=True)
+            files.update(self._files)
         if mode not in self.executables:
             with compiling:
                 if mode not in self.executables:
@@ -137,6 +141,10 @@ class Variant:
         from adcompiler._compiler.autodiff.patterns import has_fixed_pattern
 
         return has_fixed_pattern(serialisation.load(self.typing.program))
+
+    @functools.cached_property
+    def _files(self) -> dict[int, str]:
+        return {file_number(line.filename): line.filename for line in self.lines}
 
     @functools.cached_property
     def finishing(self) -> CodeType:

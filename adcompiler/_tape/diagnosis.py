@@ -1,7 +1,7 @@
 """With `ADCOMPILER_DEBUG_NANS=1`, finds the line at which a gradient first becomes NaN or inf."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,11 +24,11 @@ class LocatedSteps(list[Step]):
     """A tape's steps, each with the user's calls that were in progress."""
 
     def __init__(self) -> None:
-        self.calls: list[list[Location]] = []
+        self.by_identity: dict[int, list[Location]] = {}
 
     def append(self, step: Step) -> None:
         super().append(step)
-        self.calls.append(state.backward_calls or user_calls())
+        self.by_identity[id(step)] = state.backward_calls or user_calls()
 
 
 def _fault(g: Any) -> str | None:
@@ -45,13 +45,13 @@ class NanLocatingSweep(Sweep):
         self.is_plain, self._took_fault = False, False
         self._origins: dict[tuple[Location, ...], str] = {}
 
-    def run(self) -> None:
-        steps, before = self.tape.steps, state.backward_calls
-        assert isinstance(steps, LocatedSteps)
+    def run(self, steps: Sequence[Step] | None = None) -> None:
+        located, before = self.tape.steps, state.backward_calls
+        assert isinstance(located, LocatedSteps)
         step: Any
         try:
-            for step, calls in zip(reversed(steps), reversed(steps.calls), strict=True):
-                state.backward_calls, self._took_fault = calls, False
+            for step in reversed(located if steps is None else steps):
+                state.backward_calls, self._took_fault = located.by_identity[id(step)], False
                 if type(step) is not tuple:
                     step(self)
                 elif (g := self.take(step[0])) is not None:

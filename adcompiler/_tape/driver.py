@@ -9,6 +9,7 @@ import numpy as np
 from adcompiler import _suspicions as suspicions
 from adcompiler._containers import is_inexact, leaves, map_leaves, member_at
 from adcompiler._errors import LoopOutOfMemory
+from adcompiler._sampling import profiling
 from adcompiler._source.frames import outermost_loop
 from adcompiler._suspicions import POLE, Review, reviewed, weights
 from adcompiler._tape import doubts_if_moving
@@ -45,7 +46,9 @@ class Pullback:
         if (trace := suspicions.current_trace()) and not is_forward_mode:
             with recording(()):
                 return self._swept(TraceSweep(self._tape, trace), cotangent)
-        kind = NanLocatingSweep if type(self._tape.steps) is LocatedSteps else Sweep
+        kind = (
+            NanLocatingSweep if type(self._tape.steps) is LocatedSteps and debugs_nans() else Sweep
+        )
         return self._swept(kind(self._tape, call, is_forward_mode), cotangent)
 
     def _swept(self, sweep: Sweep, cotangent: Any) -> tuple[Any, ...]:
@@ -100,7 +103,7 @@ def vjp(
     A `tape` is given where escapes have already made active values on it.
     """
     tape = tape or Tape()
-    if debugs_nans():
+    if not tape.steps and (debugs_nans() or profiling.files is not None):
         tape.steps = LocatedSteps()
     arguments = Arguments(tape)
     given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}

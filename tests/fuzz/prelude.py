@@ -57,7 +57,7 @@ def scaler(factor):
 
 
 def untypable():
-    """Keeps its caller on the run-time path, where loops are outlined."""
+    """Keeps its caller on the tape, where loops are outlined."""
     try:
         raise KeyError(globals().get("absent"))
     except KeyError:

@@ -1,4 +1,4 @@
-"""Loops are native even where the function around them is on the run-time path."""
+"""Loops are native even where the function around them is on the tape."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Python's constructs on the run-time path, at first and second order and in forward mode."""
+"""Python's constructs on the tape, at first and second order and in forward mode."""
 
 import collections
 import contextlib

@@ -1,4 +1,4 @@
-"""Memory under checkpoints, and deep recursion, on the run-time path."""
+"""Memory under checkpoints, and deep recursion, on the tape."""
 
 import tracemalloc
 

@@ -13,7 +13,7 @@ from adcompiler._compiler.autodiff.activity import active_set
 from adcompiler._compiler.autodiff.calls import LibraryCall
 from adcompiler._compiler.autodiff.partials import Partials, Products
 from adcompiler._compiler.autodiff.replay import Replay
-from adcompiler._compiler.autodiff.stacks import Tape
+from adcompiler._compiler.autodiff.stacks import SavedValues
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import (
     ALL,
@@ -58,7 +58,7 @@ def backward_pass(
         reverse.add(output, cotangent, forward)
     reverse.block(forward)
     backward.results = [reverse.take_or_zeros(value) for value in inputs]
-    reverse.tape.settle(drop_dead(backward))
+    reverse.saved.settle(drop_dead(backward))
     return backward
 
 
@@ -75,8 +75,8 @@ class _Reverse:
     def __init__(self, builder: Builder, active: set[Any], products: Products) -> None:
         self.b, self.active = builder, active
         self.partials = Partials(builder, products)
-        self.tape = Tape()
-        self.recall = self.tape.recall
+        self.saved = SavedValues()
+        self.recall = self.saved.recall
         self.homes: dict[Block, Block] = {}  # the backward block of each forward block
         self.pending: Pending = {}  # cotangents gathered in the block at hand
         self.shadows: dict[Value, Value] = {}
@@ -250,7 +250,7 @@ class _Reverse:
 
     def open(self, forward: Block, backward: Block) -> None:
         self.homes[forward] = backward
-        self.tape.mirror(forward, backward)
+        self.saved.mirror(forward, backward)
 
     def reverse_if(self, op: Op, here: Block) -> None:
         b, outer = self.b, self.pending

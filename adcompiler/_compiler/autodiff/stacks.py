@@ -8,7 +8,7 @@ from adcompiler._compiler.autodiff.saving import choose_saved, recomputing_cost
 from adcompiler._compiler.ir.nodes import BOOL, Block, Kind, Op, Stack, Value, all_reads
 
 
-class Tape:
+class SavedValues:
     """Each forward region has a mirror, where a stand-in takes the place of each of its values."""
 
     def __init__(self) -> None:

@@ -102,7 +102,7 @@ class OpenLoop(NamedTuple):
 class Decisions:
     small: int  # lengths up to this are constants
     lessons: Lessons
-    tuned: bool  # short loops are unrolled for speed
+    for_machine_code: bool  # short loops are unrolled for speed
     traps: bool = False  # a branch that cannot be typed may be left so until it is taken
     escapes: bool = False  # Python may run what cannot be typed
     assumes_objects: bool = False  # an escape that has not run gives an object; for `explain`
@@ -131,7 +131,7 @@ class Decisions:
 
 
 class Context:
-    """The interpreter derives from this, so that what it calls can call it back."""
+    """The typer derives from this, so that what it calls can call it back."""
 
     frame: Frame
 

@@ -29,7 +29,7 @@ from adcompiler._compiler.infer.boundary.outputs import (
 )
 from adcompiler._compiler.infer.boundary.writes import Writes
 from adcompiler._compiler.infer.calls import effects, services, solvers  # noqa: F401  (they fill the tables)
-from adcompiler._compiler.infer.calls.inlining import Interpreter
+from adcompiler._compiler.infer.calls.inlining import Typer
 from adcompiler._compiler.infer.context import UNROLLED, Conflict, Dead, Decisions, Restart, Split
 from adcompiler._compiler.infer.escapes import summary
 from adcompiler._compiler.infer.lessons import Lessons
@@ -79,7 +79,7 @@ def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block
     decisions.is_plain = not request.active and request.loop is None
     for _ in range(_MOST_ATTEMPTS):
         guards = Guards(call_scope(request.function, request.args, request.kwargs), decisions.paths)
-        cx = Interpreter(guards, decisions)
+        cx = Typer(guards, decisions)
         try:
             return _Attempt(cx, request).run(clean_up)
         except Restart:
@@ -119,7 +119,7 @@ def _peel(decisions: Decisions, loops: set[Any]) -> bool:
 
 
 class _Attempt:
-    def __init__(self, cx: Interpreter, request: Request) -> None:
+    def __init__(self, cx: Typer, request: Request) -> None:
         self.cx, self.request, self.inputs = cx, request, cx.inputs
         self.wrt: list[Value] = []
         self.places: list[Route] = []
@@ -286,7 +286,7 @@ class _Attempt:
         )
 
 
-def _without_calls(cx: Interpreter, program: Block) -> Block:
+def _without_calls(cx: Typer, program: Block) -> Block:
     try:
         return without_calls(program)
     except Untypable:
@@ -298,7 +298,7 @@ def _has_one_element(x: Abstract) -> TypeGuard[Num | Arr]:
     return isinstance(x, Num) or (isinstance(x, Arr) and x.value.static_size == 1)
 
 
-def _keep_unused_calls(cx: Interpreter, program: Block) -> None:
+def _keep_unused_calls(cx: Typer, program: Block) -> None:
     """A call may be made only to see whether it raises, as `np.linalg.cholesky` often is."""
     calls = [op for op in _all_ops(program) if op.kind is Kind.CALL and not op.callback.effect]
     live = live_set([program]) if calls else set()
@@ -315,7 +315,7 @@ def _all_ops(program: Block) -> Iterator[Op]:
             yield from _all_ops(op.nested.program)
 
 
-def _structure(cx: Interpreter, x: Any, part: Callable[[Abstract, Any], Template]) -> Template:
+def _structure(cx: Typer, x: Any, part: Callable[[Abstract, Any], Template]) -> Template:
     """A container of the same kind. `part` is given each member, and the way to it."""
     contents = x if isinstance(x, Tup) else cx.contents(x)
     keys = contents.keys if isinstance(contents, Fields) else None

@@ -1,6 +1,6 @@
 """Short definitions of functions that models call in loops, for native code to inline.
 
-NumPy's own source would give the same gradients, but only in the interpreter.
+NumPy's own source would give the same gradients, but only on the tape.
 """
 
 import importlib

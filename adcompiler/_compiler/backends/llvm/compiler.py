@@ -16,7 +16,7 @@ from adcompiler._compiler.backends.llvm.builder import (
 from adcompiler._compiler.backends.llvm.codegen import kernels, objects
 from adcompiler._compiler.backends.llvm.codegen.calls import Calls
 from adcompiler._compiler.backends.llvm.codegen.frame import MISMATCH, OUT_OF_MEMORY, RAISED, Frame
-from adcompiler._compiler.backends.llvm.codegen.lowering import Lowering
+from adcompiler._compiler.backends.llvm.codegen.lowering import Lowering, mark_line
 from adcompiler._compiler.backends.llvm.codegen.memory import Memory, Storage
 from adcompiler._compiler.backends.llvm.codegen.stacks import origin_of
 from adcompiler._compiler.backends.llvm.loading import ENTRY, Compiled
@@ -25,9 +25,9 @@ from adcompiler._compiler.ir.nodes import Block, Kind, Value
 from adcompiler._errors import Untypable
 
 
-def compile_program(program: Block, speculates: bool = True) -> Compiled:
+def compile_program(program: Block, speculates: bool = True, marks_lines: bool = False) -> Compiled:
     """Without `speculates`, no loop that may never end runs before the checks that precede it."""
-    entry = _Entry(program, speculates)
+    entry = _Entry(program, speculates, marks_lines)
     text, declared = entry.write(), entry.f.module.definitions
     return Compiled(
         code=machine.compile_module(text, kernels=entry.f.module.kernels.text()),
@@ -56,9 +56,9 @@ def _as_python_sees(array: Value, is_interleaved: bool) -> tuple[np.dtype, tuple
 class _Entry:
     """The function takes (self, arguments, count), as METH_FASTCALL has it."""
 
-    def __init__(self, program: Block, speculates: bool) -> None:
+    def __init__(self, program: Block, speculates: bool, marks_lines: bool) -> None:
         _check_dtypes(program)
-        self.program, self.speculates = program, speculates
+        self.program, self.speculates, self.marks_lines = program, speculates, marks_lines
         self.f = Function(Module(), ["ptr", "ptr", "i64"])
         self.frame = Frame(self.f, program)
         self.calls = Calls(self.frame)
@@ -75,6 +75,9 @@ class _Entry:
         lowering = Lowering(frame, self.program, self.calls, self.speculates)
         steps = lowering.schedule(self.program)
         self.prepare_results(lowering.accesses.elided)
+        if self.marks_lines:
+            lowering.marks_lines = True
+            lowering.poll()  # which gives up the GIL, so that the profiler can look
         lowering.run(steps)
         self.finish_results()
         needs_runtime = frame.uses_runtime or frame.slot_count > 0
@@ -183,6 +186,8 @@ class _Entry:
         status = f.variable("i64")
 
         def close() -> None:
+            if self.marks_lines:
+                mark_line(f, None)
             if needs_runtime:
                 with f.unless(f.binary("icmp eq", frame.runtime("i32", "ad_close"), 0)):
                     status.set(RAISED)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from adcompiler import _sampling
 from adcompiler._compiler.backends.llvm import foreign, machine, settings, support
 
 ENTRY = "ad_entry"
@@ -64,6 +65,7 @@ def load(compiled: Compiled) -> Callable[..., Any]:
     draws = {name: _distribution(name) for name in compiled.draws}
     imports.update({name: foreign.address(name) for name in compiled.foreign})
     imports.update({name: ctypes.addressof(pointer) for name, pointer in draws.items()})
+    imports[_sampling.SYMBOL] = ctypes.addressof(_sampling.line)
     if compiled.needs_runtime:
         imports.update(_runtime_imports())
     library = machine.Library(compiled.code, [ENTRY], imports)

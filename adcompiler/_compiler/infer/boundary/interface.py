@@ -13,6 +13,12 @@ Key = int | str  # an argument's position or keyword
 Route = tuple[Any, ...]  # the way to a leaf of a container, as `_containers.member_at` takes it
 
 
+_ADVICE = (
+    "Python runs it in place, at about its plain cost. If it is constant, compute it beforehand.",
+    "The tape runs it in place. In a hot loop, write it with numbers and arrays instead.",
+)
+
+
 def copy_of(name: str) -> Variable:
     """Holds an array as it was before the call. Whoever runs the program makes the copy."""
     return Variable(f"{name}copy_")
@@ -121,9 +127,15 @@ class Interface:
         """All that Python does in place of native code."""
         called = [
             Obstacle(
-                f"{name} has no native form, so native code calls it", Location(file, line, "")
+                f"{name} has no native form, so native code calls it",
+                Location(file, line, ""),
+                advice="Each call adds some tens of microseconds, so keep it out of hot loops.",
             )
             for name, file, line in self.interpreted
         ]
-        escaped = [x.obstacle for x in self.escapes.values() if not x.obstacle.is_effect]
+        escaped = [
+            x.obstacle._replace(advice=x.obstacle.advice or _ADVICE[bool(x.varied)])
+            for x in self.escapes.values()
+            if not x.obstacle.is_effect
+        ]
         return list(dict.fromkeys([*called, *escaped]))

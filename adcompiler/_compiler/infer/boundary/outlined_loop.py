@@ -1,4 +1,4 @@
-"""Types one loop of a function that is otherwise on the run-time path."""
+"""Types one loop of a function that is otherwise on the tape."""
 
 import copy
 import functools
@@ -6,7 +6,7 @@ from typing import Any
 
 import gast
 
-from adcompiler._compiler.infer.calls.inlining import Interpreter
+from adcompiler._compiler.infer.calls.inlining import Typer
 from adcompiler._compiler.infer.context import Kwargs
 from adcompiler._compiler.infer.language import syntax
 from adcompiler._compiler.infer.language.variables import RESULT
@@ -16,7 +16,7 @@ from adcompiler._compiler.ir.nodes import FALSE, TRUE
 from adcompiler._source import loops
 
 
-def run_loop(cx: Interpreter, scope: Any, loop: loops.OutlinedLoop, given: Kwargs) -> Abstract:
+def run_loop(cx: Typer, scope: Any, loop: loops.OutlinedLoop, given: Kwargs) -> Abstract:
     """Gives the variables that the loop leaves. `scope` holds the function's globals and cells."""
     node = syntax.converted(loop.node)
     if isinstance(node, gast.For) and not loop.evaluates_items:

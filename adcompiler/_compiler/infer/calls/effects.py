@@ -197,7 +197,7 @@ def _standard_draw(cx: Context, owner: Opaque, name: str, size: Abstract = NONE)
     cx.writes += 1
     if not shape:
         return python_number(b.make(Kind.CALL, [address], F64, (), one))
-    if not cx.decisions.tuned:
+    if not cx.decisions.for_machine_code:
         sizes = [Tup(tuple(map(python_number, shape)))]
         return wrap(_emit(cx, function.call, sizes, "draw", [Value(F64, shape)])[0])
     out = b.zeros(Value(F64, shape))

@@ -61,7 +61,7 @@ _MOST_UNROLLED_CALLS = 48  # of a function in itself, after which a subroutine i
 _AXIS_PARAMETERS = {"axis", "axes", "axis1", "axis2", "source", "destination", "decimals"}
 
 
-class Interpreter(Statements):
+class Typer(Statements):
     active_calls: tuple[recursion.Activation, ...] = ()
     open_forms: tuple[tuple[int, int], ...] = ()  # each library call being typed, and by which form
 

@@ -172,11 +172,11 @@ def _fitted(cx: Context, x: Abstract, like: Value) -> Value:
 def _program(
     signature: _Signature, body: Callable[[Context, list[Value], list[Value]], list[Value]]
 ) -> Block:
-    from adcompiler._compiler.infer.calls.inlining import Interpreter  # which imports this module
+    from adcompiler._compiler.infer.calls.inlining import Typer  # which imports this module
 
-    decisions = Decisions(SMALL_LENGTH, Lessons(), tuned=True)
+    decisions = Decisions(SMALL_LENGTH, Lessons(), for_machine_code=True)
     while True:
-        cx = Interpreter(Guards(dict(NAMESPACE), {}), decisions)
+        cx = Typer(Guards(dict(NAMESPACE), {}), decisions)
         program, types = cx.b.block, (*signature.args, *signature.outs)
         names = dict.fromkeys(dim for _, shape in types for dim in shape if isinstance(dim, str))
         symbols = {name: program.add_param(Value(I64)) for name in names}

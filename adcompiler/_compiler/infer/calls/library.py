@@ -27,7 +27,7 @@ from adcompiler._library.inner_loops import home_of
 from adcompiler._library.numpy import complex_numbers, keywords
 
 if TYPE_CHECKING:
-    from adcompiler._compiler.infer.calls.inlining import Interpreter
+    from adcompiler._compiler.infer.calls.inlining import Typer
 
 _DEFINITION = templates.call("rule_of", PARENT).attribute("definition")
 _NO_VALUE = np._NoValue  # type: ignore[attr-defined]
@@ -59,7 +59,7 @@ def _ufunc_behind(function: Static) -> np.ufunc | None:
     return owner if isinstance(owner, np.ufunc) else None
 
 
-def forms(cx: "Interpreter", function: Static, rule: registry.Rule | None) -> list[Form]:
+def forms(cx: "Typer", function: Static, rule: registry.Rule | None) -> list[Form]:
     """In the order of the registry's docstring. There are none for a user's own function."""
     target, name = function.obj, describe(function)
     if rule is None and (ufunc := _ufunc_behind(function)):
@@ -104,7 +104,7 @@ def forms(cx: "Interpreter", function: Static, rule: registry.Rule | None) -> li
 
 
 def call(
-    cx: "Interpreter", function: Static, forms: list[Form], args: Sequence[Abstract], kwargs: Kwargs
+    cx: "Typer", function: Static, forms: list[Form], args: Sequence[Abstract], kwargs: Kwargs
 ) -> Abstract:
     target, outer = function.obj, cx.open_forms
     args, kwargs = _with_keyword_out(target, args, kwargs)
@@ -169,7 +169,7 @@ def _folded(cx: "Interpreter", target: Any, args: Sequence[Abstract], kwargs: Kw
 
 
 def _map(
-    cx: "Interpreter", target: Any, operation: str, args: Sequence[Abstract], kwargs: Kwargs
+    cx: "Typer", target: Any, operation: str, args: Sequence[Abstract], kwargs: Kwargs
 ) -> Abstract:
     if kwargs or len(args) != getattr(target, "nin", len(args)):
         cx.refuse(f"{target.__name__} has no native form for these arguments")
@@ -189,9 +189,7 @@ def _has_inner_loop(target: Any, rule: registry.Rule | None) -> bool:
     return registry.elementwise_named(f"{target.__name__}[0]") is not None
 
 
-def _inner_loop(
-    cx: "Interpreter", ufunc: Any, args: Sequence[Abstract], kwargs: Kwargs
-) -> Abstract:
+def _inner_loop(cx: "Typer", ufunc: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
     if kwargs or len(args) != ufunc.nin:
         cx.refuse(f"{ufunc.__name__} has no native form for these arguments")
     operands = [conversion.numeric(cx, x) for x in args]
@@ -203,7 +201,7 @@ def _inner_loop(
 
 
 def _defined(
-    cx: "Interpreter", function: Static, definition: Any, args: Sequence[Abstract], kwargs: Kwargs
+    cx: "Typer", function: Static, definition: Any, args: Sequence[Abstract], kwargs: Kwargs
 ) -> Abstract:
     if inputs.package_of(definition) == "adcompiler":
         return cx.inline_definition(definition, args, kwargs)
@@ -219,7 +217,7 @@ def _numpy_source(target: Any) -> types.FunctionType | None:
 
 
 def _through_source(
-    cx: "Interpreter", function: Static, source: Any, args: Sequence[Abstract], kwargs: Kwargs
+    cx: "Typer", function: Static, source: Any, args: Sequence[Abstract], kwargs: Kwargs
 ) -> Abstract:
     """What stops NumPy's source means little to a user, and NumPy may catch what it raises."""
     if result := constants.of_pure_call(cx, function, args, kwargs, lengths_only=True):
@@ -234,7 +232,7 @@ def _through_source(
 
 
 def _called_back(
-    cx: "Interpreter", function: Static, result: Any, args: Sequence[Abstract], kwargs: Kwargs
+    cx: "Typer", function: Static, result: Any, args: Sequence[Abstract], kwargs: Kwargs
 ) -> Abstract:
     if value := constants.of_pure_call(cx, function, args, kwargs, lengths_only=True):
         return value

@@ -337,7 +337,11 @@ class Loop:
 
     def is_short(self, start: Value, body: Block) -> bool:
         span = self.b.subtract(self.stop, start).const
-        if not self.cx.decisions.tuned or span is None or span // self.step > _SHORT_LOOP:
+        if (
+            not self.cx.decisions.for_machine_code
+            or span is None
+            or span // self.step > _SHORT_LOOP
+        ):
             return False
         size = 0
         for op in body.walk():

@@ -5,12 +5,13 @@ A large array leaves a branch, or goes round a loop, by swapping slots with its 
 
 from collections.abc import Callable, Sequence
 
-from adcompiler._compiler.backends.llvm.builder import Variable, element_of
+from adcompiler import _sampling
+from adcompiler._compiler.backends.llvm.builder import Function, Variable, element_of
 from adcompiler._compiler.backends.llvm.codegen import arrays, elements, kernels, routines, small
 from adcompiler._compiler.backends.llvm.codegen.accesses import Accesses, is_alias
 from adcompiler._compiler.backends.llvm.codegen.calls import Calls
 from adcompiler._compiler.backends.llvm.codegen.frame import RAISED, Frame
-from adcompiler._compiler.backends.llvm.codegen.fusion import Cluster
+from adcompiler._compiler.backends.llvm.codegen.fusion import Cluster, arithmetic_cost
 from adcompiler._compiler.backends.llvm.codegen.memory import Storage
 from adcompiler._compiler.backends.llvm.codegen.schedule import Step, schedule
 from adcompiler._compiler.backends.llvm.codegen.stacks import Stacks
@@ -18,8 +19,8 @@ from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops, lane_co
 from adcompiler._compiler.backends.llvm.lanes.vectoriser import Lanes
 from adcompiler._compiler.backends.llvm.runtime import WORK_BETWEEN_POLLS
 from adcompiler._compiler.ir.failures import Failure, StackFull
-from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value, saving_loops
-from adcompiler._errors import Untypable
+from adcompiler._compiler.ir.nodes import Adjoint, Block, Kind, Op, Value, saving_loops
+from adcompiler._errors import Location, Untypable
 
 _Carrier = Variable | Storage  # holds a value from one trip to the next, or out of a branch
 _BRIEF_LOOP = 64  # an innermost loop of at most this many trips never looks for signals
@@ -40,7 +41,14 @@ _ON_MEMORY: dict[Kind, Callable[[Frame, Op], None]] = {
 }
 
 
+def mark_line(f: Function, where: Location | None) -> None:
+    number = _sampling.mark(where, isinstance(where, Adjoint)) if where else 0
+    f.write(f"store volatile i64 {number}, {f.module.external(_sampling.SYMBOL)}")
+
+
 class Lowering:
+    marks_lines = False
+
     def __init__(self, frame: Frame, program: Block, calls: Calls, speculates: bool) -> None:
         self.frame, self.f = frame, frame.f
         self.accesses = Accesses(program)
@@ -57,6 +65,11 @@ class Lowering:
 
     def run(self, steps: list[Step]) -> None:
         for step in steps:
+            if self.marks_lines:
+                ops = step.action.ops if isinstance(step.action, Cluster) else [step.action]
+                costliest = max(ops, key=arithmetic_cost)
+                if costliest.where and costliest.kind not in (Kind.PUSH, Kind.POP):
+                    mark_line(self.f, costliest.where)
             if isinstance(step.action, Cluster):
                 kernels.run(self.frame, step.action)
             else:
@@ -155,9 +168,12 @@ class Lowering:
                 return
         self.budget.set(f.binary("sub", self.budget.get(), len(inner) + 1))
         with f.unless(f.binary("icmp sgt", self.budget.get(), 0)):
-            raised = self.frame.runtime("i32", "ad_poll", traits=_POLL_TRAITS)
-            self.frame.require(f.binary("icmp eq", raised, 0), RAISED)
-            self.budget.set(WORK_BETWEEN_POLLS)
+            self.poll()
+
+    def poll(self) -> None:
+        raised = self.frame.runtime("i32", "ad_poll", traits=_POLL_TRAITS)
+        self.frame.require(self.f.binary("icmp eq", raised, 0), RAISED)
+        self.budget.set(WORK_BETWEEN_POLLS)
 
     def carrier(self, like: Value) -> _Carrier:
         if like.is_small:
