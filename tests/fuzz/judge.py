@@ -30,7 +30,7 @@ class Disagreement(AssertionError):
 
 
 class Plan(NamedTuple):
-    """The backends on which each derivative is taken. The interpreter's gradient always is."""
+    """The backends on which each derivative is taken. The tape's gradient always is."""
 
     gradient: tuple[str, ...] = ("numpy", "auto")
     jvp: tuple[str, ...] = ("numpy", "auto")

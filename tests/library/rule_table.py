@@ -20,7 +20,7 @@ Each `cases_*.py` beside this file has a list `CASES`:
 - `tier` says how typed code makes the row's calls: `NATIVE`, `CALLED_BACK` or, by default, not at
   all. Where they differ, `tier={NATIVE: 3, CALLED_BACK: 1}` counts them. A slower tier fails.
 
-The interpreter, which applies the rules as they are written, runs every variant, and the first also
+The tape, which applies the rules as they are written, runs every variant, and the first also
 in forward mode and to second order. Compiling takes longer, so `auto` gets each target's first
 variant and `numpy` each row's last. With FULL_RULE_TABLE set, every backend gets everything.
 """
@@ -184,7 +184,7 @@ class Trial:
         return "-".join(words)
 
     def check(self):
-        # The interpreter alone can only be chosen as the meaning of "auto".
+        # The tape alone can only be chosen as the meaning of "auto".
         with mock.patch.dict(os.environ, ADCOMPILER_BACKEND=self.backend):
             self.check_on_chosen_backend()
 
