@@ -10,9 +10,9 @@ from functools import partial
 
 from adcompiler._compiler.autodiff import derivatives
 from adcompiler._compiler.autodiff.activity import active_set
+from adcompiler._compiler.autodiff.measured_tangents import mark_measured_tangents
 from adcompiler._compiler.autodiff.nested import expanded, expect_no_rule
 from adcompiler._compiler.autodiff.partials import Products
-from adcompiler._compiler.autodiff.probes import mark_probes
 from adcompiler._compiler.autodiff.thresholds import drop_inactive_thresholds
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.context import Decisions
@@ -69,7 +69,7 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
     """One program that computes the derivative, for the LLVM backend or the Python one."""
     first = 0 if mode.kind == PULLBACK else len(program.results)  # the first derivative's place
     passes: list[Pass] = [partial(drop_inactive_thresholds, wrt=mode.wrt)]
-    passes.append(partial(mark_probes, wrt=mode.wrt))
+    passes.append(partial(mark_measured_tangents, wrt=mode.wrt))
     if native and not mode.care:
         passes += flatten_branches, hoist_invariants
         if mode.kind != VALUE:
@@ -92,7 +92,7 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
 
 def derive_in_halves(program: Block, mode: Mode) -> tuple[Block, Block]:
     """The forward and the backward pass as people read them, before any work for machine code."""
-    mark_probes(program, mode.wrt)
+    mark_measured_tangents(program, mode.wrt)
     forward, backward = derivatives.in_halves(drop_inactive_thresholds(program, mode.wrt), mode)
     if verifies:
         verify(forward, backward)

@@ -90,9 +90,8 @@ def explain(
             small, lessons = catalog_of(request, backend).small, variant.typing.lessons
             typed = pipeline.type_call(named(request), backend != "numpy", small, lessons, True)
             if typed.interface is None or typed.program is None or typed.interface.is_partial:
-                return Report(
-                    name, False, False, [], _listed(interface.fallbacks, request), has_tape
-                )
+                found = _listed(interface.fallbacks, request)
+                return Report(name, False, False, [], found, has_tape, awaits_a_call=True)
             interface, program = typed.interface, typed.program
         if interface.is_partial:
             raise Untypable(*interface.traps[0])

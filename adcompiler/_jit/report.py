@@ -46,6 +46,7 @@ class Report:
     uses_tape: bool = True  # if it is not type-stable; a call with no derivative needs none
     # Branches that have no native form, and cost nothing for as long as no call takes them.
     untaken: Sequence[Fallback] = ()
+    awaits_a_call: bool = False  # the types of what Python gives are not known yet
 
     def __repr__(self) -> str:
         stability = "type-stable" if self.type_stable else "not type-stable"
@@ -57,7 +58,9 @@ class Report:
         for title, places in ("fallbacks:", self.fallbacks), ("branches not taken:", self.untaken):
             lines += [title] * bool(places)
             lines += [line for place in places for line in place.text()]
-        if not self.type_stable and not self.uses_tape:
+        if self.awaits_a_call:
+            lines.append("The rest is typed once a call has shown what these lines give.")
+        elif not self.type_stable and not self.uses_tape:
             lines.append("Python runs the function as it is.")
         elif not self.type_stable:
             lines.append("The tape runs the function, and each loop that can be typed is native.")

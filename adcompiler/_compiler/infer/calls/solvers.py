@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from adcompiler._compiler.autodiff.probes import Probe
+from adcompiler._compiler.autodiff.measured_tangents import MeasuredTangent
 from adcompiler._compiler.infer.calls import nested
 from adcompiler._compiler.infer.calls.public_api import MARKED
 from adcompiler._compiler.infer.calls.table import handles
@@ -49,7 +49,7 @@ def _tangent(cx: Context, function: Abstract, x: Any, dx: Abstract, seed: Any = 
     if not result.is_float or any(n.const is None and n not in outside for n in result.shape):
         cx.refuse("a solver's function does not give floats in a known shape")
     shape = [outside.get(length, length) for length in result.shape]
-    probe = Probe(program, wrt, containers.known(cx, seed, "a seed") if seed else 0)
+    probe = MeasuredTangent(program, wrt, containers.known(cx, seed, "a seed") if seed else 0)
     blanks = [Value(result.dtype, shape), Value(result.dtype, shape)]
     outs = cx.b.emit(Kind.NESTED, [*operands, cx.b.cast(own, x.value.dtype)], blanks, probe)
     return Tup(tuple(map(wrap, outs)))

@@ -21,7 +21,7 @@ _IRRATIONAL = 0.6180339887498949
 
 
 @dataclass(eq=False)
-class Probe:
+class MeasuredTangent:
     """Gives the result of `program` and its tangent. The last argument is that of `wrt`."""
 
     program: Block
@@ -68,14 +68,14 @@ def _direction(b: Builder, value: Value, position: int) -> Value:
     return b.multiply(size, b.like(Kind.FREEZE, weights))
 
 
-def mark_probes(program: Block, wrt: Iterable[int]) -> Block:
+def mark_measured_tangents(program: Block, wrt: Iterable[int]) -> Block:
     """Tells each probe, at any depth, which of its arguments depend on these parameters."""
     if nested := [op for op in program.walk() if op.kind is Kind.NESTED]:
         active = active_set(program, [program.params[k] for k in wrt], None)
         for op in nested:
             inner = op.nested
             own = {k for k, arg in enumerate(op.args[: len(inner.program.params)]) if arg in active}
-            if isinstance(inner, Probe):
+            if isinstance(inner, MeasuredTangent):
                 inner.active |= own
-            mark_probes(inner.program, own.union(getattr(inner, "wrt", ())))
+            mark_measured_tangents(inner.program, own.union(getattr(inner, "wrt", ())))
     return program
