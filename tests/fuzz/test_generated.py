@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 
 from adcompiler import _suspicions
 from adcompiler._compiler.autodiff import saving, stacks
+from adcompiler._compiler.ir.nodes import Kind
 from adcompiler._compiler.passes import aliases, buffers
 from fuzz import calls, campaign, special_points
 from fuzz.judge import EVERYTHING, Disagreement, Plan, judge
@@ -74,7 +75,7 @@ def test_programs_agree_at_special_points(seed):
 def reads_overwritten_memory_again(patch):
     cost = saving.recomputing_cost
     for module in (saving, stacks):
-        patch.setattr(module, "recomputing_cost", lambda v: 1 if v.kind == "load" else cost(v))
+        patch.setattr(module, "recomputing_cost", lambda v: 1 if v.kind is Kind.LOAD else cost(v))
 
 
 def keeps_outdated_snapshots(patch):
