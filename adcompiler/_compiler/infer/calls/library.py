@@ -158,7 +158,7 @@ def _with_keyword_out(
     }
 
 
-def _folded(cx: "Interpreter", target: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+def _folded(cx: "Typer", target: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
     """The record vouches that the result follows from the arguments, so it needs no guard."""
     given = [containers.known(cx, x, "an option") for x in (*args, *kwargs.values())]
     try:
