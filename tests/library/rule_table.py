@@ -37,7 +37,7 @@ from types import MethodDescriptorType
 from unittest import mock
 
 import numpy as np
-from solver_problems import PROBLEMS
+from solver_problems import ITERATED, PROBLEMS
 
 import adcompiler as ad
 from adcompiler._compiler.infer.boundary.interface import Request
@@ -296,4 +296,6 @@ def identity(target):
 def identities_with_a_row():
     """The solvers have a table of their own, since closed forms judge them."""
     targets = [target for case in all_cases() for target in (*case.targets, *case.covers)]
-    return set(map(identity, [*targets, *(x for problem in PROBLEMS for x in problem.covers)]))
+    return set(
+        map(identity, [*targets, *ITERATED, *(x for problem in PROBLEMS for x in problem.covers)])
+    )

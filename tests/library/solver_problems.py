@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 from scipy import integrate, linalg, optimize, sparse, special, stats
+from scipy.optimize import elementwise
 from scipy.sparse import linalg as iterative
 
 import adcompiler as ad
@@ -68,6 +69,11 @@ def root_at_the_start(method, p):
         return x**3 - p[0] * p[1], 3 * x * x
 
     return optimize.root_scalar(both, method=method, x0=2.0, x1=2.1, fprime=True).root
+
+
+@problem(lambda p: np.sum(np.cbrt(p)), [2, 4], elementwise.find_root)
+def roots_by_element(p):
+    return np.sum(elementwise.find_root(lambda x, a: x**3 - a, (0, 5), args=(p,)).x)
 
 
 def coupled(x, p):
@@ -408,6 +414,34 @@ def heat_on_many_nodes(p):
     return found.y[150, 0] / mode[150]
 
 
+@problem(
+    lambda p: p[0] * (np.sin(9 * 0.3) - np.sin(9 * p[1]) * 0.3 / p[1]) / 81,
+    [0, 1],
+    integrate.solve_bvp,
+    rtol=1e-3,
+)
+def string_with_no_load(p):
+    def bending(x, y):
+        return np.vstack([y[1], -p[0] * np.sin(9 * x)])
+
+    x = np.linspace(0, p[1], 3)
+    return integrate.solve_bvp(bending, lambda a, b: [a[0], b[0]], x, np.zeros((2, 3))).sol(0.3)[0]
+
+
+@problem(lambda p: np.pi / (p[1] * np.sqrt(p[0])), [2, 1.5], rtol=1e-4)
+def eigenvalue_of_a_string(p):
+    x = np.linspace(0, p[1], 5)
+    found = integrate.solve_bvp(
+        lambda x, y, k: np.vstack([y[1], -p[0] * k[0] ** 2 * y[0]]),
+        lambda a, b, k: [a[0], b[0], a[1] - 1],
+        x,
+        np.array([np.sin(2 * x), np.cos(2 * x)]),
+        [1.5],
+        tol=1e-5,
+    )
+    return found.p[0]
+
+
 # Integrals
 
 
@@ -461,3 +495,27 @@ def over_a_triangle(solver, p):
 @problem(lambda p: p[0] * p[1] ** 3 / 3, [1, 2], integrate.tplquad)
 def over_a_pyramid(p):
     return integrate.tplquad(lambda z, y, x: p[0], 0, p[1], 0, lambda x: x, 0, lambda x, y: x)[0]
+
+
+# The solvers with no rule, each with a function that calls it.
+ITERATED = {
+    integrate.OdeSolver.step: lambda p: first_step(integrate.RK45(lambda t, y: -p * y, 0, [1], 1)),
+    integrate.tanhsinh: lambda p: integrate.tanhsinh(lambda x: p * x, 0, 1, maxlevel=2).integral,
+    integrate.cubature: lambda p: integrate.cubature(lambda x: p * x[:, 0], [0], [1]).estimate,
+    integrate.nsum: lambda p: integrate.nsum(lambda k: p / k, 1, 3).sum,
+    elementwise.find_minimum: lambda p: (
+        elementwise.find_minimum(lambda x: (x - p) ** 2, (0, 1, 5)).x
+    ),
+    optimize.line_search: lambda p: optimize.line_search(
+        lambda x: p * x @ x, lambda x: 2 * p * x, SAG, -3 * SAG
+    )[3],
+    iterative.lobpcg: lambda p: iterative.lobpcg(p * ROD, SAG[:, None], maxiter=1)[0][0],
+    iterative.funm_multiply_krylov: lambda p: iterative.funm_multiply_krylov(
+        linalg.expm, p * ROD, SAG
+    )[0],
+}
+
+
+def first_step(solver):
+    solver.step()
+    return solver.y[0]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from scipy import integrate, optimize
 from scipy.sparse import linalg
-from solver_problems import PROBLEMS, ROD
+from solver_problems import ITERATED, PROBLEMS, ROD
 
 import adcompiler as ad
 
@@ -29,6 +29,7 @@ SAMPLE = {
     ("wave_of_no_amplitude", "numpy", "grad"),
     ("equal_limits", "interpreter", "hvp"),
     ("infinite_limits", "interpreter", "grad"),
+    ("string_with_no_load", "interpreter", "grad"),
     ("vector_integrand", "interpreter", "jvp"),
 }
 
@@ -99,6 +100,13 @@ def test_no_convergence_or_no_unique_solution_warns_at_the_line(function, on_tap
 def test_what_has_no_derivative_is_refused_at_the_line(function, message, on_tape):
     with pytest.raises(ad.UnsupportedError, match=rf"test_solvers.py:\d+.*{message}"):
         ad.grad(function)(2.0)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("solver", ITERATED, ids=lambda solver: solver.__name__)
+def test_a_solver_with_no_rule_is_flagged_or_refused(solver, on_tape):
+    with pytest.raises((ad.GradientWarning, ad.UnsupportedError), match=r"solver_problems.py:\d+"):
+        ad.grad(ITERATED[solver])(2.0)
 
 
 def test_the_least_value_needs_no_unique_minimiser(on_tape):

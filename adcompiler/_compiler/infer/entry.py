@@ -76,7 +76,7 @@ class Typed:
 def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block], Block]) -> Typed:
     """Where it fails, or `clean_up` does, the guards say for which calls it would fail again."""
     decisions.has_tangents = request.has_tangents
-    decisions.is_plain = not request.active and request.loop is None
+    decisions.is_plain = not (request.active or request.is_step)
     for _ in range(_MOST_ATTEMPTS):
         guards = Guards(call_scope(request.function, request.args, request.kwargs), decisions.paths)
         cx = Typer(guards, decisions)

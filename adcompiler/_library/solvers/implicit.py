@@ -9,7 +9,13 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from adcompiler._containers import is_inexact, leaves, map_leaves
-from adcompiler._library.engine import constant, is_less, reaches_active, run_solver
+from adcompiler._library.engine import (
+    constant,
+    derivative_order,
+    is_less,
+    reaches_active,
+    run_solver,
+)
 from adcompiler._library.registry import Function, declare, inert
 from adcompiler._library.solvers import roots
 
@@ -101,6 +107,8 @@ def _of_parts(residual: Function, like: Any, flat: np.ndarray, *params: Any) -> 
 
 
 def _typed_solution(solve: Function, residual: Function, params: Any, named: Any) -> Any:
+    if not derivative_order():
+        return solve(*params, **named)
     if named:
         raise NotImplementedError
     found = solve(*params)

@@ -28,7 +28,7 @@ def _unrecorded(cx: Context, function: Abstract, /, *args: Abstract) -> Abstract
 
 @handles(engine.derivative_order)
 def _derivative_order(cx: Context) -> Abstract:
-    return literal(1 + cx.decisions.has_tangents + cx.inner_derivatives)
+    return literal((not cx.decisions.is_plain) + cx.decisions.has_tangents + cx.inner_derivatives)
 
 
 @handles(engine.gradient)

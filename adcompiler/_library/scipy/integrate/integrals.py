@@ -7,7 +7,14 @@ import numpy as np
 from scipy import integrate
 
 from adcompiler._doubts import doubt
-from adcompiler._library.engine import constant, derivative_order, natively, run_solver, unrecorded
+from adcompiler._library.engine import (
+    constant,
+    derivative_order,
+    natively,
+    reaches_active,
+    run_solver,
+    unrecorded,
+)
 from adcompiler._library.helpers import by_name
 from adcompiler._library.registry import Function, composite
 from adcompiler._library.scipy.integrate import quadrature
@@ -61,17 +68,19 @@ def _weighted(f: Function, weight: str, wvar: Any, a: Any, b: Any, x: float) -> 
     return value * np.log(b - x) if weight in ("alg-logb", "alg-log") else value
 
 
-def _inside(points: Any, a: Any, b: Any) -> np.ndarray:
+def _inside(points: Any, a: Any, b: Any) -> tuple[Any, ...]:
     if points is None:
-        return np.zeros(0)
+        return ()
     points = np.sort(np.asarray(points, float).ravel())
-    return points[(points > min(a, b)) & (points < max(a, b))]  # type: ignore[no-any-return]
+    return tuple(points[(points > min(a, b)) & (points < max(a, b))])
 
 
 def _over(f: Function, a: Any, b: Any, options: dict[str, Any], widest: float) -> Any:
-    tolerance = Tolerance(float(options["epsabs"]), float(options["epsrel"]), widest)
     a, b = np.float64(a), np.float64(b)
-    return natively(integral, f, a, b, _inside(options["points"], a, b), tolerance)
+    points = _inside(options["points"], a, b)
+    may_be_tied = reaches_active(f) and reaches_active(a, b, points)
+    tolerance = Tolerance(float(options["epsabs"]), float(options["epsrel"]), widest, may_be_tied)
+    return natively(integral, f, a, b, points, tolerance)
 
 
 def _as_tuple(args: Any) -> tuple[Any, ...]:
@@ -164,9 +173,8 @@ def _nested(function: Function, levels: Any, widest: float, inner: Any, x: Any =
     a, b = limits(*outer) if callable(limits) else limits
     options = options(*outer) if callable(options) else options
     a, b = np.float64(a), np.float64(b)
-    tolerance = Tolerance(
-        float(options.get("epsabs", _DEFAULT)), float(options.get("epsrel", _DEFAULT)), widest
-    )
+    asked = float(options.get("epsabs", _DEFAULT)), float(options.get("epsrel", _DEFAULT))
+    tolerance = Tolerance(*asked, widest, True)
     f = partial(_nested, function, levels[:-1], widest, outer)
     if weight := options.get("weight"):
         f = partial(_weighted, f, weight, options["wvar"], a, b)

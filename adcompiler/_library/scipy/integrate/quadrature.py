@@ -49,6 +49,7 @@ class Tolerance(NamedTuple):
     absolute: Any
     relative: Any
     widest: Any = 1.0  # of a cell, as a fraction of the interval and a power of two
+    may_be_tied: Any = False  # both a limit and the integrand move
 
 
 class Estimate(NamedTuple):
@@ -90,12 +91,16 @@ def estimate(values: np.ndarray) -> Estimate:
     return Estimate(value, max(error, 50 * EPSILON * size), size, spread)
 
 
-def find_mesh(f: Function, a: Any, b: Any, is_graded: Any, tolerance: Tolerance) -> Any:
-    """The cells' edges, whether they are enough, and the value's `Estimate` on the first tried."""
-    return unrecorded(_mesh, f, a, b, is_graded, stop_gradient(tolerance), probe_seeds())
+def find_mesh(
+    f: Function, a: Any, b: Any, is_graded: Any, tolerance: Tolerance, probes: Any = True
+) -> Any:
+    """The cells' edges, whether they are enough, and the error and spread of the first tried."""
+    return unrecorded(_mesh, f, a, b, is_graded, stop_gradient(tolerance), probes, probe_seeds())
 
 
-def _mesh(f: Function, a: Any, b: Any, is_graded: Any, tolerance: Tolerance, seeds: Any) -> Any:
+def _mesh(
+    f: Function, a: Any, b: Any, is_graded: Any, tolerance: Tolerance, probes: Any, seeds: Any
+) -> Any:
     """Goes from left to right. A cell that fails is halved, and one that passes may double."""
     edges, left, width, is_accurate = [0.0], 0.0, float(tolerance.widest), True
     sizes, first_error, first_spread = np.zeros(2 ** len(seeds)), np.float64(-1.0), np.float64(0.0)
@@ -103,7 +108,7 @@ def _mesh(f: Function, a: Any, b: Any, is_graded: Any, tolerance: Tolerance, see
         cell = partial(terms, f, a, b, is_graded, stop_gradient(left), stop_gradient(left + width))
         rows = probed(lambda _: cell(), np.zeros((len(sizes), 1)), seeds)  # noqa: B023
         excess, share = np.float64(0.0), 1.0 if width == 1 else 0.125
-        for k in range(len(sizes)):
+        for k in range(len(sizes) if probes else 1):
             own = estimate(rows[k])
             if first_error < 0:
                 first_error, first_spread = own.error, own.spread
@@ -146,25 +151,29 @@ def _on_piece(f: Function, side: Any, anchor: Any, u: float) -> Any:
     return f(float(x)) * slope
 
 
-def integral(f: Function, a: Any, b: Any, points: np.ndarray, tolerance: Tolerance) -> Any:
+def integral(f: Function, a: Any, b: Any, points: tuple[Any, ...], tolerance: Tolerance) -> Any:
     """The integral, or NaN where no mesh is accurate. `points` are sorted, and split the range."""
     low, high, sign = (a, b, 1.0) if a <= b else (b, a, -1.0)
     # An infinite range has a finite part, so that its other limit moves as any other does.
-    first = points[0] if len(points) else high if np.isfinite(high) else np.float64(0.0)
-    last = points[-1] if len(points) else low if np.isfinite(low) else np.float64(0.0)
+    first = points[0] if points else high if np.isfinite(high) else np.float64(0.0)
+    last = points[-1] if points else low if np.isfinite(low) else np.float64(0.0)
     start = low if np.isfinite(low) else stop_gradient(first) - 1
     stop = high if np.isfinite(high) else stop_gradient(last) + 1
-    ends = np.concatenate([np.array([start]), points, np.array([stop])])
-    pieces = range(-int(np.isinf(low)), len(ends) - 1 + int(np.isinf(high)))
-    return sign * sum((_piece(f, ends, k, tolerance) for k in pieces), np.float64(0.0))
+    ends, result = np.array([start, *points, stop]), np.float64(0.0)
+    for k in range(-1 if np.isinf(low) else 0, len(ends) - (0 if np.isinf(high) else 1)):
+        result = result + _piece(f, ends, k, tolerance)
+    return sign * result
 
 
 def _piece(f: Function, ends: np.ndarray, k: int, tolerance: Tolerance) -> Any:
     side = -1 if k < 0 else int(k == len(ends) - 1)
     a, b = (np.float64(0.0), np.float64(1.0)) if side else (ends[k], ends[k + 1])
-    g, is_graded = partial(_on_piece, f, side, stop_gradient(ends[max(k, 0)])), False
+    g = partial(_on_piece, f, side, stop_gradient(ends[max(k, 0)]))
+    # A probe moves a limit and the integrand apart, and fails at a singularity that ties them
+    # together, as at a turning point. The last try is then a graded mesh for the value alone.
+    tries = 0
     while True:
-        edges, is_accurate, _, _ = find_mesh(g, a, b, is_graded, tolerance)
-        if is_accurate or is_graded:
-            return total(g, a, b, is_graded, edges) * (1.0 if is_accurate else np.nan)
-        is_graded = True
+        edges, is_accurate, _, _ = find_mesh(g, a, b, tries > 0, tolerance, tries < 2)
+        if is_accurate or tries == (2 if tolerance.may_be_tied and not side else 1):
+            return total(g, a, b, tries > 0, edges) * (1.0 if is_accurate else np.nan)
+        tries += 1

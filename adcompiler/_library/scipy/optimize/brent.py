@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._library.engine import unrecorded
+from adcompiler._library.engine import derivative_order, unrecorded
 from adcompiler._library.registry import Function
 from adcompiler._library.solvers.roots import elementwise_root, expect_regular
 
@@ -29,7 +29,7 @@ def brentq(
         raise ValueError
     function = partial(_evaluated, f, args if isinstance(args, tuple) else (args,))
     root = unrecorded(_search, function, float(a), float(b), xtol, rtol, maxiter)
-    return float(expect_regular(elementwise_root(root, function)))
+    return float(expect_regular(elementwise_root(root, function)) if derivative_order() else root)
 
 
 def _evaluated(f: Function, args: tuple[Any, ...], x: Any) -> np.float64:

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 from scipy import optimize
+from scipy.optimize import elementwise
 
 from adcompiler._library.engine import constant, refusal, run_solver
 from adcompiler._library.helpers import by_name
 from adcompiler._library.registry import Function, composite
 from adcompiler._library.scipy.optimize.roots import as_tuple, first_result
+from adcompiler._library.solvers.iterated import through_iterations
 from adcompiler._library.solvers.measuring import attach
 from adcompiler._library.solvers.optima import Problem, minimum
 from adcompiler._library.solvers.roots import without_gradient
@@ -175,3 +177,6 @@ for _name in "fmin fmin_powell fmin_cg fmin_bfgs fmin_ncg fmin_l_bfgs_b fmin_tnc
     composite(getattr(optimize, _name))(_older(getattr(optimize, _name)))
 for _solver in optimize.brent, optimize.golden, optimize.fminbound:
     composite(_solver)(_older(_solver, is_scalar=True))
+
+through_iterations(elementwise.find_minimum, "find_minimum", "minimize_scalar")
+through_iterations(optimize.line_search, "line_search", "minimize_scalar")

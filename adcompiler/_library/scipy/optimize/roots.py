@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import optimize
+from scipy.optimize import elementwise
 
 from adcompiler._library.engine import run_solver
 from adcompiler._library.registry import Function, composite
@@ -167,3 +168,12 @@ def _movement(function: Function, x: Any, *args: Any) -> Any:
 def fixed_point(func: Any, x0: Any, args: Any = (), *rest: Any, **options: Any) -> Any:
     found = run_solver(optimize.fixed_point, func, x0, args, *rest, **options)
     return _root(found, partial(_movement, func), tuple(args), True, False)
+
+
+@composite(elementwise.find_root)
+def find_root(f: Any, init: Any, /, *, args: Any = (), **options: Any) -> Any:
+    found = run_solver(elementwise.find_root, f, init, args=args, **options)
+    x, residual = np.array(found.x)[()], np.array(found.f_x)[()]
+    found = without_gradient(found, "the details that find_root reports")
+    found.x, found.f_x = _root(x, f, tuple(args), found.success, True), residual
+    return found

@@ -12,6 +12,7 @@ from adcompiler._doubts import doubt
 from adcompiler._library.engine import constant, derivative_order, run_solver
 from adcompiler._library.helpers import by_name, plainly
 from adcompiler._library.registry import Function, composite, inert
+from adcompiler._library.solvers.iterated import through_iterations
 from adcompiler._library.solvers.large_systems import System, correction, linearised
 from adcompiler._library.solvers.measuring import attach
 from adcompiler._library.solvers.roots import without_gradient
@@ -201,3 +202,7 @@ def expm_multiply(
     for interval in np.diff(times):
         states.append(evolved(interval, states[-1]))
     return attach(found, np.array(states))
+
+
+through_iterations(linalg.lobpcg, "lobpcg", "eigsh")
+through_iterations(linalg.funm_multiply_krylov, "funm_multiply_krylov", "expm_multiply")
