@@ -21,6 +21,7 @@ from numpy.polynomial import (
 from adcompiler._library.engine import is_less, reshaped, same_length
 from adcompiler._library.numpy.axes import axes_of, inexact
 from adcompiler._library.numpy.polynomials.descending import fitted
+from adcompiler._library.numpy.products.inner import finite
 from adcompiler._library.registry import declare, typed
 
 # x * P[n] = a * P[n + 1] + b * P[n] + c * P[n - 1]
@@ -44,7 +45,7 @@ def _whole(seq: Any) -> Any:
 
 @typed(polyutils.as_series)
 def _series(alist: Any, trim: bool = True) -> list[Any]:
-    found = [inexact(np.atleast_1d(c)) for c in tuple(alist)]
+    found = [finite(inexact(np.atleast_1d(c))) for c in tuple(alist)]
     if any([c.ndim != 1 or len(c) == 0 for c in found]):
         raise ValueError
     return [(_whole(c) if trim else c).astype(np.result_type(*found)) for c in found]
@@ -197,6 +198,8 @@ def _at_points(evaluate: Any, *args: Any) -> Any:
 def _products(vander: Any, *args: Any) -> Any:
     points, degrees = np.array(args[:-1]) + 0.0, args[-1]
     same_length(len(points), len(degrees))
+    if points.size == 0:
+        raise ValueError
     table = vander(points[0], degrees[0])
     for k in axes_of(len(args) - 1, None)[1:]:
         pairs = table[..., None] * vander(points[k], degrees[k])[..., None, :]

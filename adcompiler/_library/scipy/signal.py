@@ -12,7 +12,7 @@ from adcompiler._library.helpers import is_active
 from adcompiler._library.numpy.axes import as_rows, axes_of, inexact, other_axes, with_rank
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.numpy.products.bilinear import zero_proof
-from adcompiler._library.numpy.products.inner import correlation
+from adcompiler._library.numpy.products.inner import correlation, finite
 from adcompiler._library.numpy.shapes.views import is_one
 from adcompiler._library.registry import Function, composite, primitive, typed
 from adcompiler._library.shortcuts import by_general_formula
@@ -58,7 +58,9 @@ def _directly(a: Any, b: Any, mode: str, leans_right: bool = False) -> Any:
         a, b = b, a
     if mode == "valid" and any([is_less(n, m) for n, m in zip(a.shape, b.shape, strict=True)]):
         raise NotImplementedError
-    return correlation(np.pad(a, [_margins(m, mode, leans_right) for m in b.shape]), np.flip(b))
+    return correlation(
+        np.pad(a, [_margins(m, mode, leans_right) for m in b.shape]), np.flip(finite(b))
+    )
 
 
 def _margins(length: int, mode: str, leans_right: bool) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._compiler.infer.calls.table import handles, method
-from adcompiler._compiler.infer.context import Context, Dead
+from adcompiler._compiler.infer.context import Context, Dead, NeedsOriginals
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.language.containers import is_none, known
 from adcompiler._compiler.infer.numeric import arithmetic, conversion, indexing, integers
@@ -49,7 +49,8 @@ def _is_ordered(x: Abstract) -> bool:
 
 def _expect_c_order(cx: Context, order: Abstract) -> None:
     if known(cx, order, "an order") != "C":
-        cx.refuse("only arrays in C order are made natively")
+        # An escape would be given a copy, which may lie in memory in another order.
+        raise NeedsOriginals("only arrays in C order are made natively", cx.b.where, cx.behind)
 
 
 def _flag(cx: Context, x: Abstract) -> bool:

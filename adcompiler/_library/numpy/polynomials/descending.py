@@ -6,6 +6,7 @@ import numpy as np
 
 from adcompiler._library.engine import is_less, same_length
 from adcompiler._library.numpy.axes import inexact
+from adcompiler._library.numpy.products.inner import finite
 from adcompiler._library.registry import typed
 
 
@@ -95,7 +96,7 @@ def _polydiv(u: Any, v: Any) -> Any:
     u, v = np.atleast_1d(u) + 0.0, np.atleast_1d(v) + 0.0
     if is_less(len(u), len(v)) or is_less(len(v), 2):
         raise NotImplementedError
-    rest = u.astype(np.result_type(u, v))
+    rest = finite(u).astype(np.result_type(u, finite(v)))
     quotient = np.zeros(len(u) - len(v) + 1, rest.dtype)
     for k in range(len(quotient)):
         quotient[k] = rest[k] / v[0]
@@ -114,6 +115,6 @@ def _poly(seq_of_zeros: Any) -> Any:
         raise ValueError
     p = np.zeros(len(roots) + 1, roots.dtype)
     p[0] = 1
-    for root in roots:
+    for root in finite(roots):
         p[1:] -= root * p[:-1]
     return p

@@ -81,6 +81,13 @@ def correlation(a: Any, weights: Any) -> Any:
     return total
 
 
+def finite(a: Any) -> Any:
+    """For a typed form that multiplies by zeros which the library's own function never meets."""
+    if not np.all(np.isfinite(a)):
+        raise ArithmeticError
+    return a
+
+
 def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
     a, v = np.atleast_1d(a), np.atleast_1d(v)
     if is_less(len(a), len(v)):
@@ -89,7 +96,7 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
     if a.ndim != 1 or reach < 0:
         raise ValueError
     margins = {"valid": (0, 0), "same": (half, reach - half), "full": (reach, reach)}[mode]
-    return correlation(np.pad(a, margins), v[::-1])
+    return correlation(np.pad(a, margins), finite(v)[::-1])
 
 
 primitive(

@@ -72,11 +72,12 @@ class Pieces(StandIn):
             x = breaks[0] + (x - breaks[0]) % (breaks[-1] - breaks[0])
         piece = interval(breaks, x)
         offset = per_point(x - breaks[piece], rank)
-        total = 0 * self.c[0][piece]
+        total = 0 * self.c[0][piece] * (offset if nu >= len(self.c) else 1)
         for row, power in enumerate(tuple(range(len(self.c) - 1, nu - 1, -1))):
             total = total * offset + math.perm(power, nu) * self.c[row][piece]
-        is_known = (x == x) if extrapolate else (x >= breaks[0]) & (x <= breaks[-1])
-        return placed(np.where(per_point(is_known, rank), total, np.nan), x.ndim, self.axis)
+        if not extrapolate:
+            total = np.where(per_point((x >= breaks[0]) & (x <= breaks[-1]), rank), total, np.nan)
+        return placed(total, x.ndim, self.axis)
 
     def derivative(self, nu: int = 1) -> "Pieces":
         powers = tuple(range(len(self.c) - 1, nu - 1, -1))
