@@ -45,6 +45,17 @@ def test_sparse_regression(example):
     assert found == 20 and false <= 2
 
 
+def test_collocation(example):
+    found = example("collocation").main(["--nodes", "60"])
+    assert found.success and found.constr_violation < 1e-8 and found.optimality < 1e-6
+    assert np.all(abs(found.x[-3:-1]) < 0.01)  # it has come to rest
+
+
+def test_torch_controller(example):
+    pytest.importorskip("torch")
+    assert example("torch_controller").main(["--steps", "150"]) < 0.15
+
+
 def test_shards_on_a_cluster_sum_to_the_one_process_result(example):
     sharded, model = example("sharded_likelihood"), example("_survival")
     theta, shards = 0.5 * model.TRUTH, [model.make_shard(seed, 2000) for seed in range(3)]

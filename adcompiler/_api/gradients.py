@@ -218,11 +218,14 @@ def pullback(f: Function, /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[[
     `back(dy)` gives one cotangent per positional argument, or None where there is none.
     """
     check_options(f, "auto")
-    return _pullback(f, args, kwargs, "auto")
+    return pullback_by(f, args, kwargs, "auto")
 
 
-def _pullback(f: Function, args: tuple[Any, ...], kwargs: Any, backend: str) -> tuple[Any, Any]:
-    active = [k for k, arg in enumerate(args) if is_inexact(arg) or members(arg) is not None]
+def pullback_by(
+    f: Function, args: tuple[Any, ...], kwargs: Any, backend: str, chosen: list[int] | None = None
+) -> tuple[Any, Any]:
+    """By the arguments at the `chosen` positions, or else by all that can have a gradient."""
+    active = chosen or [k for k, x in enumerate(args) if is_inexact(x) or members(x) is not None]
     usual = last_usual(f, backend, "pullback", len(args), *active)
     if found := usual.call(f, args, kwargs, None):
         return found  # type: ignore[no-any-return]
@@ -236,7 +239,7 @@ def _pullback(f: Function, args: tuple[Any, ...], kwargs: Any, backend: str) -> 
         tiers = Tiers(backend)
         if not (found := tiers.typed(Request(f, args, kwargs, active), compiled)):
             orders = None if state.tapes else 1  # `back` may be called under more tapes
-            active = list(range(len(args)))
+            active = chosen or list(range(len(args)))
             found = tiers.on_tape(Request(f, args, kwargs, active), orders, is_kept=True)
     return found[0], _Back(active, len(args), f, found[1])
 
@@ -254,6 +257,21 @@ class _Back:
         """With None for each argument that is not differentiated."""
         found = dict(zip(self._active, gradients, strict=True))
         return tuple(map(found.get, range(self._count)))
+
+
+class Pulled(Derived):
+    """Takes a cotangent and the function's arguments, and gives the value and the gradients."""
+
+    typed_as = "pulled_call"
+
+    def __init__(self, f: Function) -> None:
+        super().__init__(f)
+        del self.__wrapped__  # its signature is not that of `f`
+
+    @direct
+    def __call__(self, cotangent: Any, /, *args: Any, **kwargs: Any) -> Any:
+        value, back = pullback(self.function, *args, **kwargs)
+        return value, back(cotangent)
 
 
 class Differentiable(Derived):
@@ -285,7 +303,7 @@ class Differentiable(Derived):
 
     @direct
     def pullback(self, /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[[Any], Any]]:
-        return _pullback(self.function, args, kwargs, self.backend)
+        return pullback_by(self.function, args, kwargs, self.backend)
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         return self.grad.source(*args, **kwargs)

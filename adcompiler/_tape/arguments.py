@@ -56,6 +56,7 @@ class Arguments:
         self._inputs: dict[int, _Input] = {}  # by the stand-in's id
         self._originals: dict[int, tuple[Any, Any]] = {}  # likewise, each with its stand-in
         self._copies: list[tuple[Any, Any, dict[Any, Any], dict[Any, Any]]] = []
+        self._is_named = False  # the argument at hand is one that `argnums` names
         self._sets: list[tuple[Any, Any]] = []  # each with its copy
         self._keyed: list[Any] = []  # the copies of dicts and sets whose keys may have stand-ins
 
@@ -65,6 +66,7 @@ class Arguments:
         else:
             if converts_integers and containers.is_sparse(value) and value.dtype.kind in "iub":
                 value = value.astype(np.float64)
+            self._is_named = converts_integers
             first = len(self._copies)
             memo: dict[int, Any] | None = {} if containers.has_cycle(value) else None
             stand_in = without_recursion(self._stand_in(value, memo))
@@ -157,10 +159,15 @@ class Arguments:
             return copy
         if containers.is_foreign_array(value):
             kind = f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}"
-            doubt(
-                f"a differentiated argument holds an array of type {kind}, which gets no gradient",
-                "Convert it with np.asarray, or pass it in another argument.",
+            reason = f"a differentiated argument holds an array of type {kind}"
+            advice = "Convert it with np.asarray, or pass it in another argument."
+            # Unlike a table of data, such an array is surely meant as a parameter.
+            is_parameter = hasattr(value, "__array_namespace__") or getattr(
+                value, "requires_grad", False
             )
+            if self._is_named and is_parameter is True:
+                raise TypeError(f"{reason}, which can get no gradient. {advice}")
+            doubt(f"{reason}, which gets no gradient", advice)
         return value
 
     def _register(self, value: Any, copy: Any, is_keyed: bool) -> None:

@@ -1,5 +1,6 @@
 """With `ADCOMPILER_DEBUG_NANS=1`, finds the line at which a gradient first becomes NaN or inf."""
 
+import contextlib
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -25,6 +26,20 @@ class LocatedSteps(list[Step]):
 
     def __init__(self) -> None:
         self.by_identity: dict[int, list[Location]] = {}
+        self.bad_value: tuple[str, Location] | None = None  # NumPy's first report, and its line
+
+    def watching_values(self) -> Any:
+        """Around the forward pass. Errors that the user has asked NumPy for stay as they are."""
+
+        def note(kind: str, _: int) -> None:
+            if not self.bad_value and (calls := user_calls()):
+                self.bad_value = kind, calls[-1]
+
+        modes = np.geterr()
+        if {"call", "log"} & set(modes.values()):
+            return contextlib.nullcontext()
+        kinds = [kind for kind in ("over", "invalid", "divide") if modes[kind] != "raise"]
+        return np.errstate(call=note, **dict.fromkeys(kinds, "call"))  # type: ignore[arg-type]
 
     def append(self, step: Step) -> None:
         super().append(step)
@@ -96,6 +111,9 @@ class NanLocatingSweep(Sweep):
             raise FloatingPointError("a gradient is not finite, as the given cotangent was not")
         (calls, fault), *later = self._origins.items()
         also = [f"  and again at {at[-1]}: {at[-1].text}" for at, _ in later[:_MOST_LINES]]
+        assert isinstance(self.tape.steps, LocatedSteps)
+        if (bad := self.tape.steps.bad_value) and bad[1] != calls[-1]:
+            also.append(f"NumPy first met {bad[0]} in a value at {bad[1]}: {bad[1].text}")
         advice = "Look for an operand that is NaN, or at which the slope is infinite."
         report = ADError.at(calls, f"a gradient first becomes {fault} here", advice)
         raise FloatingPointError("\n".join([str(report), *also]))

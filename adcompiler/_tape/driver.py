@@ -1,6 +1,7 @@
 """Runs a function under a new tape, and hands back the way to its gradient."""
 
 import ast
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ from adcompiler._tape.sweep import Sweep
 from adcompiler._tape.tracing import TraceSweep
 
 Output = tuple[tuple[Any, ...], Ref | None, tuple[int, ...]]
+_NOTHING = contextlib.nullcontext()
 
 
 class Pullback:
@@ -103,8 +105,10 @@ def vjp(
     A `tape` is given where escapes have already made active values on it.
     """
     tape = tape or Tape()
+    watching = _NOTHING
     if not tape.steps and (debugs_nans() or profiling.files is not None):
         tape.steps = LocatedSteps()
+        watching = tape.steps.watching_values() if debugs_nans() else _NOTHING
     arguments = Arguments(tape)
     given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
     for key in active:
@@ -112,7 +116,7 @@ def vjp(
     for key in given.keys() - active:
         given[key] = arguments.constant(given[key])
     try:
-        with recording((*state.tapes, tape)), arguments.standing_in():
+        with recording((*state.tapes, tape)), arguments.standing_in(), watching:
             function = resolve(f)
             value = function(*map(given.get, range(len(args))), **{k: given[k] for k in kwargs})
             if tape.refusal:

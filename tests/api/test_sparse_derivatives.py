@@ -8,7 +8,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import adcompiler as ad
-from adcompiler._api.sparse import detection, plans
+from adcompiler._api.sparse import colouring, detection, plans
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(0.5, 1.5, 30)
@@ -136,6 +136,21 @@ def test_random_patterns_with_a_dense_row_and_column_take_few_passes(size, is_sy
     found, has_passed = plan.evaluate(known, is_checked=True)
     assert has_passed and abs(found - matrix).max() == 0
     assert plan.forward_count + plan.reverse_count < 30
+
+
+def test_colouring_is_native_and_finds_the_five_colours_of_a_stencil():
+    line = scipy.sparse.diags_array([1.0, 1.0, 1.0], offsets=[-1, 0, 1], shape=(30, 30))
+    pattern = scipy.sparse.csr_array(scipy.sparse.kronsum(line, line) != 0)
+    colours = colouring.fewest_colours(pattern)
+    assert colours.max() == 4 and (pattern @ np.eye(5)[colours]).max() == 1
+    starts, indices = (a.astype(np.int64) for a in (pattern.indptr, pattern.indices))
+    given = {
+        "distance_two": [starts, indices],
+        "by_saturation": [starts, indices, 6, 1],
+        "star": [],
+    }
+    for loops, compiled in colouring._COMPILED.items():
+        assert compiled.explain(starts, indices, *given[loops.__name__]).native
 
 
 def test_linearize(each_tier):

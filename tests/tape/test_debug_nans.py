@@ -101,3 +101,13 @@ def test_the_switch_is_read_at_each_call(monkeypatch):
         gradient(X)
     monkeypatch.setenv("ADCOMPILER_DEBUG_NANS", "0")
     assert np.isnan(gradient(X)[0])
+
+
+def saturating(x):
+    e = np.exp(200 * x)  # here
+    return np.sum(e / (1 + e))
+
+
+def test_names_the_line_where_a_value_overflowed_too():
+    with pytest.raises(FloatingPointError, match=f"overflow .*:{marked_line(saturating)}, in"):
+        ad.grad(saturating)(X)

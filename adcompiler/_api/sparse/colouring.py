@@ -1,56 +1,23 @@
-"""Greedy colourings of a sparsity pattern. Their loops are compiled by `jit`."""
+"""Colourings of a sparsity pattern, and the choice of the rows that are left out of them."""
+
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from adcompiler._api.compiled import jit
+from adcompiler._greedy_colouring import by_saturation, distance_two, star
 
+_MOST_BITS = 62
 _FEW_ENTRIES = 2000  # for which Python is done before the compiler would be
 
 
-def _distance_two(
-    starts: np.ndarray, rows: np.ndarray, row_starts: np.ndarray, columns: np.ndarray
-) -> np.ndarray:
-    count = len(starts) - 1
-    colours = np.full(count, count)  # which stands for none yet
-    barred = np.full(count + 1, -1)  # for each colour, the last column that may not have it
-    for j in range(count):
-        for p in range(starts[j], starts[j + 1]):
-            for q in range(row_starts[rows[p]], row_starts[rows[p] + 1]):
-                barred[colours[columns[q]]] = j
-        colour = 0
-        while barred[colour] == j:
-            colour += 1
-        colours[j] = colour
-    return colours
+_COMPILED: dict[Any, Any] = {f: jit(f) for f in (distance_two, by_saturation, star)}
 
 
-def _star(starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    count = len(starts) - 1
-    colours = np.full(count, count)
-    barred = np.full(count + 1, -1)
-    for v in range(count):
-        for p in range(starts[v], starts[v + 1]):
-            between = colours[neighbours[p]]
-            barred[between] = v
-            for q in range(starts[neighbours[p]], starts[neighbours[p] + 1]):
-                # Two vertices may share a colour only if the one between them has a lower one.
-                if colours[neighbours[q]] < between:
-                    barred[colours[neighbours[q]]] = v
-        colour = 0
-        while barred[colour] == v:
-            colour += 1
-        colours[v] = colour
-    return colours
-
-
-_COMPILED = {loops: jit(loops) for loops in (_distance_two, _star)}
-
-
-def _run(loops: object, *patterns: csr_array) -> np.ndarray:
+def _run(loops: Any, patterns: list[csr_array], *options: int) -> np.ndarray:
     arrays = [a.astype(np.int64) for pattern in patterns for a in (pattern.indptr, pattern.indices)]
-    compiled = _COMPILED[loops]  # type: ignore[index]
-    return (compiled if patterns[0].nnz > _FEW_ENTRIES else compiled.function)(*arrays)  # type: ignore[no-any-return]
+    return (_COMPILED[loops] if patterns[0].nnz > _FEW_ENTRIES else loops)(*arrays, *options)  # type: ignore[no-any-return]
 
 
 def column_colours(pattern: csr_array) -> np.ndarray:
@@ -58,12 +25,26 @@ def column_colours(pattern: csr_array) -> np.ndarray:
     count = pattern.shape[1]
     if np.diff(pattern.indptr).max(initial=0) == count:  # a full row, whose cost is its square
         return np.arange(count)
-    return _run(_distance_two, csr_array(pattern.T), pattern)
+    return _run(distance_two, [csr_array(pattern.T), pattern])
+
+
+def fewest_colours(pattern: csr_array) -> np.ndarray:
+    """As `column_colours`, with a second and slower try for a colouring that will be used often."""
+    colours = column_colours(pattern)
+    if np.diff(pattern.indptr).max() <= (most := int(colours.max())) <= _MOST_BITS:
+        transposed = csr_array(pattern.T)
+        counts = np.diff(transposed.indptr)
+        fullest = np.flatnonzero(counts == counts.max())
+        # At the edge of a grid, the first choices would be too free to suit its inside.
+        start = int(np.random.default_rng(0).choice(fullest))
+        fewer = _run(by_saturation, [transposed, pattern], most, start)
+        return fewer if fewer.min() >= 0 else colours
+    return colours
 
 
 def star_colours(pattern: csr_array) -> np.ndarray:
     """For a symmetric pattern. Each entry shows alone in its own row or in its mirror image's."""
-    return _run(_star, pattern)
+    return _run(star, [pattern])
 
 
 def densest_rows(pattern: csr_array, weight: float = 1) -> np.ndarray:

@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 
 from adcompiler._api.linear import LinearMap
 from adcompiler._api.sparse.colouring import (
-    column_colours,
     densest_rows,
+    fewest_colours,
     only_rows,
     rows_of,
     star_colours,
@@ -101,8 +101,8 @@ def jacobian_plan(pattern: csr_array, goes_forward: bool) -> Plan:
     ):
         backward[:] = True  # every column is short, though many rows are long
     ahead, behind = only_rows(pattern, ~backward), only_rows(pattern, backward)
-    columns = column_colours(ahead) if ahead.nnz else _NONE
-    rows = np.where(backward, column_colours(csr_array(behind.T)), -1) if behind.nnz else _NONE
+    columns = fewest_colours(ahead) if ahead.nnz else _NONE
+    rows = np.where(backward, fewest_colours(csr_array(behind.T)), -1) if behind.nnz else _NONE
     i, j = rows_of(pattern), pattern.indices
     places, is_behind = np.empty(pattern.nnz, np.intp), backward[i]
     places[~is_behind] = columns[j[~is_behind]] * height + i[~is_behind]

@@ -14,7 +14,7 @@ from adcompiler._tape.calls.reach import ATOMS, reachable, reaches_active
 from adcompiler._tape.calls.watching import watch_members
 from adcompiler._tape.memory import root_of
 from adcompiler._tape.recording import Ref, fresh, is_active, state
-from adcompiler._tape.refusals import name_of, refuse
+from adcompiler._tape.refusals import name_of, refuse, rule_target
 from adcompiler._tape.steps import announce_write, note_external, protect, protect_external
 from adcompiler._tape.sweep import Sweep
 
@@ -42,9 +42,10 @@ def call_compiled(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     if not any(map(is_active, exposed)):
         return run_unrecorded(function, args, kwargs, exposed)
     name = name_of(function)
+    target = rule_target(function) or name
     reason = f"cannot differentiate {name}, whose argument depends on a differentiated one"
     advice = (
-        f"It is compiled code. Give it a pullback with @ad.rule({name}), "
+        f"It is compiled code. Give it a pullback with @ad.rule({target}), "
         "or pass its arguments through ad.stop_gradient."
     )
     if not _is_numerical(function) or any(map(callable, (*args, *kwargs.values()))):

@@ -208,7 +208,7 @@ def _jvp(
     return Tup((inner.value(cx, results), tangent))
 
 
-def pullback(cx: Context, function: Abstract, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
+def pullback(cx: Context, function: Abstract, /, *args: Abstract, **kwargs: Abstract) -> Tup:
     chosen = [k for k, x in enumerate(args) if is_float(x) or isinstance(x, Tup | Ref | Record)]
     inner = _isolated_call(cx, function, args, kwargs, chosen)
     results, _ = inner.pushed(cx, [None] * len(inner.wrt))

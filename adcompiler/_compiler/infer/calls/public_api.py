@@ -141,6 +141,13 @@ def _call_summed(cx: Context, function: Abstract, /, *args: Any, **kwargs: Any) 
     return cx.call(Static(np.sum), [result], {})
 
 
+def _call_pulled(
+    cx: Context, function: Abstract, cotangent: Abstract, /, *args: Any, **kwargs: Any
+) -> Abstract:
+    value, back = inner_derivatives.pullback(cx, function, *args, **kwargs).items
+    return Tup((value, cx.call(back, [cotangent], {})))
+
+
 def _vmap(
     cx: Context,
     f: Abstract,
@@ -168,6 +175,7 @@ MARKED: dict[str, Any] = {
     "pullback": inner_derivatives.pullback,
     "elementwise_grad": _elementwise_grad,
     "summed_call": _call_summed,
+    "pulled_call": _call_pulled,
     "vmap": _vmap,
     "mapped_call": mapping.call_mapped,
     "jit": lambda cx, f, *, backend=None: f,
