@@ -140,8 +140,8 @@ class Jacobian(ForwardDerivative):
             *found, mode = jacobians.jacobian(call, of_gradient, self.mode)
             is_simple = not (self.has_aux or (of_gradient and self.selection.is_many))
             if mode and order and is_simple:
-                recipe = recipes.jacobian, call, mode, order, self.selection.is_many
-                self._use_fast_path(call, mode, functools.partial(*recipe, self.with_value))
+                options = call, mode, order, self.selection.is_many, self.with_value
+                self._use_fast_path(call, mode, functools.partial(recipes.jacobian, *options))
             return found
 
         if self.mode == "reverse" and not of_gradient:  # which escapes and rules can serve too

@@ -41,7 +41,7 @@ class Mode(NamedTuple):
 FLOAT_ERRORS = "divide", "over", "under", "invalid"
 
 
-def trapped(modes: Mapping[str, str], before: frozenset[str] = frozenset()) -> frozenset[str]:
+def trapped(modes: Mapping[str, object], before: frozenset[str] = frozenset()) -> frozenset[str]:
     """The floating-point errors that do more than warn, after `np.seterr(**modes)`."""
     chosen = {name: modes.get(name, modes.get("all")) for name in FLOAT_ERRORS}
     kept = {name for name in before if chosen[name] is None}

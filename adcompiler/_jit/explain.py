@@ -130,7 +130,8 @@ def _listed(obstacles: list[Obstacle], request: Request) -> list[Fallback]:
     listed = [x for x in obstacles if x.cause not in causes or x.cause is None]
     found: dict[Fallback, None] = {}
     for obstacle in listed:
-        place = Fallback(*(obstacle.where or start)[:2], obstacle.reason)
+        filename, lineno = (obstacle.where or start)[:2]
+        place = Fallback(filename, lineno, obstacle.reason)
         place.behind, place.advice = obstacle.behind, obstacle.advice
         found.setdefault(place)
     return list(found)

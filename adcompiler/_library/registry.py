@@ -258,7 +258,7 @@ def register(rule: Rule, also: tuple[Any, ...] = ()) -> None:
 def override(rule: Rule) -> None:
     """A user's rule takes the place of any other, and the function still writes what it wrote."""
     known = _rules.get(_key(rule.target))
-    _rules[_key(rule.target)] = replace(rule, writes=known and known.writes)
+    _rules[_key(rule.target)] = replace(rule, writes=known.writes if known else None)
 
 
 def lookup(target: Any) -> Rule | None:

@@ -246,8 +246,8 @@ def _are_settled(names: set[str], tree: ast.AST, span: Span) -> bool:
     """Whether nothing outside the span can assign these variables once it has run."""
     if not names:
         return True
-    around = [x for x in ast.walk(tree) if isinstance(x, _LOOPS) and x.lineno <= span.start[0]]
-    around = [Span.of(loop) for loop in around if span.end <= Span.of(loop).end]
+    loops = [x for x in ast.walk(tree) if isinstance(x, _LOOPS) and x.lineno <= span.start[0]]
+    around = [Span.of(loop) for loop in loops if span.end <= Span.of(loop).end]
     for part in ast.walk(tree):
         is_store = isinstance(part, ast.Name) and not isinstance(part.ctx, ast.Load)
         name = part.id if is_store else getattr(part, "name", None)  # type: ignore[attr-defined]

@@ -11,7 +11,7 @@ from adcompiler._containers import is_inexact, leaves, map_leaves, member_at
 from adcompiler._errors import Location
 from adcompiler._poles import Term, rank
 from adcompiler._suspicions import Trace, weights
-from adcompiler._tape.recording import Ref, Tape
+from adcompiler._tape.recording import Ref, Step, Tape
 from adcompiler._tape.sweep import Sweep, product_terms
 
 _NUDGE = 1e-3
@@ -32,8 +32,8 @@ class TraceSweep(Sweep):
         self.is_plain, self.trace = False, trace
         self._random = np.random.default_rng(0)
 
-    def run(self) -> None:
-        for step in reversed(self.tape.steps):
+    def run(self, steps: Sequence[Step] | None = None) -> None:
+        for step in reversed(self.tape.steps if steps is None else steps):
             if not isinstance(step, tuple):
                 step(self)
             elif given := self.cotangents[step[0]]:

@@ -65,7 +65,7 @@ class Plan:
         elif is_checked and all(linear.shape):
             check = linear.reverse(self.spot_check[None])[0]
         parts += [linear.reverse((self.rows == k)[None]) for k in range(self.reverse_count)]
-        products = parts[0] if len(parts) == 1 else np.concatenate(parts or [[]], axis=None)
+        products = parts[0] if len(parts) == 1 else np.concatenate(parts or [[]], axis=None)  # type: ignore[list-item]
         matrix = self.matrix(products, linear.dtype)
         return matrix, check is None or self.agrees(matrix, check)
 

@@ -107,7 +107,8 @@ class Escapes:
 
     def begin(self) -> None:
         """Before each run."""
-        self.position, self.sweep, self.undone = 0, None, 0
+        self.position, self.undone = 0, 0
+        self.sweep: Sweep | None = None
 
     # The forward pass
 

@@ -162,8 +162,8 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> np
 
 
 primitive(np.conjugate, lambda g, y, x: np.conjugate(g), needs_values=False)
-typed(np.real)(lambda val: val.real if np.isscalar(val) else np.asarray(val).real)
-typed(np.imag)(lambda val: val.imag if np.isscalar(val) else np.asarray(val).imag)
+typed(np.real)(lambda val: val.real if np.isscalar(val) else np.asarray(val).real)  # type: ignore[union-attr]
+typed(np.imag)(lambda val: val.imag if np.isscalar(val) else np.asarray(val).imag)  # type: ignore[union-attr]
 typed(np.isrealobj)(lambda x: not np.iscomplexobj(x))
 
 

@@ -78,7 +78,7 @@ def _slopes(f: Any, grid: Any, axis: int, edge_order: int) -> Any:
     f = np.moveaxis(f, axis, 0)
     slopes = np.empty(f.shape, f.dtype)
     if np.ndim(grid):
-        same_length(*np.shape(grid), len(f))
+        same_length(*np.shape(grid), len(f))  # type: ignore[call-arg]
         steps = spread(np.diff(inexact(grid)), 0, f.ndim)
         chords = (f[1:] - f[:-1]) / steps
         bends = (chords[1:] - chords[:-1]) / (steps[1:] + steps[:-1])

@@ -15,6 +15,8 @@ def call(function: Any, /, *args: Any, out: Any = None, **options: Any) -> Any:
         raise NotImplementedError
     if isinstance(function, np.ufunc) and function.signature is None:
         return _ufunc(function, args, out, **options)
+    if out is None:
+        raise NotImplementedError
     result = function(*args, **options)
     if np.result_type(result) != out.dtype or np.ndim(result) != out.ndim:
         raise NotImplementedError
@@ -30,7 +32,7 @@ def _ufunc(
     out: Any,
     where: Any = True,
     dtype: Any = None,
-    casting: str = "same_kind",
+    casting: Any = "same_kind",
     order: str = "K",
     subok: bool = True,
 ) -> Any:

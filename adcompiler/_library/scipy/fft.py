@@ -20,7 +20,7 @@ def _axes(x: Any, s: Any, axes: Any) -> tuple[Any, tuple[int, ...]]:
 
 
 def _listed(numbers: Any) -> tuple[int, ...]:
-    return (numbers,) if isinstance(numbers, int | np.integer) else tuple(numbers)
+    return (int(numbers),) if isinstance(numbers, int | np.integer) else tuple(numbers)
 
 
 def _along_one(transform: Function) -> Function:

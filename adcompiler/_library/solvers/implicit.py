@@ -39,7 +39,7 @@ def implicit(residual: Function) -> Callable[[F], F]:
         def solver(*params: Any, **named: Any) -> Any:
             return _solution(solve, residual, params, named)
 
-        solver.__code__ = solver.__code__.replace()  # compiled variants are filed by their code
+        solver.__code__ = solver.__code__.replace()  # type: ignore[attr-defined]  # compiled variants are filed by their code
         return cast(F, solver)
 
     return mark

@@ -36,7 +36,7 @@ class System:
         best, least = np.full_like(b, np.nan), np.inf
         for method in filter(None, (self.iterate, self._by_gmres, self._by_factors)):
             x = method(operator, b, is_adjoint)
-            error = np.linalg.norm(operator @ x - b) / np.linalg.norm(b)
+            error = float(np.linalg.norm(operator @ x - b) / np.linalg.norm(b))
             if error <= max(10 * rtol, 1e-10):
                 return x * size  # type: ignore[no-any-return]
             if error < least:

@@ -29,7 +29,7 @@ def logged(number: int, scope: FunctionType, *operands: Any) -> Any:
     fragment, log = fragments[number], replay.pending_log()
     cells = dict(zip(scope.__code__.co_freevars, scope.__closure__ or (), strict=True))
     inputs = (*operands, *(contents(cells[name]) for name in fragment.cut.reads))
-    if (entry := log and log.take(fragment, inputs)) is None:
+    if log is None or (entry := log.take(fragment, inputs)) is None:
         return call(fragment.bound(scope.__globals__, cells), *operands)
     adopt(entry, inputs)
     if entry.error is not None:

@@ -67,7 +67,7 @@ class _Snapshot:
 def _checksum(value: Any) -> int:
     if not isinstance(value, np.ndarray):
         return 0
-    return zlib.crc32(np.asarray(value).ravel(order="K").view(np.uint8))
+    return zlib.crc32(np.asarray(value).ravel(order="K").view(np.uint8))  # type: ignore[arg-type]
 
 
 def unrecorded(function: Function, /, *args: Any) -> Any:

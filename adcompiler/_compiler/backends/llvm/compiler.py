@@ -124,7 +124,7 @@ class _Entry:
             frame.bind(param, frame.dense(param, data, storage))
         else:
             strides = objects.strides_of(f, array, rank, param.dtype.itemsize)
-            strides += (1,) * is_interleaved  # type: ignore[assignment]
+            strides += (1,) * is_interleaved  # type: ignore[operator]
             frame.bind(param, Memory(data, param.dtype, strides, storage, False, False))
 
     def prepare_results(self, elided: set[Value]) -> None:

@@ -7,6 +7,7 @@ two words: the function's address, and the data that a ufunc's loop takes as its
 import ctypes
 import importlib
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -82,6 +83,6 @@ def _sort(kind: str, dtype: str) -> ctypes.Array[ctypes.c_void_p]:
 
 
 def _from_capsule(getter: str, capsule: object, *pointers: int) -> int:
-    kinds = ctypes.c_void_p, ctypes.py_object, *[ctypes.c_void_p] * len(pointers)
+    kinds: Any = ctypes.c_void_p, ctypes.py_object, *[ctypes.c_void_p] * len(pointers)
     function = ctypes.PYFUNCTYPE(*kinds)((f"PyCapsule_{getter}", ctypes.pythonapi))
     return int(function(capsule, *pointers))

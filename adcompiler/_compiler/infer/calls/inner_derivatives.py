@@ -163,17 +163,17 @@ def _directions(cx: Context, primal: Any, given: Abstract) -> Iterator[Value | N
         own = primal.contents if isinstance(primal, _Mutable) else cx.contents(primal)
         yield from _directions(cx, own, given)
     elif isinstance(primal, Tup | Fields):
-        parts = cx.contents(given) if isinstance(given, Ref | Record) else given
+        parts: Any = cx.contents(given) if isinstance(given, Ref | Record) else given
         if is_none(parts):
-            items = [NONE] * len(primal.items)
-        elif type(parts) is not type(primal) or len(parts.items) != len(primal.items):  # type: ignore[attr-defined]
+            items: Any = [NONE] * len(primal.items)
+        elif type(parts) is not type(primal) or len(parts.items) != len(primal.items):
             cx.refuse("a direction has another form than its value")
         elif isinstance(primal, Fields):
-            if set(primal.keys) != set(parts.keys):  # type: ignore[attr-defined]
+            if set(primal.keys) != set(parts.keys):  # type: ignore[union-attr]
                 cx.refuse("a direction has other keys than its value")
-            items = [parts.entries[key] for key in primal.keys]  # type: ignore[attr-defined]
+            items = [parts.entries[key] for key in primal.keys]  # type: ignore[union-attr]
         else:
-            items = parts.items  # type: ignore[attr-defined]
+            items = parts.items
         for pair in zip(primal.items, items, strict=True):
             yield from _directions(cx, *pair)
 

@@ -106,7 +106,7 @@ def _emit(cx: Context, rule: registry.Rule, args: Sequence[Abstract], kwargs: Kw
     outs = [Value(x.value.dtype, x.value.shape) for x in likes]
     kernel.machine_code(operands, outs, [True] * len(outs))  # or the next form is tried
     parts = [call("Operand", *x) if isinstance(x, _Operand) else Literal(x) for x in arguments]
-    applied = Call(Name("applied"), (name_of(rule.target), *parts), kernel.keywords)
+    applied = Call(Name("applied"), (name_of(rule.target), *parts), kernel.keywords)  # type: ignore[arg-type]
     callback = replace(Callback.applying(applied, len(operands)), kernel=kernel)
     cx.called_back[callback] = repr(kernel)
     items = [wrap(out, False) for out in cx.b.emit(Kind.CALL, operands, outs, callback)]
@@ -182,7 +182,7 @@ def _program(
         symbols = {name: program.add_param(Value(I64)) for name in names}
         for length in symbols.values():
             length.low = const(0)
-        values = [Value(t, [symbols.get(d) or const(d) for d in shape]) for t, shape in types]
+        values = [Value(t, [symbols.get(d) or const(d) for d in shape]) for t, shape in types]  # type: ignore[arg-type]
         args = [program.add_param(value) for value in values[: len(signature.args)]]
         try:
             program.results = body(cx, args, values[len(args) :])

@@ -211,7 +211,7 @@ def _defined(
 
 
 def _numpy_source(target: Any) -> types.FunctionType | None:
-    source = target.__wrapped__ if type(target) is type(np.sum) else target
+    source = target.__wrapped__ if type(target) is type(np.sum) else target  # type: ignore[attr-defined]
     is_numpys = type(source) is types.FunctionType and inputs.package_of(source) == "numpy"
     return source if is_numpys else None
 

@@ -77,7 +77,9 @@ class _AnyLengths(Merger):
 def _blanks(templates: Iterable[Abstract]) -> tuple[list[Value], Iterator[Value]]:
     """A new value for each length and each hole, and then those for the holes alone."""
     wanted = [hole for template in templates for hole in holes(template)]
-    lengths = {dim: Value(I64) for hole in wanted for dim in hole.shape if isinstance(dim, Hole)}
+    lengths: dict[Any, Value] = {
+        dim: Value(I64) for hole in wanted for dim in hole.shape if isinstance(dim, Hole)
+    }
     for length in lengths.values():
         length.low, length.high = ZERO, _LONGEST_AXIS
     values = [Value(x.dtype, [lengths.get(dim, dim) for dim in x.shape], x.name) for x in wanted]

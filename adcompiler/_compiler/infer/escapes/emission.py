@@ -115,7 +115,8 @@ def run_in_python(
         indexing.write(cx, indexing.Selection(array.value, [], [], 0), Arr(contents))
     if is_statement:
         assert isinstance(result, Tup)
-        return _finish_statement(cx, shell, cut, result)
+        _finish_statement(cx, shell, cut, result)
+        return None
     return result
 
 
@@ -219,12 +220,12 @@ def _finish_statement(cx: Any, shell: Any, cut: Cut, result: Any) -> None:
             branch(cx, value.present, lambda: cx.write(name, value.value), nothing)  # noqa: B023
         elif value is not UNBOUND:
             cx.write(name, value)
+    is_maybe = isinstance(returned, Maybe) and not returned.optional
     exits = {
         Exit.BREAK: lambda: cx.run_Break(None),
         Exit.CONTINUE: lambda: cx.run_Continue(None),
         Exit.RETURN: lambda: cx.finish(getattr(returned, "value", 0) if is_maybe else returned),
     }
-    is_maybe = isinstance(returned, Maybe) and not returned.optional
     for kind in sorted(fragments.exits(shell)):
         if kind is not Exit.RETURN or returned is not UNBOUND:
             cx.site = (*site, kind.name)

@@ -188,7 +188,7 @@ class Recovery(Scopes):
             raise error
         if self.is_untried and not error.obstacle.is_effect:
             raise error
-        callee = getattr(own.parent and own.parent.node, "func", None)
+        callee: Any = getattr(own.parent and own.parent.node, "func", None)
         is_method = node is callee and type(node) is gast.Attribute and node.value in own.seen
         # What follows an `if` may be typed inside it.
         is_later = type(node) is gast.If and inner and inner.lineno > node.end_lineno
@@ -204,7 +204,7 @@ class Recovery(Scopes):
 
     def first_form(self, own: Operation, failed: Any) -> Form:
         node = own.node
-        method = getattr(node, "func", None)
+        method: Any = getattr(node, "func", None)
         if type(method) is gast.Attribute and method.value in own.seen:
             if not self.is_data(own.seen[method.value][0], method.attr):
                 parts = fragments.operands(node, Form.METHOD)

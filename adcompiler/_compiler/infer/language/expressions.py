@@ -118,7 +118,8 @@ class Expressions(Recovery):
         halted: Callable[[], Any] | None = None,
     ) -> None:
         """Goes over `x`, the value of `node`. Python may have to take the steps."""
-        halted, site, writes, trips = halted or (lambda: FALSE), self.site, self.writes, []
+        halted, site, writes = halted or (lambda: FALSE), self.site, self.writes
+        trips: list[Any] = []
 
         def counted(item: Abstract) -> None:
             trips.append(None)

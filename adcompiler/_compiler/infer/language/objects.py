@@ -262,7 +262,7 @@ def _of_array(cx: Context, owner: Num | Arr, name: str) -> Abstract | None:
             return Intrinsic(lambda cx: owner)
         changes = {"zero_d": False} if isinstance(owner, Num) else {}
         return Intrinsic(
-            lambda cx: replace(owner, value=cx.b.map("conjugate", owner.value), **changes)
+            lambda cx: replace(owner, value=cx.b.map("conjugate", owner.value), **changes)  # type: ignore[arg-type]
         )
     if isinstance(owner, Num) and is_python:
         if owner.python.const is None:

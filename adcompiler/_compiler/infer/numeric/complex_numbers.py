@@ -16,7 +16,7 @@ def holds_complex(cx: Context, x: Abstract) -> bool:
     if isinstance(x, Compound):
         return any(holds_complex(cx, item) for item in x.items)
     held = getattr(x, "value", None)
-    return held.is_complex if isinstance(held, Value) else bool(held) and holds_complex(cx, held)
+    return held.is_complex if isinstance(held, Value) else bool(held) and holds_complex(cx, held)  # type: ignore[arg-type]
 
 
 def part(cx: Context, x: Num | Arr, name: str) -> Num | Arr:

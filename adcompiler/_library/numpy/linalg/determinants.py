@@ -133,7 +133,7 @@ def _det_vjp(g: Any, y: Any, a: Any, *factors: Any) -> Any:
 
 def _typed_det(a: Any) -> Any:
     def one(a: Any) -> Any:
-        return (as_type(determinant(double := in_double(a), *factor(double)), result_type(a)),)
+        return (as_type(determinant(double := in_double(a), *factor(double)), result_type(a)),)  # type: ignore[has-type]
 
     a = squares(a)
     return each(one, a.shape[:-2], [((), result_type(a))], a)[0]

@@ -98,7 +98,7 @@ def eigh_vjp(g: Any, y: Any, a: Any, UPLO: str = "L") -> tuple[Any]:
 
 def _typed_eigh(a: Any, UPLO: str = "L") -> Any:
     a = squares(a)
-    values, vectors = np.linalg.eigh(in_double(a), {"L": "L", "U": "U"}[UPLO.upper()])
+    values, vectors = np.linalg.eigh(in_double(a), {"L": "L", "U": "U"}[UPLO.upper()])  # type: ignore[call-overload]
     return EighResult(as_type(values, real_type(result_type(a))), as_type(vectors, result_type(a)))
 
 

@@ -63,7 +63,7 @@ def fitted(design: Any, y: Any, w: Any) -> tuple[Any, Any, Any]:
         raise NotImplementedError
     same_length(len(design), len(y))
     if w is not None:
-        same_length(*np.shape(w), len(y))
+        same_length(*np.shape(w), len(y))  # type: ignore[call-arg]
         design, y = design * np.asarray(w)[:, None], (y.T * np.asarray(w)).T
     c, factor = least_squares(design.astype(np.result_type(design, y)), y)
     return c, y - design @ c, factor

@@ -13,7 +13,7 @@ from adcompiler._library.registry import composite, rearranges, typed
 
 @typed(np.concatenate, form=rearranges, data=("arrays",))
 def _concatenate(
-    arrays: Any, /, axis: Any = 0, *, dtype: Any = None, casting: str = "same_kind"
+    arrays: Any, /, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
     if is_uniform(arrays):
         arrays = (_end_to_end(np.asarray(arrays), axis),)
@@ -44,7 +44,7 @@ def _end_to_end(stack: Any, axis: Any) -> Any:
 
 
 @typed(np.stack, form=rearranges, data=("arrays",))
-def _stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: str = "same_kind") -> Any:
+def _stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     if len(arrays) == 0:
         raise ValueError
     out = np.array(arrays)

@@ -39,7 +39,9 @@ def _extended(a: Any, axis: int, widths: tuple[int, int], mode: str, end: Any) -
         shares = [spread(np.arange(width) / max(width, 1), axis, a.ndim) for width in widths]
         sides = [end + (edges[0] - end) * shares[0], end + (edges[1] - end) * np.flip(shares[1])]
     else:
-        summary = {"mean": np.mean, "median": np.median, "maximum": np.max, "minimum": np.min}[mode]
+        summary: Any = {"mean": np.mean, "median": np.median, "maximum": np.max, "minimum": np.min}[
+            mode
+        ]
         level = summary(a, axis, keepdims=True)
         sides = [np.full(with_length(a.shape, axis, width), level) for width in widths]
     return np.concatenate([sides[0], a, sides[1]], axis, dtype=a.dtype)

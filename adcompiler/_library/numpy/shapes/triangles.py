@@ -85,13 +85,13 @@ def _tri(N: int, M: Any = None, k: int = 0, dtype: Any = float) -> Any:
 @typed(np.tril)
 def _tril(m: Any, k: int = 0) -> Any:
     m = np.asarray(m)
-    return np.where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, np.zeros(1, m.dtype))
+    return np.where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, np.zeros(1, m.dtype))  # type: ignore[call-overload]
 
 
 @typed(np.triu)
 def _triu(m: Any, k: int = 0) -> Any:
     m = np.asarray(m)
-    return np.where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), np.zeros(1, m.dtype), m)
+    return np.where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), np.zeros(1, m.dtype), m)  # type: ignore[call-overload]
 
 
 inert(np.tril_indices, typed=lambda n, k=0, m=None: np.nonzero(np.tri(n, m, k, bool)))

@@ -88,7 +88,7 @@ def _histogramdd(
         edges.append(_edges(columns[k], own, None if range is None else range[k]))
         slots = slots * len(edges[k]) + _slots(constant(columns[k]), constant(edges[k]), False)
     shape = tuple([len(line) for line in edges])
-    weights = np.ones(len(slots)) if weights is None else np.asarray(weights, float)
+    weights = np.ones(len(slots)) if weights is None else np.asarray(weights, float)  # type: ignore[arg-type]
     counts = reshaped(_totals(slots, weights, math.prod(shape)), shape)[(slice(-1),) * len(axes)]
     if density:
         total = counts.sum()

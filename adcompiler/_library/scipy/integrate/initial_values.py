@@ -85,7 +85,7 @@ class DenseSolution(integrate.OdeSolution):  # type: ignore[misc]
     """SciPy's values, with the derivatives of a polynomial through samples of each step."""
 
     def __init__(self, found: Any, nodes: np.ndarray, samples: np.ndarray) -> None:
-        vars(self).update(vars(found))
+        vars(self).update(vars(found))  # type: ignore[attr-defined]
         self.interpolants = without_gradient(found.interpolants, "one step's interpolant")
         self._nodes, self._samples = nodes, samples
 

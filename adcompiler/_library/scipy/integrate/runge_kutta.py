@@ -26,7 +26,7 @@ def _tableau(method: Any) -> tuple[Any, ...]:
         a[count + 1 :] = method.A_EXTRA
         errors, output = np.pad([method.E5, method.E3], ((0, 0), (0, 3))), method.D
     else:
-        errors, output = [method.E], method.P.T
+        errors, output = [method.E], method.P.T  # type: ignore[assignment]
     tables = map(table, (a, [*method.C, 1, *extra], errors, output))
     return count, method.error_estimator_order, *tables
 

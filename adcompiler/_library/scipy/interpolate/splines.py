@@ -78,7 +78,7 @@ def basis(t: np.ndarray, k: int, x: Any, order: int = 0) -> tuple[Any, list[Any]
     """The number of the first B-spline that is nonzero at `x`, and a derivative of all k + 1."""
     piece, values = interval(t[k : len(t) - k], x) + k, [0 * x + float(order <= k)]
     for degree in tuple(range(1, k + 1)):
-        raised = [0.0]
+        raised: list[Any] = [0.0]
         for j, value in enumerate(tuple(values)):
             left, right = t[piece + j + 1 - degree], t[piece + j + 1]
             share = np.where(right == left, 0, value / np.where(right == left, 1, right - left))
@@ -146,7 +146,7 @@ def collocation(t: Any, k: int, x: Any, y: Any, bc_type: Any) -> tuple[Any, Any,
     ends, slopes = basis(t, k, x[np.array([0, -1])], 2 if bc_type == "natural" else 1)
     parts = (first, ends), (np.array(weights).T, np.array(slopes).T), (y, 0 * y[:2])
     # In this order no pivot is zero.
-    return tuple([np.concatenate([a[:1], b[:1], a[1:-1], b[1:], a[-1:]]) for a, b in parts])
+    return tuple([np.concatenate([a[:1], b[:1], a[1:-1], b[1:], a[-1:]]) for a, b in parts])  # type: ignore[return-value]
 
 
 @composite(interpolate.make_interp_spline)

@@ -29,7 +29,7 @@ def _samples(x: Any, y: Any, axis: int, fewest: int) -> tuple[Any, Any, int]:
     """Copies in double precision, with the interpolated axis first."""
     x, y = np.array(x, float), np.array(y, np.result_type(np.asarray(y), float))
     axis = normalize_axis_index(axis, y.ndim)
-    same_length(*x.shape, y.shape[axis])
+    same_length(*x.shape, y.shape[axis])  # type: ignore[call-arg]
     if is_less(len(x), fewest):
         raise NotImplementedError
     if not (np.all(x[1:] > x[:-1]) and np.isfinite(np.sum(x) + np.sum(y))):
@@ -120,7 +120,7 @@ for _name in ("__call__", "derivative", "antiderivative", "integrate"):
 @typed(interpolate.PPoly)
 def _ppoly(c: Any, x: Any, extrapolate: Any = None) -> Pieces:
     c, x = np.array(c, float), np.array(x, float)
-    same_length(*x.shape, c.shape[1] + 1)
+    same_length(*x.shape, c.shape[1] + 1)  # type: ignore[call-arg]
     if not np.all(x[1:] >= x[:-1]):
         raise ValueError
     return Pieces(c, x, extrapolate, 0)
@@ -273,7 +273,7 @@ class Table(StandIn):
             return y[low] + per_point(share, y.ndim - 1) * (y[low + 1] - y[low])
         if kind in ("nearest", "nearest-up"):
             side = "left" if kind == "nearest" else "right"
-            return y[np.searchsorted(x[1:] / 2 + x[:-1] / 2, points, side)]
+            return y[np.searchsorted(x[1:] / 2 + x[:-1] / 2, points, side)]  # type: ignore[call-overload]
         if kind not in ("previous", "next") or self._fills is None:
             raise NotImplementedError
         found = (

@@ -35,7 +35,7 @@ def _run_eigenpairs(y: Any, a: Any, b: Any, UPLO: str) -> tuple[Any, Any]:
     if b is not None:
         reals = 2 * n * n + 5 * n + 1
         lengths = (n * (n + 2), reals, 5 * n + 3) if np.iscomplexobj(a) else (reals + n, 5 * n + 3)
-        problem = 1, "V", UPLO, n, [a.T], n, [b.T], n, [y[0]]
+        problem: tuple[Any, ...] = 1, "V", UPLO, n, [a.T], n, [b.T], n, [y[0]]
         found = lapack.expecting_success(family + "gvd", a, *problem, *_workspace(a, lengths))
         return found[2], found[0].T
     problem = "V", "A", UPLO, n, [a.T], n, zero, zero, 1, n, zero

@@ -46,7 +46,7 @@ def _as_theirs(theirs: Any, a: Any, lower: bool = True, basis: Any = None) -> An
     """Some of the eigenvalues of the Hermitian `a`, and perhaps `basis` times their vectors."""
     has_vectors = isinstance(theirs, tuple)
     their_values, triangle = theirs[0] if has_vectors else theirs, "L" if lower else "U"
-    values, vectors = np.linalg.eigh(constant(a), triangle)
+    values, vectors = np.linalg.eigh(constant(a), triangle)  # type: ignore[call-overload]
     chosen = slice(None) if their_values.shape == values.shape else _nearest(values, their_values)
     if has_vectors:
         is_plain = basis is None
@@ -163,7 +163,7 @@ def _typed_svd(
     """SciPy's default algorithm is NumPy's."""
     if compute_uv and real_type(result_type(np.asarray(a))) != np.float64:
         raise NotImplementedError  # but NumPy works in double precision, which changes signs
-    found = np.linalg.svd(checked(a, check_finite), full_matrices, compute_uv)
+    found = np.linalg.svd(checked(a, check_finite), full_matrices, compute_uv)  # type: ignore[call-overload]
     return tuple(found) if compute_uv else found
 
 

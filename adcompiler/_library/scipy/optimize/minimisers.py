@@ -70,11 +70,11 @@ def _constraints(given: Any, x: np.ndarray) -> tuple[Function | None, Any]:
             function, args = partial(_product, each.A) if is_linear else each.fun, ()
             low, high = each.lb, each.ub
         count = np.size(function(x.copy(), *args))
-        low, high = filled(low, count), filled(high, count)
+        low, high = filled(low, count), filled(high, count)  # type: ignore[assignment]
         is_equal = constant(low) == constant(high)
         for limits, sign, is_used in (low, 1.0, True), (high, -1.0, ~is_equal):
             if len(rows := np.flatnonzero(np.isfinite(limits) & is_used)):
-                parts.append(partial(_slack, function, args, rows, limits[rows], sign))
+                parts.append(partial(_slack, function, args, rows, limits[rows], sign))  # type: ignore[index]
                 is_equality.append(is_equal[rows])
     return (partial(_joined, tuple(parts)), np.concatenate(is_equality)) if parts else (None, None)
 

@@ -192,7 +192,8 @@ def expm_multiply(
     found = run_solver(linalg.expm_multiply, A, B, start, stop, num, endpoint, traceA)
     A = np.asarray(A) if isinstance(A, np.ndarray) else A
     B = B.toarray() if sparse.issparse(B) else np.asarray(B)
-    evolved = partial(_evolved, A, *run_solver(_shift_and_norm, A))
+    shift, norm = run_solver(_shift_and_norm, A)
+    evolved = partial(_evolved, A, shift, norm)
     if all(option is None for option in (start, stop, num, endpoint)):
         if sparse.issparse(found):
             return type(found)(attach(found.toarray(), evolved(1.0, B)))

@@ -27,7 +27,7 @@ def _pull(g: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return pulls
 
 
-def _by_coordinates(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def _by_coordinates(a: np.ndarray, b: np.ndarray) -> Any:
     if is_known(a.shape[1]):
         return sum([np.square(a[:, k, None] - b[:, k].copy()) for k in tuple(range(a.shape[1]))])
     return np.sum(np.square(a[:, None] - b), -1)
