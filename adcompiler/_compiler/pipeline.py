@@ -15,7 +15,7 @@ from adcompiler._compiler.autodiff.nested import expanded, expect_no_rule
 from adcompiler._compiler.autodiff.partials import Products
 from adcompiler._compiler.autodiff.thresholds import drop_inactive_thresholds
 from adcompiler._compiler.infer.boundary.interface import Request
-from adcompiler._compiler.infer.context import Decisions
+from adcompiler._compiler.infer.context import Decisions, Structure, Unsuitable
 from adcompiler._compiler.infer.entry import Typed, specialize
 from adcompiler._compiler.infer.lessons import Lessons
 from adcompiler._compiler.ir.nodes import Block
@@ -51,11 +51,15 @@ def type_call(
 ) -> Typed:
     """Lengths up to `small` become constants. Traps and escapes need `lessons` to learn from."""
 
-    def attempt(for_machine_code: bool) -> Typed:
+    def attempt(for_machine_code: bool, structures: Structure = ~Structure(0)) -> Typed:  # noqa: B008
         decisions = Decisions(small, copy.deepcopy(lessons or Lessons()), for_machine_code)
         decisions.traps, decisions.assumes_objects = lessons is not None, assumes_objects
         decisions.escapes = decisions.traps and not request.is_step
-        typed = specialize(request, decisions, partial(_run, [_separated, _without_dead_code]))
+        decisions.structures = structures
+        try:
+            typed = specialize(request, decisions, partial(_run, [_separated, _without_dead_code]))
+        except Unsuitable as unsuitable:
+            return attempt(for_machine_code, structures & ~unsuitable.structures)
         typed.lessons = decisions.lessons
         return typed
 

@@ -16,7 +16,8 @@ def _modules(package: str) -> list[str]:
     return [".".join(path.relative_to(_FOLDER).with_suffix("").parts) for path in paths]
 
 
-for _module in (*_modules("numpy"), "python.builtins", "python.iterables", "python.recent_math"):
+_PYTHON = "builtins", "iterables", "ordering", "recent_math"
+for _module in (*_modules("numpy"), *(f"python.{name}" for name in _PYTHON)):
     importlib.import_module(f"{__name__}.{_module}")
 for _module in _modules("scipy"):
     registry.load_after(".".join(_module.split(".")[:2]), f"{__name__}.{_module}")

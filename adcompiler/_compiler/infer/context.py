@@ -1,5 +1,6 @@
 """The state of one attempt to type a function, and what is learnt from one attempt to the next."""
 
+import enum
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -41,6 +42,21 @@ Kwargs = dict[str, Abstract]
 
 class Restart(Exception):
     """A decision has changed, so typing starts again."""
+
+
+class Structure(enum.Flag):
+    """The ways to hold data as the program runs. Each can be given up for a whole function."""
+
+    EMULATED = enum.auto()  # deques, heaps, and dicts and sets with computed keys
+    RECORDS = enum.auto()  # objects and dicts in a list of unknown length
+    GATHERED = enum.auto()  # the caller's long lists and linked objects, as columns
+
+
+class Unsuitable(Exception):
+    """The function does what a structure does not allow, so it is typed afresh without that."""
+
+    def __init__(self, structures: Structure) -> None:
+        self.structures = structures
 
 
 class Dead(Exception):
@@ -112,6 +128,9 @@ class Decisions:
     solved: dict[Path, LinearForm] = field(default_factory=dict)
     loops: dict[Site, int] = field(default_factory=dict)
     growing: dict[Site, Abstract | None] = field(default_factory=dict)  # with its scalars' types
+    structures: Structure = Structure(0)  # those that may be used
+    buffered: set[Site] = field(default_factory=set)  # lists that unrolling is not tried for
+    tables: set[Site] = field(default_factory=set)  # dicts and sets with computed keys
     popped: set[Site] = field(default_factory=set)
     read_lists: set[Path] = field(default_factory=set)
     # For a library call, how many of its forms could not be typed.
@@ -171,6 +190,9 @@ class Context:
         self.open_handlers = 0  # of the `try` and `with` statements around the code at hand
         self.handled: Raised | None = None  # inside an `except` clause
         self.warning_filters: Any = None  # the innermost `catch_warnings`
+        self.structures = Structure(0)  # those that are in use
+        self.recorded: set[type] = set()  # the classes of the objects that buffers hold
+        self.sets: dict[Abstract, Site] = {}  # where each set of constants was made
         self.lacks_source = False
         self.repeatable = True  # given the generators' states, a second run draws the same
 
@@ -204,6 +226,10 @@ class Context:
 
     def refuse(self, reason: str, is_cheap: bool = False) -> NoReturn:
         raise Untypable(reason, self.b.where, self.behind, is_cheap)
+
+    def may_use(self, structure: Structure) -> bool:
+        self.structures |= structure & self.decisions.structures
+        return structure in self.decisions.structures
 
     def conflict(
         self, reason: str, loop: Site | None = None, merge: Site | None = None
@@ -287,6 +313,8 @@ class Context:
 
     def update(self, owner: Abstract, contents: Abstract) -> None:
         if not isinstance(owner, Ref) or owner.frozen:
+            if isinstance(owner, Ref | Record) and owner.cls.obj in self.recorded:
+                raise Unsuitable(Structure.RECORDS)
             self.conflict("a container is changed while a name may or may not refer to it")
         self.writes += 1
         self.changed.add(owner)

@@ -30,8 +30,17 @@ from adcompiler._compiler.infer.boundary.outputs import (
 from adcompiler._compiler.infer.boundary.writes import Writes
 from adcompiler._compiler.infer.calls import effects, services, solvers  # noqa: F401  (they fill the tables)
 from adcompiler._compiler.infer.calls.inlining import Typer
-from adcompiler._compiler.infer.context import UNROLLED, Conflict, Dead, Decisions, Restart, Split
+from adcompiler._compiler.infer.context import (
+    UNROLLED,
+    Conflict,
+    Dead,
+    Decisions,
+    Restart,
+    Split,
+    Unsuitable,
+)
 from adcompiler._compiler.infer.escapes import summary
+from adcompiler._compiler.infer.language import emulation  # noqa: F401  (it fills the tables)
 from adcompiler._compiler.infer.lessons import Lessons
 from adcompiler._compiler.infer.values import (
     Abstract,
@@ -84,8 +93,12 @@ def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block
             return _Attempt(cx, request).run(clean_up)
         except Restart:
             continue
+        except Unsuitable as unsuitable:
+            if unsuitable.structures & decisions.structures:
+                raise
+            failure: Untypable = Untypable("a list has no native form", cx.b.where)
         except Conflict as conflict:
-            failure: Untypable = conflict
+            failure = conflict
             if _peel(decisions, cx.unstable if conflict.loop is None else {conflict.loop}):
                 continue
             if conflict.next_form:
@@ -106,6 +119,8 @@ def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block
         except Exception as error:
             return Typed(guards, failure=unexpected(error, cx.b.where), is_certain=False)
         if not cx.inputs.learnt:
+            if cx.structures:
+                raise Unsuitable(cx.structures)
             return Typed(guards, failure=failure, is_certain=not cx.lacks_source)
     return Typed(guards, failure=Untypable("the types do not settle", cx.b.where))
 

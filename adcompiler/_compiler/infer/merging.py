@@ -38,6 +38,7 @@ from adcompiler._compiler.infer.values import (
     Tup,
     Unread,
     describe,
+    is_emulated,
 )
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import F32, F64, FALSE, I64, TRUE, Block, Kind, Value, const
@@ -273,7 +274,7 @@ class Merger:
             return self.join_options(first, second)
         if isinstance(first, Ref | Record):
             return self.join_containers(first, second)
-        if all(map(_options, (first, second or first))):
+        if all(map(options_of, (first, second or first))):
             return self.join_names(first, second or first)
         if Shrinking in (type(first), type(second)):
             return self.join_shrinking(first, second)
@@ -308,7 +309,7 @@ class Merger:
         ):
             return self.mixed(first, second)
         both = [x for x in (first, second) if isinstance(x, Ref)]
-        if any(ref.growth or ref.appended_only for ref in both):
+        if any(ref.growth or ref.appended_only or is_emulated(ref) for ref in both):
             return self.mixed(first, second)
         for ref in both:
             ref.frozen = True
@@ -372,15 +373,15 @@ class Merger:
         return first if value is mine and ordered == first.ordered else Arr(value, ordered)
 
     def join_names(self, first: Abstract, second: Abstract) -> Abstract:
-        mine = _options(first)
-        new = [x for x in _options(second) if not any(_same_constant(x, own) for own in mine)]
+        mine = options_of(first)
+        new = [x for x in options_of(second) if not any(_same_constant(x, own) for own in mine)]
         if not new and (isinstance(first, Static) or isinstance(first.which, Hole)):  # type: ignore[attr-defined]
             return first
         return Choice((*mine, *new), Hole(I64))
 
     def fit_name(self, template: Choice, x: Abstract) -> Value:
         b, which = self.cx.b, const(0)
-        for own, option in enumerate(_options(x)):
+        for own, option in enumerate(options_of(x)):
             place = const([_same_constant(option, other) for other in template.options].index(True))
             chosen = b.map("equal", x.which, const(own)) if isinstance(x, Choice) else TRUE
             which = b.map("where", chosen, place, which)
@@ -473,7 +474,7 @@ def _alternatives(x: Abstract) -> tuple[Abstract, ...]:
 
 def _variety(x: Abstract) -> Any:
     """Equal for the values that one option of a tagged union can hold."""
-    if _options(x):
+    if options_of(x):
         return Choice
     match x:
         case Num():
@@ -491,7 +492,7 @@ def _variety(x: Abstract) -> Any:
     return Boxed if isinstance(x, Boxed) else x
 
 
-def _options(x: Abstract) -> tuple[Static, ...]:
+def options_of(x: Abstract) -> tuple[Static, ...]:
     if isinstance(x, Static) and isinstance(x.obj, str | enum.Enum) and x is not UNBOUND:
         return (x,)
     return x.options if isinstance(x, Choice) else ()

@@ -11,6 +11,7 @@ from adcompiler._compiler.infer.boundary.guards import Path
 from adcompiler._compiler.ir.nodes import BOOL, C128, F64, FALSE, I64, TRUE, Block, Value, const
 from adcompiler._compiler.ir.templates import Template
 from adcompiler._errors import Obstacle
+from adcompiler._library.python.emulated import Emulated
 
 Site = tuple[Any, ...]  # a node of the source, after the calls that led to it
 serials = itertools.count()
@@ -337,6 +338,16 @@ def is_foreign(x: Abstract) -> bool:
     return isinstance(x, Boxed) and x.is_foreign
 
 
+def is_emulated(x: Abstract) -> bool:
+    """Whether it is an object of ours that takes the place of a deque, a dict or a set."""
+    return isinstance(x, Ref | Record) and issubclass(x.cls.obj, Emulated)
+
+
+def class_of(x: Any) -> Static:
+    """Of a container, as the program sees it."""
+    return Static(x.cls.obj.emulates) if is_emulated(x) else x.cls  # type: ignore[no-any-return]
+
+
 def is_supported(dtype: np.dtype) -> bool:
     return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fdFD")
 
@@ -348,7 +359,7 @@ def describe(x: Abstract) -> str:
         case Static():
             return getattr(x.obj, "__name__", None) or type(x.obj).__name__
         case Tup() | Ref() | Record() | Column():
-            return str(x.cls.obj.__name__)
+            return str(class_of(x).obj.__name__)
         case Opaque():
             return x.cls.__name__
     names = {

@@ -9,7 +9,7 @@ import numpy as np
 from adcompiler._compiler.infer.boundary.identities import TABLE, Identities
 from adcompiler._compiler.infer.boundary.inputs import is_key
 from adcompiler._compiler.infer.boundary.names import name_of
-from adcompiler._compiler.infer.context import Context
+from adcompiler._compiler.infer.context import Context, Structure, Unsuitable
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.merging import fill
 from adcompiler._compiler.infer.values import (
@@ -32,6 +32,7 @@ from adcompiler._compiler.infer.values import (
     Unread,
     Variables,
     describe,
+    is_emulated,
 )
 from adcompiler._compiler.ir.nodes import FALSE, I64, TRUE, ZERO, Value
 from adcompiler._compiler.ir.templates import (
@@ -210,6 +211,8 @@ class Renderer:
         return name
 
     def container(self, x: Ref | Record) -> Template:
+        if is_emulated(x):
+            raise Unsuitable(Structure.EMULATED)
         if self.escapes and (isinstance(x, Record) or x in self.built):
             self.cx.conflict(f"a {describe(x)} with more than one name is stored or returned")
         if isinstance(x, Ref):
@@ -233,6 +236,8 @@ class Renderer:
             return list_of(map(self.render, contents.items))
         if x.growth.element is None:
             return list_of([])
+        if containers.holds_records(x) or not x.growth.buffers:
+            raise Unsuitable(Structure.RECORDS)
         columns = containers.columns(self.cx, x)
         inner = Renderer(self.cx)
         inner.shows_types = False

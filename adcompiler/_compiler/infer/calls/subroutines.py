@@ -18,6 +18,7 @@ from adcompiler._compiler.infer.values import (
     Ref,
     Static,
     Tup,
+    is_emulated,
 )
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import (
@@ -275,7 +276,7 @@ def _general(cx: Context, x: Abstract, depth: int) -> tuple[Abstract, Any]:
             x.tag,
             *(key for _, key in parts),
         )
-    if isinstance(x, Ref | Record) and not getattr(x, "growth", None):
+    if isinstance(x, Ref | Record) and not (getattr(x, "growth", None) or is_emulated(x)):
         try:
             contents, key = _general(cx, cx.contents(x), depth + 1)
             return Record((contents,), x.cls), (x.cls.obj, key)

@@ -15,7 +15,7 @@ import gast
 
 from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.boundary.outputs import Renderer
-from adcompiler._compiler.infer.context import NeedsOriginals
+from adcompiler._compiler.infer.context import NeedsOriginals, Structure, Unsuitable
 from adcompiler._compiler.infer.values import (
     UNBOUND,
     Abstract,
@@ -33,6 +33,7 @@ from adcompiler._compiler.infer.values import (
     Static,
     Stream,
     Unread,
+    is_emulated,
 )
 from adcompiler._compiler.ir.nodes import Kind, Value
 from adcompiler._compiler.ir.templates import Name, Template, syntax
@@ -154,8 +155,10 @@ class Operands(Renderer):
         cx = self.cx
         if isinstance(x, Ref):
             is_odd = x.path and isinstance(cx.state.get(x) or cx.inputs.initial(x), Mixed)
-            if is_odd or x in self.built:
+            if is_odd or x in self.built or is_emulated(x):
                 cx.box(x, self.obstacle)
+        elif isinstance(x, Record) and x.cls.obj in cx.recorded:
+            raise Unsuitable(Structure.RECORDS)
         if x.cls.obj not in (list, dict, tuple):
             if not self.is_reader:
                 cx.box(x, self.obstacle)

@@ -12,7 +12,7 @@ import numpy as np
 
 from adcompiler._compiler.infer.calls import callbacks
 from adcompiler._compiler.infer.calls.table import handles, method, takes_foreign
-from adcompiler._compiler.infer.context import Context, Restart
+from adcompiler._compiler.infer.context import Conflict, Context, Restart
 from adcompiler._compiler.infer.language import constants, containers, iteration, objects, operators
 from adcompiler._compiler.infer.language.containers import is_a, known, members
 from adcompiler._compiler.infer.numeric import (
@@ -39,13 +39,15 @@ from adcompiler._compiler.infer.values import (
     Tup,
     bind,
     describe,
+    is_emulated,
     literal,
     python_number,
 )
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import BOOL, F64, FALSE, I64, ONE, TRUE, ZERO, Value, const
 from adcompiler._compiler.ir.templates import Name
-from adcompiler._library.python import iterables
+from adcompiler._errors import Untypable
+from adcompiler._library.python import emulated, iterables, ordering
 
 _EMPTY = Tup(())
 
@@ -236,17 +238,41 @@ def _iter(cx: Context, x: Abstract) -> Abstract:
     return x if isinstance(x, Stream) else iteration.combined(cx, [x], lambda k, item: item)
 
 
-def _set(cls: type, cx: Context, items: Abstract = _EMPTY) -> Abstract:
-    """Only of constants, and with no way to change it or to go through it."""
-    return Static(cls(containers.key_of(cx, item) for item in members(cx, items)))
+@handles(frozenset)
+def _frozenset(cx: Context, items: Abstract = _EMPTY) -> Abstract:
+    """Only of constants, and with no way to go through it."""
+    return Static(frozenset(containers.key_of(cx, item) for item in members(cx, items)))
 
 
-handles(set)(partial(_set, set))
-handles(frozenset)(partial(_set, frozenset))
+handles(set)(lambda cx, items=_EMPTY: containers.new_set(cx, items))
 
 
 @handles(sorted)
-def _sorted(cx: Context, items: Abstract, /, *, reverse: Abstract = NONE) -> Abstract:
+def _sorted(cx: Context, items: Abstract, /, **options: Abstract) -> Abstract:
+    """A few items, or constants, stay apart. Others go into buffers."""
+    key = cx.site, id(ordering.merge_sorted)
+    if key in cx.decisions.failed_forms or _is_long(cx, items):
+        return cx.call(Static(ordering.merge_sorted), [items], options)
+    try:
+        if set(options) - {"reverse"}:
+            cx.refuse("sorted has no native form for these arguments")
+        return _few_sorted(cx, items, options.get("reverse", NONE))
+    except Untypable as error:
+        if isinstance(error, Conflict) or cx.evaluable:
+            raise
+        cx.decisions.failed_forms[key] = 1
+        raise Restart from None
+
+
+def _is_long(cx: Context, items: Abstract) -> bool:
+    is_view = isinstance(items, Lazy) and not items.unrolled and items.length.const is None
+    return is_view or is_emulated(items) or getattr(items, "growth", None) is not None
+
+
+method(list, "sort")(lambda cx, items, **options: cx.call(Static(ordering.sort), [items], options))
+
+
+def _few_sorted(cx: Context, items: Abstract, reverse: Abstract) -> Abstract:
     listed = Tup(tuple(map(cx.force, members(cx, items))))
     if any(isinstance(x, Num) and x.value.const is None for x in listed.items):
         return cx.call(Static(iterables.few_sorted), [listed], {"reverse": reverse})
@@ -278,8 +304,10 @@ def _extend(cx: Context, target: Abstract, items: Abstract) -> Abstract:
 
 @method(list, "pop")
 def _pop(cx: Context, target: Abstract, index: Abstract = literal(-1)) -> Abstract:  # noqa: B008
+    if isinstance(target, Ref) and target.growth and containers.integer(cx, index).const != -1:
+        return cx.call(Static(ordering.pop), [target, _int(cx, index)], {})
     item = operators.get_item(cx, target, index)
-    if isinstance(target, Ref) and target.growth and known(cx, index, "an index") == -1:
+    if isinstance(target, Ref) and target.growth:
         if target.site not in cx.decisions.popped:
             cx.decisions.popped.add(target.site)
             raise Restart
@@ -287,22 +315,22 @@ def _pop(cx: Context, target: Abstract, index: Abstract = literal(-1)) -> Abstra
         return item
     items = members(cx, target)
     del items[known(cx, index, "an index")]
-    _rewrite(cx, target, items)
+    cx.update(target, Tup(tuple(items)))
     return item
 
 
 @method(list, "insert")
 def _insert(cx: Context, target: Abstract, index: Abstract, item: Abstract) -> Abstract:
+    if isinstance(target, Ref) and target.growth:
+        return cx.call(Static(ordering.insert), [target, _int(cx, index), item], {})
     items = members(cx, target)
     items.insert(known(cx, index, "an index"), item)
-    _rewrite(cx, target, items)
+    cx.update(target, Tup(tuple(items)))
     return NONE
 
 
-def _rewrite(cx: Context, target: Abstract, items: list[Abstract]) -> None:
-    if isinstance(target, Ref) and target.growth:
-        cx.refuse("a list of unknown length changes other than at its end")
-    cx.update(target, Tup(tuple(items)))
+def _int(cx: Context, x: Abstract) -> Abstract:
+    return python_number(containers.integer(cx, x))
 
 
 method(list, "copy")(lambda cx, items: _list(cx, items))
@@ -323,7 +351,13 @@ def entries_of(cx: Context, source: Any) -> dict[Any, Abstract]:
 @handles(dict)
 @method(dict, "copy")
 def _dict(cx: Context, source: Abstract = _EMPTY, /, **named: Abstract) -> Abstract:
-    return containers.new_dict(cx, {**entries_of(cx, source), **named})
+    if cx.site in cx.decisions.tables and not named:
+        table = containers.new_table(cx, emulated.Dict)
+        containers.call_method(cx, table, "update", source)
+        return table
+    with containers.computed_keys_at(cx, cx.site):
+        entries = entries_of(cx, source)
+    return containers.new_dict(cx, {**entries, **named})
 
 
 @method(dict, "update")
@@ -337,7 +371,8 @@ def _update(
 
 @method(dict, "pop")
 def _pop_key(cx: Context, target: Abstract, key: Abstract, *default: Abstract) -> Abstract:
-    value, entries = containers.lookup(cx, target, key, *default), entries_of(cx, target)
+    containers.key_in(cx, target, key)
+    value, entries = operators.entry_or(cx, target, key, *default), entries_of(cx, target)
     if entries.pop(containers.key_of(cx, key), None):
         cx.update(target, Fields.of(entries))
     return value
@@ -352,7 +387,7 @@ def _dict_view(pick: Any, cx: Context, mapping: Abstract) -> Abstract:
 
 
 method(dict, "get")(
-    lambda cx, mapping, key, default=NONE: containers.lookup(cx, mapping, key, default)
+    lambda cx, mapping, key, default=NONE: operators.entry_or(cx, mapping, key, default)
 )
 method(dict, "keys")(
     lambda cx, mapping: Keys(**vars(_dict_view(lambda key, value: key, cx, mapping)))

@@ -1,10 +1,11 @@
 """Reads and builds tuples, lists and dicts."""
 
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from adcompiler._compiler.infer.boundary.guards import Path
 from adcompiler._compiler.infer.boundary.inputs import is_key
@@ -12,11 +13,14 @@ from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.context import (
     MOST_UNROLLED,
     PEELED_AND_ENTERED,
+    Conflict,
     Context,
     Dead,
     Restart,
+    Structure,
+    Unsuitable,
 )
-from adcompiler._compiler.infer.merging import Hole, Merger, fill, holes
+from adcompiler._compiler.infer.merging import Hole, Merger, fill, holes, options_of
 from adcompiler._compiler.infer.numeric import arithmetic, integers
 from adcompiler._compiler.infer.values import (
     DICT,
@@ -26,27 +30,35 @@ from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
     Bound,
+    Choice,
     Column,
     Compound,
+    Either,
     Fields,
     Growth,
+    Maybe,
     Num,
     Range,
     Record,
     Ref,
+    Site,
     Slice,
     Static,
     Text,
     Tup,
     describe,
+    is_emulated,
     literal,
     python_number,
 )
 from adcompiler._compiler.ir.invariance import is_invariant
 from adcompiler._compiler.ir.nodes import ALL, BOOL, FALSE, I64, ONE, TRUE, ZERO, Kind, Value, const
 from adcompiler._compiler.ir.templates import Literal, Name, Template, evaluate
+from adcompiler._errors import Untypable
+from adcompiler._library.python import emulated
 
 _UNBOUNDED = const(2**40)
+_DEEPEST_ELEMENT = 8
 
 
 def is_a(x: Abstract, cls: type) -> bool:
@@ -54,9 +66,82 @@ def is_a(x: Abstract, cls: type) -> bool:
 
 
 def new_dict(cx: Context, entries: dict[Any, Abstract]) -> Ref:
+    if cx.site in cx.decisions.tables:
+        table = new_table(cx, emulated.Dict)
+        for key, value in entries.items():
+            call_method(cx, table, "__setitem__", adopt(cx, key), value)
+        return table
     ref = Ref(DICT, cx.b.block, cx.site)
     cx.state[ref] = Fields.of(entries)
     return ref
+
+
+def new_table(cx: Context, cls: type) -> Ref:
+    cx.may_use(Structure.EMULATED)
+    table = Ref(Static(cls), cx.b.block, cx.site)
+    cx.state[table] = Fields(())
+    call_method(cx, table, "__init__")
+    return table
+
+
+def new_set(cx: Context, items: Abstract) -> Abstract:
+    """A set of constants, unless it is known to change or to have computed keys."""
+    site = cx.site
+    if site in cx.decisions.tables:
+        table = new_table(cx, emulated.Set)
+        call_method(cx, table, "update", items)
+        return table
+    with computed_keys_at(cx, site):
+        constants = Static({key_of(cx, item) for item in members(cx, items)})
+    cx.sets[constants] = site
+    return constants
+
+
+def call_method(cx: Context, owner: Abstract, name: str, *args: Abstract) -> Abstract:
+    return cx.call(cx.attribute(owner, name), args, {})
+
+
+def make_table(cx: Context, site: Site) -> None:
+    """Starts again with a hash table for the dict or the set that is made there, if that may be."""
+    if site not in cx.decisions.tables and Structure.EMULATED in cx.decisions.structures:
+        cx.decisions.tables.add(site)
+        raise Restart
+
+
+@contextmanager
+def computed_keys_at(cx: Context, site: Site | None) -> Iterator[None]:
+    """If the keys inside turn out not to be constants, the container becomes a hash table."""
+    try:
+        yield
+    except Untypable as error:
+        if site is not None and not isinstance(error, Conflict):
+            make_table(cx, site)
+        raise
+
+
+def key_in(cx: Context, mapping: Abstract, key: Abstract) -> Any:
+    """As `key_of`, for a key that is about to be written."""
+    is_own = isinstance(mapping, Ref) and mapping.path is None and is_computed_key(cx, key)
+    with computed_keys_at(cx, mapping.site if is_own else None):  # type: ignore[attr-defined]
+        return key_of(cx, key)
+
+
+def is_computed_key(cx: Context, key: Abstract) -> bool:
+    """Whether it is of a type that a hash table takes."""
+    key = cx.loaded(key)
+    if isinstance(key, Tup):
+        return all(is_computed_key(cx, item) for item in key.items)
+    return isinstance(key, Static | Choice) or (isinstance(key, Num) and not key.value.is_float)
+
+
+def size_of(cx: Context, container: Ref) -> Any:
+    """What has to stay the same while a loop goes over it."""
+    contents = cx.contents(container)
+    if is_emulated(container):
+        return contents.entries["_changes"].value
+    if isinstance(contents, Fields):
+        return contents.keys
+    return len(contents.items) if isinstance(contents, Tup) else contents.value
 
 
 def new_list(cx: Context, items: Sequence[Abstract] = ()) -> Ref:
@@ -185,6 +270,8 @@ def members(cx: Context, x: Abstract) -> list[Abstract]:
 def _length(cx: Context, x: Abstract) -> Value | None:
     if isinstance(x, Arr | Column):
         return x.value.shape[0]
+    if is_emulated(x):
+        return integer(cx, call_method(cx, x, "__len__"))
     return cx.contents(x).value if isinstance(x, Ref) and x.growth else None
 
 
@@ -214,22 +301,56 @@ def _append(cx: Context, ref: Ref, item: Abstract, contents: Any) -> None:
     cx.state[ref] = python_number(length)
 
 
-def _template(cx: Context, x: Abstract, kinds_only: bool = False) -> Any:
-    """An element with a hole for each number and array."""
+def _template(cx: Context, ref: Ref, x: Abstract, depth: int = 0) -> Any:
+    """An element with a hole for each number, array, name and tag."""
+    x, part = cx.loaded(x), partial(_template, cx, ref, depth=depth + 1)
+    if isinstance(x, Either) or (isinstance(x, Maybe) and x.optional and _is_record(x.value)):
+        _expect_records(cx, ref, x)
+        if isinstance(x, Maybe):
+            return Maybe(part(x.value), Hole(BOOL), True)
+        return Either(tuple(map(part, x.options)), Hole(I64))
     x = cx.force(x)
     if isinstance(x, Num):
         python = x.python if x.python.const is not None else Hole(BOOL)
         return replace(x, value=Hole(x.value.dtype), python=python)
     if isinstance(x, Arr):
-        return None if kinds_only else Arr(Hole(x.value.dtype, x.value.shape), False)
-    if isinstance(x, Tup):
-        return replace(x, items=tuple(_template(cx, item, kinds_only) for item in x.items))
-    _unroll_instead(cx, f"a list of {describe(x)} has no fixed length")
+        return Arr(Hole(x.value.dtype, x.value.shape), False)
+    if isinstance(x, Tup | Fields):
+        return replace(x, items=tuple(map(part, x.items)))
+    _expect_records(cx, ref, x)
+    if names := options_of(x):
+        return Choice(names, Hole(I64))
+    if is_none(x):
+        return NONE
+    if not _is_record(x):
+        _unroll_instead(cx, ref, f"a list of {describe(x)} has no fixed length")
+    assert isinstance(x, Ref | Record)
+    cx.recorded.add(x.cls.obj)
+    if isinstance(x, Ref):
+        x.frozen = True
+    if depth > _DEEPEST_ELEMENT:  # it may hold itself
+        raise Unsuitable(Structure.RECORDS)
+    return Record((part(cx.contents(x)),), x.cls)
 
 
-def _unroll_instead(cx: Context, reason: str) -> None:
+def _is_record(x: Abstract) -> bool:
+    return isinstance(x, Ref | Record) and not (getattr(x, "growth", None) or is_emulated(x))
+
+
+def _expect_records(cx: Context, ref: Ref, item: Abstract) -> None:
+    """Items that are more than numbers go in buffers only if no short loop can be unrolled."""
+    reason = f"a list of {describe(item)} has no fixed length"
+    if ref.site not in cx.decisions.buffered and Structure.RECORDS in cx.decisions.structures:
+        with suppress(Untypable):
+            _unroll_instead(cx, ref, reason)
+        cx.decisions.buffered.add(ref.site)
+    if ref.path is not None or not cx.may_use(Structure.RECORDS):
+        _unroll_instead(cx, ref, reason)
+
+
+def _unroll_instead(cx: Context, ref: Ref, reason: str) -> NoReturn:
     """A list that has no native form may still be taken apart, if its loops are short."""
-    for loop in reversed(cx.open_loops):
+    for loop in reversed(cx.open_loops) if ref.site not in cx.decisions.buffered else ():
         try:
             cx.unroll(loop, "the type or size of a list's items")
         except Restart:
@@ -238,9 +359,51 @@ def _unroll_instead(cx: Context, reason: str) -> None:
     cx.refuse(reason)
 
 
+def _kinds(cx: Context, x: Any, is_option: bool = False) -> Any:
+    """What the next attempt to type the function can keep of an element."""
+    if isinstance(x, Arr):
+        if is_option and any(dim.const is None for dim in x.value.shape):
+            raise Unsuitable(cx.structures)  # nothing else would give this option's lengths
+        return x if is_option else None
+    if isinstance(x, Either):
+        return replace(x, options=tuple(_kinds(cx, option, True) for option in x.options))
+    if isinstance(x, Maybe):
+        return replace(x, value=_kinds(cx, x.value, True))
+    if isinstance(x, Compound):
+        return replace(x, items=tuple(_kinds(cx, item, is_option) for item in x.items))
+    return x
+
+
+def _parts(x: Any) -> Iterator[Any]:
+    """Of an element, and the element itself."""
+    yield x
+    inner = [x.value] if isinstance(x, Maybe) else getattr(x, "items", getattr(x, "options", ()))
+    for part in (*inner, *([x.cls] if isinstance(x, Tup | Record) else ())):
+        yield from _parts(part)
+
+
+def holds_records(x: Abstract) -> bool:
+    """Whether it is a list whose buffers hold objects, which have lost their identities there."""
+    growth = getattr(x, "growth", None)
+    return growth is not None and any(isinstance(p, Record) for p in _parts(growth.element))
+
+
+def _remembered(cx: Context, ref: Ref) -> Abstract | None:
+    """The element that earlier attempts have found, whose classes and names are guarded again."""
+    element = cx.decisions.growing.get(ref.site)
+    for part in _parts(element):
+        if isinstance(part, Static) and part.path is not None:
+            cx.guards.fact(cx.guards.revisit(part.path))
+    return element
+
+
 def _with_steady_lengths(cx: Context, ref: Ref, element: Abstract | None, item: Abstract) -> Any:
     """A length that each trip works out, to the same value, is taken from the first trip."""
-    item, born = cx.force(item), ref.born
+    item, born = cx.loaded(item), ref.born
+    if not isinstance(item, Either | Maybe) or isinstance(
+        getattr(item, "value", 0), Num | Arr | Tup
+    ):
+        item = cx.force(item)
     assert born is not None
     if isinstance(item, Tup):
         fits = isinstance(element, Tup) and len(element.items) == len(item.items)
@@ -269,15 +432,16 @@ def store_element(
     b, growth = cx.b, ref.growth
     assert growth is not None and ref.born is not None
     merger = Merger(cx, ref.born, None, repeats=False)
+    merger.unites = ref.site in cx.decisions.buffered
     item = _with_steady_lengths(cx, ref, growth.element, item)
-    offered = _template(cx, item)
+    offered = _template(cx, ref, item)
     element = merger.join(growth.element or offered, offered)
     if growth.element is None:
-        element = merger.join(element, cx.decisions.growing[ref.site])
+        element = merger.join(element, _remembered(cx, ref))
     if not _is_storable(element) or any(
         merger.is_inner(dim.block) for hole in holes(element) for dim in hole.shape
     ):
-        _unroll_instead(cx, "the items of a list differ in type or size")
+        _unroll_instead(cx, ref, "the items of a list differ in type or size")
     if growth.element is None:
         growth.element = element
         with b.inside(ref.born):
@@ -286,7 +450,7 @@ def store_element(
                     b.make(Kind.GROWABLE, (), hole.dtype, (_UNBOUNDED, *hole.shape))
                 )
     elif element is not growth.element:
-        cx.decisions.growing[ref.site] = _template(cx, element, kinds_only=True)
+        cx.decisions.growing[ref.site] = _kinds(cx, element)
         raise Restart
     for buffer, value in zip(growth.buffers, merger.fit(element, item, cx.state), strict=True):
         if length is not None and ref.site in cx.decisions.popped:
@@ -300,9 +464,8 @@ def store_element(
 
 
 def _is_storable(element: Abstract) -> bool:
-    if isinstance(element, Compound):
-        return all(map(_is_storable, element.items))
-    return isinstance(element, Num | Arr)
+    kinds = Num | Arr | Compound | Choice | Either | Maybe | Static
+    return all(isinstance(part, kinds) for part in _parts(element))
 
 
 def load_element(cx: Context, ref: Ref, index: Value) -> Abstract:
@@ -359,10 +522,6 @@ def entry(cx: Context, mapping: Any, key: Abstract) -> Abstract | None:
     return cx.contents(mapping).entries.get(key_of(cx, key))  # type: ignore[no-any-return]
 
 
-def lookup(cx: Context, mapping: Any, key: Abstract, default: Abstract | None = None) -> Abstract:
-    return entry(cx, mapping, key) or default or cx.raise_(KeyError, "a key is missing")
-
-
 def is_float(x: Abstract) -> bool:
     return isinstance(x, Num | Arr) and x.value.is_float
 
@@ -378,7 +537,7 @@ def map_floats(
     x = cx.force(x)
     if is_float(x):
         return leaf(x)
-    if isinstance(x, Column | Bound) or getattr(x, "growth", None):
+    if isinstance(x, Column | Bound) or getattr(x, "growth", None) or is_emulated(x):
         cx.refuse(f"{describe(x)} cannot be taken apart here")
     if isinstance(x, Tup | Fields):
         return replace(

@@ -302,17 +302,28 @@ class Expressions(Recovery):
         return result
 
     def eval_Set(self, node: Any) -> Abstract:
-        return Static(set(containers.key_of(self, x) for x in self.spread(node.elts)))
+        items = Tup(tuple(self.spread(node.elts)))
+        self.at(node)
+        return containers.new_set(self, items)
 
     def eval_Dict(self, node: Any) -> Abstract:
-        entries: dict[Any, Abstract] = {}
+        pairs: list[tuple[Abstract, Abstract]] = []
         for key, value in zip(node.keys, node.values, strict=True):
             if key is None:
-                entries.update(entries_of(self, self.evaluate(value)))
+                entries = entries_of(self, self.evaluate(value)).items()
+                pairs += [(containers.adopt(self, own), item) for own, item in entries]
             else:
-                constant_key = containers.key_of(self, self.evaluate(key))
-                entries[constant_key] = self.passed(value)
-        return containers.new_dict(self, entries)
+                pairs.append((self.evaluate(key), self.passed(value)))
+        self.at(node)
+        if self.site in self.decisions.tables:
+            table = containers.new_dict(self, {})
+            for pair in pairs:
+                operators.set_item(self, table, *pair)
+            return table
+        may_vary = all(containers.is_computed_key(self, key) for key, _ in pairs)
+        with containers.computed_keys_at(self, self.site if may_vary else None):
+            contents = {containers.key_of(self, key): value for key, value in pairs}
+        return containers.new_dict(self, contents)
 
     def eval_JoinedStr(self, node: Any) -> Abstract:
         return strings.joined(self, [self.evaluate(part) for part in node.values])
@@ -369,10 +380,14 @@ class Expressions(Recovery):
         return result
 
     def eval_SetComp(self, node: Any) -> Abstract:
-        return self.call(Static(set), [self.eval_ListComp(node)], {})
+        items = self.eval_ListComp(node)
+        self.site = (*self.frame.site, node, "set")
+        return containers.new_set(self, items)
 
     def eval_DictComp(self, node: Any) -> Abstract:
-        first, result = self.passed(node.generators[0].iter), containers.new_dict(self, {})
+        first = self.passed(node.generators[0].iter)
+        self.at(node)
+        result = containers.new_dict(self, {})
 
         def emit() -> None:
             operators.set_item(self, result, self.evaluate(node.key), self.passed(node.value))

@@ -23,6 +23,7 @@ from adcompiler._compiler.infer.values import (
     Stream,
     Tup,
     describe,
+    is_emulated,
     python_number,
     wrap,
 )
@@ -47,12 +48,6 @@ def _range_length(cx: Context, start: Value, stop: Value, step: Value) -> Value:
     return integers.at_least_zero(b, b.subtract(ZERO, floored))
 
 
-def _size(contents: Any) -> Any:
-    if isinstance(contents, Fields):
-        return contents.keys
-    return len(contents.items) if isinstance(contents, Tup) else contents.value
-
-
 def of_items(items: Any) -> Lazy:
     return Lazy(const(len(items)), lambda k: items[k.const], unrolled=True)
 
@@ -61,7 +56,10 @@ def sequence(cx: Context, x: Abstract) -> Lazy:
     """The items of something that has a length. An iterator is used up."""
     b, x = cx.b, cx.force(x)
     match x:
+        case Ref() if is_emulated(x):
+            return sequence(cx, iterable_of(cx, x))
         case Lazy():
+            _expect_unchanged(cx, x)
             return _claimed(cx, x)  # type: ignore[no-any-return]
         case Tup():
             return of_items(x.items)
@@ -88,7 +86,9 @@ def _of_container(cx: Context, x: Ref | Record) -> Lazy:
         items = Lazy(contents.value, lambda k: containers.load_element(cx, x, k))
     else:
         items = replace(of_items(contents.items), item=lambda k: cx.contents(x).items[k.const])
-    return replace(items, sources=((x, _size(contents)),)) if isinstance(x, Ref) else items
+    return (
+        replace(items, sources=((x, containers.size_of(cx, x)),)) if isinstance(x, Ref) else items
+    )
 
 
 def _claimed(cx: Context, iterator: Any) -> Any:
@@ -163,7 +163,7 @@ def _in_segments(cx: Context, items: Lazy, visit: Visit, halted: Callable[[], Va
 
 def _expect_unchanged(cx: Context, items: Lazy) -> None:
     for source, size in items.sources:
-        if _size(cx.contents(source)) != size:
+        if containers.size_of(cx, source) != size:
             cx.refuse(f"a {describe(source)} changes size while a loop goes over it")
 
 

@@ -40,7 +40,9 @@ from adcompiler._compiler.infer.values import (
     Text,
     Tup,
     bind,
+    class_of,
     describe,
+    is_emulated,
     method_of,
 )
 from adcompiler._compiler.ir.nodes import FALSE, Kind, real_dtype
@@ -141,7 +143,11 @@ def find(cx: Context, owner: Abstract, name: str) -> Abstract | None:
     if not isinstance(owner, Ref | Record | Tup | Column):
         cx.refuse(f"the attribute `{name}` of {describe(owner)} has no native form")
     if name == "__class__":
-        return owner.cls
+        return class_of(owner)
+    if is_emulated(owner) and cx.in_users_code and not hasattr(class_of(owner).obj, name):
+        return None
+    if is_emulated(owner):
+        return _of_instance(cx, owner, name) or _expect_absent(cx, class_of(owner).obj, name)
     if is_instance(owner):
         return _of_instance(cx, owner, name)
     if isinstance(owner, Column):
@@ -203,6 +209,8 @@ def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
     obj = owner.obj
     if isinstance(obj, np.dtype) and name in ("kind", "char", "itemsize", "type"):
         return constant(getattr(obj, name))
+    if owner in cx.sets and name in ("add", "discard", "remove", "update", "clear"):
+        containers.make_table(cx, cx.sets[owner])
     if isinstance(obj, np.ufunc) and hasattr(obj, name):
         return constant(getattr(obj, name))
     if isinstance(obj, str) and (str, name) in METHODS:
@@ -295,7 +303,8 @@ def store(cx: Context, owner: Abstract, name: str, value: Abstract, plainly: boo
     if isinstance(owner, Arr) and owner.value.is_complex and name in ("real", "imag"):
         part = indexing.stored_form(cx, value, real_dtype(owner.value.dtype), owner.value.shape)
         return complex_numbers.store_part(cx, owner, name, part)
-    if not isinstance(owner, Ref | Record) or not is_instance(owner):
+    is_hidden = is_emulated(owner) and cx.in_users_code
+    if not isinstance(owner, Ref | Record) or not is_instance(owner) or is_hidden:
         if isinstance(owner, Num | Arr) and not any(hasattr(cls, name) for cls in _NUMERIC):
             cx.raise_(AttributeError, f"there is no attribute `{name}`")
         cx.refuse(f"an attribute of {describe(owner)} is set")

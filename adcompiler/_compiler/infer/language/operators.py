@@ -3,17 +3,19 @@
 import enum
 import operator
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from adcompiler._compiler.infer.boundary.guards import PARENT
-from adcompiler._compiler.infer.context import MOST_UNROLLED, Context, Dead, Restart
+from adcompiler._compiler.infer.boundary.inputs import is_key
+from adcompiler._compiler.infer.context import MOST_UNROLLED, Conflict, Context, Dead, Restart
 from adcompiler._compiler.infer.language import constants, containers, iteration, objects, strings
 from adcompiler._compiler.infer.language.constants import fold
 from adcompiler._compiler.infer.language.containers import is_a, known, members
+from adcompiler._compiler.infer.language.regions import branch
 from adcompiler._compiler.infer.numeric import arithmetic, conversion, indexing, integers
 from adcompiler._compiler.infer.values import (
     NONE,
@@ -22,8 +24,10 @@ from adcompiler._compiler.infer.values import (
     Boxed,
     Choice,
     Column,
+    Either,
     Fields,
     Keys,
+    Lazy,
     Maybe,
     Num,
     Range,
@@ -41,7 +45,9 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir.nodes import BOOL, FALSE, I64, TRUE, ZERO, Kind, Value, const
 from adcompiler._compiler.ir.templates import Template, infix, syntax
+from adcompiler._errors import Untypable
 from adcompiler._library import registry
+from adcompiler._library.python import emulated
 
 # The stem of each operator's special method, by the name of NumPy's function.
 STEMS = {
@@ -66,6 +72,7 @@ STEMS = {
     "not_equal": "ne",
 }
 UNARY_STEMS = {"negative": "neg", "positive": "pos", "invert": "invert", "absolute": "abs"}
+_MOST_TRIED = 64  # items, among which branches choose by a computed key or index
 _EQUALS = PARENT.attribute("__eq__")
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
@@ -160,7 +167,38 @@ def _binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract
     if name in ("equal", "not_equal"):
         same = equal(cx, left, right)
         return python_number(same if name == "equal" else cx.b.negate(same))
+    if STEMS[name] in _MIRRORED and isinstance(left, Tup) and isinstance(right, Tup):
+        return _in_order(cx, name, left.items, right.items)
     return fold(cx, getattr(operator, f"__{STEMS[name]}__"), left, right)
+
+
+def _in_order(cx: Context, name: str, left: Sequence[Any], right: Sequence[Any]) -> Abstract:
+    """Compares two tuples, by the first pair of items that differ."""
+    if not (left and right):
+        return binary(cx, name, literal(len(left)), literal(len(right)))
+    site, first, second = cx.site, cx.loaded(left[0]), cx.loaded(right[0])
+    if any(isinstance(x, Arr | Record | Ref | Either) for x in (first, second)):
+        if cx.b.block is cx.inputs.top:
+            cx.refuse(f"tuples that hold {describe(first)} are compared")
+        raise Dead("tuples tie as far as an item whose identity would matter")
+
+    def later() -> Abstract:
+        cx.site = (*site, "later")
+        return _in_order(cx, name, left[1:], right[1:])
+
+    def decided() -> Abstract:
+        return python_number(truth(cx, binary(cx, name, first, second)))
+
+    return branch(cx, _same_items(cx, first, second), later, decided)
+
+
+def _same_items(cx: Context, first: Abstract, second: Abstract) -> Value:
+    """In a container, NaN equals itself if it is the same object, which typed code cannot tell."""
+    pair = [cx.force(first), cx.force(second)]
+    if all(isinstance(x, Num) and x.value.is_float for x in pair):
+        are_numbers = [cx.b.map("equal", x.value, x.value) for x in pair]  # type: ignore[attr-defined]
+        cx.check(cx.b.map("bitwise_or", *are_numbers), "NaN is compared inside a container")
+    return equal(cx, *pair)
 
 
 def _converts(cx: Context, name: str, left: Abstract, right: Abstract) -> bool:
@@ -231,9 +269,7 @@ def equal(cx: Context, left: Abstract, right: Abstract) -> Value:
         mine, theirs = members(cx, left), members(cx, right)
         same = const(len(mine) == len(theirs), BOOL)
         for pair in zip(mine, theirs, strict=True) if same is TRUE else ():
-            if any(isinstance(x, Num) and x.value.is_float for x in map(cx.force, pair)):
-                cx.refuse("sequences of floats are compared")  # NaN equals itself there
-            same = cx.b.map("bitwise_and", same, equal(cx, *pair))
+            same = cx.b.map("bitwise_and", same, _same_items(cx, *pair))
         return same
     texts = [x for x in (left, right) if isinstance(getattr(x, "obj", 0), str | None)]
     if len(texts) == 1 and any(isinstance(x, Num | Tup) for x in (left, right)):
@@ -314,7 +350,14 @@ def _contains(cx: Context, container: Abstract, item: Abstract) -> Value:
     if method := objects.special(cx, container, "__contains__"):
         return truth(cx, cx.call(method, [item], {}))
     if is_a(container, dict):
-        return const(containers.entry(cx, container, item) is not None, BOOL)
+        present, absent = literal(True), literal(False)
+        return truth(cx, look_up(cx, container, item, lambda _: present, lambda: absent))
+    is_view = isinstance(container, Lazy) and not container.unrolled
+    if is_view or getattr(container, "growth", None) or isinstance(container, Column):
+        return truth(cx, cx.call(Static(emulated.holds), [container, item], {}))
+    if isinstance(container, Static) and type(container.obj) in (set, frozenset):
+        if _varies(cx, item) and all(map(is_key, container.obj)):
+            container = containers.adopt(cx, tuple(sorted(container.obj, key=repr)))
     if isinstance(container, Static):
         return truth(cx, fold(cx, operator.contains, container, item))
     if isinstance(container, Arr):
@@ -323,6 +366,69 @@ def _contains(cx: Context, container: Abstract, item: Abstract) -> Value:
     for candidate in members(cx, container):
         found = cx.b.map("bitwise_or", found, equal(cx, candidate, item))
     return found
+
+
+def _varies(cx: Context, key: Abstract) -> bool:
+    """Whether it is a key that is not known before the call."""
+    try:
+        containers.key_of(cx, key)
+    except Untypable as error:
+        if isinstance(error, Conflict) or not containers.is_computed_key(cx, key):
+            raise
+        return True
+    return False
+
+
+def look_up(
+    cx: Context,
+    mapping: Any,
+    key: Abstract,
+    found: Callable[[Abstract], Abstract],
+    missing: Callable[[], Abstract],
+) -> Abstract:
+    """In a dict with constant keys, each of which is tried in turn if `key` is computed."""
+    if isinstance(cx.force(key), Choice) or not _varies(cx, key):
+        value = containers.entry(cx, mapping, key)
+        return missing() if value is None else found(value)
+    entries = cx.contents(mapping).entries
+    if len(entries) > _MOST_TRIED or not entries:
+        containers.key_in(cx, mapping, key)
+    tests = [equal(cx, containers.adopt(cx, own), key) for own in entries]
+    return _first_of(cx, tests, [partial(found, value) for value in entries.values()], missing)
+
+
+def _first_of(
+    cx: Context,
+    tests: Sequence[Value],
+    sides: Sequence[Callable[[], Abstract]],
+    otherwise: Callable[[], Abstract],
+) -> Abstract:
+    """The side of the first test that holds. The branches nest as a balanced tree."""
+    b, site, chosen = cx.b, cx.site, const(len(tests))
+    for k in reversed(range(len(tests))):
+        chosen = b.map("where", tests[k], const(k), chosen)
+    return _chosen(cx, chosen, [*sides, otherwise], site)
+
+
+def _chosen(
+    cx: Context, which: Value, sides: Sequence[Callable[[], Abstract]], site: Any, first: int = 0
+) -> Abstract:
+    if len(sides) == 1:
+        return sides[0]()
+    half = len(sides) // 2
+    cx.site = (*site, "option", first + half)
+    return branch(
+        cx,
+        cx.b.map("less", which, const(first + half)),
+        lambda: _chosen(cx, which, sides[:half], site, first),
+        lambda: _chosen(cx, which, sides[half:], site, first + half),
+    )
+
+
+def entry_or(cx: Context, mapping: Any, key: Abstract, default: Abstract | None = None) -> Abstract:
+    return look_up(
+        cx, mapping, key, lambda x: x, lambda: default or cx.raise_(KeyError, "a key is missing")
+    )
 
 
 def in_place(cx: Context, name: str, target: Abstract, other: Abstract) -> Abstract:
@@ -413,7 +519,7 @@ def _get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
     if method := objects.special(cx, owner, "__getitem__"):
         return cx.call(method, [index], {})
     if is_a(owner, dict):
-        return containers.lookup(cx, owner, index)
+        return entry_or(cx, owner, index)
     if isinstance(owner, Static) and registry.lookup(
         item := getattr(type(owner.obj), "__getitem__", None)
     ):
@@ -434,6 +540,9 @@ def _get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
         if len(kinds) == 1 and None not in kinds:
             table = conversion.stacked(cx, parts, parts[0].value.dtype)  # type: ignore[arg-type,attr-defined]
             return Num(cx.b.load(table.value, [position]), *kinds.pop()[1:])  # type: ignore[index]
+        if len(parts) <= _MOST_TRIED and not any(isinstance(x, Ref) for x in parts):
+            if _varies(cx, index):
+                return _chosen(cx, position, [lambda x=x: x for x in parts], cx.site)  # type: ignore[misc]
         cx.known_integer(containers.integer(cx, index), f"an index into a {describe(owner)}")
     return items.item(position)
 
@@ -460,7 +569,7 @@ def set_item(cx: Context, owner: Abstract, index: Abstract, value: Abstract) -> 
     if method := objects.special(cx, owner, "__setitem__"):
         cx.call(method, [index, value], {})
     elif isinstance(owner, Ref | Record) and owner.cls.obj is dict:
-        entries = {**cx.contents(owner).entries, containers.key_of(cx, index): value}
+        entries = {**cx.contents(owner).entries, containers.key_in(cx, owner, index): value}
         cx.update(owner, Fields.of(entries))
     elif isinstance(owner, Ref | Record) and owner.cls.obj is list and not isinstance(index, Slice):
         _set_element(cx, owner, containers.integer(cx, index), value)

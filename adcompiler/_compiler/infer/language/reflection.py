@@ -40,6 +40,7 @@ from adcompiler._compiler.infer.values import (
     Static,
     Text,
     Tup,
+    class_of,
     describe,
     is_foreign,
     literal,
@@ -77,7 +78,7 @@ def classes_of(cx: Context, x: Any) -> list[Static]:
     if isinstance(x, Static | Opaque):
         return [Static(x.cls if isinstance(x, Opaque) else type(x.obj))]
     if hasattr(x, "cls") and not issubclass(x.cls.obj, StandIn):
-        return [x.cls]
+        return [class_of(x)]
     fixed = _CLASSES.get(Range if isinstance(x, Range) else type(x))
     return [Static(fixed or cx.refuse(f"the type of {describe(x)} is asked for"))]
 

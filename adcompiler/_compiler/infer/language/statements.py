@@ -31,7 +31,9 @@ from adcompiler._compiler.infer.values import (
     Column,
     Num,
     Ref,
+    Slice,
     describe,
+    is_emulated,
     python_number,
 )
 from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ONE, TRUE, ZERO, const
@@ -245,8 +247,15 @@ class Statements(Expressions):
 
     def run_Delete(self, node: Any) -> None:
         for target in node.targets:
+            if isinstance(target, gast.Subscript):
+                owner, key = self.evaluate(target.value), self.evaluate(target.slice)
+                self.at(target)
+                is_plain = containers.is_a(owner, dict) or containers.is_a(owner, list)
+                if (is_plain and not isinstance(key, Slice)) or is_emulated(owner):
+                    containers.call_method(self, owner, "pop" if is_plain else "__delitem__", key)
+                    continue
             if not isinstance(target, gast.Name) or target.id not in self.frame.names:
-                self.refuse("`del` has a native form for local variables alone")
+                self.refuse("`del` has a native form for local variables and single items alone")
             self.read(target.id)
             del self.state[self.frame, target.id]
 

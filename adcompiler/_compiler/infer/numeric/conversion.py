@@ -23,6 +23,7 @@ from adcompiler._compiler.infer.values import (
     is_supported,
 )
 from adcompiler._compiler.ir.nodes import BOOL, C128, F32, F64, FALSE, I64, ZERO, Value, const
+from adcompiler._library.python.emulated import Deque
 
 
 def numeric(cx: Context, x: Abstract, dtype: np.dtype | None = None) -> Numeric:
@@ -34,6 +35,8 @@ def numeric(cx: Context, x: Abstract, dtype: np.dtype | None = None) -> Numeric:
         return Arr(cx.b.copy(x.value))
     if isinstance(x, Range):
         return cx.call(Static(np.arange), x.items, {})  # type: ignore[return-value]
+    if containers.is_a(x, Deque):
+        x = cx.call(Static(list), [x], {})
     if isinstance(x, Ref) and x.growth:
         return _from_growing(cx, x, dtype)
     if isinstance(x, Tup) or containers.is_a(x, list):
@@ -100,6 +103,10 @@ def _from_growing(cx: Context, ref: Ref, dtype: np.dtype | None) -> Numeric:
         cx.check(integers.compare(b, "greater", length, ZERO), "an empty list has no shape")
 
     def gathered(x: Any) -> Value:
+        if containers.is_a(x, list):
+            x = x.items[0]
+        if not isinstance(x, Tup | Num | Arr):
+            cx.refuse(f"{describe(x)} is used as an array")
         if isinstance(x, Tup):
             rows = stacked(cx, [Arr(gathered(item)) for item in x.items], dtype).value
             return b.copy(b.transpose(rows, [1, 0, *range(2, len(rows.shape))]))
