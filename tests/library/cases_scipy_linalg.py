@@ -196,7 +196,7 @@ CASES = [
         invertible(3, 3, 3),
         (3,),
         call=lambda f, a, b: f(la.lu_factor(a), b),
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     Case(la.lu, (3, 3, 3), tier=CALLED_BACK),
     Case(
@@ -209,7 +209,7 @@ CASES = [
     ),
     Case(la.qr, (3, 3, 3), pivoting=BOTH, tier={NATIVE: 1, CALLED_BACK: 1}),
     Case(la.lstsq, (4, 3), (3, 4, 3), tier=CALLED_BACK),
-    Case(la.solve_banded, Const((1, 2)), bands(4, 2), (5, 5, 2), tier=CALLED_BACK),
+    Case(la.solve_banded, Const((1, 2)), bands(4, 2), (5, 5, 2), tier=NATIVE),
     Case([la.toeplitz, la.circulant, la.hankel, la.companion], positive(4)),
     Case([la.block_diag, la.khatri_rao], (2, 3), (2, 3), tier={NATIVE: 1}),
 ]

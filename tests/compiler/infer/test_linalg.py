@@ -1,9 +1,10 @@
-"""Native linear algebra, at each of the sizes for which it is done in another way."""
+"""Native linear algebra and Fourier transforms: the calls of C routines, and their accuracy."""
 
 import numpy as np
 import pytest
 import scipy.linalg
 from derived_programs import gradient_program
+from numpy import linalg as la
 from numpy.testing import assert_allclose
 
 import adcompiler as ad
@@ -17,36 +18,61 @@ def definite(a):
     return a @ a.T + np.eye(len(a), dtype=a.dtype) + np.triu(a, 1)
 
 
+def twisted(a):
+    return a + 0.3j * a[..., ::-1, :]
+
+
+def rebuilt(left, right):
+    return left @ (right * right)
+
+
+def bands(a, main):
+    return a[:3] + 4 * (np.arange(3) == main)[:, None]
+
+
+# Each has the shape of `a`, and is too large for the loops that the rule rows reach.
 FUNCTIONS = {
-    "solve": lambda a, b: np.linalg.solve(a, b),
-    "inverse": lambda a, b: np.linalg.inv(a) @ b,
-    "slogdet": lambda a, b: b * np.linalg.slogdet(a).sign * np.linalg.slogdet(a)[1],
-    "cholesky": lambda a, b: np.linalg.cholesky(definite(a)) @ b,
-    "cho_solve": lambda a, b: scipy.linalg.cho_solve((np.linalg.cholesky(definite(a)), True), b),
-    "unit upper": lambda a, b: scipy.linalg.solve_triangular(a, b, unit_diagonal=True),
+    "solve": ((20, 20), lambda a, b: la.solve(twisted(a), b)),
+    "inverse": ((2, 9, 9), lambda a, b: la.inv(a) @ b),
+    "determinants": ((9, 9), lambda a, b: b * la.det(a) * la.slogdet(a).sign * la.slogdet(a)[1]),
+    "blocked cholesky": ((70, 70), lambda a, b: la.cholesky(definite(a)) @ b),
+    "unit upper": ((20, 20), lambda a, b: scipy.linalg.solve_triangular(a, b, unit_diagonal=True)),
+    "threads share eigh": ((600, 3, 3), lambda a, b: la.eigh(a)[1] @ b),
+    "SciPy's eigh": ((15, 15), lambda a, b: scipy.linalg.eigh(twisted(a), lower=False)[1] @ b),
+    "wide svd": ((9, 12), lambda a, b: la.svd(a, full_matrices=False)[2] @ b),
+    "tall qr": ((40, 12), lambda a, b: rebuilt(*la.qr(a)) @ b),
+    "least squares": ((12, 12), lambda a, b: la.lstsq(a[:, :9], b)[0]),
+    "tridiagonal": ((30, 30), lambda a, b: scipy.linalg.solve_banded((1, 1), bands(a, 1), b)),
+    "banded": ((30, 30), lambda a, b: scipy.linalg.solve_banded((0, 2), twisted(bands(a, 2)), b)),
+    "threads share an FFT": ((130, 75), lambda a, b: np.fft.ifft(np.fft.rfft2(a), 77, 0) * b[0]),
 }
+TO_SECOND_ORDER = ["solve", "blocked cholesky", "tridiagonal", "threads share an FFT"]
 
 
-@pytest.mark.parametrize("shape, dtype", [((3,), float), ((70,), float), ((20, 11), np.float32)])
-@pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
-def test_it_agrees_with_lapack(function, shape, dtype, monkeypatch):
-    def loss(a, b, weights):
-        return np.sum(weights * function(a, b))
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_it_agrees_with_the_tape(name, monkeypatch):
+    shape, function = FUNCTIONS[name]
+    rng = np.random.default_rng(0)
+    a = rng.permutation(np.eye(*shape[-2:])) + rng.normal(0, 0.3 / shape[-1] ** 0.5, shape)
+    point = a, rng.normal(size=shape[-1])
+    weights = np.exp(1j * rng.normal(size=function(*point).shape))
 
-    rng, n = np.random.default_rng(0), shape[0]
-    a = rng.permutation(np.eye(n) + rng.normal(0, 0.3 / n**0.5, (n, n)))
-    args = [x.astype(dtype) for x in (a, rng.normal(size=shape), rng.normal(size=shape))]
+    def loss(point):
+        return np.sum(np.sin((weights * function(*point)).real))
+
+    def derivatives(backend):
+        value, gradient = ad.value_and_grad(loss, backend=backend)(point)
+        curvature = ad.hvp(loss, backend=backend)(point, point) if name in TO_SECOND_ORDER else ()
+        return value, *gradient, *curvature
+
     finished, finish = [], Invocation.finish
     monkeypatch.setattr(Invocation, "finish", lambda *given: finished.append(1) or finish(*given))
-    value, gradients = ad.value_and_grad(loss, (0, 1), backend="native")(*args)
-    assert finished
+    value, *found = derivatives("native")
+    assert len(finished) == 1 + (name in TO_SECOND_ORDER)
+    assert_allclose(value, loss(point), rtol=1e-11)
     monkeypatch.setenv("ADCOMPILER_BACKEND", "interpreter")
-    expected = ad.grad(loss, (0, 1))(*args)
-    rtol = 1e-10 if dtype is float else 2e-4
-    assert_allclose(value, loss(*args), rtol=rtol)
-    for found, wanted in zip(gradients, expected, strict=True):
-        assert found.dtype == dtype
-        assert_allclose(found, wanted, rtol=0, atol=rtol * np.abs(wanted).max())
+    for ours, expected in zip(found, derivatives("auto")[1:], strict=True):
+        assert_allclose(ours, expected, rtol=0, atol=1e-9 * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("n", [8, 9])
@@ -97,13 +123,6 @@ def test_the_exponential_keeps_the_slow_rate_of_a_stiff_chain():
 def test_a_singular_matrix_raises_as_numpy_does(function, n):
     with pytest.raises(np.linalg.LinAlgError):
         ad.grad(lambda a: function(a).sum())(np.ones((n, n)))
-
-
-def test_second_order_through_a_large_factorisation():
-    def loss(v):
-        return np.sum(np.log(np.diag(np.linalg.cholesky(np.diag(v) + 0.1))))
-
-    ad.testing.check_grads(loss, (np.linspace(1, 2, 50),), modes=("reverse", "forward"), order=2)
 
 
 def whitened(centre, scale, points, offsets):

@@ -137,7 +137,7 @@ def _check_completion(vectors: Any, g: Any, is_idle: bool) -> None:
 
 
 def are_zero(*cotangents: Any) -> Any:
-    found = np.True_
+    found: Any = np.True_
     for g in cotangents:
         found = found if g is None else found & ~np.any(g != 0)  # type: ignore[assignment]
     return found

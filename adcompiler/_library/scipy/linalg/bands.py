@@ -9,6 +9,7 @@ from adcompiler._library.engine import same_length
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.numpy.linalg import lapack
 from adcompiler._library.numpy.linalg.matrices import adjoint
+from adcompiler._library.numpy.linalg.triangles import solve_each
 from adcompiler._library.numpy.linalg.typed import as_type, result_type
 from adcompiler._library.registry import composite, declare, inert, joint
 from adcompiler._library.scipy.linalg.solvers import checked, cholesky, single
@@ -181,6 +182,14 @@ def cholesky_banded(
     return np.where(is_inside, bands, ab)
 
 
-declare(linalg.solve_banded, typed=solve_banded)
+def _typed_solve_banded(l_and_u: Any, ab: Any, b: Any, **options: Any) -> Any:
+    def one(ab: Any, b: Any) -> Any:
+        return solve_banded(l_and_u, ab, b, **options)
+
+    ab, b = np.asarray(ab), np.asarray(b)
+    return solve_each(one, min(b.ndim, 2), ab.shape[:-2], [ab], as_type(b, result_type(ab, b)))
+
+
+declare(linalg.solve_banded, typed=_typed_solve_banded)
 declare(linalg.solveh_banded, typed=solveh_banded)
 declare(linalg.cho_solve_banded, typed=cho_solve_banded)

@@ -14,8 +14,8 @@ from adcompiler._library.numpy.linalg.matrices import (
     refused_where,
 )
 from adcompiler._library.numpy.linalg.systems import row_order, with_factors
-from adcompiler._library.numpy.linalg.triangles import triangular
-from adcompiler._library.numpy.linalg.typed import as_type, matrices, result_type
+from adcompiler._library.numpy.linalg.triangles import solve_each, triangular
+from adcompiler._library.numpy.linalg.typed import as_type, each, matrices, result_type
 from adcompiler._library.registry import composite, declare, inert, primitive
 from adcompiler._library.scipy.linalg.solvers import checked, single
 
@@ -101,6 +101,21 @@ def lu_solve(
     return with_factors(triangular, packed, order, b, trans != 0)
 
 
-declare(linalg.lu_factor, typed=lu_factor)
+def _typed_lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    a = matrices(a)
+    likes = (a.shape[-2:], result_type(a)), ((shorter(*a.shape[-2:]),), np.int32)
+    return each(lambda one: lu_factor(one, False, check_finite), a.shape[:-2], likes, a)
+
+
+def _typed_lu_solve(lu_and_piv: Any, b: Any, *args: Any, **options: Any) -> Any:
+    def one(packed: Any, pivots: Any, b: Any) -> Any:
+        return lu_solve((packed, pivots), b, *args, **options)
+
+    packed, pivots, b = np.asarray(lu_and_piv[0]), np.asarray(lu_and_piv[1]), np.asarray(b)
+    b = as_type(b, result_type(packed, b))
+    return solve_each(one, min(b.ndim, 2), packed.shape[:-2], [packed, pivots], b)
+
+
+declare(linalg.lu_factor, typed=_typed_lu_factor)
 declare(linalg.lu, typed=lu)
-declare(linalg.lu_solve, typed=lu_solve)
+declare(linalg.lu_solve, typed=_typed_lu_solve)
