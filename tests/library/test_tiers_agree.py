@@ -29,7 +29,6 @@ CALLS = [
 # The rows on which the tiers still differ, by a part of their names.
 KNOWN = {
     "interp-period": "NaN or inf among the knots leaves them unsorted",
-    "triangles.triangular": "the tape solves a stack by LU, which spreads NaN further",
     "gamma_gen": "at a shape of inf or 0, where the density is not defined",
 }
 

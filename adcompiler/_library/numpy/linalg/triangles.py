@@ -22,12 +22,13 @@ _BLOCK = 64
 
 def triangular(a: Any, b: Any, lower: bool, is_adjoint: bool, is_unit: bool = False) -> np.ndarray:
     """Solves with one triangle of `a`, or with the adjoint of that."""
-    if max(a.ndim, b.ndim) == 2:
+    # NumPy is faster for stacks, but its elimination would spread NaN and inf further.
+    if max(a.ndim, b.ndim) == 2 or not (np.isfinite(a).all() and np.isfinite(b).all()):
         from scipy.linalg import solve_triangular
 
         return solve_triangular(a, b, 2 * is_adjoint, lower, is_unit, check_finite=False)
     a = _triangle(a, lower, is_unit) + is_unit * np.eye(a.shape[-1], dtype=a.dtype)
-    return np.linalg.solve(adjoint(a) if is_adjoint else a, b)  # SciPy loops over stacks in Python
+    return np.linalg.solve(adjoint(a) if is_adjoint else a, b)
 
 
 def _triangle(a: Any, lower: bool, is_strict: bool) -> Any:
