@@ -32,6 +32,7 @@ from adcompiler._compiler.passes.hoisting import hoist_invariants
 from adcompiler._compiler.passes.kernels import inline_kernels
 from adcompiler._compiler.passes.loop_jamming import jam
 from adcompiler._compiler.passes.products import shrink_products
+from adcompiler._compiler.passes.read_only_loops import snapshot_before_loops
 from adcompiler._compiler.passes.scalarisation import spell_out_small_arrays
 from adcompiler._compiler.passes.shadows import gather_additions
 from adcompiler._compiler.passes.simplify import simplified
@@ -56,8 +57,9 @@ def type_call(
         decisions.traps, decisions.assumes_objects = lessons is not None, assumes_objects
         decisions.escapes = decisions.traps and not request.is_step
         decisions.structures = structures
+        clean_up = partial(_run, [_separated, _without_dead_code, snapshot_before_loops])
         try:
-            typed = specialize(request, decisions, partial(_run, [_separated, _without_dead_code]))
+            typed = specialize(request, decisions, clean_up)
         except Unsuitable as unsuitable:
             return attempt(for_machine_code, structures & ~unsuitable.structures)
         typed.lessons = decisions.lessons

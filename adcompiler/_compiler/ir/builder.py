@@ -323,6 +323,8 @@ class Builder:
             return self.load(array, starts)
         if self._is_uniform(array):
             return self.broadcast(array.operands[0], shape)
+        if self.pure and array.made_by("broadcast") and starts:
+            return self.broadcast(self._view_of_source(array, spec, starts, shape), shape)
         result = self.make(Kind.VIEW, [array, *starts], array.dtype, shape, tuple(spec))
         kept = [entry for entry in spec if entry != NEW]
         while kept and kept[0] == AT:
@@ -331,6 +333,29 @@ class Builder:
             array.dense and kept[:1] in ([], [ALL], [1]) and all(e == ALL for e in kept[1:])
         )
         return result
+
+    def _unstretched(self, broadcast: Value) -> Value:
+        """Its operand, with as many axes."""
+        (source,) = broadcast.operands
+        return self.expand(source, range(len(broadcast.shape) - len(source.shape)))
+
+    def _view_of_source(
+        self, broadcast: Value, spec: Sequence[Any], starts: Shape, shape: Shape
+    ) -> Value:
+        """A part of a broadcast repeats a part of its operand, so no cotangent has its size."""
+        source = self._unstretched(broadcast)
+        own_dims, firsts, dims = iter(source.shape), iter(starts), iter(shape)
+        entries, own_starts, own_shape = [], [], []
+        for entry in spec:
+            own = ONE if entry == NEW else next(own_dims)
+            start = None if entry in (ALL, NEW) else next(firsts)
+            length = None if entry == AT else next(dims)
+            if own is ONE and start is not None:
+                entry, start = (AT, const(0)) if entry == AT else (ALL, None)
+            entries.append(entry)
+            own_starts += [] if start is None else [start]
+            own_shape += [] if length is None else [own if start is None else length]
+        return self.view(source, entries, own_starts, own_shape)
 
     def _is_uniform(self, array: Value) -> bool:
         return self.pure and array.made_by("broadcast") and not array.operands[0].shape
@@ -374,6 +399,10 @@ class Builder:
     def load(self, array: Value, index: Shape) -> Value:
         if self._is_uniform(array):
             return array.operands[0]
+        if self.pure and array.made_by("broadcast"):
+            (source,) = array.operands
+            pairs = zip(index[-len(source.shape) :], source.shape, strict=True)
+            return self.load(source, [const(0) if dim is ONE else k for k, dim in pairs])
         return self.make(Kind.LOAD, [array, *index], array.dtype)
 
     def write(self, array: Value, index: Shape, value: Value, add: bool = False) -> None:

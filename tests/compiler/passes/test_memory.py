@@ -1,0 +1,106 @@
+"""What a gradient saves and allocates follows the work of the plain call."""
+
+import numpy as np
+import pytest
+from derived_programs import gradient_program
+
+import adcompiler as ad
+from adcompiler._compiler.ir.nodes import Kind
+
+MATRIX = np.random.default_rng(0).normal(size=(70, 70)) / 8
+
+
+def saved_in_loops(program):
+    """The rank of each saved value, and how many loops are around it."""
+    blocks = [block for op in program.walk() for block in op.blocks]
+    pushes = [(op, block) for block in blocks for op in block.ops if op.kind is Kind.PUSH]
+    return {(len(op.args[0].shape), block.loop_depth) for op, block in pushes}
+
+
+def assert_right_slope(f, x, *rest, backend="native"):
+    direction, step = np.random.default_rng(1).normal(size=x.shape), 1e-6
+    slope = (f(x + step * direction, *rest) - f(x - step * direction, *rest)) / (2 * step)
+    value, gradient = ad.value_and_grad(f, backend=backend)(x, *rest)
+    assert value == pytest.approx(f(x, *rest), rel=1e-12)
+    assert np.sum(gradient * direction) == pytest.approx(slope, rel=1e-6)
+
+
+def joined(A, trips):
+    K, u = np.vstack([A[20:], A[:20]]), A[0]
+    for _ in range(trips):
+        u = np.tanh(K @ u)
+    return np.sum(u)
+
+
+def sliced_and_written_later(A, trips):
+    K, u = 2 * A, A[0, 1:]
+    K[0, 0] = 0
+    for t in range(trips):
+        if t % 2:
+            u = np.tanh(K[1:, :-1].T @ u)
+    K[3] = 1
+    return np.sum(u) + np.sum(K * K)
+
+
+def listed(A, trips):
+    layers, u = [], A[0]
+    for k in range(trips):
+        layers.append(A / (k + 1))
+    for _ in range(trips):
+        for W in layers:
+            u = np.tanh(W @ u + 1)
+    return np.sum(u)
+
+
+def updated_between_solves(A, trips):
+    K, u = A.copy(), A[0]
+    for _ in range(trips):
+        for _ in range(trips):
+            u = np.tanh(K.T @ u)
+        K[0] += u
+    return np.sum(u)
+
+
+def by_elements(A, trips):
+    K, u = np.roll(A, 1, axis=0), A[0]
+    for _ in range(trips):
+        v = np.zeros(len(u))
+        for i in range(len(u)):
+            for j in range(len(u)):
+                v[i] += K[i, j] * u[j]
+        u = np.tanh(v)
+    return np.sum(u)
+
+
+@pytest.mark.parametrize(
+    ("f", "never"),
+    [
+        (joined, (2, 1)),
+        (sliced_and_written_later, (2, 1)),
+        (listed, (2, 2)),
+        (updated_between_solves, (2, 2)),
+        (by_elements, (0, 3)),
+    ],
+)
+def test_a_matrix_that_a_loop_only_reads_is_not_saved_on_each_trip(f, never):
+    saved = saved_in_loops(gradient_program(f, (MATRIX, 3)))
+    assert saved and never not in saved
+    assert_right_slope(f, MATRIX, 3)
+
+
+def test_a_list_that_stays_empty_has_a_snapshot_too():
+    assert_right_slope(listed, MATRIX, 0)
+
+
+def parts_of_broadcasts(x, n):
+    rows = np.broadcast_to(x, (n, len(x)))
+    columns = np.broadcast_to(x[:, None], (3, len(x), n))
+    parts = np.sum(rows[::100, 2:] ** 2) + np.sum(columns[1, ::-2, None, 5:7] ** 3)
+    return parts + rows[7, 3] * columns[2, 4, 9] + np.sum(np.sin(rows[:9, 1]))
+
+
+def test_parts_of_a_broadcast_have_no_cotangent_of_its_size():
+    program = gradient_program(parts_of_broadcasts, (MATRIX[0], 500))
+    buffers = [op.outs[0] for op in program.walk() if op.kind is Kind.BUFFER]
+    assert all(sum(dim.const is None for dim in buffer.shape) <= 1 for buffer in buffers)
+    assert_right_slope(parts_of_broadcasts, MATRIX[0], 500)
