@@ -18,7 +18,7 @@ from pathlib import Path
 
 from adcompiler._compiler.backends.llvm.settings import GUARD_BYTES
 from fuzz.judge import Plan, judge
-from fuzz.programs import from_seed
+from fuzz.programs import ObstacleWriter, Writer, from_seed
 from fuzz.shrinking import headline, shrink
 
 _BATCH = 1000  # programs for each worker, since machine code is never unloaded
@@ -26,9 +26,13 @@ _PATIENCE = 300  # seconds for one program
 _REPORT = "\n# ---\n"
 
 
+def program(seed):
+    return from_seed(seed, Writer if seed % 3 else ObstacleWriter)
+
+
 def plan_for(seed, native_share):
     """Compiling to machine code takes most of the time, so only a share of the programs do."""
-    chance, source = random.Random(f"plan {seed}").random, from_seed(seed)
+    chance, source = random.Random(f"plan {seed}").random, program(seed)
     has_long_loop = "for " in source and not re.match(r"LENGTHS = [0-8],", source)
     is_native = chance() < native_share * (3 if has_long_loop else 1) or "untypable" in source
     # With long arrays, nested loops or one over a whole matrix would take minutes.
@@ -47,7 +51,7 @@ def plan_for(seed, native_share):
 
 def record(folder, seed, counts, failure="", details=""):
     if failure:
-        (folder / f"{seed}.txt").write_text(f"{from_seed(seed)}{_REPORT}{details or failure}")
+        (folder / f"{seed}.txt").write_text(f"{program(seed)}{_REPORT}{details or failure}")
     counts = {"programs": 1, "programs with guard bytes": int(GUARD_BYTES), **+counts}
     with (folder / "log.jsonl").open("a") as log:
         print(json.dumps({"seed": seed, "failure": failure, "counts": counts}), file=log)
@@ -63,7 +67,7 @@ def work(folder, current, stop, native_share):
     for seed in range(current.value, stop):
         counts, start = Counter(), time.process_time()
         try:
-            judge(from_seed(seed), plan_for(seed, native_share), counts)
+            judge(program(seed), plan_for(seed, native_share), counts)
             failure = ()
         except Exception as error:
             failure = headline(error), traceback.format_exc()

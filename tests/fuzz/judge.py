@@ -122,6 +122,7 @@ class Trial:
             for k, direction in zip(self.argnums, self.directions, strict=True):
                 arguments[k] = moved(arguments[k], direction, step)
         prelude.TABLE[:] = 0.4, -0.8, 1.1
+        prelude.JOURNAL.truncate(prelude.JOURNAL.seek(0))
         error = value = derivative = None
         with (
             mock.patch.dict(os.environ, ADCOMPILER_BACKEND=backend),
@@ -131,7 +132,11 @@ class Trial:
                 value, derivative = way(arguments)
             except Exception as raised:
                 error = raised
-        effects = [*members(arguments), prelude.TABLE.copy(), printed.getvalue()]
+        effects = [
+            *members(arguments),
+            prelude.TABLE.copy(),
+            printed.getvalue() + prelude.JOURNAL.getvalue(),
+        ]
         return Outcome(error, value, derivative, effects)
 
     def plain(self, arguments):
@@ -250,7 +255,7 @@ class Trial:
 
 @contextlib.contextmanager
 def watching(counts):
-    """Counts the calls that typed units serve."""
+    """Counts the calls that typed code serves."""
     typed, run_loop = tiers.Tiers.typed, outlining._run
 
     def counted(function, tier):

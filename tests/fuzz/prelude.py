@@ -1,5 +1,8 @@
 """What a generated program can name: helpers that it calls, and makers of its arguments."""
 
+import collections
+import fractions
+import io
 import math  # noqa: F401
 
 import numpy as np
@@ -7,6 +10,7 @@ import numpy as np
 import adcompiler as ad  # noqa: F401
 
 TABLE = np.zeros(3)
+JOURNAL = io.StringIO()
 
 
 class Box:
@@ -62,6 +66,31 @@ def untypable():
         raise KeyError(globals().get("absent"))
     except KeyError:
         pass
+
+
+# Each of these has no native form, and has an effect that shows if it is repeated or reordered.
+
+
+def ticket():
+    JOURNAL.write("t")
+    return JOURNAL.tell() % 3
+
+
+def noted(value):
+    JOURNAL.write("n")
+    return collections.ChainMap({"value": value})["value"]
+
+
+def weighed(value):
+    return value * float(fractions.Fraction(1 + ticket(), 3))
+
+
+def shaken(values, rate):
+    values[ticket() % len(values)] *= np.cos(collections.ChainMap({0: rate})[0])
+
+
+def sometimes_missing(value):
+    return collections.ChainMap({0: value, 1: -value})[ticket()]
 
 
 # A maker takes a random generator and the arguments so far, among them the lengths n and m.

@@ -56,6 +56,15 @@ STATEMENTS = table("""
     6: {z} = {V} if {z} is None else {z} * {V}
     TABLE[{K} % 3] += {S} ;; print({K})
 """)
+OBSTACLES = table("""
+    3: {s} = noted({S}) ;; 3: {s} += weighed({S}) ;; 2: {v} = weighed({V}) ;; {v} = noted({v})
+    2: {v}[{I}] = noted({S}) ;; 2: shaken({v}, {S}) ;; shaken({v}[::-1], {S}) ;; {m} = weighed({M})
+    2: {k} = ticket() ;; 2: {s} *= 0.5 * ticket() ;; JOURNAL.write(str({K})) ;; print(ticket())
+    2: if ticket(): {s} += {S} ;; if {C}: {s} += weighed({S}) ;; {s} += sometimes_missing({S})
+    2: {l}.append(weighed({S})) ;; 2: noted({l}).append({S}) ;; 2: noted({o}).step({S})
+    2: {o}.s = weighed({o}.s) ;; 2: noted({d})['s'] += {S} ;; noted(TABLE)[0] += {S}
+    {s} += noted({S}) * noted({V})[0] ;; noted({v})[{I}] *= {S} ;; {s} += noted({f})({S})
+""")
 # Some programs draw most of their statements from one of these, so that the statements interact.
 THEMES = [
     table("""
@@ -285,8 +294,24 @@ class Writer(Expressions):
         )
 
 
-def from_seed(seed):
-    return Writer(random.Random(seed).randrange).module()
+class ObstacleWriter(Writer):
+    """Mixes in statements that only Python can run."""
+
+    def simple(self):
+        if self.below(3):
+            super().simple()
+        elif self.one_in(6):
+            with self.suite("try:"):
+                self.emit("{s} += sometimes_missing({S})")
+                super().simple()
+            with self.suite("except KeyError:"):
+                super().simple()
+        else:
+            self.emit(self.choose(self.usable(OBSTACLES)))
+
+
+def from_seed(seed, writer=Writer):
+    return writer(random.Random(seed).randrange).module()
 
 
 @st.composite

@@ -13,7 +13,7 @@ from adcompiler._compiler.ir.nodes import Kind
 from adcompiler._compiler.passes import aliases, buffers
 from fuzz import calls, campaign, special_points
 from fuzz.judge import EVERYTHING, Disagreement, Plan, judge
-from fuzz.programs import from_seed, programs
+from fuzz.programs import ObstacleWriter, from_seed, programs
 from fuzz.shrinking import shrink
 
 QUICK = Plan(gradient=("numpy",), jvp=())
@@ -29,6 +29,11 @@ def test_drawn_programs_agree(source):
 @pytest.mark.parametrize("seed", range(6))
 def test_every_derivative_agrees(seed):
     judge(from_seed(seed), EVERYTHING)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_programs_with_obstacles_agree(seed):
+    judge(from_seed(seed, ObstacleWriter), Plan(("numpy",), jvp=()))
 
 
 def test_most_programs_are_typed_and_smooth():
