@@ -33,8 +33,13 @@ def with_gaps(f, a, **options):
 CASES = [
     Case([*ENTIRE, kernels.sech2, np.tan], Draw((2, 3), -1.2, 1.2), complex=True, tier=NATIVE),
     Case(kernels.norm_root, Draw((2, 3), 0.2, 1.2), tier=NATIVE),
-    Case([np.real, np.imag, np.angle, np.sign], (2, 3), dtypes=(np.complex128, np.complex64)),
-    Case(np.angle, (3,), deg=True, dtypes=(np.complex128,)),
+    Case(
+        [np.real, np.imag, np.angle, np.sign],
+        (2, 3),
+        dtypes=(np.complex128, np.complex64),
+        tier=NATIVE,
+    ),
+    Case(np.angle, (3,), deg=True, dtypes=(np.complex128,), tier=NATIVE),
     Case([operator.neg, operator.pos, abs, operator.abs], (3,), complex=True, tier=NATIVE),
     Case(
         [np.ndarray.conj, np.ndarray.conjugate, np.real_if_close],
@@ -47,7 +52,7 @@ CASES = [
         (2, 3),
         tier=NATIVE,
     ),
-    Case(complex_numbers.COMPLEX_FORMS, unit(3), dtypes=(np.complex128,)),
+    Case(complex_numbers.COMPLEX_FORMS, unit(3), dtypes=(np.complex128,), tier=CALLED_BACK),
     Case(kernels.logistic, (3,), tier=NATIVE),
     Case(
         [np.reciprocal, np.sqrt, np.log, np.log2, np.log10, np.log1p],
@@ -139,7 +144,7 @@ CASES = [
         positive(),
         unit(),
         dtypes=DOUBLE,
-        tier={NATIVE: 2},
+        tier=NATIVE,
     ),
     Case(
         [math.remainder, math.nextafter],
@@ -163,15 +168,27 @@ CASES = [
     ),
     Case(math.dist, (3,), (3,), dtypes=DOUBLE, tier=NATIVE),
     Case(math.fsum, (4,), covers=[builtins.exact_sum], dtypes=DOUBLE, tier=NATIVE),
-    Case([cmath.exp, cmath.log, cmath.log10, cmath.sqrt], unit(), dtypes=(np.complex128,)),
-    Case([cmath.sin, cmath.cos, cmath.tan, cmath.phase], unit(), dtypes=(np.complex128,)),
-    Case([cmath.sinh, cmath.cosh, cmath.tanh, cmath.polar], unit(), dtypes=(np.complex128,)),
-    Case([cmath.asin, cmath.acos, cmath.atan], unit(), dtypes=(np.complex128,)),
-    Case([cmath.asinh, cmath.acosh, cmath.atanh], unit(), dtypes=(np.complex128,)),
-    Case(cmath.log, unit(), Draw((), 2, 3), dtypes=DOUBLE, complex=True),
+    Case(
+        [cmath.exp, cmath.log, cmath.log10, cmath.sqrt],
+        unit(),
+        dtypes=(np.complex128,),
+        tier=NATIVE,
+    ),
+    Case(
+        [cmath.sin, cmath.cos, cmath.tan, cmath.phase], unit(), dtypes=(np.complex128,), tier=NATIVE
+    ),
+    Case(
+        [cmath.sinh, cmath.cosh, cmath.tanh, cmath.polar],
+        unit(),
+        dtypes=(np.complex128,),
+        tier=NATIVE,
+    ),
+    Case([cmath.asin, cmath.acos, cmath.atan], unit(), dtypes=(np.complex128,), tier=NATIVE),
+    Case([cmath.asinh, cmath.acosh, cmath.atanh], unit(), dtypes=(np.complex128,), tier=NATIVE),
+    Case(cmath.log, unit(), Draw((), 2, 3), dtypes=DOUBLE, complex=True, tier=NATIVE),
     # Kinks and limits
     Case(np.absolute, at=[[-2.0, 0.0, 3.0]], gradient=[[-1, 0, 1]], tier=NATIVE),
-    Case(np.absolute, at=[[0j, 3 + 4j]], gradient=[[0, 0.6 + 0.8j]]),
+    Case(np.absolute, at=[[0j, 3 + 4j]], gradient=[[0, 0.6 + 0.8j]], tier=NATIVE),
     Case(np.hypot, at=[[0.0, 3.0], [0.0, 4.0]], gradient=[[0, 0.6], [0, 0.8]], tier=NATIVE),
     Case(np.sqrt, at=[[0.0, -0.0, 4.0]], gradient=[[INF, INF, 0.25]], tier=NATIVE),
     Case(np.power, at=[[0.0, 0.0], [0.0, 2.0]], gradient=[[0, 0], [0, 0]], tier=NATIVE),

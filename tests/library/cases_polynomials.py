@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy import polynomial
-from rule_table import CALLED_BACK, NATIVE, Case, Draw, increasing, unit
+from rule_table import NATIVE, Case, Draw, increasing, unit
 
 DOUBLE = (np.float64,)
 FAMILIES = {
@@ -39,7 +39,7 @@ CASES = [
     Case(np.polydiv, (5,), Draw((3,), 1, 2), dtypes=DOUBLE, tier=NATIVE),
     Case([np.polyder, np.polyint], (4,), m=[1, 2], tier=NATIVE),
     Case([np.poly, np.roots], Draw((4,), 0.5, 2), tier={NATIVE: 1}),
-    Case(np.poly, (3, 3), call=lambda f, a: np.real(f(a)), tier=CALLED_BACK),
+    Case(np.poly, (3, 3), call=lambda f, a: np.real(f(a))),
     Case(np.polyfit, increasing(6), (6,), 2, cov=[False, True], tier=NATIVE),
     Case(np.poly1d, (3,), (2,), call=calculus),
     Case(in_every_basis("val"), (2, 3), (4,), complex=True, tier=NATIVE),
@@ -73,7 +73,7 @@ CASES = [
         MONIC,
         dtypes=DOUBLE,
         order=1,
-        tier={NATIVE: 6, CALLED_BACK: 6},
+        tier={NATIVE: 6},
     ),
     Case(in_every_basis("pow"), (3,), 2, dtypes=DOUBLE, order=1, tier=NATIVE),
     Case(in_every_basis("line"), (), (), dtypes=DOUBLE, order=1, tier=NATIVE),

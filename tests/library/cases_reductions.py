@@ -65,7 +65,7 @@ CASES = [
         axis=[None, 0, -1],
         tier=NATIVE,
     ),
-    Case([np.cumsum, np.cumprod], (2, 3), axis=1, dtypes=(np.complex128,)),
+    Case([np.cumsum, np.cumprod], (2, 3), axis=1, dtypes=(np.complex128,), tier=NATIVE),
     Case(SPREADS, (2, 3, 4), axis=AXES, ddof=[0, 1], complex=True, tier=NATIVE),
     Case([np.var, np.std], (2, 3), call=lambda f, a: f(a, 1, None, None, 1, True), tier=NATIVE),
     Case(

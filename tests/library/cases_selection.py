@@ -73,7 +73,7 @@ CASES = [
     # Order
     Case(np.sort, (3, 4), axis=[-1, 0, None], complex=True, tier=NATIVE),
     Case(Array.sort, (3, 4), axis=[-1, 0], call=in_place, tier=NATIVE),
-    Case(np.sort_complex, (4,), complex=True),
+    Case(np.sort_complex, (4,), complex=True, tier=NATIVE),
     # Differences are taken in float64, where a long row may come out in another order.
     Case(np.partition, (2, 40), 7, axis=[-1, None], dtypes=[np.float64], tier=CALLED_BACK),
     Case(np.partition, (2, 3), 1, tier=CALLED_BACK),

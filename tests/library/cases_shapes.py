@@ -57,10 +57,10 @@ CASES = [
     Case(
         np.array, (), (), call=lambda f, a, b: f([[a, 1.0], [b * a, b]]), complex=True, tier=NATIVE
     ),
-    Case(np.array, (3,), ndmin=2, dtype=[None, np.float64, np.complex128], tier={NATIVE: 2}),
-    Case([Array.astype, np.astype], (3,), np.complex128, complex=True),
+    Case(np.array, (3,), ndmin=2, dtype=[None, np.float64, np.complex128], tier=NATIVE),
+    Case([Array.astype, np.astype], (3,), np.complex128, complex=True, tier=NATIVE),
     Case(np.require, (2, 3), requirements=["F", "O"]),
-    Case(FLOAT_TYPES, (), dtypes=(np.float32,), tier={NATIVE: 2}),
+    Case(FLOAT_TYPES, (), dtypes=(np.float32,), tier={NATIVE: 4}),
     Case(np.float16, at=[1.5], gradient=[1.0]),
     Case(
         [float, Array.__float__, Array.item], (), call=lambda f, x: f(np.array(x)), tier={NATIVE: 2}

@@ -199,7 +199,7 @@ def _by_recurrence(b: Any, a: Any, x: Any) -> Any:
     dtype, order = np.result_type(b, a, x), len(a) - 1
     if dtype.kind != "f":
         raise NotImplementedError
-    if a[0] == 0:
+    if a[0] == 0 or x.size == 0:
         raise ValueError
     b, a = np.asarray(b, dtype) / a[0], np.asarray(a, dtype) / a[0]
     inputs = correlation(np.pad(as_rows(x, -1), ((0, 0), (len(b) - 1, 0))), b[None, ::-1])
