@@ -17,6 +17,7 @@ from adcompiler._compiler.infer.values import (
     Boxed,
     Either,
     Frame,
+    Gathered,
     Maybe,
     Mixed,
     Record,
@@ -24,6 +25,7 @@ from adcompiler._compiler.infer.values import (
     Shrinking,
     Site,
     Unread,
+    describe,
     is_foreign,
 )
 from adcompiler._compiler.ir import linear
@@ -129,6 +131,7 @@ class Decisions:
     loops: dict[Site, int] = field(default_factory=dict)
     growing: dict[Site, Abstract | None] = field(default_factory=dict)  # with its scalars' types
     structures: Structure = Structure(0)  # those that may be used
+    links: set[str] = field(default_factory=set)  # as in `Inputs`
     buffered: set[Site] = field(default_factory=set)  # lists that unrolling is not tried for
     tables: set[Site] = field(default_factory=set)  # dicts and sets with computed keys
     popped: set[Site] = field(default_factory=set)
@@ -303,6 +306,8 @@ class Context:
         return x
 
     def contents(self, owner: Ref | Record) -> Any:
+        if isinstance(owner, Gathered):
+            self.refuse(f"a {describe(owner)} that is read from columns is needed as a whole")
         if isinstance(owner, Record):
             return self.force(owner.items[0])
         if owner.appended_only:
@@ -313,6 +318,8 @@ class Context:
 
     def update(self, owner: Abstract, contents: Abstract) -> None:
         if not isinstance(owner, Ref) or owner.frozen:
+            if isinstance(owner, Gathered):
+                raise Unsuitable(Structure.GATHERED)
             if isinstance(owner, Ref | Record) and owner.cls.obj in self.recorded:
                 raise Unsuitable(Structure.RECORDS)
             self.conflict("a container is changed while a name may or may not refer to it")

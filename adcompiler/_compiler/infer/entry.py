@@ -37,10 +37,14 @@ from adcompiler._compiler.infer.context import (
     Decisions,
     Restart,
     Split,
+    Structure,
     Unsuitable,
 )
 from adcompiler._compiler.infer.escapes import summary
-from adcompiler._compiler.infer.language import emulation  # noqa: F401  (it fills the tables)
+from adcompiler._compiler.infer.language import (
+    emulation,  # noqa: F401  (it fills the tables)
+    gathered,
+)
 from adcompiler._compiler.infer.lessons import Lessons
 from adcompiler._compiler.infer.values import (
     Abstract,
@@ -119,8 +123,8 @@ def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block
         except Exception as error:
             return Typed(guards, failure=unexpected(error, cx.b.where), is_certain=False)
         if not cx.inputs.learnt:
-            if cx.structures:
-                raise Unsuitable(cx.structures)
+            if cx.structures or cx.inputs.graphs:
+                raise Unsuitable(Structure.GATHERED if cx.inputs.graphs else cx.structures)
             return Typed(guards, failure=failure, is_certain=not cx.lacks_source)
     return Typed(guards, failure=Untypable("the types do not settle", cx.b.where))
 
@@ -151,6 +155,9 @@ class _Attempt:
             path = guards.root(source, Parameter(names[key]) if key in names else None)
             given[key] = self.argument(path, key)
         mirrors = [self.mirror(given[key], (k,)) for k, key in enumerate(request.active)]
+        is_whole_call = request.loop is None and not request.is_step
+        if is_whole_call and Structure.GATHERED in cx.decisions.structures:
+            self.inputs.links = tuple(sorted(cx.decisions.links))
         args = [given.pop(position) for position in range(len(request.args))]
         function = self.inputs.load(guards.root(FUNCTION, Name("function")))
         program = cx.b.block
@@ -171,6 +178,7 @@ class _Attempt:
             if identities.settle():
                 interface = self.interface(value, program, identities)
                 interface.after.insert(0, identities.table())
+        gathered.expect_unchanged(cx)
         interface.sharing = summary.sharing(cx)
         if self.inputs.learnt:
             raise Restart

@@ -24,6 +24,7 @@ from adcompiler._compiler.infer.values import (
     Either,
     Fields,
     Frame,
+    Gathered,
     Intrinsic,
     Mark,
     Maybe,
@@ -133,7 +134,7 @@ class Merger:
         self.condition: Value | None = None  # if the paths are the sides of a branch
         self.merge = cx.site if cx.in_users_code else None
         is_declared = hasattr(cx, "frame") and hasattr(cx.frame.function.obj, "gives_union")
-        self.unites = is_declared or self.merge in cx.decisions.unions
+        self.unites = is_declared or cx.site in cx.decisions.unions
 
     def is_inner(self, block: Block | None) -> bool:
         return block is not None and block.depth > self.outer.depth
@@ -272,7 +273,9 @@ class Merger:
                 return self.join_maybe(first, second, optional)
         if isinstance(first, Either) or isinstance(second, Either):
             return self.join_options(first, second)
-        if isinstance(first, Ref | Record):
+        if isinstance(first, Ref | Record) and not any(
+            isinstance(x, Gathered) for x in (first, second)
+        ):
             return self.join_containers(first, second)
         if all(map(options_of, (first, second or first))):
             return self.join_names(first, second or first)
@@ -444,7 +447,7 @@ class Merger:
         assert isinstance(template, Compound)
         if isinstance(template, Fields):
             x = _with_keys(x, template.keys)
-        items = [self.contents(x, state)] if isinstance(template, Record) else x.items
+        items = [self.contents(x, state)] if type(template) is Record else x.items
         pairs_ = zip(template.items, items, strict=True)
         return [value for part, item in pairs_ for value in self.fit(part, item, state)]
 
@@ -481,6 +484,8 @@ def _variety(x: Abstract) -> Any:
             return Num, F64 if x.value.dtype == I64 else x.value.dtype
         case Arr():
             return Arr, x.value.dtype, tuple(dim.const for dim in x.value.shape)
+        case Gathered():
+            return x.tag
         case Ref() | Record():
             return Record, x.cls.obj
         case Static():

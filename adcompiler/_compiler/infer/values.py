@@ -105,6 +105,35 @@ class Record(Compound):
         return self.cls.obj
 
 
+@dataclass(frozen=True, eq=False)
+class Gathered(Record):
+    """A part of the caller's data that is read from columns. Its items say which part."""
+
+    graph: Path
+
+
+@dataclass(frozen=True, eq=False)
+class Row(Gathered):
+    """An object, by its position among those of its class."""
+
+    table: Path
+
+    @property
+    def tag(self) -> Any:
+        return self.table
+
+
+@dataclass(frozen=True, eq=False)
+class Span(Gathered):
+    """A list or a tuple, by its start and its length among the items of all that are like it."""
+
+    population: Path
+
+    @property
+    def tag(self) -> Any:
+        return self.population
+
+
 class Slice(Compound):
     pass
 

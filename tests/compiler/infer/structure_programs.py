@@ -3,7 +3,10 @@
 import bisect
 import dataclasses
 import enum
+import functools
 import heapq
+import math
+import random
 from collections import Counter, defaultdict, deque
 
 import numpy as np
@@ -176,7 +179,31 @@ def memoised_in_a_dict(x):
     return paths(len(x) // 10, 12)
 
 
+def seeded_draws(x):
+    rng, total, order = random.Random(len(x)), 0.0, [k for k in range(len(x))]
+    rng.shuffle(order)
+    for k in order:
+        total += x[k] * rng.gauss(0, x[0]) + rng.uniform(x[1], 2) * rng.randint(-2, 8)
+        total += x[k] ** 2 * rng.choice(EDGES) + rng.normalvariate(1, 2) * rng.expovariate(3.0)
+    return total
+
+
+@functools.cache
+def binomial(n, k):
+    return math.comb(n, k) / 2**n
+
+
+@functools.lru_cache
+def harmonic(n):
+    return harmonic(n - 1) + 1 / n if n else 0.0
+
+
+def cached_helpers(x):
+    return sum(binomial(12, k % 13) * v + harmonic(k) * v * v for k, v in enumerate(x))
+
+
 NATIVE = [
+    *(seeded_draws, cached_helpers),
     *(brackets, running_median, heap_with_ties, events, both_ends, shortest_paths, removals),
     delay_line,
     *(tallies, constant_tables, sorted_by_key, mixed_objects, rows_as_dicts, memoised_in_a_dict),

@@ -67,7 +67,7 @@ def _watched(source: str, operands: tuple[Any, ...]) -> Evaluation:
 
     watcher, result, error = Watcher(), None, None
     try:
-        result = watcher.run(_compiled(source), operands)
+        result = watcher.run(compiled(source), operands)
     except (Impure, NotConstant, RecursionError, MemoryError, Warning):
         raise NotConstant from None
     except Exception as raised:
@@ -82,7 +82,7 @@ def _watched(source: str, operands: tuple[Any, ...]) -> Evaluation:
 
 
 @functools.lru_cache(_MOST_RECORDS)
-def _compiled(source: str) -> Any:
+def compiled(source: str) -> Any:
     return eval(source, {"intact": intact})
 
 

@@ -1,7 +1,9 @@
 """Brings objects that exist before the call into the program, as inputs or as guarded facts."""
 
+import collections
 import enum
 import functools
+import itertools
 import logging
 import random
 import types
@@ -10,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler import _containers
-from adcompiler._compiler.infer.boundary import purity, runtime
+from adcompiler._compiler.infer.boundary import columns, purity, runtime
 from adcompiler._compiler.infer.boundary.guards import (
     PARENT,
     Guards,
@@ -35,8 +37,10 @@ from adcompiler._compiler.infer.values import (
     Opaque,
     Range,
     Ref,
+    Row,
     Scope,
     Slice,
+    Span,
     Static,
     Tup,
     Unread,
@@ -49,11 +53,12 @@ from adcompiler._compiler.infer.values import (
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import ALL, FALSE, I64, ONE, TRUE, ZERO, Value, const
-from adcompiler._compiler.ir.templates import NP, Literal, Template, call, evaluate, infix
+from adcompiler._compiler.ir.templates import NP, Literal, Name, Template, call, evaluate, infix
 from adcompiler._errors import Obstacle
 
 MOST_MEMBERS = 256
 _SHORT_LIST = 16
+_FEW_NODES = 8
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _COMPILED_HOMES = "builtins", "numpy", "uarray"  # the last is the dispatcher of `scipy.fft`
 _DEFINING_MODULES = tuple(
@@ -76,6 +81,46 @@ def is_plain_class(cls: type) -> bool:
         and runtime.member(cls, "__del__") is runtime.ABSENT
         and cls is not object
     )
+
+
+def is_node(obj: Any) -> bool:
+    """Whether it is an object that typed code knows by its attributes alone."""
+    cls = type(obj)
+    if isinstance(obj, (*columns.NAMED, logging.Logger)) or not is_plain_class(cls):
+        return False
+    is_special = cls.__module__.startswith(("adcompiler.", "numba", "scipy.stats"))
+    return not (is_special or purity.is_value(obj) or _containers.is_sparse(obj))
+
+
+def _is_linked(root: Any) -> bool:
+    """Whether it leads to many objects of its own family, as the root of a tree does."""
+    family = {cls for cls in type(root).__mro__ if not purity.is_standard(cls)}
+    pending, seen, relatives = collections.deque([root]), {id(root)}, 0
+    while pending and len(seen) < MOST_MEMBERS and relatives <= _FEW_NODES:
+        x = pending.popleft()
+        if type(x) in (list, tuple, dict):
+            inside = x.values() if type(x) is dict else x
+        elif is_node(x):
+            inside, relatives = runtime.fields(x).values(), relatives + isinstance(x, tuple(family))
+        else:
+            continue
+        for item in itertools.islice(inside, _SHORT_LIST):
+            if id(item) not in seen and not isinstance(item, float | int | str | np.ndarray):
+                seen.add(id(item))
+                pending.append(item)
+    if relatives > _FEW_NODES:
+        return True
+    # The nodes of a tree may be of several unrelated classes.
+    return relatives > 1 and len(seen) > 4 * _FEW_NODES
+
+
+def _is_long(items: Any) -> bool:
+    """Whether a list or a tuple is better gathered than taken apart."""
+    if len(items) > MOST_MEMBERS:
+        return True
+    if len(items) > _SHORT_LIST and all(isinstance(x, tuple | list | dict) for x in items):
+        return True
+    return len(items) > _FEW_NODES and all(type(x) is np.ndarray or is_node(x) for x in items)
 
 
 def package_of(function: Any) -> str:
@@ -142,6 +187,11 @@ class Inputs:
         self.shared: set[Ref] = set()  # reached in two ways
         self.singletons: dict[int, Static] = {}  # the classes, members of enums and so on
         self.origins: dict[int, tuple[Any, Template]] = {}  # of what bookkeeping has given
+        # Once long lists and linked objects may be gathered, the attributes that lead to others.
+        self.links: tuple[str, ...] | None = None
+        self.graphs: list[Path] = []  # of what has been gathered
+        self.gathered: set[Value] = set()  # the columns
+        self.gathered_arrays: dict[Path, None] = {}  # lists of the arrays that they are copies of
         self.looked_into: set[Path] = set()  # objects of which guards read just a part
         self.assumed_constant: list[Path] = []  # bookkeeping has read these
 
@@ -202,10 +252,38 @@ class Inputs:
             return Static(np.dtype(guards.fact(path.var.attribute("str"))), path)
         if cls in (list, tuple) and len(obj) > _SHORT_LIST and (column := self._column(path)):
             return column
+        if self.links is not None and cls in (list, tuple) and _is_long(obj):
+            length = self.follow(path, call("len", PARENT))
+            return Span((literal(0), length), kind, self.graph_of(path), path)
+        if self.links is not None and is_node(obj) and _is_linked(obj):
+            graph = self.graph_of(path)
+            row = self.row_of(graph, cls, ZERO)
+            guards.fact(infix("is", row.table.var.item(0), path.var))
+            return row
         if cls is tuple or (isinstance(obj, tuple) and hasattr(cls, "_fields")):
             items = self._items(path)
             return Tup(items.items, kind) if isinstance(items, Tup) else items
         return self._object(path, kind)
+
+    def graph_of(self, root: Path) -> Path:
+        step = Name("columns").attribute("Graph").call(PARENT, Literal(self.links))
+        self.graphs.append(self.guards.step(root, step, root.label))
+        self.copied.append(root)
+        return self.graphs[-1]
+
+    def row_of(self, graph: Path, cls: type, position: Value) -> Row:
+        self.guards.revisit(graph)
+        number = [type(table[0]) for table in graph.obj.tables].index(cls)
+        table = self.guards.step(graph, PARENT.attribute("tables").item(number), graph.label)
+        kind = self.class_of(self.guards.step(table, PARENT.item(0)))
+        self.expect_plain(kind, "__getattribute__")
+        return Row((python_number(position),), kind, graph, table)
+
+    def length_of(self, array: Path, axis: int) -> Value:
+        if array.obj.shape[axis] > self.small:
+            self.guards.fact(infix(">", array.var.attribute("shape").item(axis), 1))
+            return self._length(array, axis)
+        return const(self.guards.fact(array.var.attribute("shape").item(axis)))
 
     def class_of(self, path: Path) -> Static:
         self.guards.same_type(path)

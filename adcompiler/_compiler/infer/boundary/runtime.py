@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adcompiler._compiler.infer.boundary.evaluation import evaluated, imported
+from adcompiler._compiler.infer.boundary import columns
+from adcompiler._compiler.infer.boundary.evaluation import compiled, evaluated, imported
 from adcompiler._errors import pass_on_interruption
 from adcompiler._library import registry
 from adcompiler._source.frames import called_at
@@ -261,4 +262,9 @@ NAMESPACE = {
     "pass_on_interruption": pass_on_interruption,
     "called_at": called_at,
 }
-NAMESPACE |= {"evaluated": evaluated, "imported": imported}
+NAMESPACE |= {
+    "evaluated": evaluated,
+    "imported": imported,
+    "compiled": compiled,
+    "columns": columns,
+}

@@ -12,7 +12,7 @@ import gast
 
 from adcompiler._compiler.infer.boundary import inputs, purity, runtime
 from adcompiler._compiler.infer.boundary.guards import PARENT, Test
-from adcompiler._compiler.infer.calls import library, nested, recursion, subroutines
+from adcompiler._compiler.infer.calls import library, nested, recursion, subroutines, tabulation
 from adcompiler._compiler.infer.calls.public_api import MARKED
 from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, Restart
 from adcompiler._compiler.infer.language import (
@@ -78,7 +78,7 @@ class Typer(Statements):
             return self.handle(MARKED[function.name], function.name, args, kwargs)
         if is_foreign(function) and type(function.path.obj) is purity.MEMOISED:  # type: ignore[attr-defined]
             if registry.lookup(function.path.obj) is None:  # type: ignore[attr-defined]
-                return constants.memoised(self, function, args, kwargs)
+                return tabulation.call_memoised(self, function, args, kwargs)
 
         def typed(function: Abstract, *given: Abstract) -> Abstract:
             named = dict(zip(kwargs, given[len(args) :], strict=True))

@@ -23,6 +23,7 @@ from adcompiler._compiler.infer.values import (
     Boxed,
     Closure,
     Column,
+    Gathered,
     Lazy,
     Maybe,
     Mixed,
@@ -153,6 +154,8 @@ class Operands(Renderer):
 
     def note_container(self, x: Any) -> None:
         cx = self.cx
+        if isinstance(x, Gathered):
+            raise Unsuitable(Structure.GATHERED)
         if isinstance(x, Ref):
             is_odd = x.path and isinstance(cx.state.get(x) or cx.inputs.initial(x), Mixed)
             if is_odd or x in self.built or is_emulated(x):

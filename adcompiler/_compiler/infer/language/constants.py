@@ -141,7 +141,7 @@ def evaluated(
             return _baked(cx, record.result, source.attribute("result"))
     if is_in_kernel:
         return None
-    if _reads_what_changes(cx, record) or not _can_be_renewed(record.result, record, set()):
+    if reads_what_changes(cx, record) or not _can_be_renewed(record.result, record, set()):
         return None
     label = cx.guards.label_of(source)
     if str(label) in cx.decisions.lessons.boxed:  # an escape may change what it reads
@@ -161,7 +161,7 @@ def outcome(cx: Context, path: Path) -> Abstract:
     return _renewed(cx, cx.guards.step(path, _RESULT), path.obj, {})
 
 
-def _reads_what_changes(cx: Context, record: Evaluation) -> bool:
+def reads_what_changes(cx: Context, record: Evaluation) -> bool:
     """The program's writes are not real yet, and what is differentiated is no constant."""
     is_written = any(record.may_read(owner.obj, *key) for owner, *key in cx.changes())
     active = [x.path.obj for x in cx.differentiated if isinstance(x, Ref) and x.path]
@@ -331,7 +331,7 @@ def _expect_pure(cx: Context, body: Any, path: Path) -> None:
         record = evaluate(call("evaluated", source, body.function, *body.args), cx.guards.scope)
     except NotConstant:
         record = None
-    if record is None or _reads_what_changes(cx, record):
+    if record is None or reads_what_changes(cx, record):
         cx.refuse(f"{path.text} may have effects the first time that it is called")
 
 

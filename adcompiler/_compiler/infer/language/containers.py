@@ -35,6 +35,7 @@ from adcompiler._compiler.infer.values import (
     Compound,
     Either,
     Fields,
+    Gathered,
     Growth,
     Maybe,
     Num,
@@ -43,6 +44,7 @@ from adcompiler._compiler.infer.values import (
     Ref,
     Site,
     Slice,
+    Span,
     Static,
     Text,
     Tup,
@@ -242,7 +244,7 @@ def members(cx: Context, x: Abstract) -> list[Abstract]:
     x = cx.force(cx.known_items(cx.admit(x)))
     if isinstance(x, Tup):
         return list(x.items)
-    if isinstance(x, Ref | Record) and x.cls.obj is list:
+    if isinstance(x, Ref | Record) and x.cls.obj is list and not isinstance(x, Span):
         contents = cx.contents(x)
         if isinstance(contents, Tup):
             return list(contents.items)
@@ -270,6 +272,8 @@ def members(cx: Context, x: Abstract) -> list[Abstract]:
 def _length(cx: Context, x: Abstract) -> Value | None:
     if isinstance(x, Arr | Column):
         return x.value.shape[0]
+    if isinstance(x, Span):
+        return integer(cx, x.items[1])
     if is_emulated(x):
         return integer(cx, call_method(cx, x, "__len__"))
     return cx.contents(x).value if isinstance(x, Ref) and x.growth else None
@@ -315,7 +319,7 @@ def _template(cx: Context, ref: Ref, x: Abstract, depth: int = 0) -> Any:
         return replace(x, value=Hole(x.value.dtype), python=python)
     if isinstance(x, Arr):
         return Arr(Hole(x.value.dtype, x.value.shape), False)
-    if isinstance(x, Tup | Fields):
+    if isinstance(x, Tup | Fields | Gathered):
         return replace(x, items=tuple(map(part, x.items)))
     _expect_records(cx, ref, x)
     if names := options_of(x):

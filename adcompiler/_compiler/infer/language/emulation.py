@@ -1,6 +1,7 @@
 """Makes the classes of `_library/python/emulated.py` take the place of Python's containers."""
 
 import collections
+import random
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,7 +19,7 @@ from adcompiler._compiler.infer.values import (
     literal,
     python_number,
 )
-from adcompiler._library.python import emulated
+from adcompiler._library.python import emulated, emulated_random
 
 
 def _made(cls: Any, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
@@ -29,6 +30,7 @@ def _made(cls: Any, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abst
 
 handles(collections.deque)(partial(_made, emulated.Deque))
 handles(collections.defaultdict)(partial(_made, emulated.DefaultDict))
+handles(random.Random)(partial(_made, emulated_random.Random))
 handles(collections.Counter)(partial(_made, emulated.Counter))
 
 

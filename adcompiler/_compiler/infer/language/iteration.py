@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from adcompiler._compiler.infer.context import Context, Dead, Restart
-from adcompiler._compiler.infer.language import containers
+from adcompiler._compiler.infer.language import containers, gathered
 from adcompiler._compiler.infer.language.regions import Loop, branch, checkpointed, nothing
 from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.values import (
@@ -19,6 +19,7 @@ from adcompiler._compiler.infer.values import (
     Range,
     Record,
     Ref,
+    Span,
     Static,
     Stream,
     Tup,
@@ -56,6 +57,8 @@ def sequence(cx: Context, x: Abstract) -> Lazy:
     """The items of something that has a length. An iterator is used up."""
     b, x = cx.b, cx.force(x)
     match x:
+        case Span():
+            return gathered.items(cx, x)
         case Ref() if is_emulated(x):
             return sequence(cx, iterable_of(cx, x))
         case Lazy():
@@ -101,7 +104,7 @@ def _claimed(cx: Context, iterator: Any) -> Any:
 
 def iterable_of(cx: Context, x: Abstract) -> Abstract:
     x = cx.force(cx.known_items(cx.admit(x)))
-    if isinstance(x, Ref | Record) and x.cls.obj not in (list, dict):
+    if isinstance(x, Ref | Record) and x.cls.obj not in (list, dict, tuple):
         if not hasattr(x.cls.obj, "__iter__") and hasattr(x.cls.obj, "__getitem__"):
             cx.refuse(f"a loop over {describe(x)} has no native form")
         if not hasattr(x.cls.obj, "__iter__"):

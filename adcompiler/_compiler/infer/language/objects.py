@@ -18,7 +18,7 @@ from adcompiler._compiler.infer.boundary.links import can_change
 from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.calls.table import METHODS
 from adcompiler._compiler.infer.context import Context, Dead, Kwargs
-from adcompiler._compiler.infer.language import containers
+from adcompiler._compiler.infer.language import containers, gathered
 from adcompiler._compiler.infer.language.regions import branch
 from adcompiler._compiler.infer.numeric import complex_numbers, conversion, indexing
 from adcompiler._compiler.infer.values import (
@@ -35,6 +35,7 @@ from adcompiler._compiler.infer.values import (
     Range,
     Record,
     Ref,
+    Row,
     Slice,
     Static,
     Text,
@@ -180,7 +181,9 @@ def _of_instance(cx: Context, owner: Any, name: str) -> Abstract | None:
     kind = type(member and member.obj)
     is_slot = kind is types.MemberDescriptorType
     if not isinstance(owner, Tup) and (is_slot or not hasattr(kind, "__set__")):
-        if containers.is_unread(cx, owner):
+        if isinstance(owner, Row):
+            own = gathered.own_attribute(cx, owner, name)
+        elif containers.is_unread(cx, owner):
             own = cx.inputs.own_attribute(owner.path, name)
         else:
             own = cx.contents(owner).entries.get(name)

@@ -4,6 +4,7 @@ import enum
 import operator
 import types
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from adcompiler._compiler.infer.context import MOST_UNROLLED, Conflict, Context,
 from adcompiler._compiler.infer.language import constants, containers, iteration, objects, strings
 from adcompiler._compiler.infer.language.constants import fold
 from adcompiler._compiler.infer.language.containers import is_a, known, members
-from adcompiler._compiler.infer.language.regions import branch
+from adcompiler._compiler.infer.language.regions import branch, one_of
 from adcompiler._compiler.infer.numeric import arithmetic, conversion, indexing, integers
 from adcompiler._compiler.infer.values import (
     NONE,
@@ -33,7 +34,9 @@ from adcompiler._compiler.infer.values import (
     Range,
     Record,
     Ref,
+    Row,
     Slice,
+    Span,
     Static,
     Text,
     Tup,
@@ -107,7 +110,7 @@ def truth(cx: Context, x: Abstract) -> Value:
     for name in ("__bool__", "__len__"):
         if method := objects.special(cx, x, name):
             return truth(cx, cx.call(method, (), {}))
-    if isinstance(x, Tup | Range | Column) or is_a(x, list) or is_a(x, dict):
+    if isinstance(x, Tup | Range | Column | Span) or is_a(x, list) or is_a(x, dict):
         return integers.compare(cx.b, "not_equal", iteration.sequence(cx, x).length, ZERO)
     if isinstance(x, Text) or getattr(x, "sources", None):
         cx.refuse(f"the truth of {describe(x)} has no native form")
@@ -309,6 +312,8 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
             if left.path and right.path and isinstance(left.obj, type | types.FunctionType):
                 cx.guards.fact(infix("is", left.path.var, right.path.var))  # twins share a name
             return const(known(cx, left, "") is known(cx, right, ""), BOOL)
+    elif isinstance(left, Row) and isinstance(right, Row) and left.graph is right.graph:
+        return equal(cx, *left.items, *right.items) if left.table is right.table else FALSE
     elif isinstance(left, Ref) and isinstance(right, Ref):
         if left is not right and (left.frozen or right.frozen):
             cx.refuse("`is` is applied to the argument of a nested derivative")
@@ -353,7 +358,7 @@ def _contains(cx: Context, container: Abstract, item: Abstract) -> Value:
         present, absent = literal(True), literal(False)
         return truth(cx, look_up(cx, container, item, lambda _: present, lambda: absent))
     is_view = isinstance(container, Lazy) and not container.unrolled
-    if is_view or getattr(container, "growth", None) or isinstance(container, Column):
+    if is_view or getattr(container, "growth", None) or isinstance(container, Column | Span):
         return truth(cx, cx.call(Static(emulated.holds), [container, item], {}))
     if isinstance(container, Static) and type(container.obj) in (set, frozenset):
         if _varies(cx, item) and all(map(is_key, container.obj)):
@@ -403,26 +408,11 @@ def _first_of(
     sides: Sequence[Callable[[], Abstract]],
     otherwise: Callable[[], Abstract],
 ) -> Abstract:
-    """The side of the first test that holds. The branches nest as a balanced tree."""
-    b, site, chosen = cx.b, cx.site, const(len(tests))
+    """The side of the first test that holds."""
+    b, chosen = cx.b, const(len(tests))
     for k in reversed(range(len(tests))):
         chosen = b.map("where", tests[k], const(k), chosen)
-    return _chosen(cx, chosen, [*sides, otherwise], site)
-
-
-def _chosen(
-    cx: Context, which: Value, sides: Sequence[Callable[[], Abstract]], site: Any, first: int = 0
-) -> Abstract:
-    if len(sides) == 1:
-        return sides[0]()
-    half = len(sides) // 2
-    cx.site = (*site, "option", first + half)
-    return branch(
-        cx,
-        cx.b.map("less", which, const(first + half)),
-        lambda: _chosen(cx, which, sides[:half], site, first),
-        lambda: _chosen(cx, which, sides[half:], site, first + half),
-    )
+    return one_of(cx, chosen, [*sides, otherwise])
 
 
 def entry_or(cx: Context, mapping: Any, key: Abstract, default: Abstract | None = None) -> Abstract:
@@ -528,7 +518,7 @@ def _get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
         return fold(cx, operator.getitem, owner, index)
     if isinstance(owner, Static) and owner.obj is np.s_:
         return index
-    if not (isinstance(owner, Tup | Column | Range) or is_a(owner, list)):
+    if not (isinstance(owner, Tup | Column | Range | Span) or is_a(owner, list)):
         cx.refuse(f"a subscript of {describe(owner)} has no native form")
     items = iteration.sequence(cx, owner)
     if isinstance(index, Slice):
@@ -542,7 +532,7 @@ def _get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
             return Num(cx.b.load(table.value, [position]), *kinds.pop()[1:])  # type: ignore[index]
         if len(parts) <= _MOST_TRIED and not any(isinstance(x, Ref) for x in parts):
             if _varies(cx, index):
-                return _chosen(cx, position, [lambda x=x: x for x in parts], cx.site)  # type: ignore[misc]
+                return one_of(cx, position, [lambda x=x: x for x in parts])  # type: ignore[misc]
         cx.known_integer(containers.integer(cx, index), f"an index into a {describe(owner)}")
     return items.item(position)
 
@@ -557,6 +547,11 @@ def _slice(cx: Context, owner: Any, items: Any, piece: Slice) -> Abstract:
         view = indexing.select(cx, owner.value, piece).view
         return Column(view, owner.cls, owner.python)
     start, count, step = indexing.slice_bounds(cx, piece, items.length)
+    if isinstance(owner, Span) and step == 1:
+        first = cx.b.add(owner.items[0].value, start)  # type: ignore[attr-defined]
+        return replace(owner, items=(python_number(first), python_number(count)))
+    if owner.cls.obj is tuple:
+        cx.refuse("a slice of a long tuple has a step")
     result, b = containers.new_list(cx), cx.b
     picked = iteration.Lazy(count, lambda k: items.item(b.add(start, b.multiply(k, const(step)))))
     extend(cx, result, picked)

@@ -15,7 +15,7 @@ from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.boundary.links import can_change
 from adcompiler._compiler.infer.calls.table import handles, takes_foreign
 from adcompiler._compiler.infer.context import Context, Raised
-from adcompiler._compiler.infer.language import containers, objects, operators
+from adcompiler._compiler.infer.language import containers, gathered, objects, operators
 from adcompiler._compiler.infer.language.containers import known
 from adcompiler._compiler.infer.language.known import expression_for
 from adcompiler._compiler.infer.language.regions import branch
@@ -36,6 +36,7 @@ from adcompiler._compiler.infer.values import (
     Range,
     Record,
     Ref,
+    Row,
     Slice,
     Static,
     Text,
@@ -266,7 +267,8 @@ def _hasattr(cx: Context, x: Abstract, name: Abstract) -> Abstract:
 def _set_on_some_paths(cx: Context, x: Any, name: str) -> Maybe | None:
     if not isinstance(x, Ref | Record) or not objects.is_instance(x) or containers.is_unread(cx, x):
         return None
-    own = cx.contents(x).entries.get(name)
+    is_row = isinstance(x, Row)
+    own = gathered.own_attribute(cx, x, name) if is_row else cx.contents(x).entries.get(name)
     if not isinstance(own, Maybe) or own.optional:
         return None
     member = objects.class_member(cx, x.cls, name) or objects.class_member(cx, x.cls, "__getattr__")

@@ -1,6 +1,6 @@
 """Turns a branch or a loop over abstract state into a region of the IR."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from adcompiler._compiler.infer.context import (
@@ -113,6 +113,26 @@ def each_option(
         return branch(cx, chosen, lambda: use(either.options[k]), lambda: from_option(k + 1))
 
     return from_option(0) or NONE
+
+
+def one_of(
+    cx: Context, which: Value, sides: Sequence[Side], unites: bool = False, first: int = 0
+) -> Abstract:
+    """Runs the side with that number. With `unites`, two types make a tagged union at once."""
+    if len(sides) == 1:
+        return sides[0]() or NONE
+    half, site = len(sides) // 2, cx.site
+    cx.site = (*site, "option", first + half)
+    if unites:
+        cx.decisions.unions.add(cx.site)
+    found = branch(
+        cx,
+        cx.b.map("less", which, const(first + half)),
+        lambda: one_of(cx, which, sides[:half], unites, first),
+        lambda: one_of(cx, which, sides[half:], unites, first + half),
+    )
+    cx.site = site
+    return found
 
 
 def branch(

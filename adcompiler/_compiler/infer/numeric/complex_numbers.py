@@ -1,7 +1,8 @@
 """Taking complex numbers apart, and putting them together."""
 
+from adcompiler._compiler.infer.boundary import columns
 from adcompiler._compiler.infer.context import Context
-from adcompiler._compiler.infer.values import Abstract, Arr, Compound, Num, Ref, Unread
+from adcompiler._compiler.infer.values import Abstract, Arr, Compound, Num, Ref, Span, Unread
 from adcompiler._compiler.ir.nodes import BOOL, C128, F64, FALSE, TRUE, Kind, Value, const
 
 
@@ -11,6 +12,8 @@ def holds_complex(cx: Context, x: Abstract) -> bool:
         x = cx.inputs.load(x.path)
     if isinstance(x, Ref) and x.growth:
         return any(buffer.is_complex for buffer in x.growth.buffers)
+    if isinstance(x, Span):  # whoever reads the items guards their types
+        return columns.holds_complex(x.population.obj)
     if isinstance(x, Ref) and x.cls.obj is list:
         x = cx.contents(x)
     if isinstance(x, Compound):

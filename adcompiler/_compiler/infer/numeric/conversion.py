@@ -17,6 +17,7 @@ from adcompiler._compiler.infer.values import (
     Num,
     Range,
     Ref,
+    Span,
     Static,
     Tup,
     describe,
@@ -35,7 +36,7 @@ def numeric(cx: Context, x: Abstract, dtype: np.dtype | None = None) -> Numeric:
         return Arr(cx.b.copy(x.value))
     if isinstance(x, Range):
         return cx.call(Static(np.arange), x.items, {})  # type: ignore[return-value]
-    if containers.is_a(x, Deque):
+    if containers.is_a(x, Deque) or isinstance(x, Span):
         x = cx.call(Static(list), [x], {})
     if isinstance(x, Ref) and x.growth:
         return _from_growing(cx, x, dtype)
@@ -104,7 +105,7 @@ def _from_growing(cx: Context, ref: Ref, dtype: np.dtype | None) -> Numeric:
 
     def gathered(x: Any) -> Value:
         if containers.is_a(x, list):
-            x = x.items[0]
+            x = cx.contents(x)
         if not isinstance(x, Tup | Num | Arr):
             cx.refuse(f"{describe(x)} is used as an array")
         if isinstance(x, Tup):

@@ -1,0 +1,89 @@
+"""A function with `lru_cache` that is given computed integers becomes a table, which guards fill.
+
+It is then called for integers that the program may never reach, so it has to be pure.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from adcompiler._compiler.infer.boundary.evaluation import NotConstant
+from adcompiler._compiler.infer.context import Conflict, Context, Kwargs
+from adcompiler._compiler.infer.language import constants, gathered
+from adcompiler._compiler.infer.language.known import DirectWriter, Unknown
+from adcompiler._compiler.infer.values import Abstract, Num
+from adcompiler._compiler.ir import linear
+from adcompiler._compiler.ir.nodes import I64, ONE, TRUE, ZERO, Value, const
+from adcompiler._compiler.ir.templates import Template, call, evaluate
+from adcompiler._errors import Untypable
+
+_MOST_ENTRIES = 2**16  # where the inputs decide how many there are
+_MOST_FIXED_ENTRIES = 2**10  # where a constant does, and few of them may be used
+
+
+def call_memoised(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+    try:
+        return constants.memoised(cx, function, args, kwargs)
+    except Untypable as error:
+        if isinstance(error, Conflict) or kwargs:
+            raise
+        try:
+            return _looked_up(cx, function, list(map(cx.loaded, args)))
+        except (Unknown, NotConstant):
+            raise error from None
+
+
+def _is_computed(cx: Context, x: Abstract) -> bool:
+    is_int = isinstance(x, Num) and x.value.dtype == I64 and x.python is TRUE
+    return is_int and x.value.const is None and cx.inputs.expression_for(x.value) is None  # type: ignore[attr-defined]
+
+
+def _bound(cx: Context, value: Value, sign: int) -> Value:
+    """The least or the greatest that it can be, in terms of the inputs."""
+    b, total = cx.b, ZERO
+    for symbol, weight in linear.terms(value).items():
+        term = symbol or ONE
+        if symbol is not None and symbol not in cx.inputs.symbols:
+            if (limit := symbol.high if sign * weight > 0 else symbol.low) is None:
+                raise Unknown
+            term = _bound(cx, limit, sign if weight > 0 else -sign)
+        total = b.add(total, b.multiply(const(weight), term))
+    return total
+
+
+def _looked_up(cx: Context, function: Any, args: list[Any]) -> Abstract:
+    b, inputs, writer = cx.b, cx.inputs, DirectWriter(cx)
+    computed = [k for k, x in enumerate(args) if _is_computed(cx, x)]
+    if not computed:
+        raise Unknown
+    operands: list[Any] = []
+    passed, loops, position = [], "", ZERO
+    for k, x in enumerate(args):
+        if k not in computed:
+            passed.append(f"a{len(operands)}")
+            operands.append(writer.write(x))
+            continue
+        low, high = _bound(cx, x.value, -1), _bound(cx, x.value, 1)
+        count = b.add(b.subtract(high, low), ONE)
+        most = _MOST_ENTRIES if count.const is None else _MOST_FIXED_ENTRIES
+        if not inputs.assume_within(count, 1, round(most ** (1 / len(computed)))):
+            raise Unknown
+        passed.append(f"k{k}")
+        loops += f" for k{k} in range(a{len(operands)}, a{len(operands) + 1} + 1)"
+        operands += inputs.expression_for(low), inputs.expression_for(high)
+        position = b.add(b.multiply(position, count), b.subtract(x.value, low))
+    names = ", ".join(f"a{k}" for k in range(len(operands)))
+    source = f"lambda f, {names}: [f({', '.join(passed)}){loops}]"
+    _expect_pure(
+        cx, call("evaluated", source, function.path.var.attribute("__wrapped__"), *operands)
+    )
+    inputs.assumed_constant += writer.given
+    inputs.looked_into.add(function.path)
+    table = call("compiled", source).call(function.path.var, *operands)
+    return gathered.item_of(cx, cx.guards.root(table, function.path.label), position)
+
+
+def _expect_pure(cx: Context, evaluation: Template) -> None:
+    record = evaluate(evaluation, cx.guards.scope)
+    if record.error is not None or constants.reads_what_changes(cx, record):
+        raise NotConstant
+    cx.guards.fact(cx.guards.root(evaluation).var.attribute("raised"))

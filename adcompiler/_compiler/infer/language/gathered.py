@@ -1,0 +1,204 @@
+"""Reads the caller's long lists and linked objects from the columns of `boundary/columns.py`.
+
+Guards look at the types in a column and not at its length, so another list or tree of the same
+types runs the same code. Nothing that is gathered can be changed.
+"""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from adcompiler._compiler.infer.boundary import columns
+from adcompiler._compiler.infer.boundary.guards import PARENT, Path
+from adcompiler._compiler.infer.boundary.inputs import MOST_MEMBERS, is_key, is_node
+from adcompiler._compiler.infer.context import Context, Dead, Restart, Structure, Unsuitable
+from adcompiler._compiler.infer.language.regions import one_of
+from adcompiler._compiler.infer.values import (
+    DICT,
+    LIST,
+    NONE,
+    UNBOUND,
+    Abstract,
+    Arr,
+    Fields,
+    Lazy,
+    Mixed,
+    Num,
+    Record,
+    Row,
+    Span,
+    Tup,
+    is_supported,
+    python_number,
+)
+from adcompiler._compiler.ir.nodes import FALSE, ONE, TRUE, WRITES, ZERO, Value, const
+from adcompiler._compiler.ir.templates import Name, Template, call, tuple_of
+
+_COLUMNS = Name("columns")
+_MOST_GROUPS = 16
+_DEEPEST = 4  # of tuples and dicts in each other
+_LONGEST_TUPLE = 8  # whose items keep their own types
+_LARGEST_ARRAY = 4096  # to be copied at each call, where each could be an input of its own
+
+
+def items(cx: Context, span: Span) -> Lazy:
+    start, length = (x.value for x in span.items)  # type: ignore[attr-defined]
+    site = cx.site
+
+    def item(k: Value) -> Abstract:
+        return _Reader(cx, span.graph, site).value(span.population, cx.b.add(start, k))
+
+    return Lazy(length, item)
+
+
+def own_attribute(cx: Context, row: Row, name: str) -> Abstract | None:
+    """None if no object of the class holds it."""
+    reader = _Reader(cx, row.graph, cx.site)
+    population = reader.derived("own_values", row.table, name)
+    links = cx.decisions.links
+    if name not in links and columns.has_links(population.obj):
+        links.add(name)
+        cx.decisions.growing = dict.fromkeys(cx.decisions.growing)  # they name the old tables
+        raise Restart
+    found = reader.value(population, row.items[0].value)  # type: ignore[attr-defined]
+    return None if found is UNBOUND else found
+
+
+def item_of(cx: Context, population: Path, position: Value) -> Abstract:
+    """Of a list that guards make."""
+    if Structure.GATHERED not in cx.decisions.structures or cx.inputs.links is None:
+        cx.refuse(f"{population.text} has no native form here")
+    return _Reader(cx, cx.inputs.graph_of(population), cx.site).value(population, position)
+
+
+class _Reader:
+    def __init__(self, cx: Context, graph: Path, site: Any) -> None:
+        self.cx, self.b, self.guards, self.graph, self.site = cx, cx.b, cx.guards, graph, site
+        self.least = max(cx.decisions.small + 1, 2)
+
+    def applied(self, function: str, population: Path, *args: Any) -> Template:
+        return _COLUMNS.attribute(function).call(self.guards.revisit(population), *args)
+
+    def derived(self, function: str, population: Path, *args: Any) -> Path:
+        return self.guards.root(self.applied(function, population, *args), population.label)
+
+    def input(self, path: Path) -> Value:
+        loaded = self.cx.force(self.cx.inputs.load(path))
+        assert isinstance(loaded, Arr)
+        self.cx.inputs.gathered.add(loaded.value.root)
+        return loaded.value
+
+    def column(self, population: Path) -> Value:
+        return self.input(self.derived("column", population, self.least))
+
+    def number(self, population: Path, index: Value) -> Value:
+        return self.b.load(self.column(population), [index])
+
+    def value(self, population: Path, index: Value, depth: int = 0) -> Abstract:
+        cx, guards = self.cx, self.guards
+        partition = self.derived("Partition", population)
+        if len(partition.obj.groups) > _MOST_GROUPS or depth > _DEEPEST:
+            return Mixed(f"{population.text} holds too many kinds of value")
+        groups = PARENT.attribute("groups")
+        count = guards.fact(call("len", partition.var.attribute("groups")))
+        paths = [guards.step(partition, groups.item(k), population.label) for k in range(count)]
+        if not paths:
+            raise Dead("an index is out of range")
+        if count == 1:
+            return self.alike(paths[0], index, depth)
+        which, place = (
+            self.number(guards.step(partition, PARENT.attribute(name).call()), index)
+            for name in ("numbers", "places")
+        )
+        sides: list[Callable[[], Abstract]] = [partial(self.alike, x, place, depth) for x in paths]
+        outer, cx.site = cx.site, (*self.site, "kind")
+        found = one_of(cx, which, sides, unites=True)
+        cx.site = outer
+        return found
+
+    def alike(self, group: Path, index: Value, depth: int) -> Abstract:
+        inputs, first = self.cx.inputs, self.guards.step(group, PARENT.item(0), group.label)
+        sample, cls = first.obj, type(first.obj)
+        if isinstance(sample, columns.NAMED):
+            return inputs.load(first)
+        kind = inputs.class_of(first)
+        if sample is None or sample is columns.ABSENT:
+            return NONE if sample is None else UNBOUND
+        if cls is int and not self.guards.fact(self.applied("fits_64_bits", group)):
+            return Mixed("a huge int")
+        if cls in (float, int, bool, complex):
+            return Num(self.number(group, index), TRUE)
+        if isinstance(sample, np.generic) and is_supported(sample.dtype):
+            return Num(self.number(group, index), FALSE)
+        if cls is np.ndarray:
+            return self.array(group, first, index)
+
+        def part(key: Any) -> Abstract:
+            return self.value(self.derived("at_key", group, key), index, depth + 1)
+
+        if cls is dict and len(sample) <= _MOST_GROUPS and all(map(is_key, sample)):
+            keys = self.guards.fact(call("tuple", first.var))
+            return Record((Fields(tuple(map(part, keys)), keys),), DICT)
+        is_named = isinstance(sample, tuple) and hasattr(cls, "_fields")
+        if cls in (list, tuple) or is_named:
+            most = MOST_MEMBERS if is_named else _LONGEST_TUPLE
+            if (length := self.guards.fact(self.applied("common_length", group, most))) >= 0:
+                parts = tuple(map(part, range(length)))
+                return Record((Tup(parts),), LIST) if cls is list else Tup(parts, kind)
+            if not is_named:
+                bounds = self.bounds(self.derived("starts", group), index)
+                joined = self.derived("joined", group)
+                return Span(tuple(map(python_number, bounds)), kind, self.graph, joined)
+        if is_node(sample):
+            row = inputs.row_of(self.graph, cls, ZERO)
+            rows = self.derived("rows_in", row.table, group.var)
+            return inputs.row_of(self.graph, cls, self.number(rows, index))
+        return Mixed(f"{group.text} holds a {cls.__name__}, which has no native form there")
+
+    def bounds(self, starts: Path, index: Value) -> tuple[Value, Value]:
+        start, stop = (self.number(starts, k) for k in (index, self.b.add(index, ONE)))
+        return start, self.b.map("maximum", self.b.subtract(stop, start), ZERO)
+
+    def array(self, group: Path, first: Path, index: Value) -> Abstract:
+        b, guards, inputs, arrays = self.b, self.guards, self.cx.inputs, group.obj
+        if not (arrays[0].ndim and guards.fact(self.applied("are_dense", group))):
+            return Mixed(f"{group.text} holds arrays that have no native form there")
+        if len(arrays) <= MOST_MEMBERS and max(x.size for x in arrays) > _LARGEST_ARRAY:
+            raise Unsuitable(Structure.GATHERED)
+        inputs.gathered_arrays[group] = None
+        uneven = guards.fact(self.applied("uneven_axes", group))
+        if not uneven:
+            return Arr(b.row(self.column(group), [index]))
+        shape = []
+        for axis in range(guards.fact(first.var.attribute("ndim"))):
+            if axis in uneven:
+                length = self.number(self.derived("lengths_along", group, axis), index)
+                length.low, length.high = ONE, const(2**40)
+            else:
+                length = inputs.length_of(first, axis)
+            shape.append(length)
+        whole = self.input(self.derived("flattened", group, self.least))
+        start = self.number(self.derived("flat_starts", group), index)
+        size = reduce(b.multiply, shape)
+        return Arr(b.reshape(b.view(whole, [1], [start], [size]), shape))
+
+
+def expect_unchanged(cx: Context) -> None:
+    """The columns are copies, so nothing may write to them or to what they were made from."""
+    inputs, guards = cx.inputs, cx.guards
+    if not inputs.graphs:
+        return
+    roots = {op.args[0].root for op in cx.b.block.walk() if op.kind in WRITES}
+    escapes = [escape for _, escape in cx.escapes.values() if not escape.is_output]
+    # What is small enough to be taken apart may need no escape then.
+    is_large = any(len(graph.obj.seen) > MOST_MEMBERS for graph in inputs.graphs)
+    holds = roots.isdisjoint(inputs.gathered) and all(x.is_closed and is_large for x in escapes)
+    if changed := [path.var for path, *_ in cx.changes()]:
+        holds &= all(guards.fact(x.var.attribute("lacks").call(*changed)) for x in inputs.graphs)
+    if holds and (written := [path.var for x, path in inputs.parameters.items() if x in roots]):
+        for group in inputs.gathered_arrays:
+            holds &= guards.fact(call("separate", tuple_of(written), group.var))
+    if not holds:
+        raise Unsuitable(Structure.GATHERED)

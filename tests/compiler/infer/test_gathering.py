@@ -1,0 +1,58 @@
+"""The caller's long lists and trees are data: another of the same types compiles nothing."""
+
+import copy
+
+import gathered_programs as programs
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from test_structures import check, name_of, on_the_tape
+
+import adcompiler as ad
+from adcompiler._compiler import pipeline
+
+X = np.array([0.3, 0.5, 0.7])
+
+
+def data(make, size):
+    return make(np.random.default_rng(size), size)
+
+
+@pytest.mark.parametrize(("f", "make"), programs.NATIVE, ids=name_of)
+def test_other_data_of_the_same_types_runs_the_same_code(f, make, monkeypatch):
+    check(f, "native", X, data(make, 40))
+    monkeypatch.delattr(pipeline, "specialize")
+    check(f, "native", X, data(make, 300))
+
+
+def test_gathered_data_has_second_derivatives():
+    tree = data(programs.binary_tree, 40)
+    found = ad.hvp(programs.likelihood, backend="numpy")(X, X + 1, tree)
+    assert_allclose(found, on_the_tape(ad.hvp(programs.likelihood), X, X + 1, tree), rtol=1e-9)
+
+
+def test_changes_between_calls_are_seen():
+    head = data(programs.chain, 40)
+    check(programs.along_a_chain, "numpy", X, head)
+    head.next.next = programs.Link(7, head.next.next.next.next)
+    check(programs.along_a_chain, "numpy", X, head)
+
+
+@pytest.mark.parametrize(
+    ("f", "make", "takes_last"),
+    [
+        (programs.writes_an_array, programs.arrays, False),
+        (programs.writes_by_another_name, programs.arrays, True),
+        (programs.sets_by_another_name, programs.mixed_list, True),
+    ],
+)
+def test_writes_reach_the_callers_data(f, make, takes_last):
+    items = data(make, 20)
+    args = X, items, *items[-1:] * takes_last
+    plain = copy.deepcopy(args)
+    value, _ = ad.value_and_grad(f, backend="numpy")(*args)
+    assert value == pytest.approx(f(*plain))
+    if isinstance(items[0], np.ndarray):
+        assert_allclose(items, plain[1])
+    else:
+        assert items[-1].value == 5.0
