@@ -76,6 +76,8 @@ def _tangents(call: Invocation, given: Sequence[Any]) -> list[Any]:
 
 
 def inputs_of(call: Invocation) -> list[Any]:
+    if not call.interface.has_places:
+        raise Untypable("a differentiated argument has too many parts for more than a gradient")
     return [call.params[k] for k in call.interface.wrt]
 
 
@@ -102,6 +104,7 @@ class Back:
     """Runs the function again, on copies of its inputs, together with its backward pass."""
 
     def __init__(self, call: Invocation, outputs: Sequence[Any]) -> None:
+        inputs_of(call)  # which a recorded `back` needs
         self._call, self._routes = call, routes_of(call)
         self._likes = list(map(without_memory, outputs))
 

@@ -47,6 +47,7 @@ from adcompiler._compiler.infer.language import (
 )
 from adcompiler._compiler.infer.lessons import Lessons
 from adcompiler._compiler.infer.values import (
+    NONE,
     Abstract,
     Arr,
     Bound,
@@ -150,14 +151,19 @@ class _Attempt:
         guards.fact(KEYWORDS)
         names = dict[Key, str](enumerate(request.names)) | {key: key for key in request.kwargs}
         given: dict[Key, Abstract] = {}
+        large: dict[Key, Path] = {}
         for key in (*range(len(request.args)), *request.kwargs):
             source = (ARGS if isinstance(key, int) else KWARGS).item(key)
             path = guards.root(source, Parameter(names[key]) if key in names else None)
-            given[key] = self.argument(path, key)
+            if key in request.active and not request.is_step:
+                if gathered.is_differentiated_in_columns(cx, path.obj):
+                    large[key] = path
+            given[key] = NONE if key in large else self.argument(path, key)
         mirrors = [self.mirror(given[key], (k,)) for k, key in enumerate(request.active)]
-        is_whole_call = request.loop is None and not request.is_step
-        if is_whole_call and Structure.GATHERED in cx.decisions.structures:
+        if not request.is_step and Structure.GATHERED in cx.decisions.structures:
             self.inputs.links = tuple(sorted(cx.decisions.links))
+        in_columns = {key: gathered.Differentiated(cx, path) for key, path in large.items()}
+        given |= {key: argument.value for key, argument in in_columns.items()}
         args = [given.pop(position) for position in range(len(request.args))]
         function = self.inputs.load(guards.root(FUNCTION, Name("function")))
         program = cx.b.block
@@ -179,6 +185,8 @@ class _Attempt:
                 interface = self.interface(value, program, identities)
                 interface.after.insert(0, identities.table())
         gathered.expect_unchanged(cx)
+        for key, argument in in_columns.items():
+            mirrors[request.active.index(key)] = argument.mirror(self.wrt)
         interface.sharing = summary.sharing(cx)
         if self.inputs.learnt:
             raise Restart
@@ -189,6 +197,7 @@ class _Attempt:
         interface.inputs = [path.var.name if path else "None" for path in paths]
         interface.wrt = [program.params.index(value) for value in self.wrt]
         interface.mirrors, interface.places = mirrors, self.places
+        interface.has_places = not in_columns
         for op in program.walk():
             if op.blocks and op.blocks[0].depth > _DEEPEST_BLOCK:
                 raise Untypable("calls or branches are nested too deeply", op.where)

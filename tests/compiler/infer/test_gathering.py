@@ -10,6 +10,7 @@ from test_structures import check, name_of, on_the_tape
 
 import adcompiler as ad
 from adcompiler._compiler import pipeline
+from adcompiler._containers import leaves
 
 X = np.array([0.3, 0.5, 0.7])
 
@@ -56,3 +57,31 @@ def test_writes_reach_the_callers_data(f, make, takes_last):
         assert_allclose(items, plain[1])
     else:
         assert items[-1].value == 5.0
+
+
+@pytest.mark.parametrize(
+    ("f", "make"),
+    [
+        (programs.likelihood, programs.binary_tree),
+        (programs.by_methods, programs.bushy_tree),
+        (programs.misfit, programs.uneven_readings),
+        (programs.over_dicts, programs.dict_rows),
+    ],
+    ids=name_of,
+)
+def test_large_arguments_are_differentiated_in_columns(f, make, monkeypatch):
+    for size in 110, 130:
+        given = data(make, size)
+        found = ad.grad(f, (1, 0), backend="native")(X, given)
+        expected = on_the_tape(ad.grad(f, (1, 0)), X, given)
+        for (path, leaf), (own_path, own) in zip(leaves(found), leaves(expected), strict=True):
+            assert (path, type(leaf)) == (own_path, type(own))
+            assert leaf is None or np.allclose(leaf, own, rtol=1e-10, atol=1e-13)
+        monkeypatch.delattr(pipeline, "specialize", raising=False)
+
+
+@pytest.mark.filterwarnings("ignore::adcompiler.PerformanceWarning")
+def test_a_pullback_to_a_large_argument_is_right():
+    rows = data(programs.arrays, 300)
+    _, back = ad.pullback(programs.stacked, X, rows)
+    assert_allclose(back(1.0)[1], ad.grad(programs.stacked, 1)(X, rows), rtol=1e-10)

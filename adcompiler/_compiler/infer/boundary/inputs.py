@@ -190,7 +190,8 @@ class Inputs:
         # Once long lists and linked objects may be gathered, the attributes that lead to others.
         self.links: tuple[str, ...] | None = None
         self.graphs: list[Path] = []  # of what has been gathered
-        self.gathered: set[Value] = set()  # the columns
+        self.gathered: dict[Value, tuple[Path, Path]] = {}  # each column's graph and population
+        self.differentiated_graphs: set[Path] = set()  # which are of copies
         self.gathered_arrays: dict[Path, None] = {}  # lists of the arrays that they are copies of
         self.looked_into: set[Path] = set()  # objects of which guards read just a part
         self.assumed_constant: list[Path] = []  # bookkeeping has read these

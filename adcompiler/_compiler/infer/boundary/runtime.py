@@ -12,6 +12,7 @@ import numpy as np
 
 from adcompiler._compiler.infer.boundary import columns
 from adcompiler._compiler.infer.boundary.evaluation import compiled, evaluated, imported
+from adcompiler._compiler.infer.boundary.parameters import Parameters
 from adcompiler._errors import pass_on_interruption
 from adcompiler._library import registry
 from adcompiler._source.frames import called_at
@@ -267,4 +268,5 @@ NAMESPACE |= {
     "imported": imported,
     "compiled": compiled,
     "columns": columns,
+    "Parameters": Parameters,
 }

@@ -68,6 +68,9 @@ class Watcher:
         self._reads_all = any(x is vars or x is dir for x in operands)
         if facts.sets_own_attributes:
             raise Impure
+        for inner in self._code.co_consts:  # a comprehension has code of its own
+            if type(inner) is types.CodeType:
+                self._functions.setdefault(id(inner), [])
         self._note(facts.names, _READS_ALL, is_users=True)
         before = sys.gettrace()
         with np.errstate(all="ignore"):
@@ -193,6 +196,8 @@ class Watcher:
             self._reach_compiled(x)
         elif cls is purity.MEMOISED and purity.is_pure(x.__wrapped__):
             pass
+        elif cls is purity.MEMOISED and id(getattr(x.__wrapped__, "__code__", 0)) in self._entered:
+            self._pending.append(x.__wrapped__)  # it calls itself, so what it reads is known
         elif issubclass(cls, Exception) and not can_change(cls) and not vars(x):
             self._pending += x.args
         elif cls is types.FunctionType:

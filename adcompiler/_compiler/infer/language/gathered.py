@@ -13,6 +13,7 @@ import numpy as np
 from adcompiler._compiler.infer.boundary import columns
 from adcompiler._compiler.infer.boundary.guards import PARENT, Path
 from adcompiler._compiler.infer.boundary.inputs import MOST_MEMBERS, is_key, is_node
+from adcompiler._compiler.infer.boundary.parameters import has_many_parts
 from adcompiler._compiler.infer.context import Context, Dead, Restart, Structure, Unsuitable
 from adcompiler._compiler.infer.language.regions import one_of
 from adcompiler._compiler.infer.values import (
@@ -34,7 +35,8 @@ from adcompiler._compiler.infer.values import (
     python_number,
 )
 from adcompiler._compiler.ir.nodes import FALSE, ONE, TRUE, WRITES, ZERO, Value, const
-from adcompiler._compiler.ir.templates import Name, Template, call, tuple_of
+from adcompiler._compiler.ir.templates import Name, Slot, Template, call, tuple_of
+from adcompiler._errors import UnsupportedError
 
 _COLUMNS = Name("columns")
 _MOST_GROUPS = 16
@@ -73,6 +75,38 @@ def item_of(cx: Context, population: Path, position: Value) -> Abstract:
     return _Reader(cx, cx.inputs.graph_of(population), cx.site).value(population, position)
 
 
+def is_differentiated_in_columns(cx: Context, argument: Any) -> bool:
+    """Forward mode needs a tangent for each input, which it finds by that input's own route."""
+    is_possible = Structure.GATHERED in cx.decisions.structures and not cx.decisions.has_tangents
+    return is_possible and has_many_parts(argument)
+
+
+class Differentiated:
+    """An argument that is gathered, and whose columns of floats are what is differentiated."""
+
+    def __init__(self, cx: Context, path: Path) -> None:
+        self.cx = cx
+        try:
+            self.copy = cx.guards.step(path, call("Parameters", PARENT), path.label)
+        except UnsupportedError:
+            raise Unsuitable(Structure.GATHERED) from None
+        if not cx.guards.fact(self.copy.var.attribute("is_ordinary")):
+            raise Unsuitable(Structure.GATHERED)
+        roots = cx.guards.step(self.copy, PARENT.attribute("roots"), path.label)
+        self.graph = cx.inputs.graph_of(roots)
+        cx.inputs.differentiated_graphs.add(self.graph)
+        self.value = _Reader(cx, self.graph, (path,)).value(roots, ZERO)
+
+    def mirror(self, wrt: list[Value]) -> Template:
+        """An expression for its gradient. The columns that have been read are added to `wrt`."""
+        pairs = []
+        for column, (graph, population) in self.cx.inputs.gathered.items():
+            if graph is self.graph and column.is_float:
+                pairs.append(tuple_of([population.var, Slot(len(wrt))]))
+                wrt.append(column)
+        return self.copy.var.attribute("gradient").call(*pairs)
+
+
 class _Reader:
     def __init__(self, cx: Context, graph: Path, site: Any) -> None:
         self.cx, self.b, self.guards, self.graph, self.site = cx, cx.b, cx.guards, graph, site
@@ -84,14 +118,14 @@ class _Reader:
     def derived(self, function: str, population: Path, *args: Any) -> Path:
         return self.guards.root(self.applied(function, population, *args), population.label)
 
-    def input(self, path: Path) -> Value:
-        loaded = self.cx.force(self.cx.inputs.load(path))
+    def column(self, population: Path, function: str = "column") -> Value:
+        cx, inputs = self.cx, self.cx.inputs
+        loaded = cx.force(inputs.load(self.derived(function, population, self.least)))
         assert isinstance(loaded, Arr)
-        self.cx.inputs.gathered.add(loaded.value.root)
+        inputs.gathered[loaded.value.root] = self.graph, population
+        if self.graph in inputs.differentiated_graphs and loaded.value.is_float:
+            cx.differentiated.add(loaded.value.root)
         return loaded.value
-
-    def column(self, population: Path) -> Value:
-        return self.input(self.derived("column", population, self.least))
 
     def number(self, population: Path, index: Value) -> Value:
         return self.b.load(self.column(population), [index])
@@ -179,7 +213,7 @@ class _Reader:
             else:
                 length = inputs.length_of(first, axis)
             shape.append(length)
-        whole = self.input(self.derived("flattened", group, self.least))
+        whole = self.column(group, "flattened")
         start = self.number(self.derived("flat_starts", group), index)
         size = reduce(b.multiply, shape)
         return Arr(b.reshape(b.view(whole, [1], [start], [size]), shape))
@@ -196,6 +230,7 @@ def expect_unchanged(cx: Context) -> None:
     is_large = any(len(graph.obj.seen) > MOST_MEMBERS for graph in inputs.graphs)
     holds = roots.isdisjoint(inputs.gathered) and all(x.is_closed and is_large for x in escapes)
     if changed := [path.var for path, *_ in cx.changes()]:
+        holds &= not inputs.differentiated_graphs
         holds &= all(guards.fact(x.var.attribute("lacks").call(*changed)) for x in inputs.graphs)
     if holds and (written := [path.var for x, path in inputs.parameters.items() if x in roots]):
         for group in inputs.gathered_arrays:

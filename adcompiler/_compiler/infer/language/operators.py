@@ -313,6 +313,8 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
                 cx.guards.fact(infix("is", left.path.var, right.path.var))  # twins share a name
             return const(known(cx, left, "") is known(cx, right, ""), BOOL)
     elif isinstance(left, Row) and isinstance(right, Row) and left.graph is right.graph:
+        if left.graph in cx.inputs.differentiated_graphs:
+            cx.refuse("`is` is applied to a copy of a differentiated argument")
         return equal(cx, *left.items, *right.items) if left.table is right.table else FALSE
     elif isinstance(left, Ref) and isinstance(right, Ref):
         if left is not right and (left.frozen or right.frozen):
