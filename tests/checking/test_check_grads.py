@@ -79,6 +79,7 @@ def test_an_error_in_a_small_result_is_not_hidden_by_a_large_one():
         check_grads(wrong, (np.array([1e3, 1e-2]),))
 
 
+@pytest.mark.filterwarnings("ignore::adcompiler.GradientWarning")  # of the rule's own NaN
 def test_the_account_names_the_member_and_the_element():
     slopes = np.array([[1.0, 1.0], [1.0, np.nan]])
     wrong = with_rule(np.exp, lambda dy, y, x: (dy * y * slopes,))

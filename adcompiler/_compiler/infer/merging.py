@@ -47,6 +47,12 @@ from adcompiler._compiler.ir.nodes import F32, F64, FALSE, I64, TRUE, Block, Kin
 State = dict[Any, Abstract]
 RETURNED = "%returned"
 _FEW_ITEMS = 8  # a list that gains no more than this keeps each item as a variable
+_OTHER_OBJECT = "is not the same object on every path or trip"
+_DIFFERENCES = {
+    Arr: "does not have the same shape on every path or trip",
+    Tup: "does not have the same length on every path or trip",
+    Fields: "does not have the same keys or attributes on every path or trip",
+}
 _MOST_OPTIONS = 16
 
 
@@ -223,7 +229,7 @@ class Merger:
         kinds = describe(first), describe(second or first)
         reason = f"{self.subject} may be {kinds[0]} or {kinds[1]}"
         if kinds[0] == kinds[1]:
-            reason = f"{self.subject} is {kinds[0]} of no fixed size or identity"
+            reason = f"{self.subject} ({kinds[0]}) {_DIFFERENCES.get(type(first), _OTHER_OBJECT)}"
         return Mixed(reason, self.site, merge=self.merge)
 
     def join_options(self, first: Abstract, second: Abstract | None) -> Abstract:

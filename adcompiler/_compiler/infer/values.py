@@ -386,7 +386,8 @@ def describe(x: Abstract) -> str:
         case Num() | Arr():
             return x.value.type_name
         case Static():
-            return getattr(x.obj, "__name__", None) or type(x.obj).__name__
+            name = getattr(x.obj, "__name__", None) or type(x.obj).__name__
+            return getattr(x.obj, "__qualname__", name) if name.startswith("__") else name
         case Tup() | Ref() | Record() | Column():
             return str(class_of(x).obj.__name__)
         case Opaque():
@@ -394,6 +395,7 @@ def describe(x: Abstract) -> str:
     names = {
         Choice: "a name that depends on the path",
         Boxed: "a Python object",
+        Fields: "a dict or an object",
         Either: "a value whose type depends on the path",
         Lazy: "an iterator",
         Stream: "a generator",

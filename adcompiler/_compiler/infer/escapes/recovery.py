@@ -182,6 +182,8 @@ class Recovery(Scopes):
         node, inner, error.within = own.node, error.within, own.node
         if isinstance(error, Conflict) or not error.may_escape:
             raise error
+        if self.in_users_code and inner not in gast.iter_child_nodes(node):
+            error.obstacle = _naming(node, error.obstacle)
         if not self.may_escape_here:
             if inner is not None:
                 error.obstacle = error.obstacle._replace(is_effect=False)
@@ -273,6 +275,17 @@ class Recovery(Scopes):
                 raise
         obstacle = x.obstacle._replace(where=self.b.where, behind=self.behind)
         return emission.run_in_python(self, node, form, [(node, x)], obstacle)
+
+
+def _naming(node: Any, obstacle: Obstacle) -> Obstacle:
+    """Says which of the line's calls it is, if the reason speaks only of what lies behind it."""
+    target = {gast.Call: "func", gast.Subscript: "value"}.get(type(node))
+    owner = getattr(node, target) if target else None
+    name = getattr(owner, "attr", None) or getattr(owner, "id", None)
+    is_here = name and obstacle.where and obstacle.where.lineno == node.lineno
+    if not is_here or name in obstacle.reason:  # type: ignore[operator]
+        return obstacle
+    return obstacle._replace(reason=f"in `{name}`, {obstacle.reason}")
 
 
 def _is_fresh(node: Any, value: Abstract, before: Mark, after: Mark) -> bool:

@@ -45,7 +45,7 @@ def test_exact_functions(dtype, as_scalars):
     p, arrays, expected, results = Program(), pairs(dtype), {}, []
     x = p.param(dtype, [None])
     y = p.param(dtype, x.shape)
-    for name in sorted(CHEAP | DIVISIONS | {"fmod"}):
+    for name in sorted(CHEAP - {"conjugate"} | DIVISIONS | {"fmod"}):  # no real is conjugated
         function = evaluator(name)
         if function and any(t.startswith(dtype.char * function.nin + "->") for t in function.types):
             try:
