@@ -24,7 +24,7 @@ def test_the_page_quotes_the_record_and_the_row():
     quotes = re.findall(r"^```py\n# (\S+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     assert len(quotes) == 2
     for path, text in quotes:
-        assert text in (ROOT / path).read_text("utf-8")
+        assert text.strip() in (ROOT / path).read_text("utf-8")
 
 
 @pytest.mark.parametrize("backend", ["interpreter", "numpy", "auto"])

@@ -41,3 +41,16 @@ def test_a_gradient_has_the_effects_of_the_plain_call(program, backend, capsys):
             continue
         assert found[0] == pytest.approx(value, rel=1e-12)
         assert found[1] == pytest.approx(outcome(on_the_tape, capsys, x)[0][1], rel=1e-10)
+
+
+def in_memory_order(a):
+    return np.float16(1) * a.ravel("K")
+
+
+def weighted_in_memory_order(x):
+    return in_memory_order(x.T) @ np.arange(6.0)
+
+
+def test_python_sees_an_array_in_its_own_memory_order():
+    x = np.arange(6.0).reshape(2, 3)
+    np.testing.assert_array_equal(ad.grad(weighted_in_memory_order)(x), x)

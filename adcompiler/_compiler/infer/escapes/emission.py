@@ -37,7 +37,7 @@ _SEES_FRAME = frozenset(
     "breakpoint currentframe dir eval exec globals locals set_trace super vars _getframe".split()
 )
 _SEES_MEMORY = frozenset(
-    "base byte_bounds ctypes flags getbuffer id may_share_memory memoryview nditer "
+    "as_strided base byte_bounds ctypes flags getbuffer id may_share_memory memoryview nditer "
     "shares_memory strides __array_interface__ __dict__ asfortranarray isfortran setflags".split()
 )
 _ORDERS = "A", "K", "a", "k"

@@ -19,6 +19,7 @@ from adcompiler._compiler.infer.context import NeedsOriginals, Structure, Unsuit
 from adcompiler._compiler.infer.values import (
     UNBOUND,
     Abstract,
+    Arr,
     Bound,
     Boxed,
     Closure,
@@ -81,7 +82,7 @@ class Operands(Renderer):
     ) -> None:
         super().__init__(cx)
         self.obstacle, self.keeps = obstacle, keeps
-        self.is_closed = True
+        self.is_closed, self.is_reordered = True, False
         self.has_values = self.has_copies = False  # the second means arrays or containers
         self.copied: list[Abstract] = []  # the containers
         self.is_reader = isinstance(shell, ast.Call) and _is_reader(form, operands[:1])
@@ -92,6 +93,8 @@ class Operands(Renderer):
         changed = values[0] if form is Form.METHOD else _stored_into(shell, values)
         if isinstance(shell, ast.stmt) and any(getattr(x, "zero_d", False) for x in values):
             raise NeedsOriginals(*obstacle)  # typed code holds such an array as a number
+        if self.is_reordered and not (self.is_closed or self.is_reader):
+            raise NeedsOriginals(*obstacle)  # unseen code may tell that the copy is in C order
         if not self.is_closed and _sets_by_name(shell, values):
             if any(isinstance(getattr(x, "obj", None), type | type(ast)) for x in values[1:]):
                 raise NeedsOriginals(*obstacle)  # typed code may have read what it sets
@@ -146,6 +149,8 @@ class Operands(Renderer):
                 cx.box(x, self.obstacle)
             case Ref() | Record() | Column():
                 self.note_container(x)
+            case Arr() if len(x.value.shape) > 1 and not x.ordered:
+                self.is_reordered = True
             case Num():
                 self.has_values = True
                 if x.loose and cx.unstable and (cx.site, _LOOSE) not in cx.decisions.conflicts:
