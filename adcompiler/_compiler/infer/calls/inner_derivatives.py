@@ -1,4 +1,4 @@
-"""Types `jvp`, `pullback`, `jacobian` and their kin where the function that is typed calls them."""
+"""Types `grad`, `jvp`, `jacobian` and their kin where the function that is typed calls them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -87,8 +87,14 @@ def _blanks(likes: Sequence[Value]) -> list[Value]:
 
 
 def _isolated_call(
-    cx: Context, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs, chosen: list[int]
+    cx: Context,
+    function: Abstract,
+    args: Sequence[Abstract],
+    kwargs: Kwargs,
+    chosen: list[int],
+    is_shown: bool = True,
 ) -> _Inner:
+    """Unless the result `is_shown`, it does not matter which of its numbers are Python's."""
     for x in (cx.force(args[k]) for k in chosen):
         if getattr(x, "loose", False):
             cx.conflict("a number may be an int or a float")
@@ -101,7 +107,7 @@ def _isolated_call(
         if isinstance(x, Num | Arr):
             if any(linear.depth(dim) >= depth for dim in x.value.shape):
                 cx.refuse("the size of a result under an inner derivative depends on the values")
-            if isinstance(x, Num) and x.python.const is None and linear.depth(x.python) >= depth:
+            if is_shown and isinstance(x, Num) and linear.depth(x.python) >= depth:
                 cx.conflict("the type of a number depends on the path that was taken")
             leaves.append(x)
             return x
@@ -122,7 +128,7 @@ def _isolated_call(
         forms.append(form_of(cx.call(function, given, kwargs)))
         return [x.value for x in leaves]
 
-    program, operands, wrt = nested._isolated(cx, "a function under an inner derivative", run)
+    program, operands, wrt = nested.isolated(cx, "a function under an inner derivative", run)
     return _Inner(program, operands, wrt, forms[0], leaves)
 
 
@@ -262,17 +268,13 @@ def gradient(
     argnums, has_aux, with_value, holomorphic = known(cx, options, "an option")
     if holomorphic:
         cx.refuse("an inner derivative is holomorphic")
-    if not has_aux:
-        return nested.call_gradient(
-            cx, function, options.items[0], options.items[2], *args, **kwargs
-        )
     chosen = _positions(cx, argnums, len(args))
-    inner = _isolated_call(cx, function, args, kwargs, chosen)
+    inner = _isolated_call(cx, function, args, kwargs, chosen, has_aux or with_value)
     y, _ = _main_part(cx, inner, has_aux)
-    if not (isinstance(y, Num) and y.value.dtype.kind == "f"):
+    if not (is_float(y) and y.value.static_size == 1) or y.value.is_complex:
         cx.refuse("an inner gradient's function does not give a float")
-    others = sum(map(is_float, inner.leaves)) - 1
-    results, found = inner.pulled(cx, [const(1, y.value.dtype), *[None] * others])
+    one = cx.b.broadcast(const(1, y.value.dtype), y.value.shape)
+    results, found = inner.pulled(cx, [one, *[None] * (sum(map(is_float, inner.leaves)) - 1)])
     rest = iter(found)
     parts = [map_floats(cx, args[k], lambda x: _like(x, next(rest)), NONE) for k in chosen]
     derivative = Tup(tuple(parts)) if isinstance(argnums, tuple | list) else parts[0]
@@ -299,7 +301,7 @@ def jacobian(
 ) -> Abstract:
     argnums, has_aux, with_value, holomorphic, mode = known(cx, options, "an option")
     chosen = _positions(cx, argnums, len(args))
-    inner = _isolated_call(cx, function, args, kwargs, chosen)
+    inner = _isolated_call(cx, function, args, kwargs, chosen, has_aux or with_value)
     form, floats = _main_part(cx, inner, has_aux)
     inputs, outputs = inner.likes(), [y.value for y in floats]
     if holomorphic or any(x.dtype.kind == "c" for x in (*inputs, *outputs)):

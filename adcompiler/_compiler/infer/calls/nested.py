@@ -1,17 +1,17 @@
-"""Types a user's rule, or a gradient inside the function, as a program of its own."""
+"""Types a part of the function, such as a user's rule, as a program of its own."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from adcompiler._compiler.autodiff.nested import InnerPullback, InnerRule
+from adcompiler._compiler.autodiff.nested import InnerRule
 from adcompiler._compiler.infer.context import Context, Kwargs
 from adcompiler._compiler.infer.language import containers
-from adcompiler._compiler.infer.language.containers import is_float, map_floats
-from adcompiler._compiler.infer.values import NONE, Abstract, Arr, Column, Num, Record, Ref, Tup
+from adcompiler._compiler.infer.language.containers import is_float
+from adcompiler._compiler.infer.values import Abstract, Arr, Column, Num, Record, Ref, Tup
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import WRITES, Block, Kind, Value, all_reads, const
+from adcompiler._compiler.ir.nodes import WRITES, Block, Kind, Value, all_reads
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.passes.buffers import separate_buffers
 from adcompiler._compiler.passes.dead_code import drop_dead
@@ -19,7 +19,7 @@ from adcompiler._compiler.passes.dead_code import drop_dead
 StandIn = Callable[[Value], Value]
 
 
-def _isolated(
+def isolated(
     cx: Context, subject: str, run: Callable[[StandIn], list[Value]], orders: int = 1
 ) -> tuple[Block, list[Value], list[int]]:
     """A pure program, the arguments for it, and where the stand-ins are among its parameters."""
@@ -111,7 +111,7 @@ def attached(cx: Context, name: str, y: Any, args: Sequence[Any], pull_back: Any
         pairs = zip(parts, given, strict=True)
         return [_cotangent(cx, name, cx.force(part), x.value) for part, x in pairs if is_float(x)]
 
-    back, operands, (seed, *inputs) = _isolated(cx, f"the rule for {name}", backward)
+    back, operands, (seed, *inputs) = isolated(cx, f"the rule for {name}", backward)
     value = operands[seed] = cx.b.map("stop_gradient", y.value)
     captured = [k for k in range(len(operands)) if k != seed and k not in inputs]
     inner = InnerRule(name, back, seed, inputs, captured)
@@ -128,61 +128,3 @@ def _cotangent(cx: Context, name: str, part: Abstract, like: Value) -> Value:
     if not all(map(cx.agree, part.value.shape, like.shape)):
         cx.refuse(f"the rule for {name} may give a cotangent of another shape")
     return cx.b.cast(part.value, like.dtype)
-
-
-def call_gradient(
-    cx: Context,
-    function: Any,
-    argnums: Any,
-    with_value: Any,
-    /,
-    *args: Abstract,
-    **kwargs: Abstract,
-) -> Abstract:
-    chosen = containers.known(cx, argnums, "argnums")
-    positions = list(chosen) if isinstance(chosen, tuple | list) else [chosen]
-    if len(set(positions)) < len(positions) or not all(k in range(len(args)) for k in positions):
-        cx.refuse("an inner gradient's argnums are not distinct positions")
-    if any(getattr(args[k], "loose", False) for k in positions):
-        cx.conflict("a number may be an int or a float")
-    if any(
-        not is_float(args[k]) and not isinstance(args[k], Tup | Ref | Record) for k in positions
-    ):
-        cx.refuse("an inner gradient is taken with respect to something that is not a float")
-    results: list[Any] = []
-
-    def forward(stand_in: StandIn) -> list[Value]:
-        given = list(args)
-        for k in positions:
-            given[k] = map_floats(
-                cx, args[k], lambda x: replace(x, value=stand_in(x.value)), frozen=True
-            )
-        results.append(cx.force(cx.call(function, given, kwargs)))
-        if not (isinstance(results[0], Num) and results[0].value.dtype.kind == "f"):
-            cx.refuse("an inner gradient's function does not give a float")
-        return [results[0].value]
-
-    program, operands, wrt = _isolated(cx, "a function under an inner gradient", forward)
-    (y,), likes = results, [operands[k] for k in wrt]
-    blanks = [Value(like.dtype, like.shape) for like in (y.value, *likes)]
-    inner, one = InnerPullback(program, wrt, [0]), const(1, y.value.dtype)
-    outs = iter(cx.b.emit(Kind.NESTED, [*operands, one], blanks, inner))
-    value = replace(y, value=next(outs))
-    parts = [
-        map_floats(cx, args[k], lambda x: _gradient_of(x, next(outs)), others=NONE)
-        for k in positions
-    ]
-    gradient = Tup(tuple(parts)) if isinstance(chosen, tuple | list) else parts[0]
-    if not containers.known(cx, with_value, "an option"):
-        return gradient
-    if y.python.const is None:
-        cx.conflict("the type of a number depends on the path that was taken")
-    return Tup((value, gradient))
-
-
-def _gradient_of(x: Num | Arr, value: Value) -> Abstract:
-    return (
-        Arr(value, len(value.shape) == 1)
-        if isinstance(x, Arr)
-        else Num(value, x.python, zero_d=x.zero_d)
-    )

@@ -33,7 +33,7 @@ def _derivative_order(cx: Context) -> Abstract:
 
 @handles(engine.gradient)
 def _gradient(cx: Context, function: Abstract, x: Abstract) -> Abstract:
-    return nested.call_gradient(cx, function, literal(0), literal(False), x)
+    return cx.call(MARKED["grad"](cx, function), [x], {})
 
 
 @handles(engine.tangent)
@@ -43,7 +43,7 @@ def _tangent(cx: Context, function: Abstract, x: Any, dx: Abstract, seed: Any = 
         return [conversion.numeric(cx, y).value]
 
     own = arithmetic.conformed(cx, conversion.numeric(cx, dx).value, x.value.shape)
-    program, operands, wrt = nested._isolated(cx, "a solver's function", run, orders=0)
+    program, operands, wrt = nested.isolated(cx, "a solver's function", run, orders=0)
     (result,) = program.results
     outside = dict(zip(program.params, operands, strict=True))
     if not result.is_float or any(n.const is None and n not in outside for n in result.shape):
