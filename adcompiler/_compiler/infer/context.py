@@ -10,6 +10,7 @@ from adcompiler._compiler.infer.boundary.guards import Guards, Path
 from adcompiler._compiler.infer.boundary.inputs import Inputs, LinearForm, is_definition
 from adcompiler._compiler.infer.boundary.interface import Escape
 from adcompiler._compiler.infer.lessons import Lessons, local_spot
+from adcompiler._compiler.infer.nests import Visit
 from adcompiler._compiler.infer.numeric.float_errors import CheckingBuilder
 from adcompiler._compiler.infer.values import (
     Abstract,
@@ -183,6 +184,7 @@ class Context:
         self.unstable: set[Site] = set()  # loops that changed the kind of a number
         self.indices: dict[Value, OpenLoop] = {}
         self.open_loops: list[OpenLoop] = []
+        self.visits: dict[Site, Visit] = {}  # the last of each loop that is deep in a nest
         self.generators: dict[Template, None] = {}  # those of the caller's that are drawn from
         self.generators_made = 0
         self.called_back: dict[Callback, str] = {}  # with the name of the function

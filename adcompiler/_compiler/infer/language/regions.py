@@ -18,6 +18,7 @@ from adcompiler._compiler.infer.context import (
 )
 from adcompiler._compiler.infer.lessons import local_spot
 from adcompiler._compiler.infer.merging import Merger, State, fill, holes
+from adcompiler._compiler.infer.nests import DEEP, Visit
 from adcompiler._compiler.infer.numeric.integers import at_least_zero, compare
 from adcompiler._compiler.infer.values import NONE, Abstract, Choice, Either, Site
 from adcompiler._compiler.ir import linear
@@ -296,6 +297,14 @@ class Loop:
             return False
         merger = Merger(cx, b.block, self.site, repeats=True)
         carried: State = {}
+        visit = Visit(cx.frame, b.subtract(self.stop, start).const)
+        if len(cx.open_loops) > DEEP:
+            earlier = cx.visits.get(self.site, visit)
+            if earlier.is_short and earlier.trips == visit.trips:
+                return True
+            likely = earlier.likely_changes(cx.frame, entry, b.child(is_loop=True))
+            carried = merger.join_states(entry, {**entry, **likely})
+            cx.visits[self.site], visit.carried = visit, carried
         for _ in range(_MOST_PASSES):
             questions, body = cx.questions, b.child(is_loop=True)
             try:
@@ -308,7 +317,7 @@ class Loop:
                 cx.check(b.negate(enters), str(dead))
                 return False
             if self.is_short(start, body):
-                cx.state = entry
+                cx.state, visit.is_short = entry, True
                 return True
             assumed = {**entry, **carried}
             joined = merger.join_states(assumed, cx.state)
