@@ -27,6 +27,7 @@ from adcompiler._compiler.infer.boundary.outputs import (
     sequence,
     zero_d_array,
 )
+from adcompiler._compiler.infer.boundary.write_logs import log_few_writes
 from adcompiler._compiler.infer.boundary.writes import Writes
 from adcompiler._compiler.infer.calls import effects, services, solvers  # noqa: F401  (they fill the tables)
 from adcompiler._compiler.infer.calls.inlining import Typer
@@ -204,6 +205,9 @@ class _Attempt:
         program = _without_calls(cx, program)
         _keep_unused_calls(cx, program)
         program = clean_up(program)
+        if not request.is_step and not cx.escapes:  # which would have to see the writes
+            named = {path.var.name: path for path in paths if path}
+            program = log_few_writes(program, interface, named, guards)
         lengths = {dim for param in program.params for dim in param.shape}
         interface.passed = [k for k, param in enumerate(program.params) if param not in lengths]
         calls = [

@@ -1,10 +1,16 @@
 """What a gradient saves and allocates follows the work of the plain call."""
 
+import runpy
+import tracemalloc
+
 import numpy as np
 import pytest
 from derived_programs import gradient_program
 
 import adcompiler as ad
+from adcompiler._compiler import pipeline
+from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._compiler.infer.language import regions
 from adcompiler._compiler.ir.nodes import Kind
 
 MATRIX = np.random.default_rng(0).normal(size=(70, 70)) / 8
@@ -104,3 +110,64 @@ def test_parts_of_a_broadcast_have_no_cotangent_of_its_size():
     buffers = [op.outs[0] for op in program.walk() if op.kind is Kind.BUFFER]
     assert all(sum(dim.const is None for dim in buffer.shape) <= 1 for buffer in buffers)
     assert_right_slope(parts_of_broadcasts, MATRIX[0], 500)
+
+
+def one_entry(x, log, step):
+    log[step, 2] = loss = np.sum(x * x)
+    return loss
+
+
+def rows_in_a_loop(x, log, step):
+    x = x + log[step, : len(x)]
+    for k in range(step):
+        x = np.sin(x)
+        if k % 2:
+            log[-k, 20:10:-2] = x
+        log.T[3:5, k // 2] = k
+    return np.sum(x)
+
+
+def read_after_writing(x, log, step):
+    log[step, 0] += x[0]
+    log[3, 0] *= x[1]
+    return log[step, 0] ** 2 + log[4, 0] * x[2]
+
+
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+@pytest.mark.parametrize("f", [one_entry, rows_in_a_loop, read_after_writing])
+def test_a_few_writes_do_not_copy_a_large_array(f, backend):
+    x, log = MATRIX[0, :5], np.asfortranarray(np.random.default_rng(2).normal(size=(500, 400)))
+    expected, gradient = log.copy(), ad.value_and_grad(f, backend=backend)
+    for step in (5, 4, 3):
+        direction = MATRIX[1, :5] * 1e-6
+        rise = f(x + direction, expected.copy(), step) - f(x - direction, expected.copy(), step)
+        value, found = gradient(x, log, step)
+        assert value == pytest.approx(f(x, expected, step))
+        assert 2 * found @ direction == pytest.approx(rise, rel=1e-6)
+        np.testing.assert_allclose(log, expected, rtol=1e-14)
+    tracemalloc.start()
+    gradient(x, log, 6)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < log.nbytes / 20
+
+
+def test_an_array_that_is_filled_is_not_logged():
+    def filled(x, out):
+        for k in range(len(out)):
+            out[k] = x * k
+        return x
+
+    typed = pipeline.type_call(Request(filled, (1.0, np.zeros(50_000)), {}, (0,)), True)
+    assert typed.interface.patched
+
+
+def test_typing_a_nest_of_loops_does_not_double_with_each_level(tmp_path, monkeypatch):
+    trips, path, passes = ["n"] * 11 + ["2"] * 3, tmp_path / "nest.py", []
+    loops = "".join(f"{' ' * k}for i{k} in range({n}):\n" for k, n in enumerate(trips, 1))
+    path.write_text(f"def f(x, n):\n t = 0\n{loops}{' ' * 15}t = 0.5 * t + x * x\n return t\n")
+    type_body = regions.Loop.type_body
+    monkeypatch.setattr(regions.Loop, "type_body", lambda *a: passes.append(type_body(*a)))
+    gradient = ad.grad(runpy.run_path(str(path))["f"], backend="native")
+    assert gradient(0.3, 2) == pytest.approx(1.2)
+    assert len(passes) < 2 * len(trips) ** 2
