@@ -35,8 +35,10 @@ from adcompiler._compiler.passes.products import shrink_products
 from adcompiler._compiler.passes.read_only_loops import snapshot_before_loops
 from adcompiler._compiler.passes.scalarisation import spell_out_small_arrays
 from adcompiler._compiler.passes.shadows import gather_additions
+from adcompiler._compiler.passes.short_axes import spell_out_short_axes
 from adcompiler._compiler.passes.simplify import simplified
 from adcompiler._compiler.passes.squared_sizes import smooth_squared_sizes
+from adcompiler._compiler.passes.whole_powers import mark_whole_powers
 
 Pass = Callable[[Block], Block]
 
@@ -77,7 +79,8 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
     passes: list[Pass] = [partial(drop_inactive_thresholds, wrt=mode.wrt)]
     passes.append(partial(mark_measured_tangents, wrt=mode.wrt))
     if native and not mode.care:
-        passes += flatten_branches, hoist_invariants
+        passes += flatten_branches, spell_out_short_axes, hoist_invariants
+        passes.append(partial(mark_whole_powers, wrt=mode.wrt))
         if mode.kind != VALUE:
             passes.append(partial(_sunk_into_branches, mode=mode))
     if mode.directions or mode.care is Care.PATTERN:

@@ -29,7 +29,7 @@ def recomputing_cost(value: Value) -> float:
             1
             if op.function in CHEAP
             else 5
-            if op.function in DIVISIONS
+            if op.function in DIVISIONS or op.maps("whole_power")
             else 20
             if value.shape
             else 60

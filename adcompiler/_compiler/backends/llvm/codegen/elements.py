@@ -124,6 +124,21 @@ def _constant_power(f: Function, dtype: np.dtype, base: Reg, exponent: int) -> R
     return apply(f, "multiply", dtype, square, base) if exponent % 2 else square
 
 
+def _whole_power(f: Function, base: Reg, exponent: Reg) -> Reg:
+    """By squaring, in the lanes whose exponent is from 0 to 15."""
+    in_range = f.binary("fcmp oge", exponent, 0), f.binary("fcmp olt", exponent, _LONGEST_PRODUCT)
+    is_short = f.binary("and", *in_range)
+    bits = f.convert("fptosi", f.select(is_short, exponent, exponent.constant(0)), "i32")
+    product, square = base.constant(1), base
+    for place in range((_LONGEST_PRODUCT - 1).bit_length()):
+        is_set = f.binary("icmp ne", f.binary("and", bits, 1 << place), 0)
+        product = f.select(is_set, f.binary("fmul", product, square), product)
+        square = f.binary("fmul", square, square)
+    with f.when(fold_lanes(f, "add", np.dtype(bool), ~is_short), product) as result:
+        result.updated = [f.select(is_short, product, maths.call(f, "power", base, exponent))]
+    return result.values[0]
+
+
 def _half_power(f: Function, dtype: np.dtype, base: Reg, exponent: float) -> Reg:
     size = f.intrinsic("fabs", base)
     # As in C's pow, -0 and -inf count as positive.
@@ -146,6 +161,8 @@ def _float(f: Function, name: str, dtype: np.dtype, *args: Reg) -> Reg | None:
     match name:
         case "negative":
             return f.op(x.element, x.lanes, f"fneg {x}")
+        case "whole_power":
+            return _whole_power(f, x, y)
         case "mulz":
             return f.select(f.binary("fcmp oeq", x, 0), x.constant(0), f.binary("fmul", x, y))
         case "maximum" | "minimum" | "fmax" | "fmin":

@@ -1,0 +1,68 @@
+"""Polynomials and distances between points become a few fused passes."""
+
+import numpy as np
+import pytest
+from derived_programs import gradient_program
+
+import adcompiler as ad
+from adcompiler._compiler.ir.nodes import Kind
+
+RANDOM = np.random.default_rng(0)
+X = np.append(RANDOM.uniform(-1, 1, 98), [0.0, -0.0, 1.0])
+
+
+def by_horner(c, x):
+    return np.sum(np.polyval(c[::-1], x) ** 2)
+
+
+def by_powers(c, x):
+    return np.sum(sum(a * x**k for k, a in enumerate(c)) ** 2)
+
+
+def by_matrix(c, x):
+    return np.sum((x[:, None] ** np.arange(len(c)) @ c) ** 2)
+
+
+@pytest.mark.parametrize(
+    ("f", "count"), [(by_horner, 6), (by_powers, 6), (by_powers, 20), (by_matrix, 20)]
+)
+def test_polynomial_fits(f, count):
+    c, design = RANDOM.normal(size=count), np.vander(X, count, increasing=True)
+    ops = list(gradient_program(f, (c, X)).walk())
+    if count > 8:
+        assert any(op.maps("whole_power") for op in ops)
+    else:
+        assert not any(op.kind in (Kind.LOOP, Kind.PUSH) for op in ops)
+    found = ad.grad(f, backend="native")(c, X)
+    np.testing.assert_allclose(found, 2 * design.T @ design @ c, rtol=1e-11)
+
+
+def test_whole_powers_at_special_points():
+    def powers(x, k):
+        return x[:, None] ** k
+
+    x = np.array([0.0, -0.0, 1.0, -1.0, -1.5, 1e-200, 1e200, np.inf, -np.inf, np.nan])
+    k = np.arange(-3, 20)
+    found = ad.jit(powers, backend="native")(x, k)
+    with np.errstate(all="ignore"):
+        expected = powers(x, k)
+    np.testing.assert_allclose(found, expected, rtol=4e-15)
+    assert np.array_equal(np.signbit(found[:-1]), np.signbit(expected[:-1]))
+
+
+def to_nearest(centres, points, weights):
+    gaps = points[:, None] - centres
+    return np.sum(np.min(np.sum(weights * gaps**2, axis=-1), axis=1))
+
+
+def test_distances_have_no_axis_of_coordinates():
+    centres, points = RANDOM.normal(size=(11, 3)), RANDOM.normal(size=(30, 3))
+    centres[4] = centres[2]  # a tie, which the two share
+    args = centres, points, np.array([1.0, 2.0, 3.0])
+    maps = [op for op in gradient_program(to_nearest, args, (0, 1, 2)).walk() if op.maps("square")]
+    assert [len(op.outs[0].shape) for op in maps] == [2, 2, 2]
+    found, expected = (
+        ad.grad(to_nearest, (0, 1, 2), backend=backend)(*args) for backend in ("native", "numpy")
+    )
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-12)
