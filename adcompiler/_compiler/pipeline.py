@@ -25,6 +25,7 @@ from adcompiler._compiler.passes.batching import batch_outer_products
 from adcompiler._compiler.passes.branches import flatten_branches, sink_into_branches
 from adcompiler._compiler.passes.buffers import separate_buffers
 from adcompiler._compiler.passes.complex_numbers.splitting import interleaved_places, split_complex
+from adcompiler._compiler.passes.comprehensions import size_lists
 from adcompiler._compiler.passes.copy_elision import read_originals
 from adcompiler._compiler.passes.dead_code import drop_dead
 from adcompiler._compiler.passes.dead_stores import drop_pointless_writes
@@ -79,7 +80,7 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
     passes: list[Pass] = [partial(drop_inactive_thresholds, wrt=mode.wrt)]
     passes.append(partial(mark_measured_tangents, wrt=mode.wrt))
     if native and not mode.care:
-        passes += flatten_branches, spell_out_short_axes, hoist_invariants
+        passes += size_lists, flatten_branches, spell_out_short_axes, hoist_invariants
         passes.append(partial(mark_whole_powers, wrt=mode.wrt))
         if mode.kind != VALUE:
             passes.append(partial(_sunk_into_branches, mode=mode))
