@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from adcompiler._containers import is_sparse
-from adcompiler._convolution.geometry import Geometry, of_convolution, of_pooling
+from adcompiler._convolution.geometry import Geometry, of_convolution, of_pooling, window_of
 from adcompiler._convolution.rules import correlate
 from adcompiler._errors import PerformanceWarning
+from adcompiler._library.engine import computed, same_length
+from adcompiler._library.registry import typed
 from adcompiler._source.source import PACKAGE_DIRECTORY
 from adcompiler._tape import stop_gradient
 
@@ -72,8 +74,23 @@ def conv(
     if x.dtype.name != w.dtype.name:
         _warn_of_mixed(x.dtype.name, w.dtype.name, dtype.name)
     working = np.dtype(np.float32) if dtype == np.float16 else dtype
-    y = correlate(np.asarray(x, working), np.asarray(w, working), geometry, False)
+    y = correlate(np.asarray(x, working), np.asarray(w, working), geometry.window, False)
     return np.asarray(y, dtype)
+
+
+@typed(conv, is_heavy=True, takes_complex=True)
+def _typed_conv(
+    x: Any, w: Any, *, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
+) -> Any:
+    x, w = np.asarray(x), np.asarray(w)
+    if x.dtype != w.dtype or x.dtype.kind not in "fc" or x.ndim != w.ndim:
+        raise NotImplementedError
+    window = computed(window_of, w.shape[2:], stride, padding, dilation, groups)
+    same_length(x.shape[1], w.shape[1] * window[0])
+    y = correlate(x, w, window, False)
+    if len(w) % window[0] or min(y.shape[2:]) < 1:
+        raise ValueError
+    return y
 
 
 def _warn_of_mixed(x: str, w: str, promoted: str) -> None:

@@ -1,9 +1,11 @@
 """Checks the shapes and options of a convolution or a pooling."""
 
 import operator
+import sys
 from typing import Any, NamedTuple
 
 Axes = tuple[int, ...]
+Window = tuple[int, Axes, tuple[tuple[int, int], ...], Axes]  # groups, stride, padding, dilation
 
 
 class Geometry(NamedTuple):
@@ -18,6 +20,11 @@ class Geometry(NamedTuple):
     stride: Axes
     padding: tuple[tuple[int, int], ...]
     dilation: Axes
+
+    @property
+    def window(self) -> Window:
+        """The options, which unlike the sizes are constants in typed code."""
+        return self.groups, self.stride, self.padding, self.dilation
 
     @property
     def result(self) -> Axes:
@@ -50,6 +57,12 @@ def of_convolution(
     else:
         raise ValueError(f"padding can be 'valid', or 'same' at stride 1, but not {padding!r} here")
     return _fitting(Geometry(x[0], x[1], w[0], groups, x[2:], w[2:], stride, margins, dilation))
+
+
+def window_of(kernel: Axes, stride: Any, padding: Any, dilation: Any, groups: int) -> Window:
+    """For any image that is large enough."""
+    x, w = (1, groups, *[sys.maxsize] * len(kernel)), (groups, 1, *kernel)
+    return of_convolution(x, w, stride, padding, dilation, groups).window
 
 
 def of_pooling(x: Axes, size: Any, stride: Any, padding: Any) -> Geometry:

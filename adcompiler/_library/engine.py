@@ -195,6 +195,29 @@ class StandIn:
         raise NotImplementedError
 
 
+# Only typed code may call these four.
+
+
+def decline(reason: str) -> Any:
+    """Leaves an operation to Python. It is one so large that this costs little, so none warns."""
+    raise NotImplementedError(reason)
+
+
+def computed(function: Function, /, *constants: Any) -> Any:
+    """A call that is made while the code is typed, and not guarded. It may read only libraries."""
+    return function(*constants)
+
+
+def new_instance(cls: type) -> Any:
+    """An object with no attributes yet, of a class that is given to `typed_methods_of`."""
+    raise NotImplementedError("only typed code has such objects")
+
+
+def keep(make: Function, /, *args: Any) -> int:
+    """The `ticket` of `make(*args)`. Python makes that object, and the run keeps it alive."""
+    raise NotImplementedError("only a run of typed code can keep an object")
+
+
 # Only a record's `machine` form may call the rest.
 
 

@@ -45,8 +45,9 @@ The compiler takes the first of these that can be typed for the arguments at han
 4. The definition. NumPy's own source serves where there is no rule and no `result`.
 5. A call back to `f`, with the tape's pullback, if the record declares a `result`.
 
-Under `numpy`, `python` and `scipy/linalg`, a `typed` or `machine` form must hold for complex
-arguments or pass them on. Elsewhere it gets them only if the record says `takes_complex`.
+Under `numpy`, `python`, `scipy/linalg` and `scipy/sparse`, a `typed` or `machine` form must hold
+for complex arguments or pass them on. Elsewhere it gets them only if the record says
+`takes_complex`.
 
 Unlike the tape, typed code uses these for constants and integers too. A typed form must give a view
 where `f` gives one, and a copy where `f` does.
@@ -123,7 +124,7 @@ from adcompiler._library.inner_loops import InnerLoop
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
 _WRITTEN_FOR_COMPLEX = tuple(
-    f"adcompiler._library.{name}" for name in ("numpy", "python", "scipy.linalg")
+    f"adcompiler._library.{name}" for name in ("numpy", "python", "scipy.linalg", "scipy.sparse")
 )
 
 
@@ -234,6 +235,7 @@ _rules: dict[int, Rule] = {}  # by id, since targets need not hash; a rule keeps
 _by_name: dict[str, Elementwise] = {}
 # Each access makes a new bound method, so one of them stands for all that equal it.
 _bound: dict[Any, Any] = {}
+_typed_methods: dict[type, Any] = {}
 _waiting: dict[str, str] = {}  # a module of rules, and the library that it waits for
 _loading = threading.RLock()
 _modules_seen = 0
@@ -397,6 +399,24 @@ def gives_union(form: F) -> F:
     """Marks a typed form whose result has one of several types, depending on the values."""
     form.gives_union = True  # type: ignore[attr-defined]
     return form
+
+
+def typed_methods_of(*classes: type) -> Callable[[F], F]:
+    """Typed code looks up the methods and properties of these classes in the decorated one.
+
+    The attributes of such an object are then ours too, so Python is never given one.
+    """
+
+    def define(methods: F) -> F:
+        _typed_methods.update(dict.fromkeys(classes, methods))
+        return methods
+
+    return define
+
+
+def typed_methods(cls: type) -> Any:
+    lookup(cls)  # which loads the modules that are waiting
+    return _typed_methods.get(cls)
 
 
 def folded(function: F) -> F:

@@ -12,10 +12,11 @@ CASES = [
         stride=[(2, 1), 1],
         padding=[1, 0],
         complex=True,
+        tier=NATIVE,
         covers=[rules.correlate, rules.to_images, rules.to_kernels],
     ),
-    Case(nn.conv, (2, 2, 7), (3, 2, 2), dilation=[3, 1], padding="same"),
-    Case(nn.conv, (1, 2, 4, 3, 4), (2, 2, 2, 1, 3), stride=2, padding=(0, 1, 2)),
+    Case(nn.conv, (2, 2, 7), (3, 2, 2), dilation=[3, 1], padding="same", tier=NATIVE),
+    Case(nn.conv, (1, 2, 4, 3, 4), (2, 2, 2, 1, 3), stride=2, padding=(0, 1, 2), tier=NATIVE),
     Case(
         [nn.max_pool, nn.avg_pool], (2, 2, 5, 4), 3, stride=[2, None], padding=[1, 0], tier=NATIVE
     ),

@@ -236,9 +236,8 @@ class _Attempt:
             path = guards.step(path, PARENT.attribute("astype").call(Name("float")))
             self.converted += [getattr(self.inputs.load(path), "value", FALSE).root]
         loaded = self.cx.force(self.inputs.load(path))
-        if not isinstance(loaded, Ref | Tup) and not (
-            hasattr(loaded, "value") and loaded.value.is_float
-        ):
+        is_container = isinstance(loaded, Ref | Tup) or loaded in self.inputs.matrices
+        if not is_container and not (hasattr(loaded, "value") and loaded.value.is_float):
             self.cx.refuse(f"{describe(loaded)} is differentiated")
         return loaded
 
@@ -258,6 +257,14 @@ class _Attempt:
                 slot
                 if isinstance(x, Arr)
                 else scalar_type(x.value.dtype, x.python is TRUE).call(slot)
+            )
+        if path := self.inputs.matrices.get(x):
+            values = cx.contents(x).entries["_values"]  # type: ignore[arg-type]
+            if not values.value.is_float:
+                cx.refuse("a sparse matrix of integers is differentiated", is_cheap=True)
+            self.inputs.copied.append(path)  # which leaves a Jacobian to the tape
+            return Name("with_data").call(
+                path.var, self.mirror(values, (*route, Attribute("data")))
             )
         if isinstance(x, Column | Bound):
             cx.refuse(f"{describe(x)} is among what is differentiated")

@@ -11,6 +11,7 @@ from adcompiler._compiler.infer.boundary.guards import Path
 from adcompiler._compiler.ir.nodes import BOOL, C128, F64, FALSE, I64, TRUE, Block, Value, const
 from adcompiler._compiler.ir.templates import Template
 from adcompiler._errors import Obstacle
+from adcompiler._library import registry
 from adcompiler._library.python.emulated import Emulated
 
 Site = tuple[Any, ...]  # a node of the source, after the calls that led to it
@@ -375,6 +376,11 @@ def is_emulated(x: Abstract) -> bool:
 def class_of(x: Any) -> Static:
     """Of a container, as the program sees it."""
     return Static(x.cls.obj.emulates) if is_emulated(x) else x.cls  # type: ignore[no-any-return]
+
+
+def has_typed_methods(x: Abstract) -> bool:
+    """Whether it is an object, such as a sparse matrix, whose attributes are not Python's."""
+    return isinstance(x, Ref | Record) and registry.typed_methods(x.cls.obj) is not None
 
 
 def is_supported(dtype: np.dtype) -> bool:

@@ -69,7 +69,11 @@ def apply_primitive(
     count = len(args) if rule.is_joint else min(len(rule.vjps), len(args))
     _check_inactive(rule.target, {**dict(list(enumerate(args))[count:]), **kwargs})
     for position in range(count):
-        if (not rule.is_joint and rule.vjps[position]) or reaches_active(args[position]):
+        # An object with no vjp, such as a solver's operator, is passed as it is.
+        is_data = rule.is_joint or isinstance(args[position], Sequence)
+        if (not rule.is_joint and rule.vjps[position]) or (
+            is_data and reaches_active(args[position])
+        ):
             args[position] = as_operand(args[position])
     result = function(*args, **kwargs)
     is_many = isinstance(result, tuple | list)

@@ -89,7 +89,7 @@ def power(z):
 )
 def test_second_order(function, z, backend):
     v = complexes(len(z))
-    found = typed(lambda call: derivatives.hessian_product(call, v), function, [z], backend)
+    found = typed(lambda call: derivatives.hessian_product(call, [v])[0], function, [z], backend)
     assert_same([found], [on_tape(ad.hvp(function), z, v)])
 
 

@@ -36,6 +36,7 @@ from adcompiler._compiler.infer.values import (
     Num,
     Opaque,
     Range,
+    Record,
     Ref,
     Row,
     Scope,
@@ -55,6 +56,7 @@ from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import ALL, FALSE, I64, ONE, TRUE, ZERO, Value, const
 from adcompiler._compiler.ir.templates import NP, Literal, Name, Template, call, evaluate, infix
 from adcompiler._errors import Obstacle
+from adcompiler._library import registry
 
 MOST_MEMBERS = 256
 _SHORT_LIST = 16
@@ -65,6 +67,12 @@ _DEFINING_MODULES = tuple(
     f"adcompiler.{n}" for n in ("_library", "_compiler.infer", "_convolution", "nn")
 )
 _LONGEST_AXIS, _MODEST = const(2**40), 2**31
+_PATTERNS = {
+    "csr": ("indptr", "indices"),
+    "csc": ("indptr", "indices"),
+    "coo": ("row", "col"),
+    "dia": ("offsets", "offsets"),
+}
 _HEAP_TYPE = 1 << 9
 LinearForm = dict[Path | None, int]  # the weight of each integer input; None has the constant
 
@@ -181,6 +189,7 @@ class Inputs:
         self.symbols: dict[Value, Path] = {}
         self.loaded: dict[Path, Abstract] = {}
         self.objects: dict[int, Any] = {}  # the one Ref or Scope of each mutable object
+        self.matrices: dict[Abstract, Path] = {}  # the sparse ones
         self.initials: dict[Any, Abstract] = {}
         self.copies: list[Path] = []  # aligned copies of arrays that are not aligned
         self.copied: list[Path] = []  # all that comes in as a copy, and so without its identity
@@ -334,12 +343,30 @@ class Inputs:
         if cls.__module__.startswith("numba") and hasattr(obj, "py_func"):
             return self.follow(path, PARENT.attribute("py_func"))
         if _containers.is_sparse(obj):
-            return Mixed(f"{path.text} is a sparse matrix", is_cheap=True)
+            return self._sparse(path)
         if cls in (list, dict) or (is_plain_class(cls) and not purity.is_value(obj)):
             self.expect_plain(kind, "__getattribute__")
             return self._unique(path, Ref(kind, None, (path,), path))  # type: ignore[no-any-return]
         reason = f"{path.text} is a {cls.__name__}, which has no native form"
         return self._boxed(path, Obstacle(reason), is_foreign=True)
+
+    def _sparse(self, path: Path) -> Abstract:
+        """With the attributes that `_library/scipy/sparse/typed/storage.py` describes."""
+        cls, layout = type(path.obj), path.obj.format
+        if layout in _PATTERNS and registry.typed_methods(cls):
+            names = *_PATTERNS[layout], "data", "shape"
+            first, second, values, size = (self.follow(path, PARENT.attribute(x)) for x in names)
+            if all(isinstance(x, Arr) for x in (first, second, values)) and path.obj.ndim == 2:
+                fields = {
+                    "_size": size,
+                    "_layout": Static(layout),
+                    "_is_exact": literal(layout != "dia"),
+                }
+                fields |= {"_first": first, "_second": second, "_values": values}
+                matrix = Record((Fields.of(fields),), Static(cls))
+                self.matrices[matrix] = path
+                return matrix
+        return Mixed(f"{path.text} is a sparse matrix", is_cheap=True)
 
     def _unique(self, path: Path, fresh: Any) -> Any:
         known = self.objects.setdefault(id(path.obj), fresh)

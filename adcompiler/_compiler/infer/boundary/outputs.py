@@ -32,6 +32,7 @@ from adcompiler._compiler.infer.values import (
     Unread,
     Variables,
     describe,
+    has_typed_methods,
     is_emulated,
 )
 from adcompiler._compiler.ir.nodes import FALSE, I64, TRUE, ZERO, Value
@@ -213,6 +214,8 @@ class Renderer:
     def container(self, x: Ref | Record) -> Template:
         if is_emulated(x):
             raise Unsuitable(Structure.EMULATED)
+        if has_typed_methods(x):
+            self.cx.refuse(f"a {describe(x)} cannot leave native code", is_cheap=True)
         if self.escapes and (isinstance(x, Record) or x in self.built):
             self.cx.conflict(f"a {describe(x)} with more than one name is stored or returned")
         if isinstance(x, Ref):

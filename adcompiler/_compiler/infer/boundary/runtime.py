@@ -1,5 +1,6 @@
 """The functions that guards and generated wrappers call by name."""
 
+import collections
 import functools
 import importlib
 import itertools
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adcompiler import _containers
 from adcompiler._compiler.infer.boundary import columns
 from adcompiler._compiler.infer.boundary.evaluation import compiled, evaluated, imported
 from adcompiler._compiler.infer.boundary.parameters import Parameters
@@ -20,6 +22,7 @@ from adcompiler._source.frames import called_at
 module = importlib.import_module
 rule_of = registry.lookup
 ABSENT = NotImplemented
+_MOST_KEPT = 512
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
@@ -72,6 +75,11 @@ def build(cls: type, attributes: dict[str, Any]) -> Any:
     for name, value in attributes.items():
         object.__setattr__(instance, name, value)
     return instance
+
+
+def with_data(matrix: Any, data: np.ndarray) -> Any:
+    """A sparse matrix of the same class, with a copy of the pattern."""
+    return _containers.map_values(lambda _: data, matrix)
 
 
 def item_type(items: Sequence[Any]) -> type | None:
@@ -170,18 +178,26 @@ def _state(generator: Any) -> Any:
 
 
 class Draws:
-    """The random generators of one run, and the states that they can be put back to."""
+    """The random generators of one run, and the states that they can be put back to.
+
+    It also keeps the objects, such as factorisations, for which typed code holds tickets.
+    """
 
     def __init__(self, given: Sequence[Any] = ()) -> None:
         self.given = given
         self.made: dict[int, Any] = {}
         self.marks: list[list[tuple[Any, Any]]] = []
+        self.kept: collections.deque[Any] = collections.deque(maxlen=_MOST_KEPT)
         self.passed: set[int] = set()
         self.final: list[tuple[Any, Any]] | None = None
 
     def hold(self, number: int, generator: Any) -> int:
         self.made[number] = generator
         return address(generator) if isinstance(generator, np.random.Generator) else 0
+
+    def keep(self, make: Callable[..., Any], /, *args: Any) -> int:
+        self.kept.append(made := make(*args))
+        return made.ticket  # type: ignore[no-any-return]
 
     def states(self) -> list[tuple[Any, Any]]:
         return [(g, _state(g)) for g in (*self.given, *self.made.values())]

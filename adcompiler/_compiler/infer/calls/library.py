@@ -88,6 +88,8 @@ def forms(cx: "Typer", function: Static, rule: registry.Rule | None) -> list[For
     if rule and rule.typed:
         typed = partial(cx.inline_definition, rule.typed)
         found.append(Form(typed, rule.typed, bool(handler), not rule.holds_for_complex(rule.typed)))
+        if rule.is_heavy:  # its definition is for the tape alone
+            return [*found, _refusal(cx, name, rule)]
     if _has_inner_loop(target, rule):
         found.append(Form(partial(_inner_loop, cx, target)))
     elif isinstance(rule, registry.Composite | registry.Structural) and not rule.special_cases:
@@ -98,9 +100,12 @@ def forms(cx: "Typer", function: Static, rule: registry.Rule | None) -> list[For
     if result := callbacks.declared_result(target, rule):
         found.append(Form(partial(_called_back, cx, function, result)))
     if rule and not found:
-        reason = f"{name} has no native form"
-        found.append(Form(lambda args, kwargs: cx.refuse(reason, is_cheap=rule.is_heavy)))
+        found.append(_refusal(cx, name, rule))
     return found
+
+
+def _refusal(cx: "Typer", name: str, rule: registry.Rule) -> Form:
+    return Form(lambda *_: cx.refuse(f"{name} has no native form", is_cheap=rule.is_heavy))
 
 
 def call(

@@ -1,12 +1,27 @@
 """The compiler's meaning of what rules ask of an engine."""
 
-from adcompiler._compiler.infer.calls import routines  # noqa: F401
+from adcompiler._compiler.infer.calls import callbacks, routines  # noqa: F401
 from adcompiler._compiler.infer.calls.public_api import MARKED
 from adcompiler._compiler.infer.calls.table import handles
 from adcompiler._compiler.infer.context import Context, Dead
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.numeric import arithmetic, arrays, conversion, integers
-from adcompiler._compiler.infer.values import NONE, Abstract, Arr, Mixed, Num, literal, wrap
+from adcompiler._compiler.infer.values import (
+    NONE,
+    Abstract,
+    Arr,
+    Fields,
+    Mixed,
+    Num,
+    Ref,
+    Static,
+    describe,
+    has_typed_methods,
+    literal,
+    wrap,
+)
+from adcompiler._compiler.ir.templates import Name
+from adcompiler._containers import is_sparse
 from adcompiler._doubts import doubt
 from adcompiler._library import engine, shortcuts
 
@@ -18,6 +33,36 @@ def _constant(cx: Context, a: Abstract) -> Abstract:
     value = conversion.array(cx, a)
     value = cx.b.map("stop_gradient", value) if value.is_float else cx.b.copy(value)
     return Arr(value) if value.shape else Num(value, zero_d=True)
+
+
+@handles(engine.decline)
+def _decline(cx: Context, reason: Abstract) -> Abstract:
+    cx.refuse(containers.known(cx, reason, "a reason"), is_cheap=True)
+
+
+@handles(engine.computed)
+def _computed(cx: Context, function: Static, /, *args: Abstract) -> Abstract:
+    constants = [containers.known(cx, x, "an option") for x in args]
+    try:
+        return containers.adopt(cx, function.obj(*constants))
+    except (TypeError, ValueError) as error:
+        raise Dead(f"{type(error).__name__} is raised") from None
+
+
+@handles(engine.new_instance)
+def _new_instance(cx: Context, cls: Static) -> Abstract:
+    instance = Ref(Static(cls.obj), cx.b.block, cx.site)
+    cx.state[instance] = Fields.of({})
+    return instance
+
+
+@handles(engine.keep)
+def _keep(cx: Context, make: Static, /, *args: Abstract) -> Abstract:
+    keeper = Name("draws").attribute("keep")
+    return callbacks.call_back(cx, describe(make), keeper, [make, *args], {}, literal(0))
+
+
+handles(is_sparse)(lambda cx, x: literal(has_typed_methods(x)))
 
 
 @handles(engine.same_length)

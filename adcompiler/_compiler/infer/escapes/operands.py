@@ -35,6 +35,7 @@ from adcompiler._compiler.infer.values import (
     Static,
     Stream,
     Unread,
+    has_typed_methods,
     is_emulated,
 )
 from adcompiler._compiler.ir.nodes import Kind, Value
@@ -168,7 +169,7 @@ class Operands(Renderer):
         elif isinstance(x, Record) and x.cls.obj in cx.recorded:
             raise Unsuitable(Structure.RECORDS)
         if x.cls.obj not in (list, dict, tuple):
-            if not self.is_reader:
+            if not self.is_reader or has_typed_methods(x):
                 cx.box(x, self.obstacle)
             self.is_closed = False
             self.expose(x.cls)

@@ -49,6 +49,7 @@ from adcompiler._compiler.infer.values import (
     Text,
     Tup,
     describe,
+    has_typed_methods,
     is_emulated,
     literal,
     python_number,
@@ -542,6 +543,8 @@ def map_floats(
     if is_float(x):
         return leaf(x)
     if isinstance(x, Column | Bound) or getattr(x, "growth", None) or is_emulated(x):
+        cx.refuse(f"{describe(x)} cannot be taken apart here")
+    if others and has_typed_methods(x):
         cx.refuse(f"{describe(x)} cannot be taken apart here")
     if isinstance(x, Tup | Fields):
         return replace(

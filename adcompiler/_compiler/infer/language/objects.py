@@ -76,6 +76,11 @@ def is_instance(x: Abstract) -> bool:
 def class_member(cx: Context, cls: Static, name: str, after: Static | None = None) -> Static | None:
     """Not yet loaded: a descriptor has no abstract value of its own."""
     found = runtime.member(cls.obj, name, after and after.obj)  # type: ignore[arg-type]
+    if methods := registry.typed_methods(cls.obj):
+        own = runtime.member(methods, name)
+        if name not in vars(methods) and own is not found:
+            cx.refuse(f"{cls.obj.__name__}.{name} has no native form", is_cheap=True)
+        return None if own is runtime.ABSENT else Static(own)
     if cls.path is None:
         return None if found is runtime.ABSENT else Static(found)
     skipped = [after.path.var] if after and after.path else []
@@ -316,11 +321,12 @@ def store(cx: Context, owner: Abstract, name: str, value: Abstract, plainly: boo
         return
     member = class_member(cx, owner.cls, name)
     kind = type(member and member.obj)
+    has_dict = (registry.typed_methods(owner.cls.obj) or owner.cls.obj).__dictoffset__
     if member is not None and kind is property:
         cx.call(reach(cx, member, PARENT.attribute("fset")), [owner, value], {})
     elif kind is not types.MemberDescriptorType and hasattr(kind, "__set__"):
         cx.refuse(f"a {kind.__name__} has no native form")
-    elif kind is not types.MemberDescriptorType and not owner.cls.obj.__dictoffset__:
+    elif kind is not types.MemberDescriptorType and not has_dict:
         cx.raise_(AttributeError, "an object has no such slot")
     else:
         cx.update(owner, Fields.of({**cx.contents(owner).entries, name: value}))

@@ -42,6 +42,7 @@ from adcompiler._compiler.infer.values import (
     Tup,
     Unread,
     describe,
+    has_typed_methods,
     is_foreign,
     literal,
     python_number,
@@ -220,7 +221,7 @@ def _overloaded(cx: Context, name: str, left: Any, right: Any) -> Abstract | Non
     if objects.is_instance(left) and objects.is_instance(right):
         if right.cls.obj is not left.cls.obj and issubclass(right.cls.obj, left.cls.obj):
             cx.refuse("an operator joins a class and its subclass")
-    elif isinstance(left, Arr) and not isinstance(right, Tup):
+    elif isinstance(left, Arr) and not isinstance(right, Tup) and not has_typed_methods(right):
         cx.refuse(f"an array meets a {describe(right)}")
     for owner, method_name, other in tries:
         if method := objects.special(cx, owner, method_name):
