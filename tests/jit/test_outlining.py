@@ -1,5 +1,6 @@
 """Loops are native even where the function around them is on the tape."""
 
+import io
 import math
 
 import numpy as np
@@ -8,14 +9,20 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 import adcompiler as ad
+from adcompiler._api import tiers
 from adcompiler._jit import outlining
 
 pytestmark = pytest.mark.filterwarnings("error::adcompiler.PerformanceWarning")
-TOTAL = 0.0
+TOTAL, SINK = 0.0, io.StringIO()
+
+
+@pytest.fixture(autouse=True)
+def functions_stay_on_the_tape(monkeypatch):
+    monkeypatch.setattr(tiers.Tiers, "typed", lambda self, request, use: None)
 
 
 def untypable():
-    return np.ones(2).strides[0] - 3  # a copy might differ, so not even an escape can run this
+    return 5 + SINK.write("")
 
 
 def carries_scalars(x):
@@ -126,9 +133,8 @@ EACH_LOOP = pytest.mark.parametrize(
 
 
 @EACH_LOOP
-def test_an_outlined_loop_gives_what_the_interpreter_does(f, native_runs):
+def test_an_outlined_loop_gives_what_the_tape_does(f, native_runs):
     x = np.linspace(0.1, 0.9, 12)
-    assert not ad.grad(f).explain(x).type_stable
     expected = ad.grad(f, backend="numpy")(x)
     assert not native_runs
     value, gradient = ad.value_and_grad(f)(x)
@@ -251,7 +257,7 @@ def test_a_loop_that_native_code_gives_up_on_says_so_once_and_is_tried_again(nat
     assert native_runs
 
 
-def test_a_short_pass_over_a_large_array_stays_in_the_interpreter(native_runs):
+def test_a_short_pass_over_a_large_array_stays_on_the_tape(native_runs):
     def f(a):
         a, total = a.copy(), 0.0
         for i in range(5):

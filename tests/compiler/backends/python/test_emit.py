@@ -74,6 +74,8 @@ def function_cases():
             if any(types.startswith(code * ufunc.nin + "-") for types in ufunc.types):
                 if not (dtype == BOOL and name == "subtract"):
                     yield name, dtype, ufunc.nin
+        elif name in ("complex", "real", "imag"):
+            continue  # `infer/test_complex.py` has these
         elif dtype.kind in ("iu" if name in OVERFLOWS else "f"):
             yield name, dtype, 2 if name in OVERFLOWS or name == "mulz" else 1
 
