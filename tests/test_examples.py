@@ -24,6 +24,11 @@ def test_ode_fit(example, capsys):
     assert Path("ode_fit.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_stiff_kinetics(example):
+    kinetics = example("stiff_kinetics")
+    np.testing.assert_allclose(kinetics.main(["--method", "LSODA"]), kinetics.TRUTH, rtol=0.05)
+
+
 def test_garch_without_matplotlib(example, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     garch = example("garch")

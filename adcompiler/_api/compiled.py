@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 from adcompiler import _doubts as doubts
@@ -17,7 +17,10 @@ from adcompiler._jit.attempts import resolve_backend
 from adcompiler._jit.catalog import named
 from adcompiler._jit.entry_point import FastPaths, Recipe
 from adcompiler._jit.invocation import Invocation
+from adcompiler._jit.outlining import makes_machine_code
 from adcompiler._jit.report import Report
+from adcompiler._library import engine
+from adcompiler._library.solvers.measuring import apply
 from adcompiler._tape.calls.dispatch import call
 
 
@@ -157,3 +160,29 @@ def jit(f: Function | None = None, *, backend: str = "auto") -> Any:
     if f is None:
         return functools.partial(jit, backend=backend)
     return Jitted(f, backend)
+
+
+class _Callback(Jitted):
+    """A function that a solver calls. Once typing fails, Python gets all its calls."""
+
+    def _in_python(self, /, *args: Any, **kwargs: Any) -> Any:
+        self._send_calls_to(self.function)
+        return self.function(*args, **kwargs)
+
+    def _request(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
+        return Request(self.function, args, kwargs, callbacks=())  # which allows no escapes
+
+
+@functools.lru_cache(256)
+def _caller(code: Any) -> _Callback:
+    """One for all closures of the same code, so that its fast path lasts from solve to solve."""
+    own = FunctionType(apply.__code__.replace(), apply.__globals__)
+    return _Callback(own, "auto")
+
+
+def _compiled(f: Function) -> Function:
+    code: Any = getattr(getattr(f, "__func__", f), "__code__", type(f))
+    return functools.partial(_caller(code), f) if makes_machine_code() else f
+
+
+engine.on_tape[engine.compiled] = _compiled

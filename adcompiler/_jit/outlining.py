@@ -89,6 +89,11 @@ def compiling_loops(orders: int | None, backend: str = "auto") -> Iterator[None]
             _warn(loop, error)
 
 
+def makes_machine_code() -> bool:
+    """Whether the call that the tape is running has a backend that does."""
+    return _setting.call is not None and _setting.call.backend != "numpy"
+
+
 def outline(number: int, scope: FunctionType, items: Any = None) -> dict[str, Any] | None:
     """The variables that the loop leaves, or None if the tape has to run it.
 

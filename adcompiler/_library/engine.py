@@ -96,6 +96,21 @@ def run_solver(solver: Function, /, *args: Any, **options: Any) -> Any:
 
 
 @_asks_the_tape
+def run_integrator(solver: Function, /, *args: Any, **options: Any) -> Any:
+    """`run_solver`, with the user's functions compiled once it has called them often.
+
+    Their results may then differ in the last bit, which a minimiser's differences would magnify.
+    """
+    return solver(*args, **options)
+
+
+@_asks_the_tape
+def compiled(function: Function) -> Function:
+    """A function with the same results, as machine code if it can be typed."""
+    return function
+
+
+@_asks_the_tape
 def natively(function: Function, /, *args: Any) -> Any:
     """A call that the tape runs as compiled code if it can be typed."""
     return function(*args)
@@ -243,7 +258,7 @@ def unavailable() -> Any:
     not typed."""
 
 
-declare(run_solver, is_heavy=True)
+declare(run_solver, run_integrator, is_heavy=True)
 
 
 def run_argsort(rows: Any, is_stable: bool) -> Any:

@@ -27,6 +27,11 @@ def _typed_attach(value: Any, equivalent: Any) -> Any:
     return constant(value) - (constant(equivalent) - equivalent)
 
 
+def apply(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Makes the function an argument, so that one compiled call serves each of its closures."""
+    return function(*args, **kwargs)
+
+
 def jacobian(function: Function, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The value and the matrix of partials, of a function from vectors to vectors."""
     return unrecorded(_by_rows, function, x)  # type: ignore[no-any-return]

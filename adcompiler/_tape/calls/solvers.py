@@ -16,6 +16,7 @@ import numpy as np
 from adcompiler._containers import is_inexact
 from adcompiler._doubts import doubt
 from adcompiler._errors import UnsupportedError
+from adcompiler._library import engine
 from adcompiler._library.registry import Function
 from adcompiler._tape import driver
 from adcompiler._tape.calls import opaque
@@ -24,6 +25,8 @@ from adcompiler._tape.calls.reach import reachable
 from adcompiler._tape.recording import Ref, Tape, is_active, recording, state
 from adcompiler._tape.steps import announce_write, protect, ref_of, tracked_copy
 from adcompiler._tape.sweep import Sweep
+
+_CALLS_BEFORE_COMPILING = 100
 
 
 class _Hidden(threading.local):
@@ -91,7 +94,8 @@ class _Followed:
     So a cache that its first call fills, or a history that each adds to, keeps its gradient.
     """
 
-    def __init__(self, function: Function, snapshot: _Snapshot) -> None:
+    def __init__(self, function: Function, snapshot: _Snapshot, compiles: bool) -> None:
+        self._function, self._calls_left = function, _CALLS_BEFORE_COMPILING if compiles else -1
         self.__wrapped__, self._snapshot, self._tapes = function, snapshot, state.tapes
 
     def __getattr__(self, name: str) -> Any:
@@ -99,7 +103,10 @@ class _Followed:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not self._tapes:
-            return self.__wrapped__(*args, **kwargs)
+            self._calls_left -= 1
+            if not self._calls_left:
+                self._function = engine.compiled(self._function)
+            return self._function(*args, **kwargs)
         # The solver may write to the arrays that it passes and to the one that it gets back.
         own = [
             copy.copy(x) if isinstance(x, np.ndarray) and not self._holds(x) else x for x in args
@@ -117,14 +124,14 @@ class _Followed:
         return id(array) in self._snapshot.contents
 
 
-def run_solver(solver: Function, /, *args: Any, **options: Any) -> Any:
+def run_solver(compiles: bool, solver: Function, /, *args: Any, **options: Any) -> Any:
     snapshot = _Snapshot([solver, *args, *options.values()])
     snapshot.protect()
 
     def followed(value: Any) -> Any:
         is_function = callable(value) and not isinstance(value, type)
         is_scipys = type(value).__module__.startswith("scipy") or hasattr(value, "matvec")
-        return _Followed(value, snapshot) if is_function and not is_scipys else value
+        return _Followed(value, snapshot, compiles) if is_function and not is_scipys else value
 
     given, named = list(map(followed, args)), {key: followed(x) for key, x in options.items()}
     with recording(()):

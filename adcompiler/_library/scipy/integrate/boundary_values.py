@@ -57,7 +57,7 @@ class _Collocation:
             seed = (states & (np.arange(size) % (2 * n) == k)).astype(self.root.dtype)
             node = cells + (cells + k // n) % 2
             entries.append(((operator @ seed)[rows], rows, node * n + k % n))
-        for k in np.flatnonzero(~states):
+        for k in range(len(rows) + n, size):
             column = operator @ np.eye(1, size, k, self.root.dtype)[0]
             entries.append((column[rows], rows, np.full_like(rows, k)))
         for k in range(len(rows), size):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import integrate
 
 from adcompiler._doubts import doubt
-from adcompiler._library.engine import constant, natively, run_solver
+from adcompiler._library.engine import constant, natively, run_integrator
 from adcompiler._library.helpers import by_name, plainly
 from adcompiler._library.registry import Function, composite
 from adcompiler._library.scipy.integrate import trajectories, typed_ivp
@@ -131,7 +131,7 @@ def _is_stiff(method: Any, found: Any) -> bool:
 
 @composite(integrate.solve_ivp, typed=typed_ivp.solve_ivp)
 def solve_ivp(*args: Any, **options: Any) -> Any:
-    found = run_solver(integrate.solve_ivp, *args, **options)
+    found = run_integrator(integrate.solve_ivp, *args, **options)
     if not found.success:
         return without_gradient(found, _FAILED)
     given = by_name(integrate.solve_ivp, args, options)
@@ -194,7 +194,7 @@ def _reported_odeint(given: dict[str, Any], func: Function) -> Any:
 @composite(integrate.odeint)
 def odeint(*args: Any, **options: Any) -> Any:
     given = by_name(integrate.odeint, args, options)
-    found, report = run_solver(_reported_odeint, given, given["func"])
+    found, report = run_integrator(_reported_odeint, given, given["func"])
     times = np.ravel(np.asarray(given["t"], float))
     if report["message"] not in _ODEINT_SUCCESSES:
         y = without_gradient(found, _FAILED)

@@ -12,7 +12,7 @@ from adcompiler._library.engine import (
     derivative_order,
     natively,
     reaches_active,
-    run_solver,
+    run_integrator,
     unrecorded,
 )
 from adcompiler._library.helpers import by_name
@@ -145,7 +145,7 @@ def _bisected(f: Function, a: Any, b: Any, tolerance: Tolerance) -> tuple[Any, A
 
 @composite(integrate.quad, typed=_typed_quad)
 def quad(*args: Any, **options: Any) -> Any:
-    found = run_solver(integrate.quad, *args, **options)
+    found = run_integrator(integrate.quad, *args, **options)
     given = by_name(integrate.quad, args, options)
     a, b, weight = given["a"], given["b"], given["weight"]
     f = partial(_scalar, given["func"], _as_tuple(given["args"]))
@@ -158,7 +158,7 @@ def quad(*args: Any, **options: Any) -> Any:
 
 @composite(integrate.quad_vec)
 def quad_vec(*args: Any, **options: Any) -> Any:
-    found = run_solver(integrate.quad_vec, *args, **options)
+    found = run_integrator(integrate.quad_vec, *args, **options)
     given = by_name(integrate.quad_vec, args, options)
     f = partial(_vector, given["f"], _as_tuple(given["args"]))
     return _with_derivatives(found, partial(_over, f, given["a"], given["b"], given))
@@ -186,8 +186,9 @@ def _multiple(found: Any, function: Function, ranges: Any, options: Any, args: A
     if any(isinstance(own, dict) and own.get("weight") == "cauchy" for own in each):
         return without_gradient(found, "a principal value")
     levels = tuple(zip(ranges, each, strict=True))
+    # It stays on the tape, since each level multiplies the time that typing takes.
     return _with_derivatives(
-        found, lambda widest: natively(_nested, function, levels, widest, tuple(args)), True
+        found, lambda widest: _nested(function, levels, widest, tuple(args)), True
     )
 
 
@@ -195,7 +196,7 @@ def _multiple(found: Any, function: Function, ranges: Any, options: Any, args: A
 def nquad(
     func: Function, ranges: Any, args: Any = None, opts: Any = None, full_output: bool = False
 ) -> Any:
-    found = run_solver(integrate.nquad, func, ranges, args, opts, full_output)
+    found = run_integrator(integrate.nquad, func, ranges, args, opts, full_output)
     return _multiple(found, func, ranges, opts, () if args is None else args)
 
 
@@ -207,7 +208,7 @@ def _limits(low: Any, high: Any, count: int, *outer: Any) -> tuple[Any, Any]:
 
 def _iterated(solver: Function) -> Function:
     def definition(*args: Any, **options: Any) -> Any:
-        found, given = run_solver(solver, *args, **options), by_name(solver, args, options)
+        found, given = run_integrator(solver, *args, **options), by_name(solver, args, options)
         ranges = [partial(_limits, given["gfun"], given["hfun"], 1), (given["a"], given["b"])]
         if "qfun" in given:
             ranges.insert(0, partial(_limits, given["qfun"], given["rfun"], 2))

@@ -75,7 +75,10 @@ def terms(f: Function, a: Any, b: Any, is_graded: Any, left: Any, right: Any) ->
         low = a if left == 0 else start + left * length
         high = b if right == 1 else start + right * length
         x, scale = (low + high) / 2 + (high - low) / 2 * nodes, np.full(21, (high - low) / 2)
-    values = np.array([f(float(point)) for point in x])
+    like = np.asarray(f(float(x[10])))  # only its type is used; a list would not be vectorised
+    values = np.empty((21, *like.shape), like.dtype)
+    for k in range(21):
+        values[k] = f(float(x[k]))
     return values * scale if values.ndim == 1 else values * scale[:, None]  # type: ignore[no-any-return]
 
 
@@ -160,20 +163,18 @@ def integral(f: Function, a: Any, b: Any, points: tuple[Any, ...], tolerance: To
     start = low if np.isfinite(low) else stop_gradient(first) - 1
     stop = high if np.isfinite(high) else stop_gradient(last) + 1
     ends, result = np.array([start, *points, stop]), np.float64(0.0)
-    for k in range(-1 if np.isinf(low) else 0, len(ends) - (0 if np.isinf(high) else 1)):
-        result = result + _piece(f, ends, k, tolerance)
-    return sign * result
-
-
-def _piece(f: Function, ends: np.ndarray, k: int, tolerance: Tolerance) -> Any:
-    side = -1 if k < 0 else int(k == len(ends) - 1)
-    a, b = (np.float64(0.0), np.float64(1.0)) if side else (ends[k], ends[k + 1])
-    g = partial(_on_piece, f, side, stop_gradient(ends[max(k, 0)]))
-    # A probe moves a limit and the integrand apart, and fails at a singularity that ties them
-    # together, as at a turning point. The last try is then a graded mesh for the value alone.
-    tries = 0
-    while True:
-        edges, is_accurate, _, _ = find_mesh(g, a, b, tries > 0, tolerance, tries < 2)
+    # One loop goes over the pieces and the tries at each, since nested loops take long to type.
+    k, tries = -1 if np.isinf(low) else 0, 0
+    while k < len(ends) - (0 if np.isinf(high) else 1):
+        side = -1 if k < 0 else int(k == len(ends) - 1)
+        left, right = (np.float64(0.0), np.float64(1.0)) if side else (ends[k], ends[k + 1])
+        g = partial(_on_piece, f, side, stop_gradient(ends[max(k, 0)]))
+        # A probe moves a limit and the integrand apart, and fails at a singularity that ties them
+        # together, as at a turning point. The last try is then a graded mesh for the value alone.
+        edges, is_accurate, _, _ = find_mesh(g, left, right, tries > 0, tolerance, tries < 2)
         if is_accurate or tries == (2 if tolerance.may_be_tied and not side else 1):
-            return total(g, a, b, tries > 0, edges) * (1.0 if is_accurate else np.nan)
-        tries += 1
+            part = total(g, left, right, tries > 0, edges)
+            result, k, tries = result + part * (1.0 if is_accurate else np.nan), k + 1, 0
+        else:
+            tries += 1
+    return sign * result

@@ -27,8 +27,10 @@ class Run:
         self.f, self.start, self.end, self.y0, self.t_eval = f, start, end, y0, t_eval
         self.rtol, self.atol, self.max_step, self.first_step = rtol, atol, max_step, first_step
         self.direction = np.sign(end - start)
-        self.times = [start] if t_eval is None else []
-        self.states = [y0.copy()] if t_eval is None else []
+        # Lists take longer to type, so they serve only where the number of states is not known.
+        self.times: Any = [start] if t_eval is None else t_eval
+        self.states: Any = [y0.copy()] if t_eval is None else np.zeros((len(t_eval), len(y0)))
+        self.count = 0  # of the times in `t_eval` that have their states
 
     def first_size(self, rate: np.ndarray, error_order: int) -> tuple[Any, int]:
         """By Hairer, Norsett and Wanner's rule. Also gives the calls of `f` so far."""
@@ -61,7 +63,7 @@ class Run:
         """Whether a time of `t_eval` that has no state yet comes no later than `t`."""
         if self.t_eval is None:
             return False
-        k = len(self.times)
+        k = self.count
         return k < len(self.t_eval) and self.direction * (self.t_eval[k] - t) <= 0
 
     def record(self, t: Any, t_new: Any, y_new: np.ndarray, interpolate: Function) -> None:
@@ -71,9 +73,8 @@ class Run:
             self.states.append(y_new.copy())
             return
         while self.is_due(t_new):
-            time = self.t_eval[len(self.times)]
-            self.times.append(time)
-            self.states.append(interpolate((time - t) / (t_new - t)))
+            self.states[self.count] = interpolate((self.t_eval[self.count] - t) / (t_new - t))
+            self.count += 1
 
 
 def polynomial(y: np.ndarray, coefficients: np.ndarray, x: Any) -> np.ndarray:

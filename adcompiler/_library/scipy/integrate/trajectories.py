@@ -87,9 +87,10 @@ def _mesh(
     t = np.float64(t)
     span = abs(times[-1] - t)
     longest = min(span / _FEWEST_STEPS, control.max_step)
-    size, nodes, k, trials = min(1e-4 * span, longest), [t], 0, 0
+    size, count, k, trials = min(1e-4 * span, longest), 1, 0, 0
+    nodes = np.full(control.most_steps + 2 * len(times) + 1, t)
     t_before = t
-    while k < len(times) and trials < control.most_steps + 2 * len(times):
+    while k < len(times) and trials < len(nodes) - 1:
         if times[k] == t:
             k += 1
             continue
@@ -106,13 +107,13 @@ def _mesh(
         size = min(max(size, proposal) if is_accepted and is_cut else proposal, longest)
         if is_accepted:
             t, state = end, rows[:, 0].copy()
-            nodes.append(t)
+            nodes[count], count = t, count + 1
         trials += 1
         if method == EXPLICIT and trials % _WINDOW == 0:
             if abs(t - t_before) * _HOPELESS * control.most_steps < _WINDOW * abs(times[-1] - t):
                 break
             t_before = t
-    return np.array(nodes), bool(t == times[-1])
+    return nodes[:count].copy(), bool(t == times[-1])
 
 
 def _tried(step: Function, state: np.ndarray, seeds: tuple[int, ...]) -> np.ndarray:
