@@ -55,6 +55,7 @@ class Tape:
         # By id, each result of `abs` or a norm that holds a 0: its square's rule, and its operands.
         self.zero_sizes: dict[int, tuple[Any, list[Any]]] = {}
         self.lru_caches: dict[Any, Any] = {}  # private ones, by the user's cached function
+        self.key_slopes: dict[int, Any] = {}  # by slot; see `calls/lru_caches.py`
         self.classes: dict[type, list[tuple[type, str]]] = {}  # each with its wrapped methods
         self.may_move: dict[Any, Any] = {}  # see `doubts_if_moving.py`
         self.untrimmed: dict[int, list[Any]] = {}  # see `calls/polynomials.py`

@@ -242,3 +242,21 @@ def test_a_table_of_constants_keyed_by_objects_is_right():
     model = Model(3.0)
     charges = {model: 5.0}
     assert ad.grad(lambda model: charges[model] * model.weight)(model).weight == 5
+
+
+def test_a_cache_is_hit_by_a_float_that_is_computed_again():
+    calls = []
+
+    @functools.cache
+    def chance(mine, theirs, p):
+        calls.append(p)
+        if mine == 0 or theirs == 0:
+            return float(mine == 0)
+        return p * chance(mine - 1, theirs, 1 - p) + (1 - p) * chance(mine, theirs - 1, 1 - p)
+
+    # At 0.5, `p` and `1 - p` are equal and have opposite derivatives.
+    for p in 0.5, 0.6:
+        calls.clear()
+        found = ad.grad(lambda p: chance(9, 9, p))(p)
+        assert len(calls) < 200
+        assert found == pytest.approx((chance(9, 9, p + 1e-6) - chance(9, 9, p - 1e-6)) / 2e-6)

@@ -133,6 +133,7 @@ class Decisions:
     growing: dict[Site, Abstract | None] = field(default_factory=dict)  # with its scalars' types
     structures: Structure = Structure(0)  # those that may be used
     links: set[str] = field(default_factory=set)  # as in `Inputs`
+    indexed: dict[Path, None] = field(default_factory=dict)  # dicts searched by computed keys
     buffered: set[Site] = field(default_factory=set)  # lists that unrolling is not tried for
     tables: set[Site] = field(default_factory=set)  # dicts and sets with computed keys
     popped: set[Site] = field(default_factory=set)
@@ -197,6 +198,7 @@ class Context:
         self.warning_filters: Any = None  # the innermost `catch_warnings`
         self.structures = Structure(0)  # those that are in use
         self.recorded: set[type] = set()  # the classes of the objects that buffers hold
+        self.indexes: dict[Path, Abstract] = {}  # the position of each key of an `indexed` dict
         self.sets: dict[Abstract, Site] = {}  # where each set of constants was made
         self.lacks_source = False
         self.repeatable = True  # given the generators' states, a second run draws the same

@@ -45,6 +45,7 @@ from adcompiler._compiler.infer.escapes import summary
 from adcompiler._compiler.infer.language import (
     emulation,  # noqa: F401  (it fills the tables)
     gathered,
+    operators,
 )
 from adcompiler._compiler.infer.lessons import Lessons
 from adcompiler._compiler.infer.values import (
@@ -163,6 +164,7 @@ class _Attempt:
         mirrors = [self.mirror(given[key], (k,)) for k, key in enumerate(request.active)]
         if not request.is_step and Structure.GATHERED in cx.decisions.structures:
             self.inputs.links = tuple(sorted(cx.decisions.links))
+        operators.index_tables(cx)
         in_columns = {key: gathered.Differentiated(cx, path) for key, path in large.items()}
         given |= {key: argument.value for key, argument in in_columns.items()}
         args = [given.pop(position) for position in range(len(request.args))]

@@ -326,6 +326,13 @@ class Dict(_Table):
         return self.keys()
 
 
+def positions(keys: Any) -> Dict:
+    table = Dict()
+    for position, key in enumerate(keys):
+        table[key] = position
+    return table
+
+
 class DefaultDict(Dict):
     emulates = collections.defaultdict
 

@@ -1,15 +1,18 @@
 """`functools.lru_cache` on active values. What it held before the call has no gradient."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 from adcompiler._stand_ins import hashes_by_identity
 from adcompiler._tape.calls import opaque
 from adcompiler._tape.calls.reach import SCALARS, reachable
-from adcompiler._tape.recording import is_active, state
+from adcompiler._tape.recording import Tape, is_active, state
 
 CachedFunction: Any = type(functools.cache(len))
+_RECENT_STEPS = 32  # among which the arithmetic that made a key is looked for
+_MOST_SLOPES = 8
 
 
 def call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -27,9 +30,37 @@ def call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs: 
     # An object that hashes by identity hits the cache whatever it holds, as in the plain call.
     keys = (*args, *kwargs.values())
     by_value = [key for key in keys if not hashes_by_identity(type(key))]
-    origins = tuple(id(x) for x in reachable(by_value) if type(x) in SCALARS and is_active(x))
+    origins = tuple(_origin(x) for x in reachable(by_value) if type(x) in SCALARS and is_active(x))
     origins += tuple(id(key) for key in keys if hashes_by_identity(type(key)))
     return lru_caches[cached](origins, *args, **kwargs)
+
+
+def _origin(scalar: Any) -> Any:
+    """Equal for two active scalars only if they are certain to have the same derivatives.
+
+    A recursion that passes `1 - p` makes a new float at each call, and must still hit the cache.
+    """
+    tape = state.only  # With one tape, only first derivatives are wanted.
+    if tape is None or (slot := tape.slots.get(id(scalar))) is None:
+        return id(scalar)
+    if slot not in tape.key_slopes:
+        recent = {step[0]: step for step in tape.steps[-_RECENT_STEPS:] if type(step) is tuple}
+        _slopes(tape, slot, recent)
+    return frozenset(tape.key_slopes[slot].items())
+
+
+def _slopes(tape: Tape, slot: int, recent: dict[int, Any]) -> dict[int, float]:
+    """A scalar's derivative, as a sum of multiples of those of earlier slots."""
+    if slot not in tape.key_slopes:
+        total: dict[int, float] = {}
+        if step := recent.get(slot):
+            for operand, partial in step[1:3], step[3:5]:
+                slopes = {} if operand is None else _slopes(tape, operand, recent)
+                for source, slope in slopes.items():
+                    total[source] = total.get(source, 0.0) + partial * slope
+        is_known = 0 < len(total) <= _MOST_SLOPES and all(map(math.isfinite, total.values()))
+        tape.key_slopes[slot] = total if is_known else {slot: 1.0}
+    return tape.key_slopes[slot]  # type: ignore[no-any-return]
 
 
 def clear(cached: Any) -> None:

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import heapq
 
 import numpy as np
 
@@ -130,7 +131,28 @@ def stacked(x, rows):
     return np.sum(np.sin(np.stack(rows) @ x)) + rows[-1] @ x
 
 
+def roads(rng, size):
+    def from_town():
+        return [
+            (3 * int(town), rng.random()) for town in rng.integers(size, size=rng.integers(2, 5))
+        ]
+
+    return {3 * town: from_town() for town in range(size)}
+
+
+def travel_times(x, graph):
+    times, queue = {}, [(0.0, 0)]
+    while queue:
+        time, town = heapq.heappop(queue)
+        if town not in times:
+            times[town] = time
+            for other, length in graph[town]:
+                heapq.heappush(queue, (time + length * x[other % 2], other))
+    return sum(times.get(town, x[2]) * len(out) for town, out in graph.items()) + (1 in graph)
+
+
 NATIVE = [
+    (travel_times, roads),
     (likelihood, binary_tree),
     (by_methods, bushy_tree),
     (with_a_stack, bushy_tree),

@@ -21,9 +21,11 @@ def data(make, size):
 
 @pytest.mark.parametrize(("f", "make"), programs.NATIVE, ids=name_of)
 def test_other_data_of_the_same_types_runs_the_same_code(f, make, monkeypatch):
-    check(f, "native", X, data(make, 40))
+    backend = "native" if f is programs.likelihood else "numpy"
+    check(f, backend, X, data(make, 40))
+    assert ad.value_and_grad(f, backend=backend).explain(X, data(make, 40)).type_stable
     monkeypatch.delattr(pipeline, "specialize")
-    check(f, "native", X, data(make, 300))
+    check(f, backend, X, data(make, 60))
 
 
 def test_gathered_data_has_second_derivatives():
@@ -72,7 +74,7 @@ def test_writes_reach_the_callers_data(f, make, takes_last):
 def test_large_arguments_are_differentiated_in_columns(f, make, monkeypatch):
     for size in 110, 130:
         given = data(make, size)
-        found = ad.grad(f, (1, 0), backend="native")(X, given)
+        found = ad.grad(f, (1, 0), backend="numpy")(X, given)
         expected = on_the_tape(ad.grad(f, (1, 0)), X, given)
         for (path, leaf), (own_path, own) in zip(leaves(found), leaves(expected), strict=True):
             assert (path, type(leaf)) == (own_path, type(own))

@@ -145,7 +145,7 @@ def _are_alike(values: list[Any]) -> bool:
 def column(values: Sequence[Any], least: int) -> np.ndarray:
     """With at least so many rows, since a shorter array has its length compiled in."""
     if len(values) < least:
-        values = [*values, *values[:1] * (least - len(values))]
+        values = [*values, *[values[0]] * (least - len(values))]
     if type(values[0]) is np.ndarray:
         return np.array(values)
     return np.fromiter(values, type(values[0]), len(values))

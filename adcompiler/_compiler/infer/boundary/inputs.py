@@ -277,9 +277,10 @@ class Inputs:
 
     def graph_of(self, root: Path) -> Path:
         step = Name("columns").attribute("Graph").call(PARENT, Literal(self.links))
-        self.graphs.append(self.guards.step(root, step, root.label))
-        self.copied.append(root)
-        return self.graphs[-1]
+        if (graph := self.guards.step(root, step, root.label)) not in self.graphs:
+            self.graphs.append(graph)
+            self.copied.append(root)
+        return graph
 
     def row_of(self, graph: Path, cls: type, position: Value) -> Row:
         self.guards.revisit(graph)

@@ -13,7 +13,14 @@ import numpy as np
 from adcompiler._compiler.infer.calls import callbacks
 from adcompiler._compiler.infer.calls.table import handles, method, takes_foreign
 from adcompiler._compiler.infer.context import Conflict, Context, Restart
-from adcompiler._compiler.infer.language import constants, containers, iteration, objects, operators
+from adcompiler._compiler.infer.language import (
+    constants,
+    containers,
+    gathered,
+    iteration,
+    objects,
+    operators,
+)
 from adcompiler._compiler.infer.language.containers import is_a, known, members
 from adcompiler._compiler.infer.numeric import (
     arithmetic,
@@ -380,6 +387,9 @@ def _pop_key(cx: Context, target: Abstract, key: Abstract, *default: Abstract) -
 
 def _dict_view(pick: Any, cx: Context, mapping: Abstract) -> Abstract:
     keys = iteration.sequence(cx, mapping)
+    if not keys.unrolled:
+        values = gathered.items(cx, gathered.of_table(cx, mapping.path, "values"))  # type: ignore[attr-defined]
+        return dataclasses.replace(keys, item=lambda k: pick(keys.item(k), values.item(k)))
     return dataclasses.replace(
         keys,
         item=lambda k: pick(keys.item(k), cx.contents(mapping).items[k.const]),  # type: ignore[arg-type]

@@ -28,6 +28,7 @@ from adcompiler._compiler.infer.values import (
     Mixed,
     Num,
     Record,
+    Ref,
     Row,
     Span,
     Tup,
@@ -73,6 +74,25 @@ def item_of(cx: Context, population: Path, position: Value) -> Abstract:
     if Structure.GATHERED not in cx.decisions.structures or cx.inputs.links is None:
         cx.refuse(f"{population.text} has no native form here")
     return _Reader(cx, cx.inputs.graph_of(population), cx.site).value(population, position)
+
+
+def is_large_table(cx: Context, x: Abstract, least: int) -> bool:
+    """Whether it is a dict of the caller's, with so many entries, that is only read."""
+    if not (isinstance(x, Ref) and x.cls.obj is dict and x.path and cx.inputs.links is not None):
+        return False
+    if x in cx.state or x in cx.differentiated or len(x.path.obj) < least:
+        return False
+    # Names are of more use as constants, while there is room for them.
+    return len(x.path.obj) > MOST_MEMBERS or not any(type(key) is str for key in x.path.obj)
+
+
+def of_table(cx: Context, table: Path, part: str) -> Span:
+    """A dict's "keys" or its "values"."""
+    cx.guards.revisit(table)
+    cx.guards.same_type(table)
+    population = cx.guards.step(table, call("list", PARENT.attribute(part).call()), table.label)
+    length = cx.inputs.follow(table, call("len", PARENT))
+    return Span((python_number(ZERO), length), LIST, cx.inputs.graph_of(table), population)
 
 
 def is_differentiated_in_columns(cx: Context, argument: Any) -> bool:

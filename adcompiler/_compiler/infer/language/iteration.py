@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from adcompiler._compiler.infer.boundary.guards import Path
 from adcompiler._compiler.infer.context import Context, Dead, Restart
 from adcompiler._compiler.infer.language import containers, gathered
 from adcompiler._compiler.infer.language.regions import Loop, branch, checkpointed, nothing
@@ -30,6 +31,7 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir.nodes import F64, FALSE, I64, ONE, ZERO, Value, const
 
+_MANY_KEYS = 17
 Visit = Callable[[Abstract], None]
 
 
@@ -76,6 +78,8 @@ def sequence(cx: Context, x: Abstract) -> Lazy:
             start, stop, step = range_bounds(cx, x)
             length = _range_length(cx, start, stop, step)
             return Lazy(length, lambda k: python_number(b.add(start, b.multiply(k, step))))
+        case Ref(path=Path() as path) if gathered.is_large_table(cx, x, _MANY_KEYS):
+            return gathered.items(cx, gathered.of_table(cx, path, "keys"))
         case Ref() | Record() if x.cls.obj in (list, dict):
             return _of_container(cx, x)
     cx.refuse(f"{describe(x)} has no native form as a sequence")

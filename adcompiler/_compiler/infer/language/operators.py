@@ -12,8 +12,22 @@ import numpy as np
 
 from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.boundary.inputs import is_key
-from adcompiler._compiler.infer.context import MOST_UNROLLED, Conflict, Context, Dead, Restart
-from adcompiler._compiler.infer.language import constants, containers, iteration, objects, strings
+from adcompiler._compiler.infer.context import (
+    MOST_UNROLLED,
+    Conflict,
+    Context,
+    Dead,
+    Restart,
+    Structure,
+)
+from adcompiler._compiler.infer.language import (
+    constants,
+    containers,
+    gathered,
+    iteration,
+    objects,
+    strings,
+)
 from adcompiler._compiler.infer.language.constants import fold
 from adcompiler._compiler.infer.language.containers import is_a, known, members
 from adcompiler._compiler.infer.language.regions import branch, one_of
@@ -77,6 +91,7 @@ STEMS = {
 }
 UNARY_STEMS = {"negative": "neg", "positive": "pos", "invert": "invert", "absolute": "abs"}
 _MOST_TRIED = 64  # items, among which branches choose by a computed key or index
+_FEW_NUMBERS = 16
 _EQUALS = PARENT.attribute("__eq__")
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
@@ -387,6 +402,15 @@ def _varies(cx: Context, key: Abstract) -> bool:
     return False
 
 
+def index_tables(cx: Context) -> None:
+    """Starts the program with a hash table for each of the caller's dicts that it searches."""
+    for path in cx.decisions.indexed:
+        cx.site = (path,)
+        keys = gathered.of_table(cx, path, "keys")
+        cx.indexes[path] = cx.call(Static(emulated.positions), [keys], {})
+    cx.site = ()
+
+
 def look_up(
     cx: Context,
     mapping: Any,
@@ -398,6 +422,17 @@ def look_up(
     if isinstance(cx.force(key), Choice) or not _varies(cx, key):
         value = containers.entry(cx, mapping, key)
         return missing() if value is None else found(value)
+    # Branches choose among a few numbers, but not among lists of other lengths.
+    held = mapping.path.obj.values() if getattr(mapping, "path", None) else ()
+    least = _FEW_NUMBERS + 1 if all(isinstance(x, float | int) for x in held) else 1
+    if gathered.is_large_table(cx, mapping, least) and cx.may_use(Structure.EMULATED):
+        if mapping.path not in cx.decisions.indexed:
+            cx.decisions.indexed[mapping.path] = None
+            raise Restart
+        values = gathered.items(cx, gathered.of_table(cx, mapping.path, "values"))
+        place: Any = containers.call_method(cx, cx.indexes[mapping.path], "get", key, literal(-1))
+        is_there = cx.b.map("greater_equal", place.value, ZERO)
+        return branch(cx, is_there, lambda: found(values.item(place.value)), missing)
     entries = cx.contents(mapping).entries
     if len(entries) > _MOST_TRIED or not entries:
         containers.key_in(cx, mapping, key)
@@ -529,6 +564,8 @@ def _get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
     position = containers.position(cx, containers.integer(cx, index), items.length)
     if items.unrolled and position.const is None:
         parts = [cx.force(item) for item in members(cx, owner)]
+        if not parts:
+            raise Dead("an index is out of range")
         kinds = {(x.value.dtype, x.python, x.loose) if isinstance(x, Num) else None for x in parts}
         if len(kinds) == 1 and None not in kinds:
             table = conversion.stacked(cx, parts, parts[0].value.dtype)  # type: ignore[arg-type,attr-defined]
