@@ -175,6 +175,7 @@ class Context:
         self.changed: set[Any] = set()  # the keys of the state that have been written
         self.sides: tuple[Site, ...] = ()  # of the user's branches around the code at hand
         self.traps: list[Obstacle] = []
+        self.caches: list[Obstacle] = []  # the user's functions that look for a stored result
         self.questions = 0  # traps, and escapes that have not run: places where a run would teach
         self.escapes: dict[Callback, tuple[int, Escape]] = {}
         self.exposed: dict[Path, None] = {}  # outside objects that escapes are given

@@ -48,7 +48,7 @@ from adcompiler._compiler.infer.values import (
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import I64
 from adcompiler._compiler.ir.templates import call
-from adcompiler._errors import ADError, Untypable
+from adcompiler._errors import ADError, Obstacle, Untypable
 from adcompiler._library import registry
 from adcompiler._source.source import enclosing_class
 
@@ -336,6 +336,8 @@ class Typer(Statements):
                     f"{frame.name} is recursive, to a depth that depends on the values{cause}"
                 )
         self.active_calls = (*outer, new)
+        if node in syntax.caching_functions and frame.function.path is not None:
+            self.caches.append(Obstacle(f"{frame.name} keeps a cache", self.b.where))
         try:
             with self.entering(frame):
                 for name, value in given.items():

@@ -85,6 +85,8 @@ def note_escapes(cx: Context, program: Block, interface: Interface) -> None:
         if not escape.is_output:
             escape.varied = tuple(k for k, arg in enumerate(op.args) if arg in varied)
             op.attr = replace(op.callback, varied=escape.varied)
+        if escape.varied and cx.caches:  # only the tape follows an active value into a key
+            raise GiveUp(*cx.caches[0])
         if escape.varied and cx.decisions.has_tangents:
             raise GiveUp(*escape.obstacle)
         if not escape.is_closed and any(_is_rounded(arg, varied) for arg in op.args):

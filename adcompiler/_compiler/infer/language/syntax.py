@@ -16,6 +16,7 @@ _COMPREHENSIONS = gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp
 _EXITS = gast.Return, gast.Raise, gast.Break, gast.Continue
 _trees: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
 last_key_tests: "weakref.WeakSet[Any]" = weakref.WeakSet()  # of the caches in those trees
+caching_functions: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
 def tree_of(function: Any | CodeType) -> Any:
@@ -27,7 +28,9 @@ def converted(node: Any) -> Any:
         tree = _trees[node] = gast.ast_to_gast(node)
         for part in gast.walk(tree):
             if isinstance(part, gast.FunctionDef):
-                last_key_tests.update(cache_patterns.last_key_tests(part))
+                last_key_tests.update(tests := cache_patterns.last_key_tests(part))
+                if tests or cache_patterns.table_lookups(part):
+                    caching_functions.add(part)
     return _trees[node]
 
 
