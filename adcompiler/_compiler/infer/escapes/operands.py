@@ -87,6 +87,7 @@ class Operands(Renderer):
         self.has_values = self.has_copies = False  # the second means arrays or containers
         self.copied: list[Abstract] = []  # the containers
         self.is_reader = isinstance(shell, ast.Call) and _is_reader(form, operands[:1])
+        self.is_reader &= not _prints_to_a_buffer(operands)
         self.note_globals(shell)
         self.borrowed: dict[Value, Value] = {}
         self.templates = list(map(self.render, values))
@@ -205,6 +206,16 @@ def _is_reader(form: Form, callee: Sequence[tuple[Any, Abstract]]) -> bool:
     if isinstance(x, Opaque):
         return issubclass(x.cls, logging.Logger)
     return isinstance(x, Static) and (x.obj is print or _package(x.obj) in _READERS)
+
+
+def _prints_to_a_buffer(operands: Sequence[tuple[Any, Abstract]]) -> bool:
+    """The text may be read back, and only the tape sees whether a number is made of it."""
+    if not operands or getattr(operands[0][1], "obj", None) is not print:
+        return False
+    return any(
+        isinstance(x, Boxed) and getattr(node, "attr", "") not in ("stdout", "stderr")
+        for node, x in operands
+    )
 
 
 def _stored_into(shell: Any, values: Sequence[Abstract]) -> Abstract | None:
