@@ -30,11 +30,6 @@ def arguments(duration):
     return weights, rng.standard_normal(NEURONS), np.linspace(0, duration, SAMPLES + 1)[1:]
 
 
-def setup_plain(duration):
-    args = arguments(duration)
-    return lambda: lambda: (objective(*args), ())
-
-
 def setup_adcompiler(duration):
     return compiled(objective, arguments(duration), (0,))
 
@@ -70,7 +65,7 @@ def main():
     table = Table("1,024 parameters", "duration", "contender", "time", "memory")
     races = {}
     for duration in parser.parse_args().durations:
-        setups = {"adcompiler": setup_adcompiler, "diffrax": setup_diffrax, "numpy": setup_plain}
+        setups = {"adcompiler": setup_adcompiler, "diffrax": setup_diffrax}
         results = races[f"{duration:g}"] = race_when_cached(
             {name: partial(setup, duration) for name, setup in setups.items()}, agreement(1e-4)
         )
