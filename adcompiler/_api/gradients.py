@@ -266,7 +266,7 @@ class Pulled(Derived):
 
     def __init__(self, f: Function) -> None:
         super().__init__(f)
-        del self.__wrapped__  # its signature is not that of `f`
+        del vars(self)["__wrapped__"]  # its signature is not that of `f`
 
     @direct
     def __call__(self, cotangent: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -164,7 +164,7 @@ def linearized(
         answer = use(linear := TypedMap(call, of_gradient))
         if is_kept:
             # A refusal must come before any effect.
-            call.variant.executable(linear.mode._replace(directions=1))
+            call.variant.executable(linear.mode._replace(directions=1, has_values=False))
             call.keep_inputs()
         value = call.finish(linear.results)
         if of_gradient:

@@ -15,9 +15,7 @@ class Care(enum.IntEnum):
     WATCHFUL = 1  # likewise at a pole that is not plainly masked, and otherwise zero
     FULL = 2  # zero
     TRACE = 3  # the program gives the weights of a trace, and takes two more inputs for it
-    # Every partial counts as 1, so a derivative is 0 only where nothing leads to it. The program
-    # gives the derivatives alone.
-    PATTERN = 4
+    PATTERN = 4  # every partial counts as 1, so a derivative is 0 only where nothing leads to it
 
 
 class Mode(NamedTuple):
@@ -35,6 +33,7 @@ class Mode(NamedTuple):
         tuple[int, ...], ...
     ] = ()  # the shapes of `wrt`, if the tangents are all of theirs
     care: Care = Care.NONE
+    has_values: bool = True  # without them, it gives only its highest derivatives
     marks_lines: bool = False  # machine code says which line it is at, for a profiler
 
 

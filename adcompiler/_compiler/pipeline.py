@@ -92,10 +92,10 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
     passes.append(partial(expanded, products=Products(mode.care).inner))
     if mode.directions:
         passes.append(partial(derivatives.with_tangents, mode=mode, first=first))
-    if mode.care is Care.PATTERN:
-        passes.append(partial(derivatives.without_values, mode=mode))
     if checks_for_nan and mode.care < Care.FULL:
         passes.append(partial(derivatives.with_nan_check, first=first))
+    if not mode.has_values:
+        passes.append(partial(derivatives.without_values, mode=mode))
     program = _run([*passes, _without_dead_code], program)
     return for_machine_code(program) if native else program
 

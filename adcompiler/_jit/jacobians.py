@@ -118,7 +118,7 @@ def pushed(call: Invocation, mode: Mode, directions: np.ndarray, count: int) -> 
     inputs = inputs_of(call)
     units = [split(direction, inputs) for direction in directions]
     tangents = [as_tangent(unit[k], x) for k, x in enumerate(inputs) for unit in units]
-    images = call.run(mode._replace(directions=len(units)), tangents)[-count:]
+    images = call.run(mode._replace(directions=len(units), has_values=False), tangents)[-count:]
     return [np.asarray(x)[None] for x in images] if len(units) == 1 else images
 
 

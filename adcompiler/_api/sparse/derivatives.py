@@ -156,7 +156,7 @@ class SparseJacobian(ForwardDerivative):
             return
         if interface.after or len(outputs) > 1 or self.selection.is_many:
             return
-        mode = linear.mode._replace(directions=count)
+        mode = linear.mode._replace(directions=count, has_values=False)
         shapes = tuple(map(np.shape, inputs_of(linear.call)))
         recipe = functools.partial(self._recipe, linear, plan, proof, count)
         self._use_fast_path(linear.call, mode, recipe, (plan, shapes))

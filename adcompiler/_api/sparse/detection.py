@@ -23,6 +23,7 @@ from adcompiler._api.sparse.colouring import (
 
 Probe = Callable[[np.ndarray], np.ndarray]
 _PARTS = 4
+_SHORT_ROW = 12  # such rows cost less to probe than the other mode costs to compile
 _ROUNDS = 2  # of random groups at each level
 _GROUPS_PER_ENTRY = 2  # of the fullest row
 
@@ -64,7 +65,8 @@ def _found(
         for _ in range(1 if is_exact else _ROUNDS):
             groups = np.arange(blocks) if is_exact else rng.permutation(blocks) % max(most, 1)
             pattern = _confirmed(probe, pattern, groups, size, width)
-        if skips_dense and (found := densest_rows(pattern, _ROUNDS * _GROUPS_PER_ENTRY / 2)).any():
+        if skips_dense and (is_long := np.diff(pattern.indptr) > _SHORT_ROW).any():
+            found = is_long & densest_rows(pattern, _GROUPS_PER_ENTRY)
             pattern, dense = only_rows(pattern, ~found), dense | found
         size //= _PARTS
     if not is_exact:

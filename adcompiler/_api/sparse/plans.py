@@ -12,12 +12,14 @@ from adcompiler._api.linear import LinearMap
 from adcompiler._api.sparse.colouring import (
     densest_rows,
     fewest_colours,
+    from_counts,
     only_rows,
     rows_of,
     star_colours,
 )
 
 MOST_DIRECTIONS = 16  # in one pass
+_DIRECTION_COST = 0.25  # of one more in a forward pass, over that of a whole reverse pass
 _NONE = np.zeros(0, int)
 
 
@@ -87,14 +89,18 @@ class Plan:
 
 
 def _in_order(pattern: csr_array) -> csr_array:
+    """Sorted, and with the narrowest indices, which every result has to copy."""
     pattern.sum_duplicates()
-    return pattern
+    narrow = from_counts(np.diff(pattern.indptr), pattern.indices, pattern.shape[1])
+    narrow.has_canonical_format = True
+    return narrow
 
 
 def jacobian_plan(pattern: csr_array, goes_forward: bool) -> Plan:
     """Dense rows come from reverse mode, and the others from forward mode."""
-    height, width = _in_order(pattern).shape
-    backward = densest_rows(pattern) if goes_forward else np.ones(height, bool)
+    pattern = _in_order(pattern)
+    height, width = pattern.shape
+    backward = densest_rows(pattern, _DIRECTION_COST) if goes_forward else np.ones(height, bool)
     counts = np.diff(pattern.indptr)
     if goes_forward and np.bincount(pattern.indices, minlength=1).max() * 2 < min(
         counts.max(initial=0), np.count_nonzero(backward) + counts[~backward].max(initial=0)
