@@ -1,10 +1,12 @@
-"""Polynomials and distances between points become a few fused passes."""
+"""Polynomials, distances between points and linear models become a few fused passes."""
 
 import numpy as np
 import pytest
 from derived_programs import gradient_program
 
 import adcompiler as ad
+from adcompiler._compiler.backends.llvm.codegen.accesses import Accesses
+from adcompiler._compiler.backends.llvm.codegen.schedule import schedule
 from adcompiler._compiler.ir.nodes import Kind
 
 RANDOM = np.random.default_rng(0)
@@ -66,3 +68,38 @@ def test_distances_have_no_axis_of_coordinates():
     )
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-12)
+
+
+def logistic(x, A, b):
+    return np.sum(np.log1p(np.exp(b * (A @ x))))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shapes"),
+    [("f8", [(20, 9), (257, 33), (5001, 70), (300, 8200)]), ("f4", [(70_001, 3)])],
+)
+def test_a_linear_model_reads_its_matrix_in_one_pass(dtype, shapes):
+    gradient = ad.value_and_grad(logistic, backend="native")
+    for n, d in shapes:
+        x, A, b = (RANDOM.random(shape, dtype) - 0.5 for shape in (d, (n, d), n))
+        value, found = gradient(x, A, b)
+        expected = (b / (1 + np.exp(-b * (A.astype(float) @ x)))) @ A
+        tolerance = 1000 * float(np.finfo(dtype).eps)
+        assert value == pytest.approx(logistic(x, A, b), rel=tolerance)
+        np.testing.assert_allclose(found, expected, atol=tolerance * np.max(np.abs(expected)))
+    program = gradient_program(logistic, (x, A, b))
+    actions = [step.action for step in schedule(program, Accesses(program))]
+    assert not any(getattr(action, "kind", None) is Kind.MATMUL for action in actions)
+
+
+def test_sweeps_in_a_loop_that_writes_their_vector():
+    def descend(start, A, b):
+        x = start.copy()
+        for _ in range(len(start)):
+            x -= 0.01 * (A.T @ np.tanh(A @ x - b))
+        return np.sum(x**2)
+
+    args = RANDOM.normal(size=10), RANDOM.normal(size=(300, 10)), RANDOM.normal(size=300)
+    found, expected = (ad.grad(descend, (0, 1), backend=x)(*args) for x in ("native", "numpy"))
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-11 * np.max(np.abs(theirs)))

@@ -313,7 +313,7 @@ class Function:
         self.start(after)
 
     @contextmanager
-    def counting(self, start: Int, stop: Int, step: int = 1) -> Iterator[Reg]:
+    def counting(self, start: Int, stop: Int, step: Int = 1) -> Iterator[Reg]:
         """Like `range`, with a positive step."""
         counter = self.variable_from(start)
         body, after = self.label(), self.label()

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from adcompiler._compiler.backends.llvm.codegen.accesses import Accesses
 from adcompiler._compiler.ir.builder import same_extent
@@ -15,6 +16,16 @@ _LOAD_COST, _STORE_COST = 2, 6
 _MOST_READERS = 4
 
 
+class Sweep(NamedTuple):
+    """A cluster reads `dots = matrix @ vector`, and is followed by `total = weights @ matrix`."""
+
+    matrix: Value
+    vector: Value
+    dots: Value
+    weights: Value
+    total: Value
+
+
 @dataclass(eq=False)
 class Cluster:
     """Operations that run in one nest of loops over `shape`."""
@@ -23,6 +34,16 @@ class Cluster:
     phase: int = 0
     ops: list[Op] = field(default_factory=list)
     stored: list[Value] = field(default_factory=list)  # the element-wise results that are kept
+    sweep: Sweep | None = None
+
+    @property
+    def work(self) -> list[Op]:
+        """Its operations, and one that reads and makes what the products of its sweep do."""
+        if (sweep := self.sweep) is None:
+            return self.ops
+        products = Op(Kind.MATMUL, [sweep.matrix, sweep.vector], [])
+        products.outs = [sweep.dots, sweep.total]
+        return [*self.ops, products]
 
 
 def domain(op: Op) -> tuple[Value, ...]:

@@ -28,6 +28,7 @@ from adcompiler._compiler.backends.llvm.codegen import elements
 from adcompiler._compiler.backends.llvm.codegen.frame import RAISED, Frame
 from adcompiler._compiler.backends.llvm.codegen.fusion import Cluster, arithmetic_cost
 from adcompiler._compiler.backends.llvm.codegen.memory import Memory, from_stored, to_stored
+from adcompiler._compiler.backends.llvm.codegen.sweeps import Blocks
 from adcompiler._compiler.backends.llvm.runtime import LEAST_SHARED_WORK, MOST_CHUNKS
 from adcompiler._compiler.ir.functions import identity
 from adcompiler._compiler.ir.nodes import F32, F64, ONE, Kind, Op, Value, const
@@ -82,16 +83,19 @@ def copy(frame: Frame, target: Memory, like: Value, source: Value) -> Memory:
 
 
 def run(frame: Frame, cluster: Cluster) -> None:
+    sweep = Blocks(frame, cluster.sweep) if cluster.sweep else None
     nest = _Nest(frame, cluster)
-    f, kernel = frame.f, _Kernel(frame, nest)
+    f, kernel = frame.f, _Kernel(frame, nest, sweep)
     name = f.module.share(kernel.write())
     operands = f.words([0, *kernel.captured])
     work = f.mul(f.product(nest.dims), max(nest.cost * nest.widest // 8, 1))
     length: Int = 1
-    granule = 1
+    granule: Int = 1
     if nest.split is not None:
         is_innermost = nest.split == len(nest.dims) - 1
         length, granule = nest.dims[nest.split], _LEAST_COLUMNS if is_innermost else 1
+    if sweep is not None:
+        work, granule = f.add(work, f.product([sweep.rows, sweep.columns, 2])), sweep.granule
     if any(op.inner_loop for op in cluster.ops):
         # A ufunc's loop takes the GIL to warn, so it must be free before other threads run one.
         with f.unless(f.binary("icmp ult", work, LEAST_SHARED_WORK)):
@@ -100,6 +104,8 @@ def run(frame: Frame, cluster: Cluster) -> None:
     launch = parallel, symbol(name), operands, length, granule, work
     chunks = frame.runtime("i64", "ad_launch", *launch)
     frame.require(f.binary("icmp sgt", chunks, 0), RAISED)
+    if sweep is not None:
+        sweep.finish(chunks)
     for total, partials in kernel.partials.items():
         result = f.call(element_of(total.dtype), _combiner(f, total), partials, chunks)
         (out,) = total.op.outs
@@ -213,8 +219,8 @@ class _Nest:
 
 
 class _Kernel:
-    def __init__(self, frame: Frame, nest: _Nest) -> None:
-        self.frame, self.nest = frame, nest
+    def __init__(self, frame: Frame, nest: _Nest, sweep: Blocks | None) -> None:
+        self.frame, self.nest, self.sweep = frame, nest, sweep
         self.f = Function(frame.f.module.kernels, ["ptr", "i64"])
         self.f.inlines_maths = elements.is_worth_inlining(nest.cluster.ops)
         self.top = self.f.bookmark()
@@ -255,6 +261,9 @@ class _Kernel:
         columns = [total for total in nest.totals.values() if total.is_along(len(bounds) - 2)]
         is_banded = columns and not by_row
         with ExitStack() as loops:
+            if self.sweep is not None:
+                blocks = self.sweep.blocks(f, self.integer, chunk, *bounds[0])
+                bounds[0] = loops.enter_context(blocks)
             index = [
                 loops.enter_context(f.counting(*pair)) for pair in bounds[: -2 if is_banded else -1]
             ]

@@ -11,6 +11,7 @@ from typing import Any
 
 from adcompiler._compiler.backends.llvm.codegen.accesses import Access, Accesses, is_alias
 from adcompiler._compiler.backends.llvm.codegen.fusion import Cluster, choose_stored, domain
+from adcompiler._compiler.backends.llvm.codegen.sweeps import join_products
 from adcompiler._compiler.ir.builder import same_extent
 from adcompiler._compiler.ir.extents import are_disjoint
 from adcompiler._compiler.ir.nodes import ONE, Block, Kind, Op, Value
@@ -35,6 +36,7 @@ def schedule(block: Block, accesses: Accesses) -> list[Step]:
             phases.place(op)
         actions = _grouped(phases.phase)
         actions = choose_stored(actions, ops, block.results, phases.deadline, accesses)
+        actions = join_products(actions, accesses)
     return _with_lifetimes(actions, block, accesses)
 
 
@@ -164,9 +166,11 @@ def _grouped(phase: dict[Op, int]) -> list[Op | Cluster]:
 
 def _with_lifetimes(actions: list[Op | Cluster], block: Block, accesses: Accesses) -> list[Step]:
     steps = [Step(action) for action in actions]
-    own = {*block.params, *(out for op in block.ops for out in op.outs)} - set(block.results)
+    own = {*block.params, *(out for op in block.ops for out in op.outs)}
+    own |= {each.sweep.total for each in actions if isinstance(each, Cluster) and each.sweep}
+    own -= set(block.results)
     for step in reversed(steps):
-        for op in step.action.ops if isinstance(step.action, Cluster) else [step.action]:
+        for op in step.action.work if isinstance(step.action, Cluster) else [step.action]:
             for value in (*accesses.reads(op), *op.outs):
                 if value.shape and value in own:
                     own.remove(value)
