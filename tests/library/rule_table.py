@@ -20,9 +20,10 @@ Each `cases_*.py` beside this file has a list `CASES`:
 - `tier` says how typed code makes the row's calls: `NATIVE`, `CALLED_BACK` or, by default, not at
   all. Where they differ, `tier={NATIVE: 3, CALLED_BACK: 1}` counts them. A slower tier fails.
 
-The tape, which applies the rules as they are written, runs every variant, and the first also
-in forward mode and to second order. Compiling takes longer, so `auto` gets each target's first
-variant and `numpy` each row's last. With FULL_RULE_TABLE set, every backend gets everything.
+The tape, which applies the rules as they are written, runs every variant in double precision. It
+runs the first in every dtype, in forward mode and to second order too. Compiling takes longer, so
+`auto` gets a third of the targets and `numpy` a sixth of the rows. Every call is typed, to check
+its tier. With FULL_RULE_TABLE set, every backend gets everything.
 """
 
 import copy
@@ -31,6 +32,7 @@ import inspect
 import itertools
 import linecache
 import os
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from types import MethodDescriptorType
@@ -150,14 +152,15 @@ class Case:
         is_full = bool(os.environ.get("FULL_RULE_TABLE"))
         first, last = (self.dtypes[0], 0), (self.dtypes[:2][-1], len(self.variants) - 1)
         for target, (number, options) in itertools.product(self.targets, enumerate(self.variants)):
-            leads = target is self.targets[0]
-            sampled = {"numpy": [last] * leads, "auto": [first]}
+            lot = zlib.crc32(f"{name_of(target)} {len(self.variants)}".encode())
+            leads = target is self.targets[0] and lot % 6 == 1
+            sampled = {"numpy": [last] * leads, "auto": [first] * (lot % 3 == 0)}
             for dtype, backend in itertools.product(self.dtypes, BACKENDS):
                 is_double = np.finfo(dtype).bits >= 64
-                if is_full or backend == "interpreter":
+                if is_full or (backend == "interpreter" and (is_double or number == 0)):
                     is_deep = is_double and (is_full or number == 0)
                     yield Trial(self, target, options, dtype, backend, is_deep)
-                elif (dtype, number) in sampled[backend]:
+                elif (dtype, number) in sampled.get(backend, ()):
                     yield Trial(self, target, options, dtype, backend, is_deep=False)
 
 

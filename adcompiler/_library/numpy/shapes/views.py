@@ -157,5 +157,6 @@ def _has(a: Any, shape: tuple[int, ...]) -> bool:
 def _trim_zeros(filt: Any, trim: str = "fb") -> Any:
     if not isinstance(filt, np.ndarray) or filt.ndim != 1 or trim not in ("f", "b", "fb"):
         raise NotImplementedError
-    kept = np.flatnonzero(filt)
-    return filt[kept[0] if "f" in trim else 0 : kept[-1] + 1 if "b" in trim else len(filt)]
+    if ("f" in trim and filt[0] == 0) or ("b" in trim and filt[-1] == 0):
+        raise ValueError  # only the tape can tell whether a zero that is dropped has a derivative
+    return filt[:]
