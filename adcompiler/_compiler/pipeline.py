@@ -14,6 +14,7 @@ from adcompiler._compiler.autodiff.measured_tangents import mark_measured_tangen
 from adcompiler._compiler.autodiff.nested import expanded, expect_no_rule
 from adcompiler._compiler.autodiff.partials import Products
 from adcompiler._compiler.autodiff.thresholds import drop_inactive_thresholds
+from adcompiler._compiler.autodiff.whole_powers import mark_whole_powers
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.context import Decisions, Structure, Unsuitable
 from adcompiler._compiler.infer.entry import Typed, specialize
@@ -39,7 +40,6 @@ from adcompiler._compiler.passes.shadows import gather_additions
 from adcompiler._compiler.passes.short_axes import spell_out_short_axes
 from adcompiler._compiler.passes.simplify import simplified
 from adcompiler._compiler.passes.squared_sizes import smooth_squared_sizes
-from adcompiler._compiler.passes.whole_powers import mark_whole_powers
 
 Pass = Callable[[Block], Block]
 
