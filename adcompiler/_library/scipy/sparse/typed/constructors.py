@@ -74,9 +74,9 @@ def _construct(cls: type, arg1: Any, shape: Any, dtype: Any, copy: bool) -> Any:
             return editable(cls, size, dtype)
         return from_entries(cls, size, np.zeros(0, int), np.zeros(0, int), np.zeros(0, dtype))
     if len(arg1) == 2 and format in ("csr", "csc", "coo") and len(arg1[1]) == 2:
-        return _from_triplets(cls, _data(arg1[0], dtype, copy), *arg1[1], shape)
+        return _from_triplets(cls, _data(arg1[0], dtype, copy), arg1[1][0], arg1[1][1], shape)
     if len(arg1) == 3 and format in ("csr", "csc"):
-        return _from_pattern(cls, _data(arg1[0], dtype, copy), *arg1[1:], shape)
+        return _from_pattern(cls, _data(arg1[0], dtype, copy), arg1[1], arg1[2], shape)
     return decline("this way to make a sparse matrix has no native form")
 
 
