@@ -46,6 +46,7 @@ def written_roots(program: Block) -> set[Value]:
     uses: dict[Value, list[_Place]] = defaultdict(list)
     writes: dict[Value, list[_Place]] = defaultdict(list)
     handovers: list[_Handover] = []
+    listed: set[Value] = set()  # the arrays that a list has been given
     time = 0
 
     def hand_over(op: Op, pairs: list[tuple[Value, ...]], place: _Place) -> None:
@@ -69,6 +70,8 @@ def written_roots(program: Block) -> set[Value]:
                         uses[arg.root].append(place)
                 if op.kind in WRITES and op.args[0].root.kind is not Kind.GROWABLE:
                     writes[op.args[0].root].append(place)
+                elif op.kind in WRITES:
+                    listed.update(arg.root for arg in op.args[1:])
             for inner in op.blocks:
                 scan(inner, (*regions, (op, inner)))
                 end = _Place(time := time + 1, (*regions, (op, inner)))
@@ -91,7 +94,7 @@ def written_roots(program: Block) -> set[Value]:
         for number in fresh:
             writes[handovers[number].source].append(handovers[number].place)
 
-    handed_on = {handover.source for handover in handovers}
+    handed_on = {handover.source for handover in handovers} | listed
 
     def shows(write: _Place, op: Op) -> bool:
         """A borrowed array that is not used again cannot show that its source was written."""

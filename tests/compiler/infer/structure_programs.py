@@ -202,7 +202,29 @@ def cached_helpers(x):
     return sum(binomial(12, k % 13) * v + harmonic(k) * v * v for k, v in enumerate(x))
 
 
+LAYERS = [np.random.default_rng(k).random((3 + k % 2, 4 - k % 2)) for k in range(12)]
+
+
+def layers_of_other_widths(x):
+    hidden = x[:4]
+    for weights in LAYERS:
+        hidden = np.tanh(weights @ hidden)
+    return hidden.sum()
+
+
+PARENTS = [-1] + [k // 2 for k in range(20)]
+
+
+def reads_earlier_items(x):
+    poses = []
+    for k, parent in enumerate(PARENTS):
+        local = x[k : k + 2]
+        poses.append(np.sin(local) if parent < 0 else poses[parent] * local)
+    return np.stack(poses).sum()
+
+
 NATIVE = [
+    *(layers_of_other_widths, reads_earlier_items),
     *(seeded_draws, cached_helpers),
     *(brackets, running_median, heap_with_ties, events, both_ends, shortest_paths, removals),
     delay_line,
@@ -255,7 +277,16 @@ def catches_a_missing_key(x):
     return total
 
 
+def written_after_appending(x):
+    history, state = [], np.zeros(2)
+    for v in x:
+        history.append(state)
+        state[0] += v * v
+    return history[0][0]
+
+
 PARTLY_NATIVE = [
+    written_after_appending,
     *(changed_after_storing, stored_twice, order_of_a_set, groups, asks_for_types),
     catches_a_missing_key,
 ]

@@ -30,7 +30,8 @@ def check(f, backend, *args):
 @pytest.mark.parametrize("f", programs.NATIVE, ids=name_of)
 def test_containers_are_typed_and_right(f):
     check(f, "numpy", X)
-    assert ad.value_and_grad(f, backend="numpy").explain(X).type_stable
+    report = ad.value_and_grad(f, backend="numpy").explain(X)
+    assert report.type_stable and not report.fallbacks
 
 
 @pytest.mark.parametrize("f", [programs.events, programs.mixed_objects], ids=name_of)
