@@ -46,7 +46,7 @@ def written_roots(program: Block) -> set[Value]:
     uses: dict[Value, list[_Place]] = defaultdict(list)
     writes: dict[Value, list[_Place]] = defaultdict(list)
     handovers: list[_Handover] = []
-    listed: set[Value] = set()  # the arrays that a list has been given
+    listed: set[Value] = set()  # the arrays that a list, or Python, may have kept
     time = 0
 
     def hand_over(op: Op, pairs: list[tuple[Value, ...]], place: _Place) -> None:
@@ -72,6 +72,8 @@ def written_roots(program: Block) -> set[Value]:
                     writes[op.args[0].root].append(place)
                 elif op.kind in WRITES:
                     listed.update(arg.root for arg in op.args[1:])
+                elif op.kind is Kind.CALL and op.has_effect:
+                    listed.update(arg.root for arg in op.args)
             for inner in op.blocks:
                 scan(inner, (*regions, (op, inner)))
                 end = _Place(time := time + 1, (*regions, (op, inner)))

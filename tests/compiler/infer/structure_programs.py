@@ -285,6 +285,14 @@ def written_after_appending(x):
     return history[0][0]
 
 
+def written_after_queueing(x):
+    history, state = deque(), np.zeros(2)
+    for v in x:
+        history.append(state)
+        state[0] += v * v
+    return history[0][0]
+
+
 PARTLY_NATIVE = [
     written_after_appending,
     *(changed_after_storing, stored_twice, order_of_a_set, groups, asks_for_types),

@@ -56,3 +56,10 @@ def test_what_has_no_native_form_is_left_to_python(f):
 def test_errors_are_pythons(f):
     with pytest.raises(programs.RAISING[f]):
         ad.grad(f, backend="numpy")(X)
+
+
+@pytest.mark.filterwarnings("ignore::adcompiler.PerformanceWarning")
+def test_a_write_to_an_array_that_python_has_kept_is_flagged():
+    with pytest.warns(ad.GradientWarning, match="kept a copy"):
+        ad.grad(programs.written_after_queueing, backend="numpy")(X)
+    check(programs.written_after_queueing, "numpy", X)
