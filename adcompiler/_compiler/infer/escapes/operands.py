@@ -9,6 +9,7 @@ import ast
 import io
 import logging
 from collections.abc import Sequence
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import gast
@@ -42,6 +43,7 @@ from adcompiler._compiler.ir.nodes import Kind, Value
 from adcompiler._compiler.ir.templates import Name, Template, syntax
 from adcompiler._errors import Obstacle
 from adcompiler._source.fragments import OPERAND, Form
+from adcompiler._source.origin import is_trusted
 
 if TYPE_CHECKING:
     from adcompiler._compiler.infer.escapes.recovery import Recovery
@@ -60,6 +62,8 @@ _DISPLAYS = gast.List, gast.Dict, gast.ListComp, gast.DictComp
 
 def _package(obj: Any) -> str:
     """The one that a module, a function or a class belongs to. Drawing at random is not closed."""
+    if type(obj) is FunctionType and not is_trusted(obj.__code__.co_filename):
+        return ""  # whatever its `__module__` says
     owner = getattr(obj, "__self__", None)
     home = obj.__name__ if type(obj) is type(ast) else getattr(obj, "__module__", None)
     home = str(home or getattr(owner, "__name__", None) or type(obj).__module__)
