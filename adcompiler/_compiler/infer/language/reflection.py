@@ -268,7 +268,7 @@ def _set_on_some_paths(cx: Context, x: Any, name: str) -> Maybe | None:
     if not isinstance(x, Ref | Record) or not objects.is_instance(x) or containers.is_unread(cx, x):
         return None
     is_row = isinstance(x, Row)
-    own = gathered.own_attribute(cx, x, name) if is_row else cx.contents(x).entries.get(name)
+    own = gathered.own_attribute(cx, x, name) if is_row else cx.contents(x).entries.get(name)  # type: ignore[arg-type]
     if not isinstance(own, Maybe) or own.optional:
         return None
     member = objects.class_member(cx, x.cls, name) or objects.class_member(cx, x.cls, "__getattr__")
