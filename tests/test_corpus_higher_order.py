@@ -1,4 +1,9 @@
-"""On the corpus's programs, `jvp` agrees with the gradient, and `hvp` with its differences."""
+"""On the corpus's programs, `jvp` agrees with the gradient, and `hvp` with its differences.
+
+Each derivative is compiled afresh, so a program takes one of the two unless FULL_CORPUS is set.
+"""
+
+import os
 
 import numpy as np
 import pytest
@@ -13,6 +18,7 @@ CASES = [
     for path in sorted(CORPUS.glob("programs/*.py"))
     for case in load(path)
 ]
+STEP = 1 if os.environ.get("FULL_CORPUS") else 2
 
 
 def random_direction(x, gradient, rng):
@@ -27,7 +33,7 @@ def terms(gradient, v):
     return np.concatenate([np.real(np.conj(g) * x).ravel() for g, x in pairs])
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", CASES[::STEP])
 def test_jvp(case):
     argnums, args, rng = case.get("argnums", (0,)), case["args"](), np.random.default_rng(0)
     gradients = ad.grad(case["fn"], argnums)(*case["args"]())
@@ -39,7 +45,7 @@ def test_jvp(case):
     assert abs(slope - np.sum(expected)) <= tolerance(args) * np.sum(np.abs(expected))
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", CASES[STEP - 1 :: STEP])
 def test_hvp(case):
     first, rng = case.get("argnums", (0,))[0], np.random.default_rng(0)
 

@@ -146,12 +146,16 @@ def _setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
 
 @typed(np.intersect1d)
 def _intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    if assume_unique:  # repeats then show in the result
+        raise NotImplementedError
     members = np.unique(ar1)
     return members[np.isin(members, ar2)].astype(np.result_type(members, np.asarray(ar2)))
 
 
 @typed(np.setxor1d)
 def _setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    if assume_unique:  # repeats then show in the result
+        raise NotImplementedError
     members = np.unique(np.concatenate([ar1, ar2], None))
     return members[~(np.isin(members, ar1) & np.isin(members, ar2))]
 
