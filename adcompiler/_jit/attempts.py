@@ -18,7 +18,7 @@ from adcompiler._errors import Obstacle, PerformanceWarning, UnsupportedError, U
 from adcompiler._jit import catalog
 from adcompiler._jit.escapes.learning import revised
 from adcompiler._jit.executables import Scope
-from adcompiler._jit.invocation import Invocation, refusal
+from adcompiler._jit.invocation import InColumns, Invocation, refusal
 from adcompiler._jit.variants import Variant
 from adcompiler._tape.diagnosis import debugs_nans
 from adcompiler._tape.replay import Log
@@ -102,6 +102,9 @@ def attempt(
             )
         except Untypable as error:
             log.rewind()
+            if backend == "native" and isinstance(error, InColumns):
+                request = dataclasses.replace(request, has_tangents=True)  # an input for each part
+                continue
             if backend == "native":
                 advice = 'With backend="auto", Python runs what is not native.'
                 raise refusal(error, advice) from None

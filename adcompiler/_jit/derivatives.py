@@ -12,7 +12,7 @@ from adcompiler._compiler.ir.failures import CheckFailed
 from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE
 from adcompiler._containers import is_integer, map_leaves, member_at
 from adcompiler._errors import UnsupportedError, Untypable
-from adcompiler._jit.invocation import Invocation
+from adcompiler._jit.invocation import InColumns, Invocation
 from adcompiler._suspicions import reviewed
 from adcompiler._tape.driver import cotangent_part
 
@@ -77,7 +77,7 @@ def _tangents(call: Invocation, given: Sequence[Any]) -> list[Any]:
 
 def inputs_of(call: Invocation) -> list[Any]:
     if not call.interface.has_places:
-        raise Untypable("a differentiated argument has too many parts for more than a gradient")
+        raise InColumns("a differentiated argument has too many parts for more than a gradient")
     return [call.params[k] for k in call.interface.wrt]
 
 

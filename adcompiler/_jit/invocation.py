@@ -31,6 +31,10 @@ from adcompiler._tape.replay import Log
 T = TypeVar("T")
 
 
+class InColumns(Untypable):
+    """A large argument has been gathered into columns, which serves only its gradient."""
+
+
 class Invocation:
     def __init__(self, variant: Variant, scope: Scope, log: Log) -> None:
         assert variant.interface is not None

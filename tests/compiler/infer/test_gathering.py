@@ -87,3 +87,13 @@ def test_a_pullback_to_a_large_argument_is_right():
     rows = data(programs.arrays, 300)
     _, back = ad.pullback(programs.stacked, X, rows)
     assert_allclose(back(1.0)[1], ad.grad(programs.stacked, 1)(X, rows), rtol=1e-10)
+
+
+def first_of_many(parts):
+    return parts[0] * parts[1]
+
+
+def test_the_pullback_of_an_argument_of_many_parts_can_be_demanded_native():
+    parts = [np.full(2, k + 1.0) for k in range(110)]
+    _, back = ad.differentiable(first_of_many, backend="native").pullback(parts)
+    np.testing.assert_array_equal(back(np.ones(2))[0][:3], [[2, 2], [1, 1], [0, 0]])

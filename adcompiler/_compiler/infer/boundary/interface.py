@@ -116,9 +116,7 @@ class Interface:
     traps: list[Obstacle] = field(default_factory=list)  # those in branches that have not run
     is_partial: bool = False  # the program has no results, and runs only to teach a lesson
     has_loops: bool = True
-    has_places: bool = (
-        True  # otherwise some of `wrt` are columns, each with leaves from many places
-    )
+    has_places: bool = True  # otherwise some of `wrt` are columns of leaves from many places
 
     @classmethod
     def partial(cls, generators: list[Template]) -> "Interface":
