@@ -1,7 +1,6 @@
 """`source` and `explain`."""
 
 import math
-import statistics
 
 import numpy as np
 import pytest
@@ -107,7 +106,7 @@ def test_forward_source_runs():
 def untypable(x):
     total = 0.0
     for i in range(len(x)):
-        total += statistics.fmean({x[i] * i})
+        total += float(np.float16(x[i])) * i
     return total
 
 
@@ -116,15 +115,15 @@ def test_a_fallback_is_named_by_explain_a_warning_and_the_native_backend():
     report = ad.grad(untypable).explain(x)
     assert not report.native
     assert [(f.filename, f.lineno) for f in report.fallbacks] == [(__file__, line)]
-    assert "key" in report.fallbacks[0].reason and "fmean({x[i] * i})" in str(report)
-    with pytest.warns(ad.PerformanceWarning, match="key") as caught:
+    assert "float16" in report.fallbacks[0].reason and "np.float16(x[i])" in str(report)
+    with pytest.warns(ad.PerformanceWarning, match="float16") as caught:
         found = [ad.grad(untypable)(x) for _ in range(3)]
     assert [(w.filename, w.lineno) for w in caught] == [(__file__, line)]
     assert_allclose(found[0], range(20))
     assert_allclose(
         defined(ad.grad(untypable).source(x), "untypable_pullback")(x)[1](1.0)[0], found[0]
     )
-    with pytest.raises(ad.UnsupportedError, match=f":{line}, in untypable.*key"):
+    with pytest.raises(ad.UnsupportedError, match=f":{line}, in untypable.*float16"):
         ad.grad(untypable, backend="native")(x)
 
 

@@ -242,7 +242,8 @@ CASES = [
         tier=CALLED_BACK,
     ),
     Case(np.pad, (2, 3), 1, padded_by_hand),
-    Case(np.trim_zeros, (3,), call=lambda f, a: f(np.pad(a, 1)), tier=NATIVE),
+    Case(np.trim_zeros, (3,), tier=NATIVE),
+    Case(np.trim_zeros, (3,), call=lambda f, a: f(np.pad(a, 1))),
     Case([np.diag, np.diagflat, np.tril, np.triu], (3,), k=[0, -1], tier=NATIVE),
     Case([np.diag, np.tril, np.triu], (3, 4), k=1, complex=True, tier=NATIVE),
     # Functions as arguments

@@ -7,6 +7,7 @@ from scipy.sparse import _csparsetools, _sparsetools, linalg
 
 from adcompiler._library.helpers import present
 from adcompiler._library.scipy.sparse import eigenpairs, products
+from adcompiler._library.scipy.sparse.typed import systems
 
 ROWS, COLUMNS = np.array([0, 3, 2, 0, 3, 2, 0]), np.array([3, 1, 0, 0, 2, 2, 3])
 DATA = (7,)
@@ -172,7 +173,7 @@ CASES = [
         (4,),
         kinds=[CSR],
         complex=True,
-        covers=[linalg.spsolve, linalg.SuperLU.solve],
+        covers=[linalg.spsolve, linalg.SuperLU.solve, systems.solution],
     ),
     row(lambda a, b: linalg.spsolve(system(a), other(b)), DATA, kinds=[CSR]),
     row(

@@ -61,6 +61,8 @@ def run_in_python(
     given = Operands(cx, shell, form, operands, values, obstacle, spot in lessons.keeping)
     if given.has_values:
         _expect_blind([*ast.walk(shell), *_head(node)] if form <= Form.WHOLE else [], obstacle)
+        if any(_sees_memory(getattr(cx.loaded(x), "obj", None)) for x in values):
+            raise NeedsOriginals(*obstacle)
     is_statement = isinstance(shell, ast.stmt)
     is_used, writes = is_used or is_statement, lessons.writes.get(spot, frozenset())
     is_output = given.is_reader and not is_used
@@ -180,6 +182,13 @@ def _expect_blind(nodes: list[Any], obstacle: Obstacle) -> None:
         is_order = isinstance(part, ast.Constant) and type(part.value) is str
         if _name(part) in _SEES_MEMORY or (is_order and part.value in _ORDERS):  # type: ignore[attr-defined]
             raise NeedsOriginals(*obstacle)
+
+
+def _sees_memory(operand: Any) -> bool:
+    """The same test for a function or an order that goes by another name in the source."""
+    if type(operand) is str:
+        return operand in _ORDERS
+    return callable(operand) and getattr(operand, "__name__", None) in _SEES_MEMORY
 
 
 def _variable(cx: "Recovery", name: str) -> Abstract:

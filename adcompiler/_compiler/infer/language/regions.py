@@ -297,12 +297,13 @@ class Loop:
             return False
         merger = Merger(cx, b.block, self.site, repeats=True)
         carried: State = {}
-        visit = Visit(cx.frame, b.subtract(self.stop, start).const)
+        frame = getattr(cx, "frame", None)  # there is none around the loop of a `vmap`
+        visit = Visit(frame, b.subtract(self.stop, start).const)
         if len(cx.open_loops) > DEEP:
             earlier = cx.visits.get(self.site, visit)
             if earlier.is_short and earlier.trips == visit.trips:
                 return True
-            likely = earlier.likely_changes(cx.frame, entry, b.child(is_loop=True))
+            likely = earlier.likely_changes(frame, entry, b.child(is_loop=True))
             carried = merger.join_states(entry, {**entry, **likely})
             cx.visits[self.site], visit.carried = visit, carried
         for _ in range(_MOST_PASSES):

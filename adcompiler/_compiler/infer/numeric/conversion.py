@@ -37,6 +37,8 @@ def numeric(cx: Context, x: Abstract, dtype: np.dtype | None = None) -> Numeric:
     if isinstance(x, Range):
         return cx.call(Static(np.arange), x.items, {})  # type: ignore[return-value]
     if containers.is_a(x, Deque) or isinstance(x, Span):
+        if containers.is_a(x, Deque):  # its length may seem constant on a loop's first pass
+            cx.decisions.growing.setdefault(cx.site, None)
         x = cx.call(Static(list), [x], {})
     if isinstance(x, Ref) and x.growth:
         return _from_growing(cx, x, dtype)
