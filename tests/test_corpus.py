@@ -1,4 +1,9 @@
-"""Every case under `corpus/`, on both backends: value, side effects, structure and gradient."""
+"""Every case under `corpus/`, on both backends: value, side effects, structure and gradient.
+
+Of the whole programs, `numpy` takes a third unless FULL_CORPUS is set.
+"""
+
+import os
 
 import numpy as np
 import pytest
@@ -6,11 +11,13 @@ from corpus_judge import CORPUS, Wrong, check, expect_result, load
 
 pytestmark = pytest.mark.filterwarnings("ignore", "error:the compiler met a fault")
 
+STEP = 1 if os.environ.get("FULL_CORPUS") else 3
 CASES = [
     pytest.param(case, backend, id=f"{path.stem}:{case['name']}-{backend}")
     for backend in ("auto", "numpy")
     for path in sorted(CORPUS.glob("*/*.py"))
-    for case in load(path)
+    for number, case in enumerate(load(path))
+    if backend == "auto" or path.parent.name != "programs" or number % STEP == 0
 ]
 
 

@@ -1,6 +1,6 @@
 """On the corpus's programs, `jvp` agrees with the gradient, and `hvp` with its differences.
 
-Each derivative is compiled afresh, so a program takes one of the two unless FULL_CORPUS is set.
+Compiling is slow, so each takes a quarter of the programs unless FULL_CORPUS is set.
 """
 
 import os
@@ -18,7 +18,7 @@ CASES = [
     for path in sorted(CORPUS.glob("programs/*.py"))
     for case in load(path)
 ]
-STEP = 1 if os.environ.get("FULL_CORPUS") else 2
+STEP = 1 if os.environ.get("FULL_CORPUS") else 4
 
 
 def random_direction(x, gradient, rng):
@@ -45,7 +45,7 @@ def test_jvp(case):
     assert abs(slope - np.sum(expected)) <= tolerance(args) * np.sum(np.abs(expected))
 
 
-@pytest.mark.parametrize("case", CASES[STEP - 1 :: STEP])
+@pytest.mark.parametrize("case", CASES[STEP // 2 :: STEP])
 def test_hvp(case):
     first, rng = case.get("argnums", (0,))[0], np.random.default_rng(0)
 

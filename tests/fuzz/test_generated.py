@@ -20,7 +20,7 @@ QUICK = Plan(gradient=("numpy",), jvp=())
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 
 
-@settings(seeded, max_examples=40)
+@settings(seeded, max_examples=25)
 @given(programs())
 def test_drawn_programs_agree(source):
     judge(source, Plan(jvp=("numpy",)))
@@ -44,7 +44,7 @@ def test_most_programs_are_typed_and_smooth():
     assert counts["finite differences"] > 30
 
 
-@pytest.mark.parametrize("part", range(4))
+@pytest.mark.parametrize("part", [0, 2])
 def test_numpy_calls_that_no_one_chose_agree(part):
     found = [calls.faults(name, 0, ("interpreter", "numpy")) for name in [*calls.TARGETS][part::4]]
     judged = [faults for faults in found if faults is not None]

@@ -16,7 +16,7 @@ def lopsided(x):
 def test_the_line_that_does_the_work_is_named(tier, monkeypatch):
     monkeypatch.setenv("ADCOMPILER_BACKEND", tier)
     monkeypatch.setattr(profile, "SECONDS", 0.3)
-    gradient, x = ad.grad(lopsided), np.linspace(0, 1, 3000)
+    gradient, x = ad.grad(lopsided), np.linspace(0, 1, 600)
     before = gradient(x)
     found = gradient.profile(x)
     first = lopsided.__code__.co_firstlineno

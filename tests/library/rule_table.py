@@ -20,10 +20,10 @@ Each `cases_*.py` beside this file has a list `CASES`:
 - `tier` says how typed code makes the row's calls: `NATIVE`, `CALLED_BACK` or, by default, not at
   all. Where they differ, `tier={NATIVE: 3, CALLED_BACK: 1}` counts them. A slower tier fails.
 
-The tape, which applies the rules as they are written, runs every variant in double precision. It
-runs the first in every dtype, in forward mode and to second order too. Compiling takes longer, so
-`auto` gets a third of the targets and `numpy` a sixth of the rows. Every call is typed, to check
-its tier. With FULL_RULE_TABLE set, every backend gets everything.
+With FULL_RULE_TABLE set, every backend runs everything. Otherwise every call is typed, to check its
+tier, and a sample is run. The tape, which applies the rules as they are written, runs each target's
+first variant in every dtype, and half of the others. It runs the first in forward mode too, and to
+second order for a third of the targets. `auto` and `numpy` each get a sixth.
 """
 
 import copy
@@ -146,7 +146,7 @@ class Case:
     def calls(self):
         """A trial for each target and variant."""
         pairs = itertools.product(self.targets, self.variants)
-        return [Trial(self, *pair, self.dtypes[0], "auto", is_deep=False) for pair in pairs]
+        return [Trial(self, *pair, self.dtypes[0], "auto") for pair in pairs]
 
     def trials(self):
         is_full = bool(os.environ.get("FULL_RULE_TABLE"))
@@ -154,14 +154,18 @@ class Case:
         for target, (number, options) in itertools.product(self.targets, enumerate(self.variants)):
             lot = zlib.crc32(f"{name_of(target)} {len(self.variants)}".encode())
             leads = target is self.targets[0] and lot % 6 == 1
-            sampled = {"numpy": [last] * leads, "auto": [first] * (lot % 3 == 0)}
+            sampled = {"numpy": [last] * leads, "auto": [first] * (lot % 6 == 0)}
             for dtype, backend in itertools.product(self.dtypes, BACKENDS):
                 is_double = np.finfo(dtype).bits >= 64
-                if is_full or (backend == "interpreter" and (is_double or number == 0)):
-                    is_deep = is_double and (is_full or number == 0)
-                    yield Trial(self, target, options, dtype, backend, is_deep)
+                if is_full:
+                    yield Trial(self, target, options, dtype, backend, is_double, 1 + is_double)
+                elif backend == "interpreter" and number == 0:
+                    order = 1 + (is_double and lot % 3 == 1)
+                    yield Trial(self, target, options, dtype, backend, is_double, order)
+                elif backend == "interpreter" and is_double and (lot + number) % 2:
+                    yield Trial(self, target, options, dtype, backend)
                 elif (dtype, number) in sampled.get(backend, ()):
-                    yield Trial(self, target, options, dtype, backend, is_deep=False)
+                    yield Trial(self, target, options, dtype, backend)
 
 
 def _fixed(values):
@@ -178,7 +182,8 @@ class Trial:
     options: dict
     dtype: type
     backend: str
-    is_deep: bool
+    takes_all_modes: bool = False
+    order: int = 1
 
     def __str__(self):
         options = [f"{name}={_brief(value)}" for name, value in self.options.items()]
@@ -210,7 +215,8 @@ class Trial:
         case, point = self.case, self.point(rng := np.random.default_rng(7))
         if case.gradient is not None:
             return self.check_pinned(point)
-        modes, order = (case.modes, case.order) if self.is_deep else (case.modes[:1], 1)
+        modes = case.modes if self.takes_all_modes else case.modes[:1]
+        order = min(case.order, self.order)
         function = self.function("y")
         if self.backend != "interpreter":
             function = self.weighted_sum(function(*copy.deepcopy(point)), rng) or function

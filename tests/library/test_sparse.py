@@ -115,7 +115,7 @@ def test_nothing_is_densified():
     n = 20_000
     a = sp.diags([3.0, 1.0], [0, 1], shape=(n, n), format="csr")
     gradient = ad.grad(loss, (0, 1))
-    gradient(a[:4, :4], np.ones(4))
+    gradient(a[:24, :24], np.ones(24))
     tracemalloc.start()
     try:
         ga, _ = gradient(a, np.ones(n))

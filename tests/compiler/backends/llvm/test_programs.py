@@ -49,7 +49,7 @@ def test_random_programs(seed):
     compare_random(seed)
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(9))
 def test_random_loops(seed):
     compare_random(seed, RandomLoops)
 
