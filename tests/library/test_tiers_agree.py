@@ -48,7 +48,7 @@ SPOILERS = {
     "inf": with_one(np.inf),
     "-inf": with_one(-np.inf),
     "a zero": with_one(0),
-    "whole numbers": np.ceil,
+    "whole numbers": lambda x: np.round(x) if np.iscomplexobj(x) else np.ceil(x),
     "ones": lambda x: x * 0 + 1,
     "zeros": lambda x: x * 0 + 0,
 }

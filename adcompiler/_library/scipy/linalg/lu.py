@@ -103,6 +103,8 @@ def lu_solve(
 
 def _typed_lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     a = matrices(a)
+    if a.ndim > 2 and a.size == 0:
+        raise ValueError
     likes = (a.shape[-2:], result_type(a)), ((shorter(*a.shape[-2:]),), np.int32)
     return each(lambda one: lu_factor(one, False, check_finite), a.shape[:-2], likes, a)
 
