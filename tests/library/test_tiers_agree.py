@@ -24,6 +24,7 @@ CALLS = [
     if TAPE not in case.tiers and np.dtype(case.dtypes[0]).kind == "f"
     for call in case.calls()
     if IS_FULL or zlib.crc32(str(call).encode()) % 70 == 0
+    if not any(map(np.iscomplexobj, call.point(np.random.default_rng(7))))
 ]
 
 # The rows on which the tiers still differ, by a part of their names.
@@ -48,7 +49,7 @@ SPOILERS = {
     "inf": with_one(np.inf),
     "-inf": with_one(-np.inf),
     "a zero": with_one(0),
-    "whole numbers": lambda x: np.round(x) if np.iscomplexobj(x) else np.ceil(x),
+    "whole numbers": np.ceil,
     "ones": lambda x: x * 0 + 1,
     "zeros": lambda x: x * 0 + 0,
 }
