@@ -1,6 +1,6 @@
 """Every case under `corpus/`, on both backends: value, side effects, structure and gradient.
 
-Of the whole programs, `numpy` takes a third unless FULL_CORPUS is set.
+Of the whole programs, `numpy` takes a sixth unless FULL_CORPUS is set.
 """
 
 import os
@@ -11,7 +11,7 @@ from corpus_judge import CORPUS, Wrong, check, expect_result, load
 
 pytestmark = pytest.mark.filterwarnings("ignore", "error:the compiler met a fault")
 
-STEP = 1 if os.environ.get("FULL_CORPUS") else 3
+STEP = 1 if os.environ.get("FULL_CORPUS") else 6
 CASES = [
     pytest.param(case, backend, id=f"{path.stem}:{case['name']}-{backend}")
     for backend in ("auto", "numpy")

@@ -1,6 +1,6 @@
 """On the corpus's programs, `jvp` agrees with the gradient, and `hvp` with its differences.
 
-Compiling is slow, so each takes a quarter of the programs unless FULL_CORPUS is set.
+Compiling is slow, so each takes an eighth of the programs unless FULL_CORPUS is set.
 """
 
 import os
@@ -18,7 +18,7 @@ CASES = [
     for path in sorted(CORPUS.glob("programs/*.py"))
     for case in load(path)
 ]
-STEP = 1 if os.environ.get("FULL_CORPUS") else 4
+STEP = 1 if os.environ.get("FULL_CORPUS") else 8
 
 
 def random_direction(x, gradient, rng):

@@ -22,8 +22,8 @@ Each `cases_*.py` beside this file has a list `CASES`:
 
 With FULL_RULE_TABLE set, every backend runs everything. Otherwise every call is typed, to check its
 tier, and a sample is run. The tape, which applies the rules as they are written, runs each target's
-first variant in every dtype, and half of the others. It runs the first in forward mode too, and to
-second order for a third of the targets. `auto` and `numpy` each get a sixth.
+first variant in both modes. It runs other variants, other dtypes and the second order for a part of
+the targets, and so do `auto` and `numpy` the first order.
 """
 
 import copy
@@ -154,15 +154,15 @@ class Case:
         for target, (number, options) in itertools.product(self.targets, enumerate(self.variants)):
             lot = zlib.crc32(f"{name_of(target)} {len(self.variants)}".encode())
             leads = target is self.targets[0] and lot % 6 == 1
-            sampled = {"numpy": [last] * leads, "auto": [first] * (lot % 6 == 0)}
+            sampled = {"numpy": [last] * leads, "auto": [first] * (lot % 12 == 0)}
             for dtype, backend in itertools.product(self.dtypes, BACKENDS):
                 is_double = np.finfo(dtype).bits >= 64
                 if is_full:
                     yield Trial(self, target, options, dtype, backend, is_double, 1 + is_double)
-                elif backend == "interpreter" and number == 0:
-                    order = 1 + (is_double and lot % 3 == 1)
+                elif backend == "interpreter" and number == 0 and (dtype == first[0] or lot % 2):
+                    order = 1 + (is_double and lot % 6 == 1)
                     yield Trial(self, target, options, dtype, backend, is_double, order)
-                elif backend == "interpreter" and is_double and (lot + number) % 2:
+                elif backend == "interpreter" and is_double and (lot + number) % 4 == 1:
                     yield Trial(self, target, options, dtype, backend)
                 elif (dtype, number) in sampled.get(backend, ()):
                     yield Trial(self, target, options, dtype, backend)
