@@ -90,6 +90,12 @@ def _may_change(record: Evaluation, ids: set[int], functions: list[FunctionType]
     """Whether Python code can change what some bookkeeping has read."""
     if any(key in ids and not isinstance(x, _UNCHANGING) for key, x in record.reached.items()):
         return True
+    assigned = {name for f in functions for name in _names(f.__code__)["ATTR"]}
+    owners = [x for x in record.reached.values() if isinstance(x, type)]
+    if any(key in assigned for _, key in record.links.items):  # such as a module's variable
+        return True
+    if any(not assigned.isdisjoint(vars(owner)) for owner in owners):
+        return True
     stores = ((f.__globals__, name) for f in functions for name in _names(f.__code__)["GLOBAL"])
     return any(record.may_read(*store) for store in stores)
 

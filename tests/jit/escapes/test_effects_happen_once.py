@@ -1,6 +1,7 @@
 """Each program must do what its plain call does, on the first call and after it has learnt."""
 
 import os
+import sys
 from unittest import mock
 
 import numpy as np
@@ -54,3 +55,22 @@ def weighted_in_memory_order(x):
 def test_python_sees_an_array_in_its_own_memory_order():
     x = np.arange(6.0).reshape(2, 3)
     np.testing.assert_array_equal(ad.grad(weighted_in_memory_order)(x), x)
+
+
+RATE = 1.0
+
+
+def decayed(t):
+    return np.exp(-RATE * t)
+
+
+def sets_a_modules_variable(x, module):
+    module.RATE = x[0]
+    return decayed(0.5) + x[1]
+
+
+def test_a_helper_of_constants_sees_what_python_stores_in_its_module(monkeypatch):
+    monkeypatch.setattr(module := sys.modules[__name__], "RATE", 1.0)
+    value, gradient = ad.value_and_grad(sets_a_modules_variable)(np.array([0.7, 1.3]), module)
+    assert value == pytest.approx(np.exp(-0.35) + 1.3)
+    np.testing.assert_allclose(gradient, [-0.5 * np.exp(-0.35), 1])
