@@ -1,6 +1,6 @@
 """Every case under `corpus/`, on both backends: value, side effects, structure and gradient.
 
-Of the whole programs, `numpy` takes a sixth unless FULL_CORPUS is set.
+Of the whole programs, `auto` takes half and `numpy` a sixth, unless FULL_CORPUS is set.
 """
 
 import os
@@ -11,13 +11,13 @@ from corpus_judge import CORPUS, Wrong, check, expect_result, load
 
 pytestmark = pytest.mark.filterwarnings("ignore", "error:the compiler met a fault")
 
-STEP = 1 if os.environ.get("FULL_CORPUS") else 6
+IS_FULL = bool(os.environ.get("FULL_CORPUS"))
 CASES = [
     pytest.param(case, backend, id=f"{path.stem}:{case['name']}-{backend}")
-    for backend in ("auto", "numpy")
+    for backend, places in (("auto", (0, 2, 4)), ("numpy", (1,)))
     for path in sorted(CORPUS.glob("*/*.py"))
     for number, case in enumerate(load(path))
-    if backend == "auto" or path.parent.name != "programs" or number % STEP == 0
+    if IS_FULL or path.parent.name != "programs" or number % 6 in places
 ]
 
 

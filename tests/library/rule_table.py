@@ -20,10 +20,10 @@ Each `cases_*.py` beside this file has a list `CASES`:
 - `tier` says how typed code makes the row's calls: `NATIVE`, `CALLED_BACK` or, by default, not at
   all. Where they differ, `tier={NATIVE: 3, CALLED_BACK: 1}` counts them. A slower tier fails.
 
-With FULL_RULE_TABLE set, every backend runs everything. Otherwise every call is typed, to check its
-tier, and a sample is run. The tape, which applies the rules as they are written, runs each target's
-first variant in both modes. It runs other variants, other dtypes and the second order for a part of
-the targets, and so do `auto` and `numpy` the first order.
+With FULL_RULE_TABLE set, every backend runs everything. Otherwise some calls of each row are typed,
+to check its tier, and a sample is run. The tape, which applies the rules as they are written, runs
+each target's first variant in both modes. Other variants and dtypes, the second order, `auto` and
+`numpy` each get a part of the targets.
 """
 
 import copy
