@@ -421,6 +421,7 @@ def test_value_computed_while_a_class_is_made(f):
     "make", [lambda a: np.ones(2).view(Finalized), lambda a: a[1:], lambda a: a + 1, np.sin]
 )
 def test_value_computed_while_an_array_is_made(make):
+    HIDDEN.clear()
     earlier = np.ones(2).view(Finalized)
 
     def f(x):

@@ -53,7 +53,9 @@ def behind_proxy(proxy: Any) -> Any:
 def _referents(value: Any) -> Iterable[Any]:
     if isinstance(value, np.ndarray):
         held = list(np.asarray(value).flat) if value.dtype.kind == "O" else []
-        return held if type(value) is np.ndarray else [*held, getattr(value, "__dict__", None)]
+        if type(value) is np.ndarray:
+            return held
+        return [*held, getattr(value, "__dict__", None), type(value)]
     if isinstance(value, FunctionType):
         found = [value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)]
         if not is_trusted(value.__code__.co_filename):
