@@ -51,6 +51,16 @@ def vectorised_loop(x):
     return total
 
 
+def threaded_loop(x):
+    out = np.zeros(len(DATA))
+    for i in range(len(DATA)):
+        row = np.linspace(0, 1, 500) + DATA[i, 0]
+        while row[0] < 3:
+            row = row + 0.5
+        out[i] = np.sum(np.sin(row))
+    return np.sum(out * x[0])
+
+
 def draws(x):
     rng, total = np.random.default_rng(3), 0.0
     for _ in range(50):
@@ -58,7 +68,8 @@ def draws(x):
     return total
 
 
-PROGRAMS = [growing_stack, c_library, threaded_kernel, matrix_products, vectorised_loop, draws]
+PROGRAMS = [growing_stack, c_library, threaded_kernel, matrix_products, vectorised_loop]
+PROGRAMS += threaded_loop, draws
 
 
 @pytest.mark.parametrize("f", PROGRAMS)

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from adcompiler import _sampling
-from adcompiler._compiler.backends.llvm import foreign, machine, settings, support
+from adcompiler._compiler.backends.llvm import foreign, machine, settings, support, threads
 
 ENTRY = "ad_entry"
 _RUNTIME_EXPORTS = (
-    "open close pooled_bytes take_gil poll count_work launch allocate extend swap".split()
+    "open close pooled_bytes take_gil poll count_work launch share allocate extend swap".split()
 )
 # Positions in NumPy's table of C functions.
 _NUMPY_TABLE = {"ad_array_type": 2, "ad_array_from": 69, "ad_array_copy": 50, "ad_array_new": 93}
@@ -106,7 +106,8 @@ def _distribution(name: str) -> ctypes.c_void_p:
 def _runtime_imports() -> dict[str, int]:
     names = [f"ad_{name}" for name in _RUNTIME_EXPORTS]
     variant = f"runtime {settings.GUARD_BYTES} {settings.POOL_BYTES}"
-    library = machine.permanent_library(variant, _runtime_text, names)
+    imports = {"ad_thread_limit": ctypes.addressof(threads.limit)}
+    library = machine.permanent_library(variant, _runtime_text, names, imports)
     return {name: library[name] for name in names}
 
 

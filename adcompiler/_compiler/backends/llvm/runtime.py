@@ -7,7 +7,8 @@ and then takes it back to run signal handlers.
 """
 
 from adcompiler import _platform
-from adcompiler._compiler.backends.llvm import machine, settings
+from adcompiler._compiler.backends.llvm import machine, settings, threads
+from adcompiler._compiler.backends.llvm.codegen.frame import OUT_OF_MEMORY, RAISED
 
 MOST_CHUNKS = 64
 # Work is counted roughly in scalar instructions, or in elements times operations for kernels.
@@ -15,6 +16,8 @@ WORK_BETWEEN_POLLS = 1 << 18
 # A few microseconds' worth. More would leave the kernels between shared products to one thread.
 _WORK_PER_CHUNK = 150 * machine.vector_bits()
 LEAST_SHARED_WORK = 2 * _WORK_PER_CHUNK
+FINISHED = -4  # the status of a task that has run all its trips
+_LEAST_SHARED_NANOSECONDS, _LEAST_CHUNK_NANOSECONDS = 10_000, 2_000
 _SIGNAL_NANOSECONDS = 50_000_000
 _HUGE_PAGES_FROM = 4 << 20
 _GUARD = 0xA5
@@ -22,11 +25,14 @@ _UNOPTIMISED = "noinline optnone nounwind"  # compiles several times faster
 
 
 def module_text() -> str:
-    return "\n".join([_platform.system_text(), _DECLARATIONS, _TIME, _slots(), _pool(), _KERNELS])
+    parts = _DECLARATIONS, _TIME, _slots(), _pool(), _KERNELS, _tasks()
+    return "\n".join([_platform.system_text(), *parts])
 
 
 _DECLARATIONS = """
-%Context = type { ptr, ptr, i64, i64, i64 } ; saved thread, table, budget, last poll, damaged
+%Context = type { ptr, ptr, i64, i64, i64, ptr } ; thread, table, budget, last poll, damaged, team
+; The status, the caller's context, the task, its words, its slots, and the start, stop and span.
+%Team = type { i64, ptr, ptr, ptr, i64, i64, i64, i64 }
 %Table = type { ptr, i64, i64, [0 x %Slot] } ; next in the pool, slots, bytes
 %Slot = type { ptr, i64 }                    ; data, capacity
 
@@ -45,6 +51,7 @@ declare i32 @PyErr_CheckSignals()
 declare void @PyErr_SetString(ptr, ptr)
 declare i64 @llvm.umax.i64(i64, i64)
 declare i64 @llvm.umin.i64(i64, i64)
+declare i64 @llvm.ssub.sat.i64(i64, i64)
 declare i64 @llvm.uadd.sat.i64(i64, i64)
 """
 
@@ -61,8 +68,35 @@ done:
   ret void
 }}
 
-; Gives up the GIL, and now and then runs signal handlers. Nonzero if one has raised.
+define internal void @give_gil(ptr %context) {_UNOPTIMISED} {{
+  %thread = load ptr, ptr %context
+  %holds = icmp eq ptr %thread, null
+  br i1 %holds, label %give, label %done
+give:
+  %saved = call ptr @PyEval_SaveThread()
+  store ptr %saved, ptr %context
+  br label %done
+done:
+  ret void
+}}
+
+; Gives up the GIL, and now and then runs signal handlers. Nonzero if one has raised, or if another
+; thread of the team has failed. Only a team's caller has anything to do with Python.
 define i32 @ad_poll(ptr %context) {_UNOPTIMISED} {{
+  %team.at = getelementptr %Context, ptr %context, i64 0, i32 5
+  %team = load ptr, ptr %team.at
+  %alone = icmp eq ptr %team, null
+  br i1 %alone, label %time, label %confer
+confer:
+  %outcome = load atomic i64, ptr %team monotonic, align 8
+  %failed = icmp ne i64 %outcome, {FINISHED}
+  br i1 %failed, label %stop, label %rank
+rank:
+  %caller.at = getelementptr %Team, ptr %team, i64 0, i32 1
+  %caller = load ptr, ptr %caller.at
+  %is_caller = icmp eq ptr %caller, %context
+  br i1 %is_caller, label %time, label %done
+time:
   %now = call i64 @system.nanoseconds()
   %last.at = getelementptr %Context, ptr %context, i64 0, i32 3
   %last = load i64, ptr %last.at
@@ -74,16 +108,16 @@ look:
   call void @ad_take_gil(ptr %context)
   %status = call i32 @PyErr_CheckSignals()
   %raised = icmp ne i32 %status, 0
-  br i1 %raised, label %stop, label %release
+  br i1 %raised, label %raise, label %release
+raise:
+  br i1 %alone, label %stop, label %tell
+tell:
+  store atomic i64 {RAISED}, ptr %team monotonic, align 8
+  br label %stop
 stop:
   ret i32 1
 release:
-  %thread = load ptr, ptr %context
-  %holds = icmp eq ptr %thread, null
-  br i1 %holds, label %give, label %done
-give:
-  %saved = call ptr @PyEval_SaveThread()
-  store ptr %saved, ptr %context
+  call void @give_gil(ptr %context)
   br label %done
 done:
   ret i32 0
@@ -139,6 +173,155 @@ split:
   store i64 %span, ptr %operands
   call void %parallel(ptr %kernel, ptr %operands, i64 %count)
   ret i64 %count
+}}
+"""
+
+
+def _tasks() -> str:
+    """A task takes a context, its slots, its words, and the start and the stop of its trips."""
+    kept = -1 if settings.GUARD_BYTES else settings.POOL_BYTES // 64
+    return f"""
+@ad_thread_limit = external global i64
+@helper_tables = internal global [{threads.MOST_THREADS} x ptr] zeroinitializer
+
+; Runs all the trips of a loop. It times the first few, and shares the rest if that would pay.
+define i64 @ad_share(ptr %context, ptr %parallel, ptr %task, ptr %words, i64 %slot_count,
+                     i64 %start, i64 %stop, i64 %fewest) {_UNOPTIMISED} {{
+entry:
+  %team = alloca %Team
+  %table.at = getelementptr %Context, ptr %context, i64 0, i32 1
+  %table = load ptr, ptr %table.at
+  %slots = getelementptr %Table, ptr %table, i64 0, i32 3
+  %count = call i64 @llvm.ssub.sat.i64(i64 %stop, i64 %start)
+  %threads = load atomic i64, ptr @ad_thread_limit monotonic, align 8
+  ; With fewer trips than threads, the kernels inside a trip make better use of them.
+  %least = call i64 @llvm.umax.i64(i64 %fewest, i64 %threads)
+  %few = icmp slt i64 %count, %least
+  %single = icmp eq i64 %threads, 1
+  %plain = or i1 %few, %single
+  br i1 %plain, label %serial, label %sample
+sample:
+  %share = lshr i64 %count, 8
+  %sampled = add i64 %share, 1
+  %next = add i64 %start, %sampled
+  %before = call i64 @system.nanoseconds()
+  %first = call i64 %task(ptr %context, ptr %slots, ptr %words, i64 %start, i64 %next)
+  %after = call i64 @system.nanoseconds()
+  %failed = icmp ne i64 %first, {FINISHED}
+  br i1 %failed, label %fail, label %weigh
+fail:
+  ret i64 %first
+weigh:
+  %rest = sub i64 %count, %sampled
+  %times = udiv i64 %rest, %sampled
+  %taken = sub i64 %after, %before
+  %expected = mul i64 %taken, %times
+  %brief = icmp slt i64 %expected, {_LEAST_SHARED_NANOSECONDS}
+  br i1 %brief, label %serial, label %deal
+serial:
+  %from = phi i64 [%start, %entry], [%next, %weigh]
+  %status = call i64 %task(ptr %context, ptr %slots, ptr %words, i64 %from, i64 %stop)
+  ret i64 %status
+deal:
+  %affordable = udiv i64 %expected, {_LEAST_CHUNK_NANOSECONDS}
+  %most = mul i64 %threads, 32
+  %wanted = call i64 @llvm.umin.i64(i64 %affordable, i64 %most)
+  %last = sub i64 %rest, 1
+  %shorter = udiv i64 %last, %wanted
+  %span = add i64 %shorter, 1
+  %others = udiv i64 %last, %span
+  %chunks = add i64 %others, 1
+  %t0 = insertvalue %Team poison, i64 {FINISHED}, 0
+  %t1 = insertvalue %Team %t0, ptr %context, 1
+  %t2 = insertvalue %Team %t1, ptr %task, 2
+  %t3 = insertvalue %Team %t2, ptr %words, 3
+  %t4 = insertvalue %Team %t3, i64 %slot_count, 4
+  %t5 = insertvalue %Team %t4, i64 %next, 5
+  %t6 = insertvalue %Team %t5, i64 %stop, 6
+  %t7 = insertvalue %Team %t6, i64 %span, 7
+  store %Team %t7, ptr %team
+  %team.at = getelementptr %Context, ptr %context, i64 0, i32 5
+  store ptr %team, ptr %team.at
+  call void %parallel(ptr @run_chunk, ptr %team, i64 %chunks, ptr @watch)
+  store ptr null, ptr %team.at
+  %outcome = load i64, ptr %team
+  ret i64 %outcome
+}}
+
+; While the caller waits, it still runs signal handlers. A ufunc's loop may need the GIL to warn.
+define internal void @watch(ptr %team) {_UNOPTIMISED} {{
+  %caller.at = getelementptr %Team, ptr %team, i64 0, i32 1
+  %caller = load ptr, ptr %caller.at
+  call i32 @ad_poll(ptr %caller)
+  call void @give_gil(ptr %caller)
+  ret void
+}}
+
+; Each helping thread has a table of its own, which keeps a little memory for the next loop.
+define internal void @run_chunk(ptr %team, i64 %chunk, i64 %thread) {_UNOPTIMISED} {{
+entry:
+  %own = alloca %Context
+  %outcome = load atomic i64, ptr %team monotonic, align 8
+  %caller.at = getelementptr %Team, ptr %team, i64 0, i32 1
+  %task.at = getelementptr %Team, ptr %team, i64 0, i32 2
+  %words.at = getelementptr %Team, ptr %team, i64 0, i32 3
+  %slot_count.at = getelementptr %Team, ptr %team, i64 0, i32 4
+  %start.at = getelementptr %Team, ptr %team, i64 0, i32 5
+  %stop.at = getelementptr %Team, ptr %team, i64 0, i32 6
+  %span.at = getelementptr %Team, ptr %team, i64 0, i32 7
+  %caller = load ptr, ptr %caller.at
+  %task = load ptr, ptr %task.at
+  %words = load ptr, ptr %words.at
+  %slot_count = load i64, ptr %slot_count.at
+  %start = load i64, ptr %start.at
+  %stop = load i64, ptr %stop.at
+  %span = load i64, ptr %span.at
+  %kept.at = getelementptr ptr, ptr @helper_tables, i64 %thread
+  %is_caller = icmp eq i64 %thread, 0
+  %failed = icmp ne i64 %outcome, {FINISHED}
+  br i1 %failed, label %done, label %rank
+rank:
+  br i1 %is_caller, label %run, label %equip
+equip:
+  %kept = load ptr, ptr %kept.at
+  %wide = call ptr @widened(ptr %kept, i64 %slot_count)
+  %lacking = icmp eq ptr %wide, null
+  br i1 %lacking, label %report, label %join
+join:
+  store ptr null, ptr %kept.at ; the child of a fork must not find a table that was in use
+  %c1 = insertvalue %Context zeroinitializer, ptr %wide, 1
+  %c5 = insertvalue %Context %c1, ptr %team, 5
+  store %Context %c5, ptr %own
+  br label %run
+run:
+  %context = phi ptr [%caller, %rank], [%own, %join]
+  %table.at = getelementptr %Context, ptr %context, i64 0, i32 1
+  %table = load ptr, ptr %table.at
+  %slots = getelementptr %Table, ptr %table, i64 0, i32 3
+  %offset = mul i64 %chunk, %span
+  %first = add i64 %start, %offset
+  %left = sub i64 %stop, %first
+  %length = call i64 @llvm.umin.i64(i64 %left, i64 %span)
+  %end = add i64 %first, %length
+  %result = call i64 %task(ptr %context, ptr %slots, ptr %words, i64 %first, i64 %end)
+  br i1 %is_caller, label %judge, label %leave
+leave:
+  call i64 @trimmed(ptr %own, i64 {kept})
+  store ptr %table, ptr %kept.at
+  %damaged.at = getelementptr %Context, ptr %own, i64 0, i32 4
+  %damaged = load i64, ptr %damaged.at
+  %all_damage.at = getelementptr %Context, ptr %caller, i64 0, i32 4
+  atomicrmw or ptr %all_damage.at, i64 %damaged monotonic
+  br label %judge
+judge:
+  %finished = icmp eq i64 %result, {FINISHED}
+  br i1 %finished, label %done, label %report
+report:
+  %status = phi i64 [{OUT_OF_MEMORY}, %equip], [%result, %judge]
+  cmpxchg ptr %team, i64 {FINISHED}, i64 %status monotonic monotonic
+  br label %done
+done:
+  ret void
 }}
 """
 
@@ -341,53 +524,92 @@ define internal void @unlock_pool() alwaysinline nounwind {{
   ret void
 }}
 
-; The address of at least `count` slots, or null.
-define ptr @ad_open(ptr %context, i64 %count) nounwind {{
+; A table, which may be null, with at least `count` slots. Null when out of memory.
+define internal ptr @widened(ptr %table, i64 %count) nounwind {{
 entry:
-  store %Context {{ptr null, ptr null, i64 {WORK_BETWEEN_POLLS}, i64 0, i64 0}}, ptr %context
-  %table.at = getelementptr %Context, ptr %context, i64 0, i32 1
-  call void @lock_pool()
-  %pooled = load ptr, ptr @pool
-  %none = icmp eq ptr %pooled, null
-  br i1 %none, label %first, label %take
-first:
-  call void @unlock_pool()
-  br label %grow
-take:
-  %next = load ptr, ptr %pooled
-  store ptr %next, ptr @pool
-  store ptr %pooled, ptr %table.at
-  %count.at = getelementptr %Table, ptr %pooled, i64 0, i32 1
-  %bytes.at = getelementptr %Table, ptr %pooled, i64 0, i32 2
+  %none = icmp eq ptr %table, null
+  br i1 %none, label %grow, label %measure
+measure:
+  %count.at = getelementptr %Table, ptr %table, i64 0, i32 1
   %present = load i64, ptr %count.at
-  %bytes = load i64, ptr %bytes.at
-  %held = load i64, ptr @held
-  %rest = sub i64 %held, %bytes
-  store i64 %rest, ptr @held
-  call void @unlock_pool()
   %slots.size = mul i64 %present, 16
   %size.present = add i64 %slots.size, 24
   %enough = icmp sle i64 %count, %present
-  br i1 %enough, label %done, label %grow
+  br i1 %enough, label %same, label %grow
+same:
+  ret ptr %table
 grow:
-  %size.before = phi i64 [0, %first], [%size.present, %take]
+  %size.before = phi i64 [0, %entry], [%size.present, %measure]
   %wanted = mul i64 %count, 16
   %size = add i64 %wanted, 24
-  %grown = call ptr @realloc(ptr %pooled, i64 %size)
+  %grown = call ptr @realloc(ptr %table, i64 %size)
   %failed = icmp eq ptr %grown, null
-  br i1 %failed, label %fail, label %clear
-fail:
-  ret ptr null
+  br i1 %failed, label %done, label %clear
 clear:
   %added.at = getelementptr i8, ptr %grown, i64 %size.before
   %added = sub i64 %size, %size.before
   call ptr @memset(ptr %added.at, i32 0, i64 %added)
   %grown.count = getelementptr %Table, ptr %grown, i64 0, i32 1
   store i64 %count, ptr %grown.count
-  store ptr %grown, ptr %table.at
   br label %done
 done:
+  ret ptr %grown
+}}
+
+; Empties slots until the table holds at most `most` bytes, and gives how many it then holds.
+define internal i64 @trimmed(ptr %context, i64 %most) nounwind {{
+entry:
+  %table.at = getelementptr %Context, ptr %context, i64 0, i32 1
   %table = load ptr, ptr %table.at
+  %count.at = getelementptr %Table, ptr %table, i64 0, i32 1
+  %bytes.at = getelementptr %Table, ptr %table, i64 0, i32 2
+  %count = load i64, ptr %count.at
+  br label %weigh
+weigh:
+  %number = phi i64 [0, %entry], [%following, %trim]
+  %bytes = load i64, ptr %bytes.at
+  %heavy = icmp sgt i64 %bytes, %most
+  %more = icmp slt i64 %number, %count
+  %trims = and i1 %heavy, %more
+  br i1 %trims, label %trim, label %done
+trim:
+  %slot = call ptr @slot(ptr %context, i64 %number)
+  call void @empty(ptr %context, ptr %slot)
+  %following = add i64 %number, 1
+  br label %weigh
+done:
+  ret i64 %bytes
+}}
+
+; The address of at least `count` slots, or null.
+define ptr @ad_open(ptr %context, i64 %count) nounwind {{
+entry:
+  store %Context {{ptr null, ptr null, i64 {WORK_BETWEEN_POLLS}, i64 0, i64 0, ptr null}},
+    ptr %context
+  %table.at = getelementptr %Context, ptr %context, i64 0, i32 1
+  call void @lock_pool()
+  %pooled = load ptr, ptr @pool
+  %none = icmp eq ptr %pooled, null
+  br i1 %none, label %widen, label %take
+take:
+  %next = load ptr, ptr %pooled
+  store ptr %next, ptr @pool
+  store ptr %pooled, ptr %table.at
+  %bytes.at = getelementptr %Table, ptr %pooled, i64 0, i32 2
+  %bytes = load i64, ptr %bytes.at
+  %held = load i64, ptr @held
+  %rest = sub i64 %held, %bytes
+  store i64 %rest, ptr @held
+  br label %widen
+widen:
+  call void @unlock_pool()
+  %table = call ptr @widened(ptr %pooled, i64 %count)
+  %failed = icmp eq ptr %table, null
+  br i1 %failed, label %fail, label %done
+fail:
+  ret ptr null
+done:
+  store ptr %table, ptr %table.at
   %slots = getelementptr %Table, ptr %table, i64 0, i32 3
   ret ptr %slots
 }}
@@ -400,28 +622,13 @@ entry:
   %table.at = getelementptr %Context, ptr %context, i64 0, i32 1
   %table = load ptr, ptr %table.at
   %none = icmp eq ptr %table, null
-  br i1 %none, label %done, label %begin
-begin:
-  %count.at = getelementptr %Table, ptr %table, i64 0, i32 1
-  %bytes.at = getelementptr %Table, ptr %table, i64 0, i32 2
-  %count = load i64, ptr %count.at
+  br i1 %none, label %done, label %return
+return:
   call void @lock_pool()
   %held = load i64, ptr @held
-  br label %weigh
-weigh:
-  %number = phi i64 [0, %begin], [%following, %trim]
-  %bytes = load i64, ptr %bytes.at
+  %room = sub i64 {limit}, %held
+  %bytes = call i64 @trimmed(ptr %context, i64 %room)
   %total = add i64 %held, %bytes
-  %heavy = icmp sgt i64 %total, {limit}
-  %more = icmp slt i64 %number, %count
-  %trims = and i1 %heavy, %more
-  br i1 %trims, label %trim, label %return
-trim:
-  %slot = call ptr @slot(ptr %context, i64 %number)
-  call void @empty(ptr %context, ptr %slot)
-  %following = add i64 %number, 1
-  br label %weigh
-return:
   store i64 %total, ptr @held
   %next = load ptr, ptr @pool
   store ptr %next, ptr %table

@@ -3,6 +3,7 @@
 A large array leaves a branch, or goes round a loop, by swapping slots with its destination.
 """
 
+import copy
 from collections.abc import Callable, Sequence
 
 from adcompiler import _sampling
@@ -15,11 +16,13 @@ from adcompiler._compiler.backends.llvm.codegen.fusion import Cluster, arithmeti
 from adcompiler._compiler.backends.llvm.codegen.memory import Storage
 from adcompiler._compiler.backends.llvm.codegen.schedule import Step, schedule
 from adcompiler._compiler.backends.llvm.codegen.stacks import Stacks
+from adcompiler._compiler.backends.llvm.codegen.tasks import Task, is_brief
 from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops, lane_count
 from adcompiler._compiler.backends.llvm.lanes.vectoriser import Lanes
 from adcompiler._compiler.backends.llvm.runtime import WORK_BETWEEN_POLLS
 from adcompiler._compiler.ir.failures import Failure, StackFull
 from adcompiler._compiler.ir.nodes import Adjoint, Block, Kind, Op, Value, saving_loops
+from adcompiler._compiler.passes.separate_trips import separable_loops
 from adcompiler._errors import Location, Untypable
 
 _Carrier = Variable | Storage  # holds a value from one trip to the next, or out of a branch
@@ -50,15 +53,19 @@ class Lowering:
     marks_lines = False
 
     def __init__(self, frame: Frame, program: Block, calls: Calls, speculates: bool) -> None:
-        self.frame, self.f = frame, frame.f
-        self.accesses = Accesses(program)
+        self.accesses, self.calls = Accesses(program), calls
         self.vectorised = choose_loops(program, speculates)
+        self.threaded = {loop for loop in separable_loops(program) if not is_brief(loop)}
+        self.saving_loops = set(saving_loops(program))
+        self.begin(frame, program)
+
+    def begin(self, frame: Frame, block: Block) -> None:
+        """Starts on a function, which is to hold this block."""
+        self.frame, self.f = frame, frame.f
         inside = (op for loop in self.vectorised for op in loop.blocks[0].walk())
         wide = {op.stack: lane_count() for op in inside if op.kind in (Kind.PUSH, Kind.POP)}
-        self.stacks = Stacks(frame, program, wide)
+        self.stacks = Stacks(frame, block, wide)
         self.budget = self.f.variable_from(WORK_BETWEEN_POLLS)
-        self.calls = calls
-        self.saving_loops = set(saving_loops(program))
 
     def schedule(self, block: Block) -> list[Step]:
         return schedule(block, self.accesses)
@@ -105,6 +112,8 @@ class Lowering:
                 frame.require(frame.scalar(op.args[0]), frame.new_check(op.failure, op.where))
             case Kind.IF | Kind.CHECKPOINT:
                 self.branch(op)
+            case Kind.LOOP if op in self.threaded and not self.marks_lines:
+                self.threaded_loop(op)
             case Kind.LOOP:
                 outside = self.f.inlines_maths, frame.status_when_full
                 if op in self.saving_loops:
@@ -131,6 +140,16 @@ class Lowering:
             f.jump(after)
         f.start(after)
         self.leave(op.outs, carriers)
+
+    def threaded_loop(self, op: Op) -> None:
+        task, inner = Task(self.frame, op), copy.copy(self)
+        if op in self.vectorised:
+            self.vectorised[task.loop] = self.vectorised[op]
+        if op in self.saving_loops:
+            self.saving_loops.add(task.loop)
+        inner.begin(task, op.blocks[0])
+        inner.op(task.loop, [])
+        task.launch()
 
     def loop(self, op: Op, dying: list[Value]) -> None:
         f, frame, (body,), step = self.f, self.frame, op.blocks, op.step

@@ -3,7 +3,9 @@
 All are called without the GIL, from any number of threads at once.
 
 `ad_parallel(task, data, count)` runs `void task(ptr data, i64 index)` for each index below `count`,
-in any order, and returns when all have finished.
+in any order, and returns when all have finished. A task may take a third argument: the number of
+its thread, which is 0 for the caller. `ad_parallel_watched` also takes `void watch(ptr data)`,
+which the caller runs again and again while it has a long wait for the others.
 
 `ad_gemm_f64` and `ad_gemm_f32` take `m, n, k`, then A, B and C, each as a pointer, a row stride and
 a column stride in elements, then `accumulate`. They compute C (+)= A @ B, and return nonzero only
@@ -21,10 +23,17 @@ from adcompiler._compiler.backends.llvm import machine, threads
 _GEMM_PARAMETERS = "i64, i64, i64, ptr, i64, i64, ptr, i64, i64, ptr, i64, i64, i32"
 DECLARATIONS = {
     "ad_parallel": "declare void @ad_parallel(ptr, ptr, i64)",
+    "ad_parallel_watched": "declare void @ad_parallel_watched(ptr, ptr, i64, ptr)",
     "ad_gemm_f64": f"declare i32 @ad_gemm_f64({_GEMM_PARAMETERS})",
     "ad_gemm_f32": f"declare i32 @ad_gemm_f32({_GEMM_PARAMETERS})",
 }
-_POOL_EXPORTS = "ad_parallel", "ad_scratch", "ad_pool_setup", "ad_pool_forget"
+_POOL_EXPORTS = (
+    "ad_parallel",
+    "ad_parallel_watched",
+    "ad_scratch",
+    "ad_pool_setup",
+    "ad_pool_forget",
+)
 
 
 def symbols(names: Iterable[str]) -> dict[str, int]:
@@ -37,6 +46,8 @@ def symbols(names: Iterable[str]) -> dict[str, int]:
 def _library(name: str) -> machine.Library:
     if name not in DECLARATIONS:
         raise KeyError(name)
+    if name == "ad_parallel_watched":
+        return _library("ad_parallel")
     write = functools.partial(_module_text, name)
     imports = {"ad_thread_limit": ctypes.addressof(threads.limit)}
     if name != "ad_parallel":

@@ -96,7 +96,7 @@ run:
   %index = select i1 %is_caller, i64 %first, i64 %last
   %task = load ptr, ptr getelementptr (%Job, ptr @job, i32 0, i32 1)
   %data = load ptr, ptr getelementptr (%Job, ptr @job, i32 0, i32 2)
-  call void %task(ptr %data, i64 %index)
+  call void %task(ptr %data, i64 %index, i64 %number)
   atomicrmw sub ptr @unfinished, i64 1 release
   br label %look
 done:
@@ -179,7 +179,16 @@ done:
 
 def _caller() -> str:
     return f"""
+define internal void @ignore(ptr %data) nounwind {{
+  ret void
+}}
+
 define void @ad_parallel(ptr %task, ptr %data, i64 %count) nounwind {{
+  call void @ad_parallel_watched(ptr %task, ptr %data, i64 %count, ptr @ignore)
+  ret void
+}}
+
+define void @ad_parallel_watched(ptr %task, ptr %data, i64 %count, ptr %watch) nounwind {{
 entry:
   %limit = load atomic i64, ptr @ad_thread_limit monotonic, align 8
   %threads = call i64 @llvm.smin.i64(i64 %limit, i64 %count)
@@ -209,6 +218,7 @@ help:
   %finished = call i1 @poll(ptr @unfinished, i1 true, i64 {_POLL_NANOSECONDS})
   br i1 %finished, label %release, label %nap
 nap:
+  call void %watch(ptr %data)
   call void @system.nap()
   %left = load atomic i64, ptr @unfinished acquire, align 8
   %none_left = icmp eq i64 %left, 0
@@ -221,7 +231,7 @@ serial:
   %in_range = icmp slt i64 %index, %count
   br i1 %in_range, label %run, label %done
 run:
-  call void %task(ptr %data, i64 %index)
+  call void %task(ptr %data, i64 %index, i64 0)
   %next_index = add i64 %index, 1
   br label %serial
 done:
