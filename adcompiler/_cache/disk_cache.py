@@ -103,12 +103,15 @@ def clear() -> int:
 
 
 def _hash_sources(package: Path) -> str:
-    digest = hashlib.sha256()
-    paths = sorted(package.rglob("*.py"))
+    """Every process runs this, and `pathlib` would take longer than the reading."""
+    digest, start = hashlib.sha256(), len(str(package))
+    folders = ((folder, names) for folder, _, names in os.walk(package))
+    paths = sorted(os.path.join(f, n) for f, names in folders for n in names if n.endswith(".py"))
     for path in paths:
-        with contextlib.suppress(OSError):  # such as an editor's dangling lock link
-            source = path.read_bytes()
-            digest.update(os.fsencode(f"{path.relative_to(package)}\0{len(source)}\0") + source)
+        # An editor may leave a dangling link as its lock.
+        with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
+            source = file.read()
+            digest.update(os.fsencode(f"{path[start:]}\0{len(source)}\0") + source)
     # With no source to tell versions apart, share nothing with other processes.
     return digest.hexdigest() if paths else os.urandom(32).hex()
 

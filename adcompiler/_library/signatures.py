@@ -14,6 +14,7 @@ _UFUNC_METHODS = {
     "accumulate": ("array", "axis", "dtype", "out"),
     "reduceat": ("array", "indices", "axis", "dtype", "out"),
 }
+signature_of = functools.lru_cache(1024)(inspect.signature)
 
 
 class Parameters(NamedTuple):

@@ -88,6 +88,10 @@ def _find(code: CodeType, namespace: Namespace) -> _Definition:
         if text in seen:
             continue
         seen.add(text)
+        if code.co_filename.startswith(PACKAGE_DIRECTORY) and isinstance(text, str):
+            part = _parsed(_paragraph_at(text, code.co_firstlineno))
+            if part and (found := part.definition_of(code, namespace)):
+                return found
         try:
             file = _parsed(text)
         except (RecursionError, MemoryError):  # the parser raises either one for deep code
@@ -105,6 +109,16 @@ def _find(code: CodeType, namespace: Namespace) -> _Definition:
         raise _error(code, reason, "Reload its module, or restart Python.")
     advice = "Define it in a file or an IPython cell, or give it a pullback with @ad.rule."
     raise _error(code, f"cannot find the source of {code.co_qualname}", advice)
+
+
+def _paragraph_at(text: str, line: int) -> str:
+    """In our own files, two blank lines part the definitions. Parsing only one is quicker."""
+    before = 0
+    for paragraph in text.split("\n\n\n"):
+        if line <= before + (length := paragraph.count("\n") + 3):
+            return "\n" * before + paragraph
+        before += length
+    return ""
 
 
 def _complaint_about(code: CodeType, namespace: Namespace) -> SyntaxError | None:

@@ -170,7 +170,7 @@ def compilations(monkeypatch):
     texts, compile_module = [], machine.compile_module
 
     def counted(text, *args, **options):
-        texts.append(text)
+        texts.append(text + options.get("plain", ""))
         return compile_module(text, *args, **options)
 
     monkeypatch.setattr(machine, "compile_module", counted)

@@ -5,7 +5,6 @@ such as a table of coefficients, is computed here by Python.
 """
 
 import ast
-import inspect
 import operator
 from collections import ChainMap
 from collections.abc import Callable, MutableMapping, Sequence
@@ -20,6 +19,7 @@ from adcompiler._errors import Untypable
 from adcompiler._library import registry
 from adcompiler._library.inner_loops import InnerLoop, home_of, reals
 from adcompiler._library.numpy.elementwise.series import MOST_STEPS, steps
+from adcompiler._library.signatures import signature_of
 from adcompiler._source.source import function_ast
 
 Names = MutableMapping[str, Any]
@@ -59,7 +59,7 @@ class Formula:
         return self.b.cast(x, self.dtype) if isinstance(x, Value) else const(x, self.dtype)
 
     def inline(self, function: Any, args: Sequence[Any]) -> Any:
-        bound = inspect.signature(function).bind(*args)
+        bound = signature_of(function).bind(*args)
         bound.apply_defaults()
         cells = [cell.cell_contents for cell in function.__closure__ or ()]
         captured = dict(zip(function.__code__.co_freevars, cells, strict=True))

@@ -163,12 +163,14 @@ class Value:
 
 
 _constants: dict[tuple[np.dtype, str], Value] = {}
+_EXACT = {int: I64, float: F64, bool: BOOL}  # these need no conversion, which is slow
 
 
 def const(number: Any, dtype: np.dtype = I64) -> Value:
     """Equal constants are one object, so that `is` compares them."""
-    with np.errstate(over="ignore"):
-        number = dtype.type(number).item()
+    if dtype is not _EXACT.get(type(number)) or not -(2**63) <= number < 2**63:
+        with np.errstate(over="ignore"):
+            number = dtype.type(number).item()
     key = dtype, repr(number)
     if key not in _constants:
         value = Value(dtype)

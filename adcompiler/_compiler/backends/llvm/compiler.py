@@ -8,6 +8,7 @@ from adcompiler._compiler.backends.llvm import foreign, machine, settings, suppo
 from adcompiler._compiler.backends.llvm.builder import (
     INVARIANT,
     NULL,
+    Effort,
     Function,
     Module,
     Reg,
@@ -28,14 +29,16 @@ from adcompiler._errors import Untypable
 def compile_program(program: Block, speculates: bool = True, marks_lines: bool = False) -> Compiled:
     """Without `speculates`, no loop that may never end runs before the checks that precede it."""
     entry = _Entry(program, speculates, marks_lines)
-    text, declared = entry.write(), entry.f.module.definitions
+    entry.write()
+    module, declared = entry.f.module, entry.f.module.definitions
+    plain = module.text_for(Effort.LEAST, Effort.QUICK)
     return Compiled(
-        code=machine.compile_module(text, kernels=entry.f.module.kernels.text()),
+        code=machine.compile_module(module.text_for(Effort.FULL), plain=plain),
         checks=entry.frame.checks,
         callbacks=entry.calls.templates,
         routines=[name for name in support.DECLARATIONS if name in declared],
         draws=sorted(entry.calls.draws),
-        foreign=foreign.among({*declared, *entry.f.module.kernels.definitions}),
+        foreign=foreign.among(set(declared)),
         needs_runtime="ad_open" in declared,
     )
 
@@ -66,10 +69,10 @@ class _Entry:
         self.results = self.f.variable_from(NULL)
         self.ready: dict[int, Memory] = {}  # results whose arrays exist from the start
 
-    def write(self) -> str:
+    def write(self) -> None:
         f, frame = self.f, self.frame
         self.read_arguments()
-        opening = f.bookmark()
+        opening, frame.slots = f.bookmark(), f.load("ptr", table := f.alloca("ptr"))
         self.results.set(f.call("ptr", "PyTuple_New", len(self.program.results)))
         frame.require(f.binary("icmp ne", self.results.get(), NULL), RAISED)
         lowering = Lowering(frame, self.program, self.calls, self.speculates)
@@ -84,10 +87,9 @@ class _Entry:
         if needs_runtime:
             with f.at(opening):
                 slots = frame.runtime("ptr", "ad_open", frame.slot_count)
-                f.write(f"{frame.slots.name} = getelementptr i8, {frame.allocated(slots)}, i64 0")
+                f.store(frame.allocated(slots), table)
         self.leave(needs_runtime)
-        f.define(ENTRY, "ptr")
-        return f.module.text()
+        f.define(ENTRY, "ptr", effort=lowering.effort)
 
     def read_arguments(self) -> None:
         f, frame, params = self.f, self.frame, self.program.params

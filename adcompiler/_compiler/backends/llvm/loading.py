@@ -107,11 +107,11 @@ def _runtime_imports() -> dict[str, int]:
     names = [f"ad_{name}" for name in _RUNTIME_EXPORTS]
     variant = f"runtime {settings.GUARD_BYTES} {settings.POOL_BYTES}"
     imports = {"ad_thread_limit": ctypes.addressof(threads.limit)}
-    library = machine.permanent_library(variant, _runtime_text, names, imports)
+    library = machine.permanent_library(variant, _runtime_code, names, imports)
     return {name: library[name] for name in names}
 
 
-def _runtime_text() -> str:
+def _runtime_code() -> bytes:
     from adcompiler._compiler.backends.llvm import runtime  # a warm cache needs no generator
 
-    return runtime.module_text()
+    return machine.compile_module("", plain=runtime.module_text())

@@ -62,14 +62,14 @@ def _triple() -> str:
 
 
 @functools.cache
-def _target_machine() -> Any:
+def _target_machine(level: int = 2) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(_triple())
     return target.create_target_machine(
         cpu=llvm.get_host_cpu_name(),
         features=host_features(),
-        opt=2,
+        opt=level,
         reloc="pic",
         codemodel=_platform.CODE_MODEL,
         jit=True,
@@ -83,17 +83,17 @@ def _linker() -> Any:
 
 
 @while_compiling
-def compile_module(text: str, optimize: bool = True, kernels: str = "") -> bytes:
+def compile_module(text: str, optimize: bool = True, plain: str = "") -> bytes:
     """An object file. Loops are vectorised by their generators, never here.
 
-    `kernels` is a second module, whose loops are so plain that a few quick passes do as well.
+    `plain` is a second module, for whose code a few quick passes do as well.
     """
     module = _parsed(text)
-    if optimize:
+    if optimize and text:
         builder = _pass_builder()
         builder.getModulePassManager().run(module, builder)
-    if kernels:
-        passes, second = llvm.create_new_module_pass_manager(), _parsed(kernels)
+    if plain:
+        passes, second = llvm.create_new_module_pass_manager(), _parsed(plain)
         passes.add_always_inliner_pass()
         passes.add_sroa_pass()
         passes.add_instruction_combine_pass()
@@ -101,6 +101,12 @@ def compile_module(text: str, optimize: bool = True, kernels: str = "") -> bytes
         passes.run(second, _pass_builder())
         module.link_in(second)
     return bytes(_target_machine().emit_object(module))
+
+
+@while_compiling
+def compile_hastily(text: str) -> bytes:
+    """In a fifth of the time, for routines that mostly wait, or call the system."""
+    return bytes(_target_machine(0).emit_object(_parsed(text)))
 
 
 def _parsed(text: str) -> Any:
@@ -143,12 +149,11 @@ class Library:
 
 def permanent_library(
     name: str,
-    write: Callable[[], str],
+    build: Callable[[], bytes],
     exports: Iterable[str],
     imports: Mapping[str, int] | None = None,
-    optimize: bool = True,
 ) -> Library:
-    """Routines that all programs share. `write` gives their text, if the disk cache lacks them.
+    """Routines that all programs share. `build` gives their code, if the disk cache lacks them.
 
     They are never unmapped, since daemon threads may run them while the interpreter ends.
     """
@@ -157,7 +162,7 @@ def permanent_library(
             if name not in _permanent:
                 key = f"library {name} {host_identity()}"
                 if (code := disk_cache.load(key)) is None:
-                    disk_cache.store(key, code := compile_module(write(), optimize))
+                    disk_cache.store(key, code := build())
                 _permanent[name] = Library(code, exports, imports)
                 _permanent[name]._tracker.detach()
     return _permanent[name]

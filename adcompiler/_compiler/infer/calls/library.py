@@ -1,6 +1,5 @@
 """Types a call of a library's function by the first of its record's forms that fits."""
 
-import inspect
 import types
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -25,6 +24,7 @@ from adcompiler._library import registry, signatures
 from adcompiler._library.engine import stop_gradient
 from adcompiler._library.inner_loops import home_of
 from adcompiler._library.numpy import complex_numbers, keywords
+from adcompiler._library.signatures import signature_of
 
 if TYPE_CHECKING:
     from adcompiler._compiler.infer.calls.inlining import Typer
@@ -43,7 +43,7 @@ class Form(NamedTuple):
 
     def takes(self, args: Sequence[Abstract], kwargs: Kwargs) -> bool:
         try:
-            return self.like is None or bool(inspect.signature(self.like).bind(*args, **kwargs))
+            return self.like is None or bool(signature_of(self.like).bind(*args, **kwargs))
         except TypeError:
             return False
 

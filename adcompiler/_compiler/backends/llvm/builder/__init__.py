@@ -1,7 +1,7 @@
 """The one builder of LLVM text: modules, their functions, and the registers in those."""
 
 from adcompiler._compiler.backends.llvm.builder.functions import Function, Lines, Variable
-from adcompiler._compiler.backends.llvm.builder.modules import INVARIANT, Module
+from adcompiler._compiler.backends.llvm.builder.modules import INVARIANT, Effort, Module
 from adcompiler._compiler.backends.llvm.builder.registers import (
     NULL,
     Int,
@@ -20,6 +20,7 @@ from adcompiler._compiler.backends.llvm.builder.registers import (
 __all__ = [
     "INVARIANT",
     "NULL",
+    "Effort",
     "Function",
     "Int",
     "Lines",

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from adcompiler._compiler.backends.llvm import machine
-from adcompiler._compiler.backends.llvm.builder.modules import LIKELY, Module
+from adcompiler._compiler.backends.llvm.builder.modules import LIKELY, Effort, Module
+from adcompiler._compiler.backends.llvm.builder.outlining import Outliner, Part, flat
 from adcompiler._compiler.backends.llvm.builder.registers import (
     NULL,
     Int,
@@ -59,18 +59,34 @@ class Function:
         self._all = self._lines = ["entry:", self._allocas]
         self._block = "entry"
         self._numbers = itertools.count()
+        self._registers = {each.name: (each.type, "") for each in self.arguments}
+        self._has_parts = False
         self.inlines_maths = False
 
-    def text(self, name: str, returns: str, attributes: str = "") -> str:
-        def flat(lines: Lines) -> str:
-            return "\n".join(s if isinstance(s, str) else flat(s) for s in lines if s)
+    def body(self) -> str:
+        return flat(self._all)
 
-        header = f"define {returns} @{name}({', '.join(map(str, self.arguments))})"
-        return f"{header} {attributes} {machine.function_attributes()} {{\n{flat(self._all)}\n}}"
-
-    def define(self, name: str, returns: str, attributes: str = "") -> None:
+    def define(
+        self, name: str, returns: str, attributes: str = "", effort: Effort | None = None
+    ) -> None:
         """Adds the finished function to its module. `returns` may begin with a linkage."""
-        self.module.definitions[name] = self.text(name, returns, attributes)
+        has_parts = self._has_parts
+        body = (
+            Outliner(self.module, self._all, self._registers).text() if has_parts else self.body()
+        )
+        self.module.define(name, returns, list(map(str, self.arguments)), body, attributes, effort)
+
+    @contextmanager
+    def outlined(self, effort: Effort) -> Iterator[None]:
+        """What is written here becomes a function. Its results must be left in variables."""
+        first, after, self._has_parts = self.label(), self.label(), True
+        self.jump(first)
+        self._lines.append(part := Part(effort))
+        with self.at(part):
+            self.start(first)
+            yield
+            self.jump(after)
+        self.start(after)
 
     def write(self, line: str) -> None:
         self._lines.append(line)
@@ -78,6 +94,7 @@ class Function:
     def op(self, element: str, lanes: int, instruction: str) -> Reg:
         name = f"%v{next(self._numbers)}"
         self._lines.append(f"{name} = {instruction}")
+        self._registers[name] = type_of(element, lanes), instruction
         return Reg(element, lanes, name, self)
 
     def constant(self, element: str, number: float, lanes: int = 1) -> Reg:

@@ -39,7 +39,7 @@ class Frame:
         self.f = function
         self.block = program
         self.context = function.alloca("[8 x i64]")
-        self.slots = Reg("ptr", 1, "%slots")
+        self.slots = NULL  # the address of their table, once the call has borrowed one
         self.slot_count = 0
         self.uses_runtime = False
         self.checks: list[tuple[Any, ...]] = []

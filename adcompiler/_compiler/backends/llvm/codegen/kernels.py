@@ -119,7 +119,7 @@ def run(frame: Frame, cluster: Cluster) -> None:
 
 
 def _combiner(caller: Function, total: _Reduction) -> str:
-    f, element = Function(caller.module.kernels, ["ptr", "i64"]), element_of(total.dtype)
+    f, element = Function(caller.module, ["ptr", "i64"]), element_of(total.dtype)
     (partials, count), result = f.arguments, f.variable_from(total.start(1))
     with f.counting(0, count) as chunk:
         part = f.load(element, f.offset(partials, chunk, "i64"))
@@ -221,7 +221,7 @@ class _Nest:
 class _Kernel:
     def __init__(self, frame: Frame, nest: _Nest, sweep: Blocks | None) -> None:
         self.frame, self.nest, self.sweep = frame, nest, sweep
-        self.f = Function(frame.f.module.kernels, ["ptr", "i64"])
+        self.f = Function(frame.f.module, ["ptr", "i64"])
         self.f.inlines_maths = elements.is_worth_inlining(nest.cluster.ops)
         self.top = self.f.bookmark()
         self.captured: dict[Reg, Reg] = {}
@@ -232,6 +232,9 @@ class _Kernel:
             assert isinstance(nest.dims[-1], int)
             self.lanes = nest.dims[-1]
         self.every_lane = literal("i1", True, self.lanes)
+        # A second copy of the body, for the end of a row, takes time to compile. It pays where
+        # masks are slow, and where there is little to do but wait for memory.
+        self.has_tail = machine.vector_bits() < 512 or nest.cost <= _MEMORY_BOUND_COST
 
     def capture(self, outer: Reg) -> Reg:
         if outer.is_constant:
@@ -346,9 +349,7 @@ class _Kernel:
         f, lanes = self.f, self.lanes
         if self.nest.is_unrolled:
             return visit(0, None)
-        # A second copy of the body, without masks, takes time to compile. It pays where masks are
-        # slow, and where there is little to do but wait for memory.
-        if machine.vector_bits() < 512 or self.nest.cost <= _MEMORY_BOUND_COST:
+        if self.has_tail:
             rest = f.sub(last, f.binary("and", f.sub(last, first), lanes - 1))
             with f.counting(first, rest, lanes) as column:
                 visit(column, None)
@@ -401,7 +402,7 @@ class _Kernel:
         for value in nest.cluster.stored:
             contents[nest.arrays[value]] = values[value]
         outputs = {stream: result for stream, result in contents.items() if stream.is_output}
-        for each in f.masked_or_not(mask) if outputs else ():
+        for each in f.masked_or_not(mask) if outputs and not self.has_tail else [mask]:
             for stream, result in outputs.items():
                 self.store(stream, column, each, result)
 

@@ -4,11 +4,19 @@ A large array leaves a branch, or goes round a loop, by swapping slots with its 
 """
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from adcompiler import _sampling
 from adcompiler._compiler.backends.llvm.builder import Function, Variable, element_of
-from adcompiler._compiler.backends.llvm.codegen import arrays, elements, kernels, routines, small
+from adcompiler._compiler.backends.llvm.codegen import (
+    arrays,
+    efforts,
+    elements,
+    kernels,
+    routines,
+    small,
+)
 from adcompiler._compiler.backends.llvm.codegen.accesses import Accesses, is_alias
 from adcompiler._compiler.backends.llvm.codegen.calls import Calls
 from adcompiler._compiler.backends.llvm.codegen.frame import RAISED, Frame
@@ -57,6 +65,7 @@ class Lowering:
         self.vectorised = choose_loops(program, speculates)
         self.threaded = {loop for loop in separable_loops(program) if not is_brief(loop)}
         self.saving_loops = set(saving_loops(program))
+        self.effort = efforts.of_entry(program)  # of the function that is being written
         self.begin(frame, program)
 
     def begin(self, frame: Frame, block: Block) -> None:
@@ -120,12 +129,24 @@ class Lowering:
                     frame.status_when_full = frame.new_check(_FULL, op.where)
                 self.f.inlines_maths = elements.is_worth_inlining(op.blocks[0].walk())
                 if found := self.vectorised.get(op):
-                    Lanes(frame, self.stacks, op, found, self.count_trip).write()
+                    Lanes(frame, self.stacks, op, found, self.count_trip).write(self.apart(op))
                 else:
                     self.loop(op, dying)
                 self.f.inlines_maths, frame.status_when_full = outside
             case _:
                 raise Untypable(f"{op.kind} has no native form", op.where)
+
+    @contextmanager
+    def apart(self, loop: Op) -> Iterator[None]:
+        """Around a loop's trips: makes a function of them, if they deserve more effort."""
+        outer, own = self.effort, efforts.of_loop(loop)
+        if own.value <= outer.value:
+            yield
+            return
+        self.effort = own
+        with self.f.outlined(own):
+            yield
+        self.effort = outer
 
     def branch(self, op: Op) -> None:
         f, carriers = self.f, [self.carrier(out) for out in op.outs]
@@ -147,13 +168,14 @@ class Lowering:
             self.vectorised[task.loop] = self.vectorised[op]
         if op in self.saving_loops:
             self.saving_loops.add(task.loop)
+        inner.effort = efforts.of_loop(op)
         inner.begin(task, op.blocks[0])
         inner.op(task.loop, [])
-        task.launch()
+        task.launch(inner.effort)
 
     def loop(self, op: Op, dying: list[Value]) -> None:
-        f, frame, (body,), step = self.f, self.frame, op.blocks, op.step
-        start, stop, go = map(frame.scalar, op.args[:3])
+        f, frame, (body,) = self.f, self.frame, op.blocks
+        start, _, go = map(frame.scalar, op.args[:3])
         counter, going = f.variable_from(start), f.variable_from(go)
         carriers: list[_Carrier] = []
         inside = {value for inner in body.ops for value in self.accesses.reads(inner)}
@@ -161,6 +183,12 @@ class Lowering:
         for param, initial in zip(body.params[1:], op.args[3:], strict=True):
             is_last_use = initial in dying and initial not in inside and op.args.count(initial) == 1
             carriers.append(self.entry_carrier(param, initial, is_last_use))
+        with self.apart(op):
+            self.trips(op, counter, going, carriers)
+        self.leave(op.outs, [counter, *carriers])
+
+    def trips(self, op: Op, counter: Variable, going: Variable, carriers: list[_Carrier]) -> None:
+        f, (body,), step, stop = self.f, op.blocks, op.step, self.frame.scalar(op.args[1])
         head, trip, after = f.label(), f.label(), f.label()
         f.jump(head)
         f.start(head)
@@ -176,7 +204,6 @@ class Lowering:
         self.count_trip(op)
         f.jump(head)
         f.start(after)
-        self.leave(op.outs, [counter, *carriers])
 
     def count_trip(self, op: Op) -> None:
         """Charges a trip to the budget of work, and polls for signals when that is spent."""

@@ -54,7 +54,7 @@ def is_array(f: Function, candidate: Reg, dtype: np.dtype, rank: int, dense: boo
 
 
 def _array_test(module: Module) -> str:
-    f = Function(module.kernels, ["ptr", "i8", "i64", "i32", "i32"])
+    f = Function(module, ["ptr", "i8", "i64", "i32", "i32"])
     array, kind, itemsize, rank, flags = f.arguments
     array_type = f.load("ptr", f.module.external("ad_array_type"))
     f.require(f.binary("icmp eq", field(f, "ptr", array, _platform.OBJECT_TYPE), array_type), "no")

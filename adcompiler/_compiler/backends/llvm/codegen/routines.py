@@ -129,7 +129,7 @@ def _call_loop(frame: Frame, routine: Routine, operands: list[Value], work: Int)
 
 def _task(caller: Function, like: _Layout, element: str) -> Function:
     """Takes the words that `_call_loop` lays out, after the length of a chunk, and which chunk."""
-    f = Function(caller.module.kernels, ["ptr", "i64"])
+    f = Function(caller.module, ["ptr", "i64"])
     places = (f.offset(f.arguments[0], 8 * k) for k in itertools.count())
 
     def read(count: int, kind: str = "i64") -> list[Int]:

@@ -6,7 +6,7 @@ which the call has to end. `ad_share`, in `runtime.py`, deals the ranges out.
 
 from dataclasses import replace
 
-from adcompiler._compiler.backends.llvm.builder import Function, Int, Reg, reg, symbol
+from adcompiler._compiler.backends.llvm.builder import Effort, Function, Int, Reg, reg, symbol
 from adcompiler._compiler.backends.llvm.codegen.frame import OUT_OF_MEMORY, RAISED, Frame
 from adcompiler._compiler.backends.llvm.codegen.memory import Memory, Storage
 from adcompiler._compiler.backends.llvm.runtime import FINISHED
@@ -86,14 +86,14 @@ class Task(Frame):
             )
         return self._outside[value]
 
-    def launch(self) -> None:
+    def launch(self, effort: Effort) -> None:
         """Ends the function, and has the outer one run it for all the trips."""
         outer, f = self.outer, self.outer.f
         self.f.ret(reg(FINISHED))
         for status in sorted(self.exits):
             self.f.start(f"exit{status}")
             self.f.ret(reg(status))
-        self.f.define(name := f"task{len(f.module.definitions)}", "internal i64")
+        self.f.define(name := f"task{len(f.module.definitions)}", "hidden i64", effort=effort)
         outer.slot_count = self.slot_count
         start, stop = map(outer.scalar, self.whole.args[:2])
         pool = f.module.declare("ad_parallel_watched", "void", ["ptr", "ptr", "i64", "ptr"])

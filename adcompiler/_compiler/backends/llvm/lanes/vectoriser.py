@@ -6,6 +6,7 @@ so what all lanes share is as safe to read as it was in the scalar loop.
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from adcompiler._compiler.backends.llvm.builder import (
     Reg,
@@ -79,7 +80,7 @@ class Lanes:
         self.terms: dict[Value, _Terms] = {}  # for each stage of an ordered sum
         self.patience = self.f.variable("i64") if may_stall(loop) else None
 
-    def write(self) -> None:
+    def write(self, around_trips: AbstractContextManager[None]) -> None:
         f, frame, loop, lanes = self.f, self.frame, self.loop, self.lanes
         (body,), (start, stop) = loop.blocks, map(frame.scalar, loop.args[:2])
         end = f.intrinsic("smax" if loop.step > 0 else "smin", start, stop)
@@ -91,7 +92,7 @@ class Lanes:
             identity = self.identity(initial, total.function)
             totals.append(f.variable_from(frame.scalar(initial) if total.is_ordered else identity))
         count = f.sub(high, low)
-        with f.counting(0, count, lanes) as done:
+        with around_trips, f.counting(0, count, lanes) as done:
             # A falling loop has the same groups of trips as the rising one that it mirrors.
             last = f.binary("and", f.sub(count, 1), -lanes)
             first = reg(f.add(low, done if loop.step > 0 else f.sub(last, done)))

@@ -48,13 +48,13 @@ def _library(name: str) -> machine.Library:
         raise KeyError(name)
     if name == "ad_parallel_watched":
         return _library("ad_parallel")
-    write = functools.partial(_module_text, name)
+    build = functools.partial(_code, name)
     imports = {"ad_thread_limit": ctypes.addressof(threads.limit)}
     if name != "ad_parallel":
         pool = _library("ad_parallel")
         imports |= {symbol: pool[symbol] for symbol in ("ad_parallel", "ad_scratch")}
-        return machine.permanent_library(name, write, [name], imports, optimize=False)
-    pool = machine.permanent_library(name, write, _POOL_EXPORTS, imports, optimize=False)
+        return machine.permanent_library(name, build, [name], imports)
+    pool = machine.permanent_library(name, build, _POOL_EXPORTS, imports)
     # Workers outlive the interpreter, so what they read is never freed.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(threads.limit))
     if ctypes.CFUNCTYPE(ctypes.c_int)(pool["ad_pool_setup"])():
@@ -63,10 +63,11 @@ def _library(name: str) -> machine.Library:
     return pool
 
 
-def _module_text(name: str) -> str:
+def _code(name: str) -> bytes:
     # Imported late: a warm cache needs no generator.
     from adcompiler._compiler.backends.llvm.support import gemm, pool, tiling
 
     if name == "ad_parallel":
-        return pool.module_text(threads.MOST_THREADS, tiling.SCRATCH_BYTES)
-    return gemm.module_text(name, tiling.Tiling.for_host(int(name.removeprefix("ad_gemm_f"))))
+        return machine.compile_hastily(pool.module_text(threads.MOST_THREADS, tiling.SCRATCH_BYTES))
+    text = gemm.module_text(name, tiling.Tiling.for_host(int(name.removeprefix("ad_gemm_f"))))
+    return machine.compile_module(text, optimize=False)

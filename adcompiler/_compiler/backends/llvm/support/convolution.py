@@ -78,10 +78,10 @@ def _parallel() -> Callable[..., None]:
 
 
 def _library(element_bits: int) -> machine.Library:
-    def write() -> str:
-        return module_text(Tiling.for_host(element_bits))
+    def build() -> bytes:
+        return machine.compile_module(module_text(Tiling.for_host(element_bits)), optimize=False)
 
-    return machine.permanent_library(f"convolution {element_bits}", write, ROUTINES, optimize=False)
+    return machine.permanent_library(f"convolution {element_bits}", build, ROUTINES)
 
 
 def module_text(tiling: Tiling) -> str:
