@@ -35,6 +35,7 @@ from adcompiler._compiler.passes.kernels import inline_kernels
 from adcompiler._compiler.passes.loop_jamming import jam
 from adcompiler._compiler.passes.products import shrink_products
 from adcompiler._compiler.passes.read_only_loops import snapshot_before_loops
+from adcompiler._compiler.passes.row_blocks import run_rows_in_blocks
 from adcompiler._compiler.passes.scalarisation import spell_out_small_arrays
 from adcompiler._compiler.passes.shadows import gather_additions
 from adcompiler._compiler.passes.short_axes import spell_out_short_axes
@@ -119,6 +120,7 @@ def for_machine_code(program: Block) -> Block:
         simplified,
         shrink_products,
         jam,
+        run_rows_in_blocks,
         gather_additions,
         read_originals,
         batch_outer_products,

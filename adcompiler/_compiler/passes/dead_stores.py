@@ -14,11 +14,17 @@ _Use = tuple[Op, tuple[Op, ...]]  # an operation, and the regions around it
 
 def drop_pointless_writes(program: Block) -> Block:
     """Edits the program. No pass but the last may see the result."""
-    _visit(program)
+    _visit(program, drops_clearings=True)
     return program
 
 
-def _visit(block: Block) -> None:
+def drop_pointless_fills(program: Block) -> Block:
+    """The part of that which later passes may see, for one that hides how a buffer is set."""
+    _visit(program, drops_clearings=False)
+    return program
+
+
+def _visit(block: Block, drops_clearings: bool) -> None:
     buffers = {
         op.outs[0]: op for op in block.ops if op.kind is Kind.BUFFER and not op.outs[0].is_small
     }
@@ -36,12 +42,12 @@ def _visit(block: Block) -> None:
     for buffer, found in uses.items():
         if _sets_everything(buffer, *found[0]) or _is_set_in_slices(buffer, found):
             buffers[buffer].attr = True  # see `Op.is_uninitialised`
-        while found and _is_never_read(found):
+        while drops_clearings and found and _is_never_read(found):
             last, regions = found.pop()
             (regions[-1].blocks[0] if regions else block).ops.remove(last)
     for op in block.ops:
         for inner in op.blocks:
-            _visit(inner)
+            _visit(inner, drops_clearings)
 
 
 def _is_never_read(uses: list[_Use]) -> bool:

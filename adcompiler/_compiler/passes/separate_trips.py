@@ -82,14 +82,23 @@ def _places(access: Op, body: Block) -> Iterator[Place]:
             axis += entry != NEW
 
 
+def _moving_symbols(position: Value, body: Block) -> dict[Value | None, int]:
+    form = linear.terms(position)
+    return {symbol: form[symbol] for symbol in form if linear.depth(symbol) >= body.depth}
+
+
 def _differs_between_trips(position: Value, body: Block) -> bool:
-    inner = [symbol for symbol in linear.terms(position) if linear.depth(symbol) >= body.depth]
-    return inner == body.params
+    return list(_moving_symbols(position, body)) == body.params
 
 
 def _is_block(start: Value, length: Value, body: Block) -> bool:
-    """Whether the slice begins at `index * size`, and has at most `size` items."""
-    if not (start.made_by("multiply") and length.made_by("minimum")):
+    """Whether the slice has at most `size` items, and moves by `size` in each trip."""
+    if not length.made_by("minimum") or linear.depth(size := length.operands[0]) >= body.depth:
         return False
-    size = length.operands[0]
-    return linear.depth(size) < body.depth and {*start.operands} == {size, body.params[0]}
+    moving = _moving_symbols(start, body)
+    if size.const is not None:
+        return moving == {body.params[0]: size.const}
+    step = next(iter(moving), None)
+    if step is None or moving != {step: 1}:
+        return False
+    return step.made_by("multiply") and {*step.operands} == {size, body.params[0]}
