@@ -1,18 +1,23 @@
-"""Colours the columns of a sparsity pattern, in loops that are written for `jit` to compile.
+"""Colours the columns of a sparsity pattern, in loops that suit both Python and `jit`.
 
 A pattern comes as the index arrays of its compressed columns, and then of its compressed rows.
+For Python they are lists, whose items it reads several times as fast.
 """
+
+from typing import Any
 
 import numpy as np
 
+Indices = Any  # an array or a list
+
 
 def distance_two(
-    starts: np.ndarray, rows: np.ndarray, row_starts: np.ndarray, columns: np.ndarray
+    starts: Indices, rows: Indices, row_starts: Indices, columns: Indices
 ) -> np.ndarray:
     """Columns that share a row get different colours."""
     count = len(starts) - 1
-    colours = np.full(count, count)  # which stands for none yet
-    barred = np.full(count + 1, -1)  # for each colour, the last column that may not have it
+    colours = [count] * count  # which stands for none yet
+    barred = [-1] * (count + 1)  # for each colour, the last column that may not have it
     for j in range(count):
         for p in range(starts[j], starts[j + 1]):
             for q in range(row_starts[rows[p]], row_starts[rows[p] + 1]):
@@ -21,23 +26,23 @@ def distance_two(
         while barred[colour] == j:
             colour += 1
         colours[j] = colour
-    return colours
+    return np.array(colours)
 
 
 def by_saturation(
-    starts: np.ndarray,
-    rows: np.ndarray,
-    row_starts: np.ndarray,
-    columns: np.ndarray,
+    starts: Indices,
+    rows: Indices,
+    row_starts: Indices,
+    columns: Indices,
     most: int,
     start: int,
 ) -> np.ndarray:
     """Next is always a column with the fewest colours left. It stops if `most` are too few."""
     count = len(starts) - 1
-    colours, barred = np.full(count, -1), np.zeros(count, np.int64)  # a bit for each colour
+    colours, barred = [-1] * count, [0] * count  # a bit for each colour
     # A doubly linked queue for each number of barred colours. Node `count + k` is the head of one.
-    level = np.zeros(count, np.int64)
-    after, before = np.arange(count + most + 1), np.arange(count + most + 1)
+    level = [0] * count
+    after, before = list(range(count + most + 1)), list(range(count + most + 1))
     top = 0
     for _ in range(count):
         while top > 0 and after[count + top] == count + top:
@@ -67,14 +72,14 @@ def by_saturation(
                     after[before[head]] = k
                     before[head] = k
                     top = max(top, level[k])
-    return colours
+    return np.array(colours)
 
 
-def star(starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+def star(starts: Indices, neighbours: Indices) -> np.ndarray:
     """Neighbours get different colours, and every path of four vertices at least three."""
     count = len(starts) - 1
-    colours = np.full(count, count)
-    barred = np.full(count + 1, -1)
+    colours = [count] * count
+    barred = [-1] * (count + 1)
     for v in range(count):
         for p in range(starts[v], starts[v + 1]):
             between = colours[neighbours[p]]
@@ -87,4 +92,4 @@ def star(starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
         while barred[colour] == v:
             colour += 1
         colours[v] = colour
-    return colours
+    return np.array(colours)

@@ -34,6 +34,9 @@ class Mode(NamedTuple):
     ] = ()  # the shapes of `wrt`, if the tangents are all of theirs
     care: Care = Care.NONE
     has_values: bool = True  # without them, it gives only its highest derivatives
+    # It takes two more inputs: the size that those derivatives must have, and places among them.
+    # It gives only the elements at those places, which are the entries of a sparse matrix.
+    gathers: bool = False
     marks_lines: bool = False  # machine code says which line it is at, for a profiler
 
 

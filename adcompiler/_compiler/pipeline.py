@@ -94,9 +94,11 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
     if mode.directions:
         passes.append(partial(derivatives.with_tangents, mode=mode, first=first))
     if checks_for_nan and mode.care < Care.FULL:
-        passes.append(partial(derivatives.with_nan_check, first=first))
+        passes.append(partial(derivatives.with_nan_check, first=-1 if mode.gathers else first))
     if not mode.has_values:
         passes.append(partial(derivatives.without_values, mode=mode))
+    if mode.gathers:
+        passes.append(derivatives.gathered)
     program = _run([*passes, _without_dead_code], program)
     return for_machine_code(program) if native else program
 

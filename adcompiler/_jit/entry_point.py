@@ -29,13 +29,14 @@ class Recipe(NamedTuple):
     parameters: str = "*args, **kwargs"
     prologue: str = "pass"
     conditions: Sequence[Template] = ()  # which must hold besides the guards
+    gathers: bool = False  # as in a `Mode`
 
 
-def usual_executable(call: Invocation, mode: Mode) -> Native | None:
+def usual_executable(call: Invocation, mode: Mode, gathers: bool = False) -> Native | None:
     """The machine code that the last run ended with, if it needs nothing of Python."""
     variant, interface = call.variant, call.interface
     care = Care.WATCHFUL if mode in variant.needs_care else Care.NONE
-    executable = variant.executable(mode._replace(care=care))
+    executable = variant.executable(mode._replace(care=care, gathers=gathers))
     if not isinstance(executable, Native) or executable.callbacks:
         return None
     return None if interface.generators or interface.boxed else executable
@@ -46,7 +47,7 @@ def fast_path(call: Invocation, mode: Mode, recipe: Recipe, general: Function) -
     variant, interface = call.variant, call.interface
     # It holds what `np.errstate` set, and is far quicker to read than `np.geterr()`.
     errors = getattr(umath, "_extobj_contextvar", None)
-    if (executable := usual_executable(call, mode)) is None or errors is None:
+    if (executable := usual_executable(call, mode, recipe.gathers)) is None or errors is None:
         return general
     guards, scope = variant.guard_script("break", checks_layouts=False)
     scope.update(

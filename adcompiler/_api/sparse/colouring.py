@@ -9,15 +9,17 @@ from adcompiler._api.compiled import jit
 from adcompiler._greedy_colouring import by_saturation, distance_two, star
 
 _MOST_BITS = 62
-_FEW_ENTRIES = 2000  # for which Python is done before the compiler would be
+_FEW_STEPS = 1_000_000  # of the innermost loop: Python is done before the compiler would be
 
 
 _COMPILED: dict[Any, Any] = {f: jit(f) for f in (distance_two, by_saturation, star)}
 
 
 def _run(loops: Any, patterns: list[csr_array], *options: int) -> np.ndarray:
-    arrays = [a.astype(np.int64) for pattern in patterns for a in (pattern.indptr, pattern.indices)]
-    return (_COMPILED[loops] if patterns[0].nnz > _FEW_ENTRIES else loops)(*arrays, *options)  # type: ignore[no-any-return]
+    arrays = [a for pattern in patterns for a in (pattern.indptr, pattern.indices)]
+    if np.sum(np.diff(patterns[-1].indptr) ** 2.0) <= _FEW_STEPS:
+        return loops(*(a.tolist() for a in arrays), *options)  # type: ignore[no-any-return]
+    return _COMPILED[loops](*(a.astype(np.int64) for a in arrays), *options)  # type: ignore[no-any-return]
 
 
 def column_colours(pattern: csr_array) -> np.ndarray:

@@ -154,6 +154,8 @@ class SparseJacobian(ForwardDerivative):
         outputs = interface.wrt if linear.of_gradient else interface.outputs
         if plan.reverse_count or not plan.forward_count or count > MOST_DIRECTIONS:
             return
+        if len(plan.places) < 2 or count * linear.shape[0] >= 2**32:  # as `Mode.gathers` needs
+            return
         if interface.after or len(outputs) > 1 or self.selection.is_many:
             return
         mode = linear.mode._replace(directions=count, has_values=False)
@@ -166,13 +168,13 @@ class SparseJacobian(ForwardDerivative):
         is_checked, size = count > plan.forward_count, count * linear.shape[0]
         units = [split(d, inputs) for d in plan.directions(is_checked, 0, count)]
         seeds = [as_tangent(unit[k], x) for k, x in enumerate(inputs) for unit in units]
+        of_check = np.arange(plan.forward_count * linear.shape[0], size)
+        seeds += size, np.concatenate([plan.places, of_check]).astype(np.uint32)
 
-        def assemble(image: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            if (image := np.asarray(image)).size == size:
-                matrix = plan.matrix(image, dtype)
-                if not is_checked or plan.agrees(matrix, image[-1].ravel()):
-                    return matrix
-            return self._general(*args, **kwargs)
+        def checked(entries: np.ndarray, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            data, product = np.split(entries, [len(plan.places)])
+            matrix = plan.matrix(data, dtype)
+            return matrix if plan.agrees(matrix, product) else self._general(*args, **kwargs)
 
         arrays = zip((interface.inputs[k] for k in interface.wrt), inputs, strict=True)
         conditions: list[Any] = [
@@ -181,9 +183,14 @@ class SparseJacobian(ForwardDerivative):
         if proof:
             passed = (Variable(interface.inputs[k]) for k in interface.passed)
             conditions = [call("_holds_", *passed)]
-        helpers = {"_seeds_": seeds, "_assemble_": assemble, "_holds_": proof and proof.holds}
-        answer = call("_assemble_", Name("_r_").item(-1), Name("args"), Name("kwargs"))
-        return Recipe(answer, [syntax("*{}", Name("_seeds_"))], helpers, conditions=conditions)
+        helpers = {"_seeds_": seeds, "_holds_": proof and proof.holds, "_checked_": checked}
+        helpers |= {"_matrix_": plan.matrix, "_dtype_": dtype}
+        entries = Name("_r_").item(-1)
+        answer = call("_matrix_", entries, Name("_dtype_"))
+        if is_checked:
+            answer = call("_checked_", entries, Name("args"), Name("kwargs"))
+        passed_seeds = [syntax("*{}", Name("_seeds_"))]
+        return Recipe(answer, passed_seeds, helpers, conditions=conditions, gathers=True)
 
 
 class SparseHessian(SparseJacobian):

@@ -18,12 +18,12 @@ from adcompiler._api.sparse.colouring import (
     densest_rows,
     from_counts,
     only_rows,
-    rows_of,
 )
 
 Probe = Callable[[np.ndarray], np.ndarray]
 _PARTS = 4
 _SHORT_ROW = 12  # such rows cost less to probe than the other mode costs to compile
+_WORD = 32
 _ROUNDS = 2  # of random groups at each level
 _GROUPS_PER_ENTRY = 2  # of the fullest row
 
@@ -89,7 +89,15 @@ def _confirmed(
     if not pattern.nnz:
         return pattern
     of_column = np.repeat(groups.astype(np.int32), size)[:width]
-    hits = np.array([probe(of_column == group) for group in range(groups.max() + 1)])
-    pattern.data = hits[groups[pattern.indices], rows_of(pattern)]
+    # Each row has a bit for each group, and takes them a word at a time.
+    counts, kept = np.diff(pattern.indptr), np.zeros(pattern.nnz, bool)
+    count = int(groups.max()) + 1
+    for first in range(0, count, _WORD):
+        hits = np.zeros(len(counts), np.uint32)
+        for group in range(first, min(first + _WORD, count)):
+            hits |= probe(of_column == group) * np.uint32(1 << (group - first))
+        bits = np.where((groups - first) // _WORD == 0, 1 << groups % _WORD, 0).astype(np.uint32)
+        kept |= np.repeat(hits, counts) & bits.take(pattern.indices) != 0
+    pattern.data = kept
     pattern.eliminate_zeros()
     return pattern

@@ -68,14 +68,15 @@ class Plan:
             check = linear.reverse(self.spot_check[None])[0]
         parts += [linear.reverse((self.rows == k)[None]) for k in range(self.reverse_count)]
         products = parts[0] if len(parts) == 1 else np.concatenate(parts or [[]], axis=None)  # type: ignore[list-item]
-        matrix = self.matrix(products, linear.dtype)
+        matrix = self.matrix(products.take(self.places, mode="clip"), linear.dtype)
         return matrix, check is None or self.agrees(matrix, check)
 
-    def matrix(self, products: np.ndarray, dtype: Any) -> csr_array:
+    def matrix(self, data: np.ndarray, dtype: Any) -> csr_array:
         """The pattern is known to be in order, so SciPy's constructor need not look at it."""
-        made = copy.copy(self.pattern)
-        made.data = products.take(self.places, mode="clip").astype(dtype, copy=False)
-        made.indices, made.indptr = made.indices.copy(), made.indptr.copy()
+        made, pattern = csr_array.__new__(csr_array), self.pattern
+        vars(made).update(vars(pattern))
+        made.data = data.astype(dtype, copy=False)
+        made.indices, made.indptr = pattern.indices.copy(), pattern.indptr.copy()
         return made
 
     def agrees(self, matrix: csr_array, product: np.ndarray) -> bool:

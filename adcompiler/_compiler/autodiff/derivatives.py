@@ -14,9 +14,11 @@ from adcompiler._compiler.autodiff.nested import (
 from adcompiler._compiler.autodiff.partials import Products
 from adcompiler._compiler.autodiff.reverse import backward_pass
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import I64, ONE, ZERO, Block, Kind, Op, Value, const
+from adcompiler._compiler.ir.nodes import I64, ONE, WRITES, ZERO, Block, Kind, Op, Value, const
 from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE, Care, Mode
 from adcompiler._compiler.passes.dead_code import drop_dead
+
+_STACK = "all_tangents"
 
 
 def with_gradient(program: Block, mode: Mode) -> Block:
@@ -99,6 +101,7 @@ def with_tangents(program: Block, mode: Mode, first: int) -> Block:
 
 def _stacked(b: Builder, rows: list[Value]) -> Value:
     buffer = b.like(Kind.BUFFER, b.zeros(Value(rows[0].dtype, [const(len(rows)), *rows[0].shape])))
+    buffer.name = _STACK
     for k, row in enumerate(rows):
         b.write(buffer, [const(k)], row)
     return b.like(Kind.FREEZE, buffer)
@@ -110,10 +113,35 @@ def without_values(program: Block, mode: Mode) -> Block:
     return program
 
 
+def gathered(program: Block) -> Block:
+    """Gives chosen elements of the one result."""
+    b, (whole,) = Builder(program), program.results
+    expected, count = (program.add_param(Value(I64)) for _ in range(2))
+    places = program.add_param(Value(np.dtype("u4"), [count]))
+    size = functools.reduce(b.multiply, whole.shape, ONE)
+    b.check(b.map("equal", size, expected), "the result has another size")
+    flat = b.reshape(whole, [size])
+    entries = b.like(Kind.BUFFER, b.zeros(Value(whole.dtype, [count])))
+    with b.each([count]) as index:
+        b.write(entries, index, b.load(flat, [b.cast(b.load(places, index), I64)]))
+    program.results = [b.like(Kind.FREEZE, entries)]
+    return program
+
+
 def with_nan_check(program: Block, first: int) -> Block:
     """Abandons the run if a result from `first` on is NaN."""
-    check_for_nan(Builder(program), program.results[first:])
+    b = Builder(program)
+    check_for_nan(b, [_rows_added(b, result) for result in program.results[first:]])
     return program
+
+
+def _rows_added(b: Builder, result: Value) -> Value:
+    """If it is a large stack of tangents, their sum, which is checked as they are stacked."""
+    if result.kind is not Kind.FREEZE or result.is_small or result.operands[0].name != _STACK:
+        return result
+    writes = (op for op in b.block.ops if op.kind in WRITES)
+    rows = [op.args[-1] for op in writes if op.args[0].root is result.operands[0]]
+    return functools.reduce(b.add, rows)
 
 
 def in_halves(forward: Block, mode: Mode) -> tuple[Block, Block]:

@@ -113,8 +113,12 @@ class _Gatherer(Rewriter):
             self.define([root], [b.like(Kind.BUFFER, first)])
             for view in self.unmade.pop(root):
                 super().op(view)
-        for path, source, op in additions:
-            b.where, target = op.where, self.value(root)
+        by_target: dict[tuple[Op, ...], list[_Addition]] = defaultdict(list)
+        for addition in additions:
+            by_target[addition.path].append(addition)
+        for path, group in by_target.items():
+            b.where, target = group[0].op.where, self.value(root)
+            source = functools.reduce(b.add, [each.source for each in group])
             for view in path:
                 (target,) = self.apply(view, [target, *self.values(view.args[1:])])
             b.write(target, (), source, add=True)
