@@ -71,6 +71,22 @@ def test_a_hessian_with_a_dense_row(each_tier):
         assert_allclose(curvature(x).toarray(), expected(x), atol=1e-13)
 
 
+def test_pairs_beyond_a_cutoff_are_not_in_a_hessian():
+    def contact(x):
+        energy = 0.0
+        for i in range(len(x)):
+            for j in range(i):
+                gap = np.sqrt((x[i] - x[j]) ** 2 + 0.01)
+                if gap < 1.5:
+                    energy += np.exp(gap)
+        return energy
+
+    curvature, line = ad.sparse_hessian(contact), np.arange(12.0)
+    assert curvature.sparsity(line).nnz == 34
+    for x in line, line / 2:
+        assert_allclose(curvature(x).toarray(), ad.hessian(contact, backend="numpy")(x))
+
+
 def test_a_stale_pattern_is_noticed(each_tier):
     by_index, by_branch = ad.sparse_jacobian(gathered), ad.sparse_jacobian(switched)
     index, x = np.arange(30), X.copy()

@@ -28,11 +28,19 @@ def with_gradient(program: Block, mode: Mode) -> Block:
         seeds = [(y, Builder(program).broadcast(const(1, y.dtype), y.shape)) for y in outputs]
     else:
         seeds = [(output, _cotangent_input(program, output)) for output in outputs]
-    products = Products(mode.care).inner if mode.directions else _products(program, mode)
+    products = _inner_products(program, mode) if mode.directions else _products(program, mode)
     backward = backward_pass(program, inputs, seeds, products)
     if mode.kind == PULLBACK:
         program.results = []
     return joined(program, backward)
+
+
+def _inner_products(program: Block, mode: Mode) -> Products:
+    """A call's pullback has only its real arithmetic to show what it depends on."""
+    has_calls = any(op.kind in (Kind.CALL, Kind.NESTED) for op in program.walk())
+    if mode.care is Care.PATTERN and not has_calls:
+        return Products(Care.PATTERN, links_partials=True)
+    return Products(mode.care).inner
 
 
 def _products(program: Block, mode: Mode) -> Products:

@@ -9,7 +9,7 @@ from typing import Any
 
 from adcompiler._compiler.autodiff.activity import active_set
 from adcompiler._compiler.autodiff.calls import LibraryCall
-from adcompiler._compiler.autodiff.partials import Partials, Products
+from adcompiler._compiler.autodiff.partials import LINK, Partials, Products
 from adcompiler._compiler.autodiff.reverse import backward_pass
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import VIEWS, Adjoint, Block, Kind, Op, Stack, Value, const
@@ -65,7 +65,11 @@ class Forward(Rewriter):
     def op(self, op: Op) -> None:
         if op.blocks:
             return self.region_op(op)
-        super().op(op)
+        if op.maps(LINK):
+            shape = self.values(op.outs[0].shape)
+            self.define(op.outs, [self.b.broadcast(self.value(op.args[0]), shape)])
+        else:
+            super().op(op)
         if op.kind in (Kind.STORE, Kind.ASSIGN, Kind.RESERVE):
             if op.args[0] in self.active:
                 self.write(op)

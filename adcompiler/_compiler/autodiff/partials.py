@@ -17,6 +17,8 @@ from adcompiler._errors import Untypable
 from adcompiler._library import registry
 from adcompiler._library.inner_loops import InnerLoop, reals
 
+LINK = "link"  # an element-wise function that only the forward pass of a pattern meets
+
 
 class Products(NamedTuple):
     """How weights are multiplied by partials."""
@@ -24,6 +26,9 @@ class Products(NamedTuple):
     care: Care
     trace_inputs: Sequence[Value] = ()  # the `trusted` and `last_rank` of a `Trace`
     is_only_try: bool = False  # a NaN is not followed by a run with more care
+    # For the pattern of a Hessian. A weight is then `link(weight, partial)`: the same number, which
+    # depends on what the partial depends on, unless it is 0 because a branch was not taken.
+    links_partials: bool = False
 
     @property
     def inner(self) -> "Products":
@@ -53,6 +58,9 @@ class Partials:
         if name in ("cast", "copy", "broadcast"):
             return weight
         if self.care is Care.PATTERN:
+            if name == LINK:
+                is_reached = b.map("not_equal", values[0], zero)
+                return b.map("where", is_reached, weight, zero) if position else weight
             if any(value.is_complex for value in values):
                 raise Untypable("the pattern of complex arithmetic has no native form", b.where)
             if name == "where":  # both sides count, so that the pattern holds for any condition
@@ -74,9 +82,11 @@ class Partials:
         partial = rule.partials[position]
         if partial is None:
             return None
-        if self.care is Care.PATTERN:
+        if self.care is Care.PATTERN and not self.products.links_partials:
             return weight
         factor = self.conjugated(self.factor(name, rule, partial, values))
+        if self.care is Care.PATTERN:
+            return weight if factor.const is not None else b.map(LINK, weight, factor)
         apply = functools.partial(self.on_literals, factor.dtype)
         term = poles.Term(apply, rule.name, values, position, factor, is_paired, self.counts_kinks)
         return self.product(term, weight)
@@ -190,7 +200,10 @@ class Partials:
         if factor.is_complex:
             raise Untypable("the pattern of complex arithmetic has no native form", b.where)
         if is_active:
-            return b.broadcast(const(1, factor.dtype), factor.shape)
+            one = const(1, factor.dtype)
+            if self.products.links_partials and factor.const is None:
+                return b.map(LINK, one, factor)
+            return b.broadcast(one, factor.shape)
         return b.cast(b.map("not_equal", factor, const(0, factor.dtype)), factor.dtype)
 
     def shares(self, array: Value, extreme: Value, axes: Sequence[int]) -> tuple[Value, Value]:
