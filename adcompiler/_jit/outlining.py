@@ -25,6 +25,7 @@ from adcompiler._source.origin import is_library, is_trusted
 from adcompiler._tape.calls.dispatch import RUNTIME, handles
 from adcompiler._tape.calls.reach import reachable
 from adcompiler._tape.replay import Log, pending_log
+from adcompiler._tape.switches import watched_sides
 
 # Shorter loops are not worth compiling. A library's are rarely the hot ones.
 _SHORT, _SHORT_COMPREHENSION, _SHORT_IN_A_LIBRARY = 8, 64, 256
@@ -133,6 +134,7 @@ def _is_worth_trying(loop: OutlinedLoop, items: Any, short: int) -> bool:
         call is None
         or call.backend == "numpy"
         or pending_log()
+        or watched_sides()
         or len(_tape.state.tapes) != call.tapes
         or call.failures[loop] >= _MOST_FAILURES
     ):

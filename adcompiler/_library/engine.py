@@ -83,6 +83,24 @@ def tangent(function: Function, x: Any, dx: Any, seed: int = 0) -> tuple[Any, An
     raise NotImplementedError("only an engine can differentiate")
 
 
+def may_jump(function: Function, t: Any, y: np.ndarray, has_kinks: bool) -> bool:
+    """False if `function(t, y)` is known to have no `switches`. Typed code can branch on it."""
+    return True
+
+
+@_asks_the_tape
+def switches(function: Function, t: Any, y: np.ndarray, has_kinks: bool) -> tuple[Any, ...]:
+    """What the comparisons and roundings in `function(t, y)` did, and its kinks if they count.
+
+    A switch moves if it reads `y` or a differentiated value. The first result is unequal between
+    two points if such a switch has flipped. The others are sums of each switch's distance from
+    flipping over that distance as a constant, so the nearest one dominates their derivatives: over
+    those that move, over the same with irregular weights, and over those that do not. On the tape
+    the sums are zero, and it must be called within `unrecorded`.
+    """
+    raise NotImplementedError("only an engine can see a function's operations")
+
+
 @_asks_the_tape
 def unrecorded(function: Function, /, *args: Any) -> Any:
     """A call whose result is a constant, though it may run the user's code on active values."""
@@ -184,7 +202,7 @@ def reshaped(a: Any, shape: tuple[int, ...]) -> Any:
     return np.reshape(a, shape)
 
 
-inert(constant, same_length, is_modest, is_known, is_uniform, is_less)
+inert(constant, same_length, is_modest, is_known, is_uniform, is_less, may_jump)
 
 
 def shorter(first: int, second: int) -> int:

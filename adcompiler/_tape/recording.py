@@ -68,6 +68,7 @@ class Tape:
         self.cached_before: dict[int, dict[str, Any]] = {}
         self.refusal: ADError | None = None
         self.journal: Journal | None = None  # inside a checkpoint
+        self.sides: Any = None  # see `switches.py`
         self._same_slot: list[Any] = []
         places = self.places
         self._forget = lambda weak_ref: places.pop(weak_ref.key, None)

@@ -398,6 +398,22 @@ def landing(p):
     return found.t_events[0][0] + found.t[-1] + found.y_events[0][0, 1] + found.y[1, -1]
 
 
+@problem(lambda p: p[0] * (np.exp(p[1] - 3) - np.exp(-3)), [2, 1], rtol=1e-5)
+def dose_that_stops(p):
+    def level(t, y):
+        return (p[0] if t < p[1] else 0.0) - y
+
+    return integrate.solve_ivp(level, (0, 3), [0.0], t_eval=[1, 3], **TIGHT).y[0, -1]
+
+
+@problem(lambda p: p[1] ** 2 / (2 * p[0]), [2, 1], rtol=1e-5)
+def tank_that_empties(p):
+    def flows(t, y):
+        return [-p[0] * (y[0] > 0), y[0]]
+
+    return integrate.solve_ivp(flows, (0, 3), [p[1], 0.0], **TIGHT).y[1, -1]
+
+
 @problem(lambda p: np.cos(p[0] * p[1]), [2, 1])
 def complex_state(p):
     found = integrate.solve_ivp(lambda t, y: 1j * p[0] * y, (0, p[1]), [1 + 0j], **TIGHT)
@@ -473,6 +489,11 @@ def singular_ends(p):
 def jumps(p):
     moving = integrate.quad(lambda x: p[0] if x < p[1] else 1.0, 0, p[2], points=[p[1]])[0]
     return moving + integrate.quad(lambda x: p[0] if x < 0.7 else 0.0, 0, p[2])[0]
+
+
+@problem(lambda p: p[0] * (6 - 3 * p[1]), [2, 0.75])
+def staircase(p):
+    return integrate.quad(lambda x: p[0] * min(np.floor(x / p[1]), 2), 0, 3)[0]
 
 
 @problem(lambda p: np.sin(p[0] * p[1]) / p[0], [7, 2])

@@ -22,9 +22,9 @@ MODES = {
 SAMPLE = {
     ("root_at_the_bracket-brentq", "native", "hvp"),
     ("own_solver", "native", "grad"),
-    ("tank_at_rest-RK45", "numpy", "grad"),
     ("backwards_by_odeint", "interpreter", "jvp"),
     ("no_time_passes", "interpreter", "hvp"),
+    ("tank_that_empties", "numpy", "grad"),
     ("landing", "interpreter", "grad"),
     ("wave_of_no_amplitude", "numpy", "grad"),
     ("equal_limits", "interpreter", "hvp"),
@@ -79,9 +79,10 @@ FREE_ROD = ROD - np.diag([1.0, 0, 0, 0, 0, 0, 0, 1])
         lambda p: linalg.cg(ROD, p * np.arange(8), maxiter=2)[0][0],
         lambda p: linalg.cg(FREE_ROD, p * (np.arange(8) - 3.5))[0][0],
         lambda p: optimize.minimize(optimize.rosen, [p, -1], options={"maxiter": 3}).x[0] * p,
+        lambda p: integrate.quad(lambda x: np.heaviside(x - p, 0), 0, 4)[0],
     ],
 )
-def test_no_convergence_or_no_unique_solution_warns_at_the_line(function, on_tape):
+def test_no_convergence_no_unique_solution_or_a_lost_jump_warns_at_the_line(function, on_tape):
     with pytest.warns(
         ad.GradientWarning, match=rf"test_solvers.py:{function.__code__.co_firstlineno}"
     ):
@@ -107,6 +108,13 @@ def test_what_has_no_derivative_is_refused_at_the_line(function, message, on_tap
 def test_a_solver_with_no_rule_is_flagged_or_refused(solver, on_tape):
     with pytest.raises((ad.GradientWarning, ad.UnsupportedError), match=r"solver_problems.py:\d+"):
         ad.grad(ITERATED[solver])(2.0)
+
+
+def test_a_moving_kink_and_a_fixed_jump_give_no_warning(on_tape):
+    def area(p):
+        return integrate.quad(lambda x: (x - p if x > p else 0.0) + p * (x < 1), 0, 4)[0]
+
+    assert ad.grad(area)(2.0) == pytest.approx(-1.0)
 
 
 def test_the_least_value_needs_no_unique_minimiser(on_tape):

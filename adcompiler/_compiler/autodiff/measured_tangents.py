@@ -11,13 +11,12 @@ from adcompiler._compiler.autodiff.activity import active_set
 from adcompiler._compiler.autodiff.forward import Forward
 from adcompiler._compiler.autodiff.nested import expanded, expect_no_rule
 from adcompiler._compiler.autodiff.partials import Products
+from adcompiler._compiler.autodiff.switches import Switches, irregular
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import F64, Block, Kind, Value, const
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.modes import Care
 from adcompiler._errors import Untypable
-
-_IRRATIONAL = 0.6180339887498949
 
 
 @dataclass(eq=False)
@@ -54,9 +53,7 @@ def _direction(b: Builder, value: Value, position: int) -> Value:
         count = const(position + 0.3, F64)
         for k in index:
             count = b.add(b.multiply(count, const(1.7, F64)), b.cast(k, F64))
-        turns = b.multiply(b.multiply(count, count), const(_IRRATIONAL, F64))
-        fraction = b.subtract(turns, b.map("floor", turns))
-        return b.cast(b.add(fraction, const(0.5, F64)), value.dtype)
+        return b.cast(irregular(b, count), value.dtype)
 
     size = b.map("maximum", b.map("absolute", value), const(1, value.dtype))
     size = b.map("stop_gradient", size)
@@ -75,7 +72,7 @@ def mark_measured_tangents(program: Block, wrt: Iterable[int]) -> Block:
         for op in nested:
             inner = op.nested
             own = {k for k, arg in enumerate(op.args[: len(inner.program.params)]) if arg in active}
-            if isinstance(inner, MeasuredTangent):
+            if isinstance(inner, MeasuredTangent | Switches):
                 inner.active |= own
             mark_measured_tangents(inner.program, own.union(getattr(inner, "wrt", ())))
     return program

@@ -39,7 +39,7 @@ def joined(forward: Block, backward: Block) -> Block:
     return program
 
 
-def _spliced(rewriter: Rewriter, program: Block, args: Sequence[Value]) -> list[Value]:
+def spliced(rewriter: Rewriter, program: Block, args: Sequence[Value]) -> list[Value]:
     where = rewriter.b.where
     rewriter.new.update(zip(program.params, args, strict=True))
     results = rewriter.inline(program)
@@ -71,7 +71,7 @@ class InnerRule:
         if set(wanted) & set(self.captured):
             raise Untypable(f"the rule for {self.name} depends on more than its arguments", b.where)
         given = [seeds[0] if k == self.seed else arg for k, arg in enumerate(args[:-1])]
-        return dict(zip(self.inputs, _spliced(Rewriter(b), self.program, given), strict=True))  # type: ignore[arg-type]
+        return dict(zip(self.inputs, spliced(Rewriter(b), self.program, given), strict=True))  # type: ignore[arg-type]
 
 
 def _with_pullback(
@@ -91,7 +91,7 @@ def _pushed(
     """The results, and their tangents where the parameters in `moving` have those."""
     forward = Forward(b, program, [program.params[k] for k in moving], 1, products)
     forward.tangents = {program.params[k]: [tangent] for k, tangent in moving.items()}
-    return _spliced(forward, program, args), [forward.of(y)[0] for y in program.results]
+    return spliced(forward, program, args), [forward.of(y)[0] for y in program.results]
 
 
 def _second_order(
@@ -110,7 +110,7 @@ def _second_order(
     """
     if not moving:  # which is first order, and so may hold a rule
         derived = _with_pullback(program, wanted, list(seeds), products)
-        found = _spliced(Rewriter(b), derived, [*args, *seeds.values()])[len(program.results) :]
+        found = spliced(Rewriter(b), derived, [*args, *seeds.values()])[len(program.results) :]
         return {}, dict(zip(wanted, found, strict=True)), [None] * len(program.results)
     expect_no_rule(program)
     seeded, count = list({**weights, **seeds}), len(program.results)
@@ -144,7 +144,7 @@ class InnerPullback:
 
     def evaluate(self, b: Builder, args: list[Value], products: Products) -> list[Value]:
         derived = _with_pullback(self.program, self.wrt, self.seeded, products)
-        results = _spliced(Rewriter(b), derived, args)
+        results = spliced(Rewriter(b), derived, args)
         _check_inner(b, results[len(self.program.results) :], products)
         return results
 

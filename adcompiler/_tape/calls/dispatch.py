@@ -43,6 +43,7 @@ from adcompiler._tape.calls.watching import watch_class, watch_members
 from adcompiler._tape.recording import is_active, state
 from adcompiler._tape.refusals import name_of, refuse
 from adcompiler._tape.rewriting.rebuild import rebuild
+from adcompiler._tape.switches import watched_sides
 
 F = TypeVar("F", bound=Function)
 
@@ -455,7 +456,10 @@ def _call_mover(rule: registry.Moves, function: Function, /, *args: Any, **kwarg
         holder: Any = kwargs if isinstance(key, str) else given
         if (key in kwargs if isinstance(key, str) else key < len(args)) and holder[key]:
             holder[key] = functools.partial(call, holder[key])
-    return function(*given, **kwargs)
+    result = function(*given, **kwargs)
+    if (function is max or function is min) and not kwargs and (sides := watched_sides()):
+        sides.note_choice(args, result)
+    return result
 
 
 handles(np.ufunc.__call__)(call)

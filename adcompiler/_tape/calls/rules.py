@@ -21,6 +21,7 @@ from adcompiler._tape.calls.watching import watched
 from adcompiler._tape.recording import is_active, state
 from adcompiler._tape.refusals import name_of, refuse
 from adcompiler._tape.steps import announce_write
+from adcompiler._tape.switches import Sides, watched_sides
 
 _UFUNC_OPTIONS = frozenset({"dtype", "casting", "order", "subok", "signature"})
 _NO_VALUE = np._NoValue  # type: ignore[attr-defined]
@@ -63,6 +64,22 @@ class RuleCall:
             if not tape.journal or (self.arity and REALS.issuperset(map(type, args))):
                 if (result := self.fast_path(tape, args, kwargs)) is not None:
                     return result
+        elif not state.only and (sides := watched_sides()):
+            return self._with_switches(sides, args, kwargs)
+        return self._general(args, kwargs)
+
+    def _with_switches(self, sides: Sides, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = self._general(args, kwargs)
+        if isinstance(self.rule, registry.Elementwise):
+            sides.note_elementwise(self.rule.name, args[: self.arity])
+        elif getattr(self.function, "__name__", "") in ("max", "min", "amax", "amin"):
+            sides.note_choice(args[0], result)
+        elif type(self.rule) in (registry.Inert, registry.Converts) and not is_active(result):
+            if not str(getattr(self.function, "__module__", "")).startswith("adcompiler"):
+                sides.note((args, kwargs), result)
+        return result
+
+    def _general(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         position = self.out_position
         if position is not None and len(args) > position:
             args, kwargs = self._with_keyword_out(position, args, kwargs)

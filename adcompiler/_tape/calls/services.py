@@ -37,6 +37,7 @@ _SERVICES: dict[Function, Function] = {
     engine.vjp: _vjp,
     engine.gradient: solvers.gradient,
     engine.tangent: solvers.tangent,
+    engine.switches: solvers.switches,
     engine.unrecorded: solvers.unrecorded,
     engine.run_solver: functools.partial(solvers.run_solver, False),
     engine.run_integrator: functools.partial(solvers.run_solver, True),

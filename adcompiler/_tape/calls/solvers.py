@@ -22,9 +22,10 @@ from adcompiler._tape import driver
 from adcompiler._tape.calls import opaque
 from adcompiler._tape.calls.dispatch import call, direct
 from adcompiler._tape.calls.reach import reachable
-from adcompiler._tape.recording import Ref, Tape, is_active, recording, state
+from adcompiler._tape.recording import Ref, Tape, fresh, is_active, recording, state
 from adcompiler._tape.steps import announce_write, protect, ref_of, tracked_copy
 from adcompiler._tape.sweep import Sweep
+from adcompiler._tape.switches import Sides
 
 _CALLS_BEFORE_COMPILING = 100
 
@@ -182,6 +183,17 @@ def tangent(function: Function, x: Any, dx: Any, seed: int = 0) -> tuple[Any, An
             "Write that pullback in NumPy.",
         )
         return y, zeros
+
+
+def switches(function: Function, t: Any, y: np.ndarray, has_kinks: bool) -> tuple[Any, ...]:
+    y, tape = np.array(y), Tape()
+    tape.sides = Sides(has_kinks)
+    with contextlib.closing(tape), recording((tape,)):
+        state.only = None  # the fast paths note no switch
+        for value in y, *_hidden.active:
+            tape.activate(value)
+        call(function, fresh(t), y)
+    return tape.sides, 0.0, 0.0, 0.0
 
 
 @contextlib.contextmanager

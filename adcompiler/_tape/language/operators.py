@@ -30,6 +30,7 @@ from adcompiler._tape.language.iteration import iterate, pairs
 from adcompiler._tape.recording import state
 from adcompiler._tape.rewriting.transform import OPERATOR_NAMES
 from adcompiler._tape.steps import announce_write, check_plain, record_conversion
+from adcompiler._tape.switches import watched_sides
 
 Binary = Callable[[Any, Any], Any]
 
@@ -245,6 +246,8 @@ def _comparison(name: str, mirrored: str) -> Binary:
                         return result
                 elif type(first) not in _NUMBERS:
                     break
+        elif not state.only and (sides := watched_sides()):
+            sides.note((a, b), plain(a, b))
         return plain(a, b)
 
     return apply
@@ -276,6 +279,8 @@ def _round(number: Any, ndigits: Any = None) -> Any:
     if method := python_method(type(number), "__round__"):
         return call(method, number) if ndigits is None else call(method, number, ndigits)
     rounded = round(number, ndigits)
+    if sides := watched_sides():
+        sides.note(number, rounded)
     caches.note_rounding(number, ndigits, rounded)
     return rounded
 

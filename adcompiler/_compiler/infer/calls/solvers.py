@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from adcompiler._compiler.autodiff.measured_tangents import MeasuredTangent
+from adcompiler._compiler.autodiff.switches import Switches, switches_in
 from adcompiler._compiler.infer.calls import nested
 from adcompiler._compiler.infer.calls.public_api import MARKED
 from adcompiler._compiler.infer.calls.table import handles
@@ -11,7 +12,7 @@ from adcompiler._compiler.infer.context import Context
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.numeric import arithmetic, conversion
 from adcompiler._compiler.infer.values import Abstract, Tup, literal, wrap
-from adcompiler._compiler.ir.nodes import Kind, Value
+from adcompiler._compiler.ir.nodes import F64, Kind, Value
 from adcompiler._library import engine
 
 handles(engine.natively)(MARKED["plain_call"])
@@ -52,4 +53,28 @@ def _tangent(cx: Context, function: Abstract, x: Any, dx: Abstract, seed: Any = 
     probe = MeasuredTangent(program, wrt, containers.known(cx, seed, "a seed") if seed else 0)
     blanks = [Value(result.dtype, shape), Value(result.dtype, shape)]
     outs = cx.b.emit(Kind.NESTED, [*operands, cx.b.cast(own, x.value.dtype)], blanks, probe)
+    return Tup(tuple(map(wrap, outs)))
+
+
+def _of_time_and_state(
+    cx: Context, function: Abstract, t: Any, y: Any, has_kinks: Abstract
+) -> tuple[Switches, list[Value]]:
+    def run(stand_in: nested.StandIn) -> list[Value]:
+        given = [replace(x, value=stand_in(x.value)) for x in (t, y)]
+        return [conversion.numeric(cx, cx.call(function, given, {})).value]
+
+    program, operands, (time, state) = nested.isolated(cx, "a solver's function", run, orders=0)
+    return Switches(program, time, state, containers.known(cx, has_kinks, "an option")), operands
+
+
+@handles(engine.may_jump)
+def _may_jump(cx: Context, *args: Any) -> Abstract:
+    own = _of_time_and_state(cx, *args)[0]
+    return literal(bool(switches_in(own.program, [own.time, own.state], own.has_kinks)))
+
+
+@handles(engine.switches)
+def _switches(cx: Context, *args: Any) -> Abstract:
+    own, operands = _of_time_and_state(cx, *args)
+    outs = cx.b.emit(Kind.NESTED, operands, [Value(F64) for _ in range(4)], own)
     return Tup(tuple(map(wrap, outs)))

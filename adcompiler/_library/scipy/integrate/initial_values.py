@@ -11,7 +11,9 @@ from adcompiler._library.engine import constant, natively, run_integrator
 from adcompiler._library.helpers import by_name, plainly
 from adcompiler._library.registry import Function, composite
 from adcompiler._library.scipy.integrate import trajectories, typed_ivp
-from adcompiler._library.scipy.integrate.trajectories import EXPLICIT, IMPLICIT, Control, at_time
+from adcompiler._library.scipy.integrate.jumps import Jumps, doubt_a_jump
+from adcompiler._library.scipy.integrate.steppers import at_time
+from adcompiler._library.scipy.integrate.trajectories import EXPLICIT, IMPLICIT, Control
 from adcompiler._library.solvers.measuring import attach
 from adcompiler._library.solvers.roots import as_root, without_gradient
 
@@ -30,23 +32,28 @@ class _Integration:
         y0 = np.ravel(y0)
         self.given = f, np.float64(t0), y0.astype(complex if np.iscomplexobj(y0) else float)
         self.nodes: np.ndarray | None = None
+        self.jumps: Jumps | None = None
         self.control, self.method = control, IMPLICIT if is_stiff else EXPLICIT
 
     def mesh(self, times: np.ndarray) -> np.ndarray | None:
         control = self.control
         if self.method == IMPLICIT:
             control = control._replace(most_steps=control.most_steps + _MOST_IMPLICIT_STEPS)
-        nodes, is_whole = natively(trajectories.find_mesh, self.method, *self.given, times, control)
-        if not is_whole and self.method == EXPLICIT:  # at rest, only the derivative may be stiff
+        mesh = natively(trajectories.find_mesh, self.method, *self.given, times, control)
+        # At rest, only the derivative may be stiff.
+        if not mesh.is_whole and self.method == EXPLICIT:
             self.method = IMPLICIT
             return self.mesh(times)
-        return nodes if is_whole else None
+        if not mesh.has_every_jump:
+            doubt_a_jump()
+        self.jumps = mesh.jumps if mesh.jumps and len(mesh.jumps.places) > 1 else None
+        return mesh.nodes if mesh.is_whole else None  # type: ignore[no-any-return]
 
     def states(self, times: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-        return natively(trajectories.follow, self.method, *self.given, times, nodes)  # type: ignore[no-any-return]
+        return natively(trajectories.follow, self.method, *self.given, times, nodes, self.jumps)  # type: ignore[no-any-return]
 
     def derivatives(self, times: np.ndarray, found: np.ndarray, evaluations: int) -> np.ndarray:
-        """The states that SciPy found, with their derivatives."""
+        """Our own states, which must be like those that SciPy found."""
         for _ in range(2):
             self.nodes = self.mesh(times)
             if self.nodes is None:
@@ -61,7 +68,7 @@ class _Integration:
                 "the solver's result is far from the exact solution, whose derivative this is",
                 "Tighten rtol and atol, or set max_step.",
             )
-        return attach(found, states)  # type: ignore[no-any-return]
+        return states
 
     def dense(self, found: Any) -> Any:
         """It is sampled now, since the function's closure may change before it is called."""
@@ -72,8 +79,12 @@ class _Integration:
             return partial(_at_start, found, *self.given)
         times = nodes[:-1, None] + np.diff(nodes)[:, None] * _SAMPLES
         times[:, -1] = nodes[1:]
-        samples = self.states(times.ravel(), times.ravel())
-        return DenseSolution(found, nodes, samples.reshape(*times.shape, -1))
+        samples = self.states(times.ravel(), times.ravel()).reshape(*times.shape, -1).copy()
+        if self.jumps is not None:  # No polynomial fits a step with a jump, but it is very short.
+            for k in np.flatnonzero(np.isin(nodes[1:], self.jumps.places[1:, 0])):
+                first = samples[k, 0].copy()
+                samples[k] = [at_time(self.given[0], nodes[k], first, t) for t in times[k]]
+        return DenseSolution(found, nodes, samples)
 
 
 def _at_start(found: Any, f: Function, t0: Any, y0: np.ndarray, t: Any) -> Any:
@@ -112,7 +123,10 @@ def _crossing(t: Any, event: Function, args: Any, f: Function, start: Any, y: np
 
 
 def _move_events(found: Any, events: Any, args: Any, f: Function, states: np.ndarray) -> None:
-    """`states` are those at the events' fixed times, in the order of their lists."""
+    """`states` are ours at the events' fixed times, in the order of their lists.
+
+    SciPy's may be on the other side of a jump, where the rate does not match their derivatives.
+    """
     first = 0
     for k, event in enumerate([events] if callable(events) else events):
         times, moved = [], []
@@ -167,7 +181,7 @@ def solve_ivp(*args: Any, **options: Any) -> Any:
     order = np.argsort(constant(wanted) * (1 if t_bound >= t0 else -1), kind="stable")
     states = problem.derivatives(wanted[order], values[order], found.nfev)[np.argsort(order)]
 
-    y = states[:count].copy()
+    y = attach(values[:count], states[:count])
     if event_times:
         _move_events(found, given["events"], extra, f, states[count:])
     if found.status == 1 and given["t_eval"] is None:
@@ -212,7 +226,6 @@ def odeint(*args: Any, **options: Any) -> Any:
         control = Control(
             rtol, atol, float(given["hmax"] or np.inf), typed_ivp.most_steps(int(evaluations))
         )
-        y = _Integration(f, times[0], given["y0"], control, is_stiff).derivatives(
-            times, found, evaluations
-        )
+        problem = _Integration(f, times[0], given["y0"], control, is_stiff)
+        y = attach(found, problem.derivatives(times, found, evaluations))
     return (y, report) if given["full_output"] else y

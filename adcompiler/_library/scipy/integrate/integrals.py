@@ -75,12 +75,12 @@ def _inside(points: Any, a: Any, b: Any) -> tuple[Any, ...]:
     return tuple(points[(points > min(a, b)) & (points < max(a, b))])
 
 
-def _over(f: Function, a: Any, b: Any, options: dict[str, Any], widest: float) -> Any:
+def _over(f: Function, a: Any, b: Any, options: dict[str, Any], zero: Any, widest: float) -> Any:
     a, b = np.float64(a), np.float64(b)
     points = _inside(options["points"], a, b)
     may_be_tied = reaches_active(f) and reaches_active(a, b, points)
     tolerance = Tolerance(float(options["epsabs"]), float(options["epsrel"]), widest, may_be_tied)
-    return natively(integral, f, a, b, points, tolerance)
+    return natively(integral, f, a, b, points, tolerance, zero)
 
 
 def _as_tuple(args: Any) -> tuple[Any, ...]:
@@ -153,7 +153,7 @@ def quad(*args: Any, **options: Any) -> Any:
         return without_gradient(found, "a principal value, or a Fourier integral to infinity")
     if weight:
         f = partial(_weighted, f, weight, given["wvar"], a, b)
-    return _with_derivatives(found, partial(_over, f, a, b, given))
+    return _with_derivatives(found, partial(_over, f, a, b, given, 0.0))
 
 
 @composite(integrate.quad_vec)
@@ -161,7 +161,8 @@ def quad_vec(*args: Any, **options: Any) -> Any:
     found = run_integrator(integrate.quad_vec, *args, **options)
     given = by_name(integrate.quad_vec, args, options)
     f = partial(_vector, given["f"], _as_tuple(given["args"]))
-    return _with_derivatives(found, partial(_over, f, given["a"], given["b"], given))
+    zero = np.zeros(np.size(found[0]), np.result_type(found[0]))
+    return _with_derivatives(found, partial(_over, f, given["a"], given["b"], given, zero))
 
 
 def _nested(function: Function, levels: Any, widest: float, inner: Any, x: Any = None) -> Any:

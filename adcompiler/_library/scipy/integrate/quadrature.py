@@ -9,13 +9,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adcompiler._library.engine import stop_gradient, unrecorded
+from adcompiler._library.engine import (
+    constant,
+    derivative_order,
+    may_jump,
+    stop_gradient,
+    unrecorded,
+)
 from adcompiler._library.registry import Function
+from adcompiler._library.scipy.integrate.jumps import Search, carried, doubt_a_jump
 from adcompiler._library.scipy.integrate.steppers import table
 from adcompiler._library.solvers.measuring import probe_seeds, probed
 
 EPSILON = float(np.finfo(float).eps)
 _MOST_CELLS = 4000
+_MARGIN = 1e-8  # the part of a range, at each end, where no jump is looked for
 _SINGULAR = 2.0**-12  # an end whose cell is narrower than this is taken to be singular
 
 
@@ -140,12 +148,38 @@ def _is_too_narrow(a: Any, b: Any, is_graded: Any, left: float, width: float) ->
     return gap * abs(b - a) <= EPSILON * (abs(a) + place * abs(b - a)) + 1e-250
 
 
-def total(f: Function, a: Any, b: Any, is_graded: Any, edges: np.ndarray) -> Any:
-    weights = np.array(_WEIGHTS)
-    result = np.float64(0.0)
+def total(f: Function, a: Any, b: Any, is_graded: Any, edges: np.ndarray, zero: Any = 0.0) -> Any:
+    weights, result = np.array(_WEIGHTS), np.float64(0.0) + zero
     for k in range(len(edges) - 1):
         result = result + weights @ terms(f, a, b, is_graded, edges[k], edges[k + 1])
+    rate, zeros = partial(_rate, f, a, b, is_graded), constant(np.ravel(result) * 0)
+    if not may_jump(rate, stop_gradient(a), zeros, derivative_order() > 1):
+        return result
+    # The ends of the range are left out, since the integrand may be singular there.
+    inside = np.clip(edges, _MARGIN, 1 - _MARGIN)
+    places = constant(inside if is_graded else a + inside * (b - a))
+    jumps, is_complete = unrecorded(_jumps, rate, places, zeros, probe_seeds())
+    if not is_complete:
+        doubt_a_jump()
+    for k in range(1, len(jumps.places)):
+        term = carried(rate, jumps.places[k], jumps.states[k], zeros)
+        result = result + (term if np.ndim(result) else term[0])
     return result
+
+
+def _rate(f: Function, a: Any, b: Any, is_graded: Any, t: Any, _: np.ndarray) -> np.ndarray:
+    """The integrand as an ODE's right-hand side, in a variable in which the mesh stays still."""
+    x, slope = t, np.float64(1.0)
+    if is_graded:
+        x, slope = a + (b - a) * (t * t * (3 - 2 * t)), (b - a) * 6 * t * (1 - t)
+    return np.ravel(f(float(x))) * slope  # type: ignore[no-any-return]
+
+
+def _jumps(rate: Function, places: np.ndarray, zeros: np.ndarray, seeds: Any) -> Any:
+    search = Search(rate, places[0], zeros, seeds)
+    for k in range(len(places) - 1):
+        search.accepts(places[k], zeros, places[k + 1], zeros, 0.0, np.inf)
+    return search.found(), search.is_complete
 
 
 def _on_piece(f: Function, side: Any, anchor: Any, u: float) -> Any:
@@ -154,15 +188,20 @@ def _on_piece(f: Function, side: Any, anchor: Any, u: float) -> Any:
     return f(float(x)) * slope
 
 
-def integral(f: Function, a: Any, b: Any, points: tuple[Any, ...], tolerance: Tolerance) -> Any:
-    """The integral, or NaN where no mesh is accurate. `points` are sorted, and split the range."""
+def integral(
+    f: Function, a: Any, b: Any, points: tuple[Any, ...], tolerance: Tolerance, zero: Any = 0.0
+) -> Any:
+    """The integral, or NaN where no mesh is accurate.
+
+    `points` are sorted, and split the range. `zero` has the integrand's shape.
+    """
     low, high, sign = (a, b, 1.0) if a <= b else (b, a, -1.0)
     # An infinite range has a finite part, so that its other limit moves as any other does.
     first = points[0] if points else high if np.isfinite(high) else np.float64(0.0)
     last = points[-1] if points else low if np.isfinite(low) else np.float64(0.0)
     start = low if np.isfinite(low) else stop_gradient(first) - 1
     stop = high if np.isfinite(high) else stop_gradient(last) + 1
-    ends, result = np.array([start, *points, stop]), np.float64(0.0)
+    ends, result = np.array([start, *points, stop]), np.float64(0.0) + zero
     # One loop goes over the pieces and the tries at each, since nested loops take long to type.
     k, tries = -1 if np.isinf(low) else 0, 0
     while k < len(ends) - (0 if np.isinf(high) else 1):
@@ -173,7 +212,7 @@ def integral(f: Function, a: Any, b: Any, points: tuple[Any, ...], tolerance: To
         # together, as at a turning point. The last try is then a graded mesh for the value alone.
         edges, is_accurate, _, _ = find_mesh(g, left, right, tries > 0, tolerance, tries < 2)
         if is_accurate or tries == (2 if tolerance.may_be_tied and not side else 1):
-            part = total(g, left, right, tries > 0, edges)
+            part = total(g, left, right, tries > 0, edges, zero)
             result, k, tries = result + part * (1.0 if is_accurate else np.nan), k + 1, 0
         else:
             tries += 1

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import integrate, sparse
 from scipy.sparse import linalg
 
-from adcompiler._library.engine import is_less, unrecorded
+from adcompiler._library.engine import derivative_order, is_less, unrecorded
 from adcompiler._library.registry import Function, inert
 from adcompiler._library.solvers.measuring import jacobian
 
@@ -40,6 +40,16 @@ def _explicit_step(f: Function, a: Any, c: Any, weights: Any, t: Any, h: Any, y:
     rows = h * (weights @ rates)
     rows[0] += y
     return rows
+
+
+def at_time(f: Function, start: Any, y: np.ndarray, end: Any) -> np.ndarray:
+    """`y`, carried between two equal times, so that it has the derivatives by both."""
+    h = end - start
+    if derivative_order() > 2:
+        return explicit_stepper(f)(start, h, y)[0]  # type: ignore[no-any-return]
+    if derivative_order() > 1:
+        return y + h * f(start + h / 2, y + h / 2 * f(start, y))  # type: ignore[no-any-return]
+    return y + h * f(start, y)  # type: ignore[no-any-return]
 
 
 def explicit_error(first: Any, second: Any) -> Any:

@@ -12,14 +12,16 @@ import numpy as np
 
 from adcompiler._library.engine import (
     constant,
-    derivative_order,
     is_known,
+    may_jump,
     recomputed,
     stop_gradient,
     unrecorded,
 )
 from adcompiler._library.registry import Function
 from adcompiler._library.scipy.integrate import steppers
+from adcompiler._library.scipy.integrate.jumps import Jumps, Search, carried
+from adcompiler._library.scipy.integrate.steppers import at_time
 from adcompiler._library.solvers.measuring import probe_seeds, probed
 
 _EPSILON = float(np.finfo(float).eps)
@@ -45,6 +47,13 @@ class Control(NamedTuple):
     most_steps: int
 
 
+class Mesh(NamedTuple):
+    nodes: np.ndarray  # the ends of the steps, among which are all the times that are wanted
+    is_whole: bool  # they reach the last of those
+    jumps: Jumps | None  # those that move
+    has_every_jump: bool
+
+
 def rates(function: Function, args: tuple[Any, ...], t: Any, y: np.ndarray) -> np.ndarray:
     """The user's right-hand side, in an array of its own with the state's shape."""
     value = np.array(function(t, y.copy(), *args), y.dtype)
@@ -53,20 +62,9 @@ def rates(function: Function, args: tuple[Any, ...], t: Any, y: np.ndarray) -> n
     return value.reshape(-1) * np.ones_like(y)
 
 
-def at_time(f: Function, start: Any, y: np.ndarray, end: Any) -> np.ndarray:
-    """`y`, carried between two equal times, so that it has the derivatives by both."""
-    h = end - start
-    if derivative_order() > 2:
-        return steppers.explicit_stepper(f)(start, h, y)[0]  # type: ignore[no-any-return]
-    if derivative_order() > 1:
-        return y + h * f(start + h / 2, y + h / 2 * f(start, y))  # type: ignore[no-any-return]
-    return y + h * f(start, y)  # type: ignore[no-any-return]
-
-
 def find_mesh(
     method: str, f: Function, t0: Any, y0: np.ndarray, times: np.ndarray, control: Control
-) -> tuple[np.ndarray, bool]:
-    """The ends of the steps, among which are all of `times`, and whether they reach the last."""
+) -> Mesh:
     start = at_time(f, t0, y0, stop_gradient(t0))
     given = method, f, stop_gradient(t0), start, constant(times), stop_gradient(control)
     return unrecorded(_mesh, *given, probe_seeds())  # type: ignore[no-any-return]
@@ -74,7 +72,7 @@ def find_mesh(
 
 def _mesh(
     method: str, f: Function, t: Any, y0: Any, times: Any, control: Control, seeds: Any
-) -> tuple[np.ndarray, bool]:
+) -> Mesh:
     step = _stepper(method, f)
     # The implicit estimate is of order 4 where the error is of order 6, so it is held less tightly.
     order, power = (8, 1.0) if method == EXPLICIT else (4, 0.75)
@@ -89,7 +87,8 @@ def _mesh(
     longest = min(span / _FEWEST_STEPS, control.max_step)
     size, count, k, trials = min(1e-4 * span, longest), 1, 0, 0
     nodes = np.full(control.most_steps + 2 * len(times) + 1, t)
-    t_before = t
+    t_before, y = t, constant(state[0])
+    search = Search(f, t, y, seeds) if may_jump(f, t, y, len(seeds) > 1) else None
     while k < len(times) and trials < len(nodes) - 1:
         if times[k] == t:
             k += 1
@@ -102,6 +101,11 @@ def _mesh(
         error = _error(method, state, rows, rtol, atol)
         # A jump in the right-hand side may need a step too short to be taken.
         is_accepted = error <= 1 or (size <= shortest and np.isfinite(error))
+        if search is not None and is_accepted:
+            allowed = atol + rtol * np.abs(state[0])
+            most = allowed * (10 / abs(end - t) if size > shortest else np.inf)
+            if not search.accepts(t, state[0], end, rows[0, 0], 1e-3 * allowed / span, most):
+                is_accepted, error = False, np.float64(np.inf)
         factor = min(max(0.9 * max(error, 1e-30) ** (-1 / order), 0.2), 10.0)
         proposal = abs(end - t) * factor
         size = min(max(size, proposal) if is_accepted and is_cut else proposal, longest)
@@ -113,7 +117,8 @@ def _mesh(
             if abs(t - t_before) * _HOPELESS * control.most_steps < _WINDOW * abs(times[-1] - t):
                 break
             t_before = t
-    return nodes[:count].copy(), bool(t == times[-1])
+    jumps, has_every_jump = (None, True) if search is None else (search.found(), search.is_complete)
+    return Mesh(nodes[:count].copy(), bool(t == times[-1]), jumps, has_every_jump)
 
 
 def _tried(step: Function, state: np.ndarray, seeds: tuple[int, ...]) -> np.ndarray:
@@ -141,19 +146,31 @@ def norm(x: np.ndarray) -> Any:
 
 
 def follow(
-    method: str, f: Function, t0: Any, y0: np.ndarray, times: np.ndarray, nodes: np.ndarray
+    method: str,
+    f: Function,
+    t0: Any,
+    y0: np.ndarray,
+    times: np.ndarray,
+    nodes: np.ndarray,
+    jumps: Jumps | None,
 ) -> np.ndarray:
     """The state at each of `times`. Of n steps, the backward pass stores about 2 sqrt(n)."""
     step, fixed = _stepper(method, f), constant(times)
     y = at_time(f, t0, y0, nodes[0])
     stride = int(math.sqrt(len(nodes))) + 1
-    states, here = np.zeros((len(times), len(y)), y.dtype), 0
+    states, here, jump = np.zeros((len(times), len(y)), y.dtype), 0, 1
     for k in range(len(times)):
         while nodes[here] != fixed[k]:
-            last = here + 1
-            while last - here < stride and nodes[last] != fixed[k]:
+            last, stop = here + 1, fixed[k]
+            if jumps is not None and jump < len(jumps.places):
+                stop = jumps.places[jump, 0]
+            while last - here < stride and nodes[last] != fixed[k] and nodes[last] != stop:
                 last += 1
             y, here = recomputed(_advanced, step, nodes, here, last, y), last
+            while jumps is not None and jump < len(jumps.places):
+                if jumps.places[jump, 0] != nodes[here]:
+                    break
+                y, jump = carried(f, jumps.places[jump], jumps.states[jump], y), jump + 1
         states[k] = at_time(f, fixed[k], y, times[k])
     return states
 

@@ -87,10 +87,10 @@ def solve_ivp(
     if derivative_order():
         control = trajectories.Control(rtol, atol, float(max_step), most_steps(counts[0]))
         stepping = trajectories.IMPLICIT if method == "Radau" else trajectories.EXPLICIT
-        nodes, is_whole = trajectories.find_mesh(stepping, f, start, y0, times, control)
-        if not is_whole:
+        mesh = trajectories.find_mesh(stepping, f, start, y0, times, control)
+        if not (mesh.is_whole and mesh.has_every_jump):
             raise ArithmeticError
-        states = trajectories.follow(stepping, f, start, y0, times, nodes)
+        states = trajectories.follow(stepping, f, start, y0, times, mesh.nodes, mesh.jumps)
         if not trajectories.is_alike(states, found, atol):
             raise ArithmeticError
         found = attach(found, states)
