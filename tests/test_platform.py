@@ -104,6 +104,21 @@ def test_threads_get_their_own_memory():
         assert list(callers.map(mistakes, cases)) == [0, 0, 0, 0]
 
 
+def test_a_large_result_takes_the_memory_of_one_that_was_freed():
+    filled = ad.jit(lambda count, x: np.full(count, x, np.float32), backend="native")
+    first, second = filled(5_000_000, 1.0), filled(5_000_000, 2.0)
+    place, corner = first.ctypes.data, second[:2]
+    del first, second
+    other = np.empty(5_000_000, np.float32)
+    third, fourth = filled(5_000_000, 3.0), filled(5_000_000, 4.0)
+    assert third.ctypes.data == place != other.ctypes.data
+    assert [*corner, third[0], third[-1], fourth[0]] == [2, 2, 3, 3, 4]
+    third.resize(3, refcheck=False)
+    assert third.tolist() == [3, 3, 3]
+    with pytest.raises(MemoryError):
+        filled(2**50, 1.0)
+
+
 def test_threadpoolctl_limits_our_threads():
     before = ad.get_num_threads()
     with threadpoolctl.threadpool_limits(before + 1):

@@ -14,9 +14,10 @@ from adcompiler._compiler.backends.llvm import foreign, machine, settings, suppo
 ENTRY = "ad_entry"
 _RUNTIME_EXPORTS = (
     "open close pooled_bytes take_gil poll count_work launch share allocate extend swap".split()
-)
+) + ["array_new"]
 # Positions in NumPy's table of C functions.
 _NUMPY_TABLE = {"ad_array_type": 2, "ad_array_from": 69, "ad_array_copy": 50, "ad_array_new": 93}
+_NUMPY_TABLE |= {"ad_set_handler": 304, "ad_get_handler": 305, "ad_default_handler": 306}
 _METH_FASTCALL = 0x80
 
 
@@ -106,7 +107,8 @@ def _distribution(name: str) -> ctypes.c_void_p:
 def _runtime_imports() -> dict[str, int]:
     names = [f"ad_{name}" for name in _RUNTIME_EXPORTS]
     variant = f"runtime {settings.GUARD_BYTES} {settings.POOL_BYTES}"
-    imports = {"ad_thread_limit": ctypes.addressof(threads.limit)}
+    imports = {**_numpy_imports(), "ad_thread_limit": ctypes.addressof(threads.limit)}
+    imports["ad_numpy_array_new"] = imports.pop("ad_array_new")
     library = machine.permanent_library(variant, _runtime_code, names, imports)
     return {name: library[name] for name in names}
 
