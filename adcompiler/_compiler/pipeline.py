@@ -32,6 +32,7 @@ from adcompiler._compiler.passes.dead_code import drop_dead
 from adcompiler._compiler.passes.dead_stores import drop_pointless_writes
 from adcompiler._compiler.passes.hoisting import hoist_invariants
 from adcompiler._compiler.passes.kernels import inline_kernels
+from adcompiler._compiler.passes.layouts import reorder_axes
 from adcompiler._compiler.passes.loop_jamming import jam
 from adcompiler._compiler.passes.products import shrink_products
 from adcompiler._compiler.passes.read_only_loops import snapshot_before_loops
@@ -41,6 +42,7 @@ from adcompiler._compiler.passes.shadows import gather_additions
 from adcompiler._compiler.passes.short_axes import spell_out_short_axes
 from adcompiler._compiler.passes.simplify import simplified
 from adcompiler._compiler.passes.squared_sizes import smooth_squared_sizes
+from adcompiler._compiler.passes.whole_writes import forward_whole_writes
 
 Pass = Callable[[Block], Block]
 
@@ -81,7 +83,8 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
     passes: list[Pass] = [partial(drop_inactive_thresholds, wrt=mode.wrt)]
     passes.append(partial(mark_measured_tangents, wrt=mode.wrt))
     if native and not mode.care:
-        passes += size_lists, flatten_branches, spell_out_short_axes, hoist_invariants
+        passes += size_lists, forward_whole_writes, flatten_branches, spell_out_short_axes
+        passes += hoist_invariants, reorder_axes
         passes.append(partial(mark_whole_powers, wrt=mode.wrt))
         if mode.kind != VALUE:
             passes.append(partial(_sunk_into_branches, mode=mode))

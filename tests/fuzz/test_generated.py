@@ -2,16 +2,19 @@
 
 import json
 import os
+import runpy
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 
+import adcompiler as ad
 from adcompiler import _suspicions
 from adcompiler._compiler.autodiff import saving, stacks
 from adcompiler._compiler.ir.nodes import Kind
 from adcompiler._compiler.passes import aliases, buffers
-from fuzz import calls, campaign, special_points
+from fuzz import calls, campaign, slices, special_points
 from fuzz.judge import EVERYTHING, Disagreement, Plan, judge
 from fuzz.programs import ObstacleWriter, from_seed, programs
 from fuzz.shrinking import shrink
@@ -130,3 +133,12 @@ def test_campaign_outlives_its_worker(tmp_path, monkeypatch):
     log = map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines())
     assert [entry["failure"] for entry in log] == ["", "ends the process with 3", ""]
     assert (tmp_path / "1.txt").read_text().startswith(from_seed(1))
+
+
+@pytest.mark.parametrize("seed", [1, 6, 10])
+def test_loops_over_slices_agree(seed, tmp_path):
+    (path := tmp_path / "program.py").write_text(slices.Program(seed).source)
+    f, args = runpy.run_path(str(path))["f"], slices.arguments(seed)
+    found, expected = (ad.grad(f, (0, 1, 2, 3), backend=b)(*args) for b in ("native", "numpy"))
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-11)

@@ -1,18 +1,28 @@
-"""Shrinks matrix products that are only summed along an axis, or whose rows are all the same."""
+"""Shrinks matrix products that are only summed along an axis, or whose rows are all the same.
+
+A vector's product with a matrix that is computed element by element becomes a reduction, which is
+fused with that computation.
+"""
 
 from collections import Counter
 
-from adcompiler._compiler.ir.nodes import ONE, ZERO, Adjoint, Block, Kind, Op, Value
+from adcompiler._compiler.ir.nodes import F64, ONE, ZERO, Adjoint, Block, Kind, Op, Value
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.passes.dead_code import drop_dead
 
 
 def shrink_products(program: Block) -> Block:
-    if not any(op.kind is Kind.MATMUL and not op.outs[0].is_small for op in program.walk()):
+    products = (op for op in program.walk() if op.kind is Kind.MATMUL)
+    if all(value.is_small for op in products for value in op.args + op.outs):
         return program
     program = _Shrinking(program).program(program)
     drop_dead(program)
     return program
+
+
+def _is_computed(matrix: Value, block: Block) -> bool:
+    is_here = matrix.kind is Kind.MAP and matrix.block is block
+    return is_here and not (matrix.made_by("broadcast") or matrix.is_small or ONE in matrix.shape)
 
 
 def _repeated_row(matrix: Value) -> Value | None:
@@ -49,6 +59,13 @@ class _Shrinking(Rewriter):
             row = _repeated_row(left.operands[0]) if left.kind is Kind.TRANSPOSE else None
             if row is not None and isinstance(op.where, Adjoint):
                 return [b.multiply(b.expand(self.flat(row), [1]), b.reduce("add", right, [0]))]
+        if op.kind is Kind.MATMUL and len(op.outs[0].shape) == 1 and op.outs[0].dtype == F64:
+            left, right = self.values(op.args)
+            matrix, vector, axis = (left, right, 1) if len(left.shape) == 2 else (right, left, 0)
+            if matrix.kind is Kind.TRANSPOSE:
+                matrix, axis = matrix.operands[0], 1 - axis
+            if _is_computed(matrix, b.block) and vector.shape[0] is matrix.shape[axis]:
+                return [b.reduce("add", b.multiply(matrix, b.expand(vector, [1 - axis])), [axis])]
         return super().rebuild(op)
 
     def flat(self, row: Value) -> Value:

@@ -47,6 +47,11 @@ class _StridedArray:
     strides: list[Int]
     is_output: bool = False
 
+    @property
+    def is_scattered(self) -> bool:
+        """Whether the lanes of a vector are apart in memory."""
+        return self.strides[-1] not in (0, 1)
+
 
 @dataclass(eq=False)
 class _Reduction:
@@ -214,8 +219,17 @@ class _Nest:
             )
 
         inner = min(reversed(range(len(self.dims))), key=penalty)
+        self.move_axis(inner, len(self.dims))
+        # A transposed array is read in bands, along the axis that fills its cache lines.
+        scattered = (s.strides for s in self.streams.values() if s.is_scattered)
+        across = next((strides.index(1) for strides in scattered if 1 in strides), None)
+        self.is_transposing = across is not None
+        if across is not None:
+            self.move_axis(across, len(self.dims) - 2)
+
+    def move_axis(self, source: int, target: int) -> None:
         for items in (self.dims, *(stream.strides for stream in self.streams.values())):
-            items.append(items.pop(inner))
+            items.insert(target, items.pop(source))
 
 
 class _Kernel:
@@ -231,10 +245,11 @@ class _Kernel:
         if nest.is_unrolled:
             assert isinstance(nest.dims[-1], int)
             self.lanes = nest.dims[-1]
-        self.every_lane = literal("i1", True, self.lanes)
         # A second copy of the body, for the end of a row, takes time to compile. It pays where
         # masks are slow, and where there is little to do but wait for memory.
         self.has_tail = machine.vector_bits() < 512 or nest.cost <= _MEMORY_BOUND_COST
+        self.has_tail |= any(stream.is_scattered for stream in nest.streams.values())
+        self.remaining: Int = self.lanes  # the elements left in the row, where there is a mask
 
     def capture(self, outer: Reg) -> Reg:
         if outer.is_constant:
@@ -262,7 +277,7 @@ class _Kernel:
         self.open(whole)
         # Sums down columns stay in registers over a band of rows.
         columns = [total for total in nest.totals.values() if total.is_along(len(bounds) - 2)]
-        is_banded = columns and not by_row
+        is_banded = (columns or nest.is_transposing) and not by_row
         with ExitStack() as loops:
             if self.sweep is not None:
                 blocks = self.sweep.blocks(f, self.integer, chunk, *bounds[0])
@@ -360,7 +375,7 @@ class _Kernel:
             visit(column, self.mask(f.sub(last, column)))
 
     def mask(self, count: Int) -> Reg:
-        f, element = self.f, f"i{8 * self.nest.widest}"
+        f, element, self.remaining = self.f, f"i{8 * self.nest.widest}", count
         if element != "i64":
             count = f.convert("trunc", f.intrinsic("smin", reg(count), reg(self.lanes)), element)
         lanes = vector_literal(element, range(self.lanes))
@@ -426,30 +441,38 @@ class _Kernel:
             contents[stream] = part
 
     def address(self, stream: _StridedArray, column: Int) -> Reg:
-        """Of the first lane, or of every lane where they are not adjacent."""
-        f, element = self.f, stored_element(stream.memory.dtype)
-        stride = self.integer(stream.strides[-1])
-        first = f.offset(self.rows[stream], f.mul(column, stride), element)
-        if stride in (0, 1) or self.lanes == 1:
-            return first
-        with f.at(self.top):
-            lanes = vector_literal("i64", range(self.lanes))
-            steps = f.binary("mul", lanes, f.splat(reg(stride), self.lanes))
-        return f.offset(first, steps, element)
+        count = self.f.mul(column, self.integer(stream.strides[-1]))
+        return self.f.offset(self.rows[stream], count, stored_element(stream.memory.dtype))
+
+    def addresses(self, stream: _StridedArray, column: Int, mask: Reg | None) -> list[Reg]:
+        """Of each lane, as gathers and scatters are slower. Those that are off repeat the last."""
+        f, first, lanes = self.f, self.address(stream, column), list[Int](range(self.lanes))
+        if mask is not None:
+            last = reg(f.sub(self.remaining, 1))
+            lanes[1:] = [f.intrinsic("smin", last, reg(lane)) for lane in lanes[1:]]
+        stride, element = self.integer(stream.strides[-1]), stored_element(stream.memory.dtype)
+        return [f.offset(first, f.mul(lane, stride), element) for lane in lanes]
 
     def load(self, stream: _StridedArray, column: Int, mask: Reg | None) -> Reg:
         f, lanes, dtype = self.f, self.lanes, stream.memory.dtype
-        address, element = self.address(stream, column), stored_element(dtype)
-        if stream.strides[-1] == 0:
-            stored = f.splat(f.load(element, address), lanes)
-        elif mask is None and address.lanes == 1:
-            stored = f.load(element, address, lanes)
+        element = stored_element(dtype)
+        if stream.is_scattered:
+            stored = f.join([f.load(element, at) for at in self.addresses(stream, column, mask)])
+        elif stream.strides[-1] == 0:
+            stored = f.splat(f.load(element, self.rows[stream]), lanes)
+        elif mask is None:
+            stored = f.load(element, self.address(stream, column), lanes)
         else:
-            stored = f.load_lanes(element, address, self.every_lane if mask is None else mask)
+            stored = f.load_lanes(element, self.address(stream, column), mask)
         return from_stored(f, stored, dtype)
 
     def store(self, stream: _StridedArray, column: Int, mask: Reg | None, value: Reg) -> None:
-        f, address = self.f, self.address(stream, column)
-        if mask is None and address.lanes == 1:
-            return f.store(to_stored(f, value), address)
-        f.store_lanes(value, address, self.every_lane if mask is None else mask)
+        f = self.f
+        if stream.is_scattered:  # backwards, so that the last lane that is on has the last word
+            stored, addresses = to_stored(f, value), self.addresses(stream, column, mask)
+            for lane in reversed(range(self.lanes)):
+                f.store(f.pick(stored, [lane]), addresses[lane])
+        elif mask is None:
+            f.store(to_stored(f, value), self.address(stream, column))
+        else:
+            f.store_lanes(value, self.address(stream, column), mask)
