@@ -26,10 +26,15 @@ def bridged(f: Function, result: Any, backend: str) -> Function:
         kwargs = jax.tree.map(lambda x: np.array(x) if isinstance(x, jax.Array) else x, kwargs)
         own = _Call(f, plain, args, kwargs, result, backend)
         run = jax.custom_vjp(own.forward)
-        run.defvjp(lambda *arrays: (run(*arrays), arrays), own.backward)
+        run.defvjp(functools.partial(_with_residuals, run), own.backward)
         return run(*own.arrays)
 
     return call
+
+
+def _with_residuals(run: Function, *given: Any) -> Any:
+    arrays = tuple(map(jax.numpy.asarray, given))  # `jax.grad` hands a Python number on as it is
+    return run(*arrays), arrays
 
 
 def _is_float(x: Any) -> bool:

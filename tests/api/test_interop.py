@@ -82,3 +82,4 @@ def test_jax_gets_its_own_convention_for_complex_numbers(jax):
 
     bridged = ad.interop.to_jax(size, result=jax.ShapeDtypeStruct((), float))
     assert_allclose(jax.jit(jax.grad(bridged))(1 + 2j), jax.grad(size)(1 + 2j))
+    assert_allclose(jax.grad(bridged)(1 + 2j), jax.grad(size)(1 + 2j))
