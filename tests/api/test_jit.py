@@ -100,3 +100,17 @@ def test_on_a_method():
 def test_its_source_runs():
     exec(ad.jit(relax).source(np.ones(12), 2), module := {})
     assert module["relax_value"](np.arange(12.0) ** 2, 2) == relax(np.arange(12.0) ** 2, 2)
+
+
+def doubled_in_place(u):
+    u *= 2
+    return u
+
+
+@pytest.mark.parametrize("f", [doubled_in_place, lambda u: u[17:2:-2], lambda u: u if u[0] else -u])
+def test_a_result_shares_memory_with_an_argument_as_in_python(f):
+    compiled = ad.jit(f)
+    for _ in range(4):
+        ours, theirs = np.ones(20), np.ones(20)
+        compiled(ours)[-1], f(theirs)[-1] = 7, 7
+        assert ours.tolist() == theirs.tolist()

@@ -288,7 +288,9 @@ class _Attempt:
             first, aux = main.items
             main = cx.force(first)
         writes = Writes(renderer, self.converted)
-        renderer.escapes = renderer.shows_types = request.is_step
+        renderer.shows_types = request.is_step
+        # A plain call's result may be one of the caller's arrays, or a view of one.
+        renderer.escapes = request.is_step or not request.active
         result = renderer.render(main)
         outputs: list[int] = []
         routes: Any = []

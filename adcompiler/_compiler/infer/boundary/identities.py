@@ -69,6 +69,11 @@ class Identities:
         self.inputs = {x.value: at for at, x in self.cx.inputs.loaded.items() if type(x) is Arr}
         return bool(self.shared)
 
+    def is_shared(self, value: Value) -> bool:
+        """Whether an array that escapes may have its memory in common with another name."""
+        self.escaping[value] = None
+        return not self.shared.isdisjoint(self._origins(value))
+
     def tag_of(self, value: Value) -> Value | None:
         """Of an array that escapes, or a buffer of them for a list's. None if it needs none."""
         self.escaping[value] = None

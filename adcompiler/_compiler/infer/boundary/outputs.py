@@ -35,7 +35,7 @@ from adcompiler._compiler.infer.values import (
     has_typed_methods,
     is_emulated,
 )
-from adcompiler._compiler.ir.nodes import FALSE, I64, TRUE, ZERO, Value
+from adcompiler._compiler.ir.nodes import AT, FALSE, I64, NEW, TRUE, VIEWS, ZERO, Kind, Value
 from adcompiler._compiler.ir.templates import (
     NP,
     Display,
@@ -177,19 +177,45 @@ class Renderer:
     def array(self, value: Value) -> Template:
         if self.escapes:
             source = self.cx.inputs.parameters.get(value.root)
+            is_whole = source is not None and self.cx.inputs.loaded[source].value is value  # type: ignore[attr-defined]
+            if self.cx.decisions.is_plain and value.kind in VIEWS and not is_whole:
+                return self.view(value)
             if source in self.cx.inputs.copies:
                 self.cx.refuse("an array that is not aligned is stored or returned")
-            if source is not None and self.cx.inputs.loaded[source].value is value:  # type: ignore[attr-defined]
+            if source is not None and is_whole:
                 return source.var
-            if source is not None or any(
-                v.root is value.root and v is not value for v in self.values
-            ):
+            has_views = any(v.root is value.root and v is not value for v in self.values)
+            if source is not None or (has_views and not self.cx.decisions.is_plain):
                 self.cx.refuse("a view of another array is stored or returned")
         tag = self.tag_of(value)
         if tag is None:
             return self.slot(value)
         number = self.slot(tag) if tag.const is None else tag.const
         return TABLE.attribute("setdefault").call(number, self.slot(value))
+
+    def view(self, value: Value) -> Template:
+        """Of an array that has another name, it is taken again in Python. Else it is a copy."""
+        assert self.identities and value.op
+        if not self.identities.is_shared(value):
+            return self.slot(value)
+        op, whole = value.op, self.array(value.operands[0])
+        starts, lengths = (
+            [self.slot(x) if x.const is None else Literal(x.const) for x in each]
+            for each in (op.args[1:], value.shape)
+        )
+        if op.kind is Kind.TRANSPOSE:
+            return whole.attribute("transpose").call(*op.order)
+        if op.kind is Kind.RESHAPE:
+            return whole.attribute("reshape").call(*lengths)
+        entries: list[Template] = []
+        for entry in op.subscripts:
+            if isinstance(entry, int):
+                entries.append(call("slice", starts.pop(0), None, entry))
+            elif entry == AT:
+                entries.append(starts.pop(0))
+            else:
+                entries.append(Literal(None) if entry == NEW else call("slice", None))
+        return whole.item(tuple_of(entries)).item(tuple_of(call("slice", n) for n in lengths))
 
     def tag_of(self, value: Value) -> Value | None:
         if self.escapes and self.identities:
