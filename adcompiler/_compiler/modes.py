@@ -37,6 +37,7 @@ class Mode(NamedTuple):
     # It takes two more inputs: the size that those derivatives must have, and places among them.
     # It gives only the elements at those places, which are the entries of a sparse matrix.
     gathers: bool = False
+    checkpoints: bool = False  # loops save little, since they have gone over the memory budget
     marks_lines: bool = False  # machine code says which line it is at, for a profiler
 
 

@@ -38,6 +38,7 @@ from adcompiler._compiler.passes.products import shrink_products
 from adcompiler._compiler.passes.read_only_loops import snapshot_before_loops
 from adcompiler._compiler.passes.row_blocks import run_rows_in_blocks
 from adcompiler._compiler.passes.scalarisation import spell_out_small_arrays
+from adcompiler._compiler.passes.segments import checkpoint_loops
 from adcompiler._compiler.passes.shadows import gather_additions
 from adcompiler._compiler.passes.short_axes import spell_out_short_axes
 from adcompiler._compiler.passes.simplify import simplified
@@ -92,7 +93,8 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
         expect_no_rule(program)
     if mode.kind != VALUE:
         passes += [smooth_squared_sizes] if mode.directions else []
-        passes.append(partial(derivatives.with_gradient, mode=mode))
+        passes += [checkpoint_loops] if mode.checkpoints else []
+        passes.append(partial(derivatives.with_gradient, mode=mode, rewinds=native))
     passes.append(partial(expanded, products=Products(mode.care).inner))
     if mode.directions:
         passes.append(partial(derivatives.with_tangents, mode=mode, first=first))

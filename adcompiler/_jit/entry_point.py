@@ -108,7 +108,7 @@ class FastPaths:
         self, call: Invocation, mode: Mode, recipe: Callable[[], Recipe | None], kind: Any = None
     ) -> Function:
         """What should take the call that follows this one."""
-        if mode in call.variant.at_poles or profiling.files is not None:
+        if mode in call.variant.at_poles or call.variant.over_budget or profiling.files is not None:
             return self._general
         key = call.variant, mode, mode in call.variant.needs_care, kind
         if key not in self._made:

@@ -11,7 +11,7 @@ from adcompiler._cache import disk_cache
 from adcompiler._compiler.ir.failures import ERRORS, CheckFailed, StackFull
 from adcompiler._compiler.ir.nodes import saving_loops
 from adcompiler._compiler.ir.templates import Slot, tuple_of
-from adcompiler._compiler.modes import Mode
+from adcompiler._compiler.modes import VALUE, Mode
 from adcompiler._errors import Location, LoopOutOfMemory
 from adcompiler._jit import serialisation
 
@@ -23,6 +23,7 @@ class Native:
     def __init__(self, program: bytes, identity: str, mode: Mode) -> None:
         from adcompiler._compiler.backends.llvm import loading
 
+        self.has_budget = mode.kind != VALUE and not mode.checkpoints
         key = f"code {identity} {mode} {loading.identity()}"
         if data := disk_cache.load(key):
             compiled = loading.Compiled.from_bytes(data)
@@ -31,7 +32,7 @@ class Native:
             from adcompiler._compiler.pipeline import derive
 
             block = derive(serialisation.load(program), mode, native=True)
-            compiled = compile_program(block, not mode.care, mode.marks_lines)
+            compiled = compile_program(block, not mode.care, mode.marks_lines, self.has_budget)
             disk_cache.store(key, compiled.to_bytes())
         self.entry, self.checks = loading.load(compiled), compiled.checks
         self.callbacks = [eval(source).__code__ for source in compiled.callbacks]
@@ -55,7 +56,7 @@ class Native:
             failure = ERRORS[error](reason)
             failure.spots = tuple(spots)
             failure.where = Location(filename, line, "") if filename else None
-            if isinstance(failure, StackFull):
+            if isinstance(failure, StackFull) and not self.has_budget:
                 raise LoopOutOfMemory.at([failure.where] if failure.where else [])
             raise failure
         return results  # type: ignore[no-any-return]

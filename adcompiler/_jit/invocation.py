@@ -9,7 +9,7 @@ import numpy as np
 from adcompiler import _suspicions as suspicions
 from adcompiler._compiler.infer.boundary.interface import copy_of
 from adcompiler._compiler.infer.boundary.runtime import Draws
-from adcompiler._compiler.ir.failures import CheckFailed, LanesStalled, NanFound
+from adcompiler._compiler.ir.failures import CheckFailed, LanesStalled, NanFound, StackFull
 from adcompiler._compiler.ir.templates import evaluate
 from adcompiler._compiler.modes import GRADIENT, VALUE, Care, Mode
 from adcompiler._doubts import doubt
@@ -101,6 +101,13 @@ class Invocation:
         return results
 
     def _run(self, mode: Mode, extra: Sequence[Any]) -> tuple[Any, ...]:
+        if mode not in self.variant.over_budget:
+            with contextlib.suppress(StackFull):
+                return self._run_once(mode, extra)
+            self.variant.over_budget.add(mode)
+        return self._run_once(mode._replace(checkpoints=True), extra)
+
+    def _run_once(self, mode: Mode, extra: Sequence[Any]) -> tuple[Any, ...]:
         executable, names = self.variant.executable(mode), self.interface.inputs
         inputs = [self.copies.get(names[k], self.params[k]) for k in self.interface.passed]
         if not self.has_run:

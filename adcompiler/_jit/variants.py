@@ -71,6 +71,7 @@ class Variant:
         self.kind = Generated if backend == "numpy" or is_brief else Native
         self.executables: dict[Mode, Executable | Untypable] = {}
         self.needs_care: set[Mode] = set()  # those that have met zero times inf or NaN
+        self.over_budget: set[Mode] = set()  # those that run with checkpoints from now on
         self.at_poles: set[Mode] = set()  # those whose last run had to be traced
         self.sites: dict[int, Any] = {}  # of its escapes
         self.restarts: Counter[Obstacle] = Counter()  # failed runs that the tape then completed

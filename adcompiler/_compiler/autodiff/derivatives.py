@@ -21,7 +21,7 @@ from adcompiler._compiler.passes.dead_code import drop_dead
 _STACK = "all_tangents"
 
 
-def with_gradient(program: Block, mode: Mode) -> Block:
+def with_gradient(program: Block, mode: Mode, rewinds: bool = False) -> Block:
     inputs = [program.params[k] for k in mode.wrt]
     outputs = [program.results[k] for k in mode.outputs]
     if mode.kind == GRADIENT:
@@ -29,7 +29,7 @@ def with_gradient(program: Block, mode: Mode) -> Block:
     else:
         seeds = [(output, _cotangent_input(program, output)) for output in outputs]
     products = _inner_products(program, mode) if mode.directions else _products(program, mode)
-    backward = backward_pass(program, inputs, seeds, products)
+    backward = backward_pass(program, inputs, seeds, products, rewinds)
     if mode.kind == PULLBACK:
         program.results = []
     return joined(program, backward)

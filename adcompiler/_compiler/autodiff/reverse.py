@@ -13,6 +13,7 @@ from adcompiler._compiler.autodiff.activity import active_set
 from adcompiler._compiler.autodiff.calls import LibraryCall
 from adcompiler._compiler.autodiff.partials import Partials, Products
 from adcompiler._compiler.autodiff.replay import Replay
+from adcompiler._compiler.autodiff.rewinding import Rewinding
 from adcompiler._compiler.autodiff.stacks import SavedValues
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import (
@@ -44,15 +45,19 @@ def backward_pass(
     inputs: Sequence[Value],
     seeds: Sequence[tuple[Value, Value]],
     products: Products,
+    rewinds: bool = False,
 ) -> Block:
     """A block that gives the cotangents of `inputs`, for (output, cotangent) pairs `seeds`.
 
-    It reads the outermost values of `forward`, to which the pushes are added.
+    It reads the outermost values of `forward`, to which the pushes are added. If it `rewinds`, it
+    may write the buffers of `forward`, and so can run only once.
     """
     _measure_lists(forward)
     backward = Block()
     active = active_set(forward, inputs, [output for output, _ in seeds])
     reverse = _Reverse(Builder(backward), active, products)
+    if rewinds:
+        reverse.rewinding.plan(forward)
     reverse.homes[forward] = backward
     for output, cotangent in seeds:
         reverse.add(output, cotangent, forward)
@@ -76,10 +81,13 @@ class _Reverse:
         self.b, self.active = builder, active
         self.partials = Partials(builder, products)
         self.saved = SavedValues()
-        self.recall = self.saved.recall
+        self.rewinding = Rewinding()
         self.homes: dict[Block, Block] = {}  # the backward block of each forward block
         self.pending: Pending = {}  # cotangents gathered in the block at hand
         self.shadows: dict[Value, Value] = {}
+
+    def recall(self, value: Value) -> Value:
+        return self.rewinding.again.get(value) or self.saved.recall(value)
 
     def recalled(self, values: Sequence[Value]) -> list[Value]:
         return [self.recall(value) for value in values]
@@ -133,15 +141,17 @@ class _Reverse:
         return self.take(value) or self.b.zeros(self.blank(value))
 
     def block(self, forward: Block) -> None:
+        self.rewinding.begin(forward, self.b, self.recall)
         for op in reversed(forward.ops):
             if op.blocks and op.where:
                 op.where = Location(*op.where)  # its own, by which its backward half knows it
             self.b.where = Adjoint.of(op.where)
             if op.blocks:
-                if not self.active.isdisjoint(all_reads(op)):
+                if op in self.rewinding.regions or not self.active.isdisjoint(all_reads(op)):
                     _RULES[op.kind](self, op, forward)
             elif op.kind in (Kind.STORE, Kind.ASSIGN):
                 self.reverse_write(op, forward)
+                self.rewinding.undo(op, self.b, self.recall)
             elif op.kind is Kind.CALL and op.callback.backward:
                 self.reverse_escape(op, forward)
             elif op.kind is not Kind.GROWABLE:

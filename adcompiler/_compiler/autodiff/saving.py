@@ -9,13 +9,13 @@ from adcompiler._compiler.ir.nodes import VIEWS, Block, Kind, Value
 _UNKNOWN_LENGTH = 100
 
 
-def _size(value: Value) -> int:
+def assumed_size(value: Value) -> int:
     return math.prod(_UNKNOWN_LENGTH if d.const is None else max(d.const, 1) for d in value.shape)
 
 
 def _saving_cost(value: Value) -> float:
     """Costs are rough times, with an addition as 1."""
-    return _size(value) * (value.dtype.itemsize + (2 if value.shape else 4))
+    return assumed_size(value) * (value.dtype.itemsize + (2 if value.shape else 4))
 
 
 def recomputing_cost(value: Value) -> float:
@@ -23,7 +23,7 @@ def recomputing_cost(value: Value) -> float:
     if op is None or len(op.outs) > 1:
         return math.inf
     if op.inner_loop:
-        return 200 * _size(value)
+        return 200 * assumed_size(value)
     if op.kind is Kind.MAP:
         each = (
             1
@@ -34,11 +34,15 @@ def recomputing_cost(value: Value) -> float:
             if value.shape
             else 60
         )
-        return each * _size(value) * (4 if value.is_complex else 1)
+        return each * assumed_size(value) * (4 if value.is_complex else 1)
     if op.kind in VIEWS or op.kind is Kind.LOAD:
         return math.inf if op.args[0].in_buffer else 1
     if op.kind in (Kind.REDUCE, Kind.MATMUL) and all(arg.is_small for arg in op.args):
-        return 3 * _size(op.args[0]) * (_size(op.args[-1]) // _size(op.args[0]) or 1)
+        return (
+            3
+            * assumed_size(op.args[0])
+            * (assumed_size(op.args[-1]) // assumed_size(op.args[0]) or 1)
+        )
     return math.inf
 
 

@@ -25,7 +25,7 @@ class LanesStalled(CheckFailed):
 
 
 class StackFull(CheckFailed):
-    """There is no memory for what a loop saves."""
+    """There is no memory for what a loop saves, or the budget is spent. Checkpoints may do."""
 
 
 class TrapHit(CheckFailed):

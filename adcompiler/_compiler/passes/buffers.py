@@ -36,7 +36,7 @@ def _covers_nearly_all(view: Value) -> bool:
     return True
 
 
-def _only_appends(block: Block, lists: set[Value]) -> bool:
+def only_appends(block: Block, lists: set[Value]) -> bool:
     has_room: set[Value] = set()
     for op in block.walk():
         used = [arg.root for arg in op.args if arg.root in lists]
@@ -110,7 +110,7 @@ class _Separation(Rewriter):
         outside = [v for v in outside if self.new[v].in_buffer and linear.depth(v) < body.depth]
         roots = list(dict.fromkeys(value.root for value in outside))
         lists = {root for root in roots if root.kind is Kind.GROWABLE}
-        if not _only_appends(body, lists):  # a list cannot be copied, so the values are kept
+        if not only_appends(body, lists):  # a list cannot be copied, so the values are kept
             return self.inline(body)
         roots = [root for root in roots if root not in lists]
         outside = [value for value in outside if value.root not in lists]

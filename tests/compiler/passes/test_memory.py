@@ -171,3 +171,17 @@ def test_typing_a_nest_of_loops_does_not_double_with_each_level(tmp_path, monkey
     gradient = ad.grad(runpy.run_path(str(path))["f"], backend="native")
     assert gradient(0.3, 2) == pytest.approx(1.2)
     assert len(passes) < 2 * len(trips) ** 2
+
+
+def test_a_factorisation_saves_what_it_overwrites_and_not_the_slices_that_it_reads():
+    def factored(a):
+        a = a + 4 * np.eye(len(a))
+        for i in range(len(a)):
+            for j in range(i):
+                a[i, j] -= 0.5 * a[i, :j] @ a[j, :j]
+                a[i, j] /= a[j, j]
+            a[i, i] = np.sqrt(a[i, i] - a[i, :i] @ a[i, :i])
+        return np.sum(a**2)
+
+    assert {rank for rank, _ in saved_in_loops(gradient_program(factored, (MATRIX,)))} == {0}
+    assert_right_slope(factored, MATRIX)

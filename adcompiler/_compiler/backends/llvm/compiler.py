@@ -26,9 +26,12 @@ from adcompiler._compiler.ir.nodes import Block, Kind, Value
 from adcompiler._errors import Untypable
 
 
-def compile_program(program: Block, speculates: bool = True, marks_lines: bool = False) -> Compiled:
+def compile_program(
+    program: Block, speculates: bool = True, marks_lines: bool = False, has_budget: bool = False
+) -> Compiled:
     """Without `speculates`, no loop that may never end runs before the checks that precede it."""
     entry = _Entry(program, speculates, marks_lines)
+    entry.frame.has_budget = has_budget
     entry.write()
     module, declared = entry.f.module, entry.f.module.definitions
     plain = module.text_for(Effort.LEAST, Effort.QUICK)

@@ -108,6 +108,7 @@ def _runtime_imports() -> dict[str, int]:
     names = [f"ad_{name}" for name in _RUNTIME_EXPORTS]
     variant = f"runtime {settings.GUARD_BYTES} {settings.POOL_BYTES}"
     imports = {**_numpy_imports(), "ad_thread_limit": ctypes.addressof(threads.limit)}
+    imports["ad_memory_budget"] = ctypes.addressof(settings.memory_budget)
     imports["ad_numpy_array_new"] = imports.pop("ad_array_new")
     library = machine.permanent_library(variant, _runtime_code, names, imports)
     return {name: library[name] for name in names}

@@ -39,6 +39,7 @@ _DECLARATIONS = """
 @pool = internal global ptr null
 @held = internal global i64 0
 @locked = internal global i64 0
+@ad_memory_budget = external global i64
 @PyExc_SystemError = external global ptr
 @damage = private constant [40 x i8] c"compiled code wrote outside of a buffer\\00"
 
@@ -472,12 +473,27 @@ grow:
   ret ptr %new
 }}
 
-; Room for `size` bytes after `top`. Gives the new place of `top`, or null.
-define ptr @ad_extend(ptr %context, i64 %number, ptr %top, i64 %size) {_UNOPTIMISED} {{
+; Room for `size` bytes after `top`. Gives the new place of `top`, or null. With a budget, it
+; refuses a stack that has a real share in a table that is over it.
+define ptr @ad_extend(ptr %context, i64 %number, ptr %top, i64 %size,
+                      i64 %has_budget) {_UNOPTIMISED} {{
   %slot = call ptr @slot(ptr %context, i64 %number)
   %start = load i64, ptr %slot
   %end = ptrtoint ptr %top to i64
   %used = sub i64 %end, %start
+  %table.at = getelementptr %Context, ptr %context, i64 0, i32 1
+  %table = load ptr, ptr %table.at
+  %bytes.at = getelementptr %Table, ptr %table, i64 0, i32 2
+  %bytes = load i64, ptr %bytes.at
+  %budget = load i64, ptr @ad_memory_budget
+  %share = mul i64 %used, 64
+  %blamed = call i64 @llvm.umin.i64(i64 %bytes, i64 %share)
+  %charged = mul i64 %blamed, %has_budget
+  %over = icmp ugt i64 %charged, %budget
+  br i1 %over, label %refuse, label %grow
+refuse:
+  ret ptr null
+grow:
   %half = lshr i64 %used, 1
   %step = call i64 @llvm.umax.i64(i64 %half, i64 {1 if settings.GUARD_BYTES else 4096})
   %more = call i64 @llvm.umax.i64(i64 %size, i64 %step)

@@ -1,8 +1,10 @@
 """The environment variables that the native backend reads, once, when it is imported."""
 
+import ctypes
 import os
 
 _DEFAULT_POOL_MB = 512
+_DEFAULT_MEMORY_MB = 1024
 
 
 def _number(name: str, default: int) -> int:
@@ -12,3 +14,7 @@ def _number(name: str, default: int) -> int:
 
 GUARD_BYTES = bool(_number("ADCOMPILER_GUARD_BYTES", 0))
 POOL_BYTES = min(_number("ADCOMPILER_POOL_MB", _DEFAULT_POOL_MB) << 20, 2**62)
+# Machine code reads this. A call whose stacks grow past it starts again, with checkpoints.
+memory_budget = ctypes.c_int64(
+    min(_number("ADCOMPILER_MEMORY_MB", _DEFAULT_MEMORY_MB) << 20, 2**62)
+)

@@ -44,6 +44,7 @@ class Frame:
         self.uses_runtime = False
         self.checks: list[tuple[Any, ...]] = []
         self.status_when_full = OUT_OF_MEMORY  # in a loop that pushes, a check that names it
+        self.has_budget = False  # whether stacks count as full at the memory budget
         self.exits: set[int] = set()
         self.lengths: dict[Value, Variable] = {}  # of growable buffers
         # Each gives the memory where a value has to end up: a stack, or an array to be returned.
@@ -202,10 +203,11 @@ class Frame:
         address = self.f.offset(self.slots, _SLOT_BYTES * storage.slot + offset)
         return self.f.load(element, address, tag=self._slot_tag)
 
-    def extend(self, storage: Storage, top: Reg, size: Int) -> Reg:
+    def extend(self, storage: Storage, top: Reg, size: Int, is_stack: bool = False) -> Reg:
         """Makes room after `top`, keeps what lies before it, and gives where `top` now is."""
         assert storage.slot is not None
-        moved = self.runtime("ptr", "ad_extend", storage.slot, top, size, traits="cold")
+        has_budget = int(self.has_budget and is_stack and self.status_when_full != OUT_OF_MEMORY)
+        moved = self.runtime("ptr", "ad_extend", storage.slot, top, size, has_budget, traits="cold")
         self.require(self.f.binary("icmp ne", moved, NULL), self.status_when_full)
         return moved
 

@@ -44,7 +44,7 @@ class StackMemory:
         limit = f.offset(frame.slot_data(self.storage), frame.slot_capacity(self.storage))
         room = f.binary("sub", *(f.convert("ptrtoint", p, "i64") for p in (limit, self.top.get())))
         with f.unless(f.binary("icmp ule", size, room)):
-            self.top.set(frame.extend(self.storage, self.top.get(), size))
+            self.top.set(frame.extend(self.storage, self.top.get(), size, is_stack=True))
 
     def grow(self, size: Int) -> Reg:
         self.make_room(size)
