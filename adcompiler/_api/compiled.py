@@ -120,7 +120,7 @@ class CompiledValue(Compiled):
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The generated Python for arguments of these types, as a module. `f` is not called."""
-        from adcompiler._jit.dump import value_source
+        from adcompiler._jit.dump.modules import value_source
 
         return value_source(for_readers(self._request(args, kwargs)))
 

@@ -110,7 +110,7 @@ class Gradient(Compiled):
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The generated Python for arguments of these types, as a module. `f` is not called."""
-        from adcompiler._jit.dump import pullback_source
+        from adcompiler._jit.dump.modules import pullback_source
 
         return pullback_source(self.for_readers(args, kwargs))
 
@@ -128,9 +128,9 @@ class Gradient(Compiled):
 
 
 def forward_source(f: Function, args: tuple[Any, ...], argnums: Argnums) -> str:
-    from adcompiler._jit import dump
+    from adcompiler._jit.dump import modules
 
-    return dump.forward_source(Gradient(f, argnums, False, "auto", False).for_readers(args, {}))
+    return modules.forward_source(Gradient(f, argnums, False, "auto", False).for_readers(args, {}))
 
 
 def _check_scalar(name: str, value: Any, is_real: bool) -> None:

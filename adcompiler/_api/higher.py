@@ -91,7 +91,7 @@ class ForwardDerivative(Compiled):
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The generated Python for one direction, as a module. `f` is not called."""
-        from adcompiler._jit.dump import forward_source
+        from adcompiler._jit.dump.modules import forward_source
 
         return forward_source(for_readers(self._request(args, kwargs)))
 

@@ -6,12 +6,13 @@ import inspect
 import math
 import types
 import typing
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from adcompiler._cli.errors import UsageError
+from adcompiler._cli.errors import UsageError, one_line
 
 FREE_LENGTH = 11  # longer than any length that is compiled in as a constant
 _LIST_LENGTH = 3
@@ -20,34 +21,80 @@ _PYTHON_TYPES = {kind.__name__: kind for kind in (bool, int, float, complex)}
 _SHORT_NAMES = "f16 f32 f64 c64 c128 i8 i16 i32 i64 u8 u16 u32 u64".split()
 _DTYPES = {name: np.dtype(f"{name[0]}{int(name[1:]) // 8}") for name in _SHORT_NAMES}
 _DTYPES |= {dtype.name: dtype for dtype in _DTYPES.values()}
+_MOST_AXES = 32
+_CALLEE, _ANY = "_arguments_", inspect.signature(lambda *args, **kwargs: None)
 _ADVICE = 'write types such as "f64[:,:], f32[3], f64, int"'
 
 
 def example_arguments(function: Callable[..., Any], listed: str | None) -> inspect.BoundArguments:
-    try:
-        signature = inspect.signature(function)
-    except (TypeError, ValueError):
-        if listed is None:
-            raise UsageError("the function has no signature to read: give --types") from None
-        signature = inspect.signature(lambda *args, **kwargs: None)
+    signature = _signature(function)
+    if signature is _ANY and listed is None:
+        raise UsageError("the function has no signature to read: give --types or --args")
     examples = _Examples(getattr(inspect.unwrap(function), "__globals__", {}))
     args, kwargs = examples.of_signature(signature) if listed is None else examples.of_list(listed)
+    return bound(function, args, kwargs, "--types")
+
+
+def evaluated_arguments(text: str, namespace: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The text is what stands between the brackets of a call, or it gives all the arguments."""
+    call = _as_call(text, "--args", 'write arguments such as "Model(3), np.ones(5)"')
+    scope = {"np": np, **namespace, _CALLEE: lambda *args, **kwargs: (args, kwargs)}
+    is_alone = len(call.args) == 1 and not call.keywords and not text.rstrip().endswith(",")
+    is_alone = is_alone and not isinstance(call.args[0], ast.Starred)
+    try:
+        args, kwargs = eval(compile(ast.Expression(call), "<--args>", "eval"), scope)
+        if is_alone and inspect.isfunction(args[0]):
+            args = (args[0](),)
+    except Exception as error:
+        raise UsageError(f"cannot evaluate --args: {one_line(error)}") from None
+    return args[0] if is_alone and type(args[0]) is tuple else args, kwargs
+
+
+def bound(function: Any, args: Any, kwargs: dict[str, Any], option: str) -> inspect.BoundArguments:
+    signature = _signature(function)
     try:
         return signature.bind(*args, **kwargs)
     except TypeError as error:
         names = ", ".join(signature.parameters)
-        raise UsageError(f"--types does not fit the parameters ({names}): {error}") from None
+        raise UsageError(f"{option} does not fit the parameters ({names}): {error}") from None
+
+
+def _signature(function: Any) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):
+        return _ANY
+
+
+def _as_call(text: str, option: str, advice: str) -> ast.Call:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(f"{_CALLEE}({text}\n)", mode="eval")
+            compile(tree, option, "eval")  # which finds a keyword that is repeated
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        pass
+    else:
+        if isinstance(tree.body, ast.Call) and isinstance(tree.body.func, ast.Name):
+            return tree.body
+    raise UsageError(f"cannot read {option} {_quoted(text)}: {advice}")
+
+
+def _quoted(text: str) -> str:
+    return repr(text if len(text) <= 80 else f"{text[:77]}...")
 
 
 class _Examples:
     def __init__(self, namespace: dict[str, Any]) -> None:
         self.namespace = namespace
-        self.rng = np.random.default_rng(0)
+        self.rng, self.elements = np.random.default_rng(0), 0
 
     def numbers(self, dtype: np.dtype, shape: tuple[int, ...] = ()) -> Any:
         """Floats lie in the domain of most functions, and integers can index most arrays."""
-        if math.prod(shape) > _MOST_ELEMENTS:
-            raise UsageError(f"an example of shape {shape} is too large: write : for a long axis")
+        self.elements += math.prod(max(length, 1) for length in shape)
+        if len(shape) > _MOST_AXES:
+            raise UsageError(f"an example may have at most {_MOST_AXES} axes")
+        if self.elements > _MOST_ELEMENTS:
+            raise UsageError("the example is too large: write : for a long axis")
         if dtype.kind in "fc":
             real, imaginary = self.rng.uniform(0.1, 0.9, (2, *shape))
             return np.asarray(real + 1j * imaginary if dtype.kind == "c" else real, dtype)[()]
@@ -56,12 +103,9 @@ class _Examples:
     # Written types
 
     def of_list(self, text: str) -> tuple[list[Any], dict[str, Any]]:
-        try:
-            call = ast.parse(f"types({text})", mode="eval").body
-        except (SyntaxError, ValueError):
-            call = None
-        if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
-            raise UsageError(f"cannot read --types {text!r}: {_ADVICE}")
+        call = _as_call(text, "--types", _ADVICE)
+        if any(keyword.arg is None for keyword in call.keywords):
+            raise UsageError(f"unknown type **: {_ADVICE}")
         args = [self.of_node(node) for node in call.args]
         return args, {str(keyword.arg): self.of_node(keyword.value) for keyword in call.keywords}
 
@@ -79,7 +123,7 @@ class _Examples:
             case ast.List(items):
                 return list(map(self.of_node, items))
             case ast.Dict(keys, items):
-                return dict(zip(map(_literal, keys), map(self.of_node, items), strict=True))
+                return dict(zip(map(_key, keys), map(self.of_node, items), strict=True))
         return _literal(node)
 
     # Annotations
@@ -152,17 +196,32 @@ def _length(axis: ast.expr) -> int:
     match axis:
         case ast.Slice(None, None, None):
             return FREE_LENGTH
-        case ast.Constant(int(length)):
+        case ast.Constant(int(length)) if type(length) is int:
             return length
-    raise UsageError(f"an axis is : or a length, not {ast.unparse(axis)}")
+    raise UsageError(f"an axis is : or a length, not {_written(axis)}")
 
 
 def _literal(node: Any) -> Any:
     try:
         return ast.literal_eval(node)
-    except ValueError:
-        raise UsageError(f"unknown type {ast.unparse(node) if node else '**'}: {_ADVICE}") from None
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        raise UsageError(f"unknown type {_written(node)}: {_ADVICE}, or use --args") from None
+
+
+def _key(node: Any) -> Any:
+    try:
+        hash(key := _literal(node))
+    except TypeError:
+        raise UsageError(f"{_written(node)} cannot be the key of a dict") from None
+    return key
+
+
+def _written(node: Any) -> str:
+    try:
+        return _quoted(ast.unparse(node))[1:-1] if node else "**"
+    except (RecursionError, ValueError):
+        return "..."
 
 
 def _no_example(annotation: str, name: str) -> UsageError:
-    return UsageError(f"cannot make an example of {name}: {annotation}; give --types")
+    return UsageError(f"cannot make an example of {name}: {annotation}; give --types or --args")

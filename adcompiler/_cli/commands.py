@@ -15,14 +15,18 @@ from adcompiler._api.argnums import BACKENDS, Selection
 from adcompiler._api.gradients import Differentiable, forward_source
 from adcompiler._cache import disk_cache
 from adcompiler._checking.comparison import Disagreement
-from adcompiler._cli.arguments import FREE_LENGTH, example_arguments
+from adcompiler._cli.arguments import FREE_LENGTH, bound, evaluated_arguments, example_arguments
 from adcompiler._cli.errors import UsageError, one_line
-from adcompiler._cli.targets import load_function
+from adcompiler._cli.targets import find_function, load_target
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 _TYPES_HELP = f"""the arguments' types, as in "f64[:,:], f32[3], f64, int". A : is an axis of any
 length ({FREE_LENGTH} in the example that is made). Tuples, lists, dicts, literal values and
 NAME=TYPE are allowed. Default: the annotations, or else f64"""
+
+_ARGS_HELP = """the arguments themselves, as Python that runs in the function's module: for example
+"Model(3), np.ones(5)", or the name of a function there that returns them as a tuple"""
+_RUN_HELP = "call the gradient once first, which shows what the lines that Python runs give"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -60,7 +64,9 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(run=run)
         if argnums:
             sub.add_argument("target", metavar="FILE.py:FUNC", help="or package.module:FUNC")
-            sub.add_argument("--types", help=_TYPES_HELP)
+            examples = sub.add_mutually_exclusive_group()
+            examples.add_argument("--types", help=_TYPES_HELP)
+            examples.add_argument("--args", help=_ARGS_HELP)
             sub.add_argument(
                 "--argnums",
                 type=_argnums,
@@ -70,7 +76,8 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = command(dump, argnums="the decorator's, or 0")
     sub.add_argument("--mode", choices=["reverse", "forward"], default="reverse")
-    command(explain, argnums="the decorator's, or 0")
+    for each in (sub, command(explain, argnums="the decorator's, or 0")):
+        each.add_argument("--run", action="store_true", dest="calls", help=_RUN_HELP)
     command(profile, argnums="the decorator's, or 0")
     sub = command(check, argnums="all with floats")
     sub.add_argument("--mode", choices=["reverse", "forward", "both"], default="reverse")
@@ -90,7 +97,9 @@ def _argnums(text: str) -> int | str | tuple[int | str, ...]:
 
 
 def _call(options: argparse.Namespace) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
-    function = load_function(options.target)
+    module, place, dotted = load_target(options.target)
+    given = None if options.args is None else evaluated_arguments(options.args, vars(module))
+    function = find_function(module, place, dotted, *(given[0][:1] if given else ()))
     if isinstance(function, Differentiable):
         if options.argnums is None and options.run is not check:
             options.argnums = function.argnums
@@ -100,8 +109,12 @@ def _call(options: argparse.Namespace) -> tuple[Any, tuple[Any, ...], dict[str, 
             Selection(function, options.argnums)
         except ValueError as error:
             raise UsageError(str(error)) from None
-    bound = example_arguments(function, options.types)
-    return function, bound.args, bound.kwargs
+    found = (
+        bound(function, *given, "--args") if given else example_arguments(function, options.types)
+    )
+    if getattr(options, "calls", False):
+        ad.grad(function, options.argnums or 0)(*found.args, **found.kwargs)
+    return function, found.args, found.kwargs
 
 
 def dump(options: argparse.Namespace) -> tuple[str, int]:
@@ -123,13 +136,13 @@ def explain(options: argparse.Namespace) -> tuple[str, int]:
 
 
 def profile(options: argparse.Namespace) -> tuple[str, int]:
-    """run a gradient on random arguments and report where its time goes, by line"""
+    """run a gradient on example arguments and report where its time goes, by line"""
     function, args, kwargs = _call(options)
     return str(ad.grad(function, options.argnums or 0).profile(*args, **kwargs)), 0
 
 
 def check(options: argparse.Namespace) -> tuple[str, int]:
-    """run a function on random arguments and compare its derivatives with finite differences"""
+    """run a function on example arguments and compare its derivatives with finite differences"""
     function, args, kwargs = _call(options)
     modes = ["reverse", "forward"] if options.mode == "both" else [options.mode]
     settings = {name: getattr(options, name) for name in ("argnums", "order", "backend", "rtol")}

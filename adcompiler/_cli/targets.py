@@ -13,17 +13,35 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from adcompiler._cli.errors import UsageError, one_line
 
 _SCRIPT_PACKAGE = "_script_folder"  # lets a file outside any package import `from . import x`
 
 
-def load_function(target: str) -> Callable[..., Any]:
-    place, _, dotted = target.rpartition(":")
+def load_target(target: str) -> tuple[ModuleType, str, str]:
+    """The module, what the user has called it, and the text that names a function in it."""
+    place, found, dotted = target.partition(".py:")
+    place, _, dotted = (f"{place}.py", ":", dotted) if found else target.rpartition(":")
     if not place or not dotted:
         raise UsageError(f"expected FILE.py:FUNC or package.module:FUNC, not {target!r}")
-    found: Any = _load_module(place)
-    for name in dotted.split("."):
+    return _load_module(place), place, dotted
+
+
+def find_function(
+    module: ModuleType, place: str, dotted: str, first: Any = None
+) -> Callable[..., Any]:
+    """A class's method stays unbound if the `first` argument is an instance for it."""
+    found: Any = module
+    made, bracket, rest = dotted.rpartition(")")
+    if bracket:
+        try:
+            found = eval(f"{made})", {"np": np, **vars(module)})
+        except Exception as error:
+            raise UsageError(f"cannot evaluate {made}): {one_line(error)}") from None
+    owner, name = None, ""
+    for name in filter(None, rest.split(".")):
         owner = found
         try:
             found = getattr(owner, name)
@@ -35,8 +53,9 @@ def load_function(target: str) -> Callable[..., Any]:
         raise UsageError(f"{dotted} is a class: name one of its methods, as {dotted}.METHOD")
     if not callable(found):
         raise UsageError(f"{dotted} is of type {type(found).__name__}, which cannot be called")
-    if isinstance(owner, type) and _needs_instance(inspect.getattr_static(owner, name)):
-        return getattr(_instance(owner, name), name)
+    if isinstance(owner, type) and not isinstance(first, owner):
+        if _needs_instance(inspect.getattr_static(owner, name)):
+            return getattr(_instance(owner, name), name)
     return found
 
 
@@ -50,7 +69,8 @@ def _instance(cls: type, method: str) -> Any:
     except TypeError:
         raise UsageError(
             f"{cls.__name__}() needs arguments: "
-            f"make an instance in the module and name its method, as INSTANCE.{method}"
+            f"make an instance, as in {cls.__name__}(...).{method}, or name one, as "
+            f"INSTANCE.{method}, or give one first in --args"
         ) from None
     return cls()
 

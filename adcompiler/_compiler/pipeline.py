@@ -19,6 +19,7 @@ from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.context import Decisions, Structure, Unsuitable
 from adcompiler._compiler.infer.entry import Typed, specialize
 from adcompiler._compiler.infer.lessons import Lessons
+from adcompiler._compiler.ir.labels import label_values
 from adcompiler._compiler.ir.nodes import Block
 from adcompiler._compiler.ir.verify import verify
 from adcompiler._compiler.modes import PULLBACK, SMALL_LENGTH, VALUE, Care, Mode
@@ -56,6 +57,7 @@ def type_call(
     small: int = SMALL_LENGTH,
     lessons: Lessons | None = None,
     assumes_objects: bool = False,
+    keeps_calls: bool = False,
 ) -> Typed:
     """Lengths up to `small` become constants. Traps and escapes need `lessons` to learn from."""
 
@@ -63,7 +65,7 @@ def type_call(
         decisions = Decisions(small, copy.deepcopy(lessons or Lessons()), for_machine_code)
         decisions.traps, decisions.assumes_objects = lessons is not None, assumes_objects
         decisions.escapes = decisions.traps and not request.is_step
-        decisions.structures = structures
+        decisions.structures, decisions.keeps_calls = structures, keeps_calls
         clean_up = partial(_run, [_separated, _without_dead_code, snapshot_before_loops])
         try:
             typed = specialize(request, decisions, clean_up)
@@ -111,6 +113,7 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
 def derive_in_halves(program: Block, mode: Mode) -> tuple[Block, Block]:
     """The forward and the backward pass as people read them, before any work for machine code."""
     mark_measured_tangents(program, mode.wrt)
+    label_values(program)
     forward, backward = derivatives.in_halves(drop_inactive_thresholds(program, mode.wrt), mode)
     if verifies:
         verify(forward, backward)

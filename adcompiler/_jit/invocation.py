@@ -166,6 +166,7 @@ class Invocation:
         self.flush()
         if self.escapes:
             self.escapes.finish()
+            self.variant.has_completed = True
         scope = self.finishing_scope()
         scope["_r_"] = results
         exec(self.variant.finishing, scope)

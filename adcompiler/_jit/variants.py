@@ -75,6 +75,7 @@ class Variant:
         self.at_poles: set[Mode] = set()  # those whose last run had to be traced
         self.sites: dict[int, Any] = {}  # of its escapes
         self.restarts: Counter[Obstacle] = Counter()  # failed runs that the tape then completed
+        self.has_completed = False  # a call with escapes has, so its lessons are known to hold
         self.seconds = 0.0  # that typing and compiling it have taken
         script, constants = self.guard_script("return None", checks_layouts=True)
         source = "\n    ".join(["def bind(f, args, kwargs):", *script, "return locals()"])

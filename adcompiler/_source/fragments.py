@@ -164,7 +164,7 @@ def placed(tree: Any, like: Any) -> Any:
     return tree
 
 
-def _own_nodes(node: ast.AST, enters_loops: bool = True) -> Iterator[Any]:
+def own_nodes(node: ast.AST, enters_loops: bool = True) -> Iterator[Any]:
     """Those that run in the node's own scope."""
     yield node
     if isinstance(node, _LOOPS) and not enters_loops:
@@ -173,12 +173,12 @@ def _own_nodes(node: ast.AST, enters_loops: bool = True) -> Iterator[Any]:
         children = () if isinstance(node, (*_SCOPES, ast.Lambda)) else ast.iter_child_nodes(node)
     for child in children:
         if not isinstance(child, ast.comprehension):
-            yield from _own_nodes(child, enters_loops)
+            yield from own_nodes(child, enters_loops)
 
 
 def _assigned(node: ast.AST) -> list[str]:
     names = []
-    for part in _own_nodes(node):
+    for part in own_nodes(node):
         if isinstance(part, ast.Name) and not isinstance(part.ctx, ast.Load):
             names.append(part.id)
         elif isinstance(part, ast.alias):
@@ -190,9 +190,9 @@ def _assigned(node: ast.AST) -> list[str]:
 
 def exits(node: ast.AST) -> set[Exit]:
     """The ways in which a statement may end early."""
-    found = {Exit.RETURN for part in _own_nodes(node) if isinstance(part, ast.Return)}
+    found = {Exit.RETURN for part in own_nodes(node) if isinstance(part, ast.Return)}
     leaving = {ast.Break: Exit.BREAK, ast.Continue: Exit.CONTINUE}
-    return found | {leaving[type(x)] for x in _own_nodes(node, False) if type(x) in leaving}
+    return found | {leaving[type(x)] for x in own_nodes(node, False) if type(x) in leaving}
 
 
 def cut_out(
@@ -205,7 +205,7 @@ def cut_out(
     tree, inside = source.function_ast(function), list(ast.walk(node))
     names = {part.id for part in inside if isinstance(part, ast.Name)}
     assigned = set(_assigned(node))
-    if any(isinstance(part, ast.Yield | ast.YieldFrom | ast.Await) for part in _own_nodes(node)):
+    if any(isinstance(part, ast.Yield | ast.YieldFrom | ast.Await) for part in own_nodes(node)):
         return None
     if any(isinstance(part, ast.Nonlocal | ast.Global) for part in inside):
         return None
@@ -299,7 +299,7 @@ def _compiled(function: Any, cut: Cut) -> Fragment:
     lines += [f" global {name}" for name in cut.global_names]
     definition = placed(ast.parse("\n".join([*lines, " return 0, None"])).body[0], node)
     if isinstance(node, ast.stmt):
-        definition.body.insert(-1, _with_returns(node))
+        definition.body.insert(-1, with_returns(node))
     else:
         definition.body[-1].value = node
     class_name = source.enclosing_class(function)
@@ -309,10 +309,10 @@ def _compiled(function: Any, cut: Cut) -> Fragment:
     return Fragment(cut, code, isinstance(node, ast.stmt), len(fragments))
 
 
-def _with_returns(statement: ast.stmt) -> ast.stmt:
+def with_returns(statement: ast.stmt) -> ast.stmt:
     """Makes each way out of the statement a `return` of an `Exit` and a value."""
-    returns = {part for part in _own_nodes(statement) if isinstance(part, ast.Return)}
-    jumps = {x for x in _own_nodes(statement, False) if isinstance(x, ast.Break | ast.Continue)}
+    returns = {part for part in own_nodes(statement) if isinstance(part, ast.Return)}
+    jumps = {x for x in own_nodes(statement, False) if isinstance(x, ast.Break | ast.Continue)}
 
     class Replace(ast.NodeTransformer):
         def visit(self, part: Any) -> Any:

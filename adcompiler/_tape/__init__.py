@@ -28,7 +28,7 @@ from adcompiler._tape.calls.dispatch import RUNTIME, direct, resolve
 from adcompiler._tape.calls.reach import reaches_active
 from adcompiler._tape.calls.watching import watched
 from adcompiler._tape.checkpoints import call_checkpointed, in_segments
-from adcompiler._tape.driver import Pullback, stop_gradient, transformed_source, transposed, vjp
+from adcompiler._tape.driver import Pullback, stop_gradient, transposed, vjp
 from adcompiler._tape.language import access, introspection, iteration, keys, operators, syntax  # noqa: F401
 from adcompiler._tape.recording import is_active, state
 from adcompiler._tape.refusals import raise_if_refused
@@ -45,7 +45,6 @@ __all__ = [
     "reaches_active",
     "record_step",
     "state",
-    "transformed_source",
     "transposed",
     "vjp",
 ]

@@ -1,6 +1,5 @@
 """Runs a function under a new tape, and hands back the way to its gradient."""
 
-import ast
 import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,7 +18,6 @@ from adcompiler._tape.calls.dispatch import call, direct, resolve
 from adcompiler._tape.calls.reach import reaches_active
 from adcompiler._tape.diagnosis import LocatedSteps, NanLocatingSweep, debugs_nans
 from adcompiler._tape.recording import Ref, Tape, fresh, is_active, recording, state
-from adcompiler._tape.rewriting.rebuild import rewritten_ast
 from adcompiler._tape.steps import as_operand, check_plain, copy_saved, ref_of
 from adcompiler._tape.sweep import Sweep
 from adcompiler._tape.tracing import TraceSweep
@@ -205,8 +203,3 @@ def stop_gradient(x: Any) -> Any:
 
 
 stop_gradient.typed_as = "stop_gradient"  # type: ignore[attr-defined]
-
-
-def transformed_source(f: Any) -> str:
-    """The function as the tape runs it, with `_ad_` for the runtime."""
-    return ast.unparse(rewritten_ast(f, outlines=False)) + "\n"

@@ -5,10 +5,13 @@ import sys
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from adcompiler._cache import disk_cache
 from adcompiler._cli.arguments import example_arguments
-from adcompiler._cli.targets import load_function
+from adcompiler._cli.errors import UsageError
+from adcompiler._cli.targets import find_function, load_target
 
 MODEL = """
 from dataclasses import dataclass
@@ -72,6 +75,15 @@ class Beam:
 
 
 beam = Beam(2.0)
+
+
+def example():
+    return Beam(4.0), 0.5
+
+
+def logged(x, log):
+    return np.sin(x) * float(log.readline())
+
 
 if __name__ == "__main__":
     raise SystemExit("ran as a script")
@@ -224,7 +236,8 @@ class Point(NamedTuple):
 def f(a, b: NDArray[np.float32], c: "f64[2,:]", d: tuple[int, np.float32], e: Point,
       g: np.ndarray[tuple[int, int], np.dtype[np.int64]], h: float | None, kind="text"): ...
 """)
-    assert summary(example_arguments(load_function("typed.py:f"), None).args) == [
+    function = find_function(*load_target("typed.py:f"))
+    assert summary(example_arguments(function, None).args) == [
         "float64",
         "float32[11]",
         "float64[2, 11]",
@@ -234,3 +247,54 @@ def f(a, b: NDArray[np.float32], c: "f64[2,:]", d: tuple[int, np.float32], e: Po
         "float",
         "str",
     ]
+
+
+@pytest.mark.parametrize(
+    ("words", "signature"),
+    [
+        (["model.py:Beam.bend", "--args", "example"], "self, x"),
+        (["model.py:Beam.bend", "--args", "example()"], "self, x"),
+        (["model.py:Beam.bend", "--args", "Beam(RATE), x=np.float32(1)"], "self, x"),
+        (["model.py:Beam({1: 2.0}[1]).bend", "--args", "0.5"], "x"),
+        (["model.py:Spring.energy", "--args", "np.ones(3)[0],"], "x"),
+    ],
+)
+def test_arguments_come_from_an_expression_or_a_function(run, words, signature):
+    status, out, _ = run("dump", *words)
+    assert status == 0 and f"_pullback({signature}):" in out and "def back(" in out
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("Bean(1)", "NameError"), ("1 +", "cannot read --args"), ("1, 2, 3", "does not fit")],
+)
+def test_bad_args_are_one_line(run, text, message):
+    status, _, err = run("dump", "model.py:decay", "--args", text)
+    assert status == 2 and message in err.splitlines()[-1]
+
+
+def test_run_shows_what_a_line_with_effects_gives(run):
+    words = "dump", "model.py:logged", "--args", "0.5, __import__('io').StringIO('2')"
+    assert "--run" in run(*words)[1]
+    assert "np.cos(x)" in run(*words, "--run")[1]
+
+
+PIECES = """f64 f32 int bool complex u8 c64 [ ] ( ) { } , : :: = * ** - + 0 3 99999999999 1e999 1j
+True None ... 'a' b'a' " \\ # x k= [:] [3,:] [0] {[]:1} {{}} lambda for in if . é""".split()
+TEXTS = st.one_of(
+    st.lists(st.sampled_from([*PIECES, " ", "\n", "\0"]), max_size=9).map("".join),
+    st.text(st.characters(), max_size=20),
+    st.builds(str.__mul__, st.sampled_from(["(", "-", "[1,", "1+", "f64,"]), st.integers(0, 3000)),
+    st.builds("f64[{}]".format, st.builds(str.__mul__, st.just("1,"), st.integers(0, 80))),
+    st.builds("{}1".format, st.builds(str.__mul__, st.sampled_from("-~"), st.integers(0, 3000))),
+)
+
+
+@settings(max_examples=400, deadline=None, derandomize=True, database=None)
+@given(TEXTS)
+@pytest.mark.filterwarnings("error")
+def test_any_types_give_arguments_or_a_short_error(text):
+    try:
+        example_arguments(lambda *args, **kwargs: None, text)
+    except UsageError as error:
+        assert "\n" not in str(error) and len(str(error)) < 1000

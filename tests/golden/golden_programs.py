@@ -103,3 +103,48 @@ ARGUMENTS = {
     nested: (0.7,),
     checkpointed: (VECTOR, 30),
 }
+
+
+@dataclass
+class Dense:
+    weights: np.ndarray
+    bias: np.ndarray
+
+    def __call__(self, x):
+        return np.tanh(x @ self.weights + self.bias)
+
+
+@dataclass
+class Network:
+    hidden: Dense
+    output: Dense
+
+    def penalty(self):
+        return np.sum(self.hidden.weights**2) + np.sum(self.output.weights**2)
+
+    def loss(self, x, target, decay=0.01):
+        error = self.output(self.hidden(x)) - target
+        return np.mean(error**2) + decay * self.penalty()
+
+
+def tree(x, depth):
+    if depth == 0:
+        return x
+    return np.sin(tree(x, depth - 1)) * tree(0.5 * x, depth - 1)
+
+
+def escaping(x):
+    total = 0.0
+    for value in x:
+        total += float(np.float16(value)) ** 2
+    return total
+
+
+SQUARE = np.outer(VECTOR, VECTOR)
+NETWORK = Network(Dense(SQUARE, VECTOR), Dense(SQUARE + 1, -VECTOR))
+# These have a dump alone: the function, its arguments, and those to differentiate by.
+DUMPED = {
+    "network": (Network.loss, (NETWORK, SQUARE[:11] + 2, 1 - SQUARE[:11]), 0),
+    "tree": (tree, (0.5, 9), 0),
+    "escaping": (escaping, (VECTOR,), 0),
+}

@@ -4,17 +4,20 @@ One that is meant to writes them again with `UPDATE_GOLDEN=1`, and shows the dif
 """
 
 import os
+import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 from derived_programs import gradient_program
-from golden_programs import ARGUMENTS
+from golden_programs import ARGUMENTS, DUMPED
 
 import adcompiler as ad
 from adcompiler._compiler.backends.llvm.lanes import plans
 from adcompiler._compiler.ir.verify import show
 
 EXPECTED = Path(__file__).parent / "expected"
+WORKLOADS = Path(__file__).parents[2] / "benchmarks" / "workloads"
 FORMS = {
     "dump": lambda f: ad.grad(f).source(*ARGUMENTS[f]),
     "ir": lambda f: show(gradient_program(f, ARGUMENTS[f])) + "\n",
@@ -25,7 +28,29 @@ FORMS = {
 @pytest.mark.parametrize("f", ARGUMENTS, ids=lambda f: f.__name__)
 def test_generated_code_is_unchanged(f, form, monkeypatch):
     monkeypatch.setattr(plans, "lane_count", lambda: 4)  # the same on every processor
-    path, found = EXPECTED / f"{f.__name__}.{form}", FORMS[form](f)
+    expect_unchanged(f"{f.__name__}.{form}", FORMS[form](f))
+
+
+def expect_unchanged(name, found):
     if os.environ.get("UPDATE_GOLDEN"):
-        path.write_text(found, "utf-8")
-    assert found == path.read_text("utf-8")
+        (EXPECTED / name).write_text(found, "utf-8")
+    assert found == (EXPECTED / name).read_text("utf-8")
+
+
+def workload(name):
+    found = runpy.run_path(str(WORKLOADS / f"{name}.py"))
+    args = [x[:12] if np.ndim(x) else x for x in found["args"]()]
+    return found["objective"], args, found["ARGNUMS"]
+
+
+@pytest.mark.parametrize("name", [*DUMPED, "ode", "kalman"])
+def test_a_models_dump_is_unchanged_and_gives_the_gradient(name, monkeypatch):
+    f, args, argnums = DUMPED.get(name) or workload(name)
+    source = ad.grad(f, argnums).source(*args)
+    expect_unchanged(f"{name}.dump", source)
+    exec(source, module := {})
+    value, back = module[f"{f.__name__}_pullback"](*args)
+    monkeypatch.setenv("ADCOMPILER_BACKEND", "interpreter")
+    expected, gradient = ad.value_and_grad(f, argnums)(*args)
+    np.testing.assert_allclose(value, expected)
+    np.testing.assert_allclose(ad.flatten(back(1.0))[0], ad.flatten(gradient)[0], atol=1e-12)

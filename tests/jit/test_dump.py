@@ -1,6 +1,11 @@
 """`source` and `explain`."""
 
+import html
+import itertools
 import math
+import pickle
+import re
+import warnings
 
 import numpy as np
 import pytest
@@ -51,7 +56,8 @@ def test_in_loops_every_stack_has_a_concrete_type():
     assert {stack.type for stack in report.stacks} == {"bool", "f64", "i64"}
     assert all(stack.name in str(report) for stack in report.stacks)
     source = ad.grad(foo_in_loops).source(xs)
-    assert "while " in source and "test_dump.py:" in source and "Stack[bool]" in source
+    assert "while " in source and "test_dump.py:" in source and "Stack[f64]" in source
+    assert "foo_pullback(x - s)" in source
     value, back = defined(source, "foo_in_loops_pullback")(xs)
     assert_allclose(value, foo_in_loops(xs))
     for _ in range(2):
@@ -149,3 +155,124 @@ def test_names_strings_and_keys_stay_text():
         assert [ad.grad(f, backend=backend)({hostile: 1.0}) for _ in range(3)][-1] == {hostile: 6.0}
     value, back = defined(ad.grad(f).source({hostile: 1.0}), "f_pullback")({hostile: 1.0})
     assert value == 2.0 and back(1.0) == ({hostile: 6.0},)
+
+
+def pulled(f, *args, argnums=0):
+    """The dump, and the gradient that it gives."""
+    source = ad.grad(f, argnums).source(*args)
+    assert re.findall(r"adcompiler\.\w+", source) in ([], ["adcompiler.runtime"])
+    with np.errstate(all="ignore"):
+        back = defined(source, f"{f.__name__.replace('<lambda>', 'function')}_pullback")(*args)[1]
+        first, second = back(1.0), back(1.0)
+    np.testing.assert_equal(first, second)
+    return source, first[0]
+
+
+def skips_the_first(x):
+    roots = np.sqrt(x)
+    return sum(roots[i] for i in range(1, len(x)))
+
+
+def root(x):
+    return np.sqrt(x)
+
+
+HOLES = np.array([[np.nan, 1, 1], [1, 2, np.inf], [1, 2, 3]])
+ZERO_TIMES_INF = [
+    skips_the_first,
+    lambda x: np.sum(x * np.sqrt(x)),
+    lambda x: np.sum(0 * root(x) + x),
+    lambda x: np.sum(root(np.maximum(x - 1, 0))),
+    lambda x: np.sum(np.maximum(np.log(x), -5.0)),
+    lambda x: np.sum(1 / (1 + np.exp(1000 * x))),
+    lambda x: np.sum(np.exp(-1 / x)),
+    lambda x: (HOLES @ x)[2] + (x @ HOLES)[1],
+    lambda x: np.sum(np.sqrt(x * x)),
+    lambda x: np.linalg.norm(x[:1]) + x[1],
+]
+
+
+@pytest.mark.parametrize("f", ZERO_TIMES_INF)
+def test_zero_times_inf_is_as_in_the_backends(f):
+    x = np.array([0.0, 1.0, 4.0])
+    with warnings.catch_warnings(action="ignore"):
+        assert_allclose(pulled(f, x)[1], ad.grad(f, backend="numpy")(x))
+
+
+def fills(out, x):
+    out[0] = x * x
+
+
+def doubled(x):
+    return x, 2 * x
+
+
+def with_odd_helpers(x, np_=np.ones(3)):  # noqa: B008
+    def pullback(v):
+        return np.cos(v * np_[0])
+
+    def sum(v):  # noqa: A001
+        return v * x[0] if v > 0 else v * v
+
+    out = np.zeros(2)
+    fills(out, sum(x[1]))
+    same, twice = doubled(x)
+    return out[0] * sum(-x[2]) + np.sum(pullback(same) * twice) + pullback(3.0)
+
+
+def test_pure_helpers_stay_functions_whatever_their_names():
+    x = np.array([0.5, 1.0, 4.0])
+    source, found = pulled(with_odd_helpers, x)
+    assert source.count("def sum_pullback(") == 1 and "def fills" not in source
+    assert_allclose(found, ad.grad(with_odd_helpers, backend="numpy")(x))
+
+
+def with_objects(x):
+    halves = x.astype(np.float16)
+    total = float(halves[0]) * x[1]
+    for value in x:
+        try:
+            total += math.log(value)
+        except ValueError:
+            total *= value
+    return total + np.sum(x[:40] ** 2)
+
+
+def test_escapes_are_calls_and_the_rest_is_differentiated():
+    x = np.array([0.5, -1.0, 4.0] * 4)
+    source, found = pulled(with_objects, x)
+    assert "python.call(" in source and "d_total" in source
+    with warnings.catch_warnings(action="ignore"):
+        assert_allclose(found, ad.grad(with_objects, backend="numpy")(x))
+
+
+COUNTER, SEEN = itertools.count(2), np.zeros(1, np.float16)
+
+
+def counts(x):
+    return np.sin(x) * next(COUNTER)
+
+
+def writes_a_global(x):
+    SEEN[0] = 1
+    return np.sin(x)
+
+
+def test_a_line_with_effects_waits_for_a_real_call():
+    assert "real call" in ad.grad(writes_a_global).source(0.0).replace("\n#", "") and not SEEN[0]
+    source, found = pulled(counts, 0.0)
+    assert found == 2.0 and "np.cos" not in source
+    assert ad.grad(counts, backend="auto")(0.0) == 3.0
+    source, found = pulled(counts, 0.0)
+    assert found == 4.0 and "np.cos" in source
+
+
+def test_a_notebook_shows_the_users_text_as_text():
+    def f(x):
+        return float(np.float16(x)) * len("<script>&amp;</script>")  # coding: <b>
+
+    for shown in ad.grad(f).source(1.0), ad.grad(f).explain(1.0):
+        page = shown._repr_html_()
+        assert "<script>" not in page and '<span style="color' in page
+        assert html.unescape(re.sub("<[^>]*>", "", page)).strip() == str(shown).strip()
+        assert str(pickle.loads(pickle.dumps(shown))) == str(shown)

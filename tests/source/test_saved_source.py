@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from adcompiler._cli.targets import load_function
+from adcompiler._cli.targets import find_function, load_target
 
 PLAIN = """\
 import math
@@ -48,7 +48,8 @@ def target(request, tmp_path, command):
 
 
 def test_through_the_decorator(target):
-    assert load_function(target).grad(0.5) == pytest.approx(3 * math.cos(0.5), rel=1e-14)
+    function = find_function(*load_target(target))
+    assert function.grad(0.5) == pytest.approx(3 * math.cos(0.5), rel=1e-14)
 
 
 def test_through_the_command(target, command):

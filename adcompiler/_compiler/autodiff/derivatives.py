@@ -156,7 +156,7 @@ def in_halves(forward: Block, mode: Mode) -> tuple[Block, Block]:
     """The forward pass, and a backward pass that takes a cotangent for each output."""
     products = Products(mode.care, is_only_try=True)
     outputs = [forward.results[k] for k in mode.outputs]
-    seeds = [Value(y.dtype, y.shape, y.name and f"d_{y.name}") for y in outputs]
+    seeds = [Value(y.dtype, y.shape, y.name and type(y.name)(f"d_{y.name}")) for y in outputs]
     inputs = [forward.params[k] for k in mode.wrt]
     backward = backward_pass(forward, inputs, list(zip(outputs, seeds, strict=True)), products)
     backward.params = [backward.own(seed) for seed in seeds]

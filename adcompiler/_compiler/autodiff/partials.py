@@ -11,7 +11,7 @@ from adcompiler import _poles as poles
 from adcompiler._compiler.autodiff import complex_partials
 from adcompiler._compiler.autodiff.formulas import Formula
 from adcompiler._compiler.ir.builder import Builder, broadcast_shape
-from adcompiler._compiler.ir.nodes import BOOL, F64, Value, const
+from adcompiler._compiler.ir.nodes import BOOL, F64, Exposed, Kind, Value, const
 from adcompiler._compiler.modes import Care
 from adcompiler._errors import Untypable
 from adcompiler._library import registry
@@ -41,8 +41,16 @@ class Partials:
 
     def __init__(self, builder: Builder, products: Products, counts_kinks: bool = False) -> None:
         self.b, self.products, self.counts_kinks = builder, products, counts_kinks
-        self.care = products.care
         self.masked: dict[Value, Value] = {}  # where a weight is known to be an exact zero
+
+    @property
+    def care(self) -> Care:
+        return Care.FULL if self.exposed else self.products.care
+
+    @property
+    def exposed(self) -> Exposed | None:
+        origin = getattr(self.b.where, "origin", None)
+        return origin if isinstance(origin, Exposed) else None
 
     def scale(self, weight: Value, factor: Value) -> Value:
         return self.b.map("mulz" if self.care else "multiply", weight, factor)
@@ -121,6 +129,8 @@ class Partials:
         if self.care is Care.NONE:  # a pole makes its own NaN, but a kink does not
             is_kink = self.counts_kinks and term.name in poles.KINKS
             return apply("where", term.is_pole(), math.nan, product) if is_kink else product  # type: ignore[no-any-return]
+        if self.exposed and not self.exposed.meets_infinite_weights:
+            return product
         stops = term.stops_inf() if self.care is Care.FULL else term.is_exact_zero()
         if stops is not False and not term.factor.const:
             product = apply("where", term.both(stops, b.map("isnan", product)), 0, product)
@@ -189,6 +199,13 @@ class Partials:
             return b.matmul(left, self.conjugated(right))
         if not self.care:
             return b.matmul(self.conjugated(left), right)
+        if self.exposed and weight_is_left:  # a dump has a function for this
+            shape = *left.shape[:-1], *right.shape[1:]
+            return b.make(Kind.MATMUL, [left, self.conjugated(right)], left.dtype, shape, "mulz")
+        if self.exposed:
+            flipped = [b.transpose(x) if len(x.shape) == 2 else x for x in (right, left)]
+            product = self.matmul(flipped[0], flipped[1], True, is_paired)
+            return b.transpose(product) if len(product.shape) == 2 else product
         inner = len(left.shape) - 1
         left = b.expand(left, [inner + 1]) if len(right.shape) == 2 else left
         weight, factor = (left, right) if weight_is_left else (right, left)

@@ -27,6 +27,7 @@ from adcompiler._compiler.ir.nodes import (
     Block,
     Callback,
     Kind,
+    Label,
     Op,
     Value,
     all_reads,
@@ -60,6 +61,7 @@ def backward_pass(
         reverse.rewinding.plan(forward)
     reverse.homes[forward] = backward
     for output, cotangent in seeds:
+        reverse.seeds.add(cotangent)
         reverse.add(output, cotangent, forward)
     reverse.block(forward)
     backward.results = [reverse.take_or_zeros(value) for value in inputs]
@@ -85,6 +87,7 @@ class _Reverse:
         self.homes: dict[Block, Block] = {}  # the backward block of each forward block
         self.pending: Pending = {}  # cotangents gathered in the block at hand
         self.shadows: dict[Value, Value] = {}
+        self.seeds: set[Value] = set()
 
     def recall(self, value: Value) -> Value:
         return self.rewinding.again.get(value) or self.saved.recall(value)
@@ -93,8 +96,12 @@ class _Reverse:
         return [self.recall(value) for value in values]
 
     def named(self, cotangent: Value, value: Value) -> Value:
-        if value.name and not cotangent.name and cotangent.const is None:
-            cotangent.name = f"d_{value.name}"
+        if isinstance(value.name, Label):
+            is_better = not cotangent.name and cotangent not in self.seeds
+        else:
+            is_better = not cotangent.name or isinstance(cotangent.name, Label)
+        if value.name and is_better and cotangent.const is None:
+            cotangent.name = type(value.name)(f"d_{value.name}")
         return cotangent
 
     def blank(self, value: Value) -> Value:

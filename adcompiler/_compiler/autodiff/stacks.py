@@ -60,7 +60,7 @@ class SavedValues:
                 holder = (
                     value.operands[0].root if value.kind in (Kind.LOAD, Kind.SNAPSHOT) else value
                 )
-                name = f"{label}_{value.name or holder.name}".rstrip("_")
+                name = f"{label}_{value.name or holder.name or _noun(value)}".rstrip("_")
                 stack = Stack(name, value.type_name, once=not forward.loop_depth)
                 pushes[op].append(Op(Kind.PUSH, [value], [], stack, (), where))
                 prologue.append(Op(Kind.POP, [], [stand_in], stack, (), where))
@@ -70,3 +70,9 @@ class SavedValues:
             live.update(all_reads(prologue[-1]))
         forward.ops = pushes[None] + [new for op in forward.ops for new in (op, *pushes[op])]
         self.mirrors[forward].ops[:0] = prologue
+
+
+def _noun(value: Value) -> str:
+    if value.op is not None and value.op.kind is Kind.LOOP and value is value.op.outs[0]:
+        return "trips"
+    return "index" if value.type_name == "i64" else "result" if value.is_float else ""

@@ -126,6 +126,7 @@ class Decisions:
     escapes: bool = False  # Python may run what cannot be typed
     assumes_objects: bool = False  # an escape that has not run gives an object; for `explain`
     has_tangents: bool = False  # forward mode will run on the program
+    keeps_calls: bool = False  # for a dump; see `calls/keeping.py`
     is_plain: bool = False  # the program is run for its value alone
     paths: dict[Template, Path] = field(default_factory=dict)
     solved: dict[Path, LinearForm] = field(default_factory=dict)
@@ -210,6 +211,10 @@ class Context:
     def bind_arguments(
         self, function: Any, args: Sequence[Abstract], kwargs: Kwargs, factories: bool = False
     ) -> Kwargs:
+        raise NotImplementedError
+
+    def shown_as(self, function: Any, args: Sequence[Abstract], run: Callable[[], Any]) -> Any:
+        """What `run` gives. If it makes a loop, a dump shows this call in its place."""
         raise NotImplementedError
 
     def attribute(self, owner: Abstract, name: str) -> Abstract:

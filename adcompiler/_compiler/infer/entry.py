@@ -204,6 +204,8 @@ class _Attempt:
         for op in program.walk():
             if op.blocks and op.blocks[0].depth > _DEEPEST_BLOCK:
                 raise Untypable("calls or branches are nested too deeply", op.where)
+        if cx.decisions.keeps_calls:
+            cx.keeper.restore_calls(program, clean_up)
         program = _without_calls(cx, program)
         _keep_unused_calls(cx, program)
         program = clean_up(program)
@@ -348,6 +350,7 @@ def _has_one_element(x: Abstract) -> TypeGuard[Num | Arr]:
 def _keep_unused_calls(cx: Typer, program: Block) -> None:
     """A call may be made only to see whether it raises, as `np.linalg.cholesky` often is."""
     calls = [op for op in _all_ops(program) if op.kind is Kind.CALL and not op.callback.effect]
+    calls = [op for op in calls if op.callback in cx.called_back]
     live = live_set([program]) if calls else set()
     for op in calls:
         if op not in live:

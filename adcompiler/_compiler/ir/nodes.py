@@ -49,7 +49,9 @@ class Kind(enum.Enum):
 
     MAP = "map"  # (*operands) -> y: an element-wise `function`, broadcasting as NumPy does
     REDUCE = "reduce"  # (a) -> y: a `reduction` along some axes
-    MATMUL = "matmul"  # (a, b) -> y: one or two dimensions each, and not both one
+    # (a, b) -> y: one or two dimensions each, and not both one. In a dump, its products may be
+    # those of "mulz".
+    MATMUL = "matmul"
 
     VIEW = "view"  # (a, *starts) -> y: by its `subscripts`
     TRANSPOSE = "transpose"  # (a) -> y: a view with the axes in this `order`
@@ -96,6 +98,10 @@ WRITES = frozenset({Kind.STORE, Kind.ASSIGN, Kind.RESERVE})
 BUFFERS = frozenset({Kind.BUFFER, Kind.GROWABLE})
 FOREVER = 2**62  # the stop of a `while` loop
 SMALL = 64  # arrays of at most this constant size live in registers
+
+
+class Label(str):
+    """A value's name that the compiler has made up, and that a name of the user's may replace."""
 
 
 class Value:
@@ -261,6 +267,12 @@ class Adjoint(Location):
         marked = cls(*where)
         marked.origin = where
         return marked
+
+
+class Exposed(Location):
+    """In a dump, marks an operation whose pullback may multiply zero by inf or NaN."""
+
+    meets_infinite_weights = False  # and not only infinite partials
 
 
 class Reduction(NamedTuple):

@@ -101,7 +101,12 @@ class Rewriter:
             case Kind.RESERVE:
                 # A list's elements may have dimensions that are worked out after it is made.
                 args[0].shape = tuple(self.values(op.args[0].shape))
-        return b.emit(op.kind, args, [self.blank(out) for out in op.outs], op.attr, blocks)
+        outs = [self.blank(out) for out in op.outs]
+        if op.kind is Kind.CALL:  # it may give the lengths of its own arrays
+            own = dict(zip(op.outs, outs, strict=True))
+            for out in outs:
+                out.shape = tuple(own.get(dim, dim) for dim in out.shape)
+        return b.emit(op.kind, args, outs, op.attr, blocks)
 
 
 class Splice(Rewriter):

@@ -52,7 +52,8 @@ def _check_block(block: Block, visible: set[Value]) -> list[Value]:
     own = list(block.params)
     visible.update(own)
     for op in block.ops:
-        assert _are_defined(op.reads, visible), f"{op.kind} {op.attr} reads an undefined value"
+        reads = [x for x in op.reads if x not in op.outs] if op.kind is Kind.CALL else op.reads
+        assert _are_defined(reads, visible), f"{op.kind} {op.attr} reads an undefined value"
         _check_types(op)
         for inner in op.blocks:
             visible.difference_update(_check_block(inner, visible))

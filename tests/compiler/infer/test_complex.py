@@ -13,7 +13,8 @@ from complex_programs import PROGRAMS, complexes, library_calls, reals
 import adcompiler as ad
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.pipeline import type_call
-from adcompiler._jit import attempts, derivatives, dump
+from adcompiler._jit import attempts, derivatives
+from adcompiler._jit.dump.modules import pullback_source
 from adcompiler._tape.replay import Log
 
 BACKENDS = "numpy", "auto"
@@ -65,7 +66,7 @@ def test_forward_mode_and_dumps(function, args):
     assert_same([found], [type(found)(slope)])
     names = function.__code__.co_varnames[: len(args)]
     request, module = Request(function, args, {}, tuple(range(len(args))), names=names), {}
-    exec(dump.pullback_source(request), module)
+    exec(pullback_source(request), module)
     for mine, theirs in zip(
         module[f"{function.__name__}_pullback"](*args)[1](1.0), gradients, strict=True
     ):

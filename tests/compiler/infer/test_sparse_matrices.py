@@ -12,7 +12,8 @@ from sparse_programs import COLUMNS, PATTERN, PROGRAMS, ROWS, N, assembled, real
 import adcompiler as ad
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.pipeline import type_call
-from adcompiler._jit import attempts, derivatives, dump
+from adcompiler._jit import attempts, derivatives
+from adcompiler._jit.dump.modules import pullback_source
 from adcompiler._library.scipy.sparse.typed import factorisation
 from adcompiler._tape.replay import Log
 
@@ -62,7 +63,7 @@ def test_forward_mode_and_the_dump():
     assert_same(
         [typed(lambda call: derivatives.jvp(call, [v]), assembled, [k], "numpy")[1]], [gradient @ v]
     )
-    exec(dump.pullback_source(request_for(assembled, [k])), module)
+    exec(pullback_source(request_for(assembled, [k])), module)
     assert_same(module["assembled_pullback"](k)[1](1.0), [gradient])
 
 

@@ -134,6 +134,8 @@ class Expressions:
                 return self.map(op.function, op.args, out)
             case Kind.REDUCE:
                 return self.reduce(array, *op.reduction)
+            case Kind.MATMUL if op.attr == "mulz":
+                return call(imported("matmulz"), self[array].at(), self[op.args[1]].at())
             case Kind.MATMUL:
                 return infix(self[array], "@", Binds.PRODUCT, self[op.args[1]])
             case Kind.VIEW:

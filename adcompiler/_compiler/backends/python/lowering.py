@@ -24,24 +24,30 @@ from adcompiler._compiler.backends.python.expressions import (
     type_name,
 )
 from adcompiler._compiler.ir.failures import CheckFailed
+from adcompiler._compiler.ir.kept_calls import KeptCall
 from adcompiler._compiler.ir.nodes import (
+    ALL,
     BOOL,
     FOREVER,
     I64,
+    NEW,
     TRUE,
     VIEWS,
     ZERO,
     Block,
     Kind,
+    Label,
     Op,
     Stack,
     Value,
     all_reads,
     const,
 )
+from adcompiler._compiler.ir.templates import Display, Slot
 from adcompiler._errors import Location
 
-_WORD = re.compile(r"(?<![.\w])[^\W\d]\w*")  # attributes apart
+# A string, an attribute and the name of a keyword argument are not words.
+_WORD = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?<![.\w])([^\W\d]\w*)\b(?!=[^=])""")
 _SHARING = "broadcast", "real", "imag"  # NumPy gives a view for each
 
 
@@ -55,8 +61,15 @@ class Lowering:
         self.where: Location | None = None
         self.stacks: dict[Stack, Variable] = {}
         self.cursors: dict[Stack, Variable] = {}
+        self.by_trip: set[Stack] = set()  # those with one value for each trip of an outermost loop
+        self.indices: dict[Op, Value] = {}  # for each pop from one of them, the trip
+        self.transposes: dict[Value, Operand] = {}  # each `a.T` that is written out, with its `a`
+        self.quotes_all = False  # otherwise comments quote the source in the backward pass alone
 
     def variable(self, name: str = "", fallback: str = "t", **traits: bool) -> Variable:
+        if isinstance(name, Label):  # such a value may move to its one use
+            name, fallback = "", str(name)
+        name = "" if name == "_" else name
         self.variables.append(Variable(len(self.variables), name, fallback, **traits))
         return self.variables[-1]
 
@@ -75,7 +88,7 @@ class Lowering:
     def mentions(self, *texts: object) -> list[Variable]:
         """Takes note of text from outside, and gives the parameters that it may read."""
         words = _WORD.findall(" ".join(map(str, texts)))
-        self.foreign_words.update(words)
+        self.foreign_words.update(filter(None, words))
         return [self.parameters[word] for word in words if word in self.parameters]
 
     @contextmanager
@@ -88,8 +101,14 @@ class Lowering:
     def open_stacks(self, block: Block) -> None:
         """Makes the stacks that the block pushes, and cursors on the earlier ones that it pops."""
         self.where, earlier = None, set(self.stacks)
+        for loop in (op for op in block.ops if op.kind is Kind.LOOP):
+            for op in loop.blocks[0].ops:
+                if op.kind is Kind.PUSH and loop.args[0] is ZERO and loop.step == 1:
+                    self.by_trip.add(op.stack)
+                elif op.kind is Kind.POP and op.stack in earlier & self.by_trip:
+                    self.indices[op] = loop.blocks[0].params[0]
         for op in block.walk():
-            if op.kind not in (Kind.PUSH, Kind.POP):
+            if op.kind not in (Kind.PUSH, Kind.POP) or op in self.indices:
                 continue
             stack = op.stack
             if op.kind is Kind.PUSH and stack not in self.stacks:
@@ -105,12 +124,14 @@ class Lowering:
         variable = self.variable(stack.name)
         kind = imported("bool") if element.dtype == BOOL else type_name(element.dtype)
         kind = f'"{element.type_name}"' if element.shape else kind
+        kind = '"pullback"' if _is_pullback(element) else kind
         self.add("effect", f"{imported('Stack')}[{kind}]()", variable)
         return variable
 
     def block(self, block: Block) -> None:
         for op in block.ops:
-            self.where = op.where
+            is_quoted = self.quotes_all or (op.is_adjoint and not _makes_zeros(op))
+            self.where = op.where if is_quoted else None
             _STATEMENTS.get(op.kind, Lowering.lower_value)(self, op)
 
     def lower_value(self, op: Op) -> None:
@@ -118,8 +139,13 @@ class Lowering:
             self.values.operands[op.outs[0]] = self.values[op.args[0]]
             return
         source, expression = op.args[0], self.values.of(op)
-        if _is_offset(op) and isinstance(self.values[source], Variable):
+        if _is_rearranged(op) and op.kind is Kind.TRANSPOSE and source in self.transposes:
+            self.values.operands[op.outs[0]] = self.transposes[source]
+            return
+        if (_is_offset(op) or _is_rearranged(op)) and isinstance(self.values[source], Variable):
             self.values.operands[op.outs[0]] = expression
+            if op.kind is Kind.TRANSPOSE:
+                self.transposes[op.outs[0]] = self.values[source]
             return
         fallback = _fallback_name(op.outs[0])
         targets = [self.define(out, fallback, expression.weak) for out in op.outs]
@@ -139,14 +165,18 @@ class Lowering:
 
     def lower_assign(self, op: Op) -> None:
         array, value = op.args
-        place = f"{self.values[array].at(Binds.ATOM)}[:]"
-        if array.op is not None and array.op.kind is Kind.VIEW and not array.name:
+        is_whole = op.adds and array.kind is Kind.BUFFER
+        place = self.values[array].at(Binds.ATOM) + "[:]" * (not is_whole)
+        if array.op is not None and array.op.kind is Kind.VIEW and _is_nameless(array):
             view = self.values.view(array.op).text
             place = view if view.endswith("]") else place
         self.write(place, value.operands[0] if value.made_by("broadcast") else value, op.adds)
 
     def write(self, place: str, value: Value, adds: bool) -> None:
-        text = f"{place} {'+=' if adds else '='} {self.values[value].at()}"
+        sign = "+=" if adds else "="
+        if adds and value.made_by("negative") and _is_nameless(value):
+            sign, value = "-=", value.operands[0]
+        text = f"{place} {sign} {self.values[value].at()}"
         self.add("effect", text, writes_buffer=True)
 
     def lower_growable(self, op: Op) -> None:
@@ -175,6 +205,10 @@ class Lowering:
         if op.stack.once:
             self.values.operands[out] = self.stacks[op.stack]
             return
+        if op in self.indices:
+            item = f"{self.stacks[op.stack].at()}[{self.values[self.indices[op]].at()}]"
+            self.add("value", item, self.define(out, _fallback_name(out), _may_stay_weak(out)))
+            return
         if op.stack in self.cursors:
             popped = call(imported("next"), self.cursors[op.stack].at())
         else:
@@ -190,7 +224,23 @@ class Lowering:
         special += [repr(spots)] * bool(spots)
         self.add("effect", call(imported("require"), condition, repr(reason), *special).text)
 
+    def lower_kept_call(self, op: Op, kept: KeptCall) -> None:
+        operands = [(self.values.strong(x) if x.is_float else self.values[x]).at() for x in op.args]
+        text, mentioned = kept.template.format(*operands), self.mentions(kept.template)
+        outs = [self.define(out, "result", k in kept.weak) for k, out in enumerate(op.outs)]
+        pattern = kept.targets.format(*(out.at() for out in outs))
+        if isinstance(kept.targets, Display) and len(kept.targets.items) != 1:
+            pattern = pattern[1:-1]
+        kind = "value" if isinstance(kept.targets, Slot) and not kept.effect else "effect"
+        pattern = "" if isinstance(kept.targets, Slot) else pattern
+        self.add(kind, text, *outs, pattern=pattern, also_reads=mentioned)
+        for k in kept.checked:
+            test = f"{outs[k].at()}.shape == {self.values.shape(op.outs[k].shape)}"
+            self.add("effect", call(imported("require"), test, "'a length has changed'").text)
+
     def lower_call(self, op: Op) -> None:
+        if isinstance(op.attr, KeptCall):
+            return self.lower_kept_call(op, op.attr)
         operands = [self.values.strong(arg).at(Binds.ATOM) for arg in op.args]
         results = [self.variable(fallback="result") for _ in op.outs]
         text, mentioned = (
@@ -250,7 +300,7 @@ class Lowering:
         sources = [self.passed(result).at() for result in results]
         self.add("moves", "", *carried, sources=sources, takes_expressions=False)
 
-    def stepped(self, index: Variable, step: int) -> Expression:
+    def stepped(self, index: Operand, step: int) -> Expression:
         text = f"{index.at(Binds.SUM)} {'+' if step > 0 else '-'} {abs(step)}"
         return Expression(text, Binds.SUM)
 
@@ -264,8 +314,12 @@ class Lowering:
             bounds = [stop] if op.args[0] is ZERO else [start, stop]
         end = self.define(op.outs[0], "end", weak=True)
         self.assign(end, self.values[op.args[0]])
-        index = self.define(body.params[0], "i", weak=True)
-        with self.inside(self.add("for", call(imported("range"), *bounds).text, index)):
+        index, trips = self.define(body.params[0], "i", weak=True), call(imported("range"), *bounds)
+        if op.step == -1 and op.is_adjoint and entry is None:
+            low, high = self.after(op.args[1]), self.after(op.args[0])
+            upwards = call(imported("range"), *[low] * (low != "0"), high)
+            trips = call(imported("reversed"), upwards.text)
+        with self.inside(self.add("for", trips.text, index)):
             self.block(body)
             self.where = None
             self.assign(end, self.stepped(index, op.step))
@@ -277,6 +331,17 @@ class Lowering:
             self.carry(carried, body.results[1:])
             with self.inside(self.add("if", done.at())):
                 self.add("effect", "break")
+
+    def after(self, number: Value) -> str:
+        """The next integer."""
+        if number.const is not None:
+            return str(number.const + 1)
+        offset = 1
+        if number.op and number.op.maps("add", "subtract") and number.operands[1].const is not None:
+            offset += number.operands[1].const * (1 if number.made_by("add") else -1)
+            number = number.operands[0]
+        operand = self.values[number]
+        return self.stepped(operand, offset).text if offset else operand.at()
 
     def opposite(self, condition: Value) -> Operand:
         if condition.made_by("invert"):
@@ -302,7 +367,15 @@ class Lowering:
             if not counts_first:
                 self.assign(index, self.stepped(index, op.step))
 
-    def fresh_results(self, block: Block, held: Container[Value] = ()) -> list[str]:
+    def results(
+        self, block: Block, are_shared: bool, held: Container[Value] = (), in_c_order: bool = False
+    ) -> list[str]:
+        if not are_shared:
+            return self.fresh_results(block, held, in_c_order)
+        self.where = None
+        return [self.values.strong(result).at() for result in block.results]
+
+    def fresh_results(self, block: Block, held: Container[Value], in_c_order: bool) -> list[str]:
         """The results as arrays that nothing else holds. `back` holds those in `held`."""
         self.where, texts, seen = None, [], set()
         for result in block.results:
@@ -311,7 +384,7 @@ class Lowering:
                 operand = method(operand, "copy")
             elif result.shape:
                 seen.add(operand)
-                if len(result.shape) > 1 and result.kind is not Kind.FREEZE:
+                if in_c_order and len(result.shape) > 1 and result.kind is not Kind.FREEZE:
                     operand = call(f"{NP}.ascontiguousarray", operand.at())
             if isinstance(operand, Expression) and (result.shape or result.const is None):
                 variable = self.variable(result.name, "result")
@@ -329,7 +402,30 @@ def _is_new(array: Value, block: Block) -> bool:
         return array.operands[0].kind is Kind.BUFFER
     if array.kind is Kind.MAP:
         return not is_identity(array.op) and not array.op.maps(*_SHARING)
+    if isinstance(array.op.attr, KeptCall):  # a pullback may give what it was given
+        return False
     return array.kind in (Kind.REDUCE, Kind.MATMUL, Kind.SNAPSHOT, Kind.CALL)
+
+
+def _makes_zeros(op: Op) -> bool:
+    array = op.args[0] if op.kind is Kind.BUFFER else op.outs[0] if op.maps("broadcast") else None
+    return array is not None and array.made_by("broadcast") and array.operands[0].const == 0
+
+
+def _is_pullback(value: Value) -> bool:
+    op = value.op
+    return op is not None and getattr(op.attr, "has_pullback", False) and value is op.outs[0]
+
+
+def _is_rearranged(op: Op) -> bool:
+    """`a.T` and `a[:, None]` too read better written out."""
+    is_plain = op.kind is Kind.TRANSPOSE and op.order == (1, 0)
+    is_plain |= op.kind is Kind.VIEW and all(entry in (ALL, NEW) for entry in op.subscripts)
+    return is_plain and _is_nameless(op.outs[0]) and not op.args[0].in_buffer
+
+
+def _is_nameless(value: Value) -> bool:
+    return not value.name or isinstance(value.name, Label)
 
 
 def _is_offset(op: Op) -> bool:

@@ -55,9 +55,14 @@ def choose_names(
     holders = {group.name: group for group in distinct if group.is_parameter}
     names = {v.number: name for name, group in holders.items() for v in group.variables}
     forms: dict[str, list[str]] = defaultdict(list)
+    read = {number for statement in walk(statements) for number in statement.reads}
+    unused = {v for s in walk(statements) if s.pattern for v in s.targets if v.number not in read}
     # The user's own names are served first.
     for group in sorted(distinct, key=lambda group: not group.name):
         if group.is_parameter:
+            continue
+        if unused.issuperset(group.variables):
+            names.update({variable.number: "_" for variable in group.variables})
             continue
         base = _identifier(group.name or group.variables[0].fallback)
         name = _free_form(base, group, forms[base], holders, forbidden)
@@ -81,7 +86,7 @@ def _free_form(
 ) -> str:
     def is_free(name: str) -> bool:
         if name not in holders:
-            return name not in forbidden and not keyword.iskeyword(name)
+            return name not in forbidden and name != "_" and not keyword.iskeyword(name)
         # A value with no name of its own must not pass for one of the user's variables.
         return holders[name].name == group.name and not holders[name].clashes(group)
 

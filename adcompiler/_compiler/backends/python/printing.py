@@ -1,4 +1,4 @@
-"""Lays out statements as lines, each cited to the user's source."""
+"""Lays out statements as lines, with comments that quote the user's source."""
 
 import os
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from adcompiler._compiler.backends.python.code import IMPORT_MARK, VARIABLE_MARK, Statement
 from adcompiler._errors import Location
 
-_COMMENT_COLUMN, _LONGEST_QUOTE = 56, 72
+_WIDEST = 100
 
 
 @dataclass
@@ -24,11 +24,11 @@ class Printer:
     def text(self, statements: list[Statement]) -> str:
         lines, cited = [], None
         for line in self.lines(statements, 1):
-            code = "    " * line.depth + line.code if line.code else ""
+            indent = "    " * line.depth
             if line.where is not None and line.where != cited:
-                code = f"{code:<{_COMMENT_COLUMN - 2}}  # {_citation(line.where)}"
+                lines.append(_shortened(f"{indent}# {_citation(line.where)}"))
             cited = (line.where or cited) if line.code else None
-            lines.append(code)
+            lines.append(indent + line.code if line.code else "")
         return "\n".join(lines)
 
     def filled(self, text: str) -> str:
@@ -102,9 +102,14 @@ def _take_test(flag: int, before: list[_Line], body: list[_Line], depth: int) ->
 
 
 def _citation(where: Location) -> str:
-    quote = where.text
-    if len(quote) > _LONGEST_QUOTE:
-        quote = quote[: _LONGEST_QUOTE - 3] + "..."
-    text = f"{os.path.basename(where.filename)}:{where.lineno}  {quote}".rstrip()
-    # A line break in a file's name would otherwise end the comment.
+    return one_line(f"{os.path.basename(where.filename)}:{where.lineno}  {where.text}").rstrip()
+
+
+def _shortened(comment: str) -> str:
+    width = max(_WIDEST, comment.index("#") + 40)
+    return comment if len(comment) <= width else comment[: width - 3] + "..."
+
+
+def one_line(text: str) -> str:
+    """For a comment, which a line break in the user's text would otherwise end."""
     return "".join(character if character.isprintable() else " " for character in text)

@@ -95,6 +95,16 @@ def mulz(cotangent: Any, partial: Any) -> Any:
     return product if product == product or cotangent != 0 else type(product)(0)
 
 
+def matmulz(cotangent: np.ndarray, partial: np.ndarray) -> np.ndarray:
+    """The matrix product whose terms are those of `mulz`."""
+    product = cotangent @ partial
+    if not np.isnan(product).any():
+        return product  # type: ignore[no-any-return]
+    if cotangent.ndim == 2:
+        return np.stack([matmulz(row, partial) for row in cotangent])
+    return cotangent[cotangent != 0] @ partial[cotangent != 0]  # type: ignore[no-any-return]
+
+
 def _overflows(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def test(first: Any, second: Any) -> Any:
         wrapped = operation(first, second)

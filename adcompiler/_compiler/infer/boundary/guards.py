@@ -5,6 +5,7 @@ attribute of an argument, and the others compare an expression over those names 
 """
 
 import enum
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -82,6 +83,13 @@ def identifier(label: Template) -> str:
         case Item(owner, Literal(key)) if stem := identifier(owner):
             return identifier(Name(f"{stem}_{key}"))
     return ""
+
+
+def longer_identifier(label: Template) -> str:
+    """One that tells apart labels with the same `identifier`, as `layers_0_w` does."""
+    words = [x for x in re.findall(r"\w+", str(label)) if not x.startswith("__") and x != "self"]
+    name = "_".join(words[-3:] if words[-2:-1] and words[-2].isdigit() else words[-2:])
+    return name if name.isidentifier() else identifier(label)
 
 
 def is_length(source: Template) -> bool:

@@ -12,7 +12,14 @@ import gast
 
 from adcompiler._compiler.infer.boundary import inputs, purity, runtime
 from adcompiler._compiler.infer.boundary.guards import PARENT, Test
-from adcompiler._compiler.infer.calls import library, nested, recursion, subroutines, tabulation
+from adcompiler._compiler.infer.calls import (
+    keeping,
+    library,
+    nested,
+    recursion,
+    subroutines,
+    tabulation,
+)
 from adcompiler._compiler.infer.calls.public_api import MARKED
 from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, Restart
 from adcompiler._compiler.infer.language import (
@@ -127,6 +134,9 @@ class Typer(Statements):
         for x in (*args, *kwargs.values()):
             if isinstance(x, Boxed | Either):
                 self.force(x)  # before any of the forms is blamed
+        if self.decisions.keeps_calls and self.in_users_code:
+            run = functools.partial(library.call, self, spelling, forms, args, kwargs)
+            return self.keeper.of_library(spelling, args, kwargs, run)
         return library.call(self, spelling, forms, args, kwargs)
 
     def inline_definition(
@@ -291,11 +301,22 @@ class Typer(Statements):
                 raise Restart from None
             finally:
                 del self.recursions[key]
+        if decisions.keeps_calls and self.active_calls:
+            return self.keeper.of_user(source, node, given, run)
         if parent is not None or decisions.shared.get(node) is False or not self.active_calls:
             return run(given)
         if node in decisions.shared:
             return self.sharing.call(self, source, node, given, run)
         return self.sharing.inlined(self, node, lambda: run(given))
+
+    def shown_as(self, function: Any, args: Sequence[Abstract], run: Callable[[], Any]) -> Any:
+        if self.decisions.keeps_calls and self.in_users_code:
+            return self.keeper.of_library(Static(function), args, {}, run, needs_a_loop=True)
+        return run()
+
+    @functools.cached_property
+    def keeper(self) -> keeping.Keeper:
+        return keeping.Keeper(self)
 
     @functools.cached_property
     def sharing(self) -> subroutines.Sharing:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from adcompiler._compiler.infer.calls import keeping
 from adcompiler._compiler.infer.context import Conflict, Context, Dead, Kwargs, Restart
 from adcompiler._compiler.infer.language.regions import compile_cost
 from adcompiler._compiler.infer.merging import Hole, Merger, State, fill, holes
@@ -182,9 +183,11 @@ class Recursion:
         is_shared = not gives_new_arrays(self.subroutine)
         args = [b.like(Kind.BORROW, x) if x.shape and is_shared else x for x in args]
         main = Op(Kind.INVOKE, args, outs, self.subroutine, (), b.where)
-        found = dict(
-            zip(outs, run_calls(Rewriter(b), [main], outs, [self.subroutine]), strict=True)
-        )
+        if not dead and self.stays_a_function():
+            given_back = b.emit(Kind.INVOKE, args, outs, self.subroutine)
+        else:
+            given_back = run_calls(Rewriter(b), [main], outs, [self.subroutine])
+        found = dict(zip(outs, given_back, strict=True))
         b.where = main.where
         cx.writes += 1
         if dead:
@@ -194,6 +197,12 @@ class Recursion:
         )
         cx.state = dict(self.entry)
         return self.taken(self.result or NONE, results)  # type: ignore[no-any-return]
+
+    def stays_a_function(self) -> bool:
+        """In a dump, where Python's own stack serves."""
+        cx, body = self.cx, self.subroutine.body
+        is_free = cx.decisions.keeps_calls and not (cx.isolated or cx.checkpoints)
+        return is_free and keeping.is_pure(body.ops, body.results)
 
     def type_body(self, body: Body) -> None:
         cx, b = self.cx, self.cx.b

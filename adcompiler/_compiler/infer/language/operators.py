@@ -537,7 +537,12 @@ def _of_scalar(cx: Context, owner: Num, index: Abstract) -> Abstract:
 
 def _get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
     if isinstance(owner, Arr):
-        found = indexing.read(cx, owner, indexing.select(cx, owner.value, _with_numbers(cx, index)))
+        index = _with_numbers(cx, index)
+        found = cx.shown_as(
+            operator.getitem,
+            [owner, index],
+            lambda: indexing.read(cx, owner, indexing.select(cx, owner.value, index)),
+        )
         entries = index.items if isinstance(index, Tup) else [index]
         if isinstance(found, Arr) and any(getattr(k, "zero_d", False) for k in entries):
             return Arr(cx.b.like(Kind.BORROW, found.value), False)  # such an index may make a copy

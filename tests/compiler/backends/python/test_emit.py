@@ -336,9 +336,9 @@ def test_source_text_stays_in_comments(monkeypatch):
     p = Program()
     x = p.param("x")
     p.where = Location(filename, 1, "f")
-    assert p.function(named(p.add(x, x), "y"))(2.0) == 4
+    assert p.pullback([x], named(p.map("sin", x), "y"))(0.0)[1](1.0) == 1
     (line,) = [line for line in p.source.splitlines() if "raise" in line]
-    assert line.split("#")[0].strip() == "y = x + x"
+    assert line.lstrip().startswith("#")
 
 
 def test_a_long_chain_stays_within_the_parser():

@@ -1,0 +1,31 @@
+"""The calls that a dump shows as calls, where a run has their operations in place."""
+
+from dataclasses import dataclass
+
+from adcompiler._compiler.ir.nodes import Block, Callback
+from adcompiler._compiler.ir.templates import Slot, Template
+
+
+@dataclass(eq=False)
+class Helper:
+    """One of the user's functions, as a pure program of its own."""
+
+    name: str
+    body: Block
+    passed: list[int]  # the parameters that a call passes; the others are lengths of those
+
+
+@dataclass(frozen=True)
+class KeptCall(Callback):
+    """A call whose outputs are known to have the types of the operation's."""
+
+    targets: Template = Slot(0)  # what its result is assigned to, over the outputs
+    helper: Helper | None = None  # what it calls, unless that is a library's function
+    label: str = ""  # the function's name, for a result that has none
+    weak: tuple[int, ...] = ()  # the outputs that may be Python's numbers
+    checked: tuple[int, ...] = ()  # the arrays whose lengths are only a guess
+    has_pullback: bool = False  # its first output is that function, though typed as an integer
+
+    @property
+    def needs_python(self) -> bool:
+        return False

@@ -1,0 +1,228 @@
+"""Writes each escape as a call of `python.call`, with the user's own text in it."""
+
+import ast
+import itertools
+import keyword
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from adcompiler._compiler.infer.boundary.guards import Parameter
+from adcompiler._compiler.infer.boundary.interface import Escape
+from adcompiler._compiler.infer.boundary.observed import Array, Items, Number, Observed, Plain
+from adcompiler._compiler.ir.kept_calls import KeptCall
+from adcompiler._compiler.ir.labels import label_values
+from adcompiler._compiler.ir.nodes import Block, Kind, Label, Op, Value
+from adcompiler._compiler.ir.templates import (
+    NP,
+    Attribute,
+    Call,
+    Item,
+    Literal,
+    Name,
+    Slot,
+    Template,
+    call,
+    evaluate,
+    list_of,
+    tuple_of,
+)
+from adcompiler._errors import Untypable
+from adcompiler._jit.dump.functions import Pulling
+from adcompiler._jit.dump.wording import Wording
+from adcompiler._source import fragments
+
+PYTHON = Name("python")
+_PLAIN = {Plain.NONE: Literal(None), Plain.MISSING: Name("MISSING"), Plain.OBJECT: Name("object")}
+
+
+def show_escapes(program: Block, wording: Wording) -> None:
+    """Raises Untypable for one that only a real call can run."""
+    escapes, blocks = wording.interface.escapes, [program]
+    blocks += [block for op in program.walk() for block in op.blocks]
+    label_values(program)
+    for block in blocks:
+        for op, following in itertools.zip_longest(block.ops[:], block.ops[1:]):
+            if _method(op) == "run":
+                if following and _method(following) == "arrays":
+                    op.outs += following.outs[1:]
+                    block.ops.remove(following)
+                _Line(op, escapes[op.callback.template.args[0].value], wording).show()  # type: ignore[attr-defined]
+    if stray := next((op for op in program.walk() if _method(op)), None):
+        raise Untypable("the arrays that this line gives are used apart from it", stray.where)
+
+
+def _method(op: Op) -> str | None:
+    match op.kind is Kind.CALL and op.callback.template:
+        case Call(Attribute(Name("escapes"), method)):
+            return method
+    return None
+
+
+class _Line:
+    def __init__(self, op: Op, escape: Escape, wording: Wording) -> None:
+        self.op, self.escape, self.wording = op, escape, wording
+        self.function = evaluate(escape.function, wording.typed.guards.scope)
+        self.shell = fragments.shell(self.function, escape.cut.span, escape.cut.form)
+        self.taken = {*escape.cut.reads, *escape.cut.leaves, *_names(self.shell), *wording.aliases}
+        self.variables: dict[str, Template] = {}  # of the text, over the operation's operands
+        self.of_slot: dict[int, str] = {}
+
+    def refuse(self) -> Untypable:
+        return Untypable(*self.escape.obstacle)
+
+    def show(self) -> None:
+        op, escape, cut = self.op, self.escape, self.escape.cut
+        attributes = (x.attr for x in ast.walk(self.shell) if isinstance(x, ast.Attribute))
+        if cut.global_names or any(x.startswith("__") and not x.endswith("__") for x in attributes):
+            raise self.refuse()
+        inputs = escape.inputs.items  # type: ignore[attr-defined]
+        count, lines = len(inputs) - len(cut.reads), []
+        texts = [self.text_of(x) for x in inputs[:count]]
+        for name, x in zip(cut.reads, inputs[count:], strict=True):
+            texts.append(self.text_of(x, name))
+            lines += [f"{name} = {texts[-1]}"] * (texts[-1] != name)
+        lines.append(ast.unparse(self.filled(texts)))
+        options: dict[str, Any] = {}
+        if isinstance(self.shell, ast.stmt):
+            options["leaves"] = list(cut.leaves)
+        if escape.result and escape.result != (Plain.NONE,):
+            options["gives"] = self.type_of(escape.result)
+        if escape.varied:
+            options["by"] = [self.of_slot[k] for k in escape.varied]
+        if escape.writes:
+            options["writes"] = [texts[k] for k in sorted(escape.writes)]
+            if not set(options["writes"]) <= self.variables.keys():
+                raise self.refuse()
+        given = [Name("dict").call(**self.variables)] * bool(self.variables)
+        template = PYTHON.attribute("call").call("\n".join(lines), *given, **options)
+        self.replace_call(op, template)
+
+    def replace_call(self, op: Op, template: Template) -> None:
+        if not op.outs:
+            op.attr = KeptCall(template, "output", targets=tuple_of([]))
+            return
+        back, *outs = op.outs
+        stem = self.stem()
+        back.name = Label(f"back_{stem}")
+        for out in outs:
+            out.op = op
+            if not out.name or isinstance(out.name, Label):
+                out.name = Label(stem if out.is_float or out.shape or len(outs) == 1 else "part")
+        floats = sum(out.is_float for out in outs)
+        cotangents = tuple_of(map(Slot, range(len(self.escape.varied))))
+        op.attr = KeptCall(
+            template,
+            "escape",
+            backward=Pulling(Slot(0).call(*map(Slot, range(1, 1 + floats))), cotangents),
+            varied=self.escape.varied,
+            targets=tuple_of([*map(Slot, range(1, len(op.outs))), Slot(0)]),
+            weak=tuple(k for k, out in enumerate(op.outs) if k and not (out.shape or out.is_float)),
+            checked=tuple(k for k, out in enumerate(op.outs) if out.shape and self.is_always_there),
+            has_pullback=True,
+        )
+
+    def stem(self) -> str:
+        """For its results: the name of the function that it calls, or else its line."""
+        called = getattr(self.shell, "func", None)
+        name = getattr(called, "attr", None) or getattr(called, "id", "")
+        return f"{name}_result" if name else f"line_{self.op.where.lineno if self.op.where else 0}"
+
+    @property
+    def is_always_there(self) -> bool:
+        """Whether no array in the result is one of several alternatives."""
+
+        def is_fixed(observed: Observed) -> bool:
+            if len(observed) > 1:
+                return not any(isinstance(x, Array | Items) for x in observed)
+            return all(map(is_fixed, getattr(observed[0], "parts", ())))
+
+        return is_fixed(self.escape.result or (Plain.NONE,))
+
+    def variable(self, value: Template, wanted: str, is_exact: bool = False) -> Name:
+        name = wanted if wanted.isidentifier() and not keyword.iskeyword(wanted) else "operand"
+        while not is_exact and (name in self.taken or name in self.variables):
+            if self.variables.get(name) == value:
+                break
+            name += "_"
+        self.variables[name] = value
+        return Name(name)
+
+    def text_of(self, given: Template, own_name: str = "") -> str:
+        """An input, over new variables for all in it that the module's globals do not hold."""
+        whole = self.wording(given, keeps_conversions=True)
+
+        def part(x: Template) -> Template | None:
+            exact = own_name if x is whole else ""
+            match x:
+                case Item(Attribute(Name("python"), "objects"), Slot(k)):
+                    return self.variable(
+                        call("Shared", x), exact or self.op.args[k].name or "obj", bool(exact)
+                    )
+                case Slot(k) | Call(Name("bool" | "int" | "float" | "complex"), (Slot(k),)):
+                    pass
+                case Call(Attribute(Name("np"), kind), (Slot(k),)) if kind in np.sctypeDict:
+                    x = Slot(k)
+                case Parameter(name):
+                    return self.variable(call("Shared", x), exact or name, bool(exact))
+                case _:
+                    return None
+            if k in self.of_slot and (self.op.args[k].shape or k in self.escape.varied):
+                return Name(self.of_slot[k])
+            variable = self.variable(x, exact or self.op.args[k].name or "operand", bool(exact))
+            self.of_slot[k] = variable.name
+            return variable
+
+        return str(whole.rewritten(part))
+
+    def filled(self, texts: list[str]) -> Any:
+        """The fragment, with its operands and its globals as the module knows them."""
+        local = {*self.escape.cut.reads, *self.escape.cut.leaves, *_bound_names(self.shell)}
+        known: dict[str, Any] = {"_ad_iter_": "iter", "_ad_next_": "next"}
+        if self.escape.cut.form is fragments.Form.NEXT:
+            known["_ad_missing_"] = self.wording(Name("MISSING"))
+        known |= {f"{fragments.OPERAND}{k}": text for k, text in enumerate(texts)}
+        for name in set(_names(self.shell)) - local:
+            if name in self.function.__globals__:
+                known[name] = self.wording.of_global(self.escape.function, name)
+
+        class Fill(ast.NodeTransformer):
+            def visit_Name(self, node: ast.Name) -> Any:  # noqa: N802
+                is_known = node.id in known
+                return ast.parse(str(known[node.id]), mode="eval").body if is_known else node
+
+        return Fill().visit(self.shell)
+
+    def type_of(self, observed: Observed) -> Template:
+        def one(x: Any) -> Template:
+            match x:
+                case Number(kind):
+                    name = kind.__name__
+                    return NP.attribute(name) if issubclass(kind, np.generic) else Name(name)
+                case Array(dtype, lengths):
+                    blank = Value(np.dtype(dtype), [Value(np.dtype(int))] * len(lengths))
+                    return Literal(blank.type_name)
+                case Items(parts):
+                    return tuple_of(map(self.type_of, parts))
+                case Plain():
+                    return _PLAIN[x]
+            raise self.refuse()
+
+        return one(observed[0]) if len(observed) == 1 else list_of(map(one, observed))
+
+
+def _names(tree: ast.AST) -> Iterator[str]:
+    return (node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
+
+
+def _bound_names(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            yield node.id
+        elif isinstance(node, ast.arg):
+            yield node.arg
+        elif isinstance(node, ast.alias):
+            yield node.asname or node.name.partition(".")[0]
+        elif isinstance(getattr(node, "name", None), str):
+            yield node.name  # type: ignore[attr-defined]
