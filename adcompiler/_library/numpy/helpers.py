@@ -20,6 +20,7 @@ class Converter:
         self.scalar_input = tuple(
             [np.ndim(x) == 0 and not isinstance(x, np.ndarray) for x in given]
         )
+        self.has_pyscalars = any([type(x) in _PYTHON_NUMBERS for x in given])
 
     def __len__(self) -> int:
         return len(self.arrays)

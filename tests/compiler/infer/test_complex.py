@@ -11,6 +11,7 @@ import pytest
 from complex_programs import PROGRAMS, complexes, library_calls, reals
 
 import adcompiler as ad
+from adcompiler import _platform
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.pipeline import type_call
 from adcompiler._jit import attempts, derivatives
@@ -119,6 +120,9 @@ def elementary(z):
     )
 
 
+POWER = 24  # the place of z**0.3
+
+
 def grid(parts, dtype):
     return np.array([complex(*pair) for pair in itertools.product(parts, repeat=2)], dtype)
 
@@ -134,6 +138,8 @@ def test_branch_cuts_and_signed_zeros(dtype):
         np.testing.assert_array_equal(np.isfinite(mine), finite, str(position))
         mine, theirs = mine[finite], theirs[finite]
         np.testing.assert_allclose(mine, theirs, 100 * eps, 2 * eps, err_msg=str(position))
+        if _platform.IS_WINDOWS and position == POWER:
+            continue  # whose C library loses the sign of a zero there
         for found, wanted in ((mine.real, theirs.real), (mine.imag, theirs.imag)):
             differs = (wanted == 0) & (found == 0) & (np.signbit(found) != np.signbit(wanted))
             assert not differs.any(), (position, z[finite][differs])
@@ -163,7 +169,9 @@ def test_nothing_overflows_early():
     values = typed(lambda call: call.run(call.mode("value")), far, [z], "native")
     with np.errstate(all="ignore"):
         for mine, theirs in zip(values, far(z), strict=True):
-            np.testing.assert_allclose(mine, theirs, rtol=1e-13)
+            # Windows' own complex `exp` does overflow early.
+            is_judge = np.isfinite(theirs) | (not _platform.IS_WINDOWS)
+            np.testing.assert_allclose(mine[is_judge], theirs[is_judge], rtol=1e-13)
 
 
 def masked(z):
