@@ -40,7 +40,7 @@ def _kronrod_rule() -> tuple[Any, ...]:
     products = basis[:, 1:10:2].T * (w * basis[:, 10]) @ basis[:, 1::2]
     series = np.zeros(12)
     series[1::2] = [*np.linalg.solve(products[:, :-1], -products[:, -1]), 1]
-    added = legendre.legroots(series)
+    added = legendre.legroots(series).real  # newer NumPys give complex numbers
     added -= legendre.legval(added, series) / legendre.legval(added, legendre.legder(series))
     nodes = np.sort([*gauss, *added])
     nodes = (nodes - nodes[::-1]) / 2
