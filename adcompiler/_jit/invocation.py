@@ -20,6 +20,7 @@ from adcompiler._errors import (
     pass_on_interruption,
     unexpected,
 )
+from adcompiler._jit.advice import advice_on, reason_of
 from adcompiler._jit.callbacks import NAMESPACE
 from adcompiler._jit.escapes.runner import Escapes, is_own_fault
 from adcompiler._jit.executables import Executable, Native, Scope
@@ -190,4 +191,6 @@ class Invocation:
 
 def refusal(error: Untypable, advice: str) -> ADError:
     calls = [error.where] if error.where else []
-    return UnsupportedError.at(calls, f"cannot compile to native code: {error.reason}", advice)
+    reason = f"cannot compile to native code: {reason_of(error.obstacle)}"
+    own = advice_on(error.obstacle._replace(advice=""))
+    return UnsupportedError.at(calls, reason, f"{own} {advice}".strip())

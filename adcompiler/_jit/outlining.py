@@ -16,6 +16,7 @@ import numpy as np
 from adcompiler import _tape
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._errors import PerformanceWarning, Untypable
+from adcompiler._jit.advice import advice_on, reason_of
 from adcompiler._jit.attempts import attempt
 from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.loop_steps import run_and_record
@@ -183,9 +184,9 @@ def _holds_a_generator(value: Any) -> bool:
 
 def _warn(loop: OutlinedLoop, error: Untypable) -> None:
     line = f" ({error.where.filename}:{error.where.lineno})" if error.where else ""
-    reason = error.reason.replace(ITEMS, "what it goes over")
-    message = f"this loop runs on the tape, because {reason}{line}"
-    warnings.warn_explicit(message, PerformanceWarning, loop.where.filename, loop.where.lineno)
+    reason = reason_of(error.obstacle).replace(ITEMS, "what it goes over")
+    message = f"this loop runs on the tape, because {reason}{line}. {advice_on(error.obstacle)}"
+    warnings.warn_explicit(message.rstrip(), PerformanceWarning, *loop.where[:2])
 
 
 def _run(request: Request, orders: int, call: Invocation) -> dict[str, Any]:

@@ -1,9 +1,9 @@
-"""With `ADCOMPILER_DEBUG_NANS=1`, finds the line at which a gradient first becomes NaN or inf."""
+"""With `ADCOMPILER_DEBUG_NANS=1`, finds the line where a value or a gradient first goes bad."""
 
 import contextlib
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,19 +21,64 @@ def debugs_nans() -> bool:
     return os.environ.get("ADCOMPILER_DEBUG_NANS", "").lower() not in ("", "0", "false", "no")
 
 
+class Report(NamedTuple):
+    """Of an overflow, a division by zero or an invalid operation."""
+
+    kind: str
+    calls: list[Location]
+    slot: int  # the next that the tape gave out
+
+
+class BadValue(NamedTuple):
+    fault: str
+    calls: list[Location]
+    elements: Any  # a mask
+
+
+class WatchedValues(list[Any]):
+    """A tape's values, among which those that are not finite are noted as they are made."""
+
+    def __init__(self, tape: Tape) -> None:
+        self.places, self.bad = tape.places, dict[int, BadValue]()
+        self._new: tuple[int, list[Location]] | None = None  # an array that is yet to be seen
+
+    def append(self, value: Any) -> None:
+        self.look_at_array()
+        calls = user_calls()
+        if value is None:
+            self._new = len(self), calls
+        else:
+            self._note(len(self), value, calls)
+        super().append(value)
+
+    def look_at_array(self) -> None:
+        """The tape holds None for an array, and has a weak reference to it a moment later."""
+        new, self._new = self._new, None
+        if new and self.places:
+            place = self.places[next(reversed(self.places))]
+            if place.memory.slot == new[0] and (array := place.weak_ref()) is not None:
+                self._note(new[0], array, new[1])
+
+    def _note(self, slot: int, value: Any, calls: list[Location]) -> None:
+        if is_inexact(value) and (fault := _fault(np.asarray(value))):
+            self.bad[slot] = BadValue(fault, calls, ~np.isfinite(np.asarray(value)))
+
+
 class LocatedSteps(list[Step]):
     """A tape's steps, each with the user's calls that were in progress."""
 
     def __init__(self) -> None:
         self.by_identity: dict[int, list[Location]] = {}
-        self.bad_value: tuple[str, Location] | None = None  # NumPy's first report, and its line
+        self.values: WatchedValues | None = None
+        self.reports: list[Report] = []  # NumPy's, in order
 
-    def watching_values(self) -> Any:
+    def watching_values(self, tape: Tape) -> Any:
         """Around the forward pass. Errors that the user has asked NumPy for stay as they are."""
+        values = self.values = tape.values = WatchedValues(tape)
 
         def note(kind: str, _: int) -> None:
-            if not self.bad_value and (calls := user_calls()):
-                self.bad_value = kind, calls[-1]
+            if calls := user_calls():
+                self.reports.append(Report(kind, calls, len(values)))
 
         modes = np.geterr()
         if {"call", "log"} & set(modes.values()):
@@ -43,6 +88,8 @@ class LocatedSteps(list[Step]):
 
     def append(self, step: Step) -> None:
         super().append(step)
+        if self.values is not None:
+            self.values.look_at_array()
         self.by_identity[id(step)] = state.backward_calls or user_calls()
 
 
@@ -59,6 +106,8 @@ class NanLocatingSweep(Sweep):
         super().__init__(tape, call, is_forward_mode)
         self.is_plain, self._took_fault = False, False
         self._origins: dict[tuple[Location, ...], str] = {}
+        self._bad: dict[int, BadValue] = getattr(tape.values, "bad", {})
+        self._used: set[int] = set()  # the slots of the bad values that the result depends on
 
     def run(self, steps: Sequence[Step] | None = None) -> None:
         located, before = self.tape.steps, state.backward_calls
@@ -71,13 +120,22 @@ class NanLocatingSweep(Sweep):
                     step(self)
                 elif (g := self.take(step[0])) is not None:
                     self.add_products(step, g)
+                    if step[0] in self._used:  # its operands' cotangents may cancel
+                        self._used.update(self._bad.keys() & {step[1], step[3]})
         finally:
             state.backward_calls = before
 
     def take(self, ref: Ref) -> Any:
         g = super().take(ref)
         self._took_fault = self._took_fault or bool(_fault(g))
+        self._note_use(ref if isinstance(ref, int) else ref.memory.slot, g)
         return g
+
+    def _note_use(self, slot: int, g: Any) -> None:
+        if g is not None and (bad := self._bad.get(slot)):
+            is_alike = np.shape(g) == np.shape(bad.elements)
+            if np.any((np.asarray(g) != 0) & (bad.elements if is_alike else True)):
+                self._used.add(slot)
 
     def add(self, ref: Ref, g: Any) -> None:
         was_finite = not _fault(self._held(ref))
@@ -103,17 +161,43 @@ class NanLocatingSweep(Sweep):
         ):
             self._origins.setdefault(tuple(state.backward_calls), fault)
 
-    def check(self, gradients: Any) -> None:
-        """One that is masked out before it reaches an argument does no harm."""
-        if not any(_fault(g) for _, g in leaves(gradients) if is_inexact(g)):
+    def check(self, gradients: Any, results: list[Ref | None]) -> None:
+        """What is masked out before it reaches the result, or an argument, does no harm."""
+        for slot in self._bad:  # not every step takes its cotangent, but a scalar's stays
+            self._note_use(slot, self.cotangents[slot])
+        slots = [
+            ref if isinstance(ref, int) else ref.memory.slot for ref in results if ref is not None
+        ]
+        is_nan = any(slot in self._used and self._bad[slot].fault == "NaN" for slot in slots)
+        if not (is_nan or any(_fault(g) for _, g in leaves(gradients) if is_inexact(g))):
             return
-        if not self._origins:
+        origins = [f"{at[-1]}: {at[-1].text}" for at in self._origins][: _MOST_LINES + 1]
+        if self._used:
+            report, notes = self._first_bad_value(), origins[:1]
+            notes = [f"The gradient first goes bad at {origin}" for origin in notes]
+        elif self._origins:
+            calls, fault = next(iter(self._origins.items()))
+            advice = "No value is at fault, so look for an infinite slope, as of sqrt at 0."
+            report = ADError.at(calls, f"a gradient first becomes {fault} here", advice)
+            notes = [f"  and again at {origin}" for origin in origins[1:]]
+        else:
             raise FloatingPointError("a gradient is not finite, as the given cotangent was not")
-        (calls, fault), *later = self._origins.items()
-        also = [f"  and again at {at[-1]}: {at[-1].text}" for at, _ in later[:_MOST_LINES]]
-        assert isinstance(self.tape.steps, LocatedSteps)
-        if (bad := self.tape.steps.bad_value) and bad[1] != calls[-1]:
-            also.append(f"NumPy first met {bad[0]} in a value at {bad[1]}: {bad[1].text}")
-        advice = "Look for an operand that is NaN, or at which the slope is infinite."
-        report = ADError.at(calls, f"a gradient first becomes {fault} here", advice)
-        raise FloatingPointError("\n".join([str(report), *also]))
+        raise FloatingPointError("\n".join([str(report), *notes]))
+
+    def _first_bad_value(self) -> ADError:
+        """The tape sees only active values, so NumPy's reports stand for the constants."""
+        slot, steps = min(self._used), self.tape.steps
+        assert isinstance(steps, LocatedSteps)
+        fault, calls, _ = self._bad[slot]
+        reason, earlier = (
+            f"a value first becomes {fault} here",
+            [x for x in steps.reports if x.slot <= slot],
+        )
+        if earlier and earlier[-1].calls == calls:
+            return ADError.at(calls, reason, f"NumPy reports: {earlier[-1].kind}.")
+        lines = [bad.calls[-1:] for bad in self._bad.values()]
+        if constants := [report for report in earlier if report.calls[-1:] not in lines]:
+            advice = f"NumPy reports: {constants[0].kind}. The result meets it at {calls[-1]}."
+            return ADError.at(constants[0].calls, "a value first goes bad here", advice)
+        advice = "Look for an overflow, or for NaN or inf in the arguments or data that it reads."
+        return ADError.at(calls, reason, advice)

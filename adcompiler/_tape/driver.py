@@ -60,7 +60,7 @@ class Pullback:
             found = gradients(self._templates, sweep)
             doubts_if_moving.settle(self._tape, self._slopes)
         if isinstance(sweep, NanLocatingSweep):
-            sweep.check(found)
+            sweep.check(found, [ref for _, ref, _ in self._outputs])
         return found
 
     def _slopes(self, seeds: list[tuple[Ref, Any]]) -> tuple[Any, ...]:
@@ -106,7 +106,7 @@ def vjp(
     watching = _NOTHING
     if not tape.steps and (debugs_nans() or profiling.files is not None):
         tape.steps = LocatedSteps()
-        watching = tape.steps.watching_values() if debugs_nans() else _NOTHING
+        watching = tape.steps.watching_values(tape) if debugs_nans() else _NOTHING
     arguments = Arguments(tape)
     given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
     for key in active:

@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import pytest
 
 import adcompiler as ad
 
@@ -31,3 +32,40 @@ def test_every_obstacle_is_listed_and_one_that_is_not_reached_stands_apart():
     assert {x.lineno - first for x in report.fallbacks} == {1, 4}
     assert {x.lineno - first for x in report.untaken} == {3}
     assert "branches not taken" in str(report)
+
+
+def loops_over_a_set(x):
+    chosen = set()
+    for value in x:
+        chosen.add(int(value * 10))
+    return sum(x[k] for k in chosen)
+
+
+def grows_a_tuple(x):
+    kept = ()
+    for value in x:
+        kept = (*kept, value) if value > 0.3 else kept
+    return sum(kept)
+
+
+def writes_a_shared_array(x):
+    first = x.copy()
+    second = first if x[0] > 0 else 2 * x
+    first[0] = 1.0
+    return second.sum()
+
+
+@pytest.mark.parametrize(
+    ("f", "reason", "advice"),
+    [
+        (loops_over_a_set, "a loop over a", "in a list"),
+        (grows_a_tuple, "`kept` changes its type", "a tuple may not"),
+        (writes_a_shared_array, "an array is written", "copy()"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::adcompiler.PerformanceWarning")
+def test_a_reason_is_in_the_users_terms_and_comes_with_advice(f, reason, advice):
+    x, gradient = np.linspace(0.1, 0.9, 12), ad.grad(f, backend="numpy")
+    gradient(x)
+    found = gradient.explain(x).fallbacks[0]
+    assert reason in found.reason and "__" not in found.reason and advice in found.advice

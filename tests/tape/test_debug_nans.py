@@ -108,6 +108,54 @@ def saturating(x):
     return np.sum(e / (1 + e))
 
 
-def test_names_the_line_where_a_value_overflowed_too():
-    with pytest.raises(FloatingPointError, match=f"overflow .*:{marked_line(saturating)}, in"):
-        ad.grad(saturating)(X)
+def by_python_floats(x):
+    size = float(x[2])
+    for _ in range(12):
+        size = size * size  # here
+    return math.sin(x[1]) * (size - size)
+
+
+def with_a_finite_gradient(x):
+    logs = np.log(x - 2)  # here
+    return np.sum(logs * 2)
+
+
+def after_a_harmless_one(x):
+    logs = np.where(x > 0, np.log(x), 0.0)
+    ratios = (x - 1) / logs  # here
+    ratios[0] = 0.0
+    return np.sum(ratios * x)
+
+
+def in_a_constant(x):
+    weights = np.sqrt(np.arange(3.0) - 1)  # here
+    scaled = weights * x
+    return np.sum(scaled)
+
+
+def through_a_buffer(x):
+    path = np.empty(3)
+    for i in range(3):
+        path[i] = np.arcsin(x[i])  # here
+    return np.sum(path**2)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        saturating,
+        by_python_floats,
+        with_a_finite_gradient,
+        after_a_harmless_one,
+        in_a_constant,
+        through_a_buffer,
+    ],
+)
+def test_names_the_line_where_a_value_first_went_bad(f):
+    with pytest.raises(FloatingPointError) as caught:
+        ad.grad(f)(X)
+    assert str(caught.value).startswith(f"{__file__}:{marked_line(f)}, in {f.__name__}: a value")
+
+
+def test_a_value_of_minus_inf_with_a_finite_gradient_is_no_error():
+    assert ad.value_and_grad(lambda x: x + np.log(X[0]))(1.0) == (-np.inf, 1.0)

@@ -119,8 +119,10 @@ def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block
                 continue
         except Untypable as error:
             failure = error
-        except Split as split:
-            failure = Untypable(f"the result is {describe(split.either)}", cx.b.where)
+        except Split:
+            failure = Untypable(
+                "the type of the result depends on the path that is taken", cx.b.where
+            )
         except Dead as dead:
             failure = Untypable(f"{dead}, whatever the values are", cx.b.where)
         except Exception as error:
@@ -129,7 +131,7 @@ def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block
             if cx.structures or cx.inputs.graphs:
                 raise Unsuitable(Structure.GATHERED if cx.inputs.graphs else cx.structures)
             return Typed(guards, failure=failure, is_certain=not cx.lacks_source)
-    return Typed(guards, failure=Untypable("the types do not settle", cx.b.where))
+    return Typed(guards, failure=Untypable("the types of its variables do not settle", cx.b.where))
 
 
 def _peel(decisions: Decisions, loops: set[Any]) -> bool:

@@ -399,12 +399,31 @@ def describe(x: Abstract) -> str:
         case Opaque():
             return x.cls.__name__
     names = {
-        Choice: "a name that depends on the path",
+        Choice: "a string that a branch chooses",
         Boxed: "a Python object",
         Fields: "a dict or an object",
         Either: "a value whose type depends on the path",
         Lazy: "an iterator",
         Stream: "a generator",
         Text: "a formatted string",
+        Variables: "the result of locals()",
+        Shrinking: "an array that shrinks in a loop",
+        Row: "an object in a long list",
+        Gathered: "an object in a long list",
+        Span: "a long list",
+        Keys: "the keys of a dict",
+        Bound: "a method",
+        Closure: "a nested function",
+        Intrinsic: "a method",
+        Mark: "a derivative",
+        Unread: "an object from outside the function",
+        Maybe: "a value that may be None or unbound",
+        Mixed: "a value whose type depends on the path",
+        CheckpointedRange: "a range",
     }
     return names.get(type(x), f"a {type(x).__name__.lower()}")
+
+
+def public(name: str) -> str:
+    """That of a library's function, given the name of our definition of it."""
+    return name if name.endswith("__") else name.lstrip("_")

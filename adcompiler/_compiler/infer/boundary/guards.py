@@ -71,7 +71,7 @@ def _bare_global(x: Template) -> Template | None:
         case Attribute(Call(Name("module")), name):
             return Name(name)
         case Attribute(Call(Name("evaluated")), _):
-            return Name("(a computed constant)")
+            return Name("a constant")
     return None
 
 

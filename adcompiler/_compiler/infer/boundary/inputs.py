@@ -252,7 +252,11 @@ class Inputs:
             return self.follow(path, call("shared_distribution", PARENT))
         kind = self.class_of(path)
         if cls is int:
-            return python_number(self._integer(path)) if abs(obj) < 2**63 else Mixed("a huge int")
+            return (
+                python_number(self._integer(path))
+                if abs(obj) < 2**63
+                else Mixed("an int needs over 64 bits")
+            )
         if cls in (float, complex) or (isinstance(obj, np.generic) and is_supported(obj.dtype)):
             value = self._input(path, Value(np.dtype(cls)))
             return Num(value, TRUE if cls in (float, complex) else FALSE)

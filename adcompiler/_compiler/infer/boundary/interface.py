@@ -15,7 +15,7 @@ Route = tuple[Any, ...]  # the way to a leaf of a container, as `_containers.mem
 
 _ADVICE = (
     "Python runs it in place, at about its plain cost. If it is constant, compute it beforehand.",
-    "The tape runs it in place. In a hot loop, write it with numbers and arrays instead.",
+    "Python runs and records it, which is slow. In a hot loop, use numbers and arrays instead.",
 )
 
 

@@ -51,6 +51,7 @@ from adcompiler._compiler.infer.values import (
     Unread,
     describe,
     is_foreign,
+    public,
 )
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import I64
@@ -100,7 +101,7 @@ class Typer(Statements):
             return self.call_known(function, args, kwargs)
         if method := objects.special(self, function, "__call__"):
             return self.call(method, args, kwargs)
-        self.refuse(f"{describe(function)} is called")
+        self.refuse(f"calling a {describe(function)} has no native form")
 
     def handle(self, handler: Any, name: str, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
         try:
@@ -214,7 +215,7 @@ class Typer(Statements):
 
     def mismatch(self, function: Any) -> Abstract:
         if isinstance(function, Static) and function.path is None:
-            self.refuse(f"{describe(function).lstrip('_')} has no native form for these arguments")
+            self.refuse(f"{public(describe(function))} has no native form for these arguments")
         raise Dead("the arguments do not fit the function")
 
     def default(self, function: Any, name: str, positional: list[str]) -> Abstract | None:
@@ -244,7 +245,7 @@ class Typer(Statements):
                 node, parent, source = syntax.tree_of(function.obj), None, function
             except ADError:
                 self.lacks_source = True
-                self.refuse(f"the source of {describe(function)} cannot be had")
+                self.refuse(f"the source of {describe(function)} cannot be found")
             thresholds.mark_tests(function.obj)
         for name in _AXIS_PARAMETERS & given.keys() if source.path is None else ():
             if isinstance(axis := self.force(given[name]), Num | Tup):

@@ -328,7 +328,7 @@ def _template(cx: Context, ref: Ref, x: Abstract, depth: int = 0) -> Any:
     if is_none(x):
         return NONE
     if not _is_record(x):
-        _unroll_instead(cx, ref, f"a list of {describe(x)} has no fixed length")
+        _unroll_instead(cx, ref, f"a list that holds a {describe(x)} grows in a loop")
     assert isinstance(x, Ref | Record)
     cx.recorded.add(x.cls.obj)
     if isinstance(x, Ref):
@@ -344,7 +344,7 @@ def _is_record(x: Abstract) -> bool:
 
 def _expect_records(cx: Context, ref: Ref, item: Abstract) -> None:
     """Items that are more than numbers go in buffers only if no short loop can be unrolled."""
-    reason = f"a list of {describe(item)} has no fixed length"
+    reason = f"a list that holds a {describe(item)} grows in a loop"
     if ref.site not in cx.decisions.buffered and Structure.RECORDS in cx.decisions.structures:
         with suppress(Untypable):
             _unroll_instead(cx, ref, reason)

@@ -188,7 +188,7 @@ class _Reader:
         if sample is None or sample is columns.ABSENT:
             return NONE if sample is None else UNBOUND
         if cls is int and not self.guards.fact(self.applied("fits_64_bits", group)):
-            return Mixed("a huge int")
+            return Mixed("an int needs over 64 bits")
         if cls in (float, int, bool, complex):
             return Num(self.number(group, index), TRUE)
         if isinstance(sample, np.generic) and is_supported(sample.dtype):

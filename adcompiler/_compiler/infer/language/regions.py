@@ -327,7 +327,8 @@ class Loop:
                 break
             carried.update(changed)
         else:
-            cx.refuse("the types in a loop do not settle")
+            names = [key[1] for key in changed if type(key) is tuple and key[1].isidentifier()]
+            cx.refuse(f"{f'`{names[0]}`' if names else 'a value'} changes its type on every trip")
         with b.inside(body):
             body.results = [b.negate(self.halted()), *merger.fit_state(carried, cx.state)]
         initial = merger.fit_state(carried, entry)

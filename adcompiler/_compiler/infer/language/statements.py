@@ -34,6 +34,7 @@ from adcompiler._compiler.infer.values import (
     Slice,
     describe,
     is_emulated,
+    public,
     python_number,
 )
 from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ONE, TRUE, ZERO, const
@@ -166,7 +167,8 @@ class Statements(Expressions):
     def run_Raise(self, node: Any) -> None:
         name = getattr(getattr(node.exc, "func", node.exc), "id", "an exception")
         if name == "NotImplementedError" and self.frame.function.path is None:
-            self.refuse(f"{self.frame.name.lstrip('_')} has no native form for these arguments")
+            name = public(describe(self.frame.function))
+            self.refuse(f"{name} has no native form for these arguments")
         handlers.raise_exactly(self, node)
         raise Dead(f"{name} is raised")
 

@@ -139,7 +139,7 @@ def dtype_of(cx: Context, x: Abstract, default: np.dtype | None = None) -> Any:
     except TypeError:
         raise Dead("not a dtype") from None
     if not is_supported(dtype):
-        cx.refuse(f"{dtype} has no native form")
+        cx.refuse(f"the dtype {dtype} has no native form")
     return dtype
 
 
