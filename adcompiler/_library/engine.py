@@ -282,3 +282,8 @@ declare(run_solver, run_integrator, is_heavy=True)
 def run_argsort(rows: Any, is_stable: bool) -> Any:
     """The order of each row of a matrix, from NumPy's own routine for its dtype."""
     raise NotImplementedError("only machine code can call a routine")
+
+
+def run_loop(ufunc: Any, *args: Any) -> Any:
+    """Runs the inner loop of a ufunc with one result, on operands that may be complex."""
+    raise NotImplementedError("only machine code can call a loop")

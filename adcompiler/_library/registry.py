@@ -166,6 +166,7 @@ class Elementwise(Rule):
     partials: tuple[Function | None, ...]
     is_special: bool = False
     loop: InnerLoop | None = None  # for a function that picks one result of a ufunc
+    typed_if_complex: Function | None = None  # a typed form for calls with a complex argument
 
 
 @dataclass(frozen=True)

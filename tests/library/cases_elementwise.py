@@ -104,6 +104,7 @@ CASES = [
     Case([np.multiply, np.hypot], (2, 3), (3,), (2, 3), call=into, where=[True, MASK], tier=NATIVE),
     Case(np.multiply, (3,), (3,), dtype=np.float64, tier=NATIVE),
     Case([np.emath.sqrt, np.emath.log, np.emath.log2, np.emath.log10], (4,)),
+    Case([np.emath.sqrt, np.emath.log], (4,), call=lambda f, x: f(x) + f(x * x) * 1j, tier=NATIVE),
     Case([np.emath.arcsin, np.emath.arccos, np.emath.arctanh], unit(4)),
     Case([np.emath.power, np.emath.logn], positive(3), positive(3)),
     Case([kernels.digamma, kernels.trigamma], positive(3), tier=NATIVE),

@@ -178,7 +178,7 @@ CASES = [
         (3, 4),
         ord=["fro", "nuc", 2, -2, 1, -1, INF, -INF],
         complex=True,
-        tier={NATIVE: 6},
+        tier=NATIVE,
     ),
     Case(
         linalg.norm,
@@ -203,14 +203,14 @@ CASES = [
         p=[None, -2],
         complex=True,
         covers=OWN_SVDVALS,
-        tier={NATIVE: 1, CALLED_BACK: 1},
+        tier=NATIVE,
     ),
     Case(
         linalg.cond,
         invertible(3, 3),
         p=[1, "fro"],
         covers=[linalg._umath_linalg.inv],
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     # Singular points
     Case(

@@ -39,9 +39,13 @@ CASES = [
     Case(np.polydiv, (5,), Draw((3,), 1, 2), dtypes=DOUBLE, tier=NATIVE),
     Case([np.polyder, np.polyint], (4,), m=[1, 2], tier=NATIVE),
     Case([np.poly, np.roots], Draw((4,), 0.5, 2), tier={NATIVE: 1}),
+    Case(np.roots, Draw((4,), 0.5, 2), call=lambda f, p: f(p) + 0j, tier=NATIVE),
     Case(np.poly, (3, 3), call=lambda f, a: np.real(f(a))),
     Case(np.polyfit, increasing(6), (6,), 2, cov=[False, True], tier=NATIVE),
     Case(np.poly1d, (3,), (2,), call=calculus),
+    Case(
+        np.poly1d, (3,), (2,), call=lambda f, c, x: f(c).deriv()(x) + f(c).integ()(x), tier=NATIVE
+    ),
     Case(in_every_basis("val"), (2, 3), (4,), complex=True, tier=NATIVE),
     Case(in_every_basis("val2d", "grid2d"), (2,), (2,), (3, 3), dtypes=DOUBLE, tier=NATIVE),
     Case(

@@ -44,7 +44,7 @@ CASES = [
     Case(of_both("gamma"), 2.5, positive(3), call=seeded, tier=NATIVE),
     Case(of_both("permutation"), (5, 2), call=seeded, tier=NATIVE),
     Case(Generator.permutation, (2, 5), axis=1, call=seeded, tier=NATIVE),
-    Case(of_both("shuffle"), (5, 2), kind=[np.array, list], call=shuffled, tier={NATIVE: 2}),
+    Case(of_both("shuffle"), (5, 2), kind=[np.array, list], call=shuffled, tier=NATIVE),
     Case(of_both("choice"), (5,), size=[None, 3], replace=[True, False], call=seeded, tier=NATIVE),
     Case(
         Generator.choice, (2, 3), 4, p=np.array([0.2, 0.3, 0.5]), axis=1, call=seeded, tier=NATIVE

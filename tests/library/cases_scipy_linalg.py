@@ -5,7 +5,7 @@ from scipy import linalg as la
 from adcompiler._library.engine import constant
 from adcompiler._library.numpy.linalg.factorizations import decomposed
 from adcompiler._library.scipy.linalg import bands as banded
-from adcompiler._library.scipy.linalg import hermitian_pairs, lu, spectra
+from adcompiler._library.scipy.linalg import functions, hermitian_pairs, lu, spectra, tridiagonal
 
 DOUBLE = (np.float64,)
 BOTH = [False, True]
@@ -149,7 +149,7 @@ CASES = [
     Case(la.norm, (4,), ord=[None, 1], tier=NATIVE),
     Case(la.norm, (2, 3), axis=[None, 0], tier=NATIVE),
     Case(la.expm, (3, 3), complex=True, tier=NATIVE),
-    Case(la.sqrtm, invertible(3, 3), complex=True, tier=CALLED_BACK),
+    Case(la.sqrtm, invertible(3, 3), complex=True, tier=NATIVE, covers=[functions.regular_root]),
     Case(la.logm, invertible(2, 2), dtypes=DOUBLE, order=1, tier=CALLED_BACK),
     Case(la.fractional_matrix_power, invertible(2, 2), 0.3, dtypes=DOUBLE, order=1),
     Case(la.funm, definite(2, 2), np.sin, dtypes=DOUBLE, order=1),
@@ -162,15 +162,15 @@ CASES = [
         invertible(2, 2),
         (3, 2),
         complex=True,
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
-    Case(la.solve_continuous_lyapunov, invertible(3, 3), (3, 3), complex=True, tier=CALLED_BACK),
+    Case(la.solve_continuous_lyapunov, invertible(3, 3), (3, 3), complex=True, tier=NATIVE),
     Case(
         la.solve_discrete_lyapunov,
         Draw((3, 3), -0.4, 0.4),
         (3, 3),
         method=[None, "bilinear"],
-        tier={NATIVE: 1, CALLED_BACK: 1},
+        tier=NATIVE,
     ),
     Case(
         [la.solve_continuous_are, la.solve_discrete_are],
@@ -210,6 +210,18 @@ CASES = [
     Case(la.qr, (3, 3, 3), pivoting=BOTH, tier={NATIVE: 1, CALLED_BACK: 1}),
     Case(la.lstsq, (4, 3), (3, 4, 3), tier=CALLED_BACK),
     Case(la.solve_banded, Const((1, 2)), bands(4, 2), (5, 5, 2), tier=NATIVE),
-    Case([la.toeplitz, la.circulant, la.hankel, la.companion], positive(4)),
-    Case([la.block_diag, la.khatri_rao], (2, 3), (2, 3), tier={NATIVE: 1}),
+    Case(
+        [la.toeplitz, la.circulant, la.hankel, la.companion], positive(4), complex=True, tier=NATIVE
+    ),
+    Case([la.toeplitz, la.hankel], (2,), (4,), tier=NATIVE),
+    Case([la.block_diag, la.khatri_rao], (2, 3), (2, 3), tier=NATIVE),
+    Case(
+        [la.eigh_tridiagonal, la.eigvalsh_tridiagonal],
+        (5,),
+        positive(4),
+        call=lambda f, d, e: [x * x for x in f(d, e, select="i", select_range=(1, 2))],
+        dtypes=DOUBLE,
+        covers=[tridiagonal.simple_pairs],
+        tier=CALLED_BACK,
+    ),
 ]

@@ -3,7 +3,7 @@
 import numpy as np
 from rule_table import NATIVE, Case, Const, Draw, definite, increasing, positive, unit
 from scipy import integrate, interpolate, optimize, stats
-from scipy.interpolate import _ppoly, _rgi
+from scipy.interpolate import _fitpack_impl, _ppoly, _rgi
 from scipy.spatial import distance
 from scipy.stats import _multivariate
 
@@ -12,6 +12,7 @@ from adcompiler._library.scipy.spatial import distances
 from adcompiler._library.scipy.stats import continuous, discrete, families  # noqa: F401
 
 DOUBLE = (np.float64,)
+TYPED = {"dtypes": DOUBLE, "tier": NATIVE}
 COUNTS = np.array([0, 2, 5])
 KNOTS = Draw((6,), -0.1, 0.1, then=lambda x: x + np.linspace(-2, 2, 6))
 GRID = np.array([-2.0, -0.37, 0.55, 2.0])
@@ -26,7 +27,9 @@ BUILT = [
     interpolate.interp1d(GRID, HEIGHTS, fill_value="extrapolate"),
     interpolate.interp1d(GRID / 2, HEIGHTS[0], "cubic", bounds_error=False, fill_value=(1.0, 2.0)),
     interpolate.RegularGridInterpolator([GRID], HEIGHTS),
+    interpolate.UnivariateSpline(GRID / 2, HEIGHTS[0], k=2, s=0.1, ext="const"),
 ]
+SURFACE = interpolate.RectBivariateSpline(GRID, GRID, HEIGHTS)
 KINDS = "linear cubic quadratic slinear zero nearest nearest-up previous next".split()
 METRICS = "euclidean sqeuclidean seuclidean cityblock chebyshev mahalanobis cosine".split()
 
@@ -34,6 +37,15 @@ METRICS = "euclidean sqeuclidean seuclidean cityblock chebyshev mahalanobis cosi
 def finite(f, *args):
     values = f(*args)
     return np.where(np.isfinite(values), values, 0)
+
+
+def quantiles(names):
+    return [getattr(getattr(stats, name), way) for name in names.split() for way in ("ppf", "isf")]
+
+
+def summaries(distribution, *parameters):
+    frozen = distribution(*parameters)
+    return frozen.mean(), frozen.var(), frozen.std(), frozen.entropy()
 
 
 def at_points(f, x, y, points, **options):
@@ -64,7 +76,14 @@ CASES = [
         size=[None, (2, 3)],
         random_state=1,
     ),
-    Case(stats.norm.ppf, unit(), (), positive()),
+    Case(
+        quantiles("norm halfnorm cauchy logistic laplace uniform"), unit(2), (), positive(), **TYPED
+    ),
+    Case(quantiles("expon rayleigh gumbel_r"), unit(), scale=2.0, **TYPED),
+    Case(
+        quantiles("lognorm t gamma invgamma chi2 weibull_min pareto"), unit(2), positive(), **TYPED
+    ),
+    Case(quantiles("beta"), unit(2), positive(), positive(2), **TYPED),
     Case(
         stats.t.rvs,
         4,
@@ -74,7 +93,22 @@ CASES = [
         random_state=1,
         covers=[stats.rv_continuous.__base__.rvs],
     ),
-    Case(stats.invwishart.logpdf, definite(3, 3), 6, definite(3, 3), dtypes=DOUBLE),
+    Case(
+        [stats.invwishart.logpdf, stats.wishart.logpdf], definite(3, 3), 6, definite(3, 3), **TYPED
+    ),
+    Case(
+        [stats.multinomial.logpmf, stats.multinomial.pmf],
+        positive(3),
+        call=lambda f, p: f(COUNTS, 7, p / p.sum()),
+        **TYPED,
+    ),
+    Case([stats.skew, stats.kurtosis], (5, 2), bias=[True, False], **TYPED),
+    Case([stats.zscore, stats.sem], (5, 2), axis=[0, None], ddof=1, **TYPED),
+    Case([stats.gmean, stats.hmean, stats.entropy, stats.iqr], positive(5, 2), **TYPED),
+    Case(stats.entropy, positive(4), positive(4), 2, **TYPED),
+    Case(stats.moment, (2, 5), 3, 1, **TYPED),
+    Case(stats.rankdata, (5,), call=lambda f, x: x * f(x) + f(np.ceil(x)), **TYPED),
+    Case([stats.pearsonr, stats.linregress], (6,), (6,), call=lambda f, *x: tuple(f(*x)), **TYPED),
     Case(
         [stats.norm.logpdf, stats.norm.pdf, stats.norm.cdf, stats.norm.sf, stats.cauchy.logpdf],
         (3,),
@@ -104,7 +138,7 @@ CASES = [
         positive(),
         0,
         positive(),
-        dtypes=DOUBLE,
+        **TYPED,
     ),
     Case([stats.binom.logpmf, stats.nbinom.cdf], COUNTS, 7, unit(3), dtypes=DOUBLE, tier=NATIVE),
     Case(
@@ -173,12 +207,17 @@ CASES = [
         positive(3),
         tier=NATIVE,
     ),
-    Case([integrate.trapezoid, integrate.cumulative_trapezoid], (2, 6), KNOTS, tier={NATIVE: 1}),
+    Case([integrate.trapezoid, integrate.cumulative_trapezoid], (2, 6), KNOTS, tier=NATIVE),
+    Case(
+        integrate.cumulative_trapezoid, (3, 2), dx=0.5, axis=0, initial=0, complex=True, tier=NATIVE
+    ),
+    Case(integrate.simpson, (5, 2), dx=0.5, axis=0, complex=True, **TYPED),
     Case(
         [integrate.simpson, integrate.cumulative_simpson],
         (6,),
         KNOTS,
         call=lambda f, y, x: f(y, x=x),
+        tier={NATIVE: 1},
     ),
     Case(integrate.romb, (5,), positive()),
     Case(
@@ -339,4 +378,68 @@ CASES = [
         dtypes=DOUBLE,
     ),
     Case([optimize.rosen, optimize.rosen_der], (4,), tier=NATIVE),
+    Case(
+        interpolate.splev,
+        KNOTS,
+        (6,),
+        Draw((4,), -3, 3),
+        call=lambda f, x, y, at, **options: f(at, interpolate.splrep(x, y), **options),
+        der=[0, 1],
+        ext=[0, 1, 3],
+        covers=[interpolate.splrep, _fitpack_impl.splev],
+        **TYPED,
+    ),
+    Case(
+        interpolate.InterpolatedUnivariateSpline,
+        KNOTS,
+        (6,),
+        (4,),
+        call=at_points,
+        k=[2, 3],
+        covers=[interpolate.InterpolatedUnivariateSpline.__init__],
+        **TYPED,
+    ),
+    Case(
+        interpolate.UnivariateSpline,
+        GRID,
+        (4,),
+        (),
+        call=at_points,
+        s=0,
+        covers=[interpolate.UnivariateSpline.__init__],
+        **TYPED,
+    ),
+    Case(
+        interpolate.RectBivariateSpline,
+        (6, 4),
+        Draw((3,), -3, 3, np.sort),
+        call=lambda f, z, at: f(np.linspace(-2, 2, 6), GRID, z, ky=2)(at, at[:2], 1),
+        covers=[interpolate.RectBivariateSpline.__init__],
+        **TYPED,
+    ),
+    Case(
+        type(SURFACE).__call__,
+        Draw((3,), -3, 3),
+        (),
+        call=lambda _, x, y: SURFACE.ev(x, y),
+        **TYPED,
+    ),
+    Case(
+        interpolate.Akima1DInterpolator,
+        KNOTS,
+        (6, 2),
+        (4,),
+        call=at_points,
+        method=["akima", "makima"],
+        **TYPED,
+    ),
+    Case(
+        [stats.norm, stats.uniform, stats.expon, stats.laplace, stats.logistic],
+        (2,),
+        positive(),
+        call=summaries,
+        **TYPED,
+    ),
+    Case([stats.gamma, stats.lognorm], positive(2), (), positive(), call=summaries, **TYPED),
+    Case(stats.beta, positive(2), positive(), call=summaries, **TYPED),
 ]

@@ -1,13 +1,15 @@
 import numpy as np
-from rule_table import CALLED_BACK, NATIVE, Case, Draw, positive
+from rule_table import NATIVE, Case, Draw, positive
 from scipy import fft, ndimage, signal
 from scipy.ndimage import _nd_image
 
 from adcompiler._library.scipy import fft as scipy_fft
-from adcompiler._library.scipy import signal as scipy_signal
+from adcompiler._library.scipy.signal import filters as scipy_signal
 
 DOUBLE = (np.float64,)
 MODES = ["same", "full", "valid"]
+IMAGE_MODES = "constant nearest mirror reflect wrap grid-wrap grid-constant".split()
+LOW_PASS = signal.butter(3, 0.3, output="sos")
 STABLE = Draw((3,), -0.4, 0.4, then=lambda a: a + [2, 0, 0])
 SECTIONS = Draw((2, 6), -0.4, 0.4)
 
@@ -18,6 +20,10 @@ def named(names):
 
 def with_sections(f, sos, x, *zi):
     return f(np.where(np.arange(6) == 3, 1, sos), x, -1, *zi)
+
+
+def typed_row(*args, **options):
+    return Case(*args, dtypes=DOUBLE, tier=NATIVE, **options)
 
 
 CASES = [
@@ -37,13 +43,11 @@ CASES = [
         norm=[None, "ortho"],
         dtypes=DOUBLE,
         covers=[scipy_fft.trigonometric],
-        tier={NATIVE: 8, CALLED_BACK: 24},
+        tier=NATIVE,
     ),
-    Case(fft.dct, (2, 5), n=[3, 7], norm="ortho", orthogonalize=False, tier=CALLED_BACK),
-    Case(fft.dst, (4,), complex=True, tier=CALLED_BACK),
-    Case(
-        named("dctn idctn dstn idstn"), (3, 4), s=[None, (2, 5)], tier={NATIVE: 2, CALLED_BACK: 6}
-    ),
+    Case(fft.dct, (2, 5), n=[3, 7], norm="ortho", orthogonalize=False, tier=NATIVE),
+    Case(fft.dst, (4,), complex=True, tier=NATIVE),
+    Case(named("dctn idctn dstn idstn"), (3, 4), s=[None, (2, 5)], tier=NATIVE),
     Case(
         [signal.convolve, signal.correlate, signal.fftconvolve, signal.oaconvolve],
         (7,),
@@ -68,7 +72,7 @@ CASES = [
         (3, 2),
         mode=MODES,
         axes=[1, None],
-        tier={NATIVE: 2, CALLED_BACK: 4},
+        tier=NATIVE,
     ),
     Case(
         [signal.convolve2d, signal.correlate2d],
@@ -152,4 +156,36 @@ CASES = [
     Case(
         ndimage.uniform_filter, positive(4, 5), 2, covers=[_nd_image.uniform_filter1d], tier=NATIVE
     ),
+    typed_row(signal.fftconvolve, (70,), (55,), mode=MODES),
+    typed_row(signal.sosfiltfilt, LOW_PASS, (2, 15)),
+    typed_row(signal.sosfilt_zi, SECTIONS, call=lambda f, sos: f(sos + [0, 0, 0, 2, 0, 0])),
+    typed_row(signal.detrend, (5, 2), 0, "linear", complex=True),
+    typed_row(signal.savgol_filter, (2, 9), 5, 3, deriv=[0, 2], delta=0.5, mode=["interp", "wrap"]),
+    typed_row(signal.resample, (6, 2), num=[4, 5, 6, 9]),
+    typed_row(signal.medfilt, (4, 5)),
+    typed_row(signal.hilbert, (5, 2), N=[None, 6], axis=0),
+    typed_row(signal.freqz, (3,), STABLE, worN=[4, np.array([0.3, 1.0])], fs=5.0),
+    typed_row(signal.get_window, (6,), call=lambda f, x: x * f("blackman", 6) + f("hamming", 6)),
+    typed_row(signal.welch, (13, 2), 2.0, nperseg=[4, 5], axis=0, detrend=["constant", "linear"]),
+    typed_row(signal.csd, (13,), (13,), window=np.arange(1.0, 5), nfft=7, scaling="spectrum"),
+    typed_row(signal.periodogram, (2, 6), 3.0),
+    typed_row([signal.spectrogram, signal.stft], (2, 21), 2.0, nperseg=[9, 10]),
+    typed_row(signal.stft, (21,), nperseg=6, noverlap=2, boundary=None, padded=[True, False]),
+    typed_row([ndimage.gaussian_laplace, ndimage.gaussian_gradient_magnitude], (4, 5), 0.6),
+    typed_row(ndimage.rank_filter, (4, 5), -2, 2),
+    typed_row(ndimage.percentile_filter, (4, 5), 30, 3, mode="nearest"),
+    typed_row(
+        ndimage.map_coordinates,
+        (20,),
+        Draw((1, 12), -45, 65),
+        mode=IMAGE_MODES,
+        keywords={"order": [3, 1]},
+        cval=0.5,
+        covers=[_nd_image.geometric_transform, _nd_image.spline_filter1d],
+    ),
+    typed_row(ndimage.map_coordinates, (4, 5), Draw((2, 6), -1, 5), keywords={"order": [1, 0, 2]}),
+    typed_row(ndimage.shift, (4, 5), (2,), None, 1, "nearest", covers=[_nd_image.zoom_shift]),
+    typed_row(ndimage.zoom, (4, 3), 1.7, None, 1),
+    typed_row(ndimage.affine_transform, (4, 5), (2, 2), (2,), mode="mirror"),
+    Case(ndimage.rotate, (4, 5), 20.0, dtypes=DOUBLE),
 ]

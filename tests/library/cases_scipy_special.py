@@ -1,15 +1,17 @@
 import numpy as np
-from rule_table import CALLED_BACK, NATIVE, Case, Draw, positive, unit
+from rule_table import NATIVE, Case, Draw, positive, unit
 from scipy import special as sp
 from scipy.special import _ufuncs
 
 from adcompiler._library import helpers, registry
 from adcompiler._library.helpers import present
-from adcompiler._library.scipy.special import bessel, error_functions, records
+from adcompiler._library.scipy.special import bessel, complex_arguments, error_functions, records
 
 registry.all_rules()  # which fills `records.PARTS`
 
 DOUBLE = (np.float64,)
+OF_DOUBLES = {"dtypes": DOUBLE, "tier": NATIVE}
+OF_COMPLEX = {"dtypes": (np.complex128,), "tier": NATIVE}
 WEIGHTS = np.array([0.5, 0.0, 2.0])
 COUNTS = np.array([0, 2, 5])
 
@@ -23,7 +25,13 @@ CASES = [
     Case(
         [error_functions.faddeeva_real, error_functions.faddeeva_imag], (3,), unit(3), dtypes=DOUBLE
     ),
-    Case([sp.wofz, sp.lambertw], positive(3), complex=True, covers=[_ufuncs._lambertw]),
+    Case(
+        [sp.wofz, sp.lambertw],
+        positive(3),
+        complex=True,
+        covers=[_ufuncs._lambertw, complex_arguments.holomorphic],
+        tier=NATIVE,
+    ),
     Case(named("powm1"), positive(4), (4,), tier=NATIVE),
     Case(
         named("erf erfc expm1 erfcx erfi dawsn ndtr log_ndtr"),
@@ -111,14 +119,14 @@ CASES = [
         axis=[None, 1],
         keepdims=[False, True],
         b=[None, WEIGHTS],
-        tier={NATIVE: 4, CALLED_BACK: 4},
+        tier=NATIVE,
     ),
     Case(
         sp.logsumexp,
         (2, 3),
         (3,),
         call=lambda f, a, b: f(a, 1, b, return_sign=True)[0],
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     Case(sp.logsumexp, at=[[1e3, 1e3, -np.inf]], gradient=[[0.5, 0.5, 0.0]], tier=NATIVE),
     Case([sp.softmax, sp.log_softmax], (2, 3), axis=[None, 0], tier=NATIVE),
@@ -150,7 +158,7 @@ CASES = [
     Case(sp.stdtr, 3, Draw((3,), -0.1, 0.1), tier=NATIVE),
     Case(present(_ufuncs, "_skewnorm_cdf"), (3,), 0.0, 1.0, (), dtypes=DOUBLE, tier=NATIVE),
     Case(
-        present(_ufuncs, "_cauchy_ppf _beta_ppf"),
+        present(_ufuncs, "_cauchy_ppf _cauchy_isf _beta_ppf"),
         unit(3),
         1.5,
         2.0,
@@ -189,7 +197,7 @@ CASES = [
         call=lambda f, p: f(1, 5, p),
         tier=NATIVE,
     ),
-    Case(named("hankel1 hankel2 hankel1e hankel2e"), 1.5, positive(3), complex=True),
+    Case(named("hankel1 hankel2 hankel1e hankel2e"), 1.5, positive(3), complex=True, tier=NATIVE),
     Case(named("hankel1 hankel2e"), (), positive(), order=1, dtypes=DOUBLE),
     Case(named("jv yv iv kv"), (2,), positive(2), order=1, dtypes=DOUBLE, tier=NATIVE),
     Case(
@@ -203,7 +211,7 @@ CASES = [
     # SciPy's values are too rough for differences.
     Case(sp.itairy, at=[1.0], call=lambda f, x: f(x)[3], gradient=[sp.airy(-1.0)[2]], tier=NATIVE),
     Case([sp.gamma, sp.digamma, sp.rgamma], Draw((3,), -2.9, 2), dtypes=(np.complex128,)),
-    Case(sp.spherical_kn, 1, Draw((2,), -3, -1), dtypes=DOUBLE),
+    Case(sp.spherical_kn, 1, Draw((2,), -3, -1), dtypes=DOUBLE, tier=NATIVE),
     Case(named("jvp yvp ivp kvp"), 1.5, positive(2), n=[1, 2], dtypes=DOUBLE, tier=NATIVE),
     Case(sp.zeta, Draw((4,), -4, 0.5), covers=[_ufuncs._riemann_zeta], dtypes=DOUBLE, tier=NATIVE),
     Case(
@@ -244,4 +252,15 @@ CASES = [
             ("mathieu_modcem2 mathieu_modsem2", 2, 1.5, unit(2)),
         ]
     ),
+    Case(named("erf erfc erfcx erfi dawsn exp1 expi"), positive(), **OF_COMPLEX),
+    Case(named("jv yv iv kv kve spherical_jn spherical_kn"), COUNTS, positive(2, 1), **OF_COMPLEX),
+    Case([sp.nctdtr, sp.nctdtrit], 3.5, (3,), unit(3), **OF_DOUBLES),
+    Case([_ufuncs._nct_pdf, _ufuncs._nct_sf], (3,), 0.7, (), **OF_DOUBLES),
+    Case([sp.ncfdtr, sp.ncfdtri], 3, 4.5, positive(3), unit(3), **OF_DOUBLES),
+    Case([_ufuncs._ncf_pdf, _ufuncs._ncf_sf], Draw((3,), 0.2, 9), 3, 4.5, positive(), **OF_DOUBLES),
+    Case(sp.chndtrix, unit(3), 2.5, positive(), **OF_DOUBLES),
+    Case([sp.smirnov, sp.smirnovi], 5, unit(3), order=1, **OF_DOUBLES),
+    Case(sp.kelvin, positive(3), **OF_DOUBLES),
+    Case(named("pro_ang1 obl_ang1"), 1, 2, 0.8, unit(2), **OF_DOUBLES),
+    Case(named("pro_rad1 obl_rad1 pro_rad2 obl_rad2"), 1, 2, 0.8, Draw((2,), 2, 3), **OF_DOUBLES),
 ]

@@ -1,13 +1,13 @@
 """A row's matrices are built from its arguments, in a pattern with a duplicate and an empty row."""
 
 import numpy as np
-from rule_table import Case, positive
+from rule_table import CALLED_BACK, NATIVE, TAPE, Case, positive
 from scipy import sparse as sp
 from scipy.sparse import _csparsetools, _sparsetools, linalg
 
 from adcompiler._library.helpers import present
 from adcompiler._library.scipy.sparse import eigenpairs, products
-from adcompiler._library.scipy.sparse.typed import systems
+from adcompiler._library.scipy.sparse.typed import conjugate_gradients, systems
 
 ROWS, COLUMNS = np.array([0, 3, 2, 0, 3, 2, 0]), np.array([3, 1, 0, 0, 2, 2, 3])
 DATA = (7,)
@@ -28,14 +28,14 @@ def dense(value):
     return value.toarray() if sp.issparse(value) else np.asarray(value)
 
 
-def row(operation, *others, kinds=MAIN, covers=(), data=DATA, **options):
+def row(operation, *others, kinds=MAIN, covers=(), data=DATA, tier=NATIVE, **options):
     def call(kind, data, *rest):
         return dense(operation(built(kind, data), *rest))
 
     # Only the rows for primitives, those with complex data, go beyond the first gradient.
     if not options.get("complex"):
         options |= {"order": 1, "modes": ("reverse",)}
-    return Case(kinds, data, *others, call=call, covers=covers, **options)
+    return Case(kinds, data, *others, call=call, covers=covers, tier=tier, **options)
 
 
 def other(data):
@@ -71,6 +71,20 @@ def by_blocks(kind, values):
     a[np.ix_([0, 2], [1, 2])] = values
     a[np.ix_([0, 1], [0, 1])] += values
     return a[1:].toarray()
+
+
+def with_diagonal(a, x):
+    a = a.tolil()
+    a.setdiag(x, 1)
+    a.setdiag(2.0, -2)
+    return a
+
+
+def by_conjugate_gradients(a, b):
+    a = system(a + a.T) * 2
+    diagonal = a.diagonal()
+    jacobi = linalg.LinearOperator(a.shape, matvec=lambda r: r / diagonal)
+    return linalg.cg(a, b, rtol=1e-14)[0] + linalg.cg(a, 2 * b, b, rtol=1e-14, M=jacobi)[0]
 
 
 CASES = [
@@ -123,11 +137,18 @@ CASES = [
         kinds=[CSR],
         covers=tools("csr_maximum_csr csr_minimum_csr"),
     ),
-    row(lambda a, b: a / CSR(b), positive(4, 4), kinds=[CSR], covers=tools("csr_eldiv_csr")),
+    row(
+        lambda a, b: a / CSR(b),
+        positive(4, 4),
+        kinds=[CSR],
+        covers=tools("csr_eldiv_csr"),
+        tier=TAPE,
+    ),
     row(
         lambda a, x: a.multiply(x) + np.asarray(a + x),
         (4, 4),
         covers=tools("csr_todense coo_todense"),
+        tier={NATIVE: 2},
     ),
     row(lambda a, x: a.multiply(x[:, None]) * x[0], (4,), kinds=[CSR]),
     row(lambda a: np.ravel(a.sum(0)) + np.ravel(a.mean(1)) + a.sum() + a.trace()),
@@ -150,16 +171,24 @@ CASES = [
         without_zeros,
         kinds=[CSR, COO, BSR],
         covers=[CSR.eliminate_zeros, COO.eliminate_zeros, BSR.eliminate_zeros],
+        tier=TAPE,
     ),
     Case(CSR, DATA, call=unsorted, covers=tools("csr_sort_indices csr_sum_duplicates")),
     Case(COO, (4,), call=lambda f, x: f(x).toarray(), covers=tools("coo_todense_nd")),
-    Case(sp.diags, (4,), (3,), call=lambda f, d, e: f([d, e, e], [0, 1, -1]).tocsr().toarray()),
+    Case(
+        sp.diags,
+        (4,),
+        (3,),
+        call=lambda f, d, e: f([d, e, e], [0, 1, -1]).tocsr().toarray(),
+        tier=NATIVE,
+    ),
     Case(
         [sp.lil_array, DOK],
         (5,),
         call=assembled,
         dtypes=(np.float64,),
         covers=[*present(_csparsetools, "lil_insert lil_flatten_to_array"), DOK._set_intXint],
+        tier=NATIVE,
     ),
     Case(
         sp.lil_array,
@@ -174,21 +203,24 @@ CASES = [
         kinds=[CSR],
         complex=True,
         covers=[linalg.spsolve, linalg.SuperLU.solve, systems.solution],
+        tier=CALLED_BACK,
     ),
-    row(lambda a, b: linalg.spsolve(system(a), other(b)), DATA, kinds=[CSR]),
+    row(lambda a, b: linalg.spsolve(system(a), other(b)), DATA, kinds=[CSR], tier=TAPE),
     row(
         lambda a, b: sum(linalg.splu(system(a)).solve(b, trans) for trans in "NTH"),
         (4, 2),
         kinds=[CSR],
         complex=True,
         covers=[linalg.splu],
+        tier=TAPE,
     ),
-    row(lambda a, b: linalg.factorized(system(a))(b), (4,), kinds=[CSR]),
+    row(lambda a, b: linalg.factorized(system(a))(b), (4,), kinds=[CSR], tier=CALLED_BACK),
     row(
         lambda a, b: linalg.spsolve_triangular(sp.tril(system(a), format="csr"), b),
         (4,),
         kinds=[CSR],
         covers=[linalg.spsolve_triangular],
+        tier=CALLED_BACK,
     ),
     row(linalg.norm, kinds=[CSR]),
     Case(
@@ -199,4 +231,16 @@ CASES = [
         covers=[eigenpairs.solved, eigenpairs.correction],
     ),
     Case(linalg.svds, (5, 4), call=lambda f, a: f(a, 2)[0] ** 2, dtypes=(np.float64,)),
+    row(lambda a: a.sum(1).A1 + np.array(a.mean(0).T)[:, 0] + a.todense().A, kinds=[sp.coo_matrix]),
+    row(lambda a: sp.kronsum(a, sp.tril(a, -1)), kinds=[CSR]),
+    row(with_diagonal, (3,), kinds=[CSR]),
+    row(lambda a: (a**2).log1p() + a.sin().expm1().arctan(), kinds=[CSR]),
+    Case(sp.spdiags, (2, 5), call=lambda f, x: f(x, [1, -2], 4, 5).toarray(), tier=NATIVE),
+    row(
+        by_conjugate_gradients,
+        (4,),
+        kinds=[CSR],
+        dtypes=(np.float64,),
+        covers=[conjugate_gradients.solution],
+    ),
 ]

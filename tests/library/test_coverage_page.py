@@ -16,4 +16,4 @@ def test_the_page_is_current():
 def test_most_calls_are_native():
     """`test_row_keeps_its_tier` holds each row to what it states."""
     native, total = coverage_page.native_counts()
-    assert native / total >= 0.84
+    assert native / total >= 0.9

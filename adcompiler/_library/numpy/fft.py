@@ -33,6 +33,17 @@ def _multiplicities(n: int, like: Any, axis: int) -> Any:
 inert(_multiplicities, typed=_multiplicities)
 
 
+def fast_length(least: int) -> int:
+    """The first length from this one that has no prime factor above 5."""
+    length, rest = int(least) - 1, 2
+    while rest > 1:
+        rest = length = length + 1
+        for prime in (2, 3, 5):
+            while rest > 1 and rest % prime == 0:
+                rest //= prime
+    return length
+
+
 def _fft_vjp(g: Any, y: Any, a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     return _resized(np.fft.ifft(g, None, axis, _opposite(norm)), a.shape[axis], axis)
 

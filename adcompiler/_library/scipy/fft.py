@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from adcompiler._errors import Refusal
-from adcompiler._library.registry import Function, composite, primitive
+from adcompiler._library.registry import Function, composite, folded, primitive
 from adcompiler._library.results import float_type, resized
 
 _TRANSPOSED_TYPE = {1: 1, 2: 3, 3: 2, 4: 4}
@@ -79,35 +79,61 @@ def _trigonometric_vjp(
     return np.moveaxis(resized, -1, axis)
 
 
-def _trigonometric_result(x: Any, name: str, type: int, n: Any, axis: int, *others: Any) -> Any:
-    return resized(x, axis, np.shape(x)[axis] if n is None else n, float_type(x))
+def _turns(numerators: Any, period: int, like: Any) -> Any:
+    return np.exp(-2j * np.pi * numerators / period).astype(np.result_type(like.dtype, 1j))
+
+
+def _cosines(x: Any, type: int, is_orthogonal: bool) -> Any:
+    """An unscaled cosine transform along the last axis, from an FFT of twice the length."""
+    n = x.shape[-1]
+    places = np.arange(n)
+    is_end = (places == 0) | (places == n - 1) if type == 1 else places == 0
+    ends = np.where(is_end & is_orthogonal, 0.5**0.5, 1.0).astype(x.dtype)
+    if type == 1:
+        return 2 * ends * np.fft.rfft(x / np.where(is_end, 2 * ends, ends), 2 * n - 2).real
+    if type == 2:
+        return 2 * ends * (np.fft.rfft(x, 2 * n)[..., :n] * _turns(places, 4 * n, x)).real
+    if type == 3:
+        return np.fft.irfft(x * (_turns(-places, 4 * n, x) / ends), 2 * n, norm="forward")[..., :n]
+    spectrum = np.fft.fft(x * _turns(places, 4 * n, x), 2 * n)[..., :n]
+    return 2 * (spectrum * _turns(2 * places + 1, 8 * n, x)).real
+
+
+def _sines(x: Any, type: int, is_orthogonal: bool) -> Any:
+    n = x.shape[-1]
+    if type == 1:
+        shifted = np.pad(x, ((0, 0),) * (x.ndim - 1) + ((1, 0),))
+        return -2 * np.fft.rfft(shifted, 2 * n + 2).imag[..., 1 : n + 1]
+    signs = (1 - 2 * (np.arange(n) % 2)).astype(x.dtype)
+    if type == 2:
+        return _cosines(x * signs, 2, is_orthogonal)[..., ::-1]
+    return _cosines(x[..., ::-1], type, is_orthogonal) * signs
+
+
+@folded
+def _forward_equivalent(name: str, type: int, norm: Any) -> tuple[int, int, float]:
+    """Its type, its period less twice the length, and the period's power in its scale."""
+    power = {None: 0.0, "backward": 0.0, "ortho": 0.5, "forward": 1.0}[norm]
+    excess = (-2 if "c" in name else 2) * (type == 1)
+    transposed = _TRANSPOSED_TYPE[type]
+    return (transposed, excess, power - 1) if name[0] == "i" else (type, excess, -power)
 
 
 def _typed_trigonometric(
     x: Any, name: str, type: int, n: Any, axis: int, norm: Any, is_orthogonal: bool
 ) -> Any:
-    """The usual cosine transforms, from a real FFT of twice the length. SciPy's have no C entry."""
-    is_inverse, is_usual = name == "idct", is_orthogonal == (norm == "ortho")
-    if (
-        name not in ("dct", "idct")
-        or type not in (2, 3)
-        or n is not None
-        or not is_usual
-        or np.iscomplexobj(x)
-    ):
-        raise NotImplementedError
+    """SciPy's own routines have no C entry."""
     x = np.moveaxis(np.asarray(x).astype(float_type(x)), axis, -1)
-    n = x.shape[-1]
-    halved = {None: is_inverse, "backward": is_inverse, "forward": not is_inverse, "ortho": 0.5}
-    places, is_analysis = np.arange(n), (type == 2) != is_inverse
-    first = (0.5**0.5 if is_analysis else 2**0.5) if is_orthogonal else 1.0
-    weights = np.where(places == 0, first, 1.0) * (2.0 * n) ** -float(halved[norm])
-    turns = (weights * np.exp(-0.5j * np.pi * places / n)).astype(np.result_type(x.dtype, 1j))
-    if is_analysis:
-        y = 2 * (np.fft.rfft(x, 2 * n)[..., :n] * turns).real
-    else:
-        y = np.fft.irfft(x * np.conj(turns), 2 * n, norm="forward")[..., :n]
-    return np.moveaxis(y, -1, axis)
+    if n is not None:
+        given, x = x, resized(x, -1, n)
+        x[..., : min(n, given.shape[-1])] = given[..., :n]
+    type, excess, power = _forward_equivalent(name, type, norm)
+    if x.shape[-1] < 1 or not np.isfinite(np.sum(x)):
+        raise ValueError  # where inf turns to NaN depends on the algorithm
+    transform = _cosines if name in ("dct", "idct") else _sines
+    y = transform(x.real, type, is_orthogonal)
+    y = y + 1j * transform(x.imag, type, is_orthogonal) if np.iscomplexobj(x) else y
+    return np.moveaxis(y * float(2 * x.shape[-1] + excess) ** power, -1, axis)
 
 
 primitive(
@@ -115,7 +141,7 @@ primitive(
     _trigonometric_vjp,
     needs_values=False,
     typed=_typed_trigonometric,
-    result=_trigonometric_result,
+    takes_complex=True,
 )
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import gast
+import numpy as np
 
 from adcompiler._compiler.infer.boundary import inputs, purity, runtime
 from adcompiler._compiler.infer.boundary.guards import PARENT, Test
@@ -43,6 +44,7 @@ from adcompiler._compiler.infer.values import (
     Frame,
     Intrinsic,
     Mark,
+    Mixed,
     Num,
     Ref,
     Static,
@@ -58,11 +60,14 @@ from adcompiler._compiler.ir.nodes import I64
 from adcompiler._compiler.ir.templates import call
 from adcompiler._errors import ADError, Obstacle, Untypable
 from adcompiler._library import registry
+from adcompiler._library.numpy.dense_matrix import DenseMatrix
+from adcompiler._source.origin import is_trusted
 from adcompiler._source.source import enclosing_class
 
 _signature = functools.lru_cache(1024)(inspect.signature)
 _RULE = call("rule_of", PARENT)
 _DISPATCHES = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
+_DROP_SUBCLASSES = set(map(id, (np.array, np.asarray, np.ravel)))
 _DEEPEST_CALLS = 40
 _MOST_UNROLLED_CALLS = 48  # of a function in itself, after which a subroutine is tried
 # In our own definitions these shape the code, so they are made constants.
@@ -132,8 +137,11 @@ class Typer(Statements):
             return self.call_ordinary(function, args, kwargs)
         if path is not None:
             self.guards.fact(path.var)
+        if args and id(target) in _DROP_SUBCLASSES and self.in_users_code:
+            if getattr(getattr(args[0], "cls", None), "obj", None) is DenseMatrix:
+                args = [self.attribute(args[0], "A"), *args[1:]]
         for x in (*args, *kwargs.values()):
-            if isinstance(x, Boxed | Either):
+            if isinstance(x, Boxed | Either) or (isinstance(x, Mixed) and x.merge):
                 self.force(x)  # before any of the forms is blamed
         if self.decisions.keeps_calls and self.in_users_code:
             run = functools.partial(library.call, self, spelling, forms, args, kwargs)
@@ -176,9 +184,14 @@ class Typer(Statements):
             return objects.initialise(self, function, args, kwargs)
         if str(target.__globals__.get("__name__")).startswith(_OUR_MACHINERY):
             self.refuse(f"{describe(function)} has no native form")
+        if inputs.package_of(target) == "scipy" and self.is_in_the_users_own_code():
+            return library.through_source(self, target, lambda: self.inline(function, args, kwargs))
         return self.inline(
             Static(target) if inputs.is_definition(target) else function, args, kwargs
         )
+
+    def is_in_the_users_own_code(self) -> bool:
+        return self.in_users_code and not is_trusted(self.frame.function.obj.__code__.co_filename)
 
     # Inlining
 

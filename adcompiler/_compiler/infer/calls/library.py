@@ -40,6 +40,7 @@ class Form(NamedTuple):
     like: Any = None  # a function with the parameters that it takes
     is_once: bool = False  # a call of the same function inside it goes on to the next form
     is_real: bool = False  # it does not hold for complex arguments
+    is_complex: bool = False  # it holds only for those
 
     def takes(self, args: Sequence[Abstract], kwargs: Kwargs) -> bool:
         try:
@@ -77,6 +78,8 @@ def forms(cx: "Typer", function: Static, rule: registry.Rule | None) -> list[For
     operation = rule.name if isinstance(rule, registry.Elementwise) else name
     is_known = isinstance(rule, registry.Elementwise) or evaluator(name) is target
     is_maths = type(rule) is registry.Inert and getattr(target, "__module__", "") == "math"
+    if isinstance(rule, registry.Elementwise) and rule.typed_if_complex:
+        found.append(Form(partial(cx.inline_definition, rule.typed_if_complex), is_complex=True))
     if handler := HANDLERS.get(id(target)):
         found.append(Form(partial(cx.handle, handler, name), partial(handler, cx)))
     elif is_known and operation in FUNCTIONS and not (rule and rule.typed):
@@ -96,7 +99,7 @@ def forms(cx: "Typer", function: Static, rule: registry.Rule | None) -> list[For
         found.append(Form(partial(_defined, cx, function, rule.definition), is_once=True))
     is_open = (not found or type(rule) is registry.Rule) and not (rule and rule.result)
     if is_open and (source := _numpy_source(target)):
-        found.append(Form(partial(_through_source, cx, function, source), is_once=True))
+        found.append(Form(partial(_by_numpys_source, cx, function, source), is_once=True))
     if result := callbacks.declared_result(target, rule):
         found.append(Form(partial(_called_back, cx, function, result)))
     if rule and not found:
@@ -123,9 +126,11 @@ def call(
         for choice in range(cx.decisions.failed_forms.get(key, 0), len(forms))
         if (id(target), choice) not in cx.open_forms and forms[choice].takes(args, kwargs)
     ]
-    if any(forms[choice].is_real for choice in choices):
-        if any(holds_complex(cx, x) for x in (*args, *kwargs.values())):
-            choices = [choice for choice in choices if not forms[choice].is_real]
+    if any(forms[choice].is_real or forms[choice].is_complex for choice in choices):
+        is_complex = any(holds_complex(cx, x) for x in (*args, *kwargs.values()))
+        choices = [
+            k for k in choices if not (forms[k].is_real if is_complex else forms[k].is_complex)
+        ]
     if not choices:
         cx.refuse(f"{describe(function)} has no native form for these arguments")
     choice = choices[0]
@@ -221,16 +226,20 @@ def _numpy_source(target: Any) -> types.FunctionType | None:
     return source if is_numpys else None
 
 
-def _through_source(
+def _by_numpys_source(
     cx: "Typer", function: Static, source: Any, args: Sequence[Abstract], kwargs: Kwargs
 ) -> Abstract:
-    """What stops NumPy's source means little to a user, and NumPy may catch what it raises."""
     if result := constants.of_pure_call(cx, function, args, kwargs, lengths_only=True):
         return result
+    return through_source(cx, source, lambda: cx.inline_definition(source, args, kwargs))
+
+
+def through_source(cx: "Typer", source: Any, inline: Callable[[], Abstract]) -> Abstract:
+    """What stops a library's source means little to a user, and it may catch what it raises."""
     where = cx.b.where
     try:
-        return cx.inline_definition(source, args, kwargs)
-    except (Untypable, Dead) as error:
+        return inline()
+    except (Untypable, Dead, RecursionError) as error:
         if isinstance(error, Conflict) and error.loop != ():  # peeling a loop may help
             raise
         raise Untypable(f"{source.__name__} has no native form", where) from error

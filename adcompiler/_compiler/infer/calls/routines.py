@@ -9,7 +9,7 @@ import numpy as np
 from adcompiler._compiler.infer.calls.table import handles
 from adcompiler._compiler.infer.context import Context
 from adcompiler._compiler.infer.language import containers
-from adcompiler._compiler.infer.numeric import conversion, integers
+from adcompiler._compiler.infer.numeric import conversion, integers, ufuncs
 from adcompiler._compiler.infer.values import Abstract, Num, Static, Tup, wrap
 from adcompiler._compiler.ir.nodes import I64, SORTS, Kind, Routine, Value, const
 from adcompiler._library import engine
@@ -31,6 +31,11 @@ def _run_gufunc(
     )
     along = containers.known(cx, axis, "an axis") if axis else -1
     return _emit(cx, Routine(module.obj, name.obj, (), loop.obj, axes, along), operands, outs)
+
+
+@handles(engine.run_loop)
+def _run_loop(cx: Context, ufunc: Any, *args: Abstract) -> Abstract:
+    return ufuncs.in_parts(cx, ufunc.obj, [conversion.numeric(cx, x) for x in args])
 
 
 @handles(engine.run_fortran)

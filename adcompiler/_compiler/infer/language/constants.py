@@ -129,6 +129,10 @@ def evaluated(
         record: Evaluation = evaluate(source, cx.guards.scope)
     except (Unknown, Untypable, NotConstant):
         return None
+    if isinstance(
+        record.error, NotImplementedError
+    ):  # a typed form has declined, and Python may not
+        return None
     # A kernel is typed apart from any call, and reads only the library, which does not change.
     is_in_kernel = FUNCTION.name not in cx.guards.scope
     if (record.is_closed or is_in_kernel) and writer.is_fixed:

@@ -539,9 +539,7 @@ def _get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
     if isinstance(owner, Arr):
         index = _with_numbers(cx, index)
         found = cx.shown_as(
-            operator.getitem,
-            [owner, index],
-            lambda: indexing.read(cx, owner, indexing.select(cx, owner.value, index)),
+            operator.getitem, [owner, index], lambda: indexing.get(cx, owner, index)
         )
         entries = index.items if isinstance(index, Tup) else [index]
         if isinstance(found, Arr) and any(getattr(k, "zero_d", False) for k in entries):

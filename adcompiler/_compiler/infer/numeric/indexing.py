@@ -18,7 +18,7 @@ from adcompiler._compiler.infer.numeric.arithmetic import (
 )
 from adcompiler._compiler.infer.values import Abstract, Arr, Num, Slice, Static, Tup, wrap
 from adcompiler._compiler.ir.failures import SliceClamped
-from adcompiler._compiler.ir.nodes import ALL, AT, BOOL, I64, NEW, ONE, ZERO, Value, const
+from adcompiler._compiler.ir.nodes import ALL, AT, BOOL, I64, NEW, ONE, ZERO, Kind, Value, const
 
 
 class Selection(NamedTuple):
@@ -100,7 +100,7 @@ def _entries(cx: Context, index: Abstract, shape: Sequence[Value]) -> list[Any]:
         plain = isinstance(item, Num | Slice | Static)
         items.append(item if plain else conversion.numeric(cx, item))
     used = sum(_axes_taken(item) for item in items)
-    dots = [k for k, item in enumerate(items) if getattr(item, "obj", None) is Ellipsis]
+    dots = [k for k, item in enumerate(items) if _is_ellipsis(item)]
     if used > len(shape) or len(dots) > 1:
         raise Dead("an array has too many indices")
     at = dots[0] + 1 if dots else len(items)
@@ -117,6 +117,10 @@ def _entries(cx: Context, index: Abstract, shape: Sequence[Value]) -> list[Any]:
     return entries
 
 
+def _is_ellipsis(item: Any) -> bool:
+    return getattr(item, "obj", None) is Ellipsis
+
+
 def _is_mask(item: Any) -> bool:
     return isinstance(item, Arr) and item.value.dtype == BOOL
 
@@ -128,8 +132,10 @@ def _axes_taken(item: Any) -> int:
 def select(cx: Context, array: Value, index: Abstract) -> Selection:
     """With no array among the indices, `view` is the result, or the element is `indices`."""
     b, entries = cx.b, _entries(cx, index, array.shape)
-    if all(isinstance(entry, Num) for entry in entries):
-        pairs = zip(entries, array.shape, strict=True)
+    if all(isinstance(entry, Num) or _is_ellipsis(entry) for entry in entries):
+        pairs = zip(
+            [entry for entry in entries if not _is_ellipsis(entry)], array.shape, strict=True
+        )
         at = [containers.position(cx, containers.integer(cx, k), dim) for k, dim in pairs]
         return Selection(array, at, [], 0)
     fancy = any(isinstance(entry, Arr) for entry in entries)
@@ -159,8 +165,6 @@ def select(cx: Context, array: Value, index: Abstract) -> Selection:
         spec.append(ALL if whole else step)
         starts += [] if whole else [start]
         shape.append(count)
-    if not shape:
-        cx.refuse("a view of no dimensions has no native form")
     view = b.view(array, spec, starts, shape)
     if not fancy:
         return Selection(view, [], [], 0)
@@ -210,6 +214,28 @@ def read(cx: Context, source: Arr, chosen: Selection) -> Numeric:
     with _each_row(cx, chosen) as (place, index):
         b.write(rows, place, b.row(chosen.view, index))
     return wrap(out, source.ordered and chosen.place == 0 and len(chosen.batch) == 1)
+
+
+def get(cx: Context, source: Arr, index: Abstract) -> Numeric:
+    chosen = select(cx, source.value, index)
+    if not chosen.batch and len(chosen.indices) == len(chosen.view.shape):
+        if any(
+            map(_is_ellipsis, map(cx.force, index.items if isinstance(index, Tup) else [index]))
+        ):
+            return _element_view(cx, chosen)
+    return read(cx, source, chosen)
+
+
+def _element_view(cx: Context, chosen: Selection) -> Num:
+    """The view of no dimensions that `x[..., 0]` gives for a vector.
+
+    It is held as a number. Borrowing twice hands the array on, so that no later write is typed.
+    """
+    b, ones = cx.b, [ONE] * len(chosen.indices)
+    cell = b.view(chosen.view, [1] * len(ones), chosen.indices, ones)
+    cell = b.like(Kind.BORROW, b.like(Kind.BORROW, cell))
+    cx.zero_d_arrays.add(found := Num(b.load(cell, [ZERO] * len(ones)), zero_d=True))
+    return found
 
 
 def stored_form(cx: Context, x: Abstract, dtype: np.dtype, shape: Sequence[Value]) -> Value:

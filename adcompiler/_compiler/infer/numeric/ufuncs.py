@@ -31,6 +31,20 @@ def through_inner_loop(cx: Context, ufunc: np.ufunc, operands: Sequence[Numeric]
     return results[0] if len(results) == 1 else Tup(tuple(results), Static(tuple))
 
 
+def in_parts(cx: Context, ufunc: np.ufunc, operands: Sequence[Numeric]) -> Abstract:
+    """A complex result, from operands that are taken apart. It cannot be differentiated."""
+    loop, parts = _loop(cx, ufunc, [x.value.dtype for x in operands]), []
+    for x, dtype in zip(operands, loop.inputs, strict=True):
+        value = converted(cx, x, dtype)
+        own = [cx.b.map(name, value) for name in ("real", "imag")] if value.is_complex else [value]
+        parts += [cx.b.cast(part, loop.carrier) for part in own]
+    values = together(cx, parts)
+    real, imag = (
+        cx.b.map(InnerLoop(loop.module, loop.name, loop.types, k), *values) for k in (0, 1)
+    )
+    return wrap(cx.b.map("complex", real, imag))
+
+
 def _loop(cx: Context, ufunc: np.ufunc, kinds: Sequence[Any]) -> InnerLoop:
     if all(isinstance(kind, type) for kind in kinds):
         kinds = [np.dtype(kind) for kind in kinds]

@@ -44,13 +44,17 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 
 
 def _typed_cond(x: Any, p: Any = None) -> Any:
-    if p is not None:
-        raise NotImplementedError
+    if not (p is None or p in (2, -2)):
+        x = inexact(x)
+        found = norm(x, p, (-2, -1)) * norm(np.linalg.inv(x), p, (-2, -1))
+        if not np.all(np.isfinite(found)):
+            raise ArithmeticError
+        return found
     values = np.linalg.svdvals(x)
     values = np.moveaxis(values, -1, 0)
     if not np.all(values[-1] > 0):
         raise ZeroDivisionError
-    return values[0] / values[-1]
+    return values[-1] / values[0] if p == -2 else values[0] / values[-1]
 
 
 declare(
@@ -96,11 +100,19 @@ def _matrix_norm(x: Any, ord: Any, axes: Any, keepdims: bool) -> Any:
     if ord in (2, -2, "nuc"):
         values = np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1)))
         values = np.where(values == 0, 0, values)
-        found = (np.sum if ord == "nuc" else np.max if ord == 2 else np.min)(values, axis=-1)
+        if ord == "nuc":
+            found = np.sum(values, -1)
+        else:
+            found = np.max(values, -1) if ord == 2 else np.min(values, -1)
         return np.expand_dims(found, axes) if keepdims else found
     if ord not in (1, -1, np.inf, -np.inf):
         raise ValueError(f"matrices have no norm of order {ord!r}")
-    sums = np.sum(np.abs(x), axes[0] if abs(ord) == 1 else axes[1], keepdims=True)
-    if ord > 0:
+    if abs(ord) == 1:
+        return _extreme(np.sum(np.abs(x), axes[0], keepdims=True), ord > 0, axes, keepdims)
+    return _extreme(np.sum(np.abs(x), axes[1], keepdims=True), ord > 0, axes, keepdims)
+
+
+def _extreme(sums: Any, is_largest: bool, axes: Any, keepdims: bool) -> Any:
+    if is_largest:
         return np.max(sums, axes, keepdims=keepdims)
     return np.min(sums, axes, keepdims=keepdims)

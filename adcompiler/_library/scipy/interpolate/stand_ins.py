@@ -198,6 +198,24 @@ def _pchip(x: Any, y: Any, axis: int = 0, extrapolate: Any = None) -> Pieces:
     return _hermite(x, y, slopes, extrapolate, axis)
 
 
+@typed(interpolate.Akima1DInterpolator)
+def _akima(
+    x: Any, y: Any, axis: int = 0, *, method: str = "akima", extrapolate: Any = None
+) -> Pieces:
+    if method not in ("akima", "makima") or np.iscomplexobj(y):
+        raise NotImplementedError
+    x, y, axis = _samples(x, y, axis, 3)
+    m = _chords(x, y)[1]
+    for _ in (1, 2):
+        m = np.concatenate([2 * m[:1] - m[1:2], m, 2 * m[-1:] - m[-2:-1]])
+    bends = np.abs(m[1:] - m[:-1]) + (0.5 * np.abs(m[1:] + m[:-1]) if method == "makima" else 0)
+    total = bends[2:] + bends[:-2]
+    if not np.all(total > 1e-9 * np.max(total)):
+        raise ValueError  # SciPy has another formula where the data are straight
+    slopes = m[1:-2] + bends[:-2] / total * (m[2:-1] - m[1:-2])
+    return _hermite(x, y, slopes, False if extrapolate is None else extrapolate, axis)
+
+
 class Spline(StandIn):
     """`BSpline`"""
 

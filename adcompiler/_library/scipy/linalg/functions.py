@@ -9,8 +9,12 @@ from adcompiler._doubts import Doubt, doubt
 from adcompiler._library.helpers import implicit, is_active, plainly, with_value
 from adcompiler._library.numpy.linalg import ties
 from adcompiler._library.numpy.linalg.matrices import adjoint, constant
+from adcompiler._library.numpy.linalg.typed import squares
 from adcompiler._library.registry import Function, composite, declare, inert, joint, primitive
+from adcompiler._library.results import floats_like_first
+from adcompiler._library.scipy.linalg import schur
 from adcompiler._library.scipy.linalg.exponential import expm
+from adcompiler._library.scipy.linalg.solvers import single
 from adcompiler._suspicions import insist
 
 _SINGULAR_ROOT = Doubt(
@@ -87,6 +91,26 @@ def _logm_vjp(g: Any, y: Any, a: Any) -> Any:
 _of_matrix(linalg.expm, lambda g, y, a: frechet(linalg.expm, adjoint(a), g))
 declare(linalg.expm, typed=expm)
 _of_matrix(linalg.sqrtm, _sqrtm_vjp)
+
+
+def regular_root(a: Any) -> Any:
+    """Of one matrix, whose eigenvalues are well away from the branch cut."""
+    return linalg.sqrtm(a)
+
+
+def _typed_sqrtm(A: Any) -> Any:
+    if (a := squares(single(A))).dtype.char not in "dD":
+        raise NotImplementedError
+    return regular_root(a)
+
+
+primitive(
+    regular_root,
+    lambda g, y, a: linalg.solve_sylvester(adjoint(y), adjoint(y), g),
+    result=floats_like_first,
+    machine=schur.run_sqrtm,
+)
+declare(linalg.sqrtm, typed=_typed_sqrtm, result=floats_like_first)
 _of_matrix(linalg.logm, _logm_vjp)
 
 
@@ -136,7 +160,13 @@ def _sylvester_vjp(g: Any, y: Any, a: Any, b: Any, q: Any) -> tuple[Any, ...]:
     return -gq @ adjoint(y), -adjoint(y) @ gq, gq
 
 
-joint(linalg.solve_sylvester, _sylvester_vjp)
+joint(
+    linalg.solve_sylvester,
+    _sylvester_vjp,
+    typed=lambda a, b, q: linalg.solve_sylvester(*schur.sylvester_operands(a, b, q)),
+    result=lambda a, b, q: floats_like_first(q),
+    machine=schur.run_sylvester,
+)
 
 
 @composite(linalg.solve_continuous_lyapunov)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 from scipy.special import _ufuncs
 
+from adcompiler._errors import Refusal
 from adcompiler._library.helpers import plainly, with_value
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.numpy.elementwise.series import coefficients, parity, polynomial
@@ -190,7 +191,15 @@ def _spherical(kind: str, lower_sign: int, upper_sign: int, sign_if_even: int | 
         sign = (-sign_if_even if derivative else sign_if_even) * parity(n)
         return direct(n, np.where(z < 0, -z, z), derivative) * np.where(z < 0, sign, 1)
 
-    @composite(function, typed=of_reals)
+    def typed_form(n: Any, z: Any, derivative: bool = False) -> Any:
+        if not np.iscomplexobj(z):
+            return of_reals(n, z, derivative)
+        found = direct(np.asarray(n).astype(np.int64), np.asarray(z), derivative)
+        if not np.all(np.isfinite(found) & (np.asarray(n) >= 0) & (np.real(z) > 0)):
+            raise ValueError  # SciPy reflects the others
+        return found
+
+    @composite(function, typed=typed_form, takes_complex=True)
     def definition(n: Any, z: Any, derivative: bool = False) -> Any:
         value = plainly(function, n, z, derivative)
         if np.iscomplexobj(z) or (sign_if_even is None and np.any(np.less(z, 0))):
@@ -273,3 +282,11 @@ special_function(
     special.log_wright_bessel,
     lambda a, b, x, y: np.exp(special.log_wright_bessel(a, a + b, x) - y),
 )
+
+
+@composite(special.kelvin)
+def kelvin(x: Any, /) -> tuple[Any, ...]:
+    if np.any(np.less_equal(x, 0)):
+        raise Refusal("cannot differentiate kelvin where x is not positive", "Use ber and bei.")
+    first = special.ber(x) + 1j * special.bei(x), special.ker(x) + 1j * special.kei(x)
+    return *first, special.berp(x) + 1j * special.beip(x), special.kerp(x) + 1j * special.keip(x)

@@ -193,6 +193,8 @@ def _kolmogorov_slope(x: Any) -> Any:
 
 special_function(special.kolmogorov, lambda x, y: _kolmogorov_slope(x))
 special_function(special.kolmogi, lambda p, x: 1 / _kolmogorov_slope(x))
+special_function(special.smirnov, None, lambda n, d, y: _ufuncs._smirnovp(n, d))
+special_function(special.smirnovi, None, lambda n, p, d: 1 / _ufuncs._smirnovp(n, d))
 
 
 def _kernel_slope(p: Any, q: Any, x: Any, log_scale: Any) -> Any:
@@ -250,6 +252,11 @@ _OTHERS: dict[str, Slopes] = {
         lambda p, loc, scale, y: math.pi * scale / np.square(np.sin(math.pi * p)),
         lambda p, loc, scale, y: 1,
         lambda p, loc, scale, y: -1 / np.tan(math.pi * p),
+    ),
+    "_cauchy_isf": (
+        lambda p, loc, scale, y: -math.pi * scale / np.square(np.sin(math.pi * p)),
+        lambda p, loc, scale, y: 1,
+        lambda p, loc, scale, y: 1 / np.tan(math.pi * p),
     ),
     "_skewnorm_cdf": (
         lambda x, loc, scale, a, y: _skew_slopes(x, loc, scale, a)[0],

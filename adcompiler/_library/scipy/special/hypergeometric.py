@@ -104,3 +104,26 @@ for _name in ("cem", "sem", "modcem1", "modcem2", "modsem1", "modsem2"):
         special.mathieu_a if "cem" in _name else special.mathieu_b,
         _name.startswith("mod"),
     )
+
+
+def _spheroidal(name: str) -> None:
+    """It gives a solution of the spheroidal wave equation, and its slope."""
+    ufunc, characteristic = getattr(special, name), getattr(special, f"{name[:3]}_cv")
+    # An oblate angle makes c imaginary, and an oblate radius makes x imaginary too.
+    c_sign = 1 if name.startswith("pro") or "rad" in name else -1
+    x_sign = -1 if name.startswith("obl_rad") else 1
+
+    def curvature(m: Any, c: Any, value: Any, x: Any, pair: Any) -> Any:
+        span = x * x - x_sign
+        potential = value - c_sign * c * c * x * x + x_sign * m * m / span
+        return (potential * pair[0] - 2 * x * pair[1]) / span
+
+    several_results(
+        ufunc,
+        [lambda m, n, c, x, y: ufunc(m, n, c, x)[1]],
+        [lambda m, n, c, x, y: curvature(m, c, characteristic(m, n, c), x, ufunc(m, n, c, x))],
+    )
+
+
+for _name in ("pro_ang1", "obl_ang1", "pro_rad1", "obl_rad1", "pro_rad2", "obl_rad2"):
+    _spheroidal(_name)

@@ -25,6 +25,9 @@ class Family(NamedTuple):
     is_open: bool  # the density is zero at the lower end
 
 
+FAMILIES: dict[Any, Family] = {}
+
+
 def all_positive(*shapes: Any) -> Any:
     is_valid = True
     for shape in shapes:
@@ -57,7 +60,7 @@ def define(
     is_discrete = isinstance(distribution, stats.rv_discrete)
     shapes = (distribution.shapes or "").replace(",", " ").split()
     parameters = (*shapes, "loc", *["scale"] * (not is_discrete))
-    family = Family(parameters, is_discrete, support, is_valid, is_open)
+    family = FAMILIES[distribution] = Family(parameters, is_discrete, support, is_valid, is_open)
     name = "pmf" if is_discrete else "pdf"
     methods = {
         f"log{name}": _density(family, log_density, is_log=True),
@@ -104,7 +107,7 @@ def _logarithm(tail: Function, other: Function) -> Function:
     return formula
 
 
-def _given(family: Family, args: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
+def parameter_values(family: Family, args: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
     """The value of each parameter."""
     values, used = list(args), 0
     for name in family.parameters[len(args) :]:
@@ -120,7 +123,7 @@ def _given(family: Family, args: tuple[Any, ...], named: dict[str, Any]) -> list
 
 def _standardised(family: Family, x: Any, args: Any, named: Any) -> tuple[Any, Any, Any, Any, Any]:
     """The point, the shapes, the scale and the support, and where the point and all are valid."""
-    values = _given(family, args, named)
+    values = parameter_values(family, args, named)
     if family.is_discrete:
         values.append(1)
     shapes = [np.asarray(shape, np.float64) for shape in values[:-2]]
@@ -174,7 +177,7 @@ def _freezer(distribution: Any, family: Family) -> Function:
     frozen = rv_discrete_frozen if family.is_discrete else rv_continuous_frozen
 
     def freeze(*args: Any, **named: Any) -> Any:
-        _given(family, args, named)
+        parameter_values(family, args, named)
         return frozen(distribution, *args, **named)
 
     return freeze

@@ -129,6 +129,44 @@ def _dirichlet(x: Any, alpha: Any) -> Any:
     return np.squeeze(constant + np.sum(special.xlogy(alpha - 1, x.T), axis=-1))[()]
 
 
+def _multinomial(x: Any, n: Any, p: Any) -> Any:
+    x, p = np.asarray(x), np.asarray(p)
+    if x.dtype.kind not in "iu" or p.dtype != np.float64 or not (x.ndim and p.ndim):
+        raise NotImplementedError
+    same_length(x.shape[-1], p.shape[-1])
+    is_simplex = np.all(p >= 0) and np.all(np.abs(1 - np.sum(p, -1)) <= 10 * np.finfo(float).eps)
+    if not (is_simplex and np.all(x >= 0) and np.all(np.sum(x, -1) == n)):
+        raise ValueError
+    return special.gammaln(n + 1) + np.sum(special.xlogy(x, p) - special.gammaln(x + 1), -1)
+
+
+def _log_wishart(x: Any, df: Any, scale: Any, sign: int) -> Any:
+    """Or the inverse Wishart's, for a sign of -1."""
+    x, scale = np.asarray(x, np.float64), np.asarray(scale, np.float64)
+    if x.ndim != 2 or scale.ndim != 2 or np.ndim(df):
+        raise NotImplementedError
+    same_length(n := len(x), len(scale))
+    if not (n - 1 < df < np.inf and np.isfinite(np.sum(x) + np.sum(scale))):
+        raise ValueError
+    own, theirs = np.linalg.cholesky(x), np.linalg.cholesky(scale)
+    if sign > 0:  # SciPy reads the whole of x for this term
+        trace = np.trace(np.linalg.solve(from_lower(scale), x))
+    else:
+        trace = np.sum(np.square(np.linalg.solve(own, theirs)))
+    logs = [np.sum(np.log(np.diagonal(factor))) for factor in (own, theirs)]
+    gammas = np.sum(special.gammaln(0.5 * (df - np.arange(n)))) + n * (n - 1) / 4 * math.log(
+        math.pi
+    )
+    powers = (sign * df - n - 1) * logs[0] - sign * df * logs[1]
+    return powers - 0.5 * trace - 0.5 * df * n * math.log(2) - gammas
+
+
+declare(stats.multinomial.logpmf, typed=_multinomial)
+declare(stats.multinomial.pmf, typed=lambda x, n, p: np.exp(_multinomial(x, n, p)))
+declare(stats.wishart.logpdf, typed=lambda x, df, scale: _log_wishart(x, df, scale, 1))
+declare(stats.invwishart.logpdf, typed=lambda x, df, scale: _log_wishart(x, df, scale, -1))
+
+
 def _densities(owner: Any, log_density: Function) -> None:
     declare(owner.logpdf, typed=log_density)
     declare(owner.pdf, typed=lambda *args, **named: np.exp(log_density(*args, **named)))

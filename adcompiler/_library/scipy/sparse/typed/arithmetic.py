@@ -105,6 +105,21 @@ def elementwise_product(a: Any, other: Any) -> Any:
     return from_entries(cls, a._size, i, j, x * spread[places[: len(i)]])
 
 
+def paired(a: Any, other: Any, method: str, function: Any) -> Any:
+    """A function of two matrices' elements, which gives 0 where both are 0."""
+    if not sparse.issparse(other):
+        decline(f"the {method} of a sparse matrix and a dense one has no native form")
+    _same_shape(a._size, other._size)
+    (i, j, x), (p, q, y) = entries(a), entries(other)
+    indptr, indices, places = compressed(np.concatenate((i, p)), np.concatenate((j, q)), *a._size)
+    rows = expanded(indptr)
+    first, second = np.zeros(len(rows), x.dtype), np.zeros(len(rows), y.dtype)
+    np.add.at(first, places[: len(i)], x)
+    np.add.at(second, places[len(i) :], y)
+    cls = class_after(method, type(a), type(other))
+    return from_entries(cls, a._size, rows, indices[: len(rows)], function(first, second))
+
+
 def line_sums(a: Any, axis: int) -> Any:
     rows, columns, values = entries(a)
     keeps_rows = axis in (1, -1)

@@ -213,3 +213,57 @@ _stacking(sparse.hstack, lambda blocks: [blocks])
 _stacking(sparse.vstack, lambda blocks: [[block] for block in blocks])
 for _function in present(sparse, "bmat block_array"):
     _stacking(_function, None)
+
+
+@typed(sparse.block_diag)
+def _block_diag(mats: Any, format: Any = None, dtype: Any = None) -> Any:
+    _expect_sparse(*mats)
+    height, width, pieces = 0, 0, []
+    for block in mats:
+        i, j, x = entries(block)
+        pieces.append((i + np.int64(height), j + np.int64(width), x))
+        height, width = height + block._size[0], width + block._size[1]
+    rows, columns, values = _joined(pieces)
+    cls = _class_built(sparse.block_diag, 0, *[type(block) for block in mats])
+    return _built(cls, format, (height, width), rows, columns, np.asarray(values, dtype))
+
+
+@typed(sparse.kronsum)
+def _kronsum(A: Any, B: Any, format: Any = None) -> Any:
+    _expect_sparse(A, B)
+    (i, j, x), (p, q, y), (m, n) = entries(A), entries(B), (A._size[0], B._size[0])
+    same_length(m, A._size[1])
+    same_length(n, B._size[1])
+    blocks, within = m * np.arange(n)[:, None], np.arange(m)[:, None]
+    first = blocks + i, blocks + j, np.tile(x, (n, 1))
+    second = within + m * p.astype(np.int64), within + m * q.astype(np.int64), np.tile(y, (m, 1))
+    rows, columns, values = _joined([[a.flatten() for a in piece] for piece in (first, second)])
+    cls = _class_built(sparse.kronsum, None, type(A), type(B))
+    return _built(cls, format, (m * n, m * n), rows, columns, values)
+
+
+@typed(sparse.spdiags)
+def _spdiags(data: Any, diags: Any, m: Any, n: Any = None, format: Any = None) -> Any:
+    size, lines = checked_shape(m if n is None else (m, n)), np.atleast_2d(np.asarray(data))
+    offsets = np.atleast_1d(np.asarray(diags))
+    same_length(len(lines), len(offsets))
+    if offsets.dtype.kind != "i" or np.sum(offsets[:, None] == offsets) != len(offsets):
+        raise ValueError
+    # SciPy keeps the caller's array, so it must not be written afterwards.
+    arrays = offsets.copy(), None, np.broadcast_to(lines, lines.shape)
+    return held(sparse.dia_matrix, size, "dia", arrays).asformat(format)
+
+
+def _triangle(function: Any, sign: int) -> None:
+    def triangle(A: Any, k: int = 0, format: Any = None) -> Any:
+        _expect_sparse(A)
+        rows, columns, values = entries(A)
+        kept = np.flatnonzero(sign * (columns.astype(np.int64) - rows - k) >= 0)
+        cls = _class_built(function, None, type(A))
+        return _built(cls, format, A._size, rows[kept], columns[kept], values[kept])
+
+    declare(function, typed=triangle)
+
+
+_triangle(sparse.triu, 1)
+_triangle(sparse.tril, -1)

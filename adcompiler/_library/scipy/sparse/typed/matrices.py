@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from adcompiler._library.engine import decline, same_length
+from adcompiler._library.numpy.dense_matrix import DenseMatrix
 from adcompiler._library.registry import typed_methods_of
 from adcompiler._library.scipy.sparse.products import transposed
 from adcompiler._library.scipy.sparse.typed import arithmetic, indexing
@@ -43,6 +44,10 @@ def _mapped(a: Any, function: Any) -> Any:
     """A function that keeps 0, and that must see each entry whole."""
     rows, columns, values = entries(without_duplicates(a))
     return from_entries(class_after("__abs__", type(a)), a._size, rows, columns, function(values))
+
+
+def _mapping(function: Any) -> Any:
+    return lambda self: _mapped(self, function)
 
 
 @typed_methods_of(*CLASSES)
@@ -116,9 +121,8 @@ class Matrix:
         return arithmetic.dense(self)
 
     def todense(self) -> Any:
-        if not isinstance(self, sparse.sparray):
-            decline("np.matrix has no native form")
-        return arithmetic.dense(self)
+        found = arithmetic.dense(self)
+        return found if isinstance(self, sparse.sparray) else DenseMatrix(found)
 
     def astype(self, dtype: Any) -> Any:
         if np.dtype(dtype) == self.dtype:
@@ -137,6 +141,23 @@ class Matrix:
         rows, columns, values = entries(self)
         return from_entries(cls, shape, columns, rows, values)
 
+    def reshape(self, *shape: Any) -> Any:
+        height, width = shape[0] if len(shape) == 1 else shape
+        size = self._size[0] * self._size[1]
+        height, width = (
+            size // width if height < 0 else height,
+            size // height if width < 0 else width,
+        )
+        if height * width != size or (height, width) == self._size:
+            raise ValueError  # for its own shape, SciPy gives the matrix itself
+        rows, columns, values = entries(self)
+        places = rows.astype(np.int64) * self._size[1] + columns
+        if self.format not in ("csr", "csc", "coo"):
+            decline(f"reshaping a matrix in {self.format} format has no native form")
+        shared = np.broadcast_to(values, values.shape)  # SciPy may share the values
+        cls = in_format(type(self), "coo")
+        return from_entries(cls, (height, width), places // width, places % width, shared)
+
     def conjugate(self) -> Any:
         return with_values(self, np.conjugate(values_of(self)))
 
@@ -154,6 +175,14 @@ class Matrix:
         if not n > 0:
             raise ValueError
         return _mapped(self, lambda values: values**n)
+
+    def __pow__(self, n: Any) -> Any:
+        if not isinstance(self, sparse.sparray):
+            decline("a power of a sparse matrix has no native form")
+        return self.power(n)
+
+    sqrt, sin, tanh = _mapping(np.sqrt), _mapping(np.sin), _mapping(np.tanh)
+    expm1, log1p, arctan = _mapping(np.expm1), _mapping(np.log1p), _mapping(np.arctan)
 
     def __add__(self, other: Any) -> Any:
         return arithmetic.plus(self, other, 1)
@@ -199,9 +228,30 @@ class Matrix:
     def sum(self, axis: Any = None) -> Any:
         if axis is None:
             return np.sum(entries(self)[2] if self._layout == "dia" else values_of(self))
-        if axis not in (0, 1, -1, -2) or not isinstance(self, sparse.sparray):
-            decline("np.matrix has no native form")
-        return arithmetic.line_sums(self, axis)
+        if axis not in (0, 1, -1, -2):
+            decline("this sum of a sparse matrix has no native form")
+        sums = arithmetic.line_sums(self, axis)
+        if isinstance(self, sparse.sparray):
+            return sums
+        return DenseMatrix(sums[:, None] if axis in (1, -1) else sums[None])
+
+    def mean(self, axis: Any = None) -> Any:
+        count = self._size[0] * self._size[1] if axis is None else self._size[axis]
+        return arithmetic.scaled(self, 1 / count).sum(axis)
+
+    def maximum(self, other: Any) -> Any:
+        return arithmetic.paired(self, other, "maximum", np.maximum)
+
+    def minimum(self, other: Any) -> Any:
+        return arithmetic.paired(self, other, "minimum", np.minimum)
+
+    def setdiag(self, values: Any, k: int = 0) -> None:
+        count = min(self._size[0] + min(k, 0), self._size[1] - max(k, 0))
+        if count < 1:
+            raise ValueError
+        places = np.arange(count if np.ndim(values) == 0 else min(count, len(values)))
+        values = values if np.ndim(values) == 0 else np.asarray(values)[: len(places)]
+        self[places + max(-k, 0), places + max(k, 0)] = values
 
     def diagonal(self, k: int = 0) -> Any:
         return arithmetic.diagonal(self, k)

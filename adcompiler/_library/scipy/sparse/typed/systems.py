@@ -11,7 +11,7 @@ from adcompiler._library.registry import inert, joint, typed, typed_methods_of
 from adcompiler._library.scipy.sparse import solvers  # noqa: F401  (its records are amended)
 from adcompiler._library.scipy.sparse.products import sampled
 from adcompiler._library.scipy.sparse.typed.factorisation import Factorisation, solve_by_ticket
-from adcompiler._library.scipy.sparse.typed.storage import entries
+from adcompiler._library.scipy.sparse.typed.storage import entries, without_duplicates
 
 
 def solution(values: Any, b: Any, rows: Any, columns: Any, ticket: int, is_adjoint: bool) -> Any:
@@ -88,3 +88,20 @@ def _spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: bool = True) -
     elif b.ndim == 2 and b.shape[1] == 1:
         raise ValueError  # the result would be a vector
     return _factorised(A, b.dtype).solve(b)
+
+
+@typed(linalg.norm)
+def _norm(x: Any, ord: Any = None) -> Any:
+    if not sparse.issparse(x) or x.dtype.kind not in "fc" or ord not in (None, "fro"):
+        raise NotImplementedError
+    return np.linalg.norm(without_duplicates(x)._values)
+
+
+@typed(linalg.spsolve_triangular)
+def _spsolve_triangular(A: Any, b: Any, lower: bool = True) -> Any:
+    b = np.asarray(b)
+    factors = _factorised(A, b.dtype)
+    rows, columns, _ = factors._matrix
+    if np.any(rows < columns if lower else rows > columns):
+        raise ValueError  # SciPy gives the other triangle no meaning
+    return factors.solve(b)

@@ -9,8 +9,9 @@ from adcompiler._errors import Refusal
 from adcompiler._library import results
 from adcompiler._library.engine import is_known, is_less, is_modest, reshaped
 from adcompiler._library.helpers import is_active
-from adcompiler._library.numpy.axes import as_rows, axes_of, inexact, other_axes, with_rank
+from adcompiler._library.numpy.axes import along, as_rows, axes_of, inexact, other_axes, with_rank
 from adcompiler._library.numpy.elementwise.kernels import mulz
+from adcompiler._library.numpy.fft import fast_length
 from adcompiler._library.numpy.products.bilinear import zero_proof
 from adcompiler._library.numpy.products.inner import correlation, finite
 from adcompiler._library.numpy.shapes.views import is_one
@@ -44,7 +45,7 @@ def _pulled(
     is_convolved = np.zeros(np.ndim(g), bool)
     is_convolved[... if axes is None else np.atleast_1d(axes)] = True
     sizes = zip(np.shape(own), np.shape(other), is_convolved, strict=True)
-    full = np.zeros([m + n - 1 if along else max(m, n) for m, n, along in sizes], g.dtype)
+    full = np.zeros([m + n - 1 if is_summed else max(m, n) for m, n, is_summed in sizes], g.dtype)
     starts = (np.subtract(full.shape, g.shape) + leans_right) // 2
     full[tuple(map(slice, starts, starts + g.shape))] = g
     return overlap(full, _reflected(other, axes), method, axes)
@@ -68,12 +69,36 @@ def _margins(length: int, mode: str, leans_right: bool) -> tuple[int, int]:
     return {"valid": (0, 0), "same": (before, reach - before), "full": (reach, reach)}[mode]
 
 
+def _is_short(kernel: Any) -> bool:
+    return is_modest(kernel.size) if kernel.ndim == 1 else is_known(kernel.size)
+
+
+def _by_spectra(a: Any, b: Any, mode: str, axes: tuple[int, ...]) -> Any:
+    if a.ndim != b.ndim or not axes or np.finfo(a.dtype).bits != np.finfo(b.dtype).bits:
+        raise NotImplementedError
+    gaps = [(a.shape[k] - b.shape[k]) * (min(a.shape[k], b.shape[k]) > 1) for k in axes]
+    is_mixed = mode == "valid" and min(gaps) < 0 < max(gaps)
+    if is_mixed or a.size == 0 or b.size == 0 or not np.isfinite(np.sum(a) + np.sum(b)):
+        raise ValueError
+    lengths = [fast_length(a.shape[k] + b.shape[k] - 1) for k in axes]
+    is_complex = np.iscomplexobj(a) or np.iscomplexobj(b)
+    there, back = (np.fft.fftn, np.fft.ifftn) if is_complex else (np.fft.rfftn, np.fft.irfftn)
+    found = back(there(a, lengths, axes) * there(b, lengths, axes), lengths, axes)
+    for k in axes_of(a.ndim, None) if mode == "same" else axes:
+        m, n = a.shape[k], b.shape[k]
+        full = m + n - 1 if k in axes else found.shape[k]
+        kept = {"full": full, "same": m, "valid": abs(m - n) + 1}[mode]
+        found = found[along(k, a.ndim, slice((full - kept) // 2, (full - kept) // 2 + kept))]
+    return found.copy()
+
+
 def _convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
     """A long kernel is left to the Fourier transform, which also spreads inf and NaN everywhere."""
     a, b = np.asarray(in1), np.asarray(in2)
+    if method == "fft" and a.dtype.kind in "fc" and not _is_short(b):
+        return _by_spectra(a, inexact(b), mode, axes_of(b.ndim, None))
     if method != "direct":
-        is_short = is_modest(b.size) if b.ndim == 1 else is_known(b.size)
-        if not is_short or method not in ("auto", "fft"):
+        if not _is_short(b) or method not in ("auto", "fft"):
             raise NotImplementedError
         if not np.isfinite(np.sum(a) + np.sum(b)):
             raise ArithmeticError
@@ -81,9 +106,10 @@ def _convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> A
 
 
 def _fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any:
-    if not all([is_one(np.shape(in2)[k]) for k in other_axes(np.ndim(in2), axes)]):
-        raise NotImplementedError
-    return _convolve(inexact(in1), inexact(in2), mode, "fft")
+    a, b = inexact(in1), inexact(in2)
+    if all([is_one(b.shape[k]) for k in other_axes(b.ndim, axes)]) and _is_short(b):
+        return _convolve(a, b, mode, "fft")
+    return _by_spectra(a, b, mode, axes_of(b.ndim, axes))
 
 
 def _convolution_type(
@@ -289,13 +315,39 @@ def _lfilter_zi(b: Any, a: Any) -> Any:
 def _filtfilt(
     b: Any, a: Any, x: Any, axis: int = -1, padtype: Any = "odd", padlen: Any = None
 ) -> Any:
-    x, zi = np.moveaxis(np.asarray(x), axis, -1), signal.lfilter_zi(b, a)
-    edge = 0 if padtype is None else 3 * (len(zi) + 1) if padlen is None else padlen
+    zi = signal.lfilter_zi(b, a)
+    padlen = 3 * (len(zi) + 1) if padlen is None else padlen
+    return _both_ways(lambda y: lfilter(b, a, y, -1, zi * y[..., :1]), x, axis, padtype, padlen)
+
+
+@typed(signal.sosfilt_zi)
+def _sosfilt_zi(sos: Any) -> Any:
+    sos = inexact(sos)
+    if sos.ndim != 2 or sos.shape[1] != 6:
+        raise ValueError
+    states, gain = np.zeros((len(sos), 2), sos.dtype), sos.dtype.type(1)
+    for k, section in enumerate(sos):
+        states[k] = gain * signal.lfilter_zi(section[:3], section[3:])
+        gain *= np.sum(section[:3]) / np.sum(section[3:])
+    return states
+
+
+@typed(signal.sosfiltfilt)
+def _sosfiltfilt(sos: Any, x: Any, axis: int = -1, padtype: Any = "odd", padlen: Any = None) -> Any:
+    sos = np.atleast_2d(sos)
+    zi = np.expand_dims(signal.sosfilt_zi(sos), tuple(range(1, np.ndim(x))))
+    unused = int(min(np.sum(sos[:, 2] == 0), np.sum(sos[:, 5] == 0)))
+    padlen = 3 * (2 * len(sos) + 1 - unused) if padlen is None else padlen
+    return _both_ways(lambda y: sosfilt(sos, y, -1, zi * y[..., :1]), x, axis, padtype, padlen)
+
+
+def _both_ways(from_steady_state: Function, x: Any, axis: int, padtype: Any, padlen: int) -> Any:
+    x, edge = np.moveaxis(np.asarray(x), axis, -1), 0 if padtype is None else padlen
     if x.shape[-1] <= edge or padtype not in ("odd", "even", "constant", None):
         raise ValueError
     widths = ((0, 0),) * (x.ndim - 1) + ((edge, edge),)
     y, level = np.pad(x, widths, "reflect"), np.pad(x, widths, "edge")
     y = level if padtype == "constant" else 2 * level - y if padtype == "odd" else y
     for _ in (1, 2):
-        y = lfilter(b, a, y, -1, zi * y[..., :1])[0][..., ::-1]
+        y = from_steady_state(y)[0][..., ::-1]
     return np.moveaxis(y[..., edge : edge + x.shape[-1]], -1, axis)

@@ -19,13 +19,13 @@ from adcompiler._library.numpy.products.inner import correlation
 from adcompiler._library.registry import composite, declare, folded, mutates, typed
 
 # In the order of their codes in compiled code.
-_MODES = ("nearest", "wrap", "reflect", "mirror", "constant", "grid-wrap", "grid-constant")
+MODES = ("nearest", "wrap", "reflect", "mirror", "constant", "grid-wrap", "grid-constant")
 _PAD_MODES = ("edge", "wrap", "symmetric", "reflect", "constant", "wrap", "constant")
 
 
 @folded
 def _pad_mode(mode: Any) -> Any:
-    names = dict(zip(_MODES, _PAD_MODES, strict=True)) | dict(enumerate(_PAD_MODES))
+    names = dict(zip(MODES, _PAD_MODES, strict=True)) | dict(enumerate(_PAD_MODES))
     return names.get("reflect" if mode == "grid-mirror" else mode)
 
 
@@ -210,6 +210,23 @@ def _laplace(input: Any, *, mode: str = "reflect", cval: Any = 0.0) -> Any:
     return sum([_correlate1d(input, (1, -2, 1), k, None, mode, cval) for k in axes])
 
 
+def _along_each_axis(input: Any, sigma: Any, order: int, mode: str, cval: Any) -> list[Any]:
+    """A derivative of the smoothed image."""
+    zeros = (0,) * np.ndim(input)
+    orders = [with_length(zeros, k, order) for k in axes_of(len(zeros), None)]
+    return [_gaussian_filter(input, sigma, each, mode=mode, cval=cval) for each in orders]
+
+
+@typed(ndimage.gaussian_laplace)
+def _gaussian_laplace(input: Any, sigma: Any, *, mode: str = "reflect", cval: Any = 0.0) -> Any:
+    return sum(_along_each_axis(input, sigma, 2, mode, cval))
+
+
+@typed(ndimage.gaussian_gradient_magnitude)
+def _gaussian_slope(input: Any, sigma: Any, *, mode: str = "reflect", cval: Any = 0.0) -> Any:
+    return np.sqrt(sum([x * x for x in _along_each_axis(input, sigma, 1, mode, cval)]))
+
+
 def _edge_filter(smoothing: tuple[int, ...]) -> Any:
     def edges(input: Any, axis: int = -1, *, mode: str = "reflect", cval: Any = 0.0) -> Any:
         slopes = _correlate1d(input, (-1, 0, 1), axis, None, mode, cval)
@@ -245,3 +262,18 @@ composite(ndimage.minimum_filter)(_rank_filter(lambda windows: np.min(windows, -
 composite(ndimage.median_filter)(
     _rank_filter(lambda windows: np.sort(windows)[..., windows.shape[-1] // 2].copy())
 )
+
+
+@composite(ndimage.rank_filter)
+def rank_filter(input: Any, rank: int, size: Any, **options: Any) -> Any:
+    size = tuple(size) if np.ndim(size) else size
+    return _rank_filter(lambda windows: np.sort(windows)[..., rank].copy())(input, size, **options)
+
+
+@composite(ndimage.percentile_filter)
+def percentile_filter(input: Any, percentile: Any, size: Any, **options: Any) -> Any:
+    count = math.prod(_for_each(size, np.ndim(input)))
+    if not -100 <= percentile <= 100:
+        raise RuntimeError("invalid percentile")
+    share = percentile + 100.0 if percentile < 0 else percentile
+    return rank_filter(input, min(int(count * share / 100.0), count - 1), size, **options)

@@ -1,0 +1,92 @@
+"""Typed forms of the holomorphic special functions, for complex doubles.
+
+The IR has such functions only of reals. So a call is a kernel, whose pullback is the record's own
+partial.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import _ufuncs
+
+from adcompiler._library import results
+from adcompiler._library.engine import run_loop
+from adcompiler._library.numpy.elementwise.kernels import mulz
+from adcompiler._library.registry import Function, declare, folded, lookup, primitive
+from adcompiler._library.scipy.special import (  # noqa: F401  (their records are amended)
+    bessel,
+    elementary,
+    error_functions,
+)
+
+_TOLERANCE = 1e-8  # of `lambertw`
+
+
+@folded
+def _ufunc_and_slope(name: str) -> tuple[Any, Function]:
+    ufunc = getattr(_ufuncs, name)
+    return ufunc, lookup(ufunc).partials[0 if name == "_lambertw" else -1]  # type: ignore[union-attr]
+
+
+def _operands(name: str, z: Any, order: Any) -> tuple[Any, ...]:
+    if name == "_lambertw":
+        return z, order, np.float64(_TOLERANCE)
+    return (z,) if order is None else (order, z)
+
+
+def holomorphic(z: Any, order: Any, name: str) -> Any:
+    """`order` is None, or has the shape of `z`. For `lambertw` it is the branch."""
+    return getattr(_ufuncs, name)(*_operands(name, z, order))
+
+
+def _holomorphic_vjp(g: Any, y: Any, z: Any, order: Any, name: str) -> Any:
+    return mulz(g, np.conjugate(_ufunc_and_slope(name)[1](*_operands(name, z, order), y)))
+
+
+primitive(
+    holomorphic,
+    _holomorphic_vjp,
+    lambda g, y, z, order, name: g.real * np.nan,  # which leaves it to the tape
+    result=results.like_first,
+    machine=lambda y, z, order, name: run_loop(
+        _ufunc_and_slope(name)[0], *_operands(name, z, order)
+    ),
+    takes_complex=True,
+)
+
+
+def _call(name: str, z: Any, order: Any, kind: Any) -> Any:
+    if np.result_type(np.asarray(z), 1j) != np.complex128 or np.iscomplexobj(order):
+        raise NotImplementedError
+    z = np.asarray(z, np.complex128)[()]
+    if order is None:
+        return holomorphic(z, None, name)
+    order = np.asarray(order, kind)[()]
+    if np.ndim(z) or np.ndim(order):
+        z, order = np.broadcast_arrays(z, order)
+    return holomorphic(z, order, name)
+
+
+def _form(name: str, kind: Any = None) -> Function:
+    if kind is None:
+        return lambda z: _call(name, z, None, None)
+    return lambda order, z: _call(name, z, order, kind)
+
+
+def _lambertw(z: Any, k: Any, tol: Any) -> Any:
+    if tol != _TOLERANCE:
+        raise ValueError
+    return _call("_lambertw", z, k, np.dtype("long"))
+
+
+for _name in "erf erfc erfcx erfi dawsn exp1 expi".split():
+    declare(getattr(_ufuncs, _name), typed_if_complex=_form(_name))
+for _name in "jv yv iv kv kve".split():
+    declare(getattr(_ufuncs, _name), typed_if_complex=_form(_name, np.float64))
+for _name in "_spherical_jn _spherical_yn _spherical_in _spherical_kn".split():
+    declare(getattr(_ufuncs, _name), typed_if_complex=_form(_name, np.dtype("long")))
+# These are complex for real arguments too.
+for _name in "hankel1 hankel2 hankel1e hankel2e".split():
+    declare(getattr(_ufuncs, _name), typed=_form(_name, np.float64), takes_complex=True)
+declare(_ufuncs.wofz, typed=_form("wofz"), takes_complex=True)
+declare(_ufuncs._lambertw, typed=_lambertw, takes_complex=True)
