@@ -10,7 +10,8 @@ from adcompiler._doubts import doubt
 from adcompiler._library.engine import constant, natively, run_integrator
 from adcompiler._library.helpers import by_name, plainly
 from adcompiler._library.registry import Function, composite
-from adcompiler._library.scipy.integrate import trajectories, typed_ivp
+from adcompiler._library.scipy.integrate import dense_output, trajectories, typed_ivp
+from adcompiler._library.scipy.integrate.events import crossing
 from adcompiler._library.scipy.integrate.jumps import Jumps, doubt_a_jump
 from adcompiler._library.scipy.integrate.steppers import at_time
 from adcompiler._library.scipy.integrate.trajectories import EXPLICIT, IMPLICIT, Control
@@ -18,8 +19,6 @@ from adcompiler._library.solvers.measuring import attach
 from adcompiler._library.solvers.roots import as_root, without_gradient
 
 _MOST_IMPLICIT_STEPS = 100_000
-# Where a dense solution is sampled in each step: Chebyshev's points, on [0, 1].
-_SAMPLES = (1 - np.cos(np.pi * np.arange(9) / 8)) / 2
 # It reports its status only as the message that this table of SciPy's has for it.
 _ODEINT_SUCCESSES = [text for status, text in integrate._odepack_py._msgs.items() if status > 0]
 _FAILED = "the result of an integration that failed"
@@ -77,13 +76,9 @@ class _Integration:
             return None
         if len(nodes) == 1:
             return partial(_at_start, found, *self.given)
-        times = nodes[:-1, None] + np.diff(nodes)[:, None] * _SAMPLES
-        times[:, -1] = nodes[1:]
-        samples = self.states(times.ravel(), times.ravel()).reshape(*times.shape, -1).copy()
-        if self.jumps is not None:  # No polynomial fits a step with a jump, but it is very short.
-            for k in np.flatnonzero(np.isin(nodes[1:], self.jumps.places[1:, 0])):
-                first = samples[k, 0].copy()
-                samples[k] = [at_time(self.given[0], nodes[k], first, t) for t in times[k]]
+        times = dense_output.sample_times(nodes)
+        samples = self.states(times.ravel(), times.ravel()).reshape(*times.shape, -1)
+        samples = dense_output.without_jumps(self.given[0], times, samples, self.jumps)
         return DenseSolution(found, nodes, samples)
 
 
@@ -101,25 +96,12 @@ class DenseSolution(integrate.OdeSolution):  # type: ignore[misc]
         self._nodes, self._samples = nodes, samples
 
     def __call__(self, t: Any) -> Any:
-        nodes, times = self._nodes, np.ravel(t)
-        sign = np.sign(nodes[-1] - nodes[0])
-        steps = np.searchsorted(sign * nodes[1:-1], sign * constant(times))
-        x = (times - nodes[steps]) / (nodes[steps + 1] - nodes[steps])
-        total = 0.0
-        for k, point in enumerate(_SAMPLES):
-            weight = 1.0
-            for other in np.delete(_SAMPLES, k):
-                weight = weight * ((x - other) / (point - other))
-            total = total + weight * self._samples[steps, k].T
-        return attach(plainly(super().__call__, t), total if np.ndim(t) else total[:, 0])  # type: ignore[index]
+        states = dense_output.interpolated(self._nodes, self._samples, np.ravel(t))
+        return attach(plainly(super().__call__, t), states.T if np.ndim(t) else states[0])
 
 
 def _of_columns(function: Function, t: Any, y: np.ndarray, *args: Any) -> Any:
     return function(t, y[:, None], *args)
-
-
-def _crossing(t: Any, event: Function, args: Any, f: Function, start: Any, y: np.ndarray) -> Any:
-    return event(t, at_time(f, start, y, t), *args)
 
 
 def _move_events(found: Any, events: Any, args: Any, f: Function, states: np.ndarray) -> None:
@@ -131,7 +113,7 @@ def _move_events(found: Any, events: Any, args: Any, f: Function, states: np.nda
     for k, event in enumerate([events] if callable(events) else events):
         times, moved = [], []
         for start, y in zip(found.t_events[k], states[first:], strict=False):
-            times.append(as_root(start, _crossing, (event, args, f, start, y), True))
+            times.append(as_root(start, crossing, (event, args, f, start, y), True))
             moved.append(at_time(f, start, y, times[-1]))
         if times:
             first += len(times)

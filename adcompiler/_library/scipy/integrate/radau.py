@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 from scipy.integrate._ivp import radau as scipys
 
-from adcompiler._library.engine import is_less
-from adcompiler._library.registry import Function
 from adcompiler._library.scipy.integrate.steppers import table
 from adcompiler._library.scipy.integrate.stepping import (
-    EPSILON,
     GREATEST_FACTOR,
     LEAST_FACTOR,
     Run,
+    Slopes,
+    is_hopeless,
     polynomial,
 )
 from adcompiler._library.scipy.integrate.trajectories import norm
@@ -24,17 +23,14 @@ from adcompiler._library.scipy.integrate.trajectories import norm
 _TABLES = table([*scipys.T, *scipys.TI, *scipys.P.T, scipys.C, scipys.E])
 _REAL, _ALPHA, _BETA = table([scipys.MU_REAL, scipys.MU_COMPLEX.real, scipys.MU_COMPLEX.imag])
 _ITERATIONS = scipys.NEWTON_MAXITER
-_LARGEST = 256
 
 
-def radau(run: Run, jac: Function | None) -> tuple[int, int, int]:
+def radau(run: Run, slopes: Slopes) -> tuple[int, int, int]:
     """Fills in `run`, and gives the counts of evaluations, Jacobians and factorisations."""
     t, y, n, tables = run.start, run.y0.copy(), len(run.y0), np.array(_TABLES)
-    if is_less(_LARGEST, n):
-        raise NotImplementedError
     rate = run.f(t, y)
     size, evaluations = run.first_size(rate, 3)
-    jacobians, factorisations, increments = 0, 0, np.full(n, EPSILON**0.5)
+    factorisations = 0
     slope, real, pair = np.zeros((n, n)), np.zeros((n, n)), np.zeros((2 * n, 2 * n))
     wants_slope, is_current, has_inverses, was_rejected, is_retry = True, False, False, False, False
     # The last step, whose polynomial gives the next one its first guess.
@@ -42,10 +38,9 @@ def radau(run: Run, jac: Function | None) -> tuple[int, int, int]:
     proposed, size_before, error_before = size, np.float64(0.0), np.float64(0.0)
     while True:
         if wants_slope:
-            slope = _differences(run, t, y, rate, increments) if jac is None else jac(t, y)
-            jacobians, wants_slope, is_current = jacobians + 1, False, True
-        if t == run.end:
-            return evaluations, jacobians, factorisations
+            slope, wants_slope, is_current = slopes.at(t, y, rate), False, True
+        if t == run.end or run.is_stopped:
+            return evaluations, slopes.count, factorisations
         if not is_retry:
             proposed, is_retry = size, True
             if size > run.max_step:
@@ -86,6 +81,7 @@ def radau(run: Run, jac: Function | None) -> tuple[int, int, int]:
         if wants_slope or factor >= 1.2:
             size, has_inverses = size * min(GREATEST_FACTOR, factor), False
         size_before, error_before, curve = proposed, error, tables[6:9] @ stages
+        run.advance(t_new, y_new)
         run.record(t, t_new, y_new, partial(polynomial, y, curve))
         t_old, y_old, t, y = t, y.copy(), t_new, y_new
         rate, evaluations = run.f(t, y), evaluations + 1
@@ -105,7 +101,7 @@ def _collocate(
 ) -> tuple[bool, int, Any]:
     """Newton's method on `stages`: whether it converged, its iterations, and its last rate."""
     n, basis, to_basis = len(y), tables[:3], tables[3:6]
-    tolerance = max(10 * EPSILON / run.rtol, min(0.03, run.rtol**0.5))
+    tolerance = run.newton_tolerance()
     scale, w = run.atol + np.abs(y) * run.rtol, to_basis @ stages
     before, contraction = np.float64(0.0), np.float64(0.0)
     for k in range(_ITERATIONS):
@@ -122,10 +118,7 @@ def _collocate(
         size = norm(change / scale)
         if k:
             contraction = size / before
-            if (
-                contraction >= 1
-                or contraction ** (_ITERATIONS - k) / (1 - contraction) * size > tolerance
-            ):
+            if is_hopeless(contraction, size, _ITERATIONS - k, tolerance):
                 return False, k + 1, contraction
         w = w + change
         stages[...] = basis @ w
@@ -133,33 +126,3 @@ def _collocate(
             return True, k + 1, contraction
         before = size
     return False, _ITERATIONS, contraction
-
-
-def _differences(run: Run, t: Any, y: np.ndarray, rate: np.ndarray, increments: Any) -> np.ndarray:
-    """The Jacobian that the plain call steps with. No derivative comes from it.
-
-    `increments` holds each column's relative step, which adapts to the size of its differences.
-    """
-    slope = np.zeros((len(y), len(y)))
-    units = np.where(rate >= 0, 1.0, -1.0) * np.maximum(run.atol, np.abs(y))
-    for k in range(len(y)):
-        change, size = np.float64(0.0), np.float64(0.0)
-        for is_retry in range(2):
-            increment = increments[k] * (10.0 if is_retry else 1.0)
-            moved = y.copy()
-            moved[k] += increment * units[k]
-            if moved[k] == y[k]:
-                raise ArithmeticError
-            other = run.f(t, moved)
-            row = np.argmax(np.abs(other - rate))
-            own_change, own_size = abs(other[row] - rate[row]), max(abs(rate[row]), abs(other[row]))
-            if not is_retry or change * own_size < own_change * size:
-                slope[:, k] = (other - rate) / (moved[k] - y[k])
-                change, size, increments[k] = own_change, own_size, increment
-            if change >= EPSILON**0.875 * size:
-                break
-        growth = (
-            10.0 if change < EPSILON**0.75 * size else 0.1 if change > EPSILON**0.25 * size else 1.0
-        )
-        increments[k] = max(increments[k] * growth, 1e3 * EPSILON)
-    return slope

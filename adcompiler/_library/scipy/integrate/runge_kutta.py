@@ -45,7 +45,7 @@ def runge_kutta(run: Run, method: str) -> tuple[int, int, int]:
     rates[0] = run.f(t, y)
     size, evaluations = run.first_size(rates[0], order)
     was_rejected = False
-    while t != run.end:
+    while t != run.end and not run.is_stopped:
         t_new = run.step_end(t, min(size, np.float64(run.max_step)))
         h, y_new = t_new - t, y.copy()
         for stage in range(1, count + 1):
@@ -63,10 +63,11 @@ def runge_kutta(run: Run, method: str) -> tuple[int, int, int]:
             size, was_rejected = abs(h) * max(LEAST_FACTOR, factor), True
             continue
         size, was_rejected = abs(h) * min(1.0 if was_rejected else GREATEST_FACTOR, factor), False
+        needs_curve = run.advance(t_new, y_new)
         if method != "DOP853":
             run.record(t, t_new, y_new, partial(polynomial, y, h * (output @ rates)))
         else:
-            for stage in range(count + 1, count + 4 if run.is_due(t_new) else 0):
+            for stage in range(count + 1, count + 4 if needs_curve else 0):
                 rates[stage] = run.f(t + c[stage] * h, y + (a[stage] @ rates) * h)
                 evaluations += 1
             ends = h * rates[0], h * rates[count]

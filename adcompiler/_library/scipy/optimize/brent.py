@@ -9,7 +9,7 @@ from adcompiler._library.engine import derivative_order, unrecorded
 from adcompiler._library.registry import Function
 from adcompiler._library.solvers.roots import elementwise_root, expect_regular
 
-_LEAST_RTOL = 4 * float(np.finfo(float).eps)
+LEAST_RTOL = 4 * float(np.finfo(float).eps)
 
 
 def brentq(
@@ -18,17 +18,17 @@ def brentq(
     b: Any,
     args: Any = (),
     xtol: float = 2e-12,
-    rtol: float = _LEAST_RTOL,
+    rtol: float = LEAST_RTOL,
     maxiter: int = 100,
     full_output: bool = False,
     disp: bool = True,
 ) -> float:
     if full_output:
         raise NotImplementedError
-    if not xtol > 0 or rtol < _LEAST_RTOL:
+    if not xtol > 0 or rtol < LEAST_RTOL:
         raise ValueError
     function = partial(_evaluated, f, args if isinstance(args, tuple) else (args,))
-    root = unrecorded(_search, function, float(a), float(b), xtol, rtol, maxiter)
+    root = unrecorded(search, function, float(a), float(b), xtol, rtol, maxiter)
     return float(expect_regular(elementwise_root(root, function)) if derivative_order() else root)
 
 
@@ -36,7 +36,7 @@ def _evaluated(f: Function, args: tuple[Any, ...], x: Any) -> np.float64:
     return np.float64(f(float(x), *args))
 
 
-def _search(f: Function, a: float, b: float, xtol: float, rtol: float, maxiter: int) -> Any:
+def search(f: Function, a: float, b: float, xtol: float, rtol: float, maxiter: int) -> Any:
     """`x` is the best point, `other` has the opposite sign, and `last` was the best before."""
     last, x = np.float64(a), np.float64(b)
     f_last, f_x = f(last), f(x)
