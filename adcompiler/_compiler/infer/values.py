@@ -191,7 +191,10 @@ class Frame(Scope):
 
 @dataclass(frozen=True, eq=False)
 class Closure(Compound):
-    """A function defined while running. Its one item is the Fields of its defaults."""
+    """A function defined while running.
+
+    Its items are the Fields of its defaults, and then those of its attributes if they are known.
+    """
 
     node: Any
     frame: Frame

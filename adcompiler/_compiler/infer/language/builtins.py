@@ -5,6 +5,7 @@ import functools
 import math
 import operator
 import typing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -33,6 +34,7 @@ from adcompiler._compiler.infer.values import (
     NONE,
     Abstract,
     Arr,
+    Closure,
     Fields,
     Intrinsic,
     Keys,
@@ -165,7 +167,14 @@ handles(min)(partial(_extreme, min))
 
 handles(typing.cast)(takes_foreign(lambda cx, typ, val: val))
 handles(partial)(lambda cx, function, /, *args, **kwargs: bind(function, *args, **kwargs))
-handles(functools.wraps)(lambda cx, wrapped: Intrinsic(lambda cx, wrapper: wrapper))
+
+
+def _updated_wrapper(cx: Context, wrapper: Abstract) -> Abstract:
+    """It has taken the attributes of what it wraps, so its own are no longer known."""
+    return replace(wrapper, items=wrapper.items[:1]) if isinstance(wrapper, Closure) else wrapper
+
+
+handles(functools.wraps)(lambda cx, wrapped: Intrinsic(_updated_wrapper))
 method(tuple, "_replace")(lambda cx, x, /, **changes: objects.with_fields(cx, x, changes))
 method(tuple, "_asdict")(
     lambda cx, x: containers.new_dict(cx, dict(zip(x.cls.obj._fields, x.items, strict=True)))

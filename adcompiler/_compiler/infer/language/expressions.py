@@ -442,7 +442,7 @@ class Expressions(Recovery):
             *zip(spec.kwonlyargs, spec.kw_defaults, strict=True),
         ]
         defaults = {param.id: self.passed(default) for param, default in pairs if default}
-        return Closure((Fields.of(defaults),), node, self.capture())
+        return Closure((Fields.of(defaults), Fields.of({})), node, self.capture())
 
     def eval_Call(self, node: Any) -> Abstract:
         function, args = self.operand(node.func), self.spread(node.args)

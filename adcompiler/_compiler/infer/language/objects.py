@@ -25,6 +25,7 @@ from adcompiler._compiler.infer.values import (
     NONE,
     Abstract,
     Arr,
+    Closure,
     Column,
     Fields,
     Intrinsic,
@@ -138,6 +139,8 @@ def find(cx: Context, owner: Abstract, name: str) -> Abstract | None:
         return member and _applied(cx, member, owner.instance, cls)
     if isinstance(owner, Slice | Range) and name in ("start", "stop", "step"):
         return owner.items[("start", "stop", "step").index(name)]
+    if isinstance(owner, Closure) and len(owner.items) > 1 and not name.startswith("__"):
+        return owner.items[1].entries.get(name)  # type: ignore[attr-defined,no-any-return]
     if isinstance(owner, Text):
         return _bound(METHODS.get((str, name)), owner) or _expect_absent(cx, str, name)
     if isinstance(owner, Opaque):

@@ -1,6 +1,7 @@
 """Runs statements on abstract values. `break`, `continue` and `return` become flags."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import gast
@@ -28,7 +29,9 @@ from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
     Boxed,
+    Closure,
     Column,
+    Fields,
     Num,
     Ref,
     Slice,
@@ -195,6 +198,9 @@ class Statements(Expressions):
         owner = self.evaluate(target.value)
         index = self.evaluate(target.slice) if isinstance(target, gast.Subscript) else None
         self.at(target)
+        if target in syntax.labels and isinstance(owner, Closure):
+            attributes = Fields.of({**owner.items[1].entries, target.attr: value})  # type: ignore[attr-defined]
+            return self.write(target.value.id, replace(owner, items=(owner.items[0], attributes)))
         if index is None:
             return objects.store(self, owner, self.mangled(target.attr), value)
         operators.set_item(self, owner, index, value)

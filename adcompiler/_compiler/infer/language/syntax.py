@@ -17,16 +17,55 @@ _EXITS = gast.Return, gast.Raise, gast.Break, gast.Continue
 _trees: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
 last_key_tests: "weakref.WeakSet[Any]" = weakref.WeakSet()  # of the caches in those trees
 caching_functions: "weakref.WeakSet[Any]" = weakref.WeakSet()
+# Targets such as `event.terminal`, of a function so new that no other name can hold it.
+labels: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
 def tree_of(function: Any | CodeType) -> Any:
     return converted(function_ast(function))
 
 
+def _labels_in(statements: list[Any]) -> Iterator[Any]:
+    fresh: set[str] = set()
+    for statement in statements:
+        match statement:
+            case (
+                gast.FunctionDef(name=name, args=spec, decorator_list=[])
+                | gast.Assign(targets=[gast.Name(id=name)], value=gast.Lambda(args=spec))
+            ):
+                is_inert = all(_is_inert(x, fresh) for x in (*spec.defaults, *spec.kw_defaults))
+                fresh = {*fresh, name} if is_inert else {name}
+            case gast.Assign(targets=targets, value=value) if _is_inert(value, fresh):
+                parts = [part for target in targets for part in getattr(target, "elts", [target])]
+                if all(_is_label(part, fresh) for part in parts):
+                    yield from parts
+                else:
+                    fresh = set()
+            case _:
+                fresh = set()
+
+
+def _is_inert(node: Any, names: set[str]) -> bool:
+    """Whether an expression calls nothing and reads none of these names."""
+    match node:
+        case gast.Name():
+            return node.id not in names
+        case gast.UnaryOp(operand=gast.Constant()) | gast.Constant() | None:
+            return True
+    return isinstance(node, gast.Tuple) and all(_is_inert(part, names) for part in node.elts)
+
+
+def _is_label(target: Any, names: set[str]) -> bool:
+    is_public = isinstance(target, gast.Attribute) and not target.attr.startswith("_")
+    return is_public and isinstance(target.value, gast.Name) and target.value.id in names
+
+
 def converted(node: Any) -> Any:
     if node not in _trees:
         tree = _trees[node] = gast.ast_to_gast(node)
         for part in gast.walk(tree):
+            for block in getattr(part, "body", None), getattr(part, "orelse", None):
+                labels.update(_labels_in(block) if isinstance(block, list) else ())
             if isinstance(part, gast.FunctionDef):
                 last_key_tests.update(tests := cache_patterns.last_key_tests(part))
                 if tests or cache_patterns.table_lookups(part):

@@ -158,20 +158,21 @@ def follow(
     step, fixed = _stepper(method, f), constant(times)
     y = at_time(f, t0, y0, nodes[0])
     stride = int(math.sqrt(len(nodes))) + 1
-    states, here, jump = np.zeros((len(times), len(y)), y.dtype), 0, 1
-    for k in range(len(times)):
-        while nodes[here] != fixed[k]:
-            last, stop = here + 1, fixed[k]
-            if jumps is not None and jump < len(jumps.places):
-                stop = jumps.places[jump, 0]
+    states, here, jump, k = np.zeros((len(times), len(y)), y.dtype), 0, 1, 0
+    # One loop goes over the outputs, the steps and the jumps, since nested loops take long to type.
+    while k < len(times):
+        stop = np.float64(np.nan)
+        if jumps is not None and jump < len(jumps.places):
+            stop = jumps.places[jump, 0]
+        if jumps is not None and nodes[here] == stop:
+            y, jump = carried(f, jumps.places[jump], jumps.states[jump], y), jump + 1
+        elif nodes[here] == fixed[k]:
+            states[k], k = at_time(f, fixed[k], y, times[k]), k + 1
+        else:
+            last = here + 1
             while last - here < stride and nodes[last] != fixed[k] and nodes[last] != stop:
                 last += 1
             y, here = recomputed(_advanced, step, nodes, here, last, y), last
-            while jumps is not None and jump < len(jumps.places):
-                if jumps.places[jump, 0] != nodes[here]:
-                    break
-                y, jump = carried(f, jumps.places[jump], jumps.states[jump], y), jump + 1
-        states[k] = at_time(f, fixed[k], y, times[k])
     return states
 
 
