@@ -85,7 +85,8 @@ def _revised(problem: Problem, binding: _Binding, z: np.ndarray) -> _Binding:
     too_low, too_high = ~is_fixed & (x < lower - margin), ~is_fixed & (x > upper + margin)
     holds, forces = binding.holds, np.zeros(n)
     if is_fixed.any():
-        forces = natively(_forces, problem.objective, problem.constraints, multipliers, inside)
+        weights = None if problem.constraints is None else multipliers
+        forces = natively(_forces, problem.objective, problem.constraints, weights, inside)
         forces = np.where(lower == upper, 0, constant(forces))
     if problem.constraints is not None:
         is_broken = constant(problem.constraints(inside)) < -_ROUNDING
@@ -125,6 +126,5 @@ def minimum(problem: Problem, point: Any, is_success: Any) -> tuple[np.ndarray, 
         x, multipliers = z[:n], z[n:]
     else:  # The least value has a first derivative even where the minimiser is not unique.
         x, multipliers = attach(point, bound), stop_gradient(start - root.step)[n:]
-    return z[:n].copy(), natively(
-        _lagrangian, problem.objective, problem.constraints, multipliers, x
-    )
+    weights = None if problem.constraints is None else multipliers
+    return z[:n].copy(), natively(_lagrangian, problem.objective, problem.constraints, weights, x)

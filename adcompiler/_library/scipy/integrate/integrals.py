@@ -18,14 +18,22 @@ from adcompiler._library.engine import (
 from adcompiler._library.helpers import by_name
 from adcompiler._library.registry import Function, composite
 from adcompiler._library.scipy.integrate import quadrature
+from adcompiler._library.scipy.integrate.product_rule import smooth_integral
 from adcompiler._library.scipy.integrate.quadrature import Tolerance, integral
 from adcompiler._library.solvers.measuring import attach
 from adcompiler._library.solvers.roots import without_gradient
 
 _DEFAULT = 1.49e-8
+_TOLERANCES = frozenset({"epsabs", "epsrel"})
 _FINER = 1.0, 2.0**-5, 2.0**-9  # the widest cell of each try
 # QUADPACK may extrapolate once its cells are narrower, and typed code leaves that to it.
 _NARROWEST, _MOST_TYPED_CELLS = 2.0**-5, 32
+
+
+def _agrees(own: Any, found: tuple[Any, ...]) -> Any:
+    value, error = found[:2]
+    allowed = 100 * abs(error) + 1e-6 * np.max(np.abs(value)) + 1e-12
+    return np.max(np.abs(constant(own) - value)) <= allowed
 
 
 def _with_derivatives(found: tuple[Any, ...], compute: Function, is_nested: bool = False) -> Any:
@@ -36,10 +44,7 @@ def _with_derivatives(found: tuple[Any, ...], compute: Function, is_nested: bool
         if not np.all(np.isfinite(own)):
             what = "an integral whose derivative's integral does not converge"
             return without_gradient(value, what), *found[1:]
-        if (
-            np.max(np.abs(constant(own) - value))
-            <= 100 * abs(error) + 1e-6 * np.max(np.abs(value)) + 1e-12
-        ):
+        if _agrees(own, found):
             break
     else:
         doubt(
@@ -187,7 +192,13 @@ def _multiple(found: Any, function: Function, ranges: Any, options: Any, args: A
     if any(isinstance(own, dict) and own.get("weight") == "cauchy" for own in each):
         return without_gradient(found, "a principal value")
     levels = tuple(zip(ranges, each, strict=True))
-    # It stays on the tape, since each level multiplies the time that typing takes.
+    if all(isinstance(own, dict) and _TOLERANCES.issuperset(own) for own in each):
+        asked = [
+            min(float(own.get(name, _DEFAULT)) for own in each) for name in sorted(_TOLERANCES)
+        ]
+        own = natively(smooth_integral, function, tuple(ranges), tuple(args), Tolerance(*asked))
+        if _agrees(own, found):
+            return _with_derivatives(found, lambda widest: own)
     return _with_derivatives(
         found, lambda widest: _nested(function, levels, widest, tuple(args)), True
     )

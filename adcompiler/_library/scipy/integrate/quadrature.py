@@ -50,7 +50,7 @@ def _kronrod_rule() -> tuple[Any, ...]:
     return table([nodes, (weights + weights[::-1]) / 2, embedded])  # type: ignore[no-any-return]
 
 
-_NODES, _WEIGHTS, _GAUSS_WEIGHTS = _kronrod_rule()
+NODES, WEIGHTS, GAUSS_WEIGHTS = _kronrod_rule()
 
 
 class Tolerance(NamedTuple):
@@ -73,7 +73,7 @@ def terms(f: Function, a: Any, b: Any, is_graded: Any, left: Any, right: Any) ->
     Only the cells at the ends move with the limits, so a jump inside stays where it is. A graded
     mesh crowds towards both ends, and moves as a whole, so that a singularity moves with its end.
     """
-    nodes = np.array(_NODES)
+    nodes = np.array(NODES)
     if is_graded:
         u = (left + right) / 2 + (right - left) / 2 * nodes
         x = a + (b - a) * (u * u * (3 - 2 * u))
@@ -92,9 +92,9 @@ def terms(f: Function, a: Any, b: Any, is_graded: Any, left: Any, right: Any) ->
 
 def estimate(values: np.ndarray) -> Estimate:
     """From a cell's `terms`, with QUADPACK's measure of error, for the worst element."""
-    weights = np.array(_WEIGHTS)
+    weights = np.array(WEIGHTS)
     value = weights @ values
-    error = np.max(np.abs(value - np.array(_GAUSS_WEIGHTS) @ values))
+    error = np.max(np.abs(value - np.array(GAUSS_WEIGHTS) @ values))
     size, spread = np.max(weights @ np.abs(values)), np.max(weights @ np.abs(values - value / 2))
     if spread != 0:
         ratio = min(200 * error / spread, np.float64(1.0))
@@ -149,7 +149,7 @@ def _is_too_narrow(a: Any, b: Any, is_graded: Any, left: float, width: float) ->
 
 
 def total(f: Function, a: Any, b: Any, is_graded: Any, edges: np.ndarray, zero: Any = 0.0) -> Any:
-    weights, result = np.array(_WEIGHTS), np.float64(0.0) + zero
+    weights, result = np.array(WEIGHTS), np.float64(0.0) + zero
     for k in range(len(edges) - 1):
         result = result + weights @ terms(f, a, b, is_graded, edges[k], edges[k + 1])
     rate, zeros = partial(_rate, f, a, b, is_graded), constant(np.ravel(result) * 0)

@@ -10,6 +10,7 @@ from scipy.optimize import elementwise
 from adcompiler._library.engine import constant, refusal, run_solver
 from adcompiler._library.helpers import by_name
 from adcompiler._library.registry import Function, composite
+from adcompiler._library.scipy.optimize import typed_bounded
 from adcompiler._library.scipy.optimize.roots import as_tuple, first_result
 from adcompiler._library.solvers.iterated import through_iterations
 from adcompiler._library.solvers.measuring import attach
@@ -126,7 +127,7 @@ def minimize(*args: Any, **options: Any) -> Any:
     return _result(found, given)
 
 
-@composite(optimize.minimize_scalar)
+@composite(optimize.minimize_scalar, typed=typed_bounded.minimize_scalar)
 def minimize_scalar(*args: Any, **options: Any) -> Any:
     found = run_solver(optimize.minimize_scalar, *args, **options)
     given = by_name(optimize.minimize_scalar, args, options)

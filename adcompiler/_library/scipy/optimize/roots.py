@@ -10,6 +10,7 @@ from scipy.optimize import elementwise
 
 from adcompiler._library.engine import run_solver
 from adcompiler._library.registry import Function, composite
+from adcompiler._library.scipy.optimize import typed_iterations
 from adcompiler._library.scipy.optimize.brent import brentq
 from adcompiler._library.solvers.roots import as_root, without_gradient
 
@@ -49,7 +50,7 @@ for _solver in (optimize.brenth, optimize.bisect, optimize.ridder):
 composite(optimize.toms748)(_bracketing(optimize.toms748, 4))
 
 
-@composite(optimize.newton)
+@composite(optimize.newton, typed=typed_iterations.newton)
 def newton(
     func: Any,
     x0: Any,
@@ -164,7 +165,7 @@ def _movement(function: Function, x: Any, *args: Any) -> Any:
     return function(np.array(x)[()], *args) - x
 
 
-@composite(optimize.fixed_point)
+@composite(optimize.fixed_point, typed=typed_iterations.fixed_point)
 def fixed_point(func: Any, x0: Any, args: Any = (), *rest: Any, **options: Any) -> Any:
     found = run_solver(optimize.fixed_point, func, x0, args, *rest, **options)
     return _root(found, partial(_movement, func), tuple(args), True, False)
