@@ -15,7 +15,7 @@ from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.modes import VALUE, Mode
 from adcompiler._jit.attempts import resolve_backend
 from adcompiler._jit.catalog import named
-from adcompiler._jit.entry_point import FastPaths, Recipe
+from adcompiler._jit.entry_point import FastPaths, Recipe, share_errstate
 from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.outlining import makes_machine_code
 from adcompiler._jit.report import Report
@@ -182,7 +182,10 @@ def _caller(code: Any) -> _Callback:
 
 def _compiled(f: Function) -> Function:
     code: Any = getattr(getattr(f, "__func__", f), "__code__", type(f))
-    return functools.partial(_caller(code), f) if makes_machine_code() else f
+    if not makes_machine_code():
+        return f
+    share_errstate()
+    return functools.partial(_caller(code), f)
 
 
 engine.on_tape[engine.compiled] = _compiled

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy._core import umath
 
 from adcompiler._compiler.infer.boundary.interface import copy_of
@@ -40,6 +41,15 @@ def usual_executable(call: Invocation, mode: Mode, gathers: bool = False) -> Nat
     if not isinstance(executable, Native) or executable.callbacks:
         return None
     return None if interface.generators or interface.boxed else executable
+
+
+_errstates: dict[Any, Any] = {}
+
+
+def share_errstate() -> None:
+    """Swaps NumPy's error state for the first equal one, which a fast path knows at sight."""
+    if (errors := getattr(umath, "_extobj_contextvar", None)) and np.geterrcall() is None:
+        errors.set(_errstates.setdefault((*np.geterr().values(), np.getbufsize()), errors.get()))
 
 
 def fast_path(call: Invocation, mode: Mode, recipe: Recipe, general: Function) -> Function:

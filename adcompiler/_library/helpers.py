@@ -1,5 +1,6 @@
 """What the rules for other libraries share: SciPy's own values, and its private names."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -47,9 +48,12 @@ def implicit(root: Any, correction: Function) -> Any:
     return x
 
 
+_signature = functools.lru_cache(256)(inspect.signature)
+
+
 def by_name(function: Function, args: Any, options: dict[str, Any]) -> dict[str, Any]:
     """All of a call's arguments, defaults included."""
-    call = inspect.signature(function).bind(*args, **options)
+    call = _signature(function).bind(*args, **options)
     call.apply_defaults()
     return dict(call.arguments)
 
