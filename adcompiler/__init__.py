@@ -1,7 +1,7 @@
 """Compiles the gradient of ordinary Python and NumPy code."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from adcompiler import _library  # noqa: F401  (it registers rules)
 from adcompiler._api.checkpoints import checkpoint, checkpointed_range
@@ -65,8 +65,13 @@ __all__ = [
     "vmap",
 ]
 
+if TYPE_CHECKING:
+    from adcompiler import interop as interop
+    from adcompiler import nn as nn
+    from adcompiler import testing as testing
+else:
 
-def __getattr__(name: str) -> Any:
-    if name in ("interop", "nn", "testing"):
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        if name in ("interop", "nn", "testing"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -28,6 +28,10 @@ def dense(x: Any, W: Any, b: Any = None) -> Any:
 
     `x` is `(in,)` or `(in, batch)`, `W` is `(out, in)` and `b` is `(out,)`. Either of `x` and `W`
     may be sparse. The result is sparse only where both are and there is no `b`.
+
+    Examples:
+        >>> ad.nn.dense(np.ones(2), np.array([[1.0, 2.0]]), np.array([0.5]))
+        array([3.5])
     """
     x, W = _matrix(x), _matrix(W)
     if W.ndim != 2 or x.ndim not in (1, 2) or x.shape[0] != W.shape[1]:
@@ -65,6 +69,10 @@ def conv(
     There are 1 to 3 spatial axes, and each option is one integer or one for each axis. `padding`
     adds zeros on both sides, and may also be "valid" or "same". Operands of different dtypes are
     converted to the promoted one, with a `PerformanceWarning`.
+
+    Examples:
+        >>> ad.nn.conv(np.array([[[1.0, 2.0, 4.0]]]), np.array([[[-1.0, 1.0]]]))
+        array([[[1., 2.]]])
     """
     x, w = np.asarray(x), np.asarray(w)
     if x.dtype.kind not in "fciub" or w.dtype.kind not in "fciub":
@@ -115,6 +123,10 @@ def max_pool(x: Any, size: _Sizes, *, stride: _Sizes | None = None, padding: _Si
     """The maximum in each window of `x`, `(batch, channels, *space)`. Ties share the gradient.
 
     `stride` is `size` by default. Padding is never chosen.
+
+    Examples:
+        >>> ad.nn.max_pool(np.array([[[1.0, 3.0, 2.0, 0.0]]]), 2)
+        array([[[3., 2.]]])
     """
     x = np.asarray(x)
     lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else x.dtype.kind != "b" and -np.inf
@@ -125,6 +137,10 @@ def avg_pool(x: Any, size: _Sizes, *, stride: _Sizes | None = None, padding: _Si
     """The mean of each window of `x`, `(batch, channels, *space)`.
 
     `stride` is `size` by default. Padding counts as zeros.
+
+    Examples:
+        >>> ad.nn.avg_pool(np.array([[[1.0, 3.0, 2.0, 0.0]]]), 2)
+        array([[[2., 1.]]])
     """
     x = np.asarray(x)
     return np.mean(_windows(x, of_pooling(x.shape, size, stride, padding), 0), axis=0)
@@ -150,18 +166,33 @@ def _windows(x: np.ndarray, geometry: Geometry, fill: Any) -> np.ndarray:
 
 
 def relu(x: Any) -> Any:
-    """`np.maximum(x, 0)`, so its slope at exactly 0 is one half."""
+    """`np.maximum(x, 0)`, so its slope at exactly 0 is one half.
+
+    Examples:
+        >>> ad.nn.relu(np.array([-1.0, 2.0]))
+        array([0., 2.])
+    """
     return np.maximum(x, 0)
 
 
 def softmax(x: Any, axis: int | tuple[int, ...] | None = -1) -> Any:
-    """Exponentials that sum to 1 along `axis`, computed without overflow."""
+    """Exponentials that sum to 1 along `axis`, computed without overflow.
+
+    Examples:
+        >>> ad.nn.softmax(np.array([1000.0, 1000.0]))
+        array([0.5, 0.5])
+    """
     weights = np.exp(_below_maximum(x, axis))
     return weights / np.sum(weights, axis=axis, keepdims=True)
 
 
 def log_softmax(x: Any, axis: int | tuple[int, ...] | None = -1) -> Any:
-    """The logarithm of `softmax`, which stays finite where that underflows."""
+    """The logarithm of `softmax`, which stays finite where that underflows.
+
+    Examples:
+        >>> ad.nn.log_softmax(np.array([0.0, -1000.0]))
+        array([    0., -1000.])
+    """
     shifted = _below_maximum(x, axis)
     return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))
 

@@ -44,6 +44,9 @@ def check_grads(
         rtol: By default 1e-6, or 2e-3 if float32 is involved. The estimated error of the finite
             differences is allowed on top. It is an error for that estimate to be large.
         seed: Chooses the directions and weights.
+
+    Examples:
+        >>> ad.testing.check_grads(lambda x: np.sum(np.sin(x)), (np.array([0.1, 0.7]),))
     """
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple of arguments, not {type(args).__name__}")

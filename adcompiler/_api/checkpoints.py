@@ -26,11 +26,29 @@ def checkpoint(f: Function) -> Checkpoint:
     """`f`, with its intermediate arrays computed again in the backward pass instead of stored.
 
     Its random draws and side effects still happen once.
+
+    Examples:
+        >>> @ad.checkpoint
+        ... def layer(x):
+        ...     return np.tanh(2 * x)
+        >>> ad.grad(lambda x: layer(layer(x)))(0.0)
+        4.0
     """
     return Checkpoint(f)
 
 
 @typed_as("checkpointed_range")
 def checkpointed_range(*bounds: int) -> range:
-    """A `range` that marks its loop as one whose steps may be recomputed instead of stored."""
+    """A `range` whose steps are computed again in the backward pass, instead of being stored.
+
+    Memory then grows as the square root of the number of steps.
+
+    Examples:
+        >>> def halved(x):
+        ...     for _ in ad.checkpointed_range(3):
+        ...         x = x / 2
+        ...     return x
+        >>> ad.grad(halved)(1.0)
+        0.125
+    """
     return range(*bounds)

@@ -5,11 +5,12 @@ import functools
 import inspect
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, overload
 
 from adcompiler import _doubts as doubts
 from adcompiler._api.argnums import check_options, signature_of
 from adcompiler._api.derived import Derived, Function, typed_as
+from adcompiler._api.signatures import Backend, CompiledFunction, JitDecorator, P, R
 from adcompiler._api.tiers import Tiers
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.modes import VALUE, Mode
@@ -154,9 +155,24 @@ class Jitted(CompiledValue):
         return call(self.function, *args, **kwargs)
 
 
+@overload
+def jit(f: Callable[P, R], *, backend: Backend = "auto") -> CompiledFunction[P, R]: ...
+@overload
+def jit(f: None = None, *, backend: Backend = "auto") -> JitDecorator: ...
 @typed_as("jit")
 def jit(f: Function | None = None, *, backend: str = "auto") -> Any:
-    """`f`, compiled: the same results, effects and exceptions. It is differentiated as `f`."""
+    """`f`, compiled: the same results, effects and exceptions. It is differentiated as `f`.
+
+    Examples:
+        >>> @ad.jit
+        ... def halvings(x):
+        ...     count = 0
+        ...     while x > 1:
+        ...         x, count = x / 2, count + 1
+        ...     return count
+        >>> halvings(1000.0)
+        10
+    """
     if f is None:
         return functools.partial(jit, backend=backend)
     return Jitted(f, backend)

@@ -30,6 +30,15 @@ def rule(target: Any) -> Callable[[F], F]:
     """Register `rule(*args, **kwargs) -> (y, back)` as the pullback of `target`.
 
     `back(dy)` returns one cotangent per positional argument, or None for one that has none.
+
+    Examples:
+        >>> def clipped(x):
+        ...     return x
+        >>> @ad.rule(clipped)
+        ... def clipped_rule(x):
+        ...     return x, lambda dy: (min(dy, 1.0),)
+        >>> ad.grad(lambda x: 5 * clipped(x))(2.0)
+        1.0
     """
     _existing(target)
 
@@ -41,7 +50,20 @@ def rule(target: Any) -> Callable[[F], F]:
 
 
 def forward_rule(target: Any) -> Callable[[F], F]:
-    """Give the rule of `target` a forward half: `(primals, tangents, **kwargs) -> (y, dy)`."""
+    """Give the rule of `target` a forward half: `(primals, tangents, **kwargs) -> (y, dy)`.
+
+    Examples:
+        >>> def twice(x):
+        ...     return 2 * x
+        >>> @ad.rule(twice)
+        ... def twice_rule(x):
+        ...     return 2 * x, lambda dy: (2 * dy,)
+        >>> @ad.forward_rule(twice)
+        ... def twice_forward(primals, tangents):
+        ...     return 2 * primals[0], 2 * tangents[0]
+        >>> ad.jvp(twice, (3.0,), (1.0,))
+        (6.0, 2.0)
+    """
     existing = _existing(target)
     if not isinstance(existing, registry.Custom):
         raise ValueError(f"{target!r} needs a pullback from @ad.rule before its forward half")
@@ -57,6 +79,15 @@ def definition(target: Any) -> Callable[[F], F]:
     """Register a function in plain Python that computes what `target` does.
 
     It is differentiated in place of `target` wherever an argument needs a gradient.
+
+    Examples:
+        >>> def cube(x):
+        ...     return eval("x**3")  # stands for compiled code
+        >>> @ad.definition(cube)
+        ... def in_python(x):
+        ...     return x * x * x
+        >>> ad.grad(cube)(2.0)
+        12.0
     """
     _existing(target)
 

@@ -41,7 +41,15 @@ class _Unflatten:
 
 @direct
 def flatten(params: Any) -> tuple[np.ndarray, Callable[[Any], Any]]:
-    """The float members of `params` as one vector, and the way back from such a vector."""
+    """The float members of `params` as one vector, and the way back from such a vector.
+
+    The members of a dict come in the dict's own order.
+
+    Examples:
+        >>> vector, unflatten = ad.flatten({"w": np.ones(2), "b": 0.5, "steps": 3})
+        >>> unflatten(2 * vector)
+        {'w': array([2., 2.]), 'b': 1.0, 'steps': 3}
+    """
     parts = [call(np.asarray, leaf) for _, leaf in leaves(params) if is_inexact(leaf)]
     vector = call(np.concatenate, parts, axis=None) if parts else np.zeros(0)
     return vector, _Unflatten(params)
@@ -52,7 +60,12 @@ flatten.typed_as = "flatten"  # type: ignore[attr-defined]
 
 @direct
 def tree_map(f: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    """`f` of each float member of `tree` and the same member of `others`. The rest is `tree`'s."""
+    """`f` of each float member of `tree` and the same member of `others`. The rest is `tree`'s.
+
+    Examples:
+        >>> ad.tree_map(lambda p, g: p - 0.5 * g, {"w": 2.0, "n": 3}, {"w": 1.0, "n": None})
+        {'w': 1.5, 'n': 3}
+    """
 
     own, partners = dict(leaves(tree)), [dict(leaves(other)) for other in others]
     for number, found in enumerate(partners, 2):

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from types import MethodType
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -12,6 +12,15 @@ from adcompiler._api import blocks
 from adcompiler._api.argnums import Argnums, Selection, check_options, check_pair, describe
 from adcompiler._api.compiled import Compiled, for_readers, last_usual
 from adcompiler._api.derived import Derived, Function, typed_as
+from adcompiler._api.signatures import (
+    Backend,
+    DifferentiableDecorator,
+    DifferentiableFunction,
+    GradientDecorator,
+    GradientFunction,
+    P,
+    R,
+)
 from adcompiler._api.tiers import Tiers
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.modes import GRADIENT, VALUE
@@ -148,6 +157,24 @@ def _check_scalar(name: str, value: Any, is_real: bool) -> None:
     raise TypeError(f"a gradient needs {needed}, but {name} returned {found}.{advice}")
 
 
+@overload
+def grad(
+    f: Callable[P, Any],
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    backend: Backend = "auto",
+) -> GradientFunction[P, Any]: ...
+@overload
+def grad(
+    f: None = None,
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    backend: Backend = "auto",
+) -> GradientDecorator: ...
 @typed_as("grad")
 def grad(
     f: Function | None = None,
@@ -155,13 +182,27 @@ def grad(
     *,
     has_aux: bool = False,
     holomorphic: bool = False,
-    backend: str = "auto",
+    backend: Backend = "auto",
 ) -> Any:
-    """A function with the signature of `f` that returns its gradient.
+    """A function with the signature of `f` that returns its gradient. It is also a decorator.
 
-    `argnums` is a position or a parameter's name, or a tuple of them for a tuple of gradients.
-    With `has_aux`, `f` returns `(value, aux)` and the call returns `(gradient, aux)`.
-    With `holomorphic`, `f` is a complex function and the call returns `df/dz`.
+    The gradient has the form of its argument: a float, an array, or a container or object of them.
+
+    Args:
+        f: Plain Python, whose result is one real number.
+        argnums: The argument to differentiate by, as a position or a name. A tuple of them gives
+            a tuple of gradients.
+        has_aux: `f` returns `(value, aux)`, and the call returns `(gradient, aux)`.
+        holomorphic: `f` is a complex function, and the call returns `df/dz`.
+        backend: "native" refuses what is not machine code, and "numpy" makes none.
+
+    Examples:
+        >>> def area(width, height):
+        ...     return width * height
+        >>> ad.grad(area)(2.0, 3.0)
+        3.0
+        >>> ad.grad(area, ("width", "height"))(2.0, 3.0)
+        (3.0, 2.0)
     """
     if f is None:
         return functools.partial(
@@ -170,6 +211,24 @@ def grad(
     return Gradient(f, argnums, has_aux, backend, False, holomorphic)
 
 
+@overload
+def value_and_grad(
+    f: Callable[P, R],
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    backend: Backend = "auto",
+) -> GradientFunction[P, tuple[R, Any]]: ...
+@overload
+def value_and_grad(
+    f: None = None,
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    backend: Backend = "auto",
+) -> GradientDecorator: ...
 @typed_as("value_and_grad")
 def value_and_grad(
     f: Function | None = None,
@@ -177,9 +236,16 @@ def value_and_grad(
     *,
     has_aux: bool = False,
     holomorphic: bool = False,
-    backend: str = "auto",
+    backend: Backend = "auto",
 ) -> Any:
-    """Like `grad`, but the call returns `(value, gradient)`, or `((value, aux), gradient)`."""
+    """Like `grad`, but the call returns `(value, gradient)`, or `((value, aux), gradient)`.
+
+    That is what `scipy.optimize.minimize` takes with `jac=True`.
+
+    Examples:
+        >>> ad.value_and_grad(lambda x: x**3)(2.0)
+        (8.0, 12.0)
+    """
     if f is None:
         return functools.partial(
             value_and_grad,
@@ -204,18 +270,33 @@ class Summed(Derived):
 
 
 @typed_as("elementwise_grad")
-def elementwise_grad(f: Function, argnums: Argnums = 0, *, backend: str = "auto") -> Gradient:
-    """The gradient of the sum of `f`'s result, which is the derivative of an element-wise `f`."""
+def elementwise_grad(
+    f: Callable[P, Any], argnums: Argnums = 0, *, backend: Backend = "auto"
+) -> GradientFunction[P, Any]:
+    """The gradient of the sum of `f`'s result, which is the derivative of an element-wise `f`.
+
+    Examples:
+        >>> ad.elementwise_grad(np.square)(np.array([1.0, 3.0]))
+        array([2., 6.])
+    """
     check_options(f, backend)
     return Gradient(Summed(f), argnums, False, backend, False)
 
 
 @typed_as("pullback")
 @direct
-def pullback(f: Function, /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[[Any], Any]]:
-    """Call `f`, and return its value and `back`.
+def pullback(
+    f: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs
+) -> tuple[R, Callable[[Any], Any]]:
+    """Call `f`, and return its value `y` and the function `back`.
 
-    `back(dy)` gives one cotangent per positional argument, or None where there is none.
+    `back(dy)` takes weights in the form of `y`. It gives the gradient of the weighted sum of `y` by
+    each positional argument, or None for one such as an int. It can be called many times.
+
+    Examples:
+        >>> y, back = ad.pullback(lambda x, n: x**n, np.array([1.0, 2.0]), 3)
+        >>> back(np.array([0.0, 1.0]))
+        (array([ 0., 12.]), None)
     """
     check_options(f, "auto")
     return pullback_by(f, args, kwargs, "auto")
@@ -315,12 +396,27 @@ class Differentiable(Derived):
         return self.grad.profile(*args, **kwargs)
 
 
+@overload
+def differentiable(
+    f: Callable[P, R], *, argnums: Argnums = 0, backend: Backend = "auto"
+) -> DifferentiableFunction[P, R]: ...
+@overload
+def differentiable(
+    f: None = None, *, argnums: Argnums = 0, backend: Backend = "auto"
+) -> DifferentiableDecorator: ...
 def differentiable(
     f: Function | None = None, *, argnums: Argnums = 0, backend: str = "auto"
 ) -> Any:
     """Give a function `.grad`, `.value_and_grad` and `.pullback`.
 
     On a method, `argnums` counts from the first argument after `self`.
+
+    Examples:
+        >>> @ad.differentiable
+        ... def cube(x):
+        ...     return x**3
+        >>> cube(2.0), cube.grad(2.0)
+        (8.0, 12.0)
     """
     if f is None:
         return functools.partial(differentiable, argnums=argnums, backend=backend)

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from adcompiler._api.argnums import Argnums, Selection, check_options, check_pai
 from adcompiler._api.compiled import Compiled, for_readers, last_usual
 from adcompiler._api.derived import Function, typed_as
 from adcompiler._api.gradients import Gradient
+from adcompiler._api.signatures import Backend, CompiledFunction, JacobianMode, P, R
 from adcompiler._api.tangents import check_tangent
 from adcompiler._api.tiers import Tiers
 from adcompiler._compiler.infer.boundary.interface import Request
@@ -33,9 +34,18 @@ _MODES = "auto", "forward", "reverse"
 @typed_as("jvp")
 @direct
 def jvp(
-    f: Function, primals: Sequence[Any], tangents: Sequence[Any], *, backend: str = "auto"
-) -> tuple[Any, Any]:
-    """`f(*primals)` and its derivative along `tangents`. A tangent of None counts as zero."""
+    f: Callable[..., R],
+    primals: Sequence[Any],
+    tangents: Sequence[Any],
+    *,
+    backend: Backend = "auto",
+) -> tuple[R, Any]:
+    """`f(*primals)` and its derivative along `tangents`. A tangent of None counts as zero.
+
+    Examples:
+        >>> ad.jvp(lambda a, b: a * b, (2.0, 3.0), (1.0, None))
+        (6.0, 3.0)
+    """
     check_options(f, backend)
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("primals and tangents must be tuples, with one member for each argument")
@@ -213,40 +223,57 @@ class Jacobian(ForwardDerivative):
 
 @typed_as("jacobian")
 def jacobian(
-    f: Function,
+    f: Callable[P, Any],
     argnums: Argnums = 0,
     *,
     has_aux: bool = False,
-    mode: str = "auto",
+    mode: JacobianMode = "auto",
     holomorphic: bool = False,
-    backend: str = "auto",
-) -> Jacobian:
+    backend: Backend = "auto",
+) -> CompiledFunction[P, Any]:
     """A function that returns the partials of `y = f(x)`, in the shape `y.shape + x.shape`.
 
-    With `has_aux`, `f` returns `(y, aux)` and the call returns `(jacobian, aux)`.
+    With `has_aux`, `f` returns `(y, aux)` and the call returns `(jacobian, aux)`. `mode` "forward"
+    takes a pass for each element of `x`, "reverse" one for each of `y`, and "auto" chooses.
+
+    Examples:
+        >>> ad.jacobian(lambda x: x * x[0])(np.array([2.0, 3.0]))
+        array([[4., 0.],
+               [3., 2.]])
     """
     return Jacobian(f, argnums, backend, has_aux, False, holomorphic, mode)
 
 
 @typed_as("value_and_jacobian")
 def value_and_jacobian(
-    f: Function,
+    f: Callable[P, R],
     argnums: Argnums = 0,
     *,
     has_aux: bool = False,
-    mode: str = "auto",
+    mode: JacobianMode = "auto",
     holomorphic: bool = False,
-    backend: str = "auto",
-) -> Jacobian:
-    """Like `jacobian`, but the call returns `(y, jacobian)`, or `((y, aux), jacobian)`."""
+    backend: Backend = "auto",
+) -> CompiledFunction[P, tuple[R, Any]]:
+    """Like `jacobian`, but the call returns `(y, jacobian)`, or `((y, aux), jacobian)`.
+
+    Examples:
+        >>> ad.value_and_jacobian(lambda t: np.array([t, t * t]))(3.0)
+        (array([3., 9.]), array([1., 6.]))
+    """
     return Jacobian(f, argnums, backend, has_aux, True, holomorphic, mode)
 
 
 @typed_as("hessian")
 def hessian(
-    f: Function, argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
-) -> Jacobian:
-    """A function that returns the second derivatives, in the shape `x.shape + x.shape`."""
+    f: Callable[P, Any], argnums: Argnums = 0, *, has_aux: bool = False, backend: Backend = "auto"
+) -> CompiledFunction[P, Any]:
+    """A function that returns the second derivatives, in the shape `x.shape + x.shape`.
+
+    Examples:
+        >>> ad.hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 3.0]))
+        array([[6., 2.],
+               [2., 0.]])
+    """
     return Jacobian(Gradient(f, argnums, has_aux, backend, False), argnums, backend, has_aux)
 
 
@@ -305,9 +332,15 @@ class HessianProduct(ForwardDerivative):
 
 
 @typed_as("hvp")
-def hvp(f: Function, argnums: Argnums = 0, *, backend: str = "auto") -> HessianProduct:
+def hvp(
+    f: Function, argnums: Argnums = 0, *, backend: Backend = "auto"
+) -> CompiledFunction[..., Any]:
     """A function of `(x, v, *args)` that returns the Hessian of `f` at `x`, times `v`.
 
     With `argnums`, `v` follows the argument that is chosen, as in `(a, x, v, *args)` for 1.
+
+    Examples:
+        >>> ad.hvp(lambda x: np.sum(x**3))(np.array([1.0, 2.0]), np.array([1.0, 0.5]))
+        array([6., 6.])
     """
     return HessianProduct(f, backend, argnums)

@@ -187,7 +187,13 @@ def linearized(
 
 @direct
 def linearize(f: Function, x: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
-    """`f(x, *args)`, and its Jacobian at `x` as a `scipy.sparse.linalg.LinearOperator`."""
+    """`f(x, *args)`, and its Jacobian at `x` as a `scipy.sparse.linalg.LinearOperator`.
+
+    Examples:
+        >>> y, J = ad.linearize(np.square, np.array([1.0, 2.0]))
+        >>> J @ np.ones(2)
+        array([2., 4.])
+    """
     from scipy.sparse.linalg import LinearOperator
 
     check_options(f, "auto")

@@ -9,6 +9,7 @@ import numpy as np
 from adcompiler._api.argnums import check_options, describe
 from adcompiler._api.compiled import CompiledValue
 from adcompiler._api.derived import Function, typed_as
+from adcompiler._api.signatures import Backend, CompiledFunction
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._containers import (
     is_foreign_array,
@@ -135,10 +136,17 @@ def _stacked(results: list[Any], out_axes: Any) -> Any:
 
 
 @typed_as("vmap")
-def vmap(f: Function, in_axes: Axes = 0, out_axes: Axes = 0, *, backend: str = "auto") -> Mapped:
+def vmap(
+    f: Function, in_axes: Axes = 0, out_axes: Axes = 0, *, backend: Backend = "auto"
+) -> CompiledFunction[..., Any]:
     """`f`, called for each item along an axis, with the results stacked.
 
     `in_axes` has an axis or None for each positional argument, or one for all of them. Arguments
     that are passed by keyword are not mapped.
+
+    Examples:
+        >>> slopes = ad.vmap(ad.grad(lambda w, x: (w * x) ** 2), in_axes=(None, 0))
+        >>> slopes(1.0, np.array([1.0, 2.0]))
+        array([2., 8.])
     """
     return Mapped(f, in_axes, out_axes, backend)

@@ -2,7 +2,7 @@
 
 import html
 import linecache
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -59,6 +59,7 @@ class Report:
         return "\n".join(text for text, _ in self._lines())
 
     def _repr_html_(self) -> str:
+        styles: dict[str, Callable[[str], str]]
         styles = {"": html.escape, "code": notebook.highlighted, "heading": notebook.bold}
         return notebook.page([styles[style](text) for text, style in self._lines()])
 

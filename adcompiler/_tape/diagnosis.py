@@ -55,7 +55,7 @@ class WatchedValues(list[Any]):
         """The tape holds None for an array, and has a weak reference to it a moment later."""
         new, self._new = self._new, None
         if new and self.places:
-            place = self.places[next(reversed(self.places))]
+            place: Any = self.places[next(reversed(self.places))]
             if place.memory.slot == new[0] and (array := place.weak_ref()) is not None:
                 self._note(new[0], array, new[1])
 

@@ -192,7 +192,12 @@ def _zeros(like: Any) -> Any:
 
 @direct
 def stop_gradient(x: Any) -> Any:
-    """`x` as a constant. Where it has a gradient, the result is a copy."""
+    """`x` as a constant. Where it has a gradient, the result is a copy.
+
+    Examples:
+        >>> ad.grad(lambda x: x * ad.stop_gradient(x))(3.0)
+        3.0
+    """
 
     def detach(_: Any, leaf: Any) -> Any:
         if not is_active(leaf):

@@ -48,7 +48,7 @@ def show_escapes(program: Block, wording: Wording) -> None:
                 if following and _method(following) == "arrays":
                     op.outs += following.outs[1:]
                     block.ops.remove(following)
-                _Line(op, escapes[op.callback.template.args[0].value], wording).show()  # type: ignore[attr-defined]
+                _Line(op, escapes[op.callback.template.args[0].value], wording).show()  # type: ignore[union-attr]
     if stray := next((op for op in program.walk() if _method(op)), None):
         raise Untypable("the arrays that this line gives are used apart from it", stray.where)
 

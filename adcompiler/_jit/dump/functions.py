@@ -58,7 +58,7 @@ class Differentiation:
             assert isinstance(kept, KeptCall)
             if kept.helper:
                 varied = sorted(self.wanted[kept.helper])
-                template = syntax(f"{kept.helper.name}_pullback").call(
+                template: Template = syntax(f"{kept.helper.name}_pullback").call(
                     *map(Slot, range(len(op.args)))
                 )
                 targets: Template = tuple_of(map(Slot, range(len(varied))))

@@ -1,5 +1,6 @@
 """Tells which escapes can be run just to see what they give, since nobody could notice."""
 
+import builtins
 import dis
 import inspect
 from collections.abc import Sequence
@@ -50,7 +51,7 @@ class _Search:
         self.seen, self.names = set(made), set[str]()
 
     def enter(self, function: FunctionType) -> bool:
-        codes, scope = [function.__code__], {**function.__builtins__, **function.__globals__}
+        codes, scope = [function.__code__], {**vars(builtins), **function.__globals__}
         for code in codes:
             codes += [x for x in code.co_consts if isinstance(x, CodeType)]
         steps = [step for code in codes for step in dis.get_instructions(code)]

@@ -102,7 +102,7 @@ class _Module:
             for k, name in zip(helper.passed, _parameters(helper), strict=True):
                 helper.body.params[k].name = name
         self.wording.name_inputs(self.program)
-        values = (typed.guards.scope.get(name) for name in self.interface.inputs)
+        values: Any = (typed.guards.scope.get(name) for name in self.interface.inputs)
         floats = [x for x, p in zip(values, self.program.params, strict=True) if p.is_float]
         outputs = [self.program.results[k] for k in self.interface.outputs]
         is_odd = not all(np.isfinite(x).all() for x in floats)

@@ -76,7 +76,7 @@ class Python:
                     flat.add(_observed(gives), held[0])
                 except results.Unexpected:
                     raise CheckFailed(f"`{text}` does not give {gives}, as it did") from None
-            arrays = [
+            arrays: list[Any] = [
                 np.zeros((0,) * x.ndim, x.dtype) if type(x) is results.Absent else x
                 for x in flat.arrays
             ]
@@ -158,9 +158,7 @@ def _compiled(text: str, names: tuple[str, ...], leaves: tuple[str, ...] | None)
         for node in fragments.own_nodes(ast.Module(definition.body, [])):
             if isinstance(node, ast.Return):
                 node.value.elts += [ast.Name(name, ast.Load()) for name in leaves]  # type: ignore[union-attr]
-    for node in ast.walk(tree):
-        node.lineno = node.end_lineno = 1
-        node.col_offset = node.end_col_offset = 0
+    fragments.placed(definition, ast.parse("pass").body[0])
     code = next(x for x in compile(tree, "<dump>", "exec").co_consts if type(x) is CodeType)
     source.define(code, definition, None)
     return code

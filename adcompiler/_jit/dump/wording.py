@@ -78,7 +78,8 @@ class Imports:
             return None
         package, _, last = name.rpartition(".")
         if name.partition(".")[0] == "numpy":
-            return functools.reduce(Attribute, name.split(".")[1:], self.provided("np"))
+            root: Template = self.provided("np")
+            return functools.reduce(Attribute, name.split(".")[1:], root)
         statement = f"from {package} import {last}" if package else f"import {name}"
         return self.imported(statement, last, "_module")
 

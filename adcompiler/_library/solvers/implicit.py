@@ -27,6 +27,16 @@ def implicit(residual: Function) -> Callable[[F], F]:
 
     Its derivatives, of any order, come from `residual` alone, so `solve` may be any code. The
     solution is a float, an array or a container of them, with as many elements as the residual.
+
+    Examples:
+        >>> @ad.implicit(lambda x, a: x * x - a)
+        ... def root(a):
+        ...     x = a
+        ...     for _ in range(20):
+        ...         x = (x + a / x) / 2
+        ...     return x
+        >>> round(ad.grad(root)(4.0), 9)
+        0.25
     """
     if not callable(residual):
         raise TypeError(f"a residual must be a function, not a {type(residual).__name__}")

@@ -12,12 +12,25 @@ MOST_THREADS = 256
 
 
 def get_num_threads() -> int:
-    """The limit on threads, the calling one included."""
+    """The limit on threads, the calling one included.
+
+    Examples:
+        >>> ad.get_num_threads() >= 1
+        True
+    """
     return limit.value
 
 
 def set_num_threads(n: int) -> None:
-    """Let large array operations use up to `n` threads. Results do not depend on it."""
+    """Let large array operations use up to `n` threads. Results do not depend on it.
+
+    Examples:
+        >>> before = ad.get_num_threads()
+        >>> ad.set_num_threads(1)
+        >>> ad.get_num_threads()
+        1
+        >>> ad.set_num_threads(before)
+    """
     if operator.index(n) < 1:
         raise ValueError(f"the number of threads must be at least 1, not {n}")
     limit.value = min(n, MOST_THREADS)
