@@ -5,6 +5,7 @@
 - A `text` block right after a `python` block is what that prints.
 - In a `console` block, each `$ adcompiler ...` line runs, and the lines below are what it prints.
 - In what is shown, `...` stands for any text.
+- A block that imports PyTorch is left out where that is not installed.
 """
 
 import doctest
@@ -13,6 +14,7 @@ import re
 import shlex
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -47,7 +49,7 @@ def assert_shown(shown, printed, where):
 def check_python(text, folder):
     fences, blocks = list(FENCE.finditer(text)), []
     for fence, after in zip(fences, [*fences[1:], None], strict=False):
-        if fence[1] != "python":
+        if fence[1] != "python" or ("import torch" in fence[2] and not find_spec("torch")):
             continue
         line = text.count("\n", 0, fence.start()) + 1
         named = re.match(r"# (\w+\.py)\n", fence[2])

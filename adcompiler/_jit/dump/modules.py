@@ -6,6 +6,7 @@ import os
 import textwrap
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -155,8 +156,8 @@ class _Module:
         interface, count = self.interface, len(self.program.results)
         care = Care.FULL if self.is_exposed else Care.NONE
         mode = Mode(VALUE, tuple(interface.wrt), tuple(interface.outputs), 1, care=care)
-        label_values(self.program)
         (program,) = self.worded(None, pipeline.derive(self.program, mode, False, False))
+        label_values(program)
         parameters = self.wording.parameters
         tangents = {p: f"{p.name or 't'}" for p in program.params[len(interface.inputs) :]}
         for position, (param, name) in enumerate(tangents.items()):
