@@ -1,12 +1,25 @@
-"""Shrinks matrix products that are only summed along an axis, or whose rows are all the same.
+"""Shrinks matrix products that are only summed along an axis, or that have a factor of rank one.
 
 A vector's product with a matrix that is computed element by element becomes a reduction, which is
 fused with that computation.
 """
 
 from collections import Counter
+from typing import NamedTuple
 
-from adcompiler._compiler.ir.nodes import F64, ONE, ZERO, Adjoint, Block, Kind, Op, Value
+from adcompiler._compiler.ir.nodes import (
+    ALL,
+    AT,
+    F64,
+    ONE,
+    ZERO,
+    Adjoint,
+    Block,
+    Kind,
+    Op,
+    Value,
+    const,
+)
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.passes.dead_code import drop_dead
 
@@ -25,12 +38,11 @@ def _is_computed(matrix: Value, block: Block) -> bool:
     return is_here and not (matrix.made_by("broadcast") or matrix.is_small or ONE in matrix.shape)
 
 
-def _repeated_row(matrix: Value) -> Value | None:
-    if len(matrix.shape) != 2 or not matrix.made_by("broadcast") or matrix.is_small:
-        return None
-    row = matrix.operands[0]
-    fills_a_row = row.shape and row.shape[-1] is not ONE
-    return row if fills_a_row and row.shape[:-1] in ((), (ONE,)) else None
+class _Outer(NamedTuple):
+    """The factors of a matrix of rank one. Each is a vector, or a scalar that stands for one."""
+
+    column: Value
+    row: Value
 
 
 class _Shrinking(Rewriter):
@@ -53,12 +65,15 @@ class _Shrinking(Rewriter):
             ):
                 return [self.summed(op.args[0], op.reduction.axes[0])]
         if op.kind is Kind.MATMUL and len(op.outs[0].shape) == 2:
-            left, right = self.values(op.args)
-            if (row := _repeated_row(left)) is not None:
-                return [b.broadcast(b.matmul(self.flat(row), right), self.values(op.outs[0].shape))]
-            row = _repeated_row(left.operands[0]) if left.kind is Kind.TRANSPOSE else None
-            if row is not None and isinstance(op.where, Adjoint):
-                return [b.multiply(b.expand(self.flat(row), [1]), b.reduce("add", right, [0]))]
+            (left, right), shape = self.values(op.args), self.values(op.outs[0].shape)
+            # The user's own products keep their order: only a repeated row is multiplied once.
+            is_repeated = left.made_by("broadcast") and left.operands[0].shape[:-1] in ((), (ONE,))
+            if (op.is_adjoint or is_repeated) and (outer := self.factors(left)):
+                row = b.matmul(self.vector(outer.row, right.shape[0]), right)
+                return [self.product(_Outer(outer.column, row), shape)]
+            if op.is_adjoint and (outer := self.factors(right)):
+                column = b.matmul(left, self.vector(outer.column, left.shape[1]))
+                return [self.product(_Outer(column, outer.row), shape)]
         if op.kind is Kind.MATMUL and len(op.outs[0].shape) == 1 and op.outs[0].dtype == F64:
             left, right = self.values(op.args)
             matrix, vector, axis = (left, right, 1) if len(left.shape) == 2 else (right, left, 0)
@@ -68,8 +83,35 @@ class _Shrinking(Rewriter):
                 return [b.reduce("add", b.multiply(matrix, b.expand(vector, [1 - axis])), [axis])]
         return super().rebuild(op)
 
-    def flat(self, row: Value) -> Value:
-        return self.b.row(row, [ZERO] * (len(row.shape) - 1))
+    def factors(self, matrix: Value) -> _Outer | None:
+        b = self.b
+        if ONE not in matrix.shape and not matrix.is_small:
+            if matrix.kind is Kind.TRANSPOSE and (outer := self.factors(matrix.operands[0])):
+                return _Outer(outer.row, outer.column)
+            if matrix.made_by("broadcast"):
+                return self.spread(matrix.operands[0])
+            if matrix.made_by("multiply") and (first := self.spread(matrix.operands[0])):
+                if second := self.spread(matrix.operands[1]):
+                    return _Outer(*map(b.multiply, first, second))
+        return None
+
+    def spread(self, operand: Value) -> _Outer | None:
+        """The factors of what an operand is broadcast to."""
+        b, one = self.b, const(1, operand.dtype)
+        if len(operand.shape) == 2 and ONE not in operand.shape:
+            return self.factors(operand)
+        lengths = [dim for dim in operand.shape if dim is not ONE]
+        entries = [AT if dim is ONE else ALL for dim in operand.shape]
+        flat = b.view(operand, entries, [ZERO] * entries.count(AT), lengths)
+        return _Outer(flat, one) if lengths and operand.shape[-1] is ONE else _Outer(one, flat)
+
+    def vector(self, factor: Value, length: Value) -> Value:
+        return self.b.broadcast(factor, [length])
+
+    def product(self, outer: _Outer, shape: list[Value]) -> Value:
+        b = self.b
+        column = b.expand(outer.column, [1]) if outer.column.shape else outer.column
+        return b.broadcast(b.multiply(column, outer.row), shape)
 
     def is_private_product(self, value: Value, block: Block | None) -> bool:
         """Whether it is a product, or a sum of them, that nothing else needs."""

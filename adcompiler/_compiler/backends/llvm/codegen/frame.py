@@ -157,8 +157,15 @@ class Frame:
     def claim(self, like: Value, storage: Storage) -> Memory:
         assert storage.slot is not None
         size = self.size_in_bytes(like.dtype, like.shape)
-        data = self.allocated(self.runtime("ptr", "ad_allocate", storage.slot, size))
-        return self.dense(like, data, storage)
+        if not self.block.loop_depth or settings.GUARD_BYTES:
+            data = self.allocated(self.runtime("ptr", "ad_allocate", storage.slot, size))
+            return self.dense(like, data, storage)
+        # On most trips the slot has room already. It may have no address while it is empty.
+        with self.f.unless(
+            self.f.binary("icmp ult", self.f.sub(size, 1), self.slot_capacity(storage))
+        ):
+            self.allocated(self.runtime("ptr", "ad_allocate", storage.slot, size))
+        return self.dense(like, self.slot_data(storage), storage)
 
     def size_in_bytes(self, dtype: np.dtype, shape: Sequence[Value]) -> Int:
         """Saturates, so that an absurd shape fails to be allocated."""

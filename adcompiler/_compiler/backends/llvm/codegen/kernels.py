@@ -36,6 +36,7 @@ from adcompiler._compiler.ir.nodes import F32, F64, ONE, Kind, Op, Value, const
 _LONGEST_UNROLLED = 16  # a constant innermost length up to this is one vector
 _BAND_ROWS = 16  # sums down columns stay in registers over this many rows
 _MEMORY_BOUND_COST = 8  # a kernel that costs no more for each element mostly waits for memory
+_BRIEF_WORK = 4096  # a kernel with less is called directly, and not charged to the budget of work
 _LEAST_COLUMNS = 64  # of a chunk of the innermost axis
 
 
@@ -105,16 +106,26 @@ def run(frame: Frame, cluster: Cluster) -> None:
         # A ufunc's loop takes the GIL to warn, so it must be free before other threads run one.
         with f.unless(f.binary("icmp ult", work, LEAST_SHARED_WORK)):
             frame.require(f.binary("icmp eq", frame.runtime("i32", "ad_poll"), 0), RAISED)
-    parallel = f.module.declare("ad_parallel", "void", ["ptr", "ptr", "i64"])
-    launch = parallel, symbol(name), operands, length, granule, work
-    chunks = frame.runtime("i64", "ad_launch", *launch)
-    frame.require(f.binary("icmp sgt", chunks, 0), RAISED)
+    results = {total: f.variable(element_of(total.dtype)) for total in kernel.partials}
+    with ExitStack() as unless_brief:
+        if frame.block.loop_depth and sweep is None:  # where a launch would cost more than the work
+            with f.unless(f.binary("icmp uge", work, _BRIEF_WORK), likely=False):
+                f.store(length, operands)
+                f.call("void", name, operands, 0)
+                for total, result in results.items():
+                    result.set(f.load(result.element, kernel.partials[total]))
+            unless_brief.enter_context(f.unless(f.binary("icmp ult", work, _BRIEF_WORK)))
+        parallel = f.module.declare("ad_parallel", "void", ["ptr", "ptr", "i64"])
+        launch = parallel, symbol(name), operands, length, granule, work
+        chunks = frame.runtime("i64", "ad_launch", *launch)
+        frame.require(f.binary("icmp sgt", chunks, 0), RAISED)
+        for total, result in results.items():
+            result.set(f.call(result.element, _combiner(f, total), kernel.partials[total], chunks))
     if sweep is not None:
         sweep.finish(chunks)
-    for total, partials in kernel.partials.items():
-        result = f.call(element_of(total.dtype), _combiner(f, total), partials, chunks)
+    for total, result in results.items():
         (out,) = total.op.outs
-        frame.define(out, elements.cast(f, result, total.dtype, out.dtype))
+        frame.define(out, elements.cast(f, result.get(), total.dtype, out.dtype))
     for total in nest.totals.values():
         if total.result is not total.op.outs[0]:
             rounding = Op(Kind.MAP, [total.result], [], "cast")
