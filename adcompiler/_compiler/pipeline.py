@@ -15,6 +15,7 @@ from adcompiler._compiler.autodiff.nested import expanded, expect_no_rule
 from adcompiler._compiler.autodiff.partials import Products
 from adcompiler._compiler.autodiff.thresholds import drop_inactive_thresholds
 from adcompiler._compiler.autodiff.whole_powers import mark_whole_powers
+from adcompiler._compiler.backends.llvm import settings
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.context import Decisions, Structure, Unsuitable
 from adcompiler._compiler.infer.entry import Typed, specialize
@@ -32,9 +33,11 @@ from adcompiler._compiler.passes.copy_elision import read_originals
 from adcompiler._compiler.passes.dead_code import drop_dead
 from adcompiler._compiler.passes.dead_stores import drop_pointless_writes
 from adcompiler._compiler.passes.hoisting import hoist_invariants
+from adcompiler._compiler.passes.indexed_stacks import index_stacks
 from adcompiler._compiler.passes.kernels import inline_kernels
 from adcompiler._compiler.passes.layouts import reorder_axes
 from adcompiler._compiler.passes.loop_jamming import jam
+from adcompiler._compiler.passes.partial_sums import split_sums
 from adcompiler._compiler.passes.products import shrink_products
 from adcompiler._compiler.passes.read_only_loops import snapshot_before_loops
 from adcompiler._compiler.passes.row_blocks import run_rows_in_blocks
@@ -44,6 +47,7 @@ from adcompiler._compiler.passes.shadows import gather_additions
 from adcompiler._compiler.passes.short_axes import spell_out_short_axes
 from adcompiler._compiler.passes.simplify import simplified
 from adcompiler._compiler.passes.squared_sizes import smooth_squared_sizes
+from adcompiler._compiler.passes.wavefronts import skew_recurrences
 from adcompiler._compiler.passes.whole_writes import forward_whole_writes
 
 Pass = Callable[[Block], Block]
@@ -87,7 +91,7 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
     passes.append(partial(mark_measured_tangents, wrt=mode.wrt))
     if native and not mode.care:
         passes += size_lists, forward_whole_writes, flatten_branches, spell_out_short_axes
-        passes += hoist_invariants, reorder_axes
+        passes += hoist_invariants, reorder_axes, skew_recurrences
         passes.append(partial(mark_whole_powers, wrt=mode.wrt))
         if mode.kind != VALUE:
             passes.append(partial(_sunk_into_branches, mode=mode))
@@ -135,6 +139,8 @@ def for_machine_code(program: Block) -> Block:
         read_originals,
         batch_outer_products,
         partial(spell_out_small_arrays, choose=choose_loops),
+        partial(index_stacks, budget=settings.memory_budget.value),
+        split_sums,
         drop_pointless_writes,
     ]
     program = _run(passes, program)

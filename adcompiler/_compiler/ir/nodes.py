@@ -447,6 +447,7 @@ class Block:
     known: dict[Any, Any] = field(default_factory=dict)  # the builder's common subexpressions
     depth: int = 0
     loop_depth: int = 0
+    is_separable: bool = False  # of a loop's body: a pass has made its trips fit for threads
     interleaved: Interleaved = Interleaved()  # of a program that is ready for machine code
 
     def __post_init__(self) -> None:

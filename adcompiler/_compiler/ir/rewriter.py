@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value
+from adcompiler._compiler.ir.nodes import VIEWS, Block, Kind, Op, Value
 
 
 class Rewriter:
@@ -76,6 +76,12 @@ class Rewriter:
                 return self.inline(op.blocks[0 if args[0].const else 1])
             return self.b.branch(args[0], *map(self.region, op.blocks))
         return self.apply(op, args, [self.region(block) for block in op.blocks])
+
+    def view_again(self, array: Value) -> None:
+        """Takes a view once more, of whatever its root now stands for."""
+        if array.op is not None and array.op.kind in VIEWS:
+            self.view_again(array.op.args[0])
+            self.op(array.op)
 
     def apply(self, op: Op, args: list[Value], blocks: Sequence[Block] = ()) -> list[Value]:
         """The same operation on other arguments."""

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import (
     ALL,
-    VIEWS,
     WRITES,
     ZERO,
     Block,
@@ -121,7 +120,7 @@ class _Separation(Rewriter):
             for root, contents in zip(roots, before, strict=True):
                 self.new[root] = self.b.like(Kind.BUFFER, contents) if root in changed else contents
             for value in outside:
-                self.review(value)
+                self.view_again(value)
             block.results = self.inline(body)
             block.results += [self.b.like(Kind.FREEZE, self.new[r]) for r in roots if r in changed]
         self.new, self.snapshots = renames, {}
@@ -132,9 +131,3 @@ class _Separation(Rewriter):
         for root, contents in zip([r for r in roots if r in changed], after, strict=True):
             self.b.write(self.new[root], (), contents)
         return outs[: len(op.outs)]
-
-    def review(self, value: Value) -> None:
-        """Takes a view again, of whatever its root now stands for."""
-        if value.op is not None and value.op.kind in VIEWS:
-            self.review(value.op.args[0])
-            self.op(value.op)

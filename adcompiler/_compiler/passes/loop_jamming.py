@@ -31,6 +31,11 @@ def _mirrors(forward: Op, backward: Op) -> bool:
         return False
     if forward.kind is Kind.IF:
         return forward.args[0] is backward.args[0]
+    return retraces(forward, backward) and _only_sums(backward)
+
+
+def retraces(forward: Op, backward: Op) -> bool:
+    """Whether the second loop runs over the indices of the first, from the last."""
 
     def is_one_before(value: Value, bound: Value) -> bool:
         gap = linear.combine(linear.terms(bound), linear.terms(value), -1)
@@ -40,7 +45,6 @@ def _mirrors(forward: Op, backward: Op) -> bool:
     return (
         backward.step == -forward.step
         and never_breaks(backward)
-        and _only_sums(backward)
         and is_one_before(backward.args[0], forward.args[1] if runs_to_stop else forward.outs[0])
         and is_one_before(backward.args[1], forward.args[0])
     )

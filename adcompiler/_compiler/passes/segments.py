@@ -15,7 +15,6 @@ from adcompiler._compiler.ir.nodes import (
     I64,
     ONE,
     TRUE,
-    VIEWS,
     WRITES,
     ZERO,
     Block,
@@ -102,11 +101,6 @@ class _Segmenting(Rewriter):
             outer.results = [b.map("bitwise_and", goes_on, has_more), end, *finals]
         self.new = before
         return b.loop(ZERO, const(FOREVER), 1, go, [start, *initial], outer)[1:]
-
-    def view_again(self, array: Value) -> None:
-        if array.op is not None and array.op.kind in VIEWS:
-            self.view_again(array.op.args[0])
-            self.op(array.op)
 
     def first_width(self, loop: Op, written: list[Value]) -> Value:
         """As many trips as save about what a checkpoint does, which may hold a whole trajectory."""

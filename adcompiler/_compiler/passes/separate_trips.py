@@ -15,17 +15,27 @@ Place = tuple[Value, int, Value]  # an array from outside, an axis, and where on
 
 
 def separable_loops(program: Block) -> set[Op]:
-    sites: dict[Stack, set[Op]] = defaultdict(set)
-    for op in program.walk():
-        if op.kind in (Kind.PUSH, Kind.POP):
-            sites[op.stack].add(op)
+    made = {op for op in program.walk() if op.blocks and op.blocks[0].is_separable}
+    return made.union(filter(has_separate_trips, self_contained_loops(program)))
+
+
+def self_contained_loops(program: Block) -> list[Op]:
+    """The outermost loops that share no stack with other code."""
+    sites = stack_sites(program)
 
     def keeps_its_stacks(loop: Op) -> bool:
         inside = set(loop.blocks[0].walk())
         return all(own <= inside or own.isdisjoint(inside) for own in sites.values())
 
-    loops = filter(has_separate_trips, outermost_loops(program))
-    return set(filter(keeps_its_stacks, loops))
+    return list(filter(keeps_its_stacks, outermost_loops(program)))
+
+
+def stack_sites(program: Block) -> dict[Stack, set[Op]]:
+    sites: dict[Stack, set[Op]] = defaultdict(set)
+    for op in program.walk():
+        if op.kind in (Kind.PUSH, Kind.POP):
+            sites[op.stack].add(op)
+    return sites
 
 
 def outermost_loops(block: Block) -> Iterator[Op]:
@@ -39,12 +49,16 @@ def outermost_loops(block: Block) -> Iterator[Op]:
 
 def has_separate_trips(loop: Op) -> bool:
     """Stacks aside."""
+    return len(loop.args) == 3 and loop.step == 1 and contested_buffers(loop) == []
+
+
+def contested_buffers(loop: Op) -> list[Value] | None:
+    """Those in which two trips may meet. None if something else keeps the trips in order."""
     (body,) = loop.blocks
-    if len(body.params) > 1 or loop.step != 1 or not never_breaks(loop):
-        return False
     ops = list(body.walk())
-    if any(op.kind in (Kind.CALL, Kind.FOREIGN) for op in ops):  # which need the GIL
-        return False
+    needs_gil = any(op.kind in (Kind.CALL, Kind.FOREIGN) for op in ops)
+    if needs_gil or not never_breaks(loop):
+        return None
     written = {op.args[0].root for op in ops if op.kind in WRITES}
     places: dict[Value, set[Place]] = {}
     for op in ops:
@@ -52,11 +66,11 @@ def has_separate_trips(loop: Op) -> bool:
         if root is None or linear.depth(root) >= body.depth:
             continue
         if root.kind is Kind.GROWABLE:
-            return False
+            return None
         if root in written and op.kind not in VIEWS:
             own = set(_places(op, body))
             places[root] = places.get(root, own) & own
-    return all(places.values())
+    return [root for root, own in places.items() if not own]
 
 
 def _places(access: Op, body: Block) -> Iterator[Place]:
@@ -88,7 +102,7 @@ def _moving_symbols(position: Value, body: Block) -> dict[Value | None, int]:
 
 
 def _differs_between_trips(position: Value, body: Block) -> bool:
-    return list(_moving_symbols(position, body)) == body.params
+    return list(_moving_symbols(position, body)) == body.params[:1]
 
 
 def _is_block(start: Value, length: Value, body: Block) -> bool:

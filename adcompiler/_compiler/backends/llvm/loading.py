@@ -49,7 +49,7 @@ class Compiled:
 
 def identity() -> str:
     """What compiled code depends on, besides the program and the versions of the software."""
-    return machine.host_identity() + (" guarded" if settings.GUARD_BYTES else "")
+    return f"{machine.host_identity()} {settings.GUARD_BYTES} {settings.memory_budget.value}"
 
 
 class _MethodDefinition(ctypes.Structure):

@@ -117,6 +117,8 @@ class Lowering:
                 self.stacks.pop(op)
             case Kind.CALL:
                 self.calls.write(op)
+            case Kind.CHECK if op.failure.error is StackFull and not frame.has_budget:
+                pass
             case Kind.CHECK:
                 frame.require(frame.scalar(op.args[0]), frame.new_check(op.failure, op.where))
             case Kind.IF | Kind.CHECKPOINT:
