@@ -91,7 +91,7 @@ class Outliner:
         lines = ["entry:", *opening, f"br label %{first}", body]
         lines += [f"{label}:\nbr label %leave" for label in exits]
         lines += ["leave:", f"%way = phi i32 {ways}", *closing, "ret i32 %way"]
-        callee = f"part.{first}"
+        callee = f"part{len(self.module.definitions)}"
         self.module.define(callee, "hidden i32", parameters, "\n".join(lines), "", part.effort)
         usual = exits.index(after := _TARGET.findall(body[body.rindex("\n") :])[0])
         cases = " ".join(f"i32 {k}, label %{label}" for k, label in enumerate(exits) if k != usual)
