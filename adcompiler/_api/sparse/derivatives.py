@@ -183,8 +183,8 @@ class SparseJacobian(ForwardDerivative):
         if proof:
             passed = (Variable(interface.inputs[k]) for k in interface.passed)
             conditions = [call("_holds_", *passed)]
-        helpers = {"_seeds_": seeds, "_holds_": proof and proof.holds, "_checked_": checked}
-        helpers |= {"_matrix_": plan.matrix, "_dtype_": dtype}
+        helpers: dict[str, Any] = {"_seeds_": seeds, "_holds_": proof and proof.holds}
+        helpers |= {"_checked_": checked, "_matrix_": plan.matrix, "_dtype_": dtype}
         entries = Name("_r_").item(-1)
         answer = call("_matrix_", entries, Name("_dtype_"))
         if is_checked:

@@ -196,7 +196,7 @@ class _Rows(Rewriter):
             case Kind.REDUCE:
                 return [b.reduce(op.reduction.function, first, [k + 1 for k in op.reduction.axes])]
             case Kind.MATMUL:
-                return [self.product(*op.args, out)]
+                return [self.product(op.args[0], op.args[1], out)]
             case Kind.TRANSPOSE:
                 return [b.transpose(first, [0, *(axis + 1 for axis in op.order)])]
             case Kind.RESHAPE:

@@ -98,8 +98,8 @@ class Task(Frame):
         start, stop = map(outer.scalar, self.whole.args[:2])
         pool = f.module.declare("ad_parallel_watched", "void", ["ptr", "ptr", "i64", "ptr"])
         task = pool, symbol(name), f.words(list(self._captured)), self.slot_count
-        status = outer.runtime("i64", "ad_share", *task, start, stop, _fewest_trips(self.whole))
-        with f.unless(f.binary("icmp eq", status, FINISHED)):
+        outcome = outer.runtime("i64", "ad_share", *task, start, stop, _fewest_trips(self.whole))
+        with f.unless(f.binary("icmp eq", outcome, FINISHED)):
             for each in sorted(self.exits | {RAISED, OUT_OF_MEMORY}):
-                outer.require(f.binary("icmp ne", status, each), each)
+                outer.require(f.binary("icmp ne", outcome, each), each)
         outer.define(self.whole.outs[0], f.intrinsic("smax", start, stop))
