@@ -47,6 +47,7 @@ from adcompiler._compiler.passes.shadows import gather_additions
 from adcompiler._compiler.passes.short_axes import spell_out_short_axes
 from adcompiler._compiler.passes.simplify import simplified
 from adcompiler._compiler.passes.squared_sizes import smooth_squared_sizes
+from adcompiler._compiler.passes.tiles import tile_chains
 from adcompiler._compiler.passes.wavefronts import skew_recurrences
 from adcompiler._compiler.passes.whole_writes import forward_whole_writes
 
@@ -137,6 +138,7 @@ def for_machine_code(program: Block) -> Block:
         run_rows_in_blocks,
         gather_additions,
         read_originals,
+        tile_chains,
         batch_outer_products,
         partial(spell_out_small_arrays, choose=choose_loops),
         partial(index_stacks, budget=settings.memory_budget.value),

@@ -81,5 +81,8 @@ class Program:
             "c[:] = np.exp(c0 - c0.max(axis=2, keepdims=True)); c /= c.sum(axis=2, keepdims=True)",
             "y += np.min(np.sum((a[:, None] - b) ** 2, axis=2), axis=1) / n",
             "c += 0.1 * np.tanh(c0 @ c0)",
+            "b /= np.sqrt(1 + np.var(b * x, axis=1, keepdims=True)); y *= np.cos(b.max(axis=1))",
+            "a[:] = np.log(np.exp(c0 * y - c0.max(axis=2)[..., None]).sum(2)) * b.mean(axis=1)",
+            "c[:] = c0 * b / np.sum(c0**2, axis=(1, 2), keepdims=True); total += np.sum(c * c0)",
             "a.reshape(-1)[::2] *= 0.5",
         )

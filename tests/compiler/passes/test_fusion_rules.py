@@ -103,3 +103,23 @@ def test_sweeps_in_a_loop_that_writes_their_vector():
     found, expected = (ad.grad(descend, (0, 1), backend=x)(*args) for x in ("native", "numpy"))
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-11 * np.max(np.abs(theirs)))
+
+
+def normalised(x, gain):
+    centred = x - x.mean(axis=-1, keepdims=True)
+    y = gain * centred / np.sqrt(np.mean(centred**2, axis=-1, keepdims=True) + 0.1)
+    weights = np.exp(y - y.max(axis=-1, keepdims=True))
+    return np.sum((weights / weights.sum(axis=-1, keepdims=True))[..., 1:] ** 2) / len(x)
+
+
+@pytest.mark.parametrize("shape", [(700, 30), (9, 11, 90)])
+def test_a_chain_of_reductions_along_rows_keeps_only_its_results_whole(shape):
+    args = RANDOM.normal(size=shape), RANDOM.normal(size=shape[-1])
+    found, plain = (
+        ad.value_and_grad(normalised, (0, 1), backend=b)(*args) for b in ("native", "numpy")
+    )
+    for ours, theirs in zip([found[0], *found[1]], [plain[0], *plain[1]], strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-14)
+    program = gradient_program(normalised, args, (0, 1))
+    assert any(op.kind is Kind.LOOP for op in program.ops)
+    assert not any(op.maps("exp") for op in program.ops)
