@@ -6,20 +6,24 @@ hundredfold.
 """
 
 import argparse
-import os
+import multiprocessing
 import random
 import runpy
 import sys
 import tempfile
 import time
+import timeit
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from contenders import hold_memory
 from harness import Table, first_call, hardware
 
+import adcompiler as ad
+
 ROWS, WIDTH = 1000, 24
-WORST = 35  # a table that leaves the cache, or takes fresh pages, costs more for each row
+WORST = 30  # a table that leaves the cache costs more for each row
 NOISE_BYTES = 2**20
 
 MAKERS = [
@@ -75,15 +79,22 @@ def arguments(rows):
     return rng.uniform(-1, 1, (rows, WIDTH)), rng.permutation(rows)
 
 
-def cost(gradient, rows):
-    """The least time of a few calls, and the rise in memory."""
-    call, (figures, _) = first_call(lambda: partial(gradient, *arguments(rows)))
-    times = []
-    while len(times) < 3 and sum(times) < 0.2:
-        start = time.process_time()
-        call()
-        times.append(time.process_time() - start)
-    return min(times), max(figures["memory"], NOISE_BYTES)
+def growth(source):
+    """Runs in a process of its own, whose memory no other program has used."""
+    hold_memory()
+    ad.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "program.py")).write_text(source)
+        gradient, costs, memory = ad.grad(runpy.run_path(str(path))["f"]), [], NOISE_BYTES
+        gradient(*arguments(100))
+        for rows in ROWS, 10 * ROWS:
+            args = arguments(rows)
+            call, (figures, _) = first_call(partial(partial, gradient, *args))
+            memory += figures["memory"]
+            costs.append(
+                (min(timeit.repeat(call, timer=time.process_time, repeat=3, number=1)), memory)
+            )
+        return gradient.explain(*arguments(100)).native, np.divide(*costs[::-1]).tolist()
 
 
 def main():
@@ -91,26 +102,17 @@ def main():
     parser.add_argument("--programs", type=int, default=2 * len(TRIPS))
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    # With no pool, each call shows all the memory that it needs.
-    os.environ.update(ADCOMPILER_POOL_MB="0", ADCOMPILER_NUM_THREADS="1")
-    import adcompiler as ad
-
     print(hardware())
     table = Table("At ten times the rows", "program", "native", "time", "memory")
     choose, faults = random.Random(options.seed).choice, []
-    with tempfile.TemporaryDirectory() as folder:
+    with multiprocessing.Pool(1, maxtasksperchild=1) as pool:
         for number in range(options.programs):
             lines = dict(
                 maker=choose(MAKERS), first=TRIPS[number % len(TRIPS)], second=choose(TRIPS)
             )
-            (path := Path(folder, f"program{number}.py")).write_text(
-                PROGRAM.format(width=WIDTH, **lines)
-            )
-            gradient = ad.grad(runpy.run_path(str(path))["f"])
-            gradient(*arguments(100))
-            ratios = np.divide(*[cost(gradient, rows) for rows in (ROWS, 10 * ROWS)][::-1])
-            table.row(number, gradient.explain(*arguments(100)).native, *map(float, ratios))
-            faults += [f"[{number}] {' | '.join(lines.values())}"] * bool(max(ratios) > WORST)
+            is_native, ratios = pool.apply(growth, [PROGRAM.format(width=WIDTH, **lines)])
+            table.row(number, is_native, *ratios)
+            faults += [f"[{number}] {' | '.join(lines.values())}"] * (max(ratios) > WORST)
     print("", *faults, sep="\n")
     return int(bool(faults))
 

@@ -27,6 +27,7 @@ from adcompiler._compiler.modes import PULLBACK, SMALL_LENGTH, VALUE, Care, Mode
 from adcompiler._compiler.passes.batching import batch_outer_products
 from adcompiler._compiler.passes.branches import flatten_branches, sink_into_branches
 from adcompiler._compiler.passes.buffers import separate_buffers
+from adcompiler._compiler.passes.choices import index_before_choosing
 from adcompiler._compiler.passes.complex_numbers.splitting import interleaved_places, split_complex
 from adcompiler._compiler.passes.comprehensions import size_lists
 from adcompiler._compiler.passes.copy_elision import read_originals
@@ -91,8 +92,8 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
     passes: list[Pass] = [partial(drop_inactive_thresholds, wrt=mode.wrt)]
     passes.append(partial(mark_measured_tangents, wrt=mode.wrt))
     if native and not mode.care:
-        passes += size_lists, forward_whole_writes, flatten_branches, spell_out_short_axes
-        passes += hoist_invariants, reorder_axes, skew_recurrences
+        passes += size_lists, forward_whole_writes, index_before_choosing, flatten_branches
+        passes += spell_out_short_axes, hoist_invariants, reorder_axes, skew_recurrences
         passes.append(partial(mark_whole_powers, wrt=mode.wrt))
         if mode.kind != VALUE:
             passes.append(partial(_sunk_into_branches, mode=mode))

@@ -109,7 +109,7 @@ def normalised(x, gain):
     centred = x - x.mean(axis=-1, keepdims=True)
     y = gain * centred / np.sqrt(np.mean(centred**2, axis=-1, keepdims=True) + 0.1)
     weights = np.exp(y - y.max(axis=-1, keepdims=True))
-    return np.sum((weights / weights.sum(axis=-1, keepdims=True))[..., 1:] ** 2) / len(x)
+    return np.sum((weights / weights.sum(axis=-1, keepdims=True)) ** 2) / len(x)
 
 
 @pytest.mark.parametrize("shape", [(700, 30), (9, 11, 90)])

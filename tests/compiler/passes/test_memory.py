@@ -185,3 +185,16 @@ def test_a_factorisation_saves_what_it_overwrites_and_not_the_slices_that_it_rea
 
     assert {rank for rank, _ in saved_in_loops(gradient_program(factored, (MATRIX,)))} == {0}
     assert_right_slope(factored, MATRIX)
+
+
+def test_a_row_of_a_chosen_array_is_read_without_a_copy_of_the_whole():
+    def switched(a):
+        u, b, c = a[0], a * a, np.sin(a)
+        for i in range(len(a)):
+            table = a if u[0] > 0 else b if u[1] > 0 else c
+            u = np.sin(3 * u * table[i] + table[i, 2] + u[::-1])
+        return np.sum(u)
+
+    branches = [op for op in gradient_program(switched, (MATRIX,)).walk() if op.kind is Kind.IF]
+    assert all(len(out.shape) < 2 for op in branches for out in op.outs)
+    assert_right_slope(switched, MATRIX[:12])
