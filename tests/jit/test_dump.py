@@ -227,6 +227,18 @@ def test_pure_helpers_stay_functions_whatever_their_names():
     assert_allclose(found, ad.grad(with_odd_helpers, backend="numpy")(x))
 
 
+def test_a_selection_of_any_length_is_one_call():
+    def positives(x, python):
+        total = float(np.float16(python))
+        for k in range(1, 20):
+            total += np.sum(x[x > k] ** 2)
+        return total
+
+    source, found = pulled(positives, np.array([0.5, 1.5, 2.5] * 4), 1.0)
+    assert "operator.getitem" in source and source.count("for ") < 6
+    assert_allclose(found, [0, 3, 10] * 4)
+
+
 def with_objects(x):
     halves = x.astype(np.float16)
     total = float(halves[0]) * x[1]

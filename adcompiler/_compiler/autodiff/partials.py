@@ -129,7 +129,8 @@ class Partials:
         if self.care is Care.NONE:  # a pole makes its own NaN, but a kink does not
             is_kink = self.counts_kinks and term.name in poles.KINKS
             return apply("where", term.is_pole(), math.nan, product) if is_kink else product  # type: ignore[no-any-return]
-        if self.exposed and not self.exposed.meets_infinite_weights:
+        is_square = term.name == "multiply" and term.values[0] is term.values[1]
+        if self.exposed and (is_square or not self.exposed.meets_infinite_weights):
             return product
         stops = term.stops_inf() if self.care is Care.FULL else term.is_exact_zero()
         if stops is not False and not term.factor.const:

@@ -1,6 +1,6 @@
 """The calls that a dump shows as calls, where a run has their operations in place."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from adcompiler._compiler.ir.nodes import Block, Callback
 from adcompiler._compiler.ir.templates import Slot, Template
@@ -19,12 +19,21 @@ class Helper:
 class KeptCall(Callback):
     """A call whose outputs are known to have the types of the operation's."""
 
-    targets: Template = Slot(0)  # what its result is assigned to, over the outputs
+    targets: Template = Slot(0)  # what its result is assigned to: the outputs, less any lengths
     helper: Helper | None = None  # what it calls, unless that is a library's function
     label: str = ""  # the function's name, for a result that has none
     weak: tuple[int, ...] = ()  # the outputs that may be Python's numbers
     checked: tuple[int, ...] = ()  # the arrays whose lengths are only a guess
     has_pullback: bool = False  # its first output is that function, though typed as an integer
+
+    def shifted(self, count: int) -> "KeptCall":
+        """For an operation with this many more outputs before its own."""
+        return replace(
+            self,
+            targets=self.targets.filled(lambda k: Slot(k + count)),
+            weak=tuple(k + count for k in self.weak),
+            checked=tuple(k + count for k in self.checked),
+        )
 
     @property
     def needs_python(self) -> bool:

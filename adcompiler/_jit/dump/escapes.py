@@ -29,7 +29,7 @@ from adcompiler._compiler.ir.templates import (
     tuple_of,
 )
 from adcompiler._errors import Untypable
-from adcompiler._jit.dump.functions import Pulling
+from adcompiler._jit.dump.functions import pulling
 from adcompiler._jit.dump.wording import Wording
 from adcompiler._source import fragments
 
@@ -115,7 +115,7 @@ class _Line:
         op.attr = KeptCall(
             template,
             "escape",
-            backward=Pulling(Slot(0).call(*map(Slot, range(1, 1 + floats))), cotangents),
+            backward=pulling(Slot(0).call(*map(Slot, range(1, 1 + floats))), cotangents),
             varied=self.escape.varied,
             targets=tuple_of([*map(Slot, range(1, len(op.outs))), Slot(0)]),
             weak=tuple(k for k, out in enumerate(op.outs) if k and not (out.shape or out.is_float)),
@@ -156,7 +156,7 @@ class _Line:
         def part(x: Template) -> Template | None:
             exact = own_name if x is whole else ""
             match x:
-                case Item(Attribute(Name("python"), "objects"), Slot(k)):
+                case Item(Attribute(owner, "objects"), Slot(k)) if owner == self.wording.python:
                     return self.variable(
                         call("Shared", x), exact or self.op.args[k].name or "obj", bool(exact)
                     )

@@ -1,6 +1,6 @@
 """Differentiates a program whose calls have been kept, so that each call gives its pullback too."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from adcompiler._compiler import pipeline
 from adcompiler._compiler.autodiff.activity import active_set
@@ -8,19 +8,30 @@ from adcompiler._compiler.ir.kept_calls import Helper, KeptCall
 from adcompiler._compiler.ir.labels import describe, label_values
 from adcompiler._compiler.ir.nodes import I64, Block, Kind, Label, Op, Value, const
 from adcompiler._compiler.ir.rewriter import Rewriter
-from adcompiler._compiler.ir.templates import Call, Literal, Name, Slot, Template, syntax, tuple_of
+from adcompiler._compiler.ir.templates import (
+    Call,
+    Literal,
+    Name,
+    Slot,
+    Syntax,
+    Template,
+    syntax,
+    tuple_of,
+)
 from adcompiler._compiler.modes import PULLBACK, Care, Mode
 from adcompiler._compiler.passes.dead_code import drop_dead
 
 Halves = tuple[Block, Block]
+_PULLING = "{} = {}"
 
 
-@dataclass(frozen=True, repr=False)
-class Pulling(Template):
-    """Stands for a callback's `backward`, until the backward pass has been written."""
+def pulling(expression: Template, targets: Template) -> Template:
+    """Stands for a callback's `backward`, until the backward pass has been written.
 
-    expression: Template  # over the pullback and the cotangents of the float outputs
-    targets: Template  # over the cotangents of the operands that are varied
+    `expression` is over the pullback and the cotangents of the float outputs, and `targets` over
+    the cotangents of the operands that are varied.
+    """
+    return syntax(_PULLING, targets, expression)
 
 
 def slots(count: int, first: int = 0) -> Template:
@@ -66,14 +77,14 @@ class Differentiation:
             else:
                 template, varied, targets = _of_library(kept.template, op.args, positions)
                 cotangent = _cotangent(kept.targets, op.outs)
-            pulling = Pulling(Slot(0).call(cotangent), targets)
-            _give_pullback(op, replace(kept, template=template), varied, pulling)
+            backward_call = pulling(Slot(0).call(cotangent), targets)
+            _give_pullback(op, replace(kept, template=template), varied, backward_call)
         mode = Mode(PULLBACK, tuple(wrt), tuple(outputs), care=care)
         forward, backward = pipeline.derive_in_halves(program, mode)
         for op in backward.walk():
-            if op.kind is Kind.CALL and isinstance(op.callback.template, Call):
-                if isinstance(pull := op.callback.template.function, Pulling):
-                    op.attr = KeptCall(pull.expression, "escape", targets=pull.targets)
+            match op.kind is Kind.CALL and op.callback.template:
+                case Call(Syntax(form, (targets, expression))) if form == _PULLING:
+                    op.attr = KeptCall(expression, "escape", targets=targets)
             _respell(op)
         drop_dead(forward, backward)
         label_values(forward, results_too=True)
@@ -87,15 +98,10 @@ def _give_pullback(op: Op, kept: KeptCall, varied: list[int], backward: Template
     back = Value(I64, name=Label(f"back_{subject or 'call'}"))
     back.op, back.block = op, op.outs[0].block
     op.outs = [back, *op.outs]
-    targets = tuple_of([kept.targets.filled(lambda k: Slot(k + 1)), Slot(0)])
+    kept = kept.shifted(1)
+    targets = tuple_of([kept.targets, Slot(0)])
     op.attr = replace(
-        kept,
-        targets=targets,
-        backward=backward,
-        varied=tuple(varied),
-        weak=tuple(k + 1 for k in kept.weak),
-        checked=tuple(k + 1 for k in kept.checked),
-        has_pullback=True,
+        kept, targets=targets, backward=backward, varied=tuple(varied), has_pullback=True
     )
 
 
@@ -135,9 +141,14 @@ def _cotangent(result: Template, outs: list[Value]) -> Template:
 
 
 def _respell(op: Op) -> None:
-    """A run shares one reciprocal among products, where a person would divide."""
+    """Writes a quotient, a double and a guarded product each as one operation."""
     if op.is_adjoint and op.maps("multiply") and op.args[1].made_by("divide"):
         if (reciprocal := op.args[1].operands)[0].const == 1:
             op.attr, op.args = "divide", [op.args[0], reciprocal[1]]
     if op.is_adjoint and op.maps("add") and op.args[0] is op.args[1] and not op.args[0].is_complex:
         op.attr, op.args = "multiply", [const(2, op.outs[0].dtype), op.args[0]]
+    if op.is_adjoint and op.maps("where") and op.args[1].const == 0 and op.args[2].made_by("mulz"):
+        condition, _, product = op.args
+        if condition.made_by("bitwise_and") and condition.operands[1].made_by("isnan"):
+            if condition.operands[1].operands == [product] and len(product.operands) == 2:
+                op.attr, op.args = "mulz", [*product.operands, condition.operands[0]]

@@ -46,9 +46,10 @@ from adcompiler._jit.explain import name_of
 from adcompiler._jit.notebook import Source
 
 RUNTIME = "adcompiler.runtime"
+_LONG = 100  # operations. Such a helper comes last, as it is often a library's solver.
 _SUBJECTS = {"pullback": "The pullback of", "jvp": "The forward derivative of", "value": "Typed"}
 _NOTES = {
-    "mulz(": "`mulz` and `matmulz` are `*` and `@`, where a zero on the left wins over inf or NaN.",
+    "mulz(": "`mulz` and `matmulz` are `*` and `@`, in which an exact zero wins over inf or NaN.",
     "require(": "`require` raises CheckFailed where a real call would go on in Python.",
     "python.call(": "`python.call` runs a line that has no native form, and gives its pullback.",
 }
@@ -91,6 +92,7 @@ class _Module:
             raise Untypable("what one of its lines gives is not known yet")
         self.request, self.program, self.interface = request, typed.program, typed.interface
         self.helpers = list(dict.fromkeys(_called(all_ops(self.program))))
+        self.helpers.sort(key=lambda helper: sum(1 for _ in helper.body.walk()) > _LONG)
         self.definitions: list[Definition] = []
         self.plain: list[Helper] = []  # those that are called for their values alone
         self.types = self.types_of_arguments(typed)

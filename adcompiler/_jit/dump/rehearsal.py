@@ -32,13 +32,15 @@ def typings(request: Request) -> Iterator[Typed]:
     first = pipeline.type_call(request, False, lessons=lessons, keeps_calls=keeps_calls)
     ops = list(all_ops(first.program)) if first.program else []
     failures = [op.failure for op in ops if op.kind is Kind.CHECK]
-    may_overflow = any(op.maps("multiply_overflows") for op in ops)
+    may_give_up = any(
+        op.maps("multiply_overflows") or getattr(op.attr, "checked", ()) for op in ops
+    )
     if first.interface is None or first.interface.escapes or any(x.spots for x in failures):
-        lessons = _rehearsed(request, may_overflow)
-    elif may_overflow or any(x.error is SliceClamped for x in failures):
+        lessons = _rehearsed(request, may_give_up)
+    elif may_give_up or any(x.error is SliceClamped for x in failures):
         # The arguments may be made up, and then a `while` loop might never end.
         may_hang = any(op.kind is Kind.LOOP and op.args[1].const == FOREVER for op in ops)
-        lessons = _rehearsed(request, may_overflow, runs=not may_hang)
+        lessons = _rehearsed(request, may_give_up, runs=not may_hang)
     if not lessons.rounds:
         yield first
     elif keeps_calls:
@@ -58,8 +60,11 @@ def all_ops(program: Block) -> Iterator[Op]:
                 pending.append(op.attr.helper.body)
 
 
-def _rehearsed(request: Request, may_overflow: bool, runs: bool = True) -> Lessons:
-    """Runs the function's arithmetic, and those of its escapes that can have no effect."""
+def _rehearsed(request: Request, may_give_up: bool, runs: bool = True) -> Lessons:
+    """Runs the function's arithmetic, and those of its escapes that can have no effect.
+
+    `may_give_up` says that the program has checks which fail where Python would go on.
+    """
     backend = "numpy" if _platform.native_obstacle() else "auto"
     while True:
         variant, scope = find_variant(request, backend)
@@ -73,7 +78,7 @@ def _rehearsed(request: Request, may_overflow: bool, runs: bool = True) -> Lesso
         except CheckFailed as failure:
             if not learn(variant, request, backend, failure):
                 # Any other check fails where Python would raise, as it may for made-up arguments.
-                if may_overflow or variant.restarts:
+                if may_give_up or variant.restarts:
                     reason = f"native code gives up where {failure}"
                     raise Untypable(reason, failure.where) from None
                 return variant.typing.lessons

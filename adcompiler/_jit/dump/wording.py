@@ -76,6 +76,8 @@ class Imports:
         """None if `import` would not find it by that name."""
         if name not in sys.modules or not all(map(_is_name, name.split("."))):
             return None
+        if name.startswith("adcompiler._"):
+            return None
         package, _, last = name.rpartition(".")
         if name.partition(".")[0] == "numpy":
             root: Template = self.provided("np")

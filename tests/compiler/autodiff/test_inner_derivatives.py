@@ -107,3 +107,17 @@ def test_a_long_list_has_a_block_for_each_item():
     assert ad.jacobian(cubes).explain(WEIGHTS).native
     assert_allclose(ad.jacobian(cubes)(WEIGHTS), 3 * np.square(WEIGHTS))
     assert_allclose(ad.hessian(cubes)(WEIGHTS), np.diag(6 * np.array(WEIGHTS)))
+
+
+def bounded(q):
+    return -np.inf if q[0] < 0 else np.sum(np.sin(q))
+
+
+def test_an_inner_value_may_be_pythons_float_on_one_path_and_numpys_on_another():
+    def both(q):
+        return ad.value_and_grad(bounded)(q)[0], *ad.jvp(bounded, (q,), (q,))
+
+    compiled = ad.jit(both, backend="native")
+    assert compiled(-X) == (-np.inf, -np.inf, 0) and type(compiled(-X)[0]) is float
+    assert_allclose(compiled(X), [bounded(X), bounded(X), np.cos(X) @ X])
+    assert type(compiled(X)[0]) is np.float64

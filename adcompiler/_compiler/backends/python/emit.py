@@ -138,7 +138,8 @@ def _length_name(text: str, lengths: set[Value]) -> str:
 def _unpack(code: Lowering, boundary: Boundary, params: list[Value], dy: Variable) -> None:
     if not params:
         return
-    template, given = boundary.cotangent, [code.variable(param.name, "dy") for param in params]
+    template = boundary.cotangent
+    given = [code.variable(param.name, f"dy_{k}") for k, param in enumerate(params)]
     pattern = template.format(*(variable.at() for variable in given))
     code.mentions(template)
     if pattern == given[0].at():

@@ -233,7 +233,14 @@ class Lowering:
             pattern = pattern[1:-1]
         kind = "value" if isinstance(kept.targets, Slot) and not kept.effect else "effect"
         pattern = "" if isinstance(kept.targets, Slot) else pattern
-        self.add(kind, text, *outs, pattern=pattern, also_reads=mentioned)
+        given = {x.position for x in kept.targets.walk() if isinstance(x, Slot)}
+        self.add(
+            kind, text, *(outs[k] for k in sorted(given)), pattern=pattern, also_reads=mentioned
+        )
+        for k in sorted(set(range(len(outs))) - given):  # the lengths of its arrays
+            array = next(x for x in op.outs if op.outs[k] in x.shape)
+            length = f"{self.values[array].at()}.shape[{array.shape.index(op.outs[k])}]"
+            self.add("value", length, self.define(op.outs[k], "n", weak=True))
         for k in kept.checked:
             test = f"{outs[k].at()}.shape == {self.values.shape(op.outs[k].shape)}"
             self.add("effect", call(imported("require"), test, "'a length has changed'").text)

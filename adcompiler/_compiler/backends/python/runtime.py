@@ -87,12 +87,19 @@ def from_parts(real: Any, imag: Any) -> Any:
     return z[()]
 
 
-def mulz(cotangent: Any, partial: Any) -> Any:
-    """The product, in which a cotangent of exactly 0 gives 0 even against inf or NaN."""
+def mulz(cotangent: Any, partial: Any, is_flat: Any = False) -> Any:
+    """The product, in which a cotangent of exactly 0 gives 0 even against inf or NaN.
+
+    Where `is_flat`, the partial is such a zero too.
+    """
     product = cotangent * partial
-    if isinstance(product, np.ndarray):
-        return np.where(cotangent == 0, 0, product) if np.isnan(product).any() else product
-    return product if product == product or cotangent != 0 else type(product)(0)
+    if not isinstance(product, np.ndarray):
+        return (
+            product if product == product or not (cotangent == 0 or is_flat) else type(product)(0)
+        )
+    if not (is_nan := np.isnan(product)).any():
+        return product
+    return np.where((cotangent == 0) | (is_flat & is_nan), 0, product)
 
 
 def matmulz(cotangent: np.ndarray, partial: np.ndarray) -> np.ndarray:

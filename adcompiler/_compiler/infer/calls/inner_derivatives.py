@@ -55,7 +55,7 @@ class _Inner:
     operands: list[Value]
     wrt: list[int]  # the operands that are differentiated
     form: Any  # the result, whose leaves stand for the program's results in order
-    leaves: list[Num | Arr]
+    leaves: list[Num | Arr]  # those, and then the flags that say if a number is Python's
 
     def likes(self) -> list[Value]:
         return [self.operands[k] for k in self.wrt]
@@ -79,7 +79,14 @@ class _Inner:
 
     def value(self, cx: Context, results: Sequence[Value]) -> Any:
         rest = iter(results)
-        return _built(cx, self.form, lambda x: replace(x, value=next(rest)))
+        return _built(cx, self.form, lambda x: replace(self.outside(x, results), value=next(rest)))
+
+    def outside(self, x: Num | Arr, results: Sequence[Value]) -> Num | Arr:
+        """The leaf, with the flag that the program gives for it where its path decides that."""
+        given = {leaf.value: result for leaf, result in zip(self.leaves, results, strict=True)}
+        if isinstance(x, Num) and x.python.const is None and x.python in given:
+            return replace(x, python=given[x.python])
+        return x
 
 
 def _blanks(likes: Sequence[Value]) -> list[Value]:
@@ -100,7 +107,7 @@ def _isolated_call(
             cx.conflict("a number may be an int or a float")
         if not is_float(x) and not isinstance(x, Tup | Ref | Record):
             cx.refuse(f"an inner derivative is taken with respect to {describe(x)}")
-    forms, leaves = list[Any](), list[Num | Arr]()
+    forms, leaves, flags = list[Any](), list[Num | Arr](), list[Num]()
 
     def form_of(x: Abstract) -> Any:
         x, depth = cx.force(x), cx.b.block.depth
@@ -108,7 +115,7 @@ def _isolated_call(
             if any(linear.depth(dim) >= depth for dim in x.value.shape):
                 cx.refuse("the size of a result under an inner derivative depends on the values")
             if is_shown and isinstance(x, Num) and linear.depth(x.python) >= depth:
-                cx.conflict("the type of a number depends on the path that was taken")
+                flags.append(Num(x.python))
             leaves.append(x)
             return x
         if isinstance(x, Tup | Fields):
@@ -126,6 +133,7 @@ def _isolated_call(
                 cx, args[k], lambda x: replace(x, value=stand_in(x.value)), frozen=True
             )
         forms.append(form_of(cx.call(function, given, kwargs)))
+        leaves.extend(flags)
         return [x.value for x in leaves]
 
     program, operands, wrt = nested.isolated(cx, "a function under an inner derivative", run)
@@ -210,8 +218,11 @@ def _jvp(
     if isinstance(inner.form, Num) and not is_float(inner.form):
         return Tup((inner.value(cx, results), literal(0.0)))
     rest = iter(found)
-    tangent = _built(cx, inner.form, lambda x: _like(x, next(rest)) if is_float(x) else NONE, NONE)
-    return Tup((inner.value(cx, results), tangent))
+
+    def tangent(x: Num | Arr) -> Abstract:
+        return _like(inner.outside(x, results), next(rest)) if is_float(x) else NONE
+
+    return Tup((inner.value(cx, results), _built(cx, inner.form, tangent, NONE)))
 
 
 def pullback(cx: Context, function: Abstract, /, *args: Abstract, **kwargs: Abstract) -> Tup:

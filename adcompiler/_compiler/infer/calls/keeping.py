@@ -4,6 +4,7 @@ Typing inlines as it always does, and only notes which operations each call has 
 pure call's operations are replaced by one: a call of a `Helper`, or of the library's function.
 """
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -59,7 +60,7 @@ class _Inlined:
     ops: list[Op]
     where: Location | None
     results: list[Value]
-    name: str = ""
+    name: str = ""  # of the helper that it may become
     callee: str = ""  # as the call spells it
     arguments: dict[Value, str] = field(default_factory=dict)  # with the parameters' names
     library_call: KeptCall | None = None
@@ -141,34 +142,44 @@ class Keeper:
         needs_a_loop: bool = False,
     ) -> Abstract:
         result, call = self._watch(run)
-        expression = function.path.var if function.path else name_of(function.obj)
+        has_loops = any(op.kind is Kind.LOOP for op in Block(ops=call.ops).walk())
         is_involved = any(op.blocks or op.kind in (Kind.CALL, Kind.NESTED) for op in call.ops)
-        parts = result.items if isinstance(result, Tup) else [result]
-        is_involved |= len(call.ops) > _FEW_OPERATIONS and not needs_a_loop
-        if not (expression and is_involved):
-            return result
-        if not all(isinstance(part, Num | Arr) for part in parts):
-            return result
-        renderer = _Arguments(self.cx)
-        try:
-            positional = list(map(renderer.render, args))
-            count, named = len(renderer.values), list(map(renderer.render, kwargs.values()))
-        except Untypable:
-            return result
-        if not any(value.is_float for value in renderer.values[count:]):
-            slots = [Slot(k) for k in range(len(parts))]
-            call.operands, name = renderer.values, describe(function)
+        if is_involved or (len(call.ops) > _FEW_OPERATIONS and not needs_a_loop):
+            name = describe(function)
+            call.callee = name if name.isidentifier() else ""
+            if has_loops and home_of(function.obj) != "builtins":
+                call.name = call.callee  # it may have to be a helper, as a solver does
             call.has_fixed_shapes = "linalg" in home_of(function.obj)
+            with contextlib.suppress(Untypable):
+                self._write_out(call, function, args, kwargs, result)
+            self.calls.append(call)
+        return result
+
+    def _write_out(
+        self,
+        call: _Inlined,
+        function: Static,
+        args: Sequence[Abstract],
+        kwargs: Kwargs,
+        result: Abstract,
+    ) -> None:
+        """Notes the call as Python, if it takes and gives only numbers and arrays."""
+        expression = function.path.var if function.path else name_of(function.obj)
+        parts = result.items if isinstance(result, Tup) else [result]
+        renderer = _Arguments(self.cx)
+        positional = list(map(renderer.render, args))
+        count, named = len(renderer.values), list(map(renderer.render, kwargs.values()))
+        if any(value.is_float for value in renderer.values[count:]):
+            return  # a pullback gives nothing for keywords
+        if expression and all(isinstance(part, Num | Arr) for part in parts):
+            slots, call.operands = [Slot(k) for k in range(len(parts))], renderer.values
+            weak = (k for k, x in enumerate(parts) if getattr(x, "python", FALSE) is not FALSE)
             call.library_call = KeptCall(
                 Call(expression, (*positional, *named), tuple(kwargs)),
                 targets=tuple_of(slots) if isinstance(result, Tup) else slots[0],
-                label=name if name.isidentifier() else "",
-                weak=tuple(
-                    k for k, x in enumerate(parts) if getattr(x, "python", FALSE) is not FALSE
-                ),
+                label=call.callee,
+                weak=tuple(weak),
             )
-            self.calls.append(call)
-        return result
 
     def restore_calls(self, program: Block, clean_up: CleanUp) -> None:
         """Edits a program whose buffers have yet to be separated."""
@@ -183,7 +194,7 @@ class Keeper:
         drop_dead(*blocks, keep_writes=True)
         editor.count_reads()
         for call in self.calls:
-            if not call.library_call:
+            if call.name:
                 editor.to_helper_call(call, helpers)
         helpers.finish_subroutines()
 
@@ -374,16 +385,17 @@ class _Editor:
         made, results = _made(ops), call.results
         if not ops or len(set(results)) < len(results) or not made.issuperset(results):
             return
-        lengths = [dim for value in results for dim in value.shape]
-        is_whole = set(self.outputs(ops)) <= set(results) and made.isdisjoint(lengths)
-        if is_whole and is_pure(ops, results):
-            arrays = tuple(k for k, value in enumerate(results) if value.shape)
+        lengths = dict.fromkeys(dim for value in results for dim in value.shape if dim in made)
+        outs = [*(length for length in lengths if length not in results), *results]
+        if set(self.outputs(ops)) <= set(outs) and is_pure(ops, results):
+            call.name, kept = "", kept.shifted(len(outs) - len(results))
+            arrays = tuple(k for k, x in enumerate(results) if x.shape and not lengths)
             may_differ = not call.has_fixed_shapes and any(
                 map(_tests_floats, Block(ops=ops).walk())
             )
             kept = replace(kept, effect=_effect(ops), checked=arrays if may_differ else ())
             self.replace(
-                call.block, before, ops, Op(Kind.CALL, call.operands, results, kept, (), call.where)
+                call.block, before, ops, Op(Kind.CALL, call.operands, outs, kept, (), call.where)
             )
 
     def to_helper_call(self, call: _Inlined, helpers: _Helpers) -> None:
