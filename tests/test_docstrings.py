@@ -17,9 +17,9 @@ CALLS = {
     if not inspect.isclass(getattr(module, name))
 }
 CALLS |= {
-    "source": signatures.CompiledFunction.source,
-    "explain": signatures.CompiledFunction.explain,
-    "profile": signatures.GradientFunction.profile,
+    "source": signatures.CompiledCall.source,
+    "explain": signatures.CompiledCall.explain,
+    "profile": signatures.GradientCall.profile,
     "sparsity": signatures.SparseFunction.sparsity,
     "runtime.pullback": runtime.pullback,
 }

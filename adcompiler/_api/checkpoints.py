@@ -1,10 +1,12 @@
 """Trading time for memory in the backward pass."""
 
+from collections.abc import Callable
 from typing import Any
 
 from adcompiler import _tape
 from adcompiler._api.argnums import check_options
 from adcompiler._api.derived import Derived, Function, typed_as
+from adcompiler._api.signatures import P, R
 from adcompiler._tape import direct
 
 
@@ -22,7 +24,7 @@ class Checkpoint(Derived):
 
 
 @typed_as("checkpoint")
-def checkpoint(f: Function) -> Checkpoint:
+def checkpoint(f: Callable[P, R]) -> Callable[P, R]:
     """`f`, with its intermediate arrays computed again in the backward pass instead of stored.
 
     Its random draws and side effects still happen once.

@@ -28,8 +28,8 @@ Backend = Literal["auto", "native", "numpy"] | str
 JacobianMode = Literal["auto", "forward", "reverse"] | str
 
 
-class CompiledFunction(Protocol[P, R_co]):
-    """What `jit`, `vmap` and the derivatives return. It binds as a method does, and pickles."""
+class CompiledCall(Protocol[P, R_co]):
+    """What `jit`, `vmap` and the derivatives return. It pickles."""
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
 
@@ -51,6 +51,10 @@ class CompiledFunction(Protocol[P, R_co]):
             []
         """
 
+
+class CompiledFunction(CompiledCall[P, R_co], Protocol[P, R_co]):
+    """It also binds as a method does."""
+
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
 
@@ -60,7 +64,7 @@ class CompiledFunction(Protocol[P, R_co]):
     ) -> "CompiledFunction[Q, R]": ...
 
 
-class GradientFunction(CompiledFunction[P, R_co], Protocol[P, R_co]):
+class GradientCall(CompiledCall[P, R_co], Protocol[P, R_co]):
     """What `grad`, `value_and_grad` and `elementwise_grad` return."""
 
     def profile(self, /, *args: P.args, **kwargs: P.kwargs) -> Profile:
@@ -72,6 +76,18 @@ class GradientFunction(CompiledFunction[P, R_co], Protocol[P, R_co]):
             >>> ad.grad(energy).profile(np.ones(1000)).function
             'energy'
         """
+
+
+class GradientFunction(GradientCall[P, R_co], Protocol[P, R_co]):
+    """It also binds as a method does."""
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+
+    @overload
+    def __get__(
+        self: "GradientFunction[Concatenate[Any, Q], R]", instance: Any, owner: type | None = None
+    ) -> GradientCall[Q, R]: ...
 
 
 class SparseFunction(CompiledFunction[P, Any], Protocol[P]):
@@ -86,21 +102,21 @@ class SparseFunction(CompiledFunction[P, Any], Protocol[P]):
         """
 
 
-class DifferentiableFunction(GradientFunction[P, R_co], Protocol[P, R_co]):
+class DifferentiableFunction(GradientCall[P, R_co], Protocol[P, R_co]):
     """What `differentiable` returns. Its `source`, `explain` and `profile` are its gradient's."""
 
     @property
-    def grad(self) -> GradientFunction[P, Any]:
+    def grad(self) -> GradientCall[P, Any]:
         """As `adcompiler.grad` of the function."""
 
     @property
-    def value_and_grad(self) -> GradientFunction[P, tuple[R_co, Any]]:
+    def value_and_grad(self) -> GradientCall[P, tuple[R_co, Any]]:
         """As `adcompiler.value_and_grad` of the function."""
 
     def pullback(self, /, *args: P.args, **kwargs: P.kwargs) -> tuple[R_co, Callable[[Any], Any]]:
         """As `adcompiler.pullback` of the function."""
 
-    @overload  # type: ignore[override]
+    @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
 
     @overload

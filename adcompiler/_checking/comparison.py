@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-import adcompiler as ad
+from adcompiler._api.gradients import grad, value_and_grad
+from adcompiler._api.higher import jvp
 from adcompiler._checking.differences import Differences, Slope, Weights, products
 from adcompiler._checking.leaves import Path, describe, floats, like, private_copy
 from adcompiler._containers import is_inexact, map_leaves, member_at
@@ -125,13 +126,13 @@ class Comparison:
                 total = total + np.sum(np.real(weight * member_at(result, path)))
             return (total, result) if has_aux else total
 
-        return ad.grad(weighted, settings.argnums, has_aux=has_aux, backend=settings.backend)
+        return grad(weighted, settings.argnums, has_aux=has_aux, backend=settings.backend)
 
     def reverse(self, weights: Weights) -> dict[Path, np.ndarray]:
         argnums, backend = self.settings.argnums, self.settings.backend
         args, factor = private_copy(self.args), 1.0
         if self.is_real_scalar:  # so check the very call that its user will make
-            result, found = ad.value_and_grad(self.function, argnums, backend=backend)(*args)
+            result, found = value_and_grad(self.function, argnums, backend=backend)(*args)
             factor = float(weights[()])
         else:
             found, result = self.gradient(weights, has_aux=True)(*args)
@@ -147,7 +148,7 @@ class Comparison:
         moving[path] = direction
         mirrored = map_leaves(lambda p, x: like(x, moving[p]) if p in moving else None, self.args)
         tangents = tuple(t if k in self.settings.argnums else None for k, t in enumerate(mirrored))
-        result, change = ad.jvp(
+        result, change = jvp(
             self.function, private_copy(self.args), tangents, backend=self.settings.backend
         )
         self.expect_same_result("forward", result)

@@ -112,10 +112,12 @@ class _Line:
                 out.name = Label(stem if out.is_float or out.shape or len(outs) == 1 else "part")
         floats = sum(out.is_float for out in outs)
         cotangents = tuple_of(map(Slot, range(len(self.escape.varied))))
+        backward = pulling(Slot(0).call(*map(Slot, range(1, 1 + floats))), cotangents)
+        is_recorded = any(x.varied for x in self.wording.interface.escapes.values())
         op.attr = KeptCall(
             template,
             "escape",
-            backward=pulling(Slot(0).call(*map(Slot, range(1, 1 + floats))), cotangents),
+            backward=backward if is_recorded else None,
             varied=self.escape.varied,
             targets=tuple_of([*map(Slot, range(1, len(op.outs))), Slot(0)]),
             weak=tuple(k for k, out in enumerate(op.outs) if k and not (out.shape or out.is_float)),
