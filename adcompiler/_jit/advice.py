@@ -40,7 +40,7 @@ _ADVICE = {
     ),
     "grows in a loop": "Keep the numbers in an array, or in one flat list with their offsets.",
     "of complex numbers": "Apply it to `.real`, `.imag` or `abs` of them.",
-    "DataFrame|Series|AxisProperty": "Call `.to_numpy()` before the call, and pass the array.",
+    "DataFrame|Series": "Call `.to_numpy()` before the call, and pass the array.",
     "[Mm]asked": "Use np.where with a mask of bools.",
     r"^matrix\b": "Use arrays and `@` in place of np.matrix.",
     "as_strided": "Use slices, or np.lib.stride_tricks.sliding_window_view.",

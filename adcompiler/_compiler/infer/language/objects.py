@@ -111,7 +111,7 @@ def _applied(cx: Context, member: Static, instance: Abstract | None, cls: Static
         return Intrinsic(lambda cx: NONE)
     binds = kind in (types.FunctionType, purity.MEMOISED) or hasattr(kind, "typed_as")
     if hasattr(kind, "__get__") and not binds:
-        cx.refuse(f"a {kind.__name__} has no native form")
+        cx.refuse(f"an attribute that {describe(cls)} computes has no native form")
     value = reach(cx, member, PARENT) if member.path is None else cx.inputs.load(member.path)
     return method_of(value, instance) if binds and instance is not None else value
 
@@ -328,7 +328,7 @@ def store(cx: Context, owner: Abstract, name: str, value: Abstract, plainly: boo
     if member is not None and kind is property:
         cx.call(reach(cx, member, PARENT.attribute("fset")), [owner, value], {})
     elif kind is not types.MemberDescriptorType and hasattr(kind, "__set__"):
-        cx.refuse(f"a {kind.__name__} has no native form")
+        cx.refuse(f"setting `{name}` of a {describe(owner)} has no native form")
     elif kind is not types.MemberDescriptorType and not has_dict:
         cx.raise_(AttributeError, "an object has no such slot")
     else:
