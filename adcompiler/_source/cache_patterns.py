@@ -4,6 +4,7 @@ The trees may be Python's own or gast's, so nodes are told apart by the names of
 """
 
 import ast
+import builtins
 from collections.abc import Iterator
 from typing import Any
 
@@ -51,10 +52,16 @@ def table_lookups(function: Any) -> list[Any]:
             found += [node] * (_place(node.comparators[0]) in tables)
         elif _kind(node) == "Call" and getattr(node.func, "attr", "") == "get" and node.args:
             found += [node] * (_place(node.func.value) in tables)
-        elif _kind(node) == "Try":
+        elif _kind(node) == "Try" and any(map(_catches_missing_key, node.handlers)):
             items = [n for n in _own_nodes(node.body, set()) if _kind(n) == "Subscript"]
             found += [item for item in items if _place(item.value) in tables]
     return found
+
+
+def _catches_missing_key(handler: Any) -> bool:
+    caught = getattr(handler.type, "elts", [handler.type])
+    errors = [getattr(builtins, getattr(name, "id", ""), KeyError) for name in caught]
+    return any(isinstance(error, type) and issubclass(KeyError, error) for error in errors)
 
 
 def _kind(node: Any) -> str:

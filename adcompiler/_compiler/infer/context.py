@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 from adcompiler._compiler.infer.boundary.guards import Guards, Path
 from adcompiler._compiler.infer.boundary.inputs import Inputs, LinearForm, is_definition
 from adcompiler._compiler.infer.boundary.interface import Escape
+from adcompiler._compiler.infer.cells import Cells
 from adcompiler._compiler.infer.lessons import Lessons, local_spot
 from adcompiler._compiler.infer.nests import Visit
 from adcompiler._compiler.infer.numeric.float_errors import CheckingBuilder
@@ -21,6 +22,7 @@ from adcompiler._compiler.infer.values import (
     Gathered,
     Maybe,
     Mixed,
+    Num,
     Record,
     Ref,
     Shrinking,
@@ -51,6 +53,7 @@ class Structure(enum.Flag):
     """The ways to hold data as the program runs. Each can be given up for a whole function."""
 
     EMULATED = enum.auto()  # deques, heaps, and dicts and sets with computed keys
+    SUBCLASSES = enum.auto()  # instances of subclasses of dict, list, float and ndarray
     RECORDS = enum.auto()  # objects and dicts in a list of unknown length
     GATHERED = enum.auto()  # the caller's long lists and linked objects, as columns
 
@@ -137,10 +140,12 @@ class Decisions:
     indexed: dict[Path, None] = field(default_factory=dict)  # dicts searched by computed keys
     buffered: set[Site] = field(default_factory=set)  # lists that unrolling is not tried for
     tables: set[Site] = field(default_factory=set)  # dicts and sets with computed keys
+    cells: set[Site] = field(default_factory=set)  # as `needed` in `Cells`
     popped: set[Site] = field(default_factory=set)
     read_lists: set[Path] = field(default_factory=set)
     # For a library call, how many of its forms could not be typed.
     failed_forms: dict[tuple[Site, int], int] = field(default_factory=dict)
+    strict_filters: set[Any] = field(default_factory=set)  # `catch_warnings` that do not just hide
     raising_else: set[Site] = field(default_factory=set)
     trapped: dict[Site, Obstacle] = field(default_factory=dict)  # sides of branches
     unevaluable: set[Site] = field(default_factory=set)  # calls that typing cannot just run
@@ -194,7 +199,7 @@ class Context:
         self.checkpoints = 0  # how many regions are open
         self.inner_derivatives = 0  # how many are being taken of the code that is being typed
         self.rules = 0  # how many users' rules are running; inside one, a call is a plain call
-        self.zero_d_arrays: set[Abstract] = set()  # numbers that are certain to be such arrays
+        self.cells = Cells(self.b, decisions.cells)
         self.open_handlers = 0  # of the `try` and `with` statements around the code at hand
         self.handled: Raised | None = None  # inside an `except` clause
         self.warning_filters: Any = None  # the innermost `catch_warnings`
@@ -218,6 +223,9 @@ class Context:
         raise NotImplementedError
 
     def attribute(self, owner: Abstract, name: str) -> Abstract:
+        raise NotImplementedError
+
+    def builtin_attribute(self, instance: Abstract, name: str) -> Abstract | None:
         raise NotImplementedError
 
     def known_items(self, x: Abstract) -> Abstract:
@@ -299,6 +307,8 @@ class Context:
         """Makes a value ready for use."""
         if isinstance(x, Unread):
             x = self.inputs.load(x.path)
+        if isinstance(x, Num):
+            return self.cells.current(x) if x.zero_d else x
         if isinstance(x, Maybe):
             self.check(x.present, "a value is None" if x.optional else "a variable is unbound")
             return self.force(x.value)
@@ -314,6 +324,13 @@ class Context:
         if isinstance(x, Either):
             raise Split(x)
         return x
+
+    def cell_of(self, x: Num) -> Value | None:
+        """The memory of an array of no dimensions, if all its names can be made to read that."""
+        if self.cells.is_late(x) and self.cells.of[x].site not in self.decisions.cells:
+            self.decisions.cells.add(self.cells.of[x].site)
+            raise Restart
+        return self.cells.array_of(x)
 
     def contents(self, owner: Ref | Record) -> Any:
         if isinstance(owner, Gathered):

@@ -43,6 +43,7 @@ from adcompiler._compiler.infer.context import (
 )
 from adcompiler._compiler.infer.escapes import summary
 from adcompiler._compiler.infer.language import (
+    copying,  # noqa: F401  (it fills the tables)
     emulation,  # noqa: F401  (it fills the tables)
     gathered,
     operators,
@@ -108,11 +109,11 @@ def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block
             failure = conflict
             if _peel(decisions, cx.unstable if conflict.loop is None else {conflict.loop}):
                 continue
-            if conflict.next_form:
-                decisions.failed_forms.update(conflict.next_form)
-                continue
             if conflict.merge and conflict.merge not in decisions.unions:
                 decisions.unions.add(conflict.merge)
+                continue
+            if conflict.next_form:
+                decisions.failed_forms.update(conflict.next_form)
                 continue
             if decisions.traps:
                 decisions.conflicts.add((conflict.site, conflict.reason))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._compiler.infer.boundary.inputs import MOST_MEMBERS
 from adcompiler._compiler.infer.context import SHRINKING, Context, Restart
 from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.values import (
@@ -53,6 +54,7 @@ _DIFFERENCES = {
     Tup: "does not have the same length on every path or trip",
     Fields: "does not have the same keys or attributes on every path or trip",
 }
+_UNEVEN = "the size of a list's items is known on one path alone"
 _MOST_OPTIONS = 16
 
 
@@ -67,7 +69,7 @@ def fill(template: Abstract, values: Iterator[Value]) -> Abstract:
         return next(values) if isinstance(value, Hole) else value
 
     match template:
-        case Num():
+        case Num() if holes(template):  # without, it keeps its identity, by which its cell is found
             return replace(template, value=leaf(template.value), python=leaf(template.python))
         case Arr():
             return replace(template, value=leaf(template.value))
@@ -164,7 +166,9 @@ class Merger:
             if first.get(key) is second.get(key) or (self.repeats and self.is_inner(owner.born)):
                 continue
             pair = self.entry(first, key), self.entry(second, key)
-            if isinstance(key, Ref) and key.cls.obj is list:
+            if isinstance(key, Ref) and key.growth and self.is_inner(key.born):
+                pair = pair if self.hoisted(key) else (Mixed(_UNEVEN), None)
+            elif isinstance(key, Ref) and key.cls.obj is list:
                 self.expect_one_length(key, *pair)
             elif isinstance(key, Ref) and all(isinstance(x, Fields) for x in pair):
                 pair = self.with_same_keys(key, *pair)
@@ -182,6 +186,17 @@ class Merger:
                     held.name = key[1]
         return joined
 
+    def hoisted(self, ref: Any) -> bool:
+        """Moves the buffers of a list out of the side of a branch, which the list outlives."""
+        if any(self.is_inner(dim.block) for x in ref.growth.buffers for dim in x.shape):
+            return False
+        for buffer in ref.growth.buffers:
+            buffer.block.ops.remove(buffer.op)
+            self.outer.ops.append(buffer.op)
+            buffer.block = self.outer
+        ref.born = self.outer
+        return True
+
     def with_same_keys(self, ref: Ref, first: Any, second: Any) -> tuple[Abstract, Abstract]:
         """An attribute that one path has not set is like a variable that it has not bound."""
         if first.keys == second.keys:
@@ -194,10 +209,12 @@ class Merger:
 
     def settle_condition(self) -> None:
         """If the caller's integers decide the branch, starts again with them as constants."""
-        pending = [self.condition] if self.condition else []
+        pending, most = [self.condition] if self.condition else [], MOST_MEMBERS
         while pending:
-            if self.cx.inputs.specialise(value := pending.pop()):
+            if self.cx.inputs.specialise(value := pending.pop(), most):
                 raise Restart
+            if value.made_by("bitwise_and") and value.dtype == I64:
+                most = 2**63  # a set of flags takes few values, however large
             if value.kind is Kind.MAP and not any(x.is_float for x in value.operands):
                 pending += value.operands
 
@@ -265,6 +282,11 @@ class Merger:
                 self.states = self.states[::-1]
         if first is second or isinstance(first, Mixed):
             return first
+        if cell := self.cx.cells.of.get(first):
+            is_same = second is None or self.cx.cells.of.get(second) is cell
+            if is_same and not self.is_inner(cell.born):
+                return first
+        first, second = self.as_number(first), second and self.as_number(second)
         if second is not None:
             if isinstance(first, Unread) or isinstance(second, Unread):
                 loaded = self.read(first)
@@ -290,6 +312,12 @@ class Merger:
         if second is not None and type(first) is not type(second):
             return self.mixed(first, second)
         return self.join_alike(first, second)
+
+    def as_number(self, x: Any) -> Abstract:
+        """An array of no dimensions that meets another goes on as a number, which `fit` reads."""
+        if self.cx.cells.is_in_cell(x):
+            return Num(Hole(x.value.dtype), zero_d=True)
+        return self.cx.cells.detached(x)
 
     def read(self, x: Abstract) -> Abstract:
         return self.cx.inputs.load(x.path) if isinstance(x, Unread) else x
@@ -434,6 +462,7 @@ class Merger:
         x = self.read(x)
         match template:
             case Num():
+                x = self.cx.cells.detached(x)
                 pairs = (template.value, x.value), (template.python, x.python)
                 return [self.convert(v, hole.dtype) for hole, v in pairs if isinstance(hole, Hole)]
             case Arr():

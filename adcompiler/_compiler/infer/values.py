@@ -15,6 +15,7 @@ from adcompiler._library import registry
 from adcompiler._library.python.emulated import Emulated
 
 Site = tuple[Any, ...]  # a node of the source, after the calls that led to it
+HELD = "%held"  # among the attributes of a subclass of a built-in class, that part of it
 serials = itertools.count()
 
 
@@ -182,11 +183,13 @@ class Frame(Scope):
     global_names: frozenset[str] = frozenset()
     parent: "Frame | None" = None
     site: Site = ()
+    is_bookkeeping: bool = False  # typing may yet run the call, which is all of constants
     captured: bool = False  # its variables may be read after it returns
     loops: int = 0
     class_name: str | None = None
     first_argument: Abstract | None = None
     on_yield: Callable[[Abstract], None] | None = None
+    halted: Callable[[], Value] = lambda: FALSE  # whether a generator's consumer has stopped
 
 
 @dataclass(frozen=True, eq=False)
@@ -260,11 +263,12 @@ class Keys(Lazy):
 
 @dataclass(eq=False)
 class Stream(Abstract):
-    """A generator, which runs when it is given something to do with each item."""
+    """A generator, which runs when it is given what to do with each item, and when to stop."""
 
-    run: Callable[[Callable[[Abstract], None]], None]
+    run: Callable[[Callable[[Abstract], None], Callable[[], Value]], None]
     born: Block
     used: bool = False
+    catches: bool = False  # it has `try` or `with`, which must not be around its consumer's code
 
 
 @dataclass(frozen=True, eq=False)

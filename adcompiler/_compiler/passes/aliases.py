@@ -99,8 +99,11 @@ def written_roots(program: Block) -> set[Value]:
     handed_on = {handover.source for handover in handovers} | listed
 
     def shows(write: _Place, op: Op) -> bool:
-        """A borrowed array that is not used again cannot show that its source was written."""
-        if op.kind is not Kind.BORROW or op.outs[0] in handed_on:
+        """A borrowed array that is not used again cannot show that its source was written.
+
+        With its attribute set, it lives on in the number that is read from it.
+        """
+        if op.kind is not Kind.BORROW or op.attr or op.outs[0] in handed_on:
             return True
         return any(_may_follow(use, write, op.outs[0]) for use in uses[op.outs[0]])
 

@@ -38,6 +38,24 @@ def vectorized_call(self: Any, func: Any, args: Any) -> Any:
     return tuple([_gathered(c, dtypes[k], arrays[0].shape) for k, c in enumerate(columns)])
 
 
+def vectorized(function: Any, otypes: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """How typed code calls an `np.vectorize` with one result and no other options."""
+    arrays = np.broadcast_arrays(*args, *kwargs.values())
+    columns = [array.flatten() for array in arrays]
+
+    def result_for(row: list[Any]) -> Any:
+        return function(*row[: len(args)], **dict(zip(kwargs, row[len(args) :], strict=True)))
+
+    if otypes is None:
+        otypes = [np.asarray(result_for([column[0] for column in columns])).dtype]
+    if len(otypes) != 1:
+        raise NotImplementedError
+    results = np.empty(arrays[0].size, otypes[0])
+    for k in range(len(results)):
+        results[k] = result_for([column[k].item() for column in columns])
+    return results.reshape(arrays[0].shape)
+
+
 def _gathered(members: list[Any], dtype: Any, shape: tuple[int, ...]) -> np.ndarray:
     if np.dtype(dtype).kind == "O":
         return np.fromiter(members, object).reshape(shape)

@@ -369,3 +369,68 @@ class Counter(Dict):
 
     def total(self) -> Any:
         return sum(self.values())
+
+
+def attributes_of(instance: Any) -> dict[str, Any]:
+    return dict(vars(instance))
+
+
+def set_attributes(instance: Any, entries: dict[str, Any]) -> None:
+    instance.__dict__ = entries
+
+
+class Attributes(Emulated):
+    """The `__dict__` of an instance. Each use works on a copy, which is put back if it changes."""
+
+    emulates = dict
+
+    def __init__(self, owner: Any) -> None:
+        self._owner, self._changes = owner, 0
+
+    def copy(self) -> dict[str, Any]:
+        return attributes_of(self._owner)
+
+    def __len__(self) -> int:
+        return len(self.copy())
+
+    def __iter__(self) -> Any:
+        return iter(self.copy())
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.copy()
+
+    def __getitem__(self, key: str) -> Any:
+        return self.copy()[key]
+
+    def get(self, key: str, default: Any = None, /) -> Any:
+        return self.copy().get(key, default)
+
+    def keys(self) -> Any:
+        return self.copy().keys()
+
+    def values(self) -> Any:
+        return (self[key] for key in self.copy())
+
+    def items(self) -> Any:
+        return ((key, self[key]) for key in self.copy())
+
+    def update(self, source: Any = (), /, **named: Any) -> None:
+        entries = self.copy()
+        entries.update(source, **named)
+        set_attributes(self._owner, entries)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.update({key: value})
+
+
+def item_or_missing(mapping: Any, entries: dict[Any, Any], key: Any) -> Any:
+    return entries[key] if key in entries else type(mapping).__missing__(mapping, key)
+
+
+def new_array(shape: Any, dtype: Any = float, buffer: Any = None) -> Any:
+    """What `np.ndarray.__new__` holds."""
+    if buffer is None:
+        return np.empty(shape, dtype)
+    if buffer.dtype != np.dtype(dtype) or buffer.ndim != 1:
+        raise NotImplementedError
+    return buffer.reshape(shape)

@@ -13,16 +13,34 @@ from adcompiler._library.registry import inert, moves, typed
 _FIRST, _SECOND, _ALL = slice(1), slice(1, 2), slice(None)
 
 
-def best(largest: bool, /, *args: Any, key: Any = None) -> Any:
+def best(largest: bool, /, *args: Any, key: Any = None, **options: Any) -> Any:
     """`max` or `min`"""
     found = best_rank = None
     for item in args[0] if len(args) == 1 else args:
         rank = item if key is None else key(item)
         if best_rank is None or (rank > best_rank if largest else rank < best_rank):
             found, best_rank = item, rank
+    if options.keys() - {"default"} or (options and len(args) > 1):
+        raise TypeError
     if best_rank is None:
+        if options:
+            return options["default"]
         raise ValueError
     return found
+
+
+def first(items: Any, /, *default: Any) -> Any:
+    """`next`"""
+    for item in items:
+        return item
+    if not default:
+        raise StopIteration
+    return default[0]
+
+
+def picked(get: Any, keys: Any, owner: Any, /) -> Any:
+    """`itemgetter` or `attrgetter`"""
+    return get(owner, keys[0]) if len(keys) == 1 else tuple([get(owner, key) for key in keys])
 
 
 @typed(any, form=moves, iterables=_FIRST)
@@ -116,7 +134,7 @@ def _ndindex(*shape: Any) -> Any:
 @typed(itertools.combinations, form=moves, iterables=_FIRST)
 def _combinations(pool: Any, r: int) -> Iterator[Any]:
     if r != 2:
-        raise NotImplementedError
+        return _distinct(pool if isinstance(pool, range) else tuple(pool), r, (), True)
     if isinstance(pool, (list, tuple)):
         items = tuple(pool)
         return ((a, b) for i, a in enumerate(items) for b in items[i + 1 :])
@@ -158,3 +176,76 @@ def _setdefault(mapping: Any, key: Any, default: Any = None) -> Any:
     if key not in mapping:
         mapping[key] = default
     return mapping[key]
+
+
+@typed(itertools.islice, form=moves, iterables=_FIRST)
+def _islice(items: Any, /, *bounds: Any) -> Iterator[Any]:
+    span = slice(*bounds)
+    start, step, position = span.start or 0, span.step or 1, 0
+    if start < 0 or step < 0 or span.step == 0 or (span.stop is not None and span.stop <= start):
+        raise ValueError
+    for item in items:
+        if position >= start and (position - start) % step == 0:
+            yield item
+        position += 1
+        if position == span.stop:
+            return
+
+
+@typed(itertools.permutations, form=moves, iterables=_FIRST)
+def _permutations(items: Any, r: int | None = None) -> Iterator[Any]:
+    pool = items if isinstance(items, range) else tuple(items)
+    return _distinct(pool, len(pool) if r is None else r, (), False)
+
+
+def _distinct(pool: Any, count: int, taken: tuple[int, ...], is_sorted: bool) -> Iterator[Any]:
+    """Choices of items at different positions, after those that are taken."""
+    if len(taken) == count:
+        yield tuple([pool[k] for k in taken])
+    else:
+        for k in range(taken[-1] + 1 if is_sorted and taken else 0, len(pool)):
+            if k not in taken:
+                yield from _distinct(pool, count, (*taken, k), is_sorted)
+
+
+@typed(itertools.zip_longest, form=moves, iterables=_ALL)
+def _zip_longest(*groups: Any, fillvalue: Any = None) -> Iterator[Any]:
+    for k in range(max([len(group) for group in groups])):
+        if not all([isinstance(group, (list, tuple, range, np.ndarray)) for group in groups]):
+            raise NotImplementedError
+        yield tuple([group[k] if k < len(group) else fillvalue for group in groups])
+
+
+def _is_among(item: Any, wanted: Any) -> bool:
+    if wanted != wanted:
+        raise ValueError  # NaN is found by its identity
+    return bool(item == wanted)
+
+
+@typed(list.index, tuple.index)
+def _index(items: Any, wanted: Any, /) -> int:
+    for k, item in enumerate(items):
+        if _is_among(item, wanted):
+            return k
+    raise ValueError
+
+
+@typed(list.count, tuple.count)
+def _count(items: Any, wanted: Any, /) -> int:
+    return sum([int(_is_among(item, wanted)) for item in items])
+
+
+@typed(list.remove)
+def _remove(items: Any, wanted: Any, /) -> None:
+    items.pop(items.index(wanted))
+
+
+@typed(list.reverse)
+def _reverse(items: Any, /) -> None:
+    for k, item in enumerate(items[::-1]):
+        items[k] = item
+
+
+@typed(float.is_integer, form=inert)
+def _is_integer(x: float, /) -> bool:
+    return math.isfinite(x) and bool(np.floor(x) == x)

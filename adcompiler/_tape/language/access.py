@@ -117,6 +117,8 @@ def set_item(owner: Any, index: Any, value: Any) -> None:
             container[index] = value  # type: ignore[index]
     elif kind is np.void and owner.base is not None:
         write_elements(field_of(owner, index), ..., value)
+    elif not hasattr(kind, "__setitem__"):
+        owner[index] = value  # which raises, and array code catches that for a number
     elif kind is np.flatiter:
         index = _flat_index(owner, index)
         write_elements(owner.base, index, call(np.resize, value, np.shape(index[0])))

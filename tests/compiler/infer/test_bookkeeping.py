@@ -18,6 +18,7 @@ import types
 import weakref
 
 import numpy as np
+import package_idioms
 import pytest
 from bookkeeping_idioms import IDIOMS, Mode
 from numpy.testing import assert_allclose
@@ -27,7 +28,7 @@ from adcompiler._compiler.infer.boundary.evaluation import NotConstant, evaluate
 from adcompiler._jit.invocation import Invocation
 
 
-@pytest.mark.parametrize("f", IDIOMS, ids=lambda f: f.__name__)
+@pytest.mark.parametrize("f", IDIOMS + package_idioms.IDIOMS, ids=lambda f: f.__name__)
 def test_an_idiom_is_typed_to_its_end_and_is_right(f, monkeypatch):
     points = [np.linspace(0.1, 0.5, 5), np.linspace(0.5, 0.2, 5), np.linspace(0.1, 0.4, 5)]
     finished, finish = [], Invocation.finish

@@ -57,6 +57,7 @@ from adcompiler._compiler.ir.nodes import ALL, FALSE, I64, ONE, TRUE, ZERO, Valu
 from adcompiler._compiler.ir.templates import NP, Literal, Name, Template, call, evaluate, infix
 from adcompiler._errors import Obstacle
 from adcompiler._library import registry
+from adcompiler._library.numpy.iteration import vectorized
 
 MOST_MEMBERS = 256
 _SHORT_LIST = 16
@@ -73,22 +74,36 @@ _PATTERNS = {
     "coo": ("row", "col"),
     "dia": ("offsets", "offsets"),
 }
-_HEAP_TYPE = 1 << 9
+_ITEM_HOOKS = {"__getitem__", "__setitem__", "__delitem__", "__contains__", "__iter__"}
 LinearForm = dict[Path | None, int]  # the weight of each integer input; None has the constant
 
 
 def is_plain_class(cls: type) -> bool:
     """Whether its instances hold nothing but attributes, which are reached in the usual way."""
-    hooks = "__getattribute__", "__new__"
     return cls is types.SimpleNamespace or (
-        all(
-            base.__flags__ & _HEAP_TYPE and base.__module__ != "builtins"
-            for base in cls.__mro__[:-1]
-        )
-        and all(runtime.member(cls, hook) is object.__dict__[hook] for hook in hooks)
+        all(map(_adds_only_attributes, cls.__mro__[:-1]))
+        and runtime.member(cls, "__getattribute__") is vars(object)["__getattribute__"]
         and runtime.member(cls, "__del__") is runtime.ABSENT
         and cls is not object
     )
+
+
+def builtin_base(cls: type) -> type | None:
+    """The one of Python's or NumPy's that an instance holds, besides its attributes."""
+    base = next(x for x in cls.__mro__ if not _adds_only_attributes(x))
+    own = cls.__mro__[: cls.__mro__.index(base)]
+    if base is collections.OrderedDict:  # its other methods call these, unlike those of a dict
+        return None if any(_ITEM_HOOKS & vars(x).keys() for x in own) else base
+    is_hooked = any({"__getattribute__", "__del__"} & vars(x).keys() for x in own)
+    return base if own and base in (dict, list, float, np.ndarray) and not is_hooked else None
+
+
+def _adds_only_attributes(base: type) -> bool:
+    if "__new__" in vars(base):
+        maker = getattr(vars(base)["__new__"], "__func__", None)
+        if type(maker) is not types.FunctionType or purity.is_standard(base):
+            return False
+    return can_change(base) and base.__module__ != "builtins"
 
 
 def is_node(obj: Any) -> bool:
@@ -145,7 +160,13 @@ def _is_compiled_function(obj: Any) -> bool:
     is_compiled = type(obj).__module__ in _COMPILED_HOMES or "cython" in type(obj).__name__
     if not (is_compiled and callable(obj)):
         return False
-    return isinstance(getattr(obj, "__self__", None), types.ModuleType | np.ufunc | None)
+    owner = getattr(obj, "__self__", None)
+    return isinstance(owner, types.ModuleType | np.ufunc | None) or _is_constructor(obj)
+
+
+def _is_constructor(obj: Any) -> bool:
+    owner = getattr(obj, "__self__", None)
+    return isinstance(owner, type) and vars(owner).get("__new__") is obj
 
 
 def is_key(key: Any) -> bool:
@@ -164,6 +185,8 @@ def constant(obj: Any) -> Abstract:
         return Num(const(obj, obj.dtype))
     if type(obj) is tuple or (isinstance(obj, tuple) and hasattr(obj, "_fields")):
         return Tup(tuple(map(constant, obj)), Static(type(obj)))
+    if type(obj) is int:
+        return Static(obj)
     if isinstance(obj, int | float | complex | np.generic | np.ndarray | list | dict):
         return Mixed(f"a constant {type(obj).__name__} has no native form")
     return Static(obj)
@@ -240,6 +263,8 @@ class Inputs:
             guards.same_type(path)
             guards.fact(path.var.attribute("__code__"))
             return Static(obj, path)
+        if cls is np.vectorize and (typed := self._vectorized(path)):
+            return typed
         if isinstance(obj, type | types.ModuleType | enum.Enum | types.FunctionType) or (
             _is_compiled_function(obj)
         ):
@@ -279,6 +304,14 @@ class Inputs:
             return Tup(items.items, kind) if isinstance(items, Tup) else items
         return self._object(path, kind)
 
+    def _vectorized(self, path: Path) -> Abstract | None:
+        self.guards.same_type(path)
+        options = [path.var.attribute(name) for name in ("excluded", "signature", "cache")]
+        if any(self.guards.fact(call("bool", option)) for option in options):
+            return None
+        given = (self.follow(path, PARENT.attribute(name)) for name in ("pyfunc", "otypes"))
+        return bind(Static(vectorized), *given)
+
     def graph_of(self, root: Path) -> Path:
         step = Name("columns").attribute("Graph").call(PARENT, Literal(self.links))
         if (graph := self.guards.step(root, step, root.label)) not in self.graphs:
@@ -316,7 +349,12 @@ class Inputs:
         obj, cls = path.obj, type(path.obj)
         if cls in _GENERATORS or isinstance(obj, logging.Logger):
             return Opaque(cls, path.var, path=path)
-        if cls in (types.MethodType, types.BuiltinMethodType):
+        is_of_a_class = cls is types.BuiltinMethodType and isinstance(obj.__self__, type)
+        if is_of_a_class and (rule := registry.lookup(obj)):
+            for name in ("__self__", "__name__"):
+                self.guards.fact(path.var.attribute(name))
+            return Static(rule.target)
+        if cls in (types.MethodType, types.BuiltinMethodType) and not is_of_a_class:
             owner = self.follow(path, PARENT.attribute("__self__"))
             is_named = cls is types.BuiltinMethodType or runtime.library_name(obj.__self__)
             if isinstance(owner, Opaque) or is_named:

@@ -13,6 +13,7 @@ from adcompiler._compiler.infer.context import Context, Structure, Unsuitable
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.merging import fill
 from adcompiler._compiler.infer.values import (
+    HELD,
     Abstract,
     Arr,
     Boxed,
@@ -152,6 +153,7 @@ class Renderer:
         return self.escapes
 
     def number(self, x: Num) -> Template:
+        x = self.cx.cells.current(x) if self.escapes else self.cx.cells.detached(x)
         value = x.value
         self.zero_d += x.zero_d and self.escapes
         if self.zero_d > 1:
@@ -249,6 +251,8 @@ class Renderer:
         if x.cls.obj is list:
             return self.elements(x, self.cx.contents(x))
         contents = self.cx.contents(x)
+        if HELD in contents.keys:
+            raise Unsuitable(Structure.SUBCLASSES)
         return self.assemble(x.cls, list(map(self.render, contents.items)), contents.keys)
 
     def assemble(self, cls: Static, parts: list[Template], keys: Any = None) -> Template:

@@ -19,9 +19,9 @@ import numpy as np
 from adcompiler._compiler.infer.boundary.links import can_change
 
 _PURE_MODULES = """
-    builtins abc _abc cmath _collections copy dataclasses enum fractions functools _functools
-    inspect itertools json keyword math numbers operator _operator re _sre statistics string
-    textwrap types typing unicodedata numpy scipy.constants scipy.linalg scipy.special
+    builtins abc _abc cmath _collections copy dataclasses datetime enum fractions functools
+    _functools inspect itertools json keyword math numbers operator _operator re _sre statistics
+    string textwrap types typing unicodedata numpy scipy.constants scipy.linalg scipy.special
 """.split()
 _IMPURE_MODULES = """
     numpy.random numpy.testing numpy.ctypeslib numpy.lib._npyio_impl numpy.lib._utils_impl
@@ -41,10 +41,12 @@ _SOURCES_OF_IMPURE_NAMES |= {"inspect", "json", "numpy", "scipy.special"}
 # What the pure modules use inside.
 _HELPERS = "contextlib copyreg weakref _weakrefset ast tokenize numpy scipy._lib".split()
 # Their instances never change, though they may hold objects that do.
-_MODULES_OF_VALUES = {"typing", "re", "fractions", "inspect", "dataclasses"}
+_MODULES_OF_VALUES = {"typing", "re", "fractions", "inspect", "dataclasses", "datetime"}
 _VALUES = types.UnionType, types.GenericAlias, np.finfo, np.iinfo, np.dtype, range, slice
 
-_UNWATCHABLE = frozenset({"BaseException", "__delattr__", "__globals__", "__traceback__"})
+_UNWATCHABLE = frozenset({"__delattr__", "__globals__", "__traceback__"})
+# The methods of dates that read the clock or the time zone.
+CLOCKS = frozenset("now today utcnow timestamp fromtimestamp astimezone strptime strftime".split())
 
 MEMOISED = type(functools.cache(len))
 VIEWS = (
@@ -125,8 +127,9 @@ class Facts(NamedTuple):
 
     names: frozenset[str]  # of attributes, including any word in its strings
     globals: frozenset[str]
+    imports: tuple[tuple[str, int], ...]  # each module's name, and the dots before it
     changes_containers: bool
-    sets_own_attributes: bool  # those of its first argument
+    sets_attributes: bool
     has_other_effects: bool
 
 
@@ -142,27 +145,44 @@ def names_of(code: types.CodeType) -> frozenset[str]:
 
 
 @functools.lru_cache(1024)
-def facts_of(code: types.CodeType) -> Facts:
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    changes = not CHANGING_METHODS.isdisjoint(code.co_names)
-    sets_own = "__setattr__" in code.co_names
-    # A handler of all exceptions would catch the one that stops an impure evaluation.
-    other = not _UNWATCHABLE.isdisjoint(code.co_names)
-    for before, step in itertools.pairwise(steps):
+def _steps(code: types.CodeType) -> list[dis.Instruction]:
+    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+
+
+@functools.lru_cache(1024)
+def catches_everything(code: types.CodeType) -> bool:
+    """Such a handler would catch the exception that stops an impure evaluation."""
+    pairs = itertools.pairwise(step.opname for step in _steps(code))
+    return "BaseException" in code.co_names or ("PUSH_EXC_INFO", "POP_TOP") in pairs
+
+
+@functools.lru_cache(8192)
+def facts_of(code: types.CodeType, line: int | None = None) -> Facts:
+    """Of one line, or else of all."""
+    steps, names, read, imports = _steps(code), set(), set(), []
+    changes = sets = other = False
+    for position, step in enumerate(steps):
+        if line is not None and step.positions and step.positions.lineno not in (line, None):
+            continue
+        if step.opcode in dis.hasname:
+            names.add(step.argval)
+            changes |= step.argval in CHANGING_METHODS
+            other |= step.argval in _UNWATCHABLE
+        elif step.opcode in dis.hasconst:
+            names.update(words_of(code.co_consts[step.arg or 0]))
         match step.opname:
+            case "LOAD_GLOBAL" | "LOAD_NAME":
+                read.add(step.argval)
+            case "IMPORT_NAME":
+                imports.append((step.argval, steps[position - 2].argval))
             case "STORE_SUBSCR" | "DELETE_SUBSCR" | "STORE_SLICE":
                 changes = True
             case "BINARY_OP":
                 changes |= step.argrepr.endswith("=")
-            case "STORE_ATTR" if before.opname.startswith("LOAD_FAST") and (
-                before.argrepr.split(", ")[-1] == code.co_varnames[0]
-            ):
-                sets_own = True
-            case "STORE_ATTR" | "DELETE_ATTR" | "STORE_GLOBAL" | "DELETE_GLOBAL" | "IMPORT_NAME":
+            case "STORE_ATTR" | "DELETE_ATTR":
+                sets = True
+            case "STORE_GLOBAL" | "DELETE_GLOBAL":
                 other = True
             case "STORE_DEREF" | "DELETE_DEREF":
                 other |= step.argval in code.co_freevars
-            case "POP_TOP":
-                other |= before.opname == "PUSH_EXC_INFO"
-    read = frozenset(step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
-    return Facts(names_of(code), read, changes, sets_own, other)
+    return Facts(frozenset(names), frozenset(read), tuple(imports), changes, sets, other)

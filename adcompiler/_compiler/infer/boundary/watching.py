@@ -1,14 +1,16 @@
 """Runs Python code, and finds what it may have read while making sure that it changes nothing.
 
 Code can use only what it can reach from its arguments, its closure and its globals. Before each
-function starts, all that it can reach by the names in its bytecode is examined. Anything that can
-change is recorded as a link. Anything that may have an effect stops the run before it has one.
+line runs, all that it can reach by the names in its bytecode is examined. Anything that can change
+is recorded as a link. Anything that may have an effect stops the run before it has one: a line may
+change only objects that the run itself has made.
 """
 
 import abc
 import collections
 import enum
 import gc
+import importlib.util
 import operator
 import sys
 import types
@@ -19,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._compiler.infer.boundary import purity
+from adcompiler._compiler.infer.boundary.changes import Untraceable, about_to_change
 from adcompiler._compiler.infer.boundary.links import MISSING, Links, can_change, namespace_of
 
 _MOST_OBJECTS, _MOST_LINES = 4000, 200_000
@@ -44,6 +47,12 @@ def _is_special(name: Any) -> bool:
     return type(name) is str and name.startswith("__") and name.endswith("__")
 
 
+def _is_generated_init(code: types.CodeType) -> bool:
+    """A dataclass's has no source, and sets only its own attributes."""
+    is_fields = {*code.co_names} <= {*code.co_varnames, "__post_init__", "__setattr__"}
+    return (code.co_filename, code.co_name) == ("<string>", "__init__") and is_fields
+
+
 class Watcher:
     def __init__(self) -> None:
         self.links = Links()
@@ -56,7 +65,9 @@ class Watcher:
         self._user_names: set[str] = set()  # those that are not from a pure library's code
         self._functions: dict[int, list[Any]] = collections.defaultdict(list)  # by their code
         self._entered: set[int] = set()
-        self._reads_all = self._changes_containers = self._has_containers = False
+        self._reads_all = self._has_containers = self._has_namespaces = False
+        self._changes_containers = self._changes_unseen = False  # the second is by no known line
+        self._noted: set[tuple[int, int]] = set()  # each code and line
         self._importing: types.FrameType | None = None
         self._lines = 0
 
@@ -64,9 +75,9 @@ class Watcher:
         """`expression` is a function of ours that uses nothing but its operands. Raises Impure."""
         self._code = expression.__code__
         facts = purity.facts_of(self._code)
-        self._changes_containers, self._pending = facts.changes_containers, list(operands)
+        self._changes_unseen, self._pending = facts.changes_containers, list(operands)
         self._reads_all = any(x is vars or x is dir for x in operands)
-        if facts.sets_own_attributes:
+        if facts.sets_attributes or "__setattr__" in facts.names:
             raise Impure
         for inner in self._code.co_consts:  # a comprehension has code of its own
             if type(inner) is types.CodeType:
@@ -110,31 +121,66 @@ class Watcher:
         self._lines += 1
         if self._lines > _MOST_LINES:
             raise Impure
+        if event == "line":
+            facts = purity.facts_of(frame.f_code, frame.f_lineno)
+            if (key := (id(frame.f_code), frame.f_lineno)) not in self._noted:
+                self._noted.add(key)
+                self._note_line(frame, facts)
+            if facts.sets_attributes and not _is_generated_init(frame.f_code):
+                self._expect_own(frame)
+            elif facts.changes_containers and self._has_containers:
+                self._expect_own(frame)
         return self._on_line
 
+    def _note_line(self, frame: types.FrameType, facts: purity.Facts) -> None:
+        if facts.has_other_effects:
+            raise Impure
+        self._changes_containers |= facts.changes_containers
+        for name in facts.globals:
+            if (found := self.links.item(frame.f_globals, name)) is MISSING:
+                found = self.links.item(frame.f_builtins, name)
+            self._pending.append(found)
+        for name, dots in facts.imports:
+            name = importlib.util.resolve_name(
+                "." * dots + name, frame.f_globals.get("__package__")
+            )
+            for loaded in (name, name.partition(".")[0]):
+                if (module := self.links.item(sys.modules, loaded)) is MISSING:
+                    raise Impure
+                self._pending.append(module)
+        self._note(facts.names, _READS_ANY, is_users=True)
+
+    def _expect_own(self, frame: types.FrameType) -> None:
+        try:
+            for x, name in about_to_change(frame):
+                is_outside = id(x) in self.reached or isinstance(x, type)
+                if name is None:
+                    is_outside &= isinstance(x, dict | list | set | type)
+                elif purity.is_value(x) or not can_change(type(x)):  # a library may keep it
+                    is_outside |= type(x) is not types.SimpleNamespace
+                if is_outside:
+                    raise Impure
+        except Untraceable:
+            raise Impure from None
+
     def _enter(self, frame: types.FrameType) -> None:
-        code, facts = frame.f_code, purity.facts_of(frame.f_code)
-        if facts.has_other_effects or id(code) not in self._functions:
+        code = frame.f_code
+        if purity.catches_everything(code) or id(code) not in self._functions:
             raise Impure
-        if facts.sets_own_attributes and (
-            code.co_name not in _INITIALISERS
-            or id(frame.f_locals[code.co_varnames[0]]) in self.reached
-        ):
-            raise Impure
+        if _is_generated_init(code) or "__setattr__" in code.co_names:
+            if code.co_name not in _INITIALISERS:
+                raise Impure
+            if id(frame.f_locals[code.co_varnames[0]]) in self.reached:
+                raise Impure
         if id(code) in self._entered:
             return
         self._entered.add(id(code))
-        self._changes_containers |= facts.changes_containers
         for inner in code.co_consts:
             if type(inner) is types.CodeType:
                 self._functions.setdefault(id(inner), [])
         for function in self._functions[id(code)]:
             self._open(function)
-        for name in facts.globals:
-            if (found := self.links.item(frame.f_globals, name)) is MISSING:
-                found = self.links.item(frame.f_builtins, name)
-            self._pending.append(found)
-        self._note(facts.names, _READS_ANY, is_users=True)
+        self._note(frozenset(), _READS_ANY, is_users=True)
 
     def _links_of(self, x: Any) -> Links:
         is_fixed = isinstance(x, type | types.FunctionType) and purity.is_standard(x)
@@ -151,16 +197,17 @@ class Watcher:
 
     def _note(self, names: frozenset[str], sweeping: frozenset[str], is_users: bool) -> None:
         """Follows these names too, from all that has been reached and all that this leads to."""
+        if not purity.CLOCKS.isdisjoint(names):
+            raise Impure
         is_sweeping = not sweeping.isdisjoint(names)
         is_new = not names <= (self._user_names if is_users else self._names)
         if not (is_new or self._pending or (is_sweeping and not self._reads_all)):
-            if not (self._changes_containers and self._has_containers):
-                return
+            return self._expect_changes_seen()
         self._names |= names
         self._reads_all |= is_sweeping
         if is_users:
             self._user_names |= names
-            self._has_containers |= bool({"__dict__", "vars"} & names)
+            self._has_namespaces |= bool({"__dict__", "vars"} & names)
         while True:
             while self._pending:
                 self._reach(self._pending.pop())
@@ -168,7 +215,11 @@ class Watcher:
                 self._follow(holder, done)
             if not self._pending:
                 break
-        if self._changes_containers and self._has_containers:
+        self._expect_changes_seen()
+
+    def _expect_changes_seen(self) -> None:
+        is_unseen = self._changes_unseen and (self._has_containers or self._has_namespaces)
+        if is_unseen or (self._changes_containers and self._has_namespaces):
             raise Impure
 
     # Objects
@@ -183,6 +234,8 @@ class Watcher:
         if issubclass(cls, float | complex | np.inexact):
             self.floats.append(x)
         if cls is str:
+            if x in purity.CLOCKS:
+                raise Impure
             self._names.update(purity.words_of(x))
         elif cls in (float, complex, *_DESCRIPTORS) or issubclass(cls, np.number | np.bool_):
             pass
@@ -215,12 +268,12 @@ class Watcher:
 
     def _reach_compiled(self, function: Any) -> None:
         owner, name = getattr(function, "__self__", None), function.__name__
-        self._changes_containers |= name in purity.CHANGING_METHODS
+        self._changes_unseen |= name in purity.CHANGING_METHODS
         if not (owner is None or isinstance(owner, types.ModuleType)):
             self._pending.append(owner)
         elif not purity.is_pure(function):
             raise Impure
-        if name in ("__setattr__", "__delattr__"):
+        if name in ("__setattr__", "__delattr__", *purity.CLOCKS):
             raise Impure
 
     def _reach_function(self, function: Any) -> None:

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import types
+import typing
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ import numpy as np
 from adcompiler._compiler.infer.boundary import inputs, purity, runtime
 from adcompiler._compiler.infer.boundary.guards import PARENT, Test
 from adcompiler._compiler.infer.calls import (
+    decorators,
     keeping,
     library,
     nested,
@@ -26,8 +28,10 @@ from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, Restart
 from adcompiler._compiler.infer.language import (
     constants,
     containers,
+    iteration,
     objects,
     reflection,
+    subclasses,
     syntax,
     thresholds,
 )
@@ -66,7 +70,6 @@ from adcompiler._source.source import enclosing_class
 
 _signature = functools.lru_cache(1024)(inspect.signature)
 _RULE = call("rule_of", PARENT)
-_DISPATCHES = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _DROP_SUBCLASSES = set(map(id, (np.array, np.asarray, np.ravel)))
 _DEEPEST_CALLS = 40
 _MOST_UNROLLED_CALLS = 48  # of a function in itself, after which a subroutine is tried
@@ -131,6 +134,10 @@ class Typer(Statements):
                 pullback = self.inputs.follow(path, _RULE.attribute("pullback"))
                 return nested.call_with_rule(self, describe(function), pullback, args, kwargs)
             rule = None
+        if rule is None and (caller := decorators.caller_of(target)):
+            return caller(self, function, args, kwargs)
+        if result := subclasses.call_builtin(self, target, args, kwargs):
+            return result
         spelling = library.main_spelling(function, rule)
         forms = library.forms(self, spelling, rule)
         if not forms:
@@ -140,7 +147,7 @@ class Typer(Statements):
         if args and id(target) in _DROP_SUBCLASSES and self.in_users_code:
             if getattr(getattr(args[0], "cls", None), "obj", None) is DenseMatrix:
                 args = [self.attribute(args[0], "A"), *args[1:]]
-        for x in (*args, *kwargs.values()):
+        for x in (*args, *kwargs.values()) if target is not typing.cast else ():
             if isinstance(x, Boxed | Either) or (isinstance(x, Mixed) and x.merge):
                 self.force(x)  # before any of the forms is blamed
         if self.decisions.keeps_calls and self.in_users_code:
@@ -175,11 +182,10 @@ class Typer(Statements):
             return objects.instantiate(self, function, args, kwargs)
         if not isinstance(target, types.FunctionType):
             self.refuse(f"{describe(function)} has no native form")
-        if target.__code__ is _DISPATCHES and args:
-            cls: Any = self.call(Static(type), args[:1], {})
-            return self.call(constants.dispatched(self, function, cls), args, kwargs)
         if mark := getattr(target, "typed_as", None):
             return self.handle(MARKED[mark], describe(function), args, kwargs)
+        if objects.is_generated_new(target) and args:
+            return objects.new_tuple(self, function, args, kwargs)
         if objects.is_generated_init(target, args):
             return objects.initialise(self, function, args, kwargs)
         if str(target.__globals__.get("__name__")).startswith(_OUR_MACHINERY):
@@ -268,16 +274,17 @@ class Typer(Statements):
         names, global_names, is_generator = syntax.scope_of(node)
         site = self.site
 
-        def run(given: Kwargs, on_yield: Callable[[Abstract], None] | None = None) -> Abstract:
+        def run(given: Kwargs, on_yield: Any = None, halted: Any = iteration.never) -> Abstract:
             frame = Frame(
                 self.b.block, None, source, _name(node), names, global_names, parent, site
             )
             frame.class_name = parent.class_name if parent else enclosing_class(source.obj)
             frame.first_argument = next(iter(given.values()), None) if args else None
-            frame.on_yield = on_yield
+            frame.on_yield, frame.halted = on_yield, halted
+            frame.is_bookkeeping = bool(self.evaluable and source.path)
             return self.run_body(frame, node, given)
 
-        def generate(visit: Callable[[Abstract], None]) -> None:
+        def generate(visit: Callable[[Abstract], None], halted: Callable[[], Any]) -> None:
             consumer, calls = self.frame, self.active_calls
 
             def on_yield(item: Abstract) -> None:
@@ -288,12 +295,11 @@ class Typer(Statements):
                 finally:
                     self.active_calls = own
 
-            run(given, on_yield)
+            run(given, on_yield, halted)
 
-        if is_generator and any(isinstance(n, gast.Try | gast.With) for n in gast.walk(node)):
-            self.refuse("a generator with `try` or `with` has no native form")
         if is_generator:
-            return Stream(generate, self.b.block)
+            catches = any(isinstance(part, gast.Try | gast.With) for part in gast.walk(node))
+            return Stream(generate, self.b.block, catches=catches)
         return self.call_users(source, parent, node, given, run) if source.path else run(given)
 
     def call_users(

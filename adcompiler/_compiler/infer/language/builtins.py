@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 import operator
 import typing
@@ -21,6 +22,7 @@ from adcompiler._compiler.infer.language import (
     iteration,
     objects,
     operators,
+    subclasses,
 )
 from adcompiler._compiler.infer.language.containers import is_a, known, members
 from adcompiler._compiler.infer.numeric import (
@@ -53,9 +55,21 @@ from adcompiler._compiler.infer.values import (
     python_number,
 )
 from adcompiler._compiler.ir import linear
-from adcompiler._compiler.ir.nodes import BOOL, F64, FALSE, I64, ONE, TRUE, ZERO, Value, const
+from adcompiler._compiler.ir.nodes import (
+    BOOL,
+    F64,
+    FALSE,
+    FOREVER,
+    I64,
+    ONE,
+    TRUE,
+    ZERO,
+    Value,
+    const,
+)
 from adcompiler._compiler.ir.templates import Name
 from adcompiler._errors import Untypable
+from adcompiler._library.numpy.iteration import vectorized
 from adcompiler._library.python import emulated, iterables, ordering
 
 _EMPTY = Tup(())
@@ -163,6 +177,21 @@ handles(max)(partial(_extreme, max))
 handles(min)(partial(_extreme, min))
 
 
+@handles(operator.itemgetter)
+def _itemgetter(cx: Context, *keys: Abstract) -> Abstract:
+    return bind(Static(iterables.picked), Static(operator.getitem), Tup(keys))
+
+
+@handles(operator.attrgetter)
+def _attrgetter(cx: Context, *names: Abstract) -> Abstract:
+    return bind(Static(iterables.picked), Static(getattr), Tup(names))
+
+
+@handles(np.vectorize)
+def _vectorize(cx: Context, pyfunc: Abstract, otypes: Abstract = NONE) -> Abstract:
+    return bind(Static(vectorized), pyfunc, otypes)
+
+
 # Functions and records
 
 handles(typing.cast)(takes_foreign(lambda cx, typ, val: val))
@@ -179,6 +208,13 @@ method(tuple, "_replace")(lambda cx, x, /, **changes: objects.with_fields(cx, x,
 method(tuple, "_asdict")(
     lambda cx, x: containers.new_dict(cx, dict(zip(x.cls.obj._fields, x.items, strict=True)))
 )
+
+
+@handles(dataclasses.fields)
+def _fields(cx: Context, x: Any) -> Abstract:
+    cls = x.cls if objects.is_instance(x) else x
+    found = constants.of_pure_call(cx, Static(dataclasses.fields), [cls], {})
+    return found or cx.refuse(f"{describe(x)} is not a dataclass")
 
 
 @handles(dataclasses.replace)
@@ -252,6 +288,35 @@ def _map(cx: Context, function: Abstract, first: Abstract, *rest: Abstract) -> A
 def _iter(cx: Context, x: Abstract) -> Abstract:
     x = iteration.iterable_of(cx, x)
     return x if isinstance(x, Stream) else iteration.combined(cx, [x], lambda k, item: item)
+
+
+@handles(itertools.repeat)
+def _repeat(cx: Context, item: Abstract, times: Abstract = literal(FOREVER)) -> Abstract:  # noqa: B008
+    count = integers.at_least_zero(cx.b, containers.integer(cx, times))
+    return Lazy(count, lambda k: item, born=cx.b.block)
+
+
+@handles(next)
+def _next(cx: Context, iterator: Abstract, *default: Abstract) -> Abstract:
+    """Unless it is sure to have an item, the iterator cannot be used again."""
+    if step := objects.special(cx, iterator, "__next__"):
+        return (
+            cx.refuse("next has no native form for this object")
+            if default
+            else cx.call(step, (), {})
+        )
+    if not isinstance(iterator, Lazy | Stream) or iterator.born is None:
+        cx.refuse(f"next of {describe(iterator)} has no native form")
+    if isinstance(iterator, Stream) or default or iterator.born is not cx.b.block:
+        return cx.call(Static(iterables.first), [iterator, *default], {})
+    b, items = cx.b, dataclasses.replace(iteration.sequence(cx, iterator))
+    if items.length is ZERO:
+        cx.raise_(StopIteration)
+    cx.check(integers.compare(b, "greater", items.length, ZERO), "an iterator is empty")
+    iterator.length, iterator.used = b.subtract(items.length, ONE), False
+    iterator.item = lambda k: items.item(b.add(k, ONE))
+    cx.writes += 1
+    return items.item(ZERO)
 
 
 @handles(frozenset)
@@ -358,6 +423,12 @@ method(list, "copy")(lambda cx, items: _list(cx, items))
 def entries_of(cx: Context, source: Any) -> dict[Any, Abstract]:
     if is_a(source, dict):
         return cx.contents(source).entries  # type: ignore[no-any-return]
+    held = subclasses.held(cx, source)
+    if held and is_a(held, dict) and source.cls.obj.__iter__ is dict.__iter__:
+        return entries_of(cx, held)
+    if objects.is_instance(source) and hasattr(source.cls.obj, "keys"):
+        keys = members(cx, containers.call_method(cx, source, "keys"))
+        return {containers.key_of(cx, key): operators.get_item(cx, source, key) for key in keys}
     pairs = [members(cx, pair) for pair in members(cx, source)]
     if objects.is_instance(source) or any(len(pair) != 2 for pair in pairs):
         cx.refuse(f"{describe(source)} is used as a mapping")

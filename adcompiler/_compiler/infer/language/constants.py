@@ -17,7 +17,7 @@ import numpy as np
 from adcompiler._compiler.infer.boundary import purity, runtime
 from adcompiler._compiler.infer.boundary.evaluation import Evaluation, NotConstant
 from adcompiler._compiler.infer.boundary.guards import FUNCTION, PARENT, Path
-from adcompiler._compiler.infer.boundary.inputs import MOST_MEMBERS, is_key
+from adcompiler._compiler.infer.boundary.inputs import MOST_MEMBERS, is_key, is_node
 from adcompiler._compiler.infer.calls.table import takes_foreign
 from adcompiler._compiler.infer.context import Context, Kwargs, Restart
 from adcompiler._compiler.infer.language import containers
@@ -66,7 +66,7 @@ def typed_or_evaluated(
 ) -> Abstract:
     """`typed(*operands)`. If that fails, the operation is tried for each choice, or else is run."""
     choice = next((x for x in operands if isinstance(x, Choice)), None)
-    is_known = all(map(may_be_known, operands))
+    is_known = all(map(may_be_known, operands)) and cx.differentiated.isdisjoint(operands)
     if choice is None and not is_known:
         return typed(*operands)
     state, writes, site, where = dict(cx.state), cx.writes, cx.site, cx.b.where
@@ -90,8 +90,8 @@ def typed_or_evaluated(
             return each_option(cx, choice, again)
         if (result := evaluated(cx, form, operands, Writer(cx, unrolls))) is None:
             cx.state = failed
-            if is_first_choice and error.within is not None and cx.decisions.escapes:
-                cx.decisions.unevaluable.add(site)  # so the lines inside it may escape
+            if is_first_choice and error.within is not None:
+                cx.decisions.unevaluable.add(site)  # so its lines may escape, or use containers
                 raise Restart from None
             raise
         return result
@@ -212,6 +212,8 @@ def _can_be_renewed(x: Any, record: Evaluation, seen: set[int]) -> bool:
         return not x.__closure__
     if type(x) is np.ndarray:
         return is_supported(x.dtype)
+    if is_node(x):
+        return all(_can_be_renewed(part, record, seen) for part in runtime.fields(x).values())
     return _is_fixed(x) or isinstance(
         x, (*_READ_ONLY, types.ModuleType, enum.Enum, int, float, complex)
     )
@@ -222,11 +224,17 @@ def _renewed(cx: Context, path: Path, record: Evaluation, made: dict[int, Abstra
     obj = path.obj
     if type(obj) is set and record.is_new(obj):
         return Static(set(cx.guards.fact(call("frozenset", path.var))))
-    if not (isinstance(obj, tuple | list | dict | np.ndarray) and record.is_new(obj)):
+    is_container = isinstance(obj, tuple | list | dict | np.ndarray) or is_node(obj)
+    if not (is_container and record.is_new(obj)):
         return Unread(path)
     if id(obj) not in made:
         x = made[id(obj)] = cx.inputs.load(path)
-        if isinstance(x, Arr):
+        if isinstance(x, Ref) and is_node(obj):
+            own = made[id(obj)] = Ref(x.cls, cx.b.block, cx.site)
+            fields = cx.contents(x)
+            parts = tuple(_renewed(cx, item.path, record, made) for item in fields.items)
+            cx.state[own] = replace(fields, items=parts)
+        elif isinstance(x, Arr):
             made[id(obj)] = Arr(cx.b.copy(x.value), x.ordered)
         elif isinstance(x, Tup | Ref):
             contents: Any = x if isinstance(x, Tup) else cx.contents(x)

@@ -23,7 +23,8 @@ from adcompiler._library.python import emulated, emulated_random
 
 
 def _made(cls: Any, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
-    if not cx.may_use(Structure.EMULATED):
+    # Bookkeeping is better run while typing, which keeps its result a constant.
+    if cx.frame.is_bookkeeping or not cx.may_use(Structure.EMULATED):
         cx.refuse(f"{cls.emulates.__name__} has no native form here")
     return objects.instantiate(cx, Static(cls), args, kwargs)
 

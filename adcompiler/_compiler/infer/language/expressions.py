@@ -16,6 +16,7 @@ from adcompiler._compiler.infer.language import (
     objects,
     operators,
     strings,
+    subclasses,
     syntax,
     thresholds,
 )
@@ -78,6 +79,9 @@ _SYNTAX = {
 
 class Expressions(Recovery):
     def assign(self, target: Any, value: Abstract) -> None:
+        raise NotImplementedError
+
+    def finish(self, result: Abstract) -> None:
         raise NotImplementedError
 
     def handler(self, node: Any) -> Callable[..., Any]:
@@ -164,6 +168,9 @@ class Expressions(Recovery):
 
         return constants.attribute(self, typed, self.admit(owner), name)
 
+    def builtin_attribute(self, instance: Abstract, name: str) -> Abstract | None:
+        return subclasses.attribute(self, instance, name)
+
     def known_items(self, x: Abstract) -> Abstract:
         return constants.items_of(self, x)
 
@@ -206,6 +213,7 @@ class Expressions(Recovery):
     def eval_BinOp(self, node: Any) -> Abstract:
         left, right = self.operand(node.left), self.operand(node.right)
         self.at(node)
+        left = self.admit(left)  # the right side may have written an array of no dimensions
         return operators.binary(self, OPERATORS[type(node.op)], left, right)
 
     def eval_BoolOp(self, node: Any) -> Abstract:
@@ -347,7 +355,12 @@ class Expressions(Recovery):
         )
 
     def comprehend(
-        self, node: Any, parent: Frame, first: Abstract, emit: Callable[[], None]
+        self,
+        node: Any,
+        parent: Frame,
+        first: Abstract,
+        emit: Callable[[], None],
+        halted: Any = None,
     ) -> None:
         def clause(position: int) -> None:
             if position == len(node.generators):
@@ -365,7 +378,7 @@ class Expressions(Recovery):
                 filtered(own.ifs)
 
             self.at(own.target)
-            self.loop_over(own.iter, iterable, visit)
+            self.loop_over(own.iter, iterable, visit, halted)
 
         with self.entering(self.comprehension_frame(node, parent)):
             clause(0)
@@ -406,7 +419,7 @@ class Expressions(Recovery):
                 self.assign(own.target, item)
                 return self.passed(node.elt)
 
-        def run(visit: Callable[[Abstract], None]) -> None:
+        def run(visit: Callable[[Abstract], None], halted: Callable[[], Value]) -> None:
             consumer = self.frame
 
             def emit() -> None:
@@ -414,7 +427,7 @@ class Expressions(Recovery):
                 with self.within(consumer):
                     visit(item)
 
-            self.comprehend(node, parent, first, emit)
+            self.comprehend(node, parent, first, emit, halted)
 
         if others or own.ifs or isinstance(first, Stream | Boxed):
             return Stream(run, self.b.block)
@@ -423,13 +436,23 @@ class Expressions(Recovery):
     def eval_Yield(self, node: Any) -> Abstract:
         assert self.frame.on_yield is not None
         self.frame.on_yield(self.passed(node.value) if node.value else NONE)
+        self.after_yield()
         return NONE
+
+    def after_yield(self) -> None:
+        """A generator that is not resumed is like one that returns."""
+        if (halted := self.frame.halted()) is not FALSE:
+            if not isinstance(getattr(self.operation.parent, "node", None), gast.Expr):
+                self.refuse("a loop over a generator may stop early")
+            self.site = (*self.frame.site, self.operation.node, "halted")
+            branch(self, halted, lambda: self.finish(NONE), nothing)
 
     def eval_YieldFrom(self, node: Any) -> Abstract:
         assert self.frame.on_yield is not None
         iterable = self.operand(node.value)
         self.at(node)
-        self.iterate(iterable, self.frame.on_yield)
+        iteration.iterate(self, iterable, self.frame.on_yield, self.frame.halted)
+        self.after_yield()
         return Mixed("a generator's result is used") if isinstance(iterable, Stream) else NONE
 
     # Functions

@@ -3,7 +3,7 @@
 import importlib.util
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +12,15 @@ import numpy as np
 
 from adcompiler._compiler.infer.calls.table import handles
 from adcompiler._compiler.infer.context import Context, Dead, Raised, Restart
-from adcompiler._compiler.infer.language import constants, containers, operators, reflection
+from adcompiler._compiler.infer.language import (
+    constants,
+    containers,
+    iteration,
+    operators,
+    reflection,
+)
 from adcompiler._compiler.infer.language.known import Writer
-from adcompiler._compiler.infer.values import NONE, Abstract, Mixed, Static
+from adcompiler._compiler.infer.values import NONE, Abstract, Mixed, Static, Stream
 from adcompiler._compiler.ir.nodes import Block, Kind
 from adcompiler._compiler.ir.templates import call
 from adcompiler._compiler.modes import FLOAT_ERRORS
@@ -24,6 +30,7 @@ if TYPE_CHECKING:
     from adcompiler._compiler.infer.language.statements import Statements
 
 _ERRORS = {"all", *FLOAT_ERRORS}
+_WARNED = frozenset(FLOAT_ERRORS) - {"under"}  # by NumPy, unless it is told otherwise
 _ANY = Static(Warning)
 _UNKNOWN_EXCEPTION = Mixed("an exception that was caught is used")
 
@@ -137,11 +144,16 @@ class WarningsCaught(Abstract):
     call: Any  # its key in `failed_forms`
     block: Block
     hidden: list[type] = field(default_factory=list)
+    is_watching: bool = False  # warnings are recorded or raised, so each has to be seen
 
 
 @handles(warnings.catch_warnings)
-def _catch_warnings(cx: Context, *, action: Abstract = NONE, category: Abstract = _ANY) -> Abstract:
+def _catch_warnings(
+    cx: Context, *, record: Abstract = NONE, action: Abstract = NONE, category: Abstract = _ANY
+) -> Abstract:
     manager = WarningsCaught((cx.site, id(warnings.catch_warnings)), cx.b.block)
+    is_recorded = containers.known(cx, record, "an option")
+    manager.is_watching = bool(is_recorded) or manager.call in cx.decisions.strict_filters
     if not containers.is_none(action):
         _hide(cx, manager, action, category)
     return manager
@@ -153,7 +165,8 @@ def catching_warnings(cx: Context, manager: WarningsCaught, body: Callable[[], A
     first = len(ops)
     manager.hidden += outer.hidden if outer else ()
     try:
-        body()
+        with cx.trapping(cx.b.trapped | _WARNED) if manager.is_watching else nullcontext():
+            body()
     finally:
         cx.warning_filters = outer
         for op in Block(ops=ops[first:]).walk():
@@ -163,9 +176,14 @@ def catching_warnings(cx: Context, manager: WarningsCaught, body: Callable[[], A
 
 
 def _hide(cx: Context, manager: Any, action: Abstract, category: Abstract | None) -> Abstract:
-    if manager is None or containers.known(cx, action, "an action") != "ignore":
+    if manager is None:
         cx.refuse("the filters of warnings are changed")
-    if category is not None and cx.b.block is manager.block:
+    if containers.known(cx, action, "an action") != "ignore":
+        manager.hidden.clear()
+        if not manager.is_watching:
+            cx.decisions.strict_filters.add(manager.call)
+            raise Restart
+    elif category is not None and cx.b.block is manager.block:
         manager.hidden.append(containers.known(cx, category, "a category"))
     return NONE
 
@@ -183,6 +201,29 @@ def _filterwarnings(
 
 
 @dataclass(eq=False)
+class Managing(Abstract):
+    """What a function with `contextlib.contextmanager` gives."""
+
+    generator: Stream
+
+
+def managed(cx: Context, manager: Managing, body: Callable[[Abstract], None]) -> None:
+    """The body is typed in place of the `yield`, so the generator's handlers are around it."""
+    generator, blocks = manager.generator, []
+    if generator.used or generator.born is not cx.b.block:
+        cx.refuse("a context manager may be used more than once")
+    generator.used = True
+
+    def visit(entered: Abstract) -> None:
+        blocks.append(cx.b.block)
+        body(entered)
+
+    generator.run(visit, iteration.never)
+    if blocks != [generator.born]:
+        cx.refuse("a context manager may not yield exactly once")
+
+
+@dataclass(eq=False)
 class ErrorState(Abstract):
     """An `np.errstate`."""
 
@@ -190,8 +231,8 @@ class ErrorState(Abstract):
 
 
 @handles(np.errstate)
-def _errstate(cx: Context, **modes: Abstract) -> Abstract:
+def errstate(cx: Context, **modes: Abstract) -> ErrorState:
     known = {name: containers.known(cx, mode, "a mode") for name, mode in modes.items()}
-    if not set(known.values()) <= {"ignore", "warn", "raise"} or not known.keys() <= _ERRORS:
+    if not set(known.values()) <= {"ignore", "warn", "raise", None} or not known.keys() <= _ERRORS:
         cx.refuse("floating-point errors are sent to a handler")
     return ErrorState(known)

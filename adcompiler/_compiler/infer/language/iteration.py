@@ -15,6 +15,7 @@ from adcompiler._compiler.infer.values import (
     CheckpointedRange,
     Column,
     Fields,
+    Frame,
     Lazy,
     Num,
     Range,
@@ -27,9 +28,10 @@ from adcompiler._compiler.infer.values import (
     describe,
     is_emulated,
     python_number,
+    serials,
     wrap,
 )
-from adcompiler._compiler.ir.nodes import F64, FALSE, I64, ONE, ZERO, Value, const
+from adcompiler._compiler.ir.nodes import F64, FALSE, I64, ONE, ZERO, Block, Kind, Value, const
 
 _MANY_KEYS = 17
 Visit = Callable[[Abstract], None]
@@ -68,7 +70,11 @@ def sequence(cx: Context, x: Abstract) -> Lazy:
             return _claimed(cx, x)  # type: ignore[no-any-return]
         case Tup():
             return of_items(x.items)
+        case Stream():
+            return _run_ahead(cx, x)
         case Static(obj=str() | bytes()):
+            return of_items([containers.adopt(cx, item) for item in x.obj])
+        case Static(obj=set() | frozenset()) if len(x.obj) < 2:  # more have no fixed order
             return of_items([containers.adopt(cx, item) for item in x.obj])
         case Arr():
             return Lazy(x.value.shape[0], lambda k: wrap(b.row(x.value, [k]), x.ordered))
@@ -83,6 +89,45 @@ def sequence(cx: Context, x: Abstract) -> Lazy:
         case Ref() | Record() if x.cls.obj in (list, dict):
             return _of_container(cx, x)
     cx.refuse(f"{describe(x)} has no native form as a sequence")
+
+
+def _run_ahead(cx: Context, generator: Stream) -> Lazy:
+    """All of a generator's items at once, where nothing could tell when they were made."""
+    block, count, before = cx.b.block, len(cx.b.block.ops), _shared_state(cx)
+    first_new = next(serials)
+    items = containers.members(cx, generator)
+
+    def expect_unchanged() -> None:
+        now = _shared_state(cx)
+        old = [key for key in now if key in before or _is_older(key, first_new)]
+        if any(now[key] is not before.get(key) for key in old):
+            cx.refuse("a generator takes turns with code that changes something")
+
+    def item(position: Value) -> Abstract:
+        expect_unchanged()
+        return items[position.const]  # type: ignore[no-any-return]
+
+    for op in Block(ops=block.ops[count:]).walk():
+        if op.kind is Kind.CALL or any(arg.shape for arg in op.args):
+            cx.refuse("a generator that uses arrays has no native form as a sequence")
+    expect_unchanged()
+    return Lazy(const(len(items)), item, unrolled=True)
+
+
+def _shared_state(cx: Context) -> dict[Any, Abstract]:
+    """What a generator might read or write."""
+
+    def is_shared(key: Any) -> bool:
+        if type(key) is not tuple or not isinstance(key[0], Frame):
+            return True
+        return key[0].captured and not key[1].startswith("%")
+
+    return {key: x for key, x in cx.state.items() if is_shared(key)}
+
+
+def _is_older(key: Any, serial: int) -> bool:
+    owner = key[0] if type(key) is tuple else key
+    return owner.path is not None or getattr(owner, "serial", serial) < serial
 
 
 def _of_container(cx: Context, x: Ref | Record) -> Lazy:
@@ -119,20 +164,18 @@ def iterable_of(cx: Context, x: Abstract) -> Abstract:
     return x
 
 
-def iterate(
-    cx: Context, x: Abstract, visit: Visit, halted: Callable[[], Value] = lambda: FALSE
-) -> None:
+def never() -> Value:
+    return FALSE
+
+
+def iterate(cx: Context, x: Abstract, visit: Visit, halted: Callable[[], Value] = never) -> None:
     site = cx.site
     x = iterable_of(cx, x)
     cx.site = site
     if isinstance(x, Stream):
-
-        def visit_to_the_end(item: Abstract) -> None:
-            visit(item)
-            if halted() is not FALSE:
-                cx.refuse("a loop over a generator may stop early")
-
-        return _claimed(cx, x).run(visit_to_the_end)  # type: ignore[no-any-return]
+        if x.catches:
+            cx.refuse("a generator with `try` or `with` has no native form")
+        return _claimed(cx, x).run(visit, halted)  # type: ignore[no-any-return]
     if isinstance(x, CheckpointedRange):
         return _in_segments(cx, sequence(cx, x), visit, halted)
     if isinstance(x, Range):

@@ -13,10 +13,10 @@ import numpy as np
 
 from adcompiler._compiler.infer.boundary import purity, runtime
 from adcompiler._compiler.infer.boundary.guards import PARENT
-from adcompiler._compiler.infer.boundary.inputs import constant, is_plain_class
+from adcompiler._compiler.infer.boundary.inputs import builtin_base, constant, is_plain_class
 from adcompiler._compiler.infer.boundary.links import can_change
 from adcompiler._compiler.infer.boundary.names import name_of
-from adcompiler._compiler.infer.calls.table import METHODS
+from adcompiler._compiler.infer.calls.table import METHODS, handles
 from adcompiler._compiler.infer.context import Context, Dead, Kwargs
 from adcompiler._compiler.infer.language import containers, gathered
 from adcompiler._compiler.infer.language.regions import branch
@@ -41,6 +41,7 @@ from adcompiler._compiler.infer.values import (
     Static,
     Text,
     Tup,
+    Unread,
     bind,
     class_of,
     describe,
@@ -52,6 +53,7 @@ from adcompiler._compiler.ir.templates import Name, Template, call, evaluate
 from adcompiler._library import registry
 
 _BUILT_IN = types.WrapperDescriptorType, types.MethodDescriptorType
+_CALLS_A_CLASS = vars(type)["__call__"]
 _NUMERIC = np.ndarray, np.float64, int
 _CONSTANT_MODULES = ("math", "cmath", "numpy")
 
@@ -108,20 +110,55 @@ def _applied(cx: Context, member: Static, instance: Abstract | None, cls: Static
     if kind.__name__ == "_tuplegetter" and isinstance(instance, Tup):
         return instance.items[member.obj.__reduce__()[1][0]]
     if member.obj is object.__init__:
-        return Intrinsic(lambda cx: NONE)
+        return Intrinsic(lambda cx: NONE) if instance else Intrinsic(lambda cx, instance: NONE)
     binds = kind in (types.FunctionType, purity.MEMOISED) or hasattr(kind, "typed_as")
+    if kind in _BUILT_IN and builtin_base(cls.obj):
+        return Static(member.obj) if instance is None else bind(Static(member.obj), instance)
+    if instance is not None and kind is types.GetSetDescriptorType:
+        if result := cx.builtin_attribute(instance, member.obj.__name__):
+            return result
+    if kind is functools.cached_property and isinstance(instance, Ref) and instance.path is None:
+        return _cached(cx, member, instance)
+    if _has_source(kind, "__get__") and not binds:
+        return _descriptor_call(cx, member, "__get__", instance or NONE, cls)
     if hasattr(kind, "__get__") and not binds:
         cx.refuse(f"an attribute that {describe(cls)} computes has no native form")
     value = reach(cx, member, PARENT) if member.path is None else cx.inputs.load(member.path)
     return method_of(value, instance) if binds and instance is not None else value
 
 
+def _has_source(descriptor: type, name: str) -> bool:
+    is_function = type(runtime.member(descriptor, name)) is types.FunctionType
+    return is_function and is_plain_class(descriptor) and not purity.is_standard(descriptor)
+
+
+def _descriptor_call(cx: Context, member: Static, name: str, *args: Abstract) -> Abstract:
+    descriptor = cx.force(reach(cx, member, PARENT) if member.path is None else Unread(member.path))
+    method = special(cx, descriptor, name) or cx.refuse(
+        f"{describe(descriptor)} has no native form"
+    )
+    return cx.call(method, args, {})
+
+
+def _cached(cx: Context, member: Static, instance: Ref) -> Abstract:
+    """The first use of a `cached_property`, on an object that typed code has made."""
+    value = cx.call(reach(cx, member, PARENT.attribute("func")), [instance], {})
+    name = containers.known(cx, reach(cx, member, PARENT.attribute("attrname")), "a name")
+    cx.update(instance, Fields.of({**cx.contents(instance).entries, name: value}))
+    return value
+
+
 def special(cx: Context, x: Abstract, name: str) -> Abstract | None:
     """An operator's method, if the class of `x` has one with source."""
     member = class_member(cx, x.cls, name) if is_instance(x) else None  # type: ignore[attr-defined]
-    if member is None or isinstance(member.obj, _BUILT_IN):
+    is_inherited = isinstance(getattr(member, "obj", None), _BUILT_IN)
+    if member is None or (is_inherited and not _is_of_builtin_base(member.obj, x)):
         return None
     return _applied(cx, member, x, x.cls)  # type: ignore[attr-defined]
+
+
+def _is_of_builtin_base(method: Any, instance: Any) -> bool:
+    return method.__objclass__ is not object and bool(builtin_base(instance.cls.obj))
 
 
 def find(cx: Context, owner: Abstract, name: str) -> Abstract | None:
@@ -134,9 +171,7 @@ def find(cx: Context, owner: Abstract, name: str) -> Abstract | None:
     if isinstance(owner, Num | Arr):
         return _of_array(cx, owner, name)
     if isinstance(owner, Super):
-        cls = getattr(owner.instance, "cls", None) or cx.refuse("super() has no instance")
-        member = class_member(cx, cls, name, owner.after)
-        return member and _applied(cx, member, owner.instance, cls)
+        return _of_super(cx, owner, name)
     if isinstance(owner, Slice | Range) and name in ("start", "stop", "step"):
         return owner.items[("start", "stop", "step").index(name)]
     if isinstance(owner, Closure) and len(owner.items) > 1 and not name.startswith("__"):
@@ -162,6 +197,16 @@ def find(cx: Context, owner: Abstract, name: str) -> Abstract | None:
     if isinstance(owner, Column):
         return _expect_absent(cx, owner.cls.obj, name)
     return _method(cx, owner.cls.obj, name, owner)
+
+
+def _of_super(cx: Context, owner: Super, name: str) -> Abstract | None:
+    instance: Any = owner.instance
+    is_class = isinstance(getattr(instance, "obj", None), type)
+    cls = instance if is_class else getattr(instance, "cls", None)
+    if cls is None or owner.after.obj not in cls.obj.__mro__:
+        cx.refuse("super() has no instance")
+    member = class_member(cx, cls, name, owner.after)
+    return member and _applied(cx, member, None if is_class else instance, cls)
 
 
 def _expect_absent(cx: Context, cls: type, name: str) -> Abstract | None:
@@ -195,7 +240,7 @@ def _of_instance(cx: Context, owner: Any, name: str) -> Abstract | None:
             own = cx.inputs.own_attribute(owner.path, name)
         else:
             own = cx.contents(owner).entries.get(name)
-        is_copy = getattr(owner, "path", None) is None  # as a nested derivative makes
+        is_copy = not isinstance(owner, Ref) or owner.frozen  # as a nested derivative makes
         if issubclass(kind, functools.cached_property) and (is_copy or owner in cx.differentiated):
             cx.refuse(f"the cached property `{name}` may hide what it was computed from")
         if isinstance(own, Maybe) and not own.optional:  # only some paths have set it
@@ -226,7 +271,8 @@ def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
         return constant(getattr(obj, name))
     if isinstance(obj, str) and (str, name) in METHODS:
         return _bound(METHODS[str, name], owner)
-    if isinstance(obj, type) and is_plain_class(obj) and not name.startswith("__"):
+    is_users = isinstance(obj, type) and (is_plain_class(obj) or builtin_base(obj))
+    if is_users and can_change(obj) and not name.startswith("__"):
         if member := class_member(cx, owner, name):
             return _applied(cx, member, None, owner)
     if isinstance(obj, enum.Enum) and owner.path is not None:
@@ -288,6 +334,8 @@ def _of_array(cx: Context, owner: Num | Arr, name: str) -> Abstract | None:
             cx.conflict("a number may be Python's or NumPy's")
         if owner.loose:
             _expect_absent(cx, int, name)
+        if name == "is_integer" and owner.value.dtype.kind == "f":
+            return bind(Static(float.is_integer), owner)
         return _expect_absent(cx, {"f": float, "c": complex}.get(owner.value.dtype.kind, int), name)
     if name in ("shape", "ndim", "size", "T"):
         return cx.call(Static(getattr(np, "transpose" if name == "T" else name)), [owner], {})
@@ -327,6 +375,8 @@ def store(cx: Context, owner: Abstract, name: str, value: Abstract, plainly: boo
     has_dict = (registry.typed_methods(owner.cls.obj) or owner.cls.obj).__dictoffset__
     if member is not None and kind is property:
         cx.call(reach(cx, member, PARENT.attribute("fset")), [owner, value], {})
+    elif member is not None and _has_source(kind, "__set__"):
+        _descriptor_call(cx, member, "__set__", owner, value)
     elif kind is not types.MemberDescriptorType and hasattr(kind, "__set__"):
         cx.refuse(f"setting `{name}` of a {describe(owner)} has no native form")
     elif kind is not types.MemberDescriptorType and not has_dict:
@@ -337,27 +387,64 @@ def store(cx: Context, owner: Abstract, name: str, value: Abstract, plainly: boo
 
 def instantiate(cx: Context, cls: Static, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
     if issubclass(cls.obj, tuple) and hasattr(cls.obj, "_fields"):
-        maker = class_member(cx, cls, "__new__")
-        if maker is None or "_fields" not in vars(_owner_of(cls.obj, "__new__")):
-            cx.refuse(f"{describe(cls)} has its own __new__")
-        given = cx.bind_arguments(
-            reach(cx, maker, PARENT.attribute("__func__")), [cls, *args], kwargs
-        )
-        return Tup(tuple(given[name] for name in cls.obj._fields), cls)
-    if not is_plain_class(cls.obj) or type(cls.obj) not in (type, abc.ABCMeta):
+        maker: Any = class_member(cx, cls, "__new__")
+        made = cx.call(reach(cx, maker, PARENT.attribute("__func__")), [cls, *args], kwargs)
+        if cls.obj.__init__ is not object.__init__:
+            cx.call(cx.attribute(made, "__init__"), args, kwargs)
+        return made
+    if cls.obj is types.SimpleNamespace and not args:
+        instance: Any = _blank(cx, cls)
+        cx.state[instance] = Fields.of(kwargs)
+        return instance  # type: ignore[no-any-return]
+    metaclass: Any = type(cls.obj)
+    is_known = is_plain_class(cls.obj) or builtin_base(cls.obj)
+    if not is_known or runtime.member(metaclass, "__call__") is not _CALLS_A_CLASS:
+        cx.refuse(f"{describe(cls)} has no native form")
+    if metaclass not in (type, abc.ABCMeta) and cls.path is not None:
+        class_member(cx, cx.inputs.class_of(cls.path), "__call__")  # which guards it
+    if type(runtime.member(cls.obj, "__new__")) is staticmethod:
+        instance = cx.force(cx.call(cx.attribute(cls, "__new__"), [cls, *args], kwargs))
+    elif base := builtin_base(cls.obj):
+        cx.inputs.expect_plain(cls, "__new__")
+        instance = cx.call(Static(base.__new__), [cls, *args], kwargs)
+    else:
+        cx.inputs.expect_plain(cls, "__new__")
+        instance = _blank(cx, cls)
+    if not is_instance(instance):
+        cx.refuse(f"{describe(cls)} makes {describe(instance)}")
+    initialiser = (
+        special(cx, instance, "__init__") if issubclass(instance.cls.obj, cls.obj) else None
+    )
+    if initialiser:
+        cx.call(initialiser, args, kwargs)
+    elif (args or kwargs) and cls.obj.__new__ is object.__new__:
+        cx.refuse(f"{describe(cls)} has no native form for these arguments")
+    return instance  # type: ignore[no-any-return]
+
+
+@handles(object.__new__)
+def _blank(cx: Context, cls: Abstract) -> Abstract:
+    if not (isinstance(cls, Static) and isinstance(cls.obj, type) and is_plain_class(cls.obj)):
         cx.refuse(f"{describe(cls)} has no native form")
     if getattr(cls.obj, "__abstractmethods__", None):
         raise Dead("a class is abstract")
-    cx.inputs.expect_plain(cls, "__new__", "__getattribute__")
+    cx.inputs.expect_plain(cls, "__getattribute__")
     instance = Ref(cls, cx.b.block, cx.site)
-    cx.state[instance] = Fields.of(kwargs if cls.obj is types.SimpleNamespace else {})
-    if cls.obj is not types.SimpleNamespace or args:
-        cx.call(cx.attribute(instance, "__init__"), args, kwargs)
+    cx.state[instance] = Fields.of({})
     return instance
 
 
-def _owner_of(cls: type, name: str) -> type:
-    return next(base for base in cls.__mro__ if name in vars(base))
+def is_generated_new(function: Any) -> bool:
+    home = str(function.__globals__.get("__name__"))
+    return function.__code__.co_filename == "<string>" and home.startswith("namedtuple_")
+
+
+def new_tuple(cx: Context, maker: Static, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+    """A named tuple's `__new__`, which has no source."""
+    cls, given = cx.force(args[0]), cx.bind_arguments(maker, args, kwargs)
+    if not isinstance(cls, Static):
+        cx.refuse(f"{describe(cls)} is used as a class")
+    return Tup(tuple(given[name] for name in cls.obj._fields), cls)
 
 
 def is_generated_init(function: Any, args: Sequence[Abstract]) -> bool:
@@ -372,11 +459,12 @@ def initialise(cx: Context, init: Static, args: Sequence[Abstract], kwargs: Kwar
     if runtime.member(instance.cls.obj, "__init__") is not init.obj:
         cx.refuse("a dataclass is initialised through a subclass")
     given = cx.bind_arguments(init, args, kwargs, factories=True)
-    declared = dataclasses.fields(instance.cls.obj)
-    if set(list(given)[1:]) - {field.name for field in declared}:
-        cx.refuse("a dataclass has an InitVar")
-    frozen = instance.cls.obj.__dataclass_params__.frozen
-    for field in declared:
+    frozen, passed_on = instance.cls.obj.__dataclass_params__.frozen, []
+    stored = dataclasses.fields(instance.cls.obj)
+    parameters = init.obj.__code__.co_varnames
+    for field in instance.cls.obj.__dataclass_fields__.values():
+        if field not in stored and field.name not in parameters:
+            continue  # it is a ClassVar
         value = given.get(field.name)
         source = PARENT.attribute("__dataclass_fields__").item(field.name)
         if value is None and field.default_factory is not dataclasses.MISSING:
@@ -384,10 +472,12 @@ def initialise(cx: Context, init: Static, args: Sequence[Abstract], kwargs: Kwar
             value = cx.call(reach(cx, instance.cls, source.attribute("default_factory")), (), {})
         elif value is None and field.default is not dataclasses.MISSING:
             value = reach(cx, instance.cls, source.attribute("default"))
-        if value is not None:
+        if value is not None and field in stored:
             store(cx, instance, field.name, value, plainly=frozen)
+        elif value is not None:
+            passed_on.append(value)  # it is an InitVar
     if finish := special(cx, instance, "__post_init__"):
-        cx.call(finish, (), {})
+        cx.call(finish, passed_on, {})
     return NONE
 
 

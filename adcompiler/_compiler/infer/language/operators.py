@@ -31,7 +31,14 @@ from adcompiler._compiler.infer.language import (
 from adcompiler._compiler.infer.language.constants import fold
 from adcompiler._compiler.infer.language.containers import is_a, known, members
 from adcompiler._compiler.infer.language.regions import branch, one_of
-from adcompiler._compiler.infer.numeric import arithmetic, conversion, indexing, integers
+from adcompiler._compiler.infer.numeric import (
+    arithmetic,
+    arrays,
+    conversion,
+    indexing,
+    integers,
+    scalar_indexing,
+)
 from adcompiler._compiler.infer.values import (
     NONE,
     Abstract,
@@ -61,7 +68,7 @@ from adcompiler._compiler.infer.values import (
     literal,
     python_number,
 )
-from adcompiler._compiler.ir.nodes import BOOL, FALSE, I64, TRUE, ZERO, Kind, Value, const
+from adcompiler._compiler.ir.nodes import BOOL, FALSE, ONE, TRUE, ZERO, Kind, Value, const
 from adcompiler._compiler.ir.templates import Template, infix, syntax
 from adcompiler._errors import Untypable
 from adcompiler._library import registry
@@ -92,6 +99,7 @@ STEMS = {
 UNARY_STEMS = {"negative": "neg", "positive": "pos", "invert": "invert", "absolute": "abs"}
 _MOST_TRIED = 64  # items, among which branches choose by a computed key or index
 _FEW_NUMBERS = 16
+_LARGEST_EXPONENT = 1023  # of a float
 _EQUALS = PARENT.attribute("__eq__")
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
@@ -145,7 +153,7 @@ def unary(cx: Context, name: str, x: Abstract) -> Abstract:
 
 def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
     if isinstance(left, Num | Arr) and isinstance(right, Num | Arr):
-        return _binary(cx, name, left, right)
+        return _huge_integer(name, left, right) or _binary(cx, name, left, right)
 
     def typed(_: Abstract, left: Abstract, right: Abstract) -> Abstract:
         return _binary(cx, name, cx.force(left), cx.force(right))
@@ -157,7 +165,27 @@ def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
     return constants.typed_or_evaluated(cx, typed, constants.call_form(), function, left, right)
 
 
+def _huge_integer(name: str, *operands: Abstract) -> Static | None:
+    """A constant past 64 bits, such as `10**23`, which typed code can only use as a float."""
+    numbers = [x.value.const for x in operands if getattr(x, "python", None) is TRUE]  # type: ignore[attr-defined]
+    if name in ("power", "multiply", "left_shift") and list(map(type, numbers)) == [int, int]:
+        if 0 <= numbers[1] <= _LARGEST_EXPONENT or name == "multiply":
+            result = getattr(operator, STEMS[name])(*numbers)
+            return Static(result) if abs(result) >= 2**63 else None
+    return None
+
+
+def _as_float(name: str, x: Abstract, other: Abstract) -> Abstract:
+    is_huge = (
+        isinstance(x, Static) and type(x.obj) is int and x.obj.bit_length() < _LARGEST_EXPONENT
+    )
+    is_arithmetic = STEMS[name] not in _MIRRORED  # a comparison is exact
+    is_float = containers.is_float(other) and not getattr(other, "loose", False)
+    return literal(float(x.obj)) if is_huge and is_arithmetic and is_float else x  # type: ignore[attr-defined]
+
+
 def _binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
+    left, right = _as_float(name, left, right), _as_float(name, right, left)
     if isinstance(left, Num | Arr) or isinstance(right, Num | Arr):
         left, right = containers.as_number(cx, left), containers.as_number(cx, right)
     numbers = [isinstance(x, Num | Arr) for x in (left, right)]
@@ -186,8 +214,11 @@ def _binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract
     if name in ("equal", "not_equal"):
         same = equal(cx, left, right)
         return python_number(same if name == "equal" else cx.b.negate(same))
-    if STEMS[name] in _MIRRORED and isinstance(left, Tup) and isinstance(right, Tup):
-        return _in_order(cx, name, left.items, right.items)
+    is_alike = (
+        all(isinstance(x, Tup) for x in (left, right)) or is_a(left, list) and is_a(right, list)
+    )
+    if STEMS[name] in _MIRRORED and is_alike:
+        return _in_order(cx, name, members(cx, left), members(cx, right))
     return fold(cx, getattr(operator, f"__{STEMS[name]}__"), left, right)
 
 
@@ -228,6 +259,11 @@ def _converts(cx: Context, name: str, left: Abstract, right: Abstract) -> bool:
     )
 
 
+def _is_numpys(x: Abstract) -> bool:
+    """If so, its operators take any number or sequence, before that one is asked."""
+    return isinstance(x, Arr) or (isinstance(x, Num) and x.python is not TRUE)
+
+
 def _overloaded(cx: Context, name: str, left: Any, right: Any) -> Abstract | None:
     if not (objects.is_instance(left) or objects.is_instance(right)):
         return None
@@ -236,8 +272,11 @@ def _overloaded(cx: Context, name: str, left: Any, right: Any) -> Abstract | Non
     if objects.is_instance(left) and objects.is_instance(right):
         if right.cls.obj is not left.cls.obj and issubclass(right.cls.obj, left.cls.obj):
             cx.refuse("an operator joins a class and its subclass")
-    elif isinstance(left, Arr) and not isinstance(right, Tup) and not has_typed_methods(right):
-        cx.refuse(f"an array meets a {describe(right)}")
+    elif _is_numpys(left) and not isinstance(right, Tup) and not has_typed_methods(right):
+        if isinstance(left, Arr) and not issubclass(right.cls.obj, np.ndarray):
+            return binary(cx, name, left, conversion.numeric(cx, right))
+        if isinstance(left, Num) and issubclass(right.cls.obj, float | list):
+            return binary(cx, name, left, conversion.numeric(cx, right))
     for owner, method_name, other in tries:
         if method := objects.special(cx, owner, method_name):
             result = cx.force(cx.call(method, [other], {}))
@@ -290,8 +329,16 @@ def equal(cx: Context, left: Abstract, right: Abstract) -> Value:
         for pair in zip(mine, theirs, strict=True) if same is TRUE else ():
             same = cx.b.map("bitwise_and", same, _same_items(cx, *pair))
         return same
+    if is_a(left, dict) and is_a(right, dict):
+        own, others = (cx.contents(x).entries for x in (left, right))  # type: ignore[arg-type]
+        same = const(own.keys() == others.keys(), BOOL)
+        for key in own if same is TRUE else ():
+            same = cx.b.map("bitwise_and", same, _same_items(cx, own[key], others[key]))
+        return same
     texts = [x for x in (left, right) if isinstance(getattr(x, "obj", 0), str | None)]
-    if len(texts) == 1 and any(isinstance(x, Num | Tup) for x in (left, right)):
+    if len(texts) == 1 and any(
+        isinstance(x, Num | Tup) or is_a(x, list) or is_a(x, dict) for x in (left, right)
+    ):
         return FALSE
     if isinstance(left, Static) and isinstance(right, Static):
         if all(type(x.obj) is str or x.obj is None for x in (left, right)):
@@ -466,7 +513,12 @@ def in_place(cx: Context, name: str, target: Abstract, other: Abstract) -> Abstr
         update(cx, indexing.Selection(target.value, [], [], 0), target, result, name, other)
         return target
     if isinstance(target, Num) and target.zero_d:
-        cx.refuse("an array of no dimensions is written")
+        memory, changed = scalar_indexing.memory_of(cx, target), binary(cx, name, target, other)
+        if not isinstance(changed, Num):
+            raise Dead("the shapes do not match")
+        whole = indexing.Selection(memory.value, [], [], 0)
+        update(cx, whole, memory, arrays.viewed(cx, changed, [ONE]), "", other)
+        return target
     if is_a(target, list) and name == "add":
         extend(cx, target, other)
         return target
@@ -513,28 +565,6 @@ def _with_numbers(cx: Context, index: Abstract) -> Abstract:
     return containers.as_number(cx, index)
 
 
-def _of_scalar(cx: Context, owner: Num, index: Abstract) -> Abstract:
-    """NumPy's scalars take the indices that an array of no dimensions does."""
-    if owner.python.const is None:
-        cx.conflict("a number may be Python's or NumPy's")
-    if owner.python is TRUE:
-        cx.raise_(TypeError, "a number has no items")
-    entries = [cx.force(x) for x in index.items] if isinstance(index, Tup) else [index]
-    if not entries:
-        return Num(owner.value, loose=owner.loose)
-    if any(isinstance(x, Slice) or (isinstance(x, Num) and x.value.dtype == I64) for x in entries):
-        cx.raise_(IndexError, "a number has no items")
-    ellipses = sum(getattr(x, "obj", None) is Ellipsis for x in entries)
-    rank = sum(map(containers.is_none, entries))
-    if ellipses > 1 or ellipses + rank < len(entries):
-        cx.refuse("this subscript of a number has no native form")
-    value = conversion.array(cx, owner)
-    if not rank:
-        return Num(value, zero_d=True)
-    made = cx.b.broadcast(value, [const(1)] * rank)
-    return Arr(cx.b.like(Kind.BORROW, made) if owner.zero_d else made)  # which would be a view
-
-
 def _get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
     if isinstance(owner, Arr):
         index = _with_numbers(cx, index)
@@ -546,7 +576,7 @@ def _get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
             return Arr(cx.b.like(Kind.BORROW, found.value), False)  # such an index may make a copy
         return found
     if isinstance(owner, Num):
-        return _of_scalar(cx, owner, index)
+        return scalar_indexing.read(cx, owner, index)
     if method := objects.special(cx, owner, "__getitem__"):
         return cx.call(method, [index], {})
     if is_a(owner, dict):
@@ -604,6 +634,8 @@ def _slice(cx: Context, owner: Any, items: Any, piece: Slice) -> Abstract:
 def set_item(cx: Context, owner: Abstract, index: Abstract, value: Abstract) -> None:
     if isinstance(owner, Arr):
         return indexing.assign(cx, owner, _with_numbers(cx, index), cx.force(value))
+    if isinstance(owner, Num):
+        return scalar_indexing.assign(cx, owner, index, cx.force(value))
     if method := objects.special(cx, owner, "__setitem__"):
         cx.call(method, [index, value], {})
     elif isinstance(owner, Ref | Record) and owner.cls.obj is dict:
@@ -611,6 +643,13 @@ def set_item(cx: Context, owner: Abstract, index: Abstract, value: Abstract) -> 
         cx.update(owner, Fields.of(entries))
     elif isinstance(owner, Ref | Record) and owner.cls.obj is list and not isinstance(index, Slice):
         _set_element(cx, owner, containers.integer(cx, index), value)
+    elif isinstance(owner, Ref) and owner.cls.obj is list and not owner.growth:
+        items, new = members(cx, owner), members(cx, value)
+        try:
+            items[known(cx, index, "a slice of a list")] = new
+        except ValueError:
+            cx.raise_(ValueError, "the lengths do not match")
+        cx.update(owner, Tup(tuple(items)))
     else:
         cx.refuse(f"a write into {describe(owner)} has no native form")
 

@@ -69,7 +69,7 @@ def classes_of(cx: Context, x: Any) -> list[Static]:
         dtypes = [x.value.dtype] + [I64] * x.loose
         python = [PYTHON_TYPES.get(dtype, float) for dtype in dtypes] * (x.python is not FALSE)
         numpy = [d.type for d in dtypes] * (x.python is not TRUE) + [np.ndarray] * x.zero_d
-        is_certain = x.zero_d and (x in cx.zero_d_arrays or x in cx.inputs.loaded.values())
+        is_certain = x.zero_d and (x in cx.cells.of or x in cx.inputs.loaded.values())
         return list(map(Static, [np.ndarray] if is_certain else python + numpy))
     if isinstance(x, Choice):
         return [cls for option in x.options for cls in classes_of(cx, option)]

@@ -381,14 +381,19 @@ class Statements(Expressions):
         item = node.items[position]
         manager = self.loaded(self.passed(item.context_expr))
         self.at(item.context_expr)
-        if isinstance(manager, Boxed):
-            entered = self.implied(item.context_expr, manager, Form.ENTER, self.force)
+
+        def body(entered: Abstract) -> None:
             if item.optional_vars is not None:
                 self.assign(item.optional_vars, entered)
             self.run_With(node, position + 1)
+
+        if isinstance(manager, Boxed):
+            body(self.implied(item.context_expr, manager, Form.ENTER, self.force))
             return self.finally_(
                 lambda: self.implied(item.context_expr, manager, Form.EXIT, self.force)
             )
+        if isinstance(manager, handlers.Managing):
+            return handlers.managed(self, manager, body)
         manager = self.force(manager)
         if isinstance(manager, handlers.ErrorState) and item.optional_vars is None:
             with self.trapping(trapped(manager.modes, self.b.trapped)):

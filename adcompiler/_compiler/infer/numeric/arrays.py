@@ -43,6 +43,19 @@ def _result(value: Value, ordered: bool = True) -> Abstract:
     return wrap(value, ordered) if value.shape else Num(value, zero_d=True)
 
 
+def _new(cx: Context, value: Value, ordered: bool = True) -> Abstract:
+    """The same, where that is in new memory."""
+    return wrap(value, ordered) if value.shape else cx.cells.new(value, cx.site)
+
+
+def viewed(cx: Context, x: Num, shape: Sequence[Value]) -> Arr:
+    """A number as an array of one element, which is a view if the number is an array."""
+    if x.zero_d and (cell := cx.cell_of(x)):
+        return Arr(cx.b.reshape(cell, shape))
+    made = cx.b.broadcast(array(cx, x), shape)
+    return Arr(cx.b.like(Kind.BORROW, made) if x.zero_d and x not in cx.cells.of else made)
+
+
 def _is_ordered(x: Abstract) -> bool:
     return getattr(x, "ordered", True)
 
@@ -108,7 +121,7 @@ def _full(cx: Context, shape: Abstract, fill_value: Abstract, dtype: Abstract = 
     value = conversion.cast(cx, numeric(cx, fill_value), kind)
     if len(value.shape) > len(dims):
         raise Dead("the shapes do not match")
-    return _result(cx.b.broadcast(arithmetic.conformed(cx, value, dims), dims))
+    return _new(cx, cx.b.broadcast(arithmetic.conformed(cx, value, dims), dims))
 
 
 @handles(np.full_like)
@@ -123,7 +136,7 @@ def _full_like(
     like = array(cx, a)
     dims = Tup(tuple(map(python_number, like.shape))) if is_none(shape) else shape
     made = _full(cx, dims, fill_value, Static(dtype_of(cx, dtype, like.dtype)))
-    return _result(made.value, _is_ordered(a))  # type: ignore[attr-defined]
+    return wrap(made.value, _is_ordered(a)) if isinstance(made, Arr) else made
 
 
 def _filled(number: int) -> tuple[Callable[..., Abstract], Callable[..., Abstract]]:
@@ -154,7 +167,9 @@ def _asarray(cx: Context, a: Abstract, dtype: Abstract = NONE) -> Abstract:
     kind = dtype_of(cx, dtype)
     source = numeric(cx, a, kind)
     value = array(cx, source) if kind is None else conversion.cast(cx, source, kind)
-    return _result(value, _is_ordered(source))
+    if getattr(source, "zero_d", False) and value is source.value:
+        return source if source in cx.cells.of else Num(value, zero_d=True)
+    return _new(cx, value, _is_ordered(source))
 
 
 @handles(np.asarray, np.asanyarray)
@@ -189,28 +204,32 @@ def _array(
     may_be_view = isinstance(object, Arr) or getattr(object, "zero_d", False)
     if wanted is False and not (may_be_view and made.value is object.value):  # type: ignore[attr-defined]
         raise Dead("a copy cannot be avoided")
-    if isinstance(object, Arr) and wanted:
-        made = Arr(cx.b.copy(made.value), made.ordered or layout == "C")
+    if may_be_view and wanted:
+        made = _copy(cx, made, _is_ordered(made) or layout == "C")
     elif isinstance(object, Arr) and layout == "C":
         made = made if made.value.dense and made.ordered else reshaped(cx, made, made.value.shape)
     if (missing := known(cx, ndmin, "an option") - len(made.value.shape)) <= 0:
-        cx.zero_d_arrays.update([made] * isinstance(made, Num))
         return made  # type: ignore[no-any-return]
     if made.value.shape:
         return Arr(cx.b.expand(made.value, list(range(missing))), made.ordered)
-    filled = cx.b.broadcast(made.value, [ONE] * missing)
-    return Arr(cx.b.like(Kind.BORROW, filled) if may_be_view and not wanted else filled)
+    return viewed(cx, made, [ONE] * missing)
 
 
 @method(np.ndarray, "astype")
 def _astype(cx: Context, a: Abstract, dtype: Abstract, *, copy: Abstract = _YES) -> Abstract:
-    made = _array(cx, a, dtype, copy=copy if _flag(cx, copy) else NONE)
-    return Num(made.value, zero_d=a.zero_d) if isinstance(a, Num) else made  # type: ignore[attr-defined]
+    made: Any = _array(cx, a, dtype, copy=copy if _flag(cx, copy) else NONE)
+    if isinstance(a, Num) and a not in cx.cells.of:  # it may be a scalar, which gives a scalar
+        return Num(made.value, zero_d=a.zero_d)
+    return made  # type: ignore[no-any-return]
+
+
+def _copy(cx: Context, a: Any, ordered: bool = True) -> Abstract:
+    return _new(cx, cx.b.copy(a.value) if a.value.shape else a.value, ordered)
 
 
 @method(np.ndarray, "copy")
-def _copy(cx: Context, a: Abstract) -> Abstract:
-    return Arr(cx.b.copy(a.value)) if isinstance(a, Arr) else a
+def copy_of(cx: Context, a: Abstract) -> Abstract:
+    return _copy(cx, a) if isinstance(a, Arr) or a in cx.cells.of else a
 
 
 @handles(np.ascontiguousarray)
@@ -255,11 +274,11 @@ for _code in "?bhilqBHILQfdFD":
 def reshaped(cx: Context, source: Any, dims: Sequence[Value]) -> Abstract:
     """Where NumPy may give a view or a copy, neither side may be written."""
     b, value = cx.b, source.value
-    if not dims and value.shape:
-        cx.refuse("a view of no dimensions has no native form")
-    if value.shape and not (value.dense and source.ordered):
+    if not value.shape:
+        return viewed(cx, source, dims) if dims else source
+    if not (value.dense and source.ordered):
         value = b.like(Kind.BORROW, value)
-    return _result(b.reshape(value, dims))
+    return Arr(b.reshape(value, dims)) if dims else cx.cells.view(b.reshape(value, [ONE]))
 
 
 @handles(np.reshape)
@@ -307,7 +326,8 @@ def _flatten(cx: Context, a: Abstract, order: Abstract = _C) -> Abstract:
     is_fortran = known(cx, order, "an order") == "F"
     if not is_fortran:
         _expect_c_order(cx, order)
-    return _ravel(cx, _copy(cx, transpose(cx, a) if is_fortran else a), _C if is_fortran else order)
+    own = _array(cx, transpose(cx, a) if is_fortran else a, order=_C)
+    return _ravel(cx, own, _C if is_fortran else order)
 
 
 @handles(np.transpose)
@@ -329,7 +349,10 @@ def _transpose_method(cx: Context, a: Abstract, *axes: Abstract) -> Abstract:
 def _expand_dims(cx: Context, a: Abstract, axis: Abstract) -> Abstract:
     value = array(cx, a)
     count = 1 if isinstance(axis, Num) else len(containers.members(cx, axis))
-    return wrap(cx.b.expand(value, axes_of(cx, axis, len(value.shape) + count)), _is_ordered(a))
+    axes = axes_of(cx, axis, len(value.shape) + count)
+    if isinstance(a, Num) and axes:
+        return viewed(cx, a, [ONE] * count)
+    return wrap(cx.b.expand(value, axes), _is_ordered(a))
 
 
 @handles(np.squeeze)
@@ -347,16 +370,16 @@ def _squeeze(cx: Context, a: Abstract, axis: Abstract = NONE) -> Abstract:
     if not isinstance(source, Arr):
         return source
     if all(isinstance(entry, Num) for entry in index):
-        return Num(only_element(cx, cx.b.like(Kind.BORROW, source.value)), zero_d=True)
+        return indexing.element_view(cx, indexing.select(cx, source.value, Tup(tuple(index))))
     return indexing.read(cx, source, indexing.select(cx, source.value, Tup(tuple(index))))
 
 
 @handles(np.broadcast_to)
 def _broadcast_to(cx: Context, array: Abstract, shape: Abstract) -> Abstract:
-    source = conversion.array(cx, array)
+    source = conversion.array(cx, cx.cells.detached(array))  # type: ignore[arg-type]
     source = cx.b.like(Kind.BORROW, source) if source.shape else source
     made: Any = _full(cx, shape, wrap(source))
-    return Arr(cx.b.like(Kind.BORROW, made.value), False) if made.value.shape else made  # type: ignore[no-any-return]
+    return _result(cx.b.like(Kind.BORROW, made.value) if made.value.shape else made.value, False)
 
 
 @handles(np.broadcast_arrays)
@@ -375,7 +398,8 @@ def _where(cx: Context, condition: Abstract, *sides: Abstract) -> Abstract:
         return cx.call(Static(np.nonzero), [condition], {})
     if len(sides) != 2:
         raise Dead("np.where takes one argument or three")
-    return arithmetic.select(cx, *(numeric(cx, x) for x in (condition, *sides)))
+    chosen = arithmetic.select(cx, *(numeric(cx, x) for x in (condition, *sides)))
+    return chosen if isinstance(chosen, Arr) else _new(cx, chosen.value)
 
 
 @handles(np.matmul)

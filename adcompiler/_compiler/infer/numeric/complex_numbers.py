@@ -30,6 +30,7 @@ def part(cx: Context, x: Num | Arr, name: str) -> Num | Arr:
     if not value.is_complex and name == "real":
         return x
     if isinstance(x, Num):
+        value = cx.cells.detached(x).value
         found = b.map(name, value) if value.is_complex else const(0, value.dtype)
         return Num(found, x.python, x.loose, x.zero_d)
     found = b.map(name, value) if value.is_complex else b.zeros(value)

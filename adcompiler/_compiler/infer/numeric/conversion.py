@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._compiler.infer.boundary.inputs import builtin_base
 from adcompiler._compiler.infer.context import Context, Dead, Restart
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.merging import fill
@@ -16,6 +17,7 @@ from adcompiler._compiler.infer.values import (
     Column,
     Num,
     Range,
+    Record,
     Ref,
     Span,
     Static,
@@ -25,6 +27,12 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir.nodes import BOOL, C128, F32, F64, FALSE, I64, ZERO, Value, const
 from adcompiler._library.python.emulated import Deque
+
+# NumPy's functions of these names call an object's own method, if it has one.
+_DELEGATED = "sum max min any all reshape transpose squeeze shape ndim size".split()
+_ARRAY_HOOKS = [
+    f"__array{x}__" for x in ("", "_ufunc", "_function", "_wrap", "_interface", "_struct")
+]
 
 
 def numeric(cx: Context, x: Abstract, dtype: np.dtype | None = None) -> Numeric:
@@ -44,7 +52,18 @@ def numeric(cx: Context, x: Abstract, dtype: np.dtype | None = None) -> Numeric:
         return _from_growing(cx, x, dtype)
     if isinstance(x, Tup) or containers.is_a(x, list):
         return stacked(cx, [numeric(cx, item, dtype) for item in containers.members(cx, x)], dtype)
+    if isinstance(x, Ref | Record) and builtin_base(x.cls.obj) in (list, float):
+        if not any(hasattr(x.cls.obj, name) for name in (*_DELEGATED, *_ARRAY_HOOKS)):
+            return numeric(cx, cx.call(Static(builtin_base(x.cls.obj)), [x], {}))
+    if isinstance(x, Ref | Record) and _converts_itself(x.cls.obj):
+        return numeric(cx, containers.call_method(cx, x, "__array__"))
     cx.refuse(f"{describe(x)} is used as an array")
+
+
+def _converts_itself(cls: type) -> bool:
+    """Whether NumPy takes its `__array__`, and then treats it as any array."""
+    hooks = [name for name in _ARRAY_HOOKS if hasattr(cls, name)]
+    return hooks == ["__array__"] and not any(hasattr(cls, name) for name in _DELEGATED)
 
 
 def array(cx: Context, x: Abstract) -> Value:

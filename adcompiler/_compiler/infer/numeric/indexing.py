@@ -18,7 +18,7 @@ from adcompiler._compiler.infer.numeric.arithmetic import (
 )
 from adcompiler._compiler.infer.values import Abstract, Arr, Num, Slice, Static, Tup, wrap
 from adcompiler._compiler.ir.failures import SliceClamped
-from adcompiler._compiler.ir.nodes import ALL, AT, BOOL, I64, NEW, ONE, ZERO, Kind, Value, const
+from adcompiler._compiler.ir.nodes import ALL, AT, BOOL, I64, NEW, ONE, ZERO, Value, const
 
 
 class Selection(NamedTuple):
@@ -100,7 +100,7 @@ def _entries(cx: Context, index: Abstract, shape: Sequence[Value]) -> list[Any]:
         plain = isinstance(item, Num | Slice | Static)
         items.append(item if plain else conversion.numeric(cx, item))
     used = sum(_axes_taken(item) for item in items)
-    dots = [k for k, item in enumerate(items) if _is_ellipsis(item)]
+    dots = [k for k, item in enumerate(items) if is_ellipsis(item)]
     if used > len(shape) or len(dots) > 1:
         raise Dead("an array has too many indices")
     at = dots[0] + 1 if dots else len(items)
@@ -117,7 +117,7 @@ def _entries(cx: Context, index: Abstract, shape: Sequence[Value]) -> list[Any]:
     return entries
 
 
-def _is_ellipsis(item: Any) -> bool:
+def is_ellipsis(item: Any) -> bool:
     return getattr(item, "obj", None) is Ellipsis
 
 
@@ -132,10 +132,8 @@ def _axes_taken(item: Any) -> int:
 def select(cx: Context, array: Value, index: Abstract) -> Selection:
     """With no array among the indices, `view` is the result, or the element is `indices`."""
     b, entries = cx.b, _entries(cx, index, array.shape)
-    if all(isinstance(entry, Num) or _is_ellipsis(entry) for entry in entries):
-        pairs = zip(
-            [entry for entry in entries if not _is_ellipsis(entry)], array.shape, strict=True
-        )
+    if all(isinstance(entry, Num) or is_ellipsis(entry) for entry in entries):
+        pairs = zip([k for k in entries if isinstance(k, Num)], array.shape, strict=True)
         at = [containers.position(cx, containers.integer(cx, k), dim) for k, dim in pairs]
         return Selection(array, at, [], 0)
     fancy = any(isinstance(entry, Arr) for entry in entries)
@@ -219,23 +217,18 @@ def read(cx: Context, source: Arr, chosen: Selection) -> Numeric:
 def get(cx: Context, source: Arr, index: Abstract) -> Numeric:
     chosen = select(cx, source.value, index)
     if not chosen.batch and len(chosen.indices) == len(chosen.view.shape):
-        if any(
-            map(_is_ellipsis, map(cx.force, index.items if isinstance(index, Tup) else [index]))
-        ):
-            return _element_view(cx, chosen)
+        entries = list(map(cx.force, index.items if isinstance(index, Tup) else [index]))
+        if any(map(is_ellipsis, entries)):
+            if any(getattr(entry, "zero_d", False) for entry in entries):
+                cx.refuse("an index of no dimensions may give a view or a copy")
+            return element_view(cx, chosen)
     return read(cx, source, chosen)
 
 
-def _element_view(cx: Context, chosen: Selection) -> Num:
-    """The view of no dimensions that `x[..., 0]` gives for a vector.
-
-    It is held as a number. Borrowing twice hands the array on, so that no later write is typed.
-    """
-    b, ones = cx.b, [ONE] * len(chosen.indices)
-    cell = b.view(chosen.view, [1] * len(ones), chosen.indices, ones)
-    cell = b.like(Kind.BORROW, b.like(Kind.BORROW, cell))
-    cx.zero_d_arrays.add(found := Num(b.load(cell, [ZERO] * len(ones)), zero_d=True))
-    return found
+def element_view(cx: Context, chosen: Selection) -> Num:
+    """The view of no dimensions that `x[..., 0]` gives for a vector."""
+    spec = [AT] * (len(chosen.indices) - 1) + [1]
+    return cx.cells.view(cx.b.view(chosen.view, spec, chosen.indices, [ONE]))
 
 
 def stored_form(cx: Context, x: Abstract, dtype: np.dtype, shape: Sequence[Value]) -> Value:

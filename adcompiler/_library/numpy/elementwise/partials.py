@@ -38,8 +38,27 @@ elementwise(
 )
 elementwise(np.remainder, lambda a, b, y: 1, lambda a, b, y: -(a // b), also=(operator.mod,))
 elementwise(np.fmod, lambda a, b, y: 1, lambda a, b, y: np.rint((y - a) / b), also=(math.fmod,))
+
+
+def _nearest_remainder(x: float, y: float, /) -> float:
+    """Each step is exact. A tie goes to the even quotient."""
+    size = abs(float(y))
+    rest = math.fmod(x, 2 * size)
+    sign = -1.0 if np.signbit(x) else 1.0
+    rest = sign * rest
+    if 2 * rest > size:
+        rest = rest - size
+        if 2 * rest >= size:
+            rest = rest - size
+    return sign * rest
+
+
 elementwise(
-    math.remainder, lambda a, b, y: 1, lambda a, b, y: np.rint((y - a) / b), name="ieee_remainder"
+    math.remainder,
+    lambda a, b, y: 1,
+    lambda a, b, y: np.rint((y - a) / b),
+    name="ieee_remainder",
+    typed=_nearest_remainder,
 )
 # Adding 0 turns -0.0 into 0.0, where the slopes of a root and of a logarithm are +inf.
 elementwise(np.sqrt, lambda a, y: 0.5 / (y + 0), also=(math.sqrt,))

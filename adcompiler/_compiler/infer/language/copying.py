@@ -1,0 +1,118 @@
+"""`copy.copy` and `copy.deepcopy`, of what does not say how it is to be copied."""
+
+import copy
+import copyreg
+import enum
+import types
+from dataclasses import replace
+from typing import Any
+
+from adcompiler._compiler.infer.boundary import runtime
+from adcompiler._compiler.infer.boundary.inputs import is_plain_class
+from adcompiler._compiler.infer.calls.table import handles
+from adcompiler._compiler.infer.context import Context, NeedsOriginals
+from adcompiler._compiler.infer.language import containers, objects
+from adcompiler._compiler.infer.numeric.arrays import copy_of
+from adcompiler._compiler.infer.values import (
+    Abstract,
+    Arr,
+    Choice,
+    Closure,
+    Fields,
+    Maybe,
+    Num,
+    Ref,
+    Static,
+    Tup,
+    describe,
+    has_typed_methods,
+    is_emulated,
+)
+from adcompiler._compiler.ir.templates import call
+
+_HOOKS = "reduce_ex reduce getstate setstate getnewargs getnewargs_ex new".split()
+_ATOMS = type(None), str, bytes, type, types.FunctionType, types.BuiltinFunctionType, enum.Enum
+
+
+def _is_atom(x: Abstract) -> bool:
+    is_constant = isinstance(x, Static) and isinstance(x.obj, _ATOMS)
+    return is_constant or isinstance(x, Choice | Closure)
+
+
+def _copied_array(cx: Context, x: Num | Arr) -> Abstract:
+    made = copy_of(cx, x)
+    return replace(made, ordered=x.ordered) if isinstance(x, Arr) else made  # type: ignore[type-var]
+
+
+def _blank(cx: Context, x: Any, hook: str) -> Ref:
+    """An empty container of the same class."""
+    if not isinstance(x, Ref) or x.growth or is_emulated(x) or has_typed_methods(x):
+        cx.refuse(f"a copy of {describe(x)} has no native form")
+    if x.cls.obj not in (list, dict, types.SimpleNamespace):
+        if not is_plain_class(x.cls.obj):
+            cx.refuse(f"a copy of {describe(x)} has no native form")
+        for name in (hook, *(f"__{name}__" for name in _HOOKS)):
+            member = objects.class_member(cx, x.cls, name)
+            is_own = member and member.obj is not runtime.member(object, name)
+            if is_own or x.cls.obj in copyreg.dispatch_table:  # type: ignore[attr-defined]
+                cx.refuse(f"{describe(x)} is copied in a way of its own")
+    if x.cls.obj is list:
+        return containers.new_list(cx)
+    return Ref(x.cls, cx.b.block, cx.site)
+
+
+def _fill(cx: Context, blank: Ref, contents: Any) -> Ref:
+    if isinstance(contents, Fields):
+        cx.state[blank] = contents
+    for item in contents.items if isinstance(contents, Tup) else ():
+        containers.append(cx, blank, item)
+    return blank
+
+
+@handles(copy.copy)
+def _copy(cx: Context, x: Any) -> Abstract:
+    if isinstance(x, Num | Arr):
+        return _copied_array(cx, x)
+    if _is_atom(x) or (isinstance(x, Tup) and x.cls.obj is tuple):
+        return x  # type: ignore[no-any-return]
+    if own := objects.special(cx, x, "__copy__"):
+        return cx.call(own, (), {})
+    return _fill(cx, _blank(cx, x, "__copy__"), cx.contents(x))
+
+
+@handles(copy.deepcopy)
+def _deepcopy(cx: Context, x: Abstract) -> Abstract:
+    made: dict[Any, Abstract] = {}  # what is reached twice is copied once
+    site = cx.site
+
+    def deep(x: Any) -> Abstract:
+        if isinstance(x, Maybe):
+            return replace(x, value=deep(x.value))
+        x = cx.force(x)
+        key = cx.cells.of.get(x, x.value if isinstance(x, Arr) else x)
+        if _is_atom(x) or (isinstance(x, Num) and not x.zero_d):
+            return x  # type: ignore[no-any-return]
+        if isinstance(x, Tup | Fields):
+            return replace(x, items=tuple(map(deep, x.items)))
+        if key not in made and isinstance(x, Num | Arr):
+            made[key] = _copied_array(cx, x)
+        elif key not in made:
+            cx.site = (*site, len(made))
+            made[key] = blank = _blank(cx, x, "__deepcopy__")
+            _fill(cx, blank, deep(cx.contents(x)))
+        return made[key]
+
+    result = deep(x)
+    _expect_distinct(cx, [key for key, own in made.items() if isinstance(own, Arr)])
+    return result
+
+
+def _expect_distinct(cx: Context, arrays: list[Any]) -> None:
+    """If two are one object, then their copies are one too."""
+    paths = [path for value in arrays if (path := cx.inputs.parameters.get(value.root))]
+    roots = [value.root for value in arrays if value.root not in cx.inputs.parameters]
+    is_merged = any(root.op is None or root.op.blocks for root in roots)
+    is_shared = len(paths) > 1 and not cx.guards.fact(call("distinct", *(p.var for p in paths)))
+    if is_shared or (is_merged and len(arrays) > 1):
+        reason = "two arrays that may be one are copied together"
+        raise NeedsOriginals(reason, cx.b.where, cx.behind)
