@@ -70,6 +70,7 @@ def f(a, order):
     for i in range(n):
         {first}
         {second}
+        total += u[0]  # or the cotangent would decay to subnormal numbers, which are slow
     return total + np.sum(u) + np.sum(t * a)
 """
 

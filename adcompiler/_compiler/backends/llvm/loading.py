@@ -117,4 +117,4 @@ def _runtime_imports() -> dict[str, int]:
 def _runtime_code() -> bytes:
     from adcompiler._compiler.backends.llvm import runtime  # a warm cache needs no generator
 
-    return machine.compile_module("", plain=runtime.module_text())
+    return machine.compile_hastily(runtime.module_text())

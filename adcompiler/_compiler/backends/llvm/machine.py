@@ -105,8 +105,11 @@ def compile_module(text: str, optimize: bool = True, plain: str = "") -> bytes:
 
 @while_compiling
 def compile_hastily(text: str) -> bytes:
-    """In a fifth of the time, for routines that mostly wait, or call the system."""
-    return bytes(_target_machine(0).emit_object(_parsed(text)))
+    """In a fifth of the time, for routines that are short, or mostly wait for the system."""
+    passes, module = llvm.create_new_module_pass_manager(), _parsed(text)
+    passes.add_always_inliner_pass()
+    passes.run(module, _pass_builder())
+    return bytes(_target_machine(0).emit_object(module))
 
 
 def _parsed(text: str) -> Any:

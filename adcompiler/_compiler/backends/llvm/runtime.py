@@ -21,7 +21,6 @@ _LEAST_SHARED_NANOSECONDS, _LEAST_CHUNK_NANOSECONDS = 10_000, 2_000
 _SIGNAL_NANOSECONDS = 50_000_000
 _HUGE_PAGES_FROM = 4 << 20
 _GUARD = 0xA5
-_UNOPTIMISED = "noinline optnone nounwind"  # compiles several times faster
 
 
 def module_text() -> str:
@@ -69,7 +68,7 @@ done:
   ret void
 }}
 
-define internal void @give_gil(ptr %context) {_UNOPTIMISED} {{
+define internal void @give_gil(ptr %context) nounwind {{
   %thread = load ptr, ptr %context
   %holds = icmp eq ptr %thread, null
   br i1 %holds, label %give, label %done
@@ -83,7 +82,7 @@ done:
 
 ; Gives up the GIL, and now and then runs signal handlers. Nonzero if one has raised, or if another
 ; thread of the team has failed. Only a team's caller has anything to do with Python.
-define i32 @ad_poll(ptr %context) {_UNOPTIMISED} {{
+define i32 @ad_poll(ptr %context) nounwind {{
   %team.at = getelementptr %Context, ptr %context, i64 0, i32 5
   %team = load ptr, ptr %team.at
   %alone = icmp eq ptr %team, null
@@ -187,7 +186,7 @@ def _tasks() -> str:
 
 ; Runs all the trips of a loop. It times the first few, and shares the rest if that would pay.
 define i64 @ad_share(ptr %context, ptr %parallel, ptr %task, ptr %words, i64 %slot_count,
-                     i64 %start, i64 %stop, i64 %fewest) {_UNOPTIMISED} {{
+                     i64 %start, i64 %stop, i64 %fewest) nounwind {{
 entry:
   %team = alloca %Team
   %table.at = getelementptr %Context, ptr %context, i64 0, i32 1
@@ -250,7 +249,7 @@ deal:
 }}
 
 ; While the caller waits, it still runs signal handlers. A ufunc's loop may need the GIL to warn.
-define internal void @watch(ptr %team) {_UNOPTIMISED} {{
+define internal void @watch(ptr %team) nounwind {{
   %caller.at = getelementptr %Team, ptr %team, i64 0, i32 1
   %caller = load ptr, ptr %caller.at
   call i32 @ad_poll(ptr %caller)
@@ -259,7 +258,7 @@ define internal void @watch(ptr %team) {_UNOPTIMISED} {{
 }}
 
 ; Each helping thread has a table of its own, which keeps a little memory for the next loop.
-define internal void @run_chunk(ptr %team, i64 %chunk, i64 %thread) {_UNOPTIMISED} {{
+define internal void @run_chunk(ptr %team, i64 %chunk, i64 %thread) nounwind {{
 entry:
   %own = alloca %Context
   %outcome = load atomic i64, ptr %team monotonic, align 8
@@ -339,7 +338,7 @@ define internal ptr @slot(ptr %context, i64 %number) alwaysinline nounwind {{
 
 ; The data is aligned to 64 bytes. Before it are the address to free and 56 guard bytes, and after
 ; it 64 more. Gives null, and changes nothing that is kept, when out of memory.
-define internal ptr @resize(ptr %context, ptr %slot, i64 %capacity, i64 %kept) {_UNOPTIMISED} {{
+define internal ptr @resize(ptr %context, ptr %slot, i64 %capacity, i64 %kept) nounwind {{
 entry:
   %absurd = icmp ugt i64 %capacity, {2**48}
   br i1 %absurd, label %fail, label %begin
@@ -418,7 +417,7 @@ define internal void @account(ptr %context, ptr %slot, i64 %capacity) alwaysinli
   ret void
 }}
 
-define internal void @empty(ptr %context, ptr %slot) {_UNOPTIMISED} {{
+define internal void @empty(ptr %context, ptr %slot) nounwind {{
   %data = load ptr, ptr %slot
   %unused = icmp eq ptr %data, null
   br i1 %unused, label %done, label %free
@@ -434,7 +433,7 @@ done:
   ret void
 }}
 
-define internal void @inspect(ptr %context, ptr %slot) {_UNOPTIMISED} {{
+define internal void @inspect(ptr %context, ptr %slot) nounwind {{
   br i1 {guarded}, label %look, label %done
 look:
   %data = load ptr, ptr %slot
@@ -476,7 +475,7 @@ grow:
 ; Room for `size` bytes after `top`. Gives the new place of `top`, or null. With a budget, it
 ; refuses a stack that has a real share in a table that is over it.
 define ptr @ad_extend(ptr %context, i64 %number, ptr %top, i64 %size,
-                      i64 %has_budget) {_UNOPTIMISED} {{
+                      i64 %has_budget) nounwind {{
   %slot = call ptr @slot(ptr %context, i64 %number)
   %start = load i64, ptr %slot
   %end = ptrtoint ptr %top to i64
