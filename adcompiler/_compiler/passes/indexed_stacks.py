@@ -42,18 +42,13 @@ def _shared_sites(loop: Op, sites: dict[Stack, set[Op]]) -> list[Op]:
     return [op for op in own if not sites[op.stack] <= inside.keys()]
 
 
-def _is_a_length(dim: Value, body: Block) -> bool:
-    """Ahead of the loop, where the checks in it have not run."""
-    return linear.depth(dim) < body.depth and dim.kind is not Kind.MAP
-
-
 def _suit(forward: Op, backward: Op, pushes: list[Op]) -> bool:
     (body,) = forward.blocks
     if forward.step != 1 or any(op.kind is not Kind.PUSH or op not in body.ops for op in pushes):
         return False
     saved = [op.args[0] for op in pushes]
     return (
-        all(_is_a_length(dim, body) for value in saved for dim in value.shape)
+        all(linear.depth(dim) < body.depth for value in saved for dim in value.shape)
         and not all(value.is_small for value in saved)
         and retraces(forward, backward)
         and all(map(plan_for, (forward, backward)))
@@ -88,6 +83,8 @@ class _Indexing(Rewriter):
         for push in self.pushes[loop]:
             (saved,) = push.args
             shape = [b.map("maximum", b.subtract(stop, start), ZERO), *self.values(saved.shape)]
+            for length in shape[1:]:  # the loop's own checks have yet to run
+                b.check(b.map("greater_equal", length, ZERO), "a length is negative")
             likes[push.stack] = Value(saved.dtype, shape)
             size = b.add(size, functools.reduce(b.multiply, shape, const(saved.dtype.itemsize)))
         b.check(b.map("less_equal", size, const(self.budget)), "memory runs out", StackFull)

@@ -172,10 +172,10 @@ class _Reordering(Rewriter):
         if axes == _plain(axes) or op.subscripts.count(AT) == len(axes):
             return self.apply(op, [b.transpose(stored, axes), *self.values(op.args[1:])])[0]
         starts, lengths = iter(self.values(op.args[1:])), enumerate(self.values(out.shape))
-        parts, added = [], []
+        parts, added = [], list[int]()
         for entry in op.subscripts:
             position, length = (None, None) if entry == AT else next(lengths)
-            if entry == NEW:
+            if entry == NEW and position is not None:
                 added.append(position)
             else:
                 parts.append((entry, None if entry == ALL else next(starts), length, position))

@@ -203,7 +203,9 @@ class _Tile:
         if value in self.parts:
             return self.parts[value]
         shape = [self.tiling.size(self.tiling.chain.rows), *self.rest(value)]
-        return self.rows_of(self.b.reshape(self.tiling.value(value), shape))
+        with self.b.inside(self.b.block.parent or self.b.block):  # it may take a copy
+            flat = self.b.reshape(self.tiling.value(value), shape)
+        return self.rows_of(flat)
 
     def operand(self, value: Value, result: Value) -> Value:
         if not self.tiling.chain.is_shared(value, result):

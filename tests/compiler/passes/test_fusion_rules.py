@@ -123,3 +123,17 @@ def test_a_chain_of_reductions_along_rows_keeps_only_its_results_whole(shape):
     program = gradient_program(normalised, args, (0, 1))
     assert any(op.kind is Kind.LOOP for op in program.ops)
     assert not any(op.maps("exp") for op in program.ops)
+
+
+def test_the_gradient_of_a_weighted_sum_of_a_chain_of_products_multiplies_only_vectors():
+    def chain(a, b, c, weights):
+        return np.mean(weights[:, None] * (a @ b.T @ c))
+
+    a, b, c = RANDOM.normal(size=(3, 12, 12))
+    args, seed = (a, b, c, a[0]), np.outer(a[0], np.ones(12)) / 144
+    expected = seed @ c.T @ b, c @ seed.T @ a, b @ a.T @ seed
+    np.testing.assert_allclose(
+        ad.grad(chain, (0, 1, 2), backend="native")(*args), expected, atol=1e-13
+    )
+    products = [op for op in gradient_program(chain, args, (0, 1, 2)).ops if op.kind is Kind.MATMUL]
+    assert not any(op.is_adjoint and len(op.outs[0].shape) == 2 for op in products)
