@@ -217,3 +217,5 @@ if hasattr(np, "cumulative_sum"):
             tier=NATIVE,
         )
     )
+if hasattr(np, "minmax"):
+    CASES.append(Case(np.minmax, (2, 3), axis=[None, 1], keepdims=[False, True], tier=NATIVE))

@@ -13,6 +13,7 @@ import adcompiler as ad
 X = np.array([2.0, 5.0, 3.0])
 HAS_UNPACKING = sys.version_info >= (3, 15)
 HAS_DESCENDING = "descending" in inspect.signature(np.sort).parameters
+HAS_TOP_K, HAS_MINMAX = hasattr(np, "top_k"), hasattr(np, "minmax")
 CASES = [
     (hasattr(math, "sumprod"), "math.sumprod(x, x)", [4, 10, 6]),
     (hasattr(math, "sumprod"), "math.sumprod([1, 2, 3], [float(v) for v in x])", [1, 2, 3]),
@@ -24,6 +25,10 @@ CASES = [
     (HAS_DESCENDING, "np.sort(x, descending=True) @ [1, 2, 3]", [3, 1, 2]),
     (HAS_DESCENDING, "x[np.argsort(x, descending=True)] @ [1, 2, 3]", [3, 1, 2]),
     (HAS_DESCENDING, "(y := x * 1, y.sort(descending=True))[0] @ [1, 2, 3]", [3, 1, 2]),
+    (HAS_TOP_K, "np.top_k(x, 2)[0] @ [1, 2]", [0, 1, 2]),
+    (HAS_TOP_K, "np.partition(x, 0, descending=True)[0]", [0, 1, 0]),
+    (HAS_MINMAX, "np.subtract(*np.minmax(x))", [1, -1, 0]),
+    (HAS_MINMAX, "sum(np.minmax(x, initial=(1, 4), where=x > 2))", [0, 1, 0]),
     (HAS_UNPACKING, "sum([*(v, v * v) for v in x])", [5, 11, 7]),
     (HAS_UNPACKING, "sum(*x[:k] for k in (1, 2))", [2, 1, 0]),
     (HAS_UNPACKING, "sum([*(y := x[:k]) for k in (1, 2)]) + y[0]", [3, 1, 0]),

@@ -1,10 +1,12 @@
-"""Stand-ins for the compiled classes that NumPy's own source hands its arguments to."""
+"""Stand-ins for the compiled helpers that NumPy's own source hands its arguments to."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy._core import _multiarray_umath
 from numpy._core._multiarray_umath import _array_converter
+from numpy.lib import _function_base_impl
 
 from adcompiler._library.registry import composite, structural, view
 
@@ -95,3 +97,18 @@ def new_array(
 
 structural(_array_converter)(lambda *given: Converter(*given))
 composite(np.broadcast)(lambda *given: Broadcast(*given))
+
+
+def call_method(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(owner if hasattr(owner, name) else np.asarray(owner), name)(*args, **kwargs)
+
+
+def unwrapped(p: Any, discont: Any, period: Any, *, signature: Any, axis: int) -> Any:
+    return _function_base_impl._unwrap_fallback(p, discont, period, axis)  # type: ignore[attr-defined]
+
+
+# Up to NumPy 2.5, these were written in Python.
+if hasattr(_multiarray_umath, "_wrapfunc"):
+    structural(_multiarray_umath._wrapfunc, _multiarray_umath._wrapit)(call_method)
+if hasattr(_multiarray_umath, "_unwrap"):
+    structural(_multiarray_umath._unwrap)(unwrapped)

@@ -280,3 +280,17 @@ def _cumulative(function: Any, identity: int) -> Any:
 if hasattr(np, "cumulative_sum"):  # since NumPy 2.1
     typed(np.cumulative_sum)(_cumulative(np.cumsum, 0))
     typed(np.cumulative_prod)(_cumulative(np.cumprod, 1))
+
+
+def minmax(
+    a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Any:
+    if initial is None and where is True:
+        return np.min(a, axis, keepdims=keepdims), np.max(a, axis, keepdims=keepdims)
+    least, most = initial if isinstance(initial, tuple) else (initial, initial)
+    low = np.min(a, axis, None, keepdims, least, where)
+    return low, np.max(a, axis, None, keepdims, most, where)
+
+
+if hasattr(np, "minmax"):  # since NumPy 2.6
+    composite(np.minmax)(minmax)

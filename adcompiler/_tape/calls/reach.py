@@ -18,7 +18,7 @@ ATOMS: frozenset[type] = frozenset(
     {int, bool, str, bytes, type(None), type(...), slice, range, np.bool_, np.ufunc, CodeType}
     | {np.dtype(code).type for code in np.typecodes["AllInteger"]}
     | {type(np.dtype(code)) for code in np.typecodes["All"]}
-    | {np.random.Generator, np.random.RandomState, FrameType}
+    | {np.random.Generator, np.random.RandomState, FrameType, type(np.empty(0).flags)}
 )
 SCALARS = frozenset({float, complex} | {np.dtype(code).type for code in np.typecodes["AllFloat"]})
 

@@ -77,8 +77,9 @@ def sort_in_place(
     a[...] = np.sort(a, axis, descending=True) if descending else np.sort(a, axis)  # type: ignore[call-overload]
 
 
-def partitioned(a: Any, *options: Any) -> Any:
-    return np.partition(a, *options)
+def partitioned(a: Any, kth: Any, axis: int, kind: Any, order: Any, descending: Any) -> Any:
+    newer: Any = {"descending": True} if descending else {}  # since NumPy 2.6
+    return np.partition(a, kth, axis, order=order, **({"kind": kind} if kind else newer))
 
 
 inert(partitioned, result=results.like_first)
@@ -86,10 +87,10 @@ inert(partitioned, result=results.like_first)
 
 @composite(_Array.partition, writes=(0, "a"))
 def partition(
-    a: Any, kth: Any, axis: int = -1, kind: Any = "introselect", order: Any = None
+    a: Any, kth: Any, axis: int = -1, kind: Any = None, order: Any = None, descending: Any = False
 ) -> None:
     # `argpartition` may order each side differently, so match the real outcome by rank.
-    outcome = partitioned(constant(a), kth, axis, kind, order)
+    outcome = partitioned(constant(a), kth, axis, kind, order, descending)
     ranks = np.argsort(np.argsort(outcome, axis, "stable"), axis, "stable")
     a[...] = np.take_along_axis(np.sort(a, axis), ranks, axis)
 
@@ -161,7 +162,7 @@ def _setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
 
 
 @typed(np.partition)
-def _partition(a: Any, kth: Any, axis: Any = -1) -> Any:
+def _partition(a: Any, kth: Any, axis: Any = -1, *, descending: Any = False) -> Any:
     found = np.array(flat(a) if axis is None else a)
-    partition(found, kth, axis or 0)
+    partition(found, kth, axis or 0, descending=descending)
     return found
