@@ -194,6 +194,16 @@ def is_less(first: int, second: int) -> bool:
     return first < second
 
 
+def seldom(condition: Any, reason: str) -> bool:
+    """A condition whose branch takes long to compile. It is left untyped until it has held."""
+    return bool(condition)
+
+
+def c_power(base: Any, exponent: Any) -> Any:
+    """A constant, rounded as the C library's `pow` rounds it, which typed code's own is not."""
+    return np.float_power(base, exponent)
+
+
 def reshaped(a: Any, shape: tuple[int, ...]) -> Any:
     """`a` in a shape of its size, for an operand that is read at once and not kept.
 
@@ -202,7 +212,7 @@ def reshaped(a: Any, shape: tuple[int, ...]) -> Any:
     return np.reshape(a, shape)
 
 
-inert(constant, same_length, is_modest, is_known, is_uniform, is_less, may_jump)
+inert(constant, same_length, is_modest, is_known, is_uniform, is_less, may_jump, seldom, c_power)
 
 
 def shorter(first: int, second: int) -> int:

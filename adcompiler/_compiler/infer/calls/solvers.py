@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from adcompiler._compiler.autodiff.measured_tangents import MeasuredTangent
 from adcompiler._compiler.autodiff.switches import Switches, switches_in
 from adcompiler._compiler.infer.calls import nested
@@ -10,8 +12,9 @@ from adcompiler._compiler.infer.calls.public_api import MARKED
 from adcompiler._compiler.infer.calls.table import handles
 from adcompiler._compiler.infer.context import Context
 from adcompiler._compiler.infer.language import containers
-from adcompiler._compiler.infer.numeric import arithmetic, conversion
+from adcompiler._compiler.infer.numeric import arithmetic, conversion, ufuncs
 from adcompiler._compiler.infer.values import Abstract, Tup, literal, wrap
+from adcompiler._compiler.ir.failures import TrapHit
 from adcompiler._compiler.ir.nodes import F64, Kind, Value
 from adcompiler._library import engine
 
@@ -78,3 +81,19 @@ def _switches(cx: Context, *args: Any) -> Abstract:
     own, operands = _of_time_and_state(cx, *args)
     outs = cx.b.emit(Kind.NESTED, operands, [Value(F64) for _ in range(4)], own)
     return Tup(tuple(map(wrap, outs)))
+
+
+@handles(engine.seldom)
+def _seldom(cx: Context, condition: Abstract, reason: Abstract) -> Abstract:
+    spot = containers.known(cx, reason, "a reason")
+    if spot in cx.decisions.lessons.taken or not cx.decisions.traps:
+        return condition
+    cx.questions += 1
+    cx.b.check(cx.b.negate(conversion.numeric(cx, condition).value), spot, TrapHit, (spot,))
+    return literal(False)
+
+
+@handles(engine.c_power)
+def _c_power(cx: Context, *args: Abstract) -> Abstract:
+    operands = [conversion.numeric(cx, MARKED["stop_gradient"](cx, x)) for x in args]
+    return ufuncs.through_inner_loop(cx, np.float_power, operands)

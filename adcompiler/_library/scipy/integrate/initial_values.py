@@ -10,7 +10,7 @@ from adcompiler._doubts import doubt
 from adcompiler._library.engine import constant, natively, run_integrator
 from adcompiler._library.helpers import by_name, plainly
 from adcompiler._library.registry import Function, composite
-from adcompiler._library.scipy.integrate import dense_output, trajectories, typed_ivp
+from adcompiler._library.scipy.integrate import dense_output, trajectories, typed_ivp, typed_odeint
 from adcompiler._library.scipy.integrate.events import crossing
 from adcompiler._library.scipy.integrate.jumps import Jumps, doubt_a_jump
 from adcompiler._library.scipy.integrate.steppers import at_time
@@ -18,7 +18,6 @@ from adcompiler._library.scipy.integrate.trajectories import EXPLICIT, IMPLICIT,
 from adcompiler._library.solvers.measuring import attach
 from adcompiler._library.solvers.roots import as_root, without_gradient
 
-_MOST_IMPLICIT_STEPS = 100_000
 # It reports its status only as the message that this table of SciPy's has for it.
 _ODEINT_SUCCESSES = [text for status, text in integrate._odepack_py._msgs.items() if status > 0]
 _FAILED = "the result of an integration that failed"
@@ -37,7 +36,9 @@ class _Integration:
     def mesh(self, times: np.ndarray) -> np.ndarray | None:
         control = self.control
         if self.method == IMPLICIT:
-            control = control._replace(most_steps=control.most_steps + _MOST_IMPLICIT_STEPS)
+            control = control._replace(
+                most_steps=control.most_steps + trajectories.MOST_IMPLICIT_STEPS
+            )
         mesh = natively(trajectories.find_mesh, self.method, *self.given, times, control)
         # At rest, only the derivative may be stiff.
         if not mesh.is_whole and self.method == EXPLICIT:
@@ -143,7 +144,7 @@ def solve_ivp(*args: Any, **options: Any) -> Any:
         constant(options.get("atol", 1e-6)) * 1.0,
     )
     control = Control(
-        rtol, atol, float(options.get("max_step", np.inf)), typed_ivp.most_steps(found.nfev)
+        rtol, atol, float(options.get("max_step", np.inf)), trajectories.most_steps(found.nfev)
     )
     problem = _Integration(f, t0, given["y0"], control, _is_stiff(given["method"], found))
 
@@ -179,15 +180,11 @@ def solve_ivp(*args: Any, **options: Any) -> Any:
     return found
 
 
-def _time_first(function: Function, t: Any, y: np.ndarray, *args: Any) -> Any:
-    return function(y, t, *args)
-
-
 def _reported_odeint(given: dict[str, Any], func: Function) -> Any:
     return integrate.odeint(**{**given, "func": func, "full_output": True})
 
 
-@composite(integrate.odeint)
+@composite(integrate.odeint, typed=typed_odeint.odeint)
 def odeint(*args: Any, **options: Any) -> Any:
     given = by_name(integrate.odeint, args, options)
     found, report = run_integrator(_reported_odeint, given, given["func"])
@@ -195,18 +192,20 @@ def odeint(*args: Any, **options: Any) -> Any:
     if report["message"] not in _ODEINT_SUCCESSES:
         y = without_gradient(found, _FAILED)
     else:
-        function = given["func"] if given["tfirst"] else partial(_time_first, given["func"])
+        function = (
+            given["func"] if given["tfirst"] else partial(typed_odeint.time_first, given["func"])
+        )
         f = partial(trajectories.rates, function, given["args"])
         is_moved = times[0] != times[-1]
         evaluations, is_stiff = (
             (report["nfe"][-1], report["nje"][-1] > 0) if is_moved else (1, False)
         )
         rtol, atol = (
-            constant(1.49012e-8 if given[name] is None else given[name]) * 1.0
+            constant(typed_odeint.DEFAULT_TOLERANCE if given[name] is None else given[name]) * 1.0
             for name in ("rtol", "atol")
         )
         control = Control(
-            rtol, atol, float(given["hmax"] or np.inf), typed_ivp.most_steps(int(evaluations))
+            rtol, atol, float(given["hmax"] or np.inf), trajectories.most_steps(int(evaluations))
         )
         problem = _Integration(f, times[0], given["y0"], control, is_stiff)
         y = attach(found, problem.derivatives(times, found, evaluations))

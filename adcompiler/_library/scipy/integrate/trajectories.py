@@ -27,6 +27,7 @@ from adcompiler._library.solvers.measuring import probe_seeds, probed
 _EPSILON = float(np.finfo(float).eps)
 _LOOSEST_RTOL, _TIGHTEST_RTOL = 1e-5, 1e-14
 _FEWEST_STEPS = 8
+MOST_IMPLICIT_STEPS = 100_000
 # Explicit steps give up if, at the pace of a window of them, they need many times their limit.
 _WINDOW, _HOPELESS = 128, 20
 
@@ -52,6 +53,11 @@ class Mesh(NamedTuple):
     is_whole: bool  # they reach the last of those
     jumps: Jumps | None  # those that move
     has_every_jump: bool
+
+
+def most_steps(evaluations: int, has_met_stiffness: Any = False) -> int:
+    """Past this many explicit steps, a derivative is taken to be stiff."""
+    return 100 + evaluations // 2 if has_met_stiffness else 2000 + 2 * evaluations
 
 
 def rates(function: Function, args: tuple[Any, ...], t: Any, y: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The typed form of `solve_ivp`, for every method but LSODA.
+"""The typed form of `solve_ivp`.
 
 The value comes from stepping as SciPy does, so it is the plain call's up to rounding. Anything
 that SciPy would warn of, reject or fail at raises here, which hands the call to SciPy.
@@ -15,25 +15,20 @@ from adcompiler._library.scipy.integrate import trajectories
 from adcompiler._library.scipy.integrate.bdf import bdf
 from adcompiler._library.scipy.integrate.dense_output import (
     interpolated,
-    sample_times,
-    without_jumps,
 )
 from adcompiler._library.scipy.integrate.events import Events, crossing
+from adcompiler._library.scipy.integrate.lsoda import lsoda
 from adcompiler._library.scipy.integrate.radau import radau
 from adcompiler._library.scipy.integrate.runge_kutta import runge_kutta
 from adcompiler._library.scipy.integrate.steppers import at_time
 from adcompiler._library.scipy.integrate.stepping import EPSILON, Run, Slopes
+from adcompiler._library.scipy.integrate.typed_states import own_states
 from adcompiler._library.solvers import roots
 from adcompiler._library.solvers.measuring import attach
 
 _REACHED = "The solver successfully reached the end of the integration interval."
 _IMPLICIT = "Radau", "BDF"
 _STOPPED = "A termination event occurred."
-
-
-def most_steps(evaluations: int) -> int:
-    """Past this many explicit steps, a derivative is taken to be stiff."""
-    return 2000 + 2 * evaluations
 
 
 def _result_class() -> type:
@@ -97,9 +92,9 @@ def solve_ivp(
     jac: Any = None,
 ) -> Any:
     start, y0 = np.float64(t_span[0]), np.array(y0) * 1.0
-    if method not in ("RK23", "RK45", "DOP853", *_IMPLICIT) or y0.dtype != np.float64:
+    if method not in ("RK23", "RK45", "DOP853", "LSODA", *_IMPLICIT) or y0.dtype != np.float64:
         raise NotImplementedError
-    if jac is not None and not (method in _IMPLICIT and callable(jac)):
+    if jac is not None and not (method in ("LSODA", *_IMPLICIT) and callable(jac)):
         raise NotImplementedError
     end, extra = np.float64(t_span[1]), () if args is None else tuple(args)
     rtol, atol = np.float64(rtol), np.asarray(atol) * 1.0
@@ -133,17 +128,11 @@ def solve_ivp(
 
     own = None
     if derivative_order():
-        control = trajectories.Control(rtol, atol, float(max_step), most_steps(counts[0]))
-        problem = (
-            trajectories.IMPLICIT if method in _IMPLICIT else trajectories.EXPLICIT,
-            f,
-            start,
-            y0,
-        )
-        if curve is not None:
-            states, own = _with_samples(problem, control, wanted, last)
-        else:
-            states = _states(problem, control, wanted, events is None)
+        steps = trajectories.most_steps(counts[0], method == "LSODA" and counts[1] > 0)
+        control = trajectories.Control(rtol, atol, float(max_step), steps)
+        stepping = trajectories.IMPLICIT if method in _IMPLICIT else trajectories.EXPLICIT
+        reach = None if curve is None else last
+        states, own = own_states(stepping, (f, start, y0), control, wanted, events is None, reach)
         if not trajectories.is_alike(states, values, atol):
             raise ArithmeticError
         found = attach(found, states[:count].copy())
@@ -167,6 +156,8 @@ def _values(method: str, jac: Any, functions: Any, args: Any, is_dense: bool, *g
     run = Run(*given, events, is_dense)  # type: ignore[call-arg]
     if method in _IMPLICIT:
         counts = (radau if method == "Radau" else bdf)(run, Slopes(run, jac))
+    elif method == "LSODA":
+        counts = lsoda(run, jac)
     else:
         counts = runge_kutta(run, method)
     states, happened, curve = np.array(run.states), None, None
@@ -180,40 +171,6 @@ def _values(method: str, jac: Any, functions: Any, args: Any, is_dense: bool, *g
     if is_dense:
         curve = np.array(run.nodes), np.array(run.samples)[1:].copy()
     return np.array(run.times), states, counts, run.is_stopped, happened, curve
-
-
-def _mesh(problem: Any, control: trajectories.Control, times: np.ndarray) -> trajectories.Mesh:
-    mesh = trajectories.find_mesh(*problem, times, control)  # type: ignore[call-arg]
-    if not (mesh.is_whole and mesh.has_every_jump):
-        raise ArithmeticError
-    return mesh
-
-
-def _order(start: Any, times: np.ndarray) -> np.ndarray:
-    return np.argsort(constant(times) * np.sign(np.sum(times - start)), kind="stable")
-
-
-def _states(problem: Any, control: Any, times: np.ndarray, is_sorted: bool) -> np.ndarray:
-    """Our own, which have the derivatives."""
-    order = None if is_sorted else _order(problem[2], times)
-    times = times if order is None else times[order]
-    mesh = _mesh(problem, control, times)
-    states = trajectories.follow(*problem, times, mesh.nodes, mesh.jumps)  # type: ignore[call-arg]
-    return states if order is None else states[np.argsort(order)]
-
-
-def _with_samples(problem: Any, control: Any, times: np.ndarray, last: Any) -> Any:
-    """Also gives the nodes and the samples of a dense solution up to `last`."""
-    reached = np.append(constant(times), constant(last))
-    mesh = _mesh(problem, control, reached[_order(problem[2], reached)])
-    sampled = sample_times(mesh.nodes)
-    both = np.concatenate([sampled.ravel(), times])
-    order = _order(problem[2], both)
-    states = trajectories.follow(*problem, both[order], constant(both[order]), mesh.jumps)  # type: ignore[call-arg]
-    states = states[np.argsort(order)]
-    samples = states[: sampled.size].reshape(*sampled.shape, states.shape[1]).copy()
-    samples = without_jumps(problem[1], sampled, samples, mesh.jumps)
-    return states[sampled.size :].copy(), (mesh.nodes, samples)
 
 
 def _moved_events(functions: Any, args: Any, f: Function, happened: Any, states: Any) -> Any:
