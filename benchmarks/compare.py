@@ -27,12 +27,13 @@ class Checker:
     def __init__(self, work, args):
         self.wrt = {i: np.asarray(args[i]) for i in work.ARGNUMS}
         self.single = any(a.dtype == np.float32 for a in self.wrt.values())
+        self.tolerance = getattr(work, "TOLERANCE", 1e-4 if self.single else 1e-8)
         args = [a.astype(float) if getattr(a, "dtype", 0) == np.float32 else a for a in args]
         self.value, self.accepted, self.slopes = work.objective(*args), None, {}
         rng = np.random.default_rng(0)
         for i, x in self.wrt.items():
             v = rng.standard_normal(x.shape) if x.ndim else 1.0
-            h = 1e-7 * (float(np.abs(x).mean()) or 1.0)
+            h = getattr(work, "STEP", 1e-7) * (float(np.abs(x).mean()) or 1.0)
             up, down = (
                 work.objective(*args[:i], args[i] + step * v, *args[i + 1 :]) for step in (h, -h)
             )
@@ -40,7 +41,7 @@ class Checker:
 
     def check(self, name, answer):
         value, grads = float(answer[0]), answer[1]
-        tol = 1e-4 if self.single else 1e-8
+        tol = self.tolerance
         if not abs(value - self.value) <= tol * abs(self.value):
             raise Failed(f"value {value!r}, but the plain function gives {self.value}")
         if name == "numpy":
