@@ -71,6 +71,11 @@ def root_at_the_start(method, p):
     return optimize.root_scalar(both, method=method, x0=2.0, x1=2.1, fprime=True).root
 
 
+@problem(cube_root, [2, 4])
+def root_by_secants(p):
+    return optimize.newton(lambda x: x**3 - p[0] * p[1], 1.9)
+
+
 @problem(lambda p: np.sum(np.cbrt(p)), [2, 4], elementwise.find_root)
 def roots_by_element(p):
     return np.sum(elementwise.find_root(lambda x, a: x**3 - a, (0, 5), args=(p,)).x)
@@ -340,6 +345,8 @@ def exponential_over_time(p):
 # Initial value problems
 
 TIGHT = {"rtol": 1e-7, "atol": 1e-9}
+# Rounding decides the steps near a jump, so two runs agree only to their tolerance.
+AT_A_JUMP = {"rtol": 1e-12, "atol": 1e-14}
 
 
 def level(p):
@@ -403,7 +410,7 @@ def dose_that_stops(p):
     def level(t, y):
         return (p[0] if t < p[1] else 0.0) - y
 
-    return integrate.solve_ivp(level, (0, 3), [0.0], t_eval=[1, 3], **TIGHT).y[0, -1]
+    return integrate.solve_ivp(level, (0, 3), [0.0], t_eval=[1, 3], **AT_A_JUMP).y[0, -1]
 
 
 @problem(lambda p: p[1] ** 2 / (2 * p[0]), [2, 1], rtol=1e-5)
@@ -411,7 +418,7 @@ def tank_that_empties(p):
     def flows(t, y):
         return [-p[0] * (y[0] > 0), y[0]]
 
-    return integrate.solve_ivp(flows, (0, 3), [p[1], 0.0], **TIGHT).y[1, -1]
+    return integrate.solve_ivp(flows, (0, 3), [p[1], 0.0], **AT_A_JUMP).y[1, -1]
 
 
 @problem(lambda p: np.cos(p[0] * p[1]), [2, 1])
@@ -483,6 +490,11 @@ def infinite_limits(p):
 def singular_ends(p):
     moving = integrate.quad(lambda x: (p[0] - x) ** -0.5, 0, p[0])[0]
     return moving + integrate.quad(lambda x: x ** (p[1] - 1), 0, 1)[0]
+
+
+@problem(lambda p: p[1] ** p[0] / p[0], [0.5, 1.2])
+def singular_at_the_limit_that_is_still(p):
+    return integrate.quad(lambda x: x ** (p[0] - 1), 0, p[1])[0]
 
 
 @problem(lambda p: p[0] * p[1] + (p[2] - p[1]) + p[0] * 0.7, [2, 0.3, 1])

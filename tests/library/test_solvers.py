@@ -22,6 +22,10 @@ MODES = {
 SAMPLE = {
     ("root_at_the_bracket-brentq", "native", "hvp"),
     ("own_solver", "native", "grad"),
+    ("root_by_secants", "native", "grad"),
+    ("scalar_at_a_moving_bound", "native", "grad"),
+    ("singular_at_the_limit_that_is_still", "interpreter", "grad"),
+    ("over_a_triangle-dblquad", "numpy", "grad"),
     ("backwards_by_odeint", "interpreter", "jvp"),
     ("no_time_passes", "interpreter", "hvp"),
     ("tank_that_empties", "numpy", "grad"),

@@ -10,14 +10,16 @@ from adcompiler._doubts import doubt
 from adcompiler._library.engine import (
     constant,
     derivative_order,
+    is_known,
     natively,
     reaches_active,
     run_integrator,
+    seldom,
     unrecorded,
 )
 from adcompiler._library.helpers import by_name
 from adcompiler._library.registry import Function, composite
-from adcompiler._library.scipy.integrate import quadrature
+from adcompiler._library.scipy.integrate import quadpack, quadrature
 from adcompiler._library.scipy.integrate.product_rule import smooth_integral
 from adcompiler._library.scipy.integrate.quadrature import Tolerance, integral
 from adcompiler._library.solvers.measuring import attach
@@ -26,8 +28,6 @@ from adcompiler._library.solvers.roots import without_gradient
 _DEFAULT = 1.49e-8
 _TOLERANCES = frozenset({"epsabs", "epsrel"})
 _FINER = 1.0, 2.0**-5, 2.0**-9  # the widest cell of each try
-# QUADPACK may extrapolate once its cells are narrower, and typed code leaves that to it.
-_NARROWEST, _MOST_TYPED_CELLS = 2.0**-5, 32
 
 
 def _agrees(own: Any, found: tuple[Any, ...]) -> Any:
@@ -102,50 +102,52 @@ def _typed_quad(
     epsrel: float = _DEFAULT,
     limit: int = 50,
 ) -> tuple[float, float]:
-    """For a finite range on which the integrand is smooth."""
+    """An infinite limit must be a constant."""
     f, a, b = partial(_scalar, func, _as_tuple(args)), np.float64(a), np.float64(b)
-    if not np.isfinite(b - a) or limit < _MOST_TYPED_CELLS or (epsabs <= 0 and epsrel < 1.2e-14):
+    if limit < 2 or (epsabs <= 0 and epsrel < 1.2e-14):
         raise ValueError
     tolerance = Tolerance(float(epsabs), float(epsrel))
+    if (is_known(a) and a == -np.inf) or (is_known(b) and b == np.inf):
+        return _to_infinity(f, a, b, tolerance, limit)
+    if not np.isfinite(b - a):
+        raise ValueError
+    given = f, a, b, tolerance, limit, quadrature.RULE
     if not derivative_order():
-        value, error = _bisected(f, a, b, tolerance)
+        value, error = quadpack.adaptive(*given)
         return float(value), float(error)
     edges, is_accurate, error, spread = quadrature.find_mesh(f, a, b, False, tolerance)
-    if not is_accurate:
-        raise ArithmeticError
-    own = quadrature.total(f, a, b, False, edges)
-    if len(edges) > 2 or not _is_enough(own, error, spread, tolerance):
-        value, error = unrecorded(_bisected, f, a, b, tolerance)
-        own = attach(value, own)
+    if seldom(not is_accurate, "an integrand is singular"):
+        own = integral(f, a, b, (), tolerance)
+    else:
+        own = quadrature.total(f, a, b, False, edges)
+    if len(edges) != 2 or not is_accurate or not quadpack.is_enough(own, error, spread, tolerance):
+        value, error = unrecorded(quadpack.adaptive, *given)
+        own = _attached(value, error, own)
     return float(own), float(error)
 
 
-def _is_enough(value: Any, error: Any, spread: Any, tolerance: Tolerance) -> Any:
-    allowed = max(tolerance.absolute, tolerance.relative * abs(value))
-    return error == 0 or (error <= allowed and error != spread)
+def _attached(value: Any, error: Any, own: Any) -> Any:
+    if not _agrees(own, (value, error)):
+        raise ArithmeticError
+    return attach(value, own)
 
 
-def _bisected(f: Function, a: Any, b: Any, tolerance: Tolerance) -> tuple[Any, Any]:
-    """QUADPACK's value and error: the cell with the largest error is halved."""
-    lefts, widths = np.zeros(_MOST_TYPED_CELLS), np.ones(_MOST_TYPED_CELLS)
-    values, errors = np.zeros(_MOST_TYPED_CELLS), np.zeros(_MOST_TYPED_CELLS)
-    worst = 0
-    for newest in range(_MOST_TYPED_CELLS):
-        spread = np.float64(np.inf)
-        for half in range(2 if newest else 1):
-            k = worst if half else newest
-            own = quadrature.estimate(
-                quadrature.terms(f, a, b, False, lefts[k], lefts[k] + widths[k])
-            )
-            values[k], errors[k], spread = own.value, own.error, spread if newest else own.spread
-        if _is_enough(np.sum(values), np.sum(errors), spread, tolerance):
-            return np.sum(values), np.sum(errors)
-        worst = int(np.argmax(errors))
-        if widths[worst] <= _NARROWEST:
-            break
-        widths[worst] /= 2
-        lefts[newest + 1], widths[newest + 1] = lefts[worst] + widths[worst], widths[worst]
-    raise ArithmeticError
+def _to_infinity(f: Function, a: Any, b: Any, tolerance: Tolerance, limit: int) -> Any:
+    if not a < b:
+        raise ValueError
+    given = partial(_folded, f, a, b), np.float64(0.0), np.float64(1.0), tolerance, limit
+    value, error = unrecorded(quadpack.adaptive, *given, quadrature.SHORT_RULE)
+    if derivative_order():
+        value = _attached(value, error, integral(f, a, b, (), tolerance))
+    return float(value), float(error)
+
+
+def _folded(f: Function, a: Any, b: Any, u: float) -> Any:
+    """QUADPACK's integrand on (0, 1], for an infinite range."""
+    x = (1 - u) / u
+    if np.isinf(a) and np.isinf(b):
+        return (f(x) + f(-x)) / u / u
+    return f(float(b - x if np.isinf(a) else a + x)) / u / u
 
 
 @composite(integrate.quad, typed=_typed_quad)

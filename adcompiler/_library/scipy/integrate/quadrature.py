@@ -14,6 +14,7 @@ from adcompiler._library.engine import (
     derivative_order,
     may_jump,
     stop_gradient,
+    tangent,
     unrecorded,
 )
 from adcompiler._library.registry import Function
@@ -27,30 +28,31 @@ _MARGIN = 1e-8  # the part of a range, at each end, where no jump is looked for
 _SINGULAR = 2.0**-12  # an end whose cell is narrower than this is taken to be singular
 
 
-def _kronrod_rule() -> tuple[Any, ...]:
-    """The 21 nodes on [-1, 1], their weights, and those of the Gauss rule among them.
+def _kronrod_rule(n: int) -> tuple[Any, ...]:
+    """The 2n + 1 nodes on [-1, 1], their weights, and those of the Gauss rule among them.
 
-    The 11 new nodes are the zeros of the polynomial that is orthogonal to all of lower degree
-    under the weight P10.
+    The n + 1 new nodes are the zeros of the polynomial that is orthogonal to all of lower degree
+    under the weight of Legendre's nth.
     """
-    legendre = np.polynomial.legendre
-    gauss, gauss_weights = legendre.leggauss(10)
+    legendre, parity = np.polynomial.legendre, (n + 1) % 2
+    gauss, gauss_weights = legendre.leggauss(n)
     x, w = legendre.leggauss(16)
-    basis = legendre.legvander(x, 11)
-    products = basis[:, 1:10:2].T * (w * basis[:, 10]) @ basis[:, 1::2]
-    series = np.zeros(12)
-    series[1::2] = [*np.linalg.solve(products[:, :-1], -products[:, -1]), 1]
-    added = legendre.legroots(series).real  # newer NumPys give complex numbers
+    basis = legendre.legvander(x, n + 1)
+    products = basis[:, 1 : n + 1 : 2].T * (w * basis[:, n]) @ basis[:, parity::2]
+    series = np.zeros(n + 2)
+    series[parity::2] = [*np.linalg.solve(products[:, :-1], -products[:, -1]), 1]
+    added = legendre.legroots(series)
     added -= legendre.legval(added, series) / legendre.legval(added, legendre.legder(series))
     nodes = np.sort([*gauss, *added])
     nodes = (nodes - nodes[::-1]) / 2
-    weights = np.linalg.solve(legendre.legvander(nodes, 20).T, 2 * np.eye(21)[0])
-    embedded = np.zeros(21)
+    weights = np.linalg.solve(legendre.legvander(nodes, 2 * n).T, 2 * np.eye(2 * n + 1)[0])
+    embedded = np.zeros(2 * n + 1)
     embedded[1::2] = gauss_weights
     return table([nodes, (weights + weights[::-1]) / 2, embedded])  # type: ignore[no-any-return]
 
 
-NODES, WEIGHTS, GAUSS_WEIGHTS = _kronrod_rule()
+RULE = NODES, WEIGHTS, GAUSS_WEIGHTS = _kronrod_rule(10)
+SHORT_RULE = _kronrod_rule(7)  # QUADPACK's for an infinite range
 
 
 class Tolerance(NamedTuple):
@@ -67,13 +69,15 @@ class Estimate(NamedTuple):
     spread: Any  # that of the distance from the mean
 
 
-def terms(f: Function, a: Any, b: Any, is_graded: Any, left: Any, right: Any) -> np.ndarray:
+def terms(
+    f: Function, a: Any, b: Any, is_graded: Any, left: Any, right: Any, rule: Any = RULE
+) -> np.ndarray:
     """The integrand at the nodes of a cell, which is a part of [0, 1], times half of dx/du.
 
     Only the cells at the ends move with the limits, so a jump inside stays where it is. A graded
     mesh crowds towards both ends, and moves as a whole, so that a singularity moves with its end.
     """
-    nodes = np.array(NODES)
+    nodes, count = np.array(rule[0]), len(rule[0])
     if is_graded:
         u = (left + right) / 2 + (right - left) / 2 * nodes
         x = a + (b - a) * (u * u * (3 - 2 * u))
@@ -82,19 +86,21 @@ def terms(f: Function, a: Any, b: Any, is_graded: Any, left: Any, right: Any) ->
         start, length = stop_gradient(a), stop_gradient(b - a)
         low = a if left == 0 else start + left * length
         high = b if right == 1 else start + right * length
-        x, scale = (low + high) / 2 + (high - low) / 2 * nodes, np.full(21, (high - low) / 2)
-    like = np.asarray(f(float(x[10])))  # only its type is used; a list would not be vectorised
-    values = np.empty((21, *like.shape), like.dtype)
-    for k in range(21):
+        x, scale = (low + high) / 2 + (high - low) / 2 * nodes, np.full(count, (high - low) / 2)
+    like = np.asarray(
+        f(float(x[count // 2]))
+    )  # only its type is used; a list would not be vectorised
+    values = np.empty((count, *like.shape), like.dtype)
+    for k in range(count):
         values[k] = f(float(x[k]))
     return values * scale if values.ndim == 1 else values * scale[:, None]  # type: ignore[no-any-return]
 
 
-def estimate(values: np.ndarray) -> Estimate:
+def estimate(values: np.ndarray, rule: Any = RULE) -> Estimate:
     """From a cell's `terms`, with QUADPACK's measure of error, for the worst element."""
-    weights = np.array(WEIGHTS)
+    weights = np.array(rule[1])
     value = weights @ values
-    error = np.max(np.abs(value - np.array(GAUSS_WEIGHTS) @ values))
+    error = np.max(np.abs(value - np.array(rule[2]) @ values))
     size, spread = np.max(weights @ np.abs(values)), np.max(weights @ np.abs(values - value / 2))
     if spread != 0:
         ratio = min(200 * error / spread, np.float64(1.0))
@@ -103,20 +109,49 @@ def estimate(values: np.ndarray) -> Estimate:
 
 
 def find_mesh(
-    f: Function, a: Any, b: Any, is_graded: Any, tolerance: Tolerance, probes: Any = True
+    f: Function,
+    a: Any,
+    b: Any,
+    is_graded: Any,
+    tolerance: Tolerance,
+    probes: Any = True,
+    still: Any = None,
 ) -> Any:
-    """The cells' edges, whether they are enough, and the error and spread of the first tried."""
-    return unrecorded(_mesh, f, a, b, is_graded, stop_gradient(tolerance), probes, probe_seeds())
+    """The cells' edges, whether they are enough, and the error and spread of the first tried.
+
+    A limit that is among `still` is not moved by the probes.
+    """
+    given = f, a, b, is_graded, stop_gradient(tolerance), probes, still
+    return unrecorded(_mesh, *given, probe_seeds())
+
+
+def _still(limits: tuple[Any, ...]) -> np.ndarray:
+    """Those that depend on no argument, and NaN for the others."""
+    values, moves = tangent(lambda _: np.array(limits), np.zeros(1), np.zeros(1), 1)
+    return np.where(moves == 0, values, np.nan)
+
+
+def _cell(f: Function, a: Any, b: Any, is_graded: Any, still: Any, left: Any, right: Any) -> Any:
+    if still is not None:
+        a, b = (stop_gradient(x) if np.any(still == x) else x for x in (a, b))
+    return terms(f, a, b, is_graded, left, right)
 
 
 def _mesh(
-    f: Function, a: Any, b: Any, is_graded: Any, tolerance: Tolerance, probes: Any, seeds: Any
+    f: Function,
+    a: Any,
+    b: Any,
+    is_graded: Any,
+    tolerance: Tolerance,
+    probes: Any,
+    still: Any,
+    seeds: Any,
 ) -> Any:
     """Goes from left to right. A cell that fails is halved, and one that passes may double."""
     edges, left, width, is_accurate = [0.0], 0.0, float(tolerance.widest), True
     sizes, first_error, first_spread = np.zeros(2 ** len(seeds)), np.float64(-1.0), np.float64(0.0)
     while left < 1 and len(edges) < _MOST_CELLS:
-        cell = partial(terms, f, a, b, is_graded, stop_gradient(left), stop_gradient(left + width))
+        cell = partial(_cell, f, a, b, is_graded, still, *stop_gradient((left, left + width)))
         rows = probed(lambda _: cell(), np.zeros((len(sizes), 1)), seeds)  # noqa: B023
         excess, share = np.float64(0.0), 1.0 if width == 1 else 0.125
         for k in range(len(sizes) if probes else 1):
@@ -210,7 +245,8 @@ def integral(
         g = partial(_on_piece, f, side, stop_gradient(ends[max(k, 0)]))
         # A probe moves a limit and the integrand apart, and fails at a singularity that ties them
         # together, as at a turning point. The last try is then a graded mesh for the value alone.
-        edges, is_accurate, _, _ = find_mesh(g, left, right, tries > 0, tolerance, tries < 2)
+        still = unrecorded(_still, (a, b, *points)) if tries else np.full(len(ends), np.nan)
+        edges, is_accurate, _, _ = find_mesh(g, left, right, tries > 0, tolerance, tries < 2, still)
         if is_accurate or tries == (2 if tolerance.may_be_tied and not side else 1):
             part = total(g, left, right, tries > 0, edges, zero)
             result, k, tries = result + part * (1.0 if is_accurate else np.nan), k + 1, 0
