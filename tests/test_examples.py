@@ -26,7 +26,7 @@ def test_ode_fit(example, capsys):
 
 def test_stiff_kinetics(example):
     kinetics = example("stiff_kinetics")
-    np.testing.assert_allclose(kinetics.main(["--method", "LSODA"]), kinetics.TRUTH, rtol=0.05)
+    np.testing.assert_allclose(kinetics.main([]), kinetics.TRUTH, rtol=0.05)
 
 
 def test_garch_without_matplotlib(example, monkeypatch):

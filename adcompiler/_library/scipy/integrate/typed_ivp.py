@@ -69,9 +69,9 @@ class _Solution(StandIn):
         # Far outside a step, the rounding in its samples would grow.
         if np.any((times < self._first) | (times > self._last)):
             raise ArithmeticError
-        states = interpolated(*self._found, constant(times))
+        states = interpolated(self._found[0], self._found[1], constant(times))
         if self._own is not None:
-            states = attach(states, interpolated(*self._own, times))
+            states = attach(states, interpolated(self._own[0], self._own[1], times))
         return states.T.copy() if np.ndim(t) else states[0].copy()
 
 
