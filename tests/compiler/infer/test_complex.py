@@ -120,7 +120,7 @@ def elementary(z):
     )
 
 
-POWER = 24  # the place of z**0.3
+POWERS = 24, 25  # the places of z**0.3 and 2**z
 
 
 def grid(parts, dtype):
@@ -138,7 +138,7 @@ def test_branch_cuts_and_signed_zeros(dtype):
         np.testing.assert_array_equal(np.isfinite(mine), finite, str(position))
         mine, theirs = mine[finite], theirs[finite]
         np.testing.assert_allclose(mine, theirs, 100 * eps, 2 * eps, err_msg=str(position))
-        if _platform.IS_WINDOWS and position == POWER:
+        if _platform.IS_WINDOWS and position in POWERS:
             continue  # whose C library loses the sign of a zero there
         for found, wanted in ((mine.real, theirs.real), (mine.imag, theirs.imag)):
             differs = (wanted == 0) & (found == 0) & (np.signbit(found) != np.signbit(wanted))

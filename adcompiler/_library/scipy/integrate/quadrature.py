@@ -41,7 +41,7 @@ def _kronrod_rule(n: int) -> tuple[Any, ...]:
     products = basis[:, 1 : n + 1 : 2].T * (w * basis[:, n]) @ basis[:, parity::2]
     series = np.zeros(n + 2)
     series[parity::2] = [*np.linalg.solve(products[:, :-1], -products[:, -1]), 1]
-    added = legendre.legroots(series)
+    added = legendre.legroots(series).real  # newer NumPys give complex numbers
     added -= legendre.legval(added, series) / legendre.legval(added, legendre.legder(series))
     nodes = np.sort([*gauss, *added])
     nodes = (nodes - nodes[::-1]) / 2
