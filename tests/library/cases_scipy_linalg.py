@@ -110,7 +110,7 @@ CASES = [
         (3,),
         (3,),
         call=lambda f, c, b: f(c + np.array([5, 0, 0]), b),
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     Case(
         la.eigh,
@@ -223,5 +223,14 @@ CASES = [
         dtypes=DOUBLE,
         covers=[tridiagonal.simple_pairs],
         tier=CALLED_BACK,
+    ),
+    Case(
+        la.solve_toeplitz,
+        (4,),
+        (4,),
+        (4,),
+        call=lambda f, c, r, b: f((c + 5 * np.eye(4)[0], r), b),
+        complex=True,
+        tier=NATIVE,
     ),
 ]

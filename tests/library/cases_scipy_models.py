@@ -12,7 +12,7 @@ from adcompiler._library.scipy.spatial import distances
 from adcompiler._library.scipy.stats import continuous, discrete, families  # noqa: F401
 
 DOUBLE = (np.float64,)
-TYPED = {"dtypes": DOUBLE, "tier": NATIVE}
+TYPED = {"dtypes": DOUBLE, "tier": NATIVE, "is_costly": True}
 COUNTS = np.array([0, 2, 5])
 KNOTS = Draw((6,), -0.1, 0.1, then=lambda x: x + np.linspace(-2, 2, 6))
 GRID = np.array([-2.0, -0.37, 0.55, 2.0])
@@ -138,7 +138,8 @@ CASES = [
         positive(),
         0,
         positive(),
-        **TYPED,
+        dtypes=DOUBLE,
+        tier=NATIVE,
     ),
     Case([stats.binom.logpmf, stats.nbinom.cdf], COUNTS, 7, unit(3), dtypes=DOUBLE, tier=NATIVE),
     Case(
@@ -391,7 +392,7 @@ CASES = [
     ),
     Case(
         interpolate.InterpolatedUnivariateSpline,
-        KNOTS,
+        np.linspace(-2, 2, 6) ** 3,
         (6,),
         (4,),
         call=at_points,
@@ -442,4 +443,20 @@ CASES = [
     ),
     Case([stats.gamma, stats.lognorm], positive(2), (), positive(), call=summaries, **TYPED),
     Case(stats.beta, positive(2), positive(), call=summaries, **TYPED),
+    Case(
+        interpolate.CubicSpline,
+        KNOTS,
+        (5, 2),
+        Draw((4,), -5, 5),
+        call=lambda f, x, y, at: f(x, np.concatenate([y, y[:1]]), bc_type="periodic")(at),
+        **TYPED,
+    ),
+    Case(
+        interpolate.make_interp_spline,
+        KNOTS,
+        (6,),
+        (4,),
+        call=lambda f, x, y, at: f(x, y).derivative(2)(at),
+        **TYPED,
+    ),
 ]

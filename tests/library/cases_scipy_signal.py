@@ -23,7 +23,7 @@ def with_sections(f, sos, x, *zi):
 
 
 def typed_row(*args, **options):
-    return Case(*args, dtypes=DOUBLE, tier=NATIVE, **options)
+    return Case(*args, dtypes=DOUBLE, tier=NATIVE, is_costly=True, **options)
 
 
 CASES = [
@@ -45,7 +45,7 @@ CASES = [
         covers=[scipy_fft.trigonometric],
         tier=NATIVE,
     ),
-    Case(fft.dct, (2, 5), n=[3, 7], norm="ortho", orthogonalize=False, tier=NATIVE),
+    Case([fft.dct, fft.idct], (2, 5), n=[2, 6], norm="ortho", orthogonalize=False, tier=NATIVE),
     Case(fft.dst, (4,), complex=True, tier=NATIVE),
     Case(named("dctn idctn dstn idstn"), (3, 4), s=[None, (2, 5)], tier=NATIVE),
     Case(

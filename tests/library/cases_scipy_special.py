@@ -198,7 +198,7 @@ CASES = [
         tier=NATIVE,
     ),
     Case(named("hankel1 hankel2 hankel1e hankel2e"), 1.5, positive(3), complex=True, tier=NATIVE),
-    Case(named("hankel1 hankel2e"), (), positive(), order=1, dtypes=DOUBLE),
+    Case(named("hankel1 hankel2e"), (), positive(), order=1, **OF_DOUBLES),
     Case(named("jv yv iv kv"), (2,), positive(2), order=1, dtypes=DOUBLE, tier=NATIVE),
     Case(
         named("spherical_jn spherical_yn spherical_in"),
@@ -210,7 +210,12 @@ CASES = [
     ),
     # SciPy's values are too rough for differences.
     Case(sp.itairy, at=[1.0], call=lambda f, x: f(x)[3], gradient=[sp.airy(-1.0)[2]], tier=NATIVE),
-    Case([sp.gamma, sp.digamma, sp.rgamma], Draw((3,), -2.9, 2), dtypes=(np.complex128,)),
+    Case(
+        [sp.gamma, sp.digamma, sp.rgamma],
+        Draw((3,), -2.9, 2),
+        dtypes=(np.complex128,),
+        tier={NATIVE: 1},
+    ),
     Case(sp.spherical_kn, 1, Draw((2,), -3, -1), dtypes=DOUBLE, tier=NATIVE),
     Case(named("jvp yvp ivp kvp"), 1.5, positive(2), n=[1, 2], dtypes=DOUBLE, tier=NATIVE),
     Case(sp.zeta, Draw((4,), -4, 0.5), covers=[_ufuncs._riemann_zeta], dtypes=DOUBLE, tier=NATIVE),
@@ -252,7 +257,7 @@ CASES = [
             ("mathieu_modcem2 mathieu_modsem2", 2, 1.5, unit(2)),
         ]
     ),
-    Case(named("erf erfc erfcx erfi dawsn exp1 expi"), positive(), **OF_COMPLEX),
+    Case(named("erf erfc erfcx erfi dawsn exp1 expi gamma loggamma"), positive(), **OF_COMPLEX),
     Case(named("jv yv iv kv kve spherical_jn spherical_kn"), COUNTS, positive(2, 1), **OF_COMPLEX),
     Case([sp.nctdtr, sp.nctdtrit], 3.5, (3,), unit(3), **OF_DOUBLES),
     Case([_ufuncs._nct_pdf, _ufuncs._nct_sf], (3,), 0.7, (), **OF_DOUBLES),

@@ -7,7 +7,7 @@ from scipy.sparse import _csparsetools, _sparsetools, linalg
 
 from adcompiler._library.helpers import present
 from adcompiler._library.scipy.sparse import eigenpairs, products
-from adcompiler._library.scipy.sparse.typed import conjugate_gradients, systems
+from adcompiler._library.scipy.sparse.typed import conjugate_gradients, constructors, systems
 
 ROWS, COLUMNS = np.array([0, 3, 2, 0, 3, 2, 0]), np.array([3, 1, 0, 0, 2, 2, 3])
 DATA = (7,)
@@ -243,4 +243,5 @@ CASES = [
         dtypes=(np.float64,),
         covers=[conjugate_gradients.solution],
     ),
+    Case(constructors.held_fixed, (3,)),
 ]

@@ -19,6 +19,7 @@ Each `cases_*.py` beside this file has a list `CASES`:
 - `covers` names further rules that the row reaches, such as a composite's private primitive.
 - `tier` says how typed code makes the row's calls: `NATIVE`, `CALLED_BACK` or, by default, not at
   all. Where they differ, `tier={NATIVE: 3, CALLED_BACK: 1}` counts them. A slower tier fails.
+- `is_costly=True` is for a row whose calls are long programs. The sample takes at most its first.
 
 With FULL_RULE_TABLE set, every backend runs everything. Otherwise some calls of each row are typed,
 to check its tier, and a sample is run. The tape, which applies the rules as they are written, runs
@@ -33,7 +34,7 @@ import itertools
 import linecache
 import os
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MethodDescriptorType
 from unittest import mock
@@ -128,13 +129,14 @@ class Case:
         gradient=None,
         covers=(),
         tier=TAPE,
+        is_costly=False,
         keywords=None,  # those whose names this signature takes for itself
         **options,
     ):
         self.targets = targets if isinstance(targets, list) else [targets]
         self.call, self.modes, self.order, self.gradient = call, modes, order, gradient
         self.dtypes = [*dtypes, *[np.complex128] * complex]
-        self.covers = list(covers)
+        self.covers, self.is_costly = list(covers), is_costly
         self.arguments = [Draw(a) if type(a) is tuple else a for a in arguments]
         if at is not None:
             self.arguments[:0] = map(_fixed, at)
@@ -150,6 +152,11 @@ class Case:
 
     def trials(self):
         is_full = bool(os.environ.get("FULL_RULE_TABLE"))
+        if self.is_costly and not is_full:
+            call = self.calls()[0]
+            if zlib.crc32(str(call).encode()) % 5 == 0:
+                yield replace(call, backend="numpy")
+            return
         first, last = (self.dtypes[0], 0), (self.dtypes[:2][-1], len(self.variants) - 1)
         for target, (number, options) in itertools.product(self.targets, enumerate(self.variants)):
             lot = zlib.crc32(f"{name_of(target)} {len(self.variants)}".encode())

@@ -59,3 +59,44 @@ def test_flatten_is_typed():
 
     found = ad.grad(decay, backend="native")({"w": np.ones((2, 2)), "b": 3.0})
     assert found["b"] == 0 and np.all(found["w"] == 2)
+
+
+def writes_under_an_element(x):
+    y = x * 1
+    first = y[..., 0]
+    y[0] = 5.0
+    return first * x[1]
+
+
+def writes_under_a_squeezed_view(x):
+    y = x * 1
+    first = np.squeeze(y[:1])
+    y[0] = 5.0
+    return first * x[1]
+
+
+@pytest.mark.parametrize("f", [writes_under_an_element, writes_under_a_squeezed_view])
+def test_a_view_of_no_dimensions_sees_a_later_write(f):
+    value, gradient = ad.value_and_grad(f, backend="numpy")(np.array([1.0, 3.0]))
+    assert (value, gradient.tolist()) == (15, [0, 5])
+
+
+def test_a_vector_takes_an_ellipsis_in_typed_code():
+    def f(x):
+        y = x * 1
+        y[..., 0] = x[..., 1] * x[..., 0]
+        y[..., 1] += x[..., 0]
+        return y @ y
+
+    assert ad.grad(f, backend="native")(np.array([1.0, 3.0])).tolist() == [26, 14]
+
+
+def test_singular_values_of_an_infinite_matrix_are_nan():
+    stack = np.array([[[3.0, 1, 0], [1, np.inf, 2], [1, 2, 4]], np.diag([3.0, 2, 1])])
+    with np.errstate(all="ignore"):
+        _, values = ad.grad(
+            lambda a: (np.linalg.svdvals(a)[1, 0], np.linalg.svdvals(a)),
+            has_aux=True,
+            backend="numpy",
+        )(stack)
+    assert_allclose(values, [[np.nan] * 3, [3, 2, 1]])

@@ -35,7 +35,7 @@ def test_rule(trial):
 def test_row_keeps_its_tier(case):
     calls = case.calls()
     if case.tiers == {NATIVE: len(calls)} and not os.environ.get("FULL_RULE_TABLE"):
-        found = [(str(call), *call.tier()) for call in calls[::3]]
+        found = [(str(call), *call.tier()) for call in calls[: 1 if case.is_costly else None : 3]]
         assert {tier for _, tier, _ in found} == {NATIVE}, found
         return
     found = [(str(call), *call.tier()) for call in calls]

@@ -23,7 +23,7 @@ CALLS = [
     for case in all_cases()
     if TAPE not in case.tiers and np.dtype(case.dtypes[0]).kind == "f"
     for call in case.calls()
-    if IS_FULL or zlib.crc32(str(call).encode()) % 140 == 0
+    if IS_FULL or (zlib.crc32(str(call).encode()) % 140 == 0 and not case.is_costly)
     if not any(map(np.iscomplexobj, call.point(np.random.default_rng(7))))
 ]
 

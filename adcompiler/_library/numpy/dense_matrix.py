@@ -2,12 +2,17 @@
 
 from typing import Any
 
+import numpy as np
+
 from adcompiler._library.engine import StandIn
+
+# The functions that give the same for a matrix as for its array, by their ids.
+TAKEN_AS_ARRAY_BY = frozenset(
+    map(id, (np.array, np.asarray, np.ravel, np.linalg.norm, np.linalg.slogdet, np.linalg.eigvalsh))
+)
 
 
 class DenseMatrix(StandIn):
-    """Typed code also lets the user pass it to `np.array`, `np.asarray` and `np.ravel`."""
-
     def __init__(self, array: Any) -> None:
         self.A = array
 

@@ -87,7 +87,9 @@ def _signal(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
 
 
 def _run(name: str, y: Any, a: Any, dtype: Any, n: int, axis: int, norm: Any) -> Any:
-    """NumPy's own loop, which cuts or pads its input to suit its output."""
+    """NumPy's own loop. It can pad its input, but then takes the lines one at a time."""
+    if a.ndim > 1 and name != "irfft":
+        a = _resized(a, n, axis)
     scale = {None: 1.0, "backward": 1.0, "ortho": 1 / np.sqrt(n), "forward": 1 / n}[norm]
     real, a = np.finfo(y.dtype).dtype, a if a.dtype == dtype else a.astype(dtype)
     loop = a.dtype.char + real.char + "->" + y.dtype.char

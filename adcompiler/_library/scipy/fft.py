@@ -84,17 +84,26 @@ def _turns(numerators: Any, period: int, like: Any) -> Any:
 
 
 def _cosines(x: Any, type: int, is_orthogonal: bool) -> Any:
-    """An unscaled cosine transform along the last axis, from an FFT of twice the length."""
+    """An unscaled cosine transform along the last axis."""
     n = x.shape[-1]
     places = np.arange(n)
     is_end = (places == 0) | (places == n - 1) if type == 1 else places == 0
     ends = np.where(is_end & is_orthogonal, 0.5**0.5, 1.0).astype(x.dtype)
     if type == 1:
         return 2 * ends * np.fft.rfft(x / np.where(is_end, 2 * ends, ends), 2 * n - 2).real
+    # With the even samples first and the odd ones in reverse, an FFT of the same length serves.
+    half, evens = np.arange(n // 2 + 1), (n + 1) // 2
     if type == 2:
-        return 2 * ends * (np.fft.rfft(x, 2 * n)[..., :n] * _turns(places, 4 * n, x)).real
+        shuffled = np.concatenate([x[..., ::2], x[..., 1::2][..., ::-1]], -1)
+        spectrum = np.fft.rfft(shuffled) * (2 * _turns(half, 4 * n, x))
+        return ends * np.concatenate([spectrum.real, -spectrum.imag[..., 1:evens][..., ::-1]], -1)
     if type == 3:
-        return np.fft.irfft(x * (_turns(-places, 4 * n, x) / ends), 2 * n, norm="forward")[..., :n]
+        x, y = x / ends, np.empty(x.shape, x.dtype)
+        mirrored = np.concatenate([np.zeros_like(x[..., :1]), x[..., evens:][..., ::-1]], -1)
+        spectrum = (x[..., : len(half)] - 1j * mirrored) * _turns(-half, 4 * n, x)
+        shuffled = np.fft.irfft(spectrum, n, norm="forward")
+        y[..., ::2], y[..., 1::2] = shuffled[..., :evens], shuffled[..., evens:][..., ::-1]
+        return y
     spectrum = np.fft.fft(x * _turns(places, 4 * n, x), 2 * n)[..., :n]
     return 2 * (spectrum * _turns(2 * places + 1, 8 * n, x)).real
 
@@ -128,7 +137,7 @@ def _typed_trigonometric(
         given, x = x, resized(x, -1, n)
         x[..., : min(n, given.shape[-1])] = given[..., :n]
     type, excess, power = _forward_equivalent(name, type, norm)
-    if x.shape[-1] < 1 or not np.isfinite(np.sum(x)):
+    if x.shape[-1] < 2 or not np.isfinite(np.sum(x)):
         raise ValueError  # where inf turns to NaN depends on the algorithm
     transform = _cosines if name in ("dct", "idct") else _sines
     y = transform(x.real, type, is_orthogonal)

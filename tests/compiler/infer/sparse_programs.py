@@ -80,3 +80,14 @@ def algebra(values):
     )
     total = np.sum(d.toarray() * WEIGHTS[::2, :3]) + c[ROWS[0], COLUMNS[0]] + np.sum(blocks**2)
     return total + np.sum(a.power(2).sum(axis=0) * WEIGHTS[0]) + c.nnz * c.data[c.indptr[3]]
+
+
+@at(reals(N))
+def boundary_rows(k):
+    matrix = sp.diags([-k[1:], 3 * k, -k[:-1]], [-1, 0, 1], format="csr")
+    flipped = matrix.T  # which shares the values
+    matrix[0, 0] += 10 * k[1]
+    matrix.setdiag(matrix.diagonal(1) * k[1:], 1)
+    matrix *= 2
+    matrix /= k[0]
+    return np.sum((flipped @ k) ** 2)

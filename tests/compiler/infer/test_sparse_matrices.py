@@ -17,6 +17,8 @@ from adcompiler._jit.dump.modules import pullback_source
 from adcompiler._library.scipy.sparse.typed import factorisation
 from adcompiler._tape.replay import Log
 
+UPPER = np.triu(np.ones((3, 3)))
+
 
 def on_tape(derivative, *args):
     with mock.patch.dict(os.environ, ADCOMPILER_BACKEND="interpreter"):
@@ -141,3 +143,34 @@ def test_results_have_scipys_classes():
     args = reals(40), sp.coo_matrix, sp.csc_array
     typing = type_call(Request(classes, args, {}, (0,), True), native=False)
     assert str(classes(*args)[1]) in str(typing.interface.result)
+
+
+def with_constant_operators(x):
+    second = sp.diags([1, -2, 1], [-1, 0, 1], shape=(3, 3))
+    return np.sum((sp.kron(np.eye(2), second) @ np.tile(x, 2)) ** 2) + x @ (
+        sp.csr_matrix(UPPER) @ x
+    )
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_constant_dense_matrix_becomes_sparse():
+    found = typed(derivatives.gradient, with_constant_operators, [x := reals(3)], "numpy")
+    assert_same(found[1], [on_tape(ad.grad(with_constant_operators), x)])
+
+
+def test_only_a_method_that_is_declined_escapes():
+    def f(values):
+        matrix = sp.csr_matrix((values, (ROWS, COLUMNS)), shape=(N, N))
+        return np.sum(np.asarray(matrix + np.eye(N)) * np.asarray(matrix.todense() ** 2))
+
+    gradient, values = ad.grad(f, backend="numpy"), reals(40)
+    assert_same([gradient(values)], [on_tape(ad.grad(f), values)])
+    assert attempts.find_variant(request_for(f, [values]), "numpy")[0].interface.escapes
+
+
+def test_conjugate_gradients_that_stop_early_warn():
+    def f(k):
+        return np.sum(cg(sp.diags([-k[1:], 4 + k, -k[1:]], [-1, 0, 1]), np.ones(N), maxiter=2)[0])
+
+    with pytest.warns(ad.GradientWarning, match="did not converge"):
+        ad.grad(f, backend="numpy")(reals(N))

@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Any
 
 import gast
-import numpy as np
 
 from adcompiler._compiler.infer.boundary import inputs, purity, runtime
 from adcompiler._compiler.infer.boundary.guards import PARENT, Test
@@ -64,13 +63,12 @@ from adcompiler._compiler.ir.nodes import I64
 from adcompiler._compiler.ir.templates import call
 from adcompiler._errors import ADError, Obstacle, Untypable
 from adcompiler._library import registry
-from adcompiler._library.numpy.dense_matrix import DenseMatrix
+from adcompiler._library.numpy.dense_matrix import TAKEN_AS_ARRAY_BY, DenseMatrix
 from adcompiler._source.origin import is_trusted
 from adcompiler._source.source import enclosing_class
 
 _signature = functools.lru_cache(1024)(inspect.signature)
 _RULE = call("rule_of", PARENT)
-_DROP_SUBCLASSES = set(map(id, (np.array, np.asarray, np.ravel)))
 _DEEPEST_CALLS = 40
 _MOST_UNROLLED_CALLS = 48  # of a function in itself, after which a subroutine is tried
 # In our own definitions these shape the code, so they are made constants.
@@ -144,7 +142,7 @@ class Typer(Statements):
             return self.call_ordinary(function, args, kwargs)
         if path is not None:
             self.guards.fact(path.var)
-        if args and id(target) in _DROP_SUBCLASSES and self.in_users_code:
+        if args and id(target) in TAKEN_AS_ARRAY_BY and self.in_users_code:
             if getattr(getattr(args[0], "cls", None), "obj", None) is DenseMatrix:
                 args = [self.attribute(args[0], "A"), *args[1:]]
         for x in (*args, *kwargs.values()) if target is not typing.cast else ():

@@ -29,6 +29,7 @@ from adcompiler._compiler.infer.values import (
     Ref,
     Static,
     describe,
+    has_typed_methods,
     is_emulated,
 )
 from adcompiler._library.python import emulated
@@ -47,7 +48,8 @@ _ALIKE_OF_ARRAYS = frozenset("T copy reshape ravel flatten __getitem__ __neg__ _
 
 def held(cx: Context, x: Abstract) -> Abstract | None:
     if isinstance(x, Ref | Record) and objects.is_instance(x) and builtin_base(x.cls.obj):
-        return cx.force(cx.contents(x).entries[HELD])
+        # A sparse matrix in DOK format is a dict too, but typed code holds it another way.
+        return None if has_typed_methods(x) else cx.force(cx.contents(x).entries[HELD])
     return None
 
 

@@ -295,6 +295,8 @@ def _run_svd(y: Any, a: Any, full_matrices: bool, *, used: Any) -> Any:
     code = a.dtype.char
     if not (used[0] or used[2]):
         return None, *numpy_routine("svd", code + "->d", [a], y[1:2]), None
+    if not np.isfinite(np.sum(a)):
+        raise np.linalg.LinAlgError  # LAPACK may never return
     name = "svd_f" if full_matrices else "svd_s"
     return numpy_routine(name, code + "->" + code + "d" + code, [a], y)
 
@@ -315,12 +317,21 @@ def _is_other_svd(
     return hermitian or not compute_uv
 
 
+def _singular_values(a: Any) -> Any:
+    """At an infinite element they are NaN, and LAPACK's search for the vectors may never end."""
+    if a.ndim < 2 or not np.isinf(a).any():
+        return np.linalg.svd(a, False)[1]
+    is_lost = np.isinf(a).any((-2, -1), keepdims=True)
+    lost = np.sum(np.where(is_lost, np.nan * a.real, 0), (-2, -1))
+    return np.linalg.svd(np.where(is_lost, 0, a), False)[1] + lost[..., None]
+
+
 @special_case(np.linalg.svd, when=_is_other_svd)
 def _other_svd(
     a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False
 ) -> Any:
     if not hermitian:
-        return np.linalg.svd(a, False)[1]
+        return _singular_values(np.asarray(a))
     values, vectors = np.linalg.eigh(a)
     order = np.argsort(np.abs(values))[..., ::-1]
     values = np.take_along_axis(values, order, -1)

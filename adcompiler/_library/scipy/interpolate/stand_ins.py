@@ -66,7 +66,7 @@ class Pieces(StandIn):
     def __call__(self, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
         x, breaks, rank = np.asarray(x, float), self.x, self.c.ndim - 2
         extrapolate = self.extrapolate if extrapolate is None else extrapolate
-        if nu < 0:
+        if nu < 0 or (extrapolate == "periodic" and not np.isfinite(np.sum(x))):
             raise ValueError
         if extrapolate == "periodic":
             x = breaks[0] + (x - breaks[0]) % (breaks[-1] - breaks[0])
@@ -161,14 +161,30 @@ def _end_condition(kind: Any, widths: Any, chords: Any, sign: int) -> tuple[Any,
     return 2.0 - is_slope, 1.0 - is_slope, total
 
 
+def _periodic_slopes(x: Any, y: Any) -> Any:
+    """The spline with level ends, plus enough of the one with unit slopes there to join them."""
+    if not np.all(np.abs(y[0] - y[-1]) <= 1e-15 * (1 + np.abs(y[-1]))):
+        raise ValueError
+    (widths, chords), h = _chords(x, y), np.diff(x)
+    bands, sums, ends = np.zeros((len(x), 3)), np.zeros(y.shape, y.dtype), np.zeros(len(x))
+    bands[1:-1] = np.array([h[1:], 2 * (h[1:] + h[:-1]), h[:-1]]).T
+    sums[1:-1] = 3 * (widths[1:] * chords[:-1] + widths[:-1] * chords[1:])
+    bands[0, 1] = bands[-1, 1] = ends[0] = ends[-1] = 1
+    level, unit = _solved(bands, sums), _solved(bands, ends)
+    gap = h[0] * (3 * chords[-1] - level[-2]) + h[-1] * (3 * chords[0] - level[1])
+    rate = h[0] * (2 + unit[-2]) + h[-1] * (2 + unit[1])
+    return level + per_point(unit, y.ndim - 1) * (gap / rate)
+
+
 @typed(interpolate.CubicSpline)
 def _cubic(
     x: Any, y: Any, axis: int = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None
 ) -> Pieces:
-    if bc_type == "periodic":
-        raise NotImplementedError
-    start, end = (bc_type, bc_type) if isinstance(bc_type, str) else bc_type
     x, y, axis = _samples(x, y, axis, 4)
+    if bc_type == "periodic":
+        extrapolate = "periodic" if extrapolate is None else extrapolate
+        return _hermite(x, y, _periodic_slopes(x, y), extrapolate, axis)
+    start, end = (bc_type, bc_type) if isinstance(bc_type, str) else bc_type
     (widths, chords), h = _chords(x, y), np.diff(x)
     bands, sums = np.zeros((len(x), 3)), np.empty(y.shape, y.dtype)
     bands[1:-1] = np.array([h[1:], 2 * (h[1:] + h[:-1]), h[:-1]]).T
@@ -225,6 +241,29 @@ class Spline(StandIn):
     def __call__(self, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
         extrapolate = self.extrapolate if extrapolate is None else extrapolate
         return spline_at(self.t, self.c, self.k, x, nu, extrapolate, self.axis)
+
+    def derivative(self, nu: int = 1) -> "_Derivative":
+        if nu < 0:
+            raise NotImplementedError
+        t, c, k = self.t, self.c[: len(self.t) - self.k - 1], self.k
+        for _ in tuple(range(nu)):
+            spans = t[k + 1 : -1] - t[1 : -k - 1]
+            if k < 1 or not np.all(spans > 0):
+                raise ValueError
+            t, c, k = t[1:-1], k * (c[1:] - c[:-1]) / per_point(spans, c.ndim - 1), k - 1
+        return _Derivative(t, c, k, self.extrapolate, self.axis)
+
+
+class _Derivative(StandIn):
+    """SciPy pads its coefficients, so they are not shown."""
+
+    def __init__(self, *parts: Any) -> None:
+        self._spline = Spline(*parts)
+
+    def __call__(self, x: Any, *args: Any, **options: Any) -> Any:
+        if not np.isfinite(np.sum(x)):
+            raise ValueError  # whether that gives inf or NaN depends on the order of the arithmetic
+        return self._spline(x, *args, **options)
 
 
 @typed(interpolate.BSpline)

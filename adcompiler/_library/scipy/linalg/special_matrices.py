@@ -1,11 +1,13 @@
-"""Typed forms of the functions that lay out a matrix. The tape goes through SciPy's source."""
+"""Typed forms of the functions that lay out a matrix, and of `solve_toeplitz`."""
 
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 
+from adcompiler._library.engine import same_length
 from adcompiler._library.registry import typed
+from adcompiler._library.scipy.linalg import solvers  # noqa: F401  (its records are amended)
 
 
 def _vector(c: Any) -> Any:
@@ -59,3 +61,26 @@ def _block_diag(*arrs: Any) -> Any:
         matrix[row : row + block.shape[0], column : column + block.shape[1]] = block
         row, column = row + block.shape[0], column + block.shape[1]
     return matrix
+
+
+@typed(linalg.solve_toeplitz)
+def _solve_toeplitz(c_or_cr: Any, b: Any) -> Any:
+    """Levinson's recursion, on the first and last columns of each leading block's inverse."""
+    c, r = c_or_cr if isinstance(c_or_cr, tuple) else (c_or_cr, np.conj(c_or_cr))
+    c, r, b = _vector(c), _vector(r), _vector(b)
+    same_length(len(c), n := len(b))
+    same_length(len(r), n)
+    dtype = np.result_type(c, r, b, np.float64)
+    first, last, x = np.zeros(n, dtype), np.zeros(n, dtype), np.zeros(n, dtype)
+    first[0] = last[n - 1] = 1 / c[0]
+    x[0] = b[0] / c[0]
+    for m in range(1, n):
+        row = c[1 : m + 1][::-1]
+        below, above = row @ first[:m], r[1 : m + 1] @ last[n - m :]
+        old_first, old_last = first[: m + 1].copy(), last[n - m - 1 :].copy()
+        first[: m + 1] = (old_first - below * old_last) / (1 - below * above)
+        last[n - m - 1 :] = (old_last - above * old_first) / (1 - below * above)
+        x[: m + 1] += (b[m] - row @ x[:m]) * last[n - m - 1 :]
+    if not np.isfinite(np.sum(x) + r[0]):
+        raise ArithmeticError
+    return x

@@ -323,7 +323,7 @@ def _filtfilt(
 @typed(signal.sosfilt_zi)
 def _sosfilt_zi(sos: Any) -> Any:
     sos = inexact(sos)
-    if sos.ndim != 2 or sos.shape[1] != 6:
+    if sos.ndim != 2 or sos.shape[1] != 6 or not np.isfinite(np.sum(sos)):
         raise ValueError
     states, gain = np.zeros((len(sos), 2), sos.dtype), sos.dtype.type(1)
     for k, section in enumerate(sos):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import _ufuncs
 
+from adcompiler._errors import Refusal
 from adcompiler._library import results
 from adcompiler._library.engine import run_loop
 from adcompiler._library.numpy.elementwise.kernels import mulz
@@ -17,14 +18,23 @@ from adcompiler._library.scipy.special import (  # noqa: F401  (their records ar
     bessel,
     elementary,
     error_functions,
+    gamma,
 )
 
 _TOLERANCE = 1e-8  # of `lambertw`
+# The records' own partials use the IR's digamma, which is real.
+_GAMMA_SLOPES: dict[str, Function] = {
+    "gamma": lambda z, y: y * holomorphic(z, None, "psi"),
+    "loggamma": lambda z, y: holomorphic(z, None, "psi"),
+    "psi": lambda z, y: _untyped_partial("psi", None, z, y),
+}
 
 
 @folded
 def _ufunc_and_slope(name: str) -> tuple[Any, Function]:
     ufunc = getattr(_ufuncs, name)
+    if name in _GAMMA_SLOPES:
+        return ufunc, _GAMMA_SLOPES[name]
     return ufunc, lookup(ufunc).partials[0 if name == "_lambertw" else -1]  # type: ignore[union-attr]
 
 
@@ -39,6 +49,19 @@ def holomorphic(z: Any, order: Any, name: str) -> Any:
     return getattr(_ufuncs, name)(*_operands(name, z, order))
 
 
+def _untyped_partial(name: str, order: Any, z: Any, y: Any) -> Any:
+    """That in the ufunc's first argument. Typed code has NaN, which leaves it to the tape."""
+    partial = lookup(getattr(_ufuncs, name)).partials[0]  # type: ignore[union-attr]
+    if order is None:
+        return partial(z, y)
+    if np.any((np.imag(z) != 0) | (np.real(z) < 0)):
+        raise Refusal(f"cannot differentiate scipy.special.{name} of a complex number in its order")
+    return partial(order, np.real(z), y)
+
+
+declare(_untyped_partial, typed=lambda name, order, z, y: np.nan * y, takes_complex=True)
+
+
 def _holomorphic_vjp(g: Any, y: Any, z: Any, order: Any, name: str) -> Any:
     return mulz(g, np.conjugate(_ufunc_and_slope(name)[1](*_operands(name, z, order), y)))
 
@@ -46,7 +69,7 @@ def _holomorphic_vjp(g: Any, y: Any, z: Any, order: Any, name: str) -> Any:
 primitive(
     holomorphic,
     _holomorphic_vjp,
-    lambda g, y, z, order, name: g.real * np.nan,  # which leaves it to the tape
+    lambda g, y, z, order, name: mulz(g, np.conjugate(_untyped_partial(name, order, z, y))).real,
     result=results.like_first,
     machine=lambda y, z, order, name: run_loop(
         _ufunc_and_slope(name)[0], *_operands(name, z, order)
@@ -79,7 +102,7 @@ def _lambertw(z: Any, k: Any, tol: Any) -> Any:
     return _call("_lambertw", z, k, np.dtype("long"))
 
 
-for _name in "erf erfc erfcx erfi dawsn exp1 expi".split():
+for _name in "erf erfc erfcx erfi dawsn exp1 expi gamma loggamma".split():
     declare(getattr(_ufuncs, _name), typed_if_complex=_form(_name))
 for _name in "jv yv iv kv kve".split():
     declare(getattr(_ufuncs, _name), typed_if_complex=_form(_name, np.float64))

@@ -37,8 +37,10 @@ def _operator(shape: Any, matvec: Any, dtype: Any = None) -> Operator:
 def _iterated(matrix: Any, b: Any, x: Any, precondition: Any, bound: Any, most: int) -> Any:
     """SciPy's steps. A run that does not converge is left to the tape, which warns."""
 
+    values, indptr, indices = matrix
+
     def times(v: Any) -> Any:
-        return product(matrix[0], v[:, None], "csr", *matrix[1:], len(b), False)[:, 0]
+        return product(values, v[:, None], "csr", indptr, indices, len(b), False)[:, 0]
 
     residual, direction, previous = b - times(x), np.zeros(len(b)), np.float64(1)
     for _ in range(most):

@@ -1,5 +1,6 @@
 """The typed forms of SciPy's sparse classes, and of its functions that build matrices."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy import sparse
 
 from adcompiler._library.engine import decline, is_known, same_length
 from adcompiler._library.helpers import present
-from adcompiler._library.registry import declare, typed
+from adcompiler._library.registry import declare, primitive, typed
 from adcompiler._library.scipy.sparse.typed.storage import (
     CLASSES,
     checked_indices,
@@ -62,12 +63,44 @@ def _from_matrix(cls: type, a: Any, dtype: Any, copy: bool) -> Any:
     return held(cls, a._size, a._layout, (a._first, a._second, a._values), a._is_exact)
 
 
+def held_fixed(dense: Any) -> Any:
+    """A copy that typed code cannot differentiate. Only the tape knows which zeros to keep."""
+    return dense.copy()
+
+
+primitive(
+    held_fixed,
+    lambda g, y, dense: _passed_on(g),
+    result=lambda dense: dense,
+    machine=lambda y, dense: dense,
+)
+
+
+def _passed_on(g: Any) -> Any:
+    return g
+
+
+typed(_passed_on)(
+    lambda g: decline("a sparse matrix is made from a dense one that is differentiated")
+)
+
+
+def _from_dense(cls: type, dense: Any) -> Any:
+    if dense.ndim != 2 or dense.dtype.kind not in "fci":
+        decline("this way to make a sparse matrix has no native form")
+    rows, columns = np.nonzero(dense)
+    values = held_fixed(dense)[rows, columns]
+    return from_entries(cls, checked_shape(dense.shape), rows, columns, values, is_exact=True)
+
+
 def _construct(cls: type, arg1: Any, shape: Any, dtype: Any, copy: bool) -> Any:
     format = format_of(cls)
     if sparse.issparse(arg1) and shape is None:
         return _from_matrix(cls, arg1, dtype, copy)
     if not isinstance(arg1, tuple):
-        decline("a sparse matrix that is made from a dense one has no native form")
+        if shape is not None or format not in ("csr", "csc", "coo"):
+            decline("this way to make a sparse matrix has no native form")
+        return _from_dense(cls, np.asarray(arg1, dtype))
     if len(arg1) == 2 and np.isscalar(arg1[0]) and shape is None:
         size, dtype = checked_shape(arg1), float if dtype is None else dtype
         if format in ("lil", "dok"):
@@ -110,13 +143,18 @@ def _diagonal_entries(values: Any, offset: int, shape: Any) -> Any:
     return np.arange(length) + max(-offset, 0), np.arange(length) + max(offset, 0), values
 
 
+@of_classes
+def _dtype_of_integer_diagonals(dtype: Any) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # SciPy says that it will change
+        return sparse.diags(np.ones(2, dtype)).dtype
+
+
 def _diags(cls: type, diagonals: Any, offsets: Any, shape: Any, format: Any, dtype: Any) -> Any:
     if np.isscalar(offsets):
         diagonals, offsets = [diagonals] if np.isscalar(diagonals[0]) else diagonals, [offsets]
     lines, offsets = [np.atleast_1d(line) for line in diagonals], [int(k) for k in offsets]
     if dtype is None and all([line.dtype.kind not in "fc" for line in lines]):
-        # SciPy warns that it will change the dtype that it gives them.
-        decline("diagonals of integers have no native form without a dtype")
+        dtype = _dtype_of_integer_diagonals(lines[0].dtype)
     if any([k == other for at, k in enumerate(offsets) for other in offsets[:at]]):
         raise ValueError
     size = checked_shape((len(lines[0]) + abs(offsets[0]),) * 2 if shape is None else shape)
@@ -152,6 +190,10 @@ declare(*present(sparse, "eye_array"), typed=_eye(sparse.dia_array))
 typed(sparse.identity)(lambda n, dtype="d", format=None: sparse.eye(n, n, 0, dtype, format))
 
 
+def _sparse(block: Any) -> Any:
+    return block if sparse.issparse(block) else _from_dense(sparse.coo_matrix, np.asarray(block))
+
+
 def _expect_sparse(*blocks: Any) -> None:
     if not all([sparse.issparse(block) for block in blocks]):
         decline("a dense block of a sparse matrix has no native form")
@@ -167,7 +209,9 @@ def _class_built(function: Any, nesting: Any, *classes: Any) -> type:
 
 @typed(sparse.kron)
 def _kron(A: Any, B: Any, format: Any = None) -> Any:
-    _expect_sparse(A, B)
+    if not (sparse.issparse(A) or sparse.issparse(B)):
+        raise NotImplementedError
+    A, B = _sparse(A), _sparse(B)
     (i, j, x), (p, q, y), (m, n) = entries(A), entries(B), B._size
     rows = (i.astype(np.int64)[:, None] * m + p).flatten()
     columns = (j.astype(np.int64)[:, None] * n + q).flatten()

@@ -133,7 +133,33 @@ def get(a: Any, key: Any) -> Any:
     return _table_block(a, *_block(a, i, j))
 
 
+def _overwrite(a: Any, i: int, j: int, x: Any) -> None:
+    """An entry of a compressed matrix. To add one is left to SciPy, which warns."""
+    (line, index), count, place = (i, j) if a._layout == "csr" else (j, i), 0, 0
+    for k in range(a._first[line], a._first[line + 1]):
+        if a._second[k] == index:
+            count, place = count + 1, k
+    if count != 1:
+        raise IndexError
+    a._values[place] = x
+
+
+def _put_compressed(a: Any, i: Any, j: Any, x: Any) -> None:
+    if sparse.issparse(x) or a.dtype.kind not in "fc" or np.iscomplexobj(x) > (a.dtype.kind == "c"):
+        decline(_UNTYPED)
+    if _is_integer(i) and _is_integer(j) and np.ndim(x) == 0:
+        _overwrite(a, _position(i, a._size[0]), _position(j, a._size[1]), x)
+    elif _are_points(i, j):
+        rows, columns = _positions(i, a._size[0]), _positions(j, a._size[1])
+        for p, q, item in zip(rows, columns, np.full(len(rows), x), strict=True):
+            _overwrite(a, int(p), int(q), item)
+    else:
+        decline(_UNTYPED)
+
+
 def put(a: Any, key: Any, x: Any) -> None:
+    if a._layout in ("csr", "csc"):
+        return _put_compressed(a, *_pair(key), x)
     if a._layout != "table":
         decline(f"a write into a matrix in {format_of(type(a))} format has no native form")
     (i, j), table = _pair(key), a._values

@@ -201,6 +201,15 @@ class Matrix:
     def __isub__(self, other: Any) -> Any:
         return _added_in_place(self, other, -1)
 
+    def __imul__(self, other: Any) -> Any:
+        if not _is_number(other) or self.format not in ("csr", "csc", "coo"):
+            decline("this product in place with a sparse matrix has no native form")
+        np.multiply(self._values, other, out=self._values)
+        return self
+
+    def __itruediv__(self, other: Any) -> Any:
+        return self.__imul__(1.0 / other)
+
     def multiply(self, other: Any) -> Any:
         return arithmetic.elementwise_product(self, other)
 
