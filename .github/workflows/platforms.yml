@@ -34,4 +34,5 @@ jobs:
           python -m pytest --quiet
           tests/test_platform.py tests/source/test_recent_spellings.py tests/cache
           tests/compiler/backends/llvm tests/test_corpus.py
+          tests/compiler/infer/test_complex.py tests/compiler/infer/test_linalg.py
           -k "not test_case or (core_ and auto)"
