@@ -100,3 +100,17 @@ def test_singular_values_of_an_infinite_matrix_are_nan():
             backend="numpy",
         )(stack)
     assert_allclose(values, [[np.nan] * 3, [3, 2, 1]])
+
+
+def test_the_same_gather_twice_gives_two_arrays_and_sees_writes():
+    def f(x, rows):
+        y, rows = x * 1, rows.copy()
+        first, second = y[rows], y[rows]
+        first *= 2
+        y[0] = 7.0
+        third = y[rows]
+        rows[1] = 0
+        return first @ second + third @ y[rows]
+
+    value, gradient = ad.value_and_grad(f, backend="numpy")(np.array([1.0, 3.0]), np.arange(2))
+    assert (value, gradient.tolist()) == (90, [4, 19])

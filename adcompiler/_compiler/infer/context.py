@@ -176,6 +176,7 @@ class Context:
         self.site: Site = ()
         self.behind: Location | None = None  # the line at hand, if it is in a library
         self.writes = 0
+        self.gathers: dict[tuple[Value, Value, Block, int], Any] = {}  # by array, index and time
         # The containers and floats in the differentiated arguments. An outlined loop knows of none.
         self.differentiated: set[Ref | Value] = set()
         self.changed: set[Any] = set()  # the keys of the state that have been written

@@ -214,7 +214,20 @@ def read(cx: Context, source: Arr, chosen: Selection) -> Numeric:
     return wrap(out, source.ordered and chosen.place == 0 and len(chosen.batch) == 1)
 
 
+def _gathered(cx: Context, source: Arr, index: Arr) -> Numeric:
+    """Rows that were gathered since the last write are copied, since a copy fuses."""
+    key = source.value, index.value, cx.b.block, cx.writes
+    if (known := cx.gathers.get(key)) is not None:
+        return wrap(cx.b.copy(known.value), known.ordered)
+    found = read(cx, source, select(cx, source.value, index))
+    if isinstance(found, Arr) and not cx.decisions.keeps_calls:
+        cx.gathers[key] = found
+    return found
+
+
 def get(cx: Context, source: Arr, index: Abstract) -> Numeric:
+    if isinstance(index, Arr):
+        return _gathered(cx, source, index)
     chosen = select(cx, source.value, index)
     if not chosen.batch and len(chosen.indices) == len(chosen.view.shape):
         entries = list(map(cx.force, index.items if isinstance(index, Tup) else [index]))

@@ -9,7 +9,8 @@ from scipy import sparse
 from scipy.linalg import get_lapack_funcs
 from scipy.sparse import linalg
 
-_MOST_FILL = 16  # a band may have this many elements for each stored entry
+# A band may have this many elements for each stored entry. Cholesky does a quarter of LU's work.
+_MOST_FILL_FOR_LU, _MOST_FILL_FOR_CHOLESKY = 16, 48
 _tickets = itertools.count(1)
 _alive: "weakref.WeakValueDictionary[int, Factorisation]" = weakref.WeakValueDictionary()
 
@@ -24,9 +25,10 @@ class Factorisation:
         self.values, self.columns, self.n = values, columns.astype(np.int64, copy=False), n
         self.depths = rows - self.columns  # below the diagonal
         self.below, self.above = int(self.depths.max(initial=0)), -int(self.depths.min(initial=0))
-        solve = None
-        if (self.below + self.above + 1) * n <= _MOST_FILL * len(values):
-            solve = self._by_cholesky() or self._by_banded_lu()
+        size = (self.below + self.above + 1) * n
+        solve = self._by_cholesky() if size <= _MOST_FILL_FOR_CHOLESKY * len(values) else None
+        if solve is None and size <= _MOST_FILL_FOR_LU * len(values):
+            solve = self._by_banded_lu()
         if solve is None:
             factors = linalg.splu(sparse.csc_array((values, (rows, columns)), (n, n)))
             solve = lambda b, is_adjoint: factors.solve(b, "H" if is_adjoint else "N")  # noqa: E731
