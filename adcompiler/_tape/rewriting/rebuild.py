@@ -21,11 +21,9 @@ _Compiled = tuple[CodeType, tuple[int, ...], weakref.ref[CodeType]]
 _compiled: dict[int, _Compiled] = {}
 
 
-def rewritten_ast(
-    function: FunctionType, outlines: bool = True, logged: Sequence[Fragment] = ()
-) -> ast.FunctionDef:
+def rewritten_ast(function: FunctionType, logged: Sequence[Fragment] = ()) -> ast.FunctionDef:
     node, code, watches = function_ast(function), function.__code__, is_watched(function)
-    outlines = outlines and not (watches and tests_in_a_loop(node))
+    outlines = not (watches and tests_in_a_loop(node))
     edits: list[Any] = [Logged(code, logged)] if logged else []
     return rewritten(
         node, code, enclosing_class(function), outlines, edits + [mark_thresholds] * watches
