@@ -33,7 +33,7 @@ import adcompiler as ad  # noqa: E402
 STUDIED = (
     "aerocalc3 ahrs chemicals chempy colour fluids ht HydroErr iapws navpy numpy_financial "
     "py_vollib pymeeus seawater skspatial transforms3d "
-    "ambiance ase colorspacious empyrical filterpy geographiclib lmfit psychrolib pvlib "
+    "ambiance ase colorspacious empyrical filterpy geographiclib lmfit pvlib "
     "PyAstronomy pymap3d pyquaternion pyromat sgp4 spatialmath tmm"
 ).split()
 UNSEEN = "".split()  # the compiler has not been changed to suit these

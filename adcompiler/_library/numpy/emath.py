@@ -22,3 +22,5 @@ def _widening(function: Function, is_outside: Function) -> Function:
 
 for _name in ("sqrt", "log", "log2", "log10"):
     declare(getattr(np.emath, _name), typed=_widening(getattr(np, _name), lambda x: x < 0))
+for _name in ("arcsin", "arccos", "arctanh"):
+    declare(getattr(np.emath, _name), typed=_widening(getattr(np, _name), lambda x: abs(x) > 1))

@@ -56,6 +56,15 @@ def vectorized(function: Any, otypes: Any, /, *args: Any, **kwargs: Any) -> Any:
     return results.reshape(arrays[0].shape)
 
 
+def as_ufunc(function: Any, /, *args: Any) -> Any:
+    """How typed code calls what `numba.vectorize` has made, on floats."""
+    if np.result_type(*args) != np.float64:
+        raise NotImplementedError
+    if all([np.ndim(x) == 0 for x in args]):
+        return np.float64(function(*[float(x) for x in args]))
+    return vectorized(function, [np.float64], *args)
+
+
 def _gathered(members: list[Any], dtype: Any, shape: tuple[int, ...]) -> np.ndarray:
     if np.dtype(dtype).kind == "O":
         return np.fromiter(members, object).reshape(shape)

@@ -431,6 +431,6 @@ def new_array(shape: Any, dtype: Any = float, buffer: Any = None) -> Any:
     """What `np.ndarray.__new__` holds."""
     if buffer is None:
         return np.empty(shape, dtype)
-    if buffer.dtype != np.dtype(dtype) or buffer.ndim != 1:
+    if buffer.dtype != np.dtype(dtype):
         raise NotImplementedError
     return buffer.reshape(shape)

@@ -337,6 +337,12 @@ def constants(x):
 
 
 @idiom
+def real_until_it_is_not(x):
+    inside, outside = np.emath.arcsin(x), np.emath.sqrt(x - 0.33)
+    return np.sum(inside) * np.sum(outside.real - outside.imag) * (x.shape != 5)
+
+
+@idiom
 def remainders(x):
     ties = math.remainder(3.0 + 0 * x[0], 2) + 4 * math.remainder(-5.0 + 0 * x[0], 2)
     return math.remainder(x[0] * 17, 2) * math.remainder(-x[1] * 9, x[2] + 0.51) + ties

@@ -57,7 +57,7 @@ from adcompiler._compiler.ir.nodes import ALL, FALSE, I64, ONE, TRUE, ZERO, Valu
 from adcompiler._compiler.ir.templates import NP, Literal, Name, Template, call, evaluate, infix
 from adcompiler._errors import Obstacle
 from adcompiler._library import registry
-from adcompiler._library.numpy.iteration import vectorized
+from adcompiler._library.numpy.iteration import as_ufunc, vectorized
 
 MOST_MEMBERS = 256
 _SHORT_LIST = 16
@@ -388,6 +388,9 @@ class Inputs:
             return bind(Mark(cls.typed_as), self.follow(path, held))
         if cls.__module__.startswith("numba") and hasattr(obj, "py_func"):
             return self.follow(path, PARENT.attribute("py_func"))
+        if cls.__module__.startswith("numba") and cls.__name__ == "DUFunc":
+            scalar = self.follow(path, PARENT.attribute("_dispatcher").attribute("py_func"))
+            return bind(Static(as_ufunc), scalar)
         if _containers.is_sparse(obj):
             return self._sparse(path)
         if cls in (list, dict) or (is_plain_class(cls) and not purity.is_value(obj)):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._compiler.infer.boundary.guards import PARENT
+from adcompiler._compiler.infer.boundary.guards import PARENT, identifier
 from adcompiler._compiler.infer.boundary.inputs import is_key
 from adcompiler._compiler.infer.context import (
     MOST_UNROLLED,
@@ -153,6 +153,8 @@ def unary(cx: Context, name: str, x: Abstract) -> Abstract:
 
 def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
     if isinstance(left, Num | Arr) and isinstance(right, Num | Arr):
+        if name in ("bitwise_and", "bitwise_or"):
+            left, right = _as_flags(cx, left), _as_flags(cx, right)
         return _huge_integer(name, left, right) or _binary(cx, name, left, right)
 
     def typed(_: Abstract, left: Abstract, right: Abstract) -> Abstract:
@@ -163,6 +165,14 @@ def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
     )
     function = Static(getattr(operator, f"__{STEMS[name]}__"))
     return constants.typed_or_evaluated(cx, typed, constants.call_form(), function, left, right)
+
+
+def _as_flags(cx: Context, x: Num | Arr) -> Num | Arr:
+    """An int that is named as a constant is one, so that the tests of its bits are settled."""
+    path = cx.inputs.symbols.get(x.value)
+    if path is None or not (identifier(path.label).isupper() or "__defaults__" in str(path.label)):
+        return x
+    return literal(cx.guards.fact(path.var))
 
 
 def _huge_integer(name: str, *operands: Abstract) -> Static | None:
@@ -335,10 +345,7 @@ def equal(cx: Context, left: Abstract, right: Abstract) -> Value:
         for key in own if same is TRUE else ():
             same = cx.b.map("bitwise_and", same, _same_items(cx, own[key], others[key]))
         return same
-    texts = [x for x in (left, right) if isinstance(getattr(x, "obj", 0), str | None)]
-    if len(texts) == 1 and any(
-        isinstance(x, Num | Tup) or is_a(x, list) or is_a(x, dict) for x in (left, right)
-    ):
+    if _are_unlike(left, right):
         return FALSE
     if isinstance(left, Static) and isinstance(right, Static):
         if all(type(x.obj) is str or x.obj is None for x in (left, right)):
@@ -346,6 +353,22 @@ def equal(cx: Context, left: Abstract, right: Abstract) -> Value:
         if all(_is_compared_by_identity(cx, x) for x in (left, right)):
             return identical(cx, left, right)
     return truth(cx, fold(cx, operator.eq, left, right))
+
+
+def _are_unlike(*pair: Abstract) -> bool:
+    """Whether they are of two of Python's own kinds, which are never equal."""
+
+    def kind(x: Abstract) -> type | None:
+        if isinstance(x, Static):
+            return type(x.obj) if type(x.obj) in (str, type(None)) else None
+        if isinstance(x, Num):
+            return float if x.python is TRUE else np.generic
+        is_own = isinstance(x, Tup) or is_a(x, list) or is_a(x, dict)
+        return (tuple if isinstance(x, Tup) else x.cls.obj) if is_own else None  # type: ignore[attr-defined]
+
+    kinds = set(map(kind, pair))
+    is_broadcast = np.generic in kinds and not kinds.isdisjoint({float, tuple, list})
+    return len(kinds) == 2 and None not in kinds and not is_broadcast
 
 
 def _is_compared_by_identity(cx: Context, x: Static) -> bool:

@@ -16,7 +16,7 @@ from adcompiler._compiler.infer.context import (
     OpenLoop,
     Restart,
 )
-from adcompiler._compiler.infer.lessons import local_spot
+from adcompiler._compiler.infer.lessons import local_spot, spot_of
 from adcompiler._compiler.infer.merging import Merger, State, fill, holes
 from adcompiler._compiler.infer.nests import DEEP, Visit
 from adcompiler._compiler.infer.numeric.integers import at_least_zero, compare
@@ -101,6 +101,22 @@ def _past_trap(
         raise Restart from None
 
 
+def _expected_side(cx: Context, condition: Value) -> bool | None:
+    """A library's result that may be real or complex is taken to be what it has been so far."""
+    is_declared = hasattr(cx, "frame") and hasattr(cx.frame.function.obj, "gives_union")
+    if not (is_declared and cx.decisions.traps):
+        return None
+    spots = {side: spot_of((*cx.site, side)) for side in (False, True)}
+    seen = [side for side in spots if spots[side] in cx.decisions.lessons.taken]
+    if len(seen) == 2:
+        return None
+    expected = seen == [True]
+    cx.questions += 1
+    holds = condition if expected else cx.b.negate(condition)
+    cx.b.check(holds, "a result is of another type", TrapHit, (spots[not expected],))
+    return expected
+
+
 def each_option(
     cx: Context, either: Either | Choice, use: Callable[[Any], Abstract | None]
 ) -> Abstract:
@@ -142,6 +158,8 @@ def branch(
     """Runs both sides, and merges their results and their states."""
     if condition.const is not None:
         return (then if condition.const else otherwise)() or NONE
+    if (expected := _expected_side(cx, condition)) is not None:
+        return (then if expected else otherwise)() or NONE
     b, before, where, site = cx.b, cx.state, cx.b.where, cx.site
     sides: dict[bool, tuple[Block, State, Abstract]] = {}
     for taken in (False, True) if site in cx.decisions.raising_else else (True, False):

@@ -80,6 +80,9 @@ def _new(
     cx: Context, base: type, cls: Abstract, args: Sequence[Abstract], kwargs: Kwargs
 ) -> Abstract:
     if base is np.ndarray:
+        given = map(cx.force, (*args, *kwargs.values()))
+        if any(isinstance(x, Arr) and not (x.ordered and x.value.dense) for x in given):
+            cx.refuse("an array is made over memory that may not be in C order")
         return _array_of(cx, cls, cx.call(Static(emulated.new_array), args, kwargs), NONE)
     if base is float:
         return _holding(cx, cls, cx.call(Static(float), args, kwargs))
@@ -169,7 +172,7 @@ def _of_array(
     return _array_of(cx, owner.cls, result, owner)
 
 
-def attribute(cx: Context, instance: Abstract, name: str) -> Abstract | None:
+def attribute(cx: Context, instance: Any, name: str) -> Abstract | None:
     """One that compiled code gives."""
     part = held(cx, instance)
     if name == "__dict__" and part is None:
@@ -177,7 +180,7 @@ def attribute(cx: Context, instance: Abstract, name: str) -> Abstract | None:
     if isinstance(part, Num) or (isinstance(part, Arr) and name in _PLAIN_OF_ARRAYS):
         return cx.attribute(part, name)
     if isinstance(part, Arr) and name in _ALIKE_OF_ARRAYS:
-        return _array_of(cx, instance.cls, cx.attribute(part, name), instance)  # type: ignore[attr-defined]
+        return _array_of(cx, instance.cls, cx.attribute(part, name), instance)
     return None
 
 
