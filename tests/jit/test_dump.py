@@ -10,6 +10,7 @@ import warnings
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.optimize
 from numpy.testing import assert_allclose
 
 import adcompiler as ad
@@ -256,6 +257,18 @@ def test_escapes_are_calls_and_the_rest_is_differentiated():
     assert "python.call(" in source and "d_total" in source
     with warnings.catch_warnings(action="ignore"):
         assert_allclose(found, ad.grad(with_objects, backend="numpy")(x))
+
+
+def minimises(a):
+    return scipy.optimize.golden(lambda x: np.cosh(x - a) + x * x, brack=(-1.0, 1.0)) * a
+
+
+def test_an_escape_may_make_a_function():
+    with warnings.catch_warnings(action="ignore"):
+        expected = ad.grad(minimises)(0.5)
+        source, found = pulled(minimises, 0.5)
+    assert "python.call(" in source
+    assert_allclose(found, expected)
 
 
 COUNTER, SEEN = itertools.count(2), np.zeros(1, np.float16)

@@ -2,6 +2,8 @@
 
 import ast
 import functools
+import itertools
+import linecache
 from collections.abc import Sequence
 from types import CodeType, FunctionType
 from typing import Any
@@ -11,13 +13,14 @@ import numpy as np
 from adcompiler._compiler.infer.boundary.observed import Array, Items, Number, Observed, Plain
 from adcompiler._compiler.ir.failures import CheckFailed
 from adcompiler._jit.escapes import results
-from adcompiler._source import fragments, source
+from adcompiler._source import fragments
 from adcompiler._source.fragments import MISSING, Exit
 from adcompiler._tape.calls.dispatch import call, transformed
 from adcompiler._tape.recording import Tape, fresh, recording
 from adcompiler._tape.steps import tracked_copy
 from adcompiler._tape.sweep import Sweep
 
+_numbers = itertools.count(1)
 _PLAIN = {None: Plain.NONE, MISSING: Plain.MISSING, object: Plain.OBJECT}
 
 
@@ -158,10 +161,10 @@ def _compiled(text: str, names: tuple[str, ...], leaves: tuple[str, ...] | None)
         for node in fragments.own_nodes(ast.Module(definition.body, [])):
             if isinstance(node, ast.Return):
                 node.value.elts += [ast.Name(name, ast.Load()) for name in leaves]  # type: ignore[union-attr]
-    fragments.placed(definition, ast.parse("pass").body[0])
-    code = next(x for x in compile(tree, "<dump>", "exec").co_consts if type(x) is CodeType)
-    source.define(code, definition, None)
-    return code
+    # The tape finds the source of this function, and of any inside it, as it would in a notebook.
+    whole, filename = ast.unparse(ast.fix_missing_locations(tree)), f"<dump line {next(_numbers)}>"
+    linecache.cache[filename] = len(whole), None, f"{whole}\n".splitlines(True), filename
+    return next(x for x in compile(whole, filename, "exec").co_consts if type(x) is CodeType)
 
 
 def _observed(gives: Any) -> Observed:
