@@ -49,6 +49,13 @@ class Restart(Exception):
     """A decision has changed, so typing starts again."""
 
 
+class Grows(Restart):
+    """A list needs buffers. If it was made just before a loop, only that loop is typed again."""
+
+    def __init__(self, items: Ref) -> None:
+        self.items = items
+
+
 class Structure(enum.Flag):
     """The ways to hold data as the program runs. Each can be given up for a whole function."""
 

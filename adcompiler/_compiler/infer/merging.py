@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._compiler.infer.boundary.inputs import MOST_MEMBERS
-from adcompiler._compiler.infer.context import SHRINKING, Context, Restart
+from adcompiler._compiler.infer.context import SHRINKING, Context, Grows, Restart
 from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.values import (
     NONE,
@@ -229,7 +229,7 @@ class Merger:
                     self.cx.unroll(loops[0], "the length of a list")
                 if ref.path is None or ref.appended_only:
                     self.cx.decisions.growing[ref.site] = None
-                    raise Restart
+                    raise Grows(ref)
 
     def leaf(self, first: Value, second: Value | None, dtype: np.dtype | None = None) -> Value:
         dtype = first.dtype if dtype is None else dtype

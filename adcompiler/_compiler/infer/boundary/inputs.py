@@ -143,6 +143,9 @@ def _is_long(items: Any) -> bool:
         return True
     if len(items) > _SHORT_LIST and all(isinstance(x, tuple | list | dict) for x in items):
         return True
+    rows = [row for x in items if type(x) is list for row in x[: MOST_MEMBERS + 1]]
+    if len(rows) > MOST_MEMBERS and all(type(x) is list for x in (*items, *rows)):
+        return True  # it is a few long tables
     return len(items) > _FEW_NODES and all(type(x) is np.ndarray or is_node(x) for x in items)
 
 

@@ -75,10 +75,11 @@ class Writes:
                 lines += self._of_list(owner, var, cx.force(contents))
             else:
                 lines += self._of_fields(owner, var, cx.force(contents))
-        others = [x.path.var for x in inputs.objects.values()]
-        others += [path.var for path, x in inputs.loaded.items() if isinstance(x, Column)]
-        if changed and len(others) > 1:
-            cx.guards.fact(call("distinct", *others))
+        others = [x.path for x in inputs.objects.values()]
+        others += [path for path, x in inputs.loaded.items() if isinstance(x, Column)]
+        for cls in dict.fromkeys(type(path.obj) for path in others if changed):
+            if len(alike := [path.var for path in others if type(path.obj) is cls]) > 1:
+                cx.guards.fact(call("distinct", *alike))
         return lines
 
     def _replacement(self, store: Callable[..., Template], old: Any, new: Abstract) -> Template:

@@ -163,6 +163,14 @@ def start_list(cx: Context, ref: Ref) -> None:
     )
 
 
+def move_to_buffers(cx: Context, ref: Ref) -> None:
+    """Of a list that is known to grow, while typing is still in the block that made it."""
+    items = cx.contents(ref).items
+    start_list(cx, ref)
+    for item in items:
+        append(cx, ref, item)
+
+
 def adopt(cx: Context, obj: Any) -> Abstract:
     """A value that was just computed from constants."""
     if type(obj) in (list, tuple):

@@ -54,10 +54,7 @@ def _buffered(cx: Context, items: Abstract) -> Abstract:
             or not _is_ours(cx, items)
         ):
             raise Restart
-        held = cx.contents(items).items
-        containers.start_list(cx, items)
-        for item in held:
-            containers.append(cx, items, item)
+        containers.move_to_buffers(cx, items)
     return items
 
 

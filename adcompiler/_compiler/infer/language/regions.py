@@ -13,9 +13,11 @@ from adcompiler._compiler.infer.context import (
     Conflict,
     Context,
     Dead,
+    Grows,
     OpenLoop,
     Restart,
 )
+from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.lessons import local_spot, spot_of
 from adcompiler._compiler.infer.merging import Merger, State, fill, holes
 from adcompiler._compiler.infer.nests import DEEP, Visit
@@ -300,11 +302,21 @@ class Loop:
 
     def repeat(self, start: Value) -> None:
         self.cx.open_loops.append(OpenLoop(self.site, start, self.stop, self.b.block.depth + 1))
+        entry = self.cx.state
         try:
             is_short = self.settle(start)
+        except Grows as grows:
+            growing = grows.items
+            if growing.born is not self.b.block or growing.path or growing.frozen:
+                raise
+            is_short = None
         finally:
             self.cx.open_loops.pop()
-        if is_short:
+        if is_short is None:
+            self.cx.state, self.cx.site, self.b.where = entry, self.site, self.where
+            containers.move_to_buffers(self.cx, growing)
+            self.repeat(start)
+        elif is_short:
             self.unroll(start)
 
     def settle(self, start: Value) -> bool:
