@@ -147,6 +147,13 @@ def combinatorics(x):
 
 
 @idiom
+def list_meets_a_numpy_scalar(x):
+    axis = [x[0], 2.0]
+    axis /= np.linalg.norm(axis)
+    return axis @ (x[1] - (x[2], 1.0)) * np.linalg.norm(Quaternion(x[:4]))
+
+
+@idiom
 def methods_of_lists(x):
     items = [x[0], x[1], 0.0, 0.0]
     items[2:] = x[2], x[3] * x[4]

@@ -262,11 +262,10 @@ def _same_items(cx: Context, first: Abstract, second: Abstract) -> Value:
 
 
 def _converts(cx: Context, name: str, left: Abstract, right: Abstract) -> bool:
-    """Whether an array takes the other operand, a sequence, as an array too."""
+    """Whether NumPy takes the other operand, a sequence, as an array too."""
     number, other = (left, right) if isinstance(left, Num | Arr) else (right, left)
-    return isinstance(number, Arr) and (
-        isinstance(other, Tup | Column | Range) or is_a(other, list)
-    )
+    is_numpys = isinstance(number, Arr) or (number.python is FALSE and name != "multiply")  # type: ignore[attr-defined]
+    return is_numpys and (isinstance(other, Tup | Column | Range) or is_a(other, list))
 
 
 def _is_numpys(x: Abstract) -> bool:
@@ -547,6 +546,8 @@ def in_place(cx: Context, name: str, target: Abstract, other: Abstract) -> Abstr
         return target
     if method := objects.special(cx, target, f"__i{STEMS[name]}__"):
         return cx.call(method, [other], {})
+    if is_a(target, list) and name != "multiply":
+        return binary(cx, name, target, other)
     if not (isinstance(target, Num | Tup | Text | Choice) or objects.is_instance(target)):
         if not isinstance(getattr(target, "obj", None), str):
             cx.refuse(f"{describe(target)} is changed in place")

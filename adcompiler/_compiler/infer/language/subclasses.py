@@ -42,6 +42,8 @@ _FUNCTIONS: dict[str, Any] = {
 }
 _OPERATORS = {stem: name for name, stem in operators.STEMS.items()}
 _ARRAY_HOOKS = "__array_ufunc__", "__array_function__", "__array_wrap__"
+_GIVE_PLAIN_RESULTS = set(map(id, (np.array, np.asarray, np.copy, np.shape, np.ndim, np.allclose)))
+_GIVE_PLAIN_RESULTS |= set(map(id, (np.linalg.norm, np.linalg.det)))
 _PLAIN_OF_ARRAYS = frozenset("shape ndim size dtype item tolist __len__ __float__ __int__".split())
 _ALIKE_OF_ARRAYS = frozenset("T copy reshape ravel flatten __getitem__ __neg__ __abs__".split())
 
@@ -101,8 +103,9 @@ def call_builtin(cx: Context, target: Any, args: Sequence[Abstract], kwargs: Kwa
     if target is np.ndarray.view and (cls := _subclass_among(cx, [*rest, *kwargs.values()])):
         view = cx.call(Static(target), [part or first], {})
         return view if cls.obj is np.ndarray else _array_of(cx, cls, view, first)
-    if isinstance(part, Arr) and (target is np.asarray or target is np.array):
-        return None if "subok" in kwargs else cx.call(Static(target), [part, *rest], kwargs)
+    if isinstance(part, Arr) and id(target) in _GIVE_PLAIN_RESULTS:
+        given = [held(cx, x) or x for x in args]
+        return None if "subok" in kwargs else cx.call(Static(target), given, kwargs)
     if part is None or not isinstance(target, _DESCRIPTORS) or target.__objclass__ is object:
         return None
     if isinstance(part, Arr):
