@@ -1,3 +1,4 @@
+import signal
 import sys
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from adcompiler._compiler import pipeline
 
 pipeline.verifies = True
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
 
 
 @pytest.fixture(scope="session", autouse=True)

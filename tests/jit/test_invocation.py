@@ -85,7 +85,6 @@ def test_ctrl_c_stops_a_native_loop_that_would_never_end(tmp_path):
         return x * y
     gradient = ad.grad(spin, backend="native")
     print(gradient(1.0, 1.5))
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     try:
         gradient(1.0, 3.0)
