@@ -17,7 +17,8 @@ from adcompiler._errors import UnsupportedError
 _HEAP_TYPE = 1 << 9
 _NUMBERS = frozenset({float, int, bool, np.float64, np.ndarray})
 MOST_LEVELS = 10_000  # where each leaf needs its path, whose cost is the square of the depth
-MOST_REPEATS = 1_000_000  # of containers that are met again, since each visit has its own gradient
+# A structure is walked as a tree if that takes so many visits for each link, plus the rest.
+_VISITS_PER_LINK, _SPARE_VISITS = 20, 5000
 # The standard library's other objects, such as loggers and paths, hold no parameters.
 _STANDARD_CONTAINERS = {"types", "argparse", "collections", "abc"}
 # Their arrays are written in Python, but are of no use once their labels have become None.
@@ -278,13 +279,18 @@ def without_recursion(call: Recursion) -> Any:
     return result
 
 
-def has_cycle(value: Any, most_levels: float = math.inf) -> bool:
-    """Refuses a structure that is too deep, or that has none and would be too large as a tree."""
+def is_graph(value: Any, most_levels: float = math.inf) -> bool:
+    """Whether it has a cycle, or shares so much that it cannot be unfolded into a tree.
+
+    Refuses a structure that is too deep.
+    """
+    links = 0
     sizes: dict[int, int | None] = {}  # as a tree; None while a container is being visited
 
     def size_of(container: Any, contents: dict[Any, Any], depth: int) -> Recursion:
+        nonlocal links
         _check_depth(depth, most_levels)
-        sizes[id(container)], total = None, 1
+        sizes[id(container)], total, links = None, 1, links + len(contents)
         for member in contents.values():
             if type(member) in _NUMBERS:
                 continue
@@ -298,16 +304,12 @@ def has_cycle(value: Any, most_levels: float = math.inf) -> bool:
     if not (contents := members(value)):
         return False
     without_recursion(size_of(value, contents, 1))
-    if (size := sizes[id(value)]) is not None and size > len(sizes) + MOST_REPEATS:
-        raise UnsupportedError(
-            f"containers are reached again by over {MOST_REPEATS:,} paths, and each path would get "
-            "a gradient of its own\nKeep the shared objects in a list, and refer to them by index."
-        )
-    return size is None
+    size = sizes[id(value)]
+    return size is None or size > _VISITS_PER_LINK * links + _SPARE_VISITS
 
 
 class _Walk:
-    """A container that is met twice is visited twice, unless the structure has a cycle."""
+    """A container that is met twice is visited twice, unless the structure `is_graph`."""
 
     def __init__(self, function: Callable[[list[Any], Any], Any], builds: bool) -> None:
         self.function, self.builds = function, builds
@@ -317,7 +319,7 @@ class _Walk:
     def over(self, value: Any, most_levels: float = MOST_LEVELS) -> Any:
         if (contents := members(value)) is None:
             return self.function([], value)
-        self.memo = {} if has_cycle(value, most_levels) else None
+        self.memo = {} if is_graph(value, most_levels) else None
         return without_recursion(self._visit(value, contents))
 
     def _visit(self, value: Any, contents: dict[Any, Any]) -> Recursion:
@@ -334,10 +336,9 @@ class _Walk:
             else:
                 mapped[key] = yield self._visit(member, inner)
             keys.pop()
-        if not self.builds:
-            return None
         if made is None:
-            return rebuilt(value, mapped)
+            made = rebuilt(value, mapped) if self.builds else None
+            return made if memo is None else memo.setdefault(id(value), made)
         if is_sparse(made):
             _copy_pattern(made)
         fill(made, mapped)

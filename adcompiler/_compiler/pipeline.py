@@ -53,6 +53,7 @@ from adcompiler._compiler.passes.wavefronts import skew_recurrences
 from adcompiler._compiler.passes.whole_writes import forward_whole_writes
 
 Pass = Callable[[Block], Block]
+_ANY = ~Structure(0)
 
 verifies = False  # the tests set this, to check the program after every pass
 
@@ -67,16 +68,17 @@ def type_call(
 ) -> Typed:
     """Lengths up to `small` become constants. Traps and escapes need `lessons` to learn from."""
 
-    def attempt(for_machine_code: bool, structures: Structure = ~Structure(0)) -> Typed:  # noqa: B008
+    def attempt(for_machine_code: bool, structures: Structure = _ANY, steps: int = 0) -> Typed:
         decisions = Decisions(small, copy.deepcopy(lessons or Lessons()), for_machine_code)
         decisions.traps, decisions.assumes_objects = lessons is not None, assumes_objects
         decisions.escapes = decisions.traps and not request.is_step
         decisions.structures, decisions.keeps_calls = structures, keeps_calls
+        decisions.steps = steps
         clean_up = partial(_run, [_separated, _without_dead_code, snapshot_before_loops])
         try:
             typed = specialize(request, decisions, clean_up)
         except Unsuitable as unsuitable:
-            return attempt(for_machine_code, structures & ~unsuitable.structures)
+            return attempt(for_machine_code, structures & ~unsuitable.structures, decisions.steps)
         typed.lessons = decisions.lessons
         return typed
 

@@ -68,7 +68,7 @@ class Arguments:
                 value = value.astype(np.float64)
             self._is_named = converts_integers
             first = len(self._copies)
-            memo: dict[int, Any] | None = {} if containers.has_cycle(value) else None
+            memo: dict[int, Any] | None = {} if containers.is_graph(value) else None
             stand_in = without_recursion(self._stand_in(value, memo))
             self._rebind_callables(first)
         self.templates.append(
@@ -144,6 +144,7 @@ class Arguments:
                 return value
         if is_tuple:
             copy = containers.rebuilt(value, replaced)
+            copy = copy if memo is None else memo.setdefault(id(value), copy)
         else:
             containers.fill(copy, replaced)
             self._copies.append((value, copy, contents, replaced))

@@ -34,9 +34,10 @@ STUDIED = (
     "aerocalc3 ahrs chemicals chempy colour fluids ht HydroErr iapws navpy numpy_financial "
     "py_vollib pymeeus seawater skspatial transforms3d "
     "ambiance ase colorspacious empyrical filterpy geographiclib lmfit pvlib "
-    "PyAstronomy pymap3d pyquaternion pyromat sgp4 spatialmath tmm"
+    "PyAstronomy pymap3d pyquaternion sgp4 spatialmath tmm"
 ).split()
-UNSEEN = "".split()  # the compiler has not been changed to suit these
+# The compiler has not been changed to suit these.
+UNSEEN = "electricpy geopy magpylib nvector oceans thermo".split()
 MOST_SECONDS = 60
 BATCH_SECONDS = 0.02
 

@@ -170,12 +170,23 @@ def test_a_result_that_is_too_deep_is_refused():
         ad.pullback(lambda x: Link(x, rest), 1.0)
 
 
-def test_sharing_that_unfolds_too_far_is_refused():
-    node = [1.0]
+@pytest.mark.usefixtures("each_tier")
+@pytest.mark.parametrize("make", [list, tuple])
+def test_sharing_that_unfolds_too_far_is_kept_in_the_gradient(make):
+    def f(node):
+        left = right = node
+        for _ in range(60):
+            left, right = left[0], right[1]
+        return left[0] * right[0] ** 2
+
+    node = make([2.0])
     for _ in range(60):
-        node = [node, node]
-    with pytest.raises(ad.UnsupportedError, match="1,000,000 paths"):
-        ad.grad(lambda node: 1.0)(node)
+        node = make([node, node])
+    gradient = ad.grad(f, backend="numpy")(node)
+    for _ in range(60):
+        assert gradient[0] is gradient[1]
+        gradient = gradient[0]
+    assert gradient == make([12.0])
 
 
 def test_another_librarys_array_is_flagged():

@@ -69,11 +69,12 @@ from adcompiler._compiler.ir.templates import (
     Name,
     Slot,
     Template,
+    call,
     tuple_of,
 )
 from adcompiler._compiler.passes.calls import without_calls
 from adcompiler._compiler.passes.dead_code import live_set
-from adcompiler._containers import Attribute
+from adcompiler._containers import Attribute, is_graph
 from adcompiler._errors import Untypable, unexpected
 
 _MOST_ATTEMPTS = 300
@@ -233,6 +234,9 @@ class _Attempt:
         guards, obj = self.cx.guards, path.obj
         if key not in self.request.active:
             return Unread(path)
+        if is_graph(obj):
+            guards.fact(call("is_graph", path.var))
+            self.cx.refuse("a differentiated container is reached in two ways")
         if type(obj) is int or isinstance(obj, np.integer):
             guards.same_type(path)
             widened = scalar_type(F64, type(obj) is int).call(PARENT)

@@ -18,7 +18,8 @@ def has_many_parts(root: Any) -> bool:
     pending, seen = [root], {id(root)}
     for x in pending:  # which grows
         for member in (_containers.members(x) or {}).values():
-            if id(member) not in seen and not isinstance(member, (float, np.generic, *_CONSTANTS)):
+            is_new = id(member) not in seen or isinstance(member, tuple)  # each is taken apart
+            if is_new and not isinstance(member, (float, np.generic, *_CONSTANTS)):
                 seen.add(id(member))
                 pending.append(member)
         if len(pending) > _MANY:

@@ -280,6 +280,7 @@ NAMESPACE = {
     "called_at": called_at,
 }
 NAMESPACE |= {
+    "is_graph": _containers.is_graph,
     "evaluated": evaluated,
     "imported": imported,
     "compiled": compiled,
