@@ -8,6 +8,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from adcompiler._advice import Advice
+
 
 class Location(NamedTuple):
     """A line of source, and the function that it is in."""
@@ -92,7 +94,7 @@ class Obstacle(NamedTuple):
     is_cheap: bool = False  # a library does the work anyway, so it is not worth a warning
     is_effect: bool = False  # it prints, logs or reads a clock, which only Python can do
     cause: Location | None = None  # the line that made the Python object which this one uses
-    advice: str = ""
+    advice: str = ""  # an `Advice`, or else a general remark on what Python's part costs
 
 
 class Untypable(Exception):
@@ -109,6 +111,11 @@ class Untypable(Exception):
         self.obstacle = Obstacle(*fields, **named)
         self.reason, self.where = self.obstacle[:2]
         super().__init__(self.reason)
+
+    def advise(self, advice: str) -> None:
+        """For a caller that knows better what the user wrote, if it has advice to give."""
+        if advice:
+            self.obstacle = self.obstacle._replace(advice=advice)
 
 
 def pass_on_interruption(error: BaseException) -> None:
@@ -132,7 +139,7 @@ def unexpected(error: Exception, where: Location | None = None) -> Untypable:
     if isinstance(error, MemoryError):
         raise error
     if isinstance(error, RecursionError):
-        return Untypable("calls or branches are nested too deeply", where)
+        return Untypable("calls or branches are nested too deeply", where, advice=Advice.TOO_LARGE)
     reason = f"the compiler met a fault of its own ({type(error).__name__}: {error})"
     warnings.warn(f"{reason}; please report it", RuntimeWarning, stacklevel=2)
     return Untypable(reason, where)

@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from adcompiler import _platform
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.lessons import line_spot
 from adcompiler._compiler.ir.failures import CheckFailed
@@ -64,7 +65,9 @@ def find_variant(request: Request, backend: str) -> tuple[Variant, Scope]:
     """The typed code for a call, and the objects that its guards found. Raises Untypable."""
     found = catalog_of(request, backend).find(request)
     if found is None:
-        raise Untypable(f"it has over {catalog.MOST_VARIANTS} kinds of call")
+        raise Untypable(
+            f"it has over {catalog.MOST_VARIANTS} kinds of call", advice=Advice.MANY_VARIANTS
+        )
     if obstacle := found[0].typing.obstacle:
         raise Untypable(*obstacle)
     return found
@@ -112,11 +115,13 @@ def attempt(
         except CheckFailed as failure:
             log.rewind()
             if not learn(variant, request, backend, failure):
-                restart = Obstacle(f"native code gave up where {failure}", failure.where)
+                restart = Obstacle(
+                    f"native code gave up where {failure}", failure.where, advice=failure.advice
+                )
                 log.on_success = lambda: variant.restarts.update([restart])  # noqa: B023
                 return Untypable(*restart)
             seconds += variant.seconds
-    return Untypable("compiling it takes long")
+    return Untypable("compiling it takes long", advice=Advice.TOO_LARGE)
 
 
 def run_partly(call: Invocation) -> T:  # type: ignore[type-var]

@@ -12,7 +12,6 @@ from adcompiler._compiler.ir.nodes import Kind
 from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE, Mode
 from adcompiler._errors import Obstacle, Untypable
 from adcompiler._jit import serialisation
-from adcompiler._jit.advice import advice_on, reason_of
 from adcompiler._jit.attempts import catalog_of, find_variant, learn, under_errstate
 from adcompiler._jit.catalog import named, underlying
 from adcompiler._jit.escapes.runner import DryRun
@@ -112,7 +111,8 @@ def explain(
     restarts = [
         x._replace(
             reason=f"{x.reason}, and {runner} ran the call ({count} so far)",
-            advice="Test for that case with an `if`, so that the line does not meet it.",
+            advice=x.advice
+            or "Test for that case with an `if`, so that the line does not meet it.",
         )
         for x, count in variant.restarts.items()
     ]
@@ -132,7 +132,7 @@ def _listed(obstacles: list[Obstacle], request: Request) -> list[Fallback]:
     found: dict[Fallback, None] = {}
     for obstacle in listed:
         filename, lineno = (obstacle.where or start)[:2]
-        place = Fallback(filename, lineno, reason_of(obstacle))
-        place.behind, place.advice = obstacle.behind, advice_on(obstacle)
+        place = Fallback(filename, lineno, obstacle.reason)
+        place.behind, place.advice = obstacle.behind, str(obstacle.advice)
         found.setdefault(place)
     return list(found)

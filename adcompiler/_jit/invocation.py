@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from adcompiler import _suspicions as suspicions
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.interface import copy_of
 from adcompiler._compiler.infer.boundary.runtime import Draws
 from adcompiler._compiler.ir.failures import CheckFailed, LanesStalled, NanFound, StackFull
@@ -20,7 +21,6 @@ from adcompiler._errors import (
     pass_on_interruption,
     unexpected,
 )
-from adcompiler._jit.advice import advice_on, reason_of
 from adcompiler._jit.callbacks import NAMESPACE
 from adcompiler._jit.escapes.runner import Escapes, is_own_fault
 from adcompiler._jit.executables import Executable, Native, Scope
@@ -191,6 +191,6 @@ class Invocation:
 
 def refusal(error: Untypable, advice: str) -> ADError:
     calls = [error.where] if error.where else []
-    reason = f"cannot compile to native code: {reason_of(error.obstacle)}"
-    own = advice_on(error.obstacle._replace(advice=""))
+    reason = f"cannot compile to native code: {error.reason}"
+    own = error.obstacle.advice if isinstance(error.obstacle.advice, Advice) else ""
     return UnsupportedError.at(calls, reason, f"{own} {advice}".strip())

@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from adcompiler import _tape
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary import runtime
 from adcompiler._compiler.ir.templates import Variable, syntax
 from adcompiler._compiler.modes import PULLBACK, VALUE, Mode
@@ -56,7 +57,9 @@ def _check_stand_ins(values: Iterable[Any]) -> None:
     """Typed code takes a stand-in for an object like any other."""
     objects = {id(x): x for x in values if not is_inexact(x)}
     if len({id(original(x)) for x in objects.values()}) < len(objects):
-        raise Untypable("a differentiated container is reached in two ways")
+        raise Untypable(
+            "a differentiated container is reached in two ways", advice=Advice.SHARED_CONTAINER
+        )
     if any(tape.cached_before.get(key) for tape in _tape.state.tapes for key in objects):
         raise Untypable("an object has a cached property from before the call")
 

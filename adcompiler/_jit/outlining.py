@@ -16,7 +16,6 @@ import numpy as np
 from adcompiler import _tape
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._errors import PerformanceWarning, Untypable
-from adcompiler._jit.advice import advice_on, reason_of
 from adcompiler._jit.attempts import attempt
 from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.loop_steps import run_and_record
@@ -184,8 +183,8 @@ def _holds_a_generator(value: Any) -> bool:
 
 def _warn(loop: OutlinedLoop, error: Untypable) -> None:
     line = f" ({error.where.filename}:{error.where.lineno})" if error.where else ""
-    reason = reason_of(error.obstacle).replace(ITEMS, "what it goes over")
-    message = f"this loop runs on the tape, because {reason}{line}. {advice_on(error.obstacle)}"
+    reason = error.reason.replace(ITEMS, "what it goes over")
+    message = f"this loop runs on the tape, because {reason}{line}. {error.obstacle.advice}"
     warnings.warn_explicit(message.rstrip(), PerformanceWarning, *loop.where[:2])
 
 

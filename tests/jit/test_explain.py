@@ -1,3 +1,4 @@
+import array
 import io
 
 import numpy as np
@@ -55,17 +56,41 @@ def writes_a_shared_array(x):
     return second.sum()
 
 
+def makes_a_matrix(x):
+    return np.matrix(x).sum()
+
+
+def overflows(x):
+    n = 1
+    for value in x:
+        n = n * 100_000 + int(value)
+    return x.sum() * (n % 7)
+
+
 @pytest.mark.parametrize(
     ("f", "reason", "advice"),
     [
         (loops_over_a_set, "a loop over a", "in a list"),
         (grows_a_tuple, "`kept` changes its type", "a tuple may not"),
         (writes_a_shared_array, "an array is written", "copy()"),
+        (makes_a_matrix, "making a matrix", "`@`"),
+        (overflows, "64 bits", "Use floats"),
     ],
 )
-@pytest.mark.filterwarnings("ignore::adcompiler.PerformanceWarning")
+@pytest.mark.filterwarnings("ignore::adcompiler.PerformanceWarning", "ignore:the matrix subclass")
 def test_a_reason_is_in_the_users_terms_and_comes_with_advice(f, reason, advice):
     x, gradient = np.linspace(0.1, 0.9, 12), ad.grad(f, backend="numpy")
     gradient(x)
     found = gradient.explain(x).fallbacks[0]
     assert reason in found.reason and "__" not in found.reason and advice in found.advice
+
+
+sorted_masked = array.array("d", [1.0, 2.0])
+
+
+def test_the_users_names_do_not_steer_the_wording_or_the_advice():
+    gradient = ad.grad(lambda x: x * sorted_masked[int(x)], backend="numpy")
+    assert gradient(1.0) == 2.0
+    [found] = gradient.explain(1.0).fallbacks
+    assert "sorted_masked is an array" in found.reason
+    assert found.advice.startswith("Python runs")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.guards import Guards, Path
 from adcompiler._compiler.infer.boundary.inputs import Inputs, LinearForm, is_definition
 from adcompiler._compiler.infer.boundary.interface import Escape
@@ -28,7 +29,7 @@ from adcompiler._compiler.infer.values import (
     Shrinking,
     Site,
     Unread,
-    describe,
+    describe_one,
     is_foreign,
 )
 from adcompiler._compiler.ir import linear
@@ -253,19 +254,24 @@ class Context:
             self.isolated -= bool(errors)
             self.b.trapped = outer
 
-    def refuse(self, reason: str, is_cheap: bool = False) -> NoReturn:
-        raise Untypable(reason, self.b.where, self.behind, is_cheap)
+    def refuse(self, reason: str, is_cheap: bool = False, advice: str = "") -> NoReturn:
+        raise Untypable(reason, self.b.where, self.behind, is_cheap, advice=advice)
 
     def may_use(self, structure: Structure) -> bool:
         self.structures |= structure & self.decisions.structures
         return structure in self.decisions.structures
 
     def conflict(
-        self, reason: str, loop: Site | None = None, merge: Site | None = None
+        self,
+        reason: str,
+        loop: Site | None = None,
+        merge: Site | None = None,
+        advice: str = Advice.TWO_TYPES,
     ) -> NoReturn:
         if (self.site, reason) in self.decisions.conflicts:
-            self.refuse(reason)
-        raise Conflict(reason, self.b.where, self.behind, site=self.site, loop=loop, merge=merge)
+            self.refuse(reason, advice=advice)
+        obstacle = Obstacle(reason, self.b.where, self.behind, advice=advice)
+        raise Conflict(*obstacle, site=self.site, loop=loop, merge=merge)
 
     @property
     def in_users_code(self) -> bool:
@@ -325,8 +331,8 @@ class Context:
             return Arr(self.b.view(x.padded, [1] * rank, [ZERO] * rank, x.lengths), rank == 1)
         if isinstance(x, Mixed):
             if x.loop is None and x.merge is None:
-                self.refuse(x.reason, x.is_cheap)
-            self.conflict(x.reason, x.loop or (), x.merge)
+                self.refuse(x.reason, x.is_cheap, x.advice)
+            self.conflict(x.reason, x.loop or (), x.merge, x.advice)
         if isinstance(x, Boxed):
             raise Untypable(*x.obstacle._replace(where=self.b.where, behind=self.behind))
         if isinstance(x, Either):
@@ -342,7 +348,7 @@ class Context:
 
     def contents(self, owner: Ref | Record) -> Any:
         if isinstance(owner, Gathered):
-            self.refuse(f"a {describe(owner)} that is read from columns is needed as a whole")
+            self.refuse(f"{describe_one(owner)} that is read from columns is needed as a whole")
         if isinstance(owner, Record):
             return self.force(owner.items[0])
         if owner.appended_only:
@@ -357,7 +363,9 @@ class Context:
                 raise Unsuitable(Structure.GATHERED)
             if isinstance(owner, Ref | Record) and owner.cls.obj in self.recorded:
                 raise Unsuitable(Structure.RECORDS)
-            self.conflict("a container is changed while a name may or may not refer to it")
+            self.conflict(
+                "a container is changed while a name may or may not refer to it", advice=""
+            )
         self.writes += 1
         self.changed.add(owner)
         self.state[owner] = contents

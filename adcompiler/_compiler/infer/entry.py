@@ -6,6 +6,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.guards import (
     ARGS,
     ARGUMENT_COUNT,
@@ -123,7 +124,9 @@ def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block
             failure = error
         except Split:
             failure = Untypable(
-                "the type of the result depends on the path that is taken", cx.b.where
+                "the type of the result depends on the path that is taken",
+                cx.b.where,
+                advice=Advice.TWO_TYPES,
             )
         except Dead as dead:
             failure = Untypable(f"{dead}, whatever the values are", cx.b.where)
@@ -133,7 +136,12 @@ def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block
             if cx.structures or cx.inputs.graphs:
                 raise Unsuitable(Structure.GATHERED if cx.inputs.graphs else cx.structures)
             return Typed(guards, failure=failure, is_certain=not cx.lacks_source)
-    return Typed(guards, failure=Untypable("the types of its variables do not settle", cx.b.where))
+    return Typed(
+        guards,
+        failure=Untypable(
+            "the types of its variables do not settle", cx.b.where, advice=Advice.TWO_TYPES
+        ),
+    )
 
 
 def _peel(decisions: Decisions, loops: set[Any]) -> bool:
@@ -198,7 +206,9 @@ class _Attempt:
         if self.inputs.learnt:
             raise Restart
         if cx.differentiated & self.inputs.shared:
-            cx.refuse("a differentiated container is reached in two ways")
+            cx.refuse(
+                "a differentiated container is reached in two ways", advice=Advice.SHARED_CONTAINER
+            )
         program.params.sort(key=lambda param: bool(param.shape))
         paths = [self.inputs.parameters.get(param) for param in program.params]
         interface.inputs = [path.var.name if path else "None" for path in paths]
@@ -207,7 +217,9 @@ class _Attempt:
         interface.has_places = not in_columns
         for op in program.walk():
             if op.blocks and op.blocks[0].depth > _DEEPEST_BLOCK:
-                raise Untypable("calls or branches are nested too deeply", op.where)
+                raise Untypable(
+                    "calls or branches are nested too deeply", op.where, advice=Advice.TOO_LARGE
+                )
         if cx.decisions.keeps_calls:
             cx.keeper.restore_calls(program, clean_up)
         program = _without_calls(cx, program)
@@ -283,7 +295,10 @@ class _Attempt:
             return Literal(None)
         if isinstance(x, Ref):
             if x in cx.differentiated:
-                cx.refuse("a differentiated container is reached in two ways")
+                cx.refuse(
+                    "a differentiated container is reached in two ways",
+                    advice=Advice.SHARED_CONTAINER,
+                )
             cx.differentiated.add(x)
         return _structure(cx, x, lambda item, step: self.mirror(item, (*route, step)))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.inputs import MOST_MEMBERS
 from adcompiler._compiler.infer.context import SHRINKING, Context, Grows, Restart
 from adcompiler._compiler.infer.numeric import integers
@@ -247,7 +248,8 @@ class Merger:
         reason = f"{self.subject} may be {kinds[0]} or {kinds[1]}"
         if kinds[0] == kinds[1]:
             reason = f"{self.subject} ({kinds[0]}) {_DIFFERENCES.get(type(first), _OTHER_OBJECT)}"
-        return Mixed(reason, self.site, merge=self.merge)
+        advice = Advice.TWO_TYPES if kinds[0] != kinds[1] or type(first) in _DIFFERENCES else ""
+        return Mixed(reason, self.site, merge=self.merge, advice=advice)
 
     def join_options(self, first: Abstract, second: Abstract | None) -> Abstract:
         theirs = {_variety(x): x for x in _alternatives(second)} if second else {}

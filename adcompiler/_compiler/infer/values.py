@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._compiler.infer.boundary.guards import Path
+from adcompiler._compiler.infer.phrases import is_special, member_phrase, with_article
 from adcompiler._compiler.ir.nodes import BOOL, C128, F64, FALSE, I64, TRUE, Block, Value, const
 from adcompiler._compiler.ir.templates import Template
 from adcompiler._errors import Obstacle
@@ -339,6 +340,7 @@ class Mixed(Abstract):
     loop: Site | None = None  # the loop whose first trip differs from the others
     is_cheap: bool = False  # as in an `Obstacle`
     merge: Site | None = None  # the branch or loop of the user's at which two types met
+    advice: str = ""
 
 
 NONE, UNBOUND = Static(None), Static("unbound")
@@ -428,9 +430,18 @@ def describe(x: Abstract) -> str:
         Mixed: "a value whose type depends on the path",
         CheckpointedRange: "a range",
     }
-    return names.get(type(x), f"a {type(x).__name__.lower()}")
+    return names.get(type(x), with_article(type(x).__name__.lower()))
 
 
-def public(name: str) -> str:
-    """That of a library's function, given the name of our definition of it."""
-    return name if name.endswith("__") else name.lstrip("_")
+def describe_one(x: Abstract) -> str:
+    """With an article, which `describe` leaves out where it gives the name of a type."""
+    is_named = isinstance(x, Num | Arr | Static | Tup | Ref | Record | Column | Opaque)
+    return with_article(describe(x)) if is_named else describe(x)
+
+
+def describe_call(function: Abstract) -> str:
+    """What the user wrote to call it: an operation, or a name without our underscore."""
+    owner, _, name = describe(function).rpartition(".")
+    if is_special(name):
+        return member_phrase(owner.rpartition(".")[2], name)
+    return describe(function).lstrip("_")

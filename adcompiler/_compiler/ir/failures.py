@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
+from adcompiler._advice import Advice
 from adcompiler._errors import Location
+
+INT_OVERFLOW = "an int leaves 64 bits"
 
 
 class CheckFailed(Exception):
@@ -10,6 +13,11 @@ class CheckFailed(Exception):
 
     where: Location | None = None
     spots: tuple[str, ...] = ()  # as in a `Failure`
+
+    @property
+    def advice(self) -> str:
+        """Generated code names a plain check by its reason alone."""
+        return Advice.HUGE_INTEGER if self.args == (INT_OVERFLOW,) else ""
 
 
 class NanFound(CheckFailed):

@@ -21,12 +21,16 @@ class Template:
     def call(self, /, *args: Any, **kwargs: Any) -> "Call":
         return Call(self, tuple(map(_template, (*args, *kwargs.values()))), tuple(kwargs))
 
-    def walk(self) -> Iterator["Template"]:
-        yield self
+    def children(self) -> Iterator["Template"]:
         for field in vars(self).values():
             for part in field if type(field) is tuple else (field,):
                 if isinstance(part, Template):
-                    yield from part.walk()
+                    yield part
+
+    def walk(self) -> Iterator["Template"]:
+        yield self
+        for child in self.children():
+            yield from child.walk()
 
     def rewritten(self, rule: Callable[["Template"], "Template | None"]) -> "Template":
         """A copy in which each outermost node that `rule` has an answer for is replaced by it."""

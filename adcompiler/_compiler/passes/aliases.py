@@ -7,6 +7,7 @@ original is never used again.
 from collections import defaultdict
 from typing import NamedTuple
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.ir.nodes import VIEWS, WRITES, Block, Kind, Op, Value
 from adcompiler._errors import Location, Untypable
 
@@ -25,7 +26,11 @@ class _Place(NamedTuple):
 
 class SharedWrite(Untypable):
     def __init__(self, where: Location | None) -> None:
-        super().__init__("an array is written while a name that may refer to it is in use", where)
+        super().__init__(
+            "an array is written while a name that may refer to it is in use",
+            where,
+            advice=Advice.SHARED_ARRAY,
+        )
 
 
 def _may_follow(later: _Place, earlier: _Place, root: Value) -> bool:

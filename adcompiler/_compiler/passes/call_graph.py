@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.ir.nodes import (
     VIEWS,
     WRITES,
@@ -189,7 +190,11 @@ class CallGraph:
                 is_own = self.home[root] and not root.op.blocks  # type: ignore[union-attr]
                 is_new = returns_new or root.kind is not Kind.INVOKE
                 if not (is_own and is_new) or root.kind is Kind.BORROW or root in handed - returned:
-                    raise Untypable(f"an array is written that {self.name} may share", op.where)
+                    raise Untypable(
+                        f"an array is written that {self.name} may share",
+                        op.where,
+                        advice=Advice.SHARED_ARRAY,
+                    )
 
 
 def _only_returned(results: list[Value], ops: list[Op]) -> set[Value]:

@@ -34,7 +34,6 @@ from adcompiler._compiler.ir.templates import (
 )
 from adcompiler._compiler.modes import VALUE, Care, Mode
 from adcompiler._errors import Untypable
-from adcompiler._jit.advice import reason_of
 from adcompiler._jit.catalog import underlying
 from adcompiler._jit.dump.escapes import show_escapes
 from adcompiler._jit.dump.exposure import mark_exposed
@@ -273,13 +272,13 @@ def _on_the_tape(request: Request, error: Untypable, kind: str) -> str:
     place = f" At {os.path.basename(where.filename)}:{where.lineno}: {where.text}" if where else ""
     if isinstance(error, NeedsACall):
         notes = [
-            f"Python runs one of its lines, because {reason_of(error.obstacle)}.{place}",
+            f"Python runs one of its lines, because {error.reason}.{place}",
             "That may have effects, so it has not been run to see what it gives. To see the rest "
             "of the function here, make one real call first, or pass --run to the command.",
         ]
     else:
         runner = "Python" if kind == "value" else "The tape"
-        notes = [f"{runner} runs all of it, because {reason_of(error.obstacle)}.{place}"]
+        notes = [f"{runner} runs all of it, because {error.reason}.{place}"]
     imports = Imports({*request.names, *request.kwargs})
     function = imports.of_function(request.function)
     arguments = [*request.names, *(f"{key}={key}" for key in request.kwargs)]

@@ -80,7 +80,7 @@ def _rehearsed(request: Request, may_give_up: bool, runs: bool = True) -> Lesson
                 # Any other check fails where Python would raise, as it may for made-up arguments.
                 if may_give_up or variant.restarts:
                     reason = f"native code gives up where {failure}"
-                    raise Untypable(reason, failure.where) from None
+                    raise Untypable(reason, failure.where, advice=failure.advice) from None
                 return variant.typing.lessons
         finally:
             log.close()

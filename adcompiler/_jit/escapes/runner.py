@@ -17,7 +17,6 @@ from adcompiler._compiler.infer.lessons import Lessons
 from adcompiler._compiler.ir.failures import CheckFailed
 from adcompiler._containers import is_inexact
 from adcompiler._errors import ADError, PerformanceWarning, pass_on_interruption
-from adcompiler._jit.advice import explained
 from adcompiler._jit.escapes import copies, results, sharing
 from adcompiler._jit.escapes.learning import Surprise
 from adcompiler._jit.escapes.sites import BoundSite, Site
@@ -386,6 +385,6 @@ class Escapes:
             if site.count > _FEW and where and not (obstacle.is_cheap or site.site.has_warned):
                 site.site.has_warned = True
                 if obstacle.cause is None:
-                    why = explained(obstacle)
+                    why = f"{obstacle.reason}. {obstacle.advice}".rstrip()
                     message = f"this line runs in Python on each trip, because {why}"
                     warnings.warn_explicit(message, PerformanceWarning, *where[:2])

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from adcompiler._advice import advice_about
 from adcompiler._compiler.backends.llvm import foreign, machine, settings, support
 from adcompiler._compiler.backends.llvm.builder import (
     INVARIANT,
@@ -50,7 +51,9 @@ def _check_dtypes(program: Block) -> None:
     typed = [(value, None) for value in program.params + program.results]
     for value, where in [*typed, *((v, o.where) for o in program.walk() for v in o.args + o.outs)]:
         if value.dtype.kind not in "iub" and value.dtype.char not in "fd":
-            raise Untypable(f"{value.dtype} has no native form", where)
+            raise Untypable(
+                f"{value.dtype} has no native form", where, advice=advice_about(value.dtype)
+            )
 
 
 def _as_python_sees(array: Value, is_interleaved: bool) -> tuple[np.dtype, tuple[Value, ...]]:

@@ -5,7 +5,7 @@ attribute of an argument, and the others compare an expression over those names 
 """
 
 import enum
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -87,9 +87,26 @@ def identifier(label: Template) -> str:
 
 def longer_identifier(label: Template) -> str:
     """One that tells apart labels with the same `identifier`, as `layers_0_w` does."""
-    words = [x for x in re.findall(r"\w+", str(label)) if not x.startswith("__") and x != "self"]
+    words = [x for x in _words(label) if not x.startswith("__") and x != "self"]
     name = "_".join(words[-3:] if words[-2:-1] and words[-2].isdigit() else words[-2:])
     return name if name.isidentifier() else identifier(label)
+
+
+def _words(label: Template) -> Iterator[str]:
+    """The names and the keys in it, from left to right."""
+    match label:
+        case Name(word) | Literal(word):  # a key may be any of the user's strings or numbers
+            yield from "".join(c if f"_{c}".isidentifier() else " " for c in str(word)).split()
+        case _:
+            for part in label.children():
+                yield from _words(part)
+            if isinstance(label, Attribute):
+                yield label.name
+
+
+def is_default(label: Template) -> bool:
+    """Whether it leads through the default of a positional parameter."""
+    return any(isinstance(x, Attribute) and x.name == "__defaults__" for x in label.walk())
 
 
 def is_length(source: Template) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler import _containers
+from adcompiler._advice import Advice, advice_about
 from adcompiler._compiler.infer.boundary import columns, purity, runtime
 from adcompiler._compiler.infer.boundary.guards import (
     PARENT,
@@ -23,6 +24,7 @@ from adcompiler._compiler.infer.boundary.guards import (
     readable,
 )
 from adcompiler._compiler.infer.boundary.links import can_change
+from adcompiler._compiler.infer.phrases import with_article
 from adcompiler._compiler.infer.values import (
     NONE,
     UNBOUND,
@@ -191,7 +193,9 @@ def constant(obj: Any) -> Abstract:
     if type(obj) is int:
         return Static(obj)
     if isinstance(obj, int | float | complex | np.generic | np.ndarray | list | dict):
-        return Mixed(f"a constant {type(obj).__name__} has no native form")
+        return Mixed(
+            f"a constant {type(obj).__name__} has no native form", advice=advice_about(type(obj))
+        )
     return Static(obj)
 
 
@@ -236,7 +240,9 @@ class Inputs:
             with self.b.inside(self.top):
                 loaded = self._shared(path.label) or self._load(path)
             if isinstance(loaded, Mixed):
-                loaded = self._boxed(path, Obstacle(loaded.reason, is_cheap=loaded.is_cheap))
+                loaded = self._boxed(
+                    path, Obstacle(loaded.reason, is_cheap=loaded.is_cheap, advice=loaded.advice)
+                )
             self.loaded[path] = loaded
         return self.loaded[path]
 
@@ -283,7 +289,7 @@ class Inputs:
             return (
                 python_number(self._integer(path))
                 if abs(obj) < 2**63
-                else Mixed("an int needs over 64 bits")
+                else Mixed("an int needs over 64 bits", advice=Advice.HUGE_INTEGER)
             )
         if cls in (float, complex) or (isinstance(obj, np.generic) and is_supported(obj.dtype)):
             value = self._input(path, Value(np.dtype(cls)))
@@ -399,8 +405,8 @@ class Inputs:
         if cls in (list, dict) or (is_plain_class(cls) and not purity.is_value(obj)):
             self.expect_plain(kind, "__getattribute__")
             return self._unique(path, Ref(kind, None, (path,), path))  # type: ignore[no-any-return]
-        reason = f"{path.text} is a {cls.__name__}, which has no native form"
-        return self._boxed(path, Obstacle(reason), is_foreign=True)
+        reason = f"{path.text} is {with_article(cls.__name__)}, which has no native form"
+        return self._boxed(path, Obstacle(reason, advice=advice_about(cls)), is_foreign=True)
 
     def _sparse(self, path: Path) -> Abstract:
         """With the attributes that `_library/scipy/sparse/typed/storage.py` describes."""
@@ -481,7 +487,10 @@ class Inputs:
     def _fields(self, path: Path, owner: Path | None = None) -> Abstract:
         """The items of a dictionary, which may hold the attributes of `owner`."""
         if len(path.obj) > MOST_MEMBERS or not all(map(is_key, path.obj)):
-            return Mixed(f"{(owner or path).text} has too many keys, or keys that are not literals")
+            return Mixed(
+                f"{(owner or path).text} has too many keys, or keys that are not literals",
+                advice=Advice.ODD_KEY,
+            )
         keys = self.guards.fact(call("tuple", path.var))
         paths = [
             self.guards.step(path, PARENT.item(key), owner.label.attribute(key) if owner else None)
@@ -533,7 +542,8 @@ class Inputs:
             return Num(self._input(number, Value(array.dtype)), zero_d=True)
         if not is_supported(array.dtype) or not array.size:
             return Mixed(
-                f"{path.text} is {array.dtype}{list(array.shape)}, which has no native form"
+                f"{path.text} is {array.dtype}{list(array.shape)}, which has no native form",
+                advice=advice_about(array.dtype),
             )
         shape = [
             self._length(path, axis) if length is None else const(length)

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.identities import TABLE, Identities
 from adcompiler._compiler.infer.boundary.inputs import is_key
 from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.context import Context, Structure, Unsuitable
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.merging import fill
+from adcompiler._compiler.infer.phrases import with_article
 from adcompiler._compiler.infer.values import (
     HELD,
     Abstract,
@@ -33,6 +35,7 @@ from adcompiler._compiler.infer.values import (
     Unread,
     Variables,
     describe,
+    describe_one,
     has_typed_methods,
     is_emulated,
 )
@@ -157,7 +160,10 @@ class Renderer:
         value = x.value
         self.zero_d += x.zero_d and self.escapes
         if self.zero_d > 1:
-            self.cx.refuse("two arrays of no dimensions, which may be one, are stored or returned")
+            self.cx.refuse(
+                "two arrays of no dimensions, which may be one, are stored or returned",
+                advice=Advice.NO_DIMENSIONS,
+            )
         if x.loose and self.shows_types:
             self.expect_float(x)
         if value.const is not None and x.python is TRUE and not x.zero_d:
@@ -236,16 +242,18 @@ class Renderer:
         if isinstance(obj, enum.Enum) and (member := self.cx.inputs.singletons.get(id(obj))):
             return member.path.var  # type: ignore[union-attr]
         if isinstance(obj, enum.Enum) or (name := name_of(obj)) is None:
-            self.cx.refuse(f"a {type(obj).__name__} cannot leave native code")
+            self.cx.refuse(f"{with_article(type(obj).__name__)} cannot leave native code")
         return name
 
     def container(self, x: Ref | Record) -> Template:
         if is_emulated(x):
             raise Unsuitable(Structure.EMULATED)
         if has_typed_methods(x):
-            self.cx.refuse(f"a {describe(x)} cannot leave native code", is_cheap=True)
+            self.cx.refuse(f"{describe_one(x)} cannot leave native code", is_cheap=True)
         if self.escapes and (isinstance(x, Record) or x in self.built):
-            self.cx.conflict(f"a {describe(x)} with more than one name is stored or returned")
+            self.cx.conflict(
+                f"{describe_one(x)} with more than one name is stored or returned", advice=""
+            )
         if isinstance(x, Ref):
             self.built.add(x)
         if x.cls.obj is list:

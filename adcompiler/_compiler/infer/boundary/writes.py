@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.interface import copy_of
 from adcompiler._compiler.infer.boundary.outputs import Renderer
 from adcompiler._compiler.infer.values import (
@@ -18,7 +19,7 @@ from adcompiler._compiler.infer.values import (
     Ref,
     Tup,
     Unread,
-    describe,
+    describe_one,
 )
 from adcompiler._compiler.ir.nodes import Kind, Value
 from adcompiler._compiler.ir.templates import (
@@ -119,7 +120,7 @@ class Writes:
     def _of_fields(self, owner: Ref, var: Template, contents: Any) -> list[Template]:
         before: Any = self.inputs.initial(owner)
         if contents.keys[: len(before.keys)] != before.keys:
-            self.cx.refuse(f"a key is removed from a {describe(owner)} that outlives the call")
+            self.cx.refuse(f"a key is removed from {describe_one(owner)} that outlives the call")
         store = Name("object").attribute("__setattr__").call
         if owner.cls.obj is dict:
             store = partial(syntax, "{}[{}] = {}")  # type: ignore[assignment]
@@ -144,10 +145,16 @@ class Writes:
             cx.refuse("an array of integers is differentiated and written")
         read = [value for value in inputs if value.shape and value not in roots]
         if any(getattr(x, "zero_d", False) for x in self.inputs.loaded.values()):
-            cx.refuse("an array of no dimensions may be part of one that is written")
+            cx.refuse(
+                "an array of no dimensions may be part of one that is written",
+                advice=Advice.NO_DIMENSIONS,
+            )
         groups = [tuple_of(inputs[value].var for value in group) for group in (written, read)]
         if not cx.guards.fact(call("separate", *groups)):
-            cx.refuse("an array that is written is read-only, or shares memory with another")
+            cx.refuse(
+                "an array that is written is read-only, or shares memory with another",
+                advice=Advice.SHARED_ARRAY,
+            )
         overwritten = {op.args[0] for op in cx.b.block.ops if op.kind is Kind.ASSIGN}
         lines: list[Template] = []
         for value in written:

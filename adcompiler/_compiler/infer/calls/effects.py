@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.boundary.outputs import Renderer
 from adcompiler._compiler.infer.calls.table import handles, method
@@ -187,7 +188,7 @@ def _standard_draw(cx: Context, owner: Opaque, name: str, size: Abstract = NONE)
     b, function = cx.b, owner.expression.attribute(name)
     shape = [] if containers.is_none(size) else conversion.shape_of(cx, size)
     if not shape and not containers.is_none(size):
-        cx.refuse("a draw of no dimensions has no native form")
+        cx.refuse("a draw of no dimensions has no native form", advice=Advice.NO_DIMENSIONS)
     if owner.cls is not np.random.Generator:
         sizes = [Tup(tuple(map(python_number, shape)))] * bool(shape)
         (drawn,) = _emit(cx, function.call, sizes, "draw", [Value(F64, shape)])

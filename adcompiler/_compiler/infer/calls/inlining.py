@@ -11,6 +11,7 @@ from typing import Any
 
 import gast
 
+from adcompiler._advice import Advice, advice_about
 from adcompiler._compiler.infer.boundary import inputs, purity, runtime
 from adcompiler._compiler.infer.boundary.guards import PARENT, Test
 from adcompiler._compiler.infer.calls import (
@@ -55,8 +56,9 @@ from adcompiler._compiler.infer.values import (
     Tup,
     Unread,
     describe,
+    describe_call,
+    describe_one,
     is_foreign,
-    public,
 )
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import I64
@@ -104,10 +106,14 @@ class Typer(Statements):
 
     def call_object(self, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
         if isinstance(function, Static) and callable(function.obj):
-            return self.call_known(function, args, kwargs)
+            try:
+                return self.call_known(function, args, kwargs)
+            except Untypable as error:
+                error.advise(advice_about(function.obj))
+                raise
         if method := objects.special(self, function, "__call__"):
             return self.call(method, args, kwargs)
-        self.refuse(f"calling a {describe(function)} has no native form")
+        self.refuse(f"calling {describe_one(function)} has no native form")
 
     def handle(self, handler: Any, name: str, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
         try:
@@ -179,15 +185,15 @@ class Typer(Statements):
         if isinstance(target, type):
             return objects.instantiate(self, function, args, kwargs)
         if not isinstance(target, types.FunctionType):
-            self.refuse(f"{describe(function)} has no native form")
+            self.refuse(f"{describe_call(function)} has no native form")
         if mark := getattr(target, "typed_as", None):
-            return self.handle(MARKED[mark], describe(function), args, kwargs)
+            return self.handle(MARKED[mark], describe_call(function), args, kwargs)
         if objects.is_generated_new(target) and args:
             return objects.new_tuple(self, function, args, kwargs)
         if objects.is_generated_init(target, args):
             return objects.initialise(self, function, args, kwargs)
         if str(target.__globals__.get("__name__")).startswith(_OUR_MACHINERY):
-            self.refuse(f"{describe(function)} has no native form")
+            self.refuse(f"{describe_call(function)} has no native form")
         if inputs.package_of(target) == "scipy" and self.is_in_the_users_own_code():
             return library.through_source(self, target, lambda: self.inline(function, args, kwargs))
         return self.inline(
@@ -232,7 +238,7 @@ class Typer(Statements):
 
     def mismatch(self, function: Any) -> Abstract:
         if isinstance(function, Static) and function.path is None:
-            self.refuse(f"{public(describe(function))} has no native form for these arguments")
+            self.refuse(f"{describe_call(function)} has no native form for these arguments")
         raise Dead("the arguments do not fit the function")
 
     def default(self, function: Any, name: str, positional: list[str]) -> Abstract | None:
@@ -262,11 +268,13 @@ class Typer(Statements):
                 node, parent, source = syntax.tree_of(function.obj), None, function
             except ADError:
                 self.lacks_source = True
-                self.refuse(f"the source of {describe(function)} cannot be found")
+                self.refuse(
+                    f"the source of {describe(function)} cannot be found", advice=Advice.NO_SOURCE
+                )
             thresholds.mark_tests(function.obj)
         for name in _AXIS_PARAMETERS & given.keys() if source.path is None else ():
             if isinstance(axis := self.force(given[name]), Num | Tup):
-                given[name] = containers.adopt(self, containers.known(self, axis, "an axis"))
+                given[name] = containers.adopt(self, containers.known_axis(self, axis))
         if isinstance(node, gast.AsyncFunctionDef):
             self.refuse("a coroutine has no native form")
         names, global_names, is_generator = syntax.scope_of(node)
@@ -361,7 +369,9 @@ class Typer(Statements):
                     self.decisions.recursive[node] = True
                     raise Restart
             if len(outer) > _DEEPEST_CALLS:
-                self.refuse(f"calls are nested more than {_DEEPEST_CALLS} deep")
+                self.refuse(
+                    f"calls are nested more than {_DEEPEST_CALLS} deep", advice=Advice.TOO_LARGE
+                )
             if is_open:
                 for x in given.values():  # a count that the inputs decide may settle the depth
                     for symbol in (
@@ -372,11 +382,14 @@ class Typer(Statements):
                 known = self.decisions.recursion_obstacles.get(node)
                 cause = f", and {known.reason}" if known else ""
                 self.refuse(
-                    f"{frame.name} is recursive, to a depth that depends on the values{cause}"
+                    f"{frame.name} is recursive, to a depth that depends on the values{cause}",
+                    advice=known.advice if known else "",
                 )
         self.active_calls = (*outer, new)
         if node in syntax.caching_functions and frame.function.path is not None:
-            self.caches.append(Obstacle(f"{frame.name} keeps a cache", self.b.where))
+            self.caches.append(
+                Obstacle(f"{frame.name} keeps a cache", self.b.where, advice=Advice.CACHE)
+            )
         try:
             with self.entering(frame):
                 for name, value in given.items():

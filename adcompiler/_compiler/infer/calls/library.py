@@ -16,7 +16,7 @@ from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, Restart
 from adcompiler._compiler.infer.language import builtins, constants, containers
 from adcompiler._compiler.infer.numeric import arithmetic, conversion, ufuncs
 from adcompiler._compiler.infer.numeric.complex_numbers import holds_complex
-from adcompiler._compiler.infer.values import Abstract, Opaque, Static, describe
+from adcompiler._compiler.infer.values import Abstract, Opaque, Static, describe, describe_call
 from adcompiler._compiler.ir import templates
 from adcompiler._compiler.ir.functions import FUNCTIONS, evaluator
 from adcompiler._errors import Untypable
@@ -81,7 +81,9 @@ def forms(cx: "Typer", function: Static, rule: registry.Rule | None) -> list[For
     if isinstance(rule, registry.Elementwise) and rule.typed_if_complex:
         found.append(Form(partial(cx.inline_definition, rule.typed_if_complex), is_complex=True))
     if handler := HANDLERS.get(id(target)):
-        found.append(Form(partial(cx.handle, handler, name), partial(handler, cx)))
+        found.append(
+            Form(partial(cx.handle, handler, describe_call(function)), partial(handler, cx))
+        )
     elif is_known and operation in FUNCTIONS and not (rule and rule.typed):
         found.append(Form(partial(_map, cx, target, operation)))
     elif rule and rule.folds:
@@ -92,7 +94,7 @@ def forms(cx: "Typer", function: Static, rule: registry.Rule | None) -> list[For
         typed = partial(cx.inline_definition, rule.typed)
         found.append(Form(typed, rule.typed, bool(handler), not rule.holds_for_complex(rule.typed)))
         if rule.is_heavy:  # its definition is for the tape alone
-            return [*found, _refusal(cx, name, rule)]
+            return [*found, _refusal(cx, function, rule)]
     if _has_inner_loop(target, rule):
         found.append(Form(partial(_inner_loop, cx, target)))
     elif isinstance(rule, registry.Composite | registry.Structural) and not rule.special_cases:
@@ -103,12 +105,16 @@ def forms(cx: "Typer", function: Static, rule: registry.Rule | None) -> list[For
     if result := callbacks.declared_result(target, rule):
         found.append(Form(partial(_called_back, cx, function, result)))
     if rule and not found:
-        found.append(_refusal(cx, name, rule))
+        found.append(_refusal(cx, function, rule))
     return found
 
 
-def _refusal(cx: "Typer", name: str, rule: registry.Rule) -> Form:
-    return Form(lambda *_: cx.refuse(f"{name} has no native form", is_cheap=rule.is_heavy))
+def _refusal(cx: "Typer", function: Static, rule: registry.Rule) -> Form:
+    return Form(
+        lambda *_: cx.refuse(
+            f"{describe_call(function)} has no native form", is_cheap=rule.is_heavy
+        )
+    )
 
 
 def call(
@@ -132,7 +138,7 @@ def call(
             k for k in choices if not (forms[k].is_real if is_complex else forms[k].is_complex)
         ]
     if not choices:
-        cx.refuse(f"{describe(function)} has no native form for these arguments")
+        cx.refuse(f"{describe_call(function)} has no native form for these arguments")
     choice = choices[0]
     if forms[choice].is_once:
         cx.open_forms = (*cx.open_forms, (id(target), choice))
@@ -242,7 +248,7 @@ def through_source(cx: "Typer", source: Any, inline: Callable[[], Abstract]) -> 
     except (Untypable, Dead, RecursionError) as error:
         if isinstance(error, Conflict) and error.loop != ():  # peeling a loop may help
             raise
-        raise Untypable(f"{source.__name__} has no native form", where) from error
+        raise Untypable(f"{describe_call(Static(source))} has no native form", where) from error
 
 
 def _called_back(

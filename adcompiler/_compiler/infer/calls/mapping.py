@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from adcompiler._compiler.infer.context import Context, Dead, Kwargs
-from adcompiler._compiler.infer.language.containers import is_none, known
+from adcompiler._compiler.infer.language.containers import is_none, known_axis
 from adcompiler._compiler.infer.language.regions import Loop
 from adcompiler._compiler.infer.numeric import arithmetic
 from adcompiler._compiler.infer.values import (
@@ -28,7 +28,7 @@ from adcompiler._compiler.ir.nodes import ALL, AT, FALSE, ZERO, Value, const
 def call_mapped(
     cx: Context, function: Abstract, options: Any, /, *args: Abstract, **kwargs: Abstract
 ) -> Abstract:
-    in_axes, out_axes = known(cx, options, "an axis")
+    in_axes, out_axes = known_axis(cx, options)
     axes = in_axes if isinstance(in_axes, tuple | list) else [in_axes] * len(args)
     if len(axes) != len(args):
         raise Dead("in_axes does not fit the arguments")

@@ -29,7 +29,7 @@ def _run_gufunc(
     operands, outs = (
         [conversion.array(cx, x) for x in containers.members(cx, each)] for each in (inputs, likes)
     )
-    along = containers.known(cx, axis, "an axis") if axis else -1
+    along = containers.known_axis(cx, axis) if axis else -1
     return _emit(cx, Routine(module.obj, name.obj, (), loop.obj, axes, along), operands, outs)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.calls import keeping
 from adcompiler._compiler.infer.context import Conflict, Context, Dead, Kwargs, Restart
 from adcompiler._compiler.infer.language.regions import compile_cost
@@ -175,7 +176,7 @@ class Recursion:
             if self.is_settled:
                 break
         else:
-            cx.refuse(f"the types in {self.subroutine.name} do not settle")
+            cx.refuse(f"the types in {self.subroutine.name} do not settle", advice=Advice.TWO_TYPES)
         args = self.passed(self.arguments, Fields.of(given))
         outs, values = _blanks([] if dead else [self.result or NONE, *self.carried.values()])
         if dead:

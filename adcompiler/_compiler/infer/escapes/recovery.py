@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import gast
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.guards import Guards
 from adcompiler._compiler.infer.context import Conflict, Decisions, GiveUp, Restart, Split
 from adcompiler._compiler.infer.escapes import emission
@@ -90,9 +91,15 @@ class Recovery(Scopes):
         self.steps += 1
         self.decisions.steps += 1
         if self.steps > MOST_STEPS:
-            raise GiveUp("the function is too large once its calls are inlined", self.b.where)
+            raise GiveUp(
+                "the function is too large once its calls are inlined",
+                self.b.where,
+                advice=Advice.TOO_LARGE,
+            )
         if self.decisions.steps > MOST_STEPS_IN_ALL:
-            raise GiveUp("typing the function takes too long", self.b.where)
+            raise GiveUp(
+                "typing the function takes too long", self.b.where, advice=Advice.TOO_LARGE
+            )
 
     def note_birth(self, value: Abstract, node: Any) -> None:
         if value not in self.births and type(node) is not gast.Name and self.may_escape_here:
@@ -156,7 +163,9 @@ class Recovery(Scopes):
             raise Split(either)  # the call is typed for each option, and not just the look-up
         parts = [part for part in seen if not _is_owner(part, seen)]
         if not holders or hasattr(node, "body") or not self.is_undisturbed(own, parts, False):
-            return self.recover(own, self.obstacle(f"{describe(either)} has no native form here"))
+            reason = f"{describe(either)} has no native form here"
+            failure = Untypable(reason, self.b.where, self.behind, advice=Advice.TWO_TYPES)
+            return self.recover(own, failure)
 
         def use(option: Abstract) -> Abstract | None:
             self.operation = inner = Operation(node, own.parent, self.mark())
@@ -174,9 +183,6 @@ class Recovery(Scopes):
             self.operation = own
             own.start = (-1, *own.start[1:])  # part of it has been typed
             return self.recover(own, error)
-
-    def obstacle(self, reason: str) -> Untypable:
-        return Untypable(reason, self.b.where, self.behind)
 
     def recover(self, own: Operation, error: Untypable) -> Abstract:
         node, inner, error.within = own.node, error.within, own.node

@@ -24,7 +24,12 @@ def sharing(cx: Any) -> Sharing | None:
         _box_generators(cx, escapes[0].obstacle)
         for path, x in cx.inputs.loaded.items():
             if isinstance(x, Opaque) and path in cx.inputs.looked_into:
-                cx.box(x, escapes[0].obstacle._replace(reason="Python may set this logger's level"))
+                cx.box(
+                    x,
+                    escapes[0].obstacle._replace(
+                        reason="Python may set this logger's level", advice=""
+                    ),
+                )
     inputs, touched = cx.inputs, []
     written = {op.args[0].root for op in cx.b.block.walk() if op.kind in WRITES}
     for value, path in inputs.parameters.items():
@@ -52,7 +57,9 @@ def _box_generators(cx: Any, obstacle: Any) -> None:
     known = [*cx.inputs.loaded.values(), *cx.births]
     for x in known:
         if isinstance(x, Opaque) and (x.expression in cx.generators or x.path is None):
-            cx.box(x, obstacle._replace(reason="Python may draw from this generator too"))
+            cx.box(
+                x, obstacle._replace(reason="Python may draw from this generator too", advice="")
+            )
     raise GiveUp("Python and native code may draw from one generator", obstacle.where)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.calls import callbacks
 from adcompiler._compiler.infer.calls.table import handles, method, takes_foreign
 from adcompiler._compiler.infer.context import Conflict, Context, Restart
@@ -350,7 +351,13 @@ def _is_long(cx: Context, items: Abstract) -> bool:
     return is_view or is_emulated(items) or getattr(items, "growth", None) is not None
 
 
-method(list, "sort")(lambda cx, items, **options: cx.call(Static(ordering.sort), [items], options))
+@method(list, "sort")
+def _sort(cx: Context, items: Abstract, **options: Abstract) -> Abstract:
+    try:
+        return cx.call(Static(ordering.sort), [items], options)
+    except Untypable as error:
+        error.advise(Advice.SORTING)
+        raise
 
 
 def _few_sorted(cx: Context, items: Abstract, reverse: Abstract) -> Abstract:

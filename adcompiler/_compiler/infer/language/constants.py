@@ -30,6 +30,7 @@ from adcompiler._compiler.infer.language.known import (
     may_be_known,
 )
 from adcompiler._compiler.infer.language.regions import each_option
+from adcompiler._compiler.infer.phrases import member_phrase
 from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
@@ -306,7 +307,7 @@ def _method(cx: Context, owner: Abstract, name: Any, /, *args: Any, **kwargs: An
         return call_form(kwargs)(owner.attribute(name.obj), *parts)
 
     def refuse(owner: Abstract, *_: Abstract) -> Abstract:
-        cx.refuse(f"{describe(cx.force(owner))}.{name.obj} has no native form")
+        cx.refuse(f"{member_phrase(describe(cx.force(owner)), name.obj)} has no native form")
 
     return typed_or_evaluated(cx, refuse, form, owner, *args, *kwargs.values())
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.guards import Path
 from adcompiler._compiler.infer.boundary.inputs import is_key
 from adcompiler._compiler.infer.boundary.names import name_of
@@ -49,11 +50,13 @@ from adcompiler._compiler.infer.values import (
     Text,
     Tup,
     describe,
+    describe_one,
     has_typed_methods,
     is_emulated,
     literal,
     python_number,
 )
+from adcompiler._compiler.ir.failures import INT_OVERFLOW
 from adcompiler._compiler.ir.invariance import is_invariant
 from adcompiler._compiler.ir.nodes import ALL, BOOL, FALSE, I64, ONE, TRUE, ZERO, Kind, Value, const
 from adcompiler._compiler.ir.templates import Literal, Name, Template, evaluate
@@ -204,12 +207,25 @@ def known(cx: Context, x: Abstract, purpose: str) -> Any:
     cx.refuse(f"{purpose} is not known before the call")
 
 
+def _known_or_advised(cx: Context, x: Abstract, purpose: str, advice: Advice) -> Any:
+    x = cx.force(x)  # whose own obstacle has its own advice
+    try:
+        return known(cx, x, purpose)
+    except Untypable as error:
+        error.advise(error.obstacle.advice or advice)
+        raise
+
+
+def known_axis(cx: Context, x: Abstract) -> Any:
+    return _known_or_advised(cx, x, "an axis", Advice.UNKNOWN_AXIS)
+
+
 def key_of(cx: Context, x: Abstract) -> Any:
-    key = known(cx, x, "a key")
+    key = _known_or_advised(cx, x, "a key", Advice.ODD_KEY)
     if isinstance(key, list | slice):
         cx.raise_(TypeError, "a key cannot be hashed")
     if not isinstance(key, str | int | float | tuple | bytes | enum.Enum | type | None):
-        cx.refuse(f"a key is {describe(x)}")
+        cx.refuse(f"a key is {describe(x)}", advice=Advice.ODD_KEY)
     return key
 
 
@@ -231,7 +247,7 @@ def integer(cx: Context, x: Abstract) -> Value:
         raise Dead("a float is used as an integer")
     value = cx.b.cast(x.value, I64)
     if x.value.dtype == "u8":
-        cx.check(cx.b.map("greater_equal", value, ZERO), "an int leaves 64 bits")
+        cx.check(cx.b.map("greater_equal", value, ZERO), INT_OVERFLOW)
     return value
 
 
@@ -336,7 +352,7 @@ def _template(cx: Context, ref: Ref, x: Abstract, depth: int = 0) -> Any:
     if is_none(x):
         return NONE
     if not _is_record(x):
-        _unroll_instead(cx, ref, f"a list that holds a {describe(x)} grows in a loop")
+        _unroll_instead(cx, ref, f"a list that holds {describe_one(x)} grows in a loop")
     assert isinstance(x, Ref | Record)
     cx.recorded.add(x.cls.obj)
     if isinstance(x, Ref):
@@ -352,7 +368,7 @@ def _is_record(x: Abstract) -> bool:
 
 def _expect_records(cx: Context, ref: Ref, item: Abstract) -> None:
     """Items that are more than numbers go in buffers only if no short loop can be unrolled."""
-    reason = f"a list that holds a {describe(item)} grows in a loop"
+    reason = f"a list that holds {describe_one(item)} grows in a loop"
     if ref.site not in cx.decisions.buffered and Structure.RECORDS in cx.decisions.structures:
         with suppress(Untypable):
             _unroll_instead(cx, ref, reason)
@@ -369,7 +385,7 @@ def _unroll_instead(cx: Context, ref: Ref, reason: str) -> NoReturn:
         except Restart:
             cx.decisions.growing.clear()
             raise
-    cx.refuse(reason)
+    cx.refuse(reason, advice=Advice.GROWING_LIST)
 
 
 def _kinds(cx: Context, x: Any, is_option: bool = False) -> Any:

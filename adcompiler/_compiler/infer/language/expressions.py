@@ -6,6 +6,7 @@ from typing import Any
 
 import gast
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.inputs import constant
 from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, NeedsOriginals
 from adcompiler._compiler.infer.escapes.recovery import Recovery
@@ -443,7 +444,7 @@ class Expressions(Recovery):
         """A generator that is not resumed is like one that returns."""
         if (halted := self.frame.halted()) is not FALSE:
             if not isinstance(getattr(self.operation.parent, "node", None), gast.Expr):
-                self.refuse("a loop over a generator may stop early")
+                self.refuse("a loop over a generator may stop early", advice=Advice.ITERATOR)
             self.site = (*self.frame.site, self.operation.node, "halted")
             branch(self, halted, lambda: self.finish(NONE), nothing)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._advice import Advice, advice_about
 from adcompiler._compiler.infer.boundary import columns
 from adcompiler._compiler.infer.boundary.guards import PARENT, Path
 from adcompiler._compiler.infer.boundary.inputs import MOST_MEMBERS, is_key, is_node
@@ -23,6 +24,7 @@ from adcompiler._compiler.infer.context import (
     Unsuitable,
 )
 from adcompiler._compiler.infer.language.regions import one_of
+from adcompiler._compiler.infer.phrases import with_article
 from adcompiler._compiler.infer.values import (
     DICT,
     LIST,
@@ -188,7 +190,7 @@ class _Reader:
         if sample is None or sample is columns.ABSENT:
             return NONE if sample is None else UNBOUND
         if cls is int and not self.guards.fact(self.applied("fits_64_bits", group)):
-            return Mixed("an int needs over 64 bits")
+            return Mixed("an int needs over 64 bits", advice=Advice.HUGE_INTEGER)
         if cls in (float, int, bool, complex):
             return Num(self.number(group, index), TRUE)
         if isinstance(sample, np.generic) and is_supported(sample.dtype):
@@ -216,7 +218,10 @@ class _Reader:
             row = inputs.row_of(self.graph, cls, ZERO)
             rows = self.derived("rows_in", row.table, group.var)
             return inputs.row_of(self.graph, cls, self.number(rows, index))
-        return Mixed(f"{group.text} holds a {cls.__name__}, which has no native form there")
+        return Mixed(
+            f"{group.text} holds {with_article(cls.__name__)}, which has no native form there",
+            advice=advice_about(cls),
+        )
 
     def bounds(self, starts: Path, index: Value) -> tuple[Value, Value]:
         start, stop = (self.number(starts, k) for k in (index, self.b.add(index, ONE)))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.guards import Path
 from adcompiler._compiler.infer.context import Context, Dead, Restart
 from adcompiler._compiler.infer.language import containers, gathered
@@ -26,6 +27,7 @@ from adcompiler._compiler.infer.values import (
     Stream,
     Tup,
     describe,
+    describe_one,
     is_emulated,
     python_number,
     serials,
@@ -146,7 +148,7 @@ def _of_container(cx: Context, x: Ref | Record) -> Lazy:
 def _claimed(cx: Context, iterator: Any) -> Any:
     if iterator.born is not None:
         if iterator.used or iterator.born.loop_depth != cx.b.block.loop_depth:
-            cx.refuse("an iterator is used more than once")
+            cx.refuse("an iterator is used more than once", advice=Advice.ITERATOR)
         iterator.used = True
     return iterator
 
@@ -174,7 +176,7 @@ def iterate(cx: Context, x: Abstract, visit: Visit, halted: Callable[[], Value] 
     cx.site = site
     if isinstance(x, Stream):
         if x.catches:
-            cx.refuse("a generator with `try` or `with` has no native form")
+            cx.refuse("a generator with `try` or `with` has no native form", advice=Advice.ITERATOR)
         return _claimed(cx, x).run(visit, halted)  # type: ignore[no-any-return]
     if isinstance(x, CheckpointedRange):
         return _in_segments(cx, sequence(cx, x), visit, halted)
@@ -214,7 +216,7 @@ def _in_segments(cx: Context, items: Lazy, visit: Visit, halted: Callable[[], Va
 def _expect_unchanged(cx: Context, items: Lazy) -> None:
     for source, size in items.sources:
         if containers.size_of(cx, source) != size:
-            cx.refuse(f"a {describe(source)} changes size while a loop goes over it")
+            cx.refuse(f"{describe_one(source)} changes size while a loop goes over it")
 
 
 def combined(cx: Context, parts: list[Abstract], make: Callable[..., Abstract]) -> Lazy:

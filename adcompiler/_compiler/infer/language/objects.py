@@ -21,6 +21,7 @@ from adcompiler._compiler.infer.context import Context, Dead, Kwargs
 from adcompiler._compiler.infer.language import containers, gathered
 from adcompiler._compiler.infer.language.regions import branch
 from adcompiler._compiler.infer.numeric import complex_numbers, conversion, indexing
+from adcompiler._compiler.infer.phrases import member_phrase
 from adcompiler._compiler.infer.values import (
     NONE,
     Abstract,
@@ -45,6 +46,7 @@ from adcompiler._compiler.infer.values import (
     bind,
     class_of,
     describe,
+    describe_one,
     is_emulated,
     method_of,
 )
@@ -82,7 +84,7 @@ def class_member(cx: Context, cls: Static, name: str, after: Static | None = Non
     if methods := registry.typed_methods(cls.obj):
         own = runtime.member(methods, name)
         if name not in vars(methods) and own is not found:
-            cx.refuse(f"{cls.obj.__name__}.{name} has no native form", is_cheap=True)
+            cx.refuse(f"{member_phrase(cls.obj.__name__, name)} has no native form", is_cheap=True)
         return None if own is runtime.ABSENT else Static(own)
     if cls.path is None:
         return None if found is runtime.ABSENT else Static(found)
@@ -182,7 +184,7 @@ def find(cx: Context, owner: Abstract, name: str) -> Abstract | None:
         if not hasattr(owner.path.obj if owner.path else owner.cls, name):
             return None
         if not callable(getattr(owner.cls, name, None)):
-            cx.refuse(f"{owner.cls.__name__}.{name} has no native form")
+            cx.refuse(f"{member_phrase(owner.cls.__name__, name)} has no native form")
         return bind(Intrinsic(METHODS[Opaque, "any"]), owner, Static(name))
     if not isinstance(owner, Ref | Record | Tup | Column):
         cx.refuse(f"the attribute `{name}` of {describe(owner)} has no native form")
@@ -211,7 +213,7 @@ def _of_super(cx: Context, owner: Super, name: str) -> Abstract | None:
 
 def _expect_absent(cx: Context, cls: type, name: str) -> Abstract | None:
     if hasattr(cls, name):
-        cx.refuse(f"{cls.__name__}.{name} has no native form")
+        cx.refuse(f"{member_phrase(cls.__name__, name)} has no native form")
     return None
 
 
@@ -290,9 +292,9 @@ def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
             return written
         if obj.__name__ in _CONSTANT_MODULES and (found is None or type(found) is float):
             return constant(cx.guards.fact(owner.path.var.attribute(name)) if owner.path else found)
-    if isinstance(found, types.MethodType) and runtime.library_name(obj):
+    if isinstance(found, types.MethodType) and (known_as := runtime.library_name(obj)):
         if (rule := registry.lookup(found)) is None:
-            cx.refuse(f"{runtime.library_name(obj)}.{name} has no native form")
+            cx.refuse(f"{member_phrase(known_as, name)} has no native form")
         return Static(rule.target)
     if owner.path is None:
         if isinstance(obj, type) and isinstance(found, types.BuiltinMethodType):
@@ -378,7 +380,7 @@ def store(cx: Context, owner: Abstract, name: str, value: Abstract, plainly: boo
     elif member is not None and _has_source(kind, "__set__"):
         _descriptor_call(cx, member, "__set__", owner, value)
     elif kind is not types.MemberDescriptorType and hasattr(kind, "__set__"):
-        cx.refuse(f"setting `{name}` of a {describe(owner)} has no native form")
+        cx.refuse(f"setting `{name}` of {describe_one(owner)} has no native form")
     elif kind is not types.MemberDescriptorType and not has_dict:
         cx.raise_(AttributeError, "an object has no such slot")
     else:

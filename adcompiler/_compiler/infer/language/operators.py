@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._compiler.infer.boundary.guards import PARENT, identifier
+from adcompiler._compiler.infer.boundary.guards import PARENT, identifier, is_default
 from adcompiler._compiler.infer.boundary.inputs import is_key
 from adcompiler._compiler.infer.context import (
     MOST_UNROLLED,
@@ -63,6 +63,7 @@ from adcompiler._compiler.infer.values import (
     Tup,
     Unread,
     describe,
+    describe_one,
     has_typed_methods,
     is_foreign,
     literal,
@@ -170,7 +171,7 @@ def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
 def _as_flags(cx: Context, x: Num | Arr) -> Num | Arr:
     """An int that is named as a constant is one, so that the tests of its bits are settled."""
     path = cx.inputs.symbols.get(x.value)
-    if path is None or not (identifier(path.label).isupper() or "__defaults__" in str(path.label)):
+    if path is None or not (identifier(path.label).isupper() or is_default(path.label)):
         return x
     return literal(cx.guards.fact(path.var))
 
@@ -630,7 +631,7 @@ def _get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
         if len(parts) <= _MOST_TRIED and not any(isinstance(x, Ref) for x in parts):
             if _varies(cx, index):
                 return one_of(cx, position, [lambda x=x: x for x in parts])  # type: ignore[misc]
-        cx.known_integer(containers.integer(cx, index), f"an index into a {describe(owner)}")
+        cx.known_integer(containers.integer(cx, index), f"an index into {describe_one(owner)}")
     return items.item(position)
 
 

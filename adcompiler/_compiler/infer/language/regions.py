@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.context import (
     MOST_UNROLLED,
     PEELED,
@@ -270,10 +271,10 @@ class Loop:
         self.trip(self.start)
         self.repeat(self.b.add(self.start, const(self.step)))
 
-    def give_up_unrolling(self, reason: str) -> NoReturn:
+    def give_up_unrolling(self, reason: str, advice: str = "") -> NoReturn:
         """What made this loop unroll then becomes an obstacle where it is."""
         if not (self.is_forced and self.cx.in_users_code):
-            self.cx.refuse(reason)
+            self.cx.refuse(reason, advice=advice)
         self.cx.decisions.rigid.add(self.site)
         del self.cx.decisions.loops[self.site]
         raise Restart
@@ -292,7 +293,7 @@ class Loop:
         try:
             offsets = range(0, cx.known_integer(b.subtract(self.stop, start), purpose), self.step)
         except Untypable as error:
-            self.give_up_unrolling(error.reason)
+            self.give_up_unrolling(error.reason, error.obstacle.advice)
         first = len(b.block.ops)
         for offset in offsets:
             if self.is_forced and compile_cost(b.block.ops[first:]) > _MOST_UNROLLED_COST:
@@ -358,7 +359,10 @@ class Loop:
             carried.update(changed)
         else:
             names = [key[1] for key in changed if type(key) is tuple and key[1].isidentifier()]
-            cx.refuse(f"{f'`{names[0]}`' if names else 'a value'} changes its type on every trip")
+            cx.refuse(
+                f"{f'`{names[0]}`' if names else 'a value'} changes its type on every trip",
+                advice=Advice.TWO_TYPES,
+            )
         with b.inside(body):
             body.results = [b.negate(self.halted()), *merger.fit_state(carried, cx.state)]
         initial = merger.fit_state(carried, entry)

@@ -6,6 +6,7 @@ from typing import Any
 
 import gast
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.context import Conflict, Dead, Restart
 from adcompiler._compiler.infer.escapes import emission
 from adcompiler._compiler.infer.escapes.speculation import checks_pass
@@ -36,13 +37,14 @@ from adcompiler._compiler.infer.values import (
     Ref,
     Slice,
     describe,
+    describe_call,
     is_emulated,
-    public,
     python_number,
 )
 from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ONE, TRUE, ZERO, const
 from adcompiler._compiler.modes import trapped
 from adcompiler._errors import Obstacle, Untypable
+from adcompiler._library.python import emulated
 from adcompiler._source.fragments import Form
 
 _FLAGS = SKIP, STOP, RETURNED
@@ -170,8 +172,10 @@ class Statements(Expressions):
     def run_Raise(self, node: Any) -> None:
         name = getattr(getattr(node.exc, "func", node.exc), "id", "an exception")
         if name == "NotImplementedError" and self.frame.function.path is None:
-            name = public(describe(self.frame.function))
-            self.refuse(f"{name} has no native form for these arguments")
+            name = describe_call(self.frame.function)
+            is_over_set = getattr(self.frame.function, "obj", None) is emulated.Set.__iter__
+            advice = Advice.LOOP_OVER_SET if is_over_set else ""
+            self.refuse(f"{name} has no native form for these arguments", advice=advice)
         handlers.raise_exactly(self, node)
         raise Dead(f"{name} is raised")
 

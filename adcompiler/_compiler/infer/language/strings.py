@@ -20,7 +20,7 @@ from adcompiler._compiler.infer.values import (
     Static,
     Text,
     Tup,
-    describe,
+    describe_one,
     is_foreign,
 )
 from adcompiler._compiler.ir.templates import Call, Name, Slot, Template, infix
@@ -36,7 +36,7 @@ def frozen(cx: Context, x: Abstract) -> Abstract:
         return Arr(cx.b.copy(x.value))
     if isinstance(x, Ref | Record):
         if x.cls.obj not in (list, dict) or getattr(x, "growth", None):
-            cx.refuse(f"a {describe(x)} is formatted")
+            cx.refuse(f"{describe_one(x)} is formatted")
         return Record((frozen(cx, cx.contents(x)),), x.cls)
     if isinstance(x, Compound):
         return replace(x, items=tuple(frozen(cx, item) for item in x.items))

@@ -17,6 +17,7 @@ from adcompiler._compiler.infer.boundary.inputs import builtin_base
 from adcompiler._compiler.infer.calls.table import handles
 from adcompiler._compiler.infer.context import Context, Kwargs, Structure
 from adcompiler._compiler.infer.language import containers, objects, operators
+from adcompiler._compiler.infer.phrases import member_phrase
 from adcompiler._compiler.infer.values import (
     HELD,
     NONE,
@@ -146,7 +147,7 @@ def _inherited(
         if stem.removeprefix("r") in _OPERATORS and is_alike:
             return operators.binary(cx, _OPERATORS[stem[1:]], other, part)
     if name != stem or (is_ordered and (name == "copy" or not hasattr(dict, name))):
-        cx.refuse(f"{describe(owner)}.{name} has no native form")
+        cx.refuse(f"{member_phrase(describe(owner), name)} has no native form")
     return cx.call(cx.attribute(part, name), args, kwargs)
 
 
@@ -165,10 +166,10 @@ def _of_array(
         return _inherited(cx, owner, part, name, given, kwargs)
     others = [x for x in map(cx.force, args) if objects.is_instance(x)]
     if not (is_operator or name in _ALIKE_OF_ARRAYS) or any(
-        x.cls.obj is not owner.cls.obj
-        for x in others  # type: ignore[attr-defined]
+        x.cls.obj is not owner.cls.obj  # type: ignore[attr-defined]
+        for x in others
     ):
-        cx.refuse(f"{describe(owner)}.{name} has no native form")
+        cx.refuse(f"{member_phrase(describe(owner), name)} has no native form")
     result = _inherited(cx, owner, part, name, args, kwargs)
     if name == "__getitem__" and isinstance(result, Num) and not result.zero_d:
         return result

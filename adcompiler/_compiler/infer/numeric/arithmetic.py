@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._advice import Advice, advice_about
 from adcompiler._compiler.infer.context import Context, Dead, Restart
 from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.values import Arr, Num, is_supported, wrap
 from adcompiler._compiler.ir import linear
+from adcompiler._compiler.ir.failures import INT_OVERFLOW
 from adcompiler._compiler.ir.functions import COMPARISONS, OF_COMPLEX, evaluator
 from adcompiler._compiler.ir.nodes import (
     ALL,
@@ -121,7 +123,9 @@ def promote(
     if dtype is None:
         raise Dead(f"{name} does not take these types")
     if not is_supported(dtype):
-        cx.refuse(f"{name} computes in {dtype} here, which has no native form")
+        cx.refuse(
+            f"{name} computes in {dtype} here, which has no native form", advice=advice_about(dtype)
+        )
     for kinds in others:
         other = _resolve(name, kinds)
         if other is not None and other.kind == "i" and dtype.kind == "f":
@@ -164,7 +168,7 @@ def elementwise(
         if name == "absolute":
             return _modulus(cx, operands[0], python)
         if name not in OF_COMPLEX:
-            cx.refuse(f"{name} of complex numbers has no native form")
+            cx.refuse(f"{name} of complex numbers has no native form", advice=Advice.COMPLEX)
     if name == "power":
         operands = _power_operands(cx, operands, python)
     dtype, loose = promote(cx, name, operands, by_operator)
@@ -269,7 +273,7 @@ def _on_integer_scalars(cx: Context, name: str, values: Sequence[Value]) -> Valu
         return result
     if name == "power":
         size = b.map("power", b.map("absolute", b.cast(first, F64)), b.cast(last, F64))
-        cx.check(b.map("less", size, const(2.0**62, F64)), "an int leaves 64 bits")
+        cx.check(b.map("less", size, const(2.0**62, F64)), INT_OVERFLOW)
     if name in ("left_shift", "right_shift"):
         for low, high in ((ZERO, last), (last, const(62))):
             cx.check(integers.compare(b, "less_equal", low, high), "a shift is out of range")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.calls.table import handles, method
 from adcompiler._compiler.infer.context import Context, Dead, NeedsOriginals
 from adcompiler._compiler.infer.language import containers
@@ -439,7 +440,7 @@ def _extreme(
 ) -> Abstract:
     value = array(cx, a)
     if value.is_complex:
-        cx.refuse(f"the {name} of complex numbers has no native form")
+        cx.refuse(f"the {name} of complex numbers has no native form", advice=Advice.COMPLEX)
     for k in axes_of(cx, axis, len(value.shape)):
         cx.check(integers.compare(cx.b, "greater", value.shape[k], ZERO), "an array is empty")
     return _reduced(cx, name, a, value, axis, keepdims)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._advice import advice_about
 from adcompiler._compiler.infer.boundary.inputs import builtin_base
 from adcompiler._compiler.infer.context import Context, Dead, Restart
 from adcompiler._compiler.infer.language import containers
@@ -158,7 +159,7 @@ def dtype_of(cx: Context, x: Abstract, default: np.dtype | None = None) -> Any:
     except TypeError:
         raise Dead("not a dtype") from None
     if not is_supported(dtype):
-        cx.refuse(f"the dtype {dtype} has no native form")
+        cx.refuse(f"the dtype {dtype} has no native form", advice=advice_about(dtype))
     return dtype
 
 
@@ -191,7 +192,7 @@ def size_of(cx: Context, shape: Sequence[Value]) -> Value:
 def axes_of(cx: Context, x: Abstract, rank: int) -> list[int]:
     if containers.is_none(x):
         return list(range(rank))
-    given = containers.known(cx, x, "an axis")
+    given = containers.known_axis(cx, x)
     axes = list(given) if isinstance(given, tuple | list) else [given]
     if not all(isinstance(axis, int | np.integer) and -rank <= axis < rank for axis in axes):
         raise Dead("an axis is out of range")

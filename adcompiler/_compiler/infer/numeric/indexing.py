@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.context import Context, Dead
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.numeric import conversion, integers
@@ -233,7 +234,10 @@ def get(cx: Context, source: Arr, index: Abstract) -> Numeric:
         entries = list(map(cx.force, index.items if isinstance(index, Tup) else [index]))
         if any(map(is_ellipsis, entries)):
             if any(getattr(entry, "zero_d", False) for entry in entries):
-                cx.refuse("an index of no dimensions may give a view or a copy")
+                cx.refuse(
+                    "an index of no dimensions may give a view or a copy",
+                    advice=Advice.NO_DIMENSIONS,
+                )
             return element_view(cx, chosen)
     return read(cx, source, chosen)
 

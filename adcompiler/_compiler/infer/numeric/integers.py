@@ -2,6 +2,7 @@
 
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import Builder
+from adcompiler._compiler.ir.failures import INT_OVERFLOW
 from adcompiler._compiler.ir.nodes import FALSE, ONE, TRUE, ZERO, Value, const
 
 _SAFE = 2**62
@@ -55,7 +56,7 @@ def checked(b: Builder, name: str, first: Value, second: Value) -> Value:
     sizes = linear.magnitude(first), linear.magnitude(second)
     bound = sizes[0] * sizes[1] if name == "multiply" and all(sizes) else sum(sizes)
     if bound > _SAFE:
-        b.check(b.negate(b.map(f"{name}_overflows", first, second)), "an int leaves 64 bits")
+        b.check(b.negate(b.map(f"{name}_overflows", first, second)), INT_OVERFLOW)
     result = b.map(name, first, second)
     if result.made_by("multiply") and result.terms is None:
         signed = not (linear.at_most(ZERO, first) and linear.at_most(ZERO, second))

@@ -1,5 +1,6 @@
 """Subscripts of NumPy's scalars, and of arrays of no dimensions."""
 
+from adcompiler._advice import Advice
 from adcompiler._compiler.infer.context import Context
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.numeric import conversion, indexing
@@ -47,7 +48,13 @@ def read(cx: Context, owner: Num, index: Abstract) -> Abstract:
 def memory_of(cx: Context, owner: Num) -> Arr:
     """Of an array that is about to be written."""
     cell = cx.cell_of(owner)
-    return Arr(cell or cx.refuse("an array of no dimensions is written, and may have other names"))
+    return Arr(
+        cell
+        or cx.refuse(
+            "an array of no dimensions is written, and may have other names",
+            advice=Advice.NO_DIMENSIONS,
+        )
+    )
 
 
 def assign(cx: Context, owner: Num, index: Abstract, value: Abstract) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._advice import advice_about
 from adcompiler._compiler.infer.context import Context
 from adcompiler._compiler.infer.numeric.arithmetic import Numeric, converted, kinds_of, together
 from adcompiler._compiler.infer.values import Abstract, Arr, Num, Static, Tup, is_supported, wrap
@@ -19,7 +20,10 @@ def through_inner_loop(cx: Context, ufunc: np.ufunc, operands: Sequence[Numeric]
     (loop,) = loops
     for dtype in loop.inputs + loop.outputs:
         if not is_supported(dtype) or dtype.kind == "c":
-            cx.refuse(f"{loop.name} computes in {dtype} here, which has no native form")
+            cx.refuse(
+                f"{loop.name} computes in {dtype} here, which has no native form",
+                advice=advice_about(dtype),
+            )
     pairs = zip(operands, loop.inputs, strict=True)
     values = together(cx, [cx.b.cast(converted(cx, *pair), loop.carrier) for pair in pairs])
     ordered = all(x.ordered for x in operands if isinstance(x, Arr))
