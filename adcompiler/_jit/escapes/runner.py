@@ -257,6 +257,8 @@ class Escapes:
         entry.kept = [(r, at(inputs, r)) for r in kept if type(at(inputs, r)) is np.ndarray]
         log.twins += [(array, array.copy(), entry) for _, array in entry.kept]
         is_hopeless = any(type(at(inputs, route)) is np.ndarray for route in others)
+        # Typed code may hold an array of no dimensions as a number, which cannot be shared.
+        is_hopeless |= any(getattr(at(inputs, r), "ndim", None) == 0 for r in changed + kept)
         must_keep = bool(others or kept) and not escape.keeps
         entry.is_repeatable |= escape.is_closed and (must_keep or is_hopeless)
 

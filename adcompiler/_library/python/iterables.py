@@ -210,10 +210,13 @@ def _distinct(pool: Any, count: int, taken: tuple[int, ...], is_sorted: bool) ->
 
 @typed(itertools.zip_longest, form=moves, iterables=_ALL)
 def _zip_longest(*groups: Any, fillvalue: Any = None) -> Iterator[Any]:
-    for k in range(max([len(group) for group in groups])):
+    lengths = [len(group) for group in groups]
+    for k in range(max(lengths)):
         if not all([isinstance(group, (list, tuple, range, np.ndarray)) for group in groups]):
             raise NotImplementedError
         yield tuple([group[k] if k < len(group) else fillvalue for group in groups])
+        if [len(group) for group in groups] != lengths:
+            raise NotImplementedError
 
 
 def _is_among(item: Any, wanted: Any) -> bool:

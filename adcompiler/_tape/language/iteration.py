@@ -131,7 +131,8 @@ def _next(iterator: Any, default: Any = _MISSING, /) -> Any:
 def _reversed(sequence: Any) -> Any:
     if method := python_method(type(sequence), "__reversed__"):
         return call(method, sequence)
-    if isinstance(sequence, np.ndarray) or python_method(type(sequence), "__getitem__"):
+    is_indexed = python_method(type(sequence), "__getitem__")
+    if isinstance(sequence, np.ndarray) or (is_indexed and not hasattr(sequence, "__reversed__")):
         return map(functools.partial(get_item, sequence), reversed(range(len(sequence))))
     return reversed(sequence)
 

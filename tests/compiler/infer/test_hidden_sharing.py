@@ -4,6 +4,7 @@ import collections
 import contextlib
 import copy
 import datetime
+import itertools
 import warnings
 
 import numpy as np
@@ -58,6 +59,58 @@ def stretched_then_written(x):
     wide = np.broadcast_to(a, (3,))
     a *= x[1]
     return wide @ x
+
+
+def viewed_twice_then_written(x):
+    a = np.array(x[0])
+    first, second = a.ravel(), np.asarray(a)
+    first[0] *= x[1]
+    return second * x[2]
+
+
+def unary_plus_makes_a_number(x):
+    a = np.array(x[0])
+    b = +a
+    a *= x[1]
+    return a * b
+
+
+def written_by_an_escape(x):
+    a = np.array(x[0])
+    np.multiply(a, x[1], out=a)
+    return a * x[2]
+
+
+def returned_by_an_escape(x):
+    a = np.array(x[0])
+    b = np.add(a, 0, out=a)
+    a *= x[1]
+    return a * b
+
+
+def copied_with_a_view_of_all_of_it(x):
+    y = x * 1
+    a, b = copy.deepcopy([y, y[:]])
+    a += 1
+    return a @ b
+
+
+def list_grows_while_it_is_zipped(x):
+    items, total = [x[0], x[1]], 0.0
+    for a, b in itertools.zip_longest(items, (1.0,), fillvalue=2.0):
+        total += a * b
+        if len(items) < 3:
+            items.append(x[2])
+    return total
+
+
+class Tripled(list):
+    def __getitem__(self, k):
+        return 3 * super().__getitem__(k)
+
+
+def reversing_skips_an_override(x):
+    return sum(reversed(Tripled([x[0], x[1]])))
 
 
 def generator_reads_what_its_consumer_writes(x):
@@ -131,6 +184,13 @@ def function_keeps_the_subclass(x):
         element_kept_in_a_list,
         squeezed_then_written,
         stretched_then_written,
+        viewed_twice_then_written,
+        unary_plus_makes_a_number,
+        written_by_an_escape,
+        returned_by_an_escape,
+        copied_with_a_view_of_all_of_it,
+        list_grows_while_it_is_zipped,
+        reversing_skips_an_override,
         generator_reads_what_its_consumer_writes,
         iterator_used_after_a_search,
         copies_of_what_may_be_one_array,

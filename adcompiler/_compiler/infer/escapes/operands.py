@@ -159,6 +159,7 @@ class Operands(Renderer):
                 self.is_reordered = True
             case Num():
                 self.has_values = True
+                self.has_copies |= x.zero_d
                 if x.loose and cx.unstable and (cx.site, _LOOSE) not in cx.decisions.conflicts:
                     cx.conflict(_LOOSE)
         return super().render(x)

@@ -83,6 +83,7 @@ def _copy(cx: Context, x: Any) -> Abstract:
 @handles(copy.deepcopy)
 def _deepcopy(cx: Context, x: Abstract) -> Abstract:
     made: dict[Any, Abstract] = {}  # what is reached twice is copied once
+    originals: dict[Any, Arr] = {}
     site = cx.site
 
     def deep(x: Any) -> Abstract:
@@ -94,6 +95,9 @@ def _deepcopy(cx: Context, x: Abstract) -> Abstract:
             return x  # type: ignore[no-any-return]
         if isinstance(x, Tup | Fields):
             return replace(x, items=tuple(map(deep, x.items)))
+        if isinstance(x, Arr) and originals.setdefault(key, x) is not x:
+            reason = "an array is copied together with what may be a view of all of it"
+            raise NeedsOriginals(reason, cx.b.where, cx.behind)
         if key not in made and isinstance(x, Num | Arr):
             made[key] = _copied_array(cx, x)
         elif key not in made:

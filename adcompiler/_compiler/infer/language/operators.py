@@ -148,7 +148,9 @@ def unary(cx: Context, name: str, x: Abstract) -> Abstract:
     if not isinstance(x, Num | Arr):
         cx.refuse(f"{name} of {describe(x)} has no native form")
     if name == "positive" and x.value.dtype != BOOL:
-        return Arr(cx.b.copy(x.value), x.ordered) if isinstance(x, Arr) else x
+        if isinstance(x, Arr):
+            return Arr(cx.b.copy(x.value), x.ordered)
+        return Num(x.value, x.python, x.loose) if x.zero_d else x
     return arithmetic.elementwise(cx, name, [x], by_operator=True)
 
 

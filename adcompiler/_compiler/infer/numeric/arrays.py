@@ -168,7 +168,7 @@ def _asarray(cx: Context, a: Abstract, dtype: Abstract = NONE) -> Abstract:
     kind = dtype_of(cx, dtype)
     source = numeric(cx, a, kind)
     value = array(cx, source) if kind is None else conversion.cast(cx, source, kind)
-    if getattr(source, "zero_d", False) and value is source.value:
+    if getattr(source, "zero_d", False) and value.dtype == source.value.dtype:
         return source if source in cx.cells.of else Num(value, zero_d=True)
     return _new(cx, value, _is_ordered(source))
 
@@ -203,7 +203,7 @@ def _array(
     if layout not in (None, "K", "C"):
         _expect_c_order(cx, order)
     may_be_view = isinstance(object, Arr) or getattr(object, "zero_d", False)
-    if wanted is False and not (may_be_view and made.value is object.value):  # type: ignore[attr-defined]
+    if wanted is False and not (may_be_view and made.value.dtype == object.value.dtype):  # type: ignore[attr-defined]
         raise Dead("a copy cannot be avoided")
     if may_be_view and wanted:
         made = _copy(cx, made, _is_ordered(made) or layout == "C")
