@@ -46,6 +46,8 @@ handles(np.ndarray.__setitem__)(write_elements)
 
 def _flat_index(flat: Any, index: Any) -> Any:
     array = flat.base
+    if not array.ndim and type(index) is int and index in (0, -1):
+        return ()
     if type(index) is int and -array.size <= index < array.size:
         return np.unravel_index(index % array.size, array.shape)
     return np.unravel_index(np.arange(array.size).flat[index], array.shape)
@@ -121,7 +123,9 @@ def set_item(owner: Any, index: Any, value: Any) -> None:
         owner[index] = value  # which raises, and array code catches that for a number
     elif kind is np.flatiter:
         index = _flat_index(owner, index)
-        write_elements(owner.base, index, call(np.resize, value, np.shape(index[0])))
+        write_elements(
+            owner.base, index, call(np.resize, value, np.shape(index[0]) if index else ())
+        )
     else:
         opaque.call_compiled(operator.setitem, owner, index, value)
 

@@ -288,3 +288,12 @@ def test_the_time_is_no_constant(clock):
 
 
 UNNAMED = datetime.datetime.now
+
+
+def test_a_write_through_flat_reaches_an_array_of_no_dimensions():
+    def f(x):
+        a = np.zeros(())
+        a.flat[0] = x * x
+        return a.flat[-1] * x
+
+    assert ad.grad(f, backend="numpy")(2.0) == 12.0

@@ -181,3 +181,12 @@ def test_a_helper_that_is_called_from_many_places_is_compiled_once():
     assert sum(op.maps("tanh") for op in typed_program(f, X).walk()) == 1
     for backend in "native", "numpy":
         assert_allclose(ad.grad(f, backend=backend)(X), on_the_tape(ad.grad(f), X), rtol=1e-10)
+
+
+def test_a_recursive_call_may_name_its_arguments_in_another_order():
+    def halved(x, limit=1.0, scale=2.0):
+        return x * scale if x < limit else halved(x / 2, scale=scale + 1, limit=limit)
+
+    gradient = ad.grad(halved, backend="numpy")
+    assert gradient.explain(5.0).native
+    assert gradient(5.0) == 5 / 8

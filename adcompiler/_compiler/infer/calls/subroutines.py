@@ -151,6 +151,7 @@ class Recursion:
     def invoke(self, function: Static, given: Kwargs) -> Abstract:
         """A call from inside the body."""
         expect_same(self.cx, self.function, function)
+        given = {name: given[name] for name in self.arguments.keys}  # type: ignore[attr-defined]
         self.arguments = self.widened(self.arguments, Fields.of(given))
         self.carry_changes()
         if self.result is None:  # until a path that does not recurse has been typed
