@@ -1,3 +1,4 @@
+import gc
 import signal
 import sys
 
@@ -15,6 +16,12 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ADCOMPILER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+def pytest_runtest_logfinish():
+    """What a test leaves behind is never scanned again, which took seconds at a time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -309,7 +309,10 @@ class _Reverse:
             for value in scalars:
                 initial.append(outer.pop(value, const(0, value.dtype)))
                 total = backward.add_param(self.blank(value))
-                backward.results.append(b.add(total, self.pending[value]))
+                term = self.pending[value]
+                b.where = term.op.where if term.op and term.block is backward else b.where
+                backward.results.append(b.add(total, term))
+        b.where = Adjoint.of(op.where)
         self.pending = outer
         start, step = self.recall(op.args[0]), const(op.step)
         runs_to_stop = op.args[2] is TRUE and body.results[0] is TRUE and abs(op.step) == 1

@@ -87,13 +87,13 @@ def test_a_pullback_repeats_no_effect(capsys):
 
 def test_a_compiled_function_of_constants_keeps_its_loop_typed():
     def g(x):
-        return sum(x[k] * scipy.special.smirnov(10, 0.05 * k + 0.1) for k in range(len(x)))
+        return sum(x[k] * scipy.special.mathieu_a(10, 0.05 * k + 0.1) for k in range(len(x)))
 
     x = np.ones(12)
     assert ad.grad(g).explain(x).type_stable
-    assert_allclose(ad.grad(g)(x), scipy.special.smirnov(10, 0.05 * np.arange(12) + 0.1))
-    with pytest.raises(ad.UnsupportedError, match="smirnov"):
-        ad.grad(lambda x: scipy.special.smirnov(10, x).sum())(x)
+    assert_allclose(ad.grad(g)(x), scipy.special.mathieu_a(10, 0.05 * np.arange(12) + 0.1))
+    with pytest.raises(ad.UnsupportedError, match="mathieu_a"):
+        ad.grad(lambda x: scipy.special.mathieu_a(10, x).sum())(x)
 
 
 def logs(x):
