@@ -36,7 +36,7 @@ STUDIED = (
     "ambiance ase colorspacious empyrical filterpy geographiclib lmfit pvlib "
     "PyAstronomy pymap3d pyquaternion sgp4 spatialmath tmm"
 ).split()
-# The compiler has not been changed to suit these.
+# These were held back while the compiler was tuned on the others.
 UNSEEN = "electricpy geopy magpylib nvector oceans thermo".split()
 MOST_SECONDS = 60
 BATCH_SECONDS = 0.02
