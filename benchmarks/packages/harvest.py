@@ -4,7 +4,7 @@ An example is used if it gives floats that the package has computed from floats.
 become the objective's, and the statements that lead to the result become its body. It adds up the
 results at `POINTS` places near the example's own, as a fit to a small data set does.
 
-For packages whose docstrings have no examples that run, `examples.toml` has some.
+For the packages in `examples.toml`, its examples are used instead.
 """
 
 import ast

@@ -35,7 +35,8 @@ def address(pages):
 ONE_FREE_PAGE_FAR_FROM_THE_REST = """
 assert scaling(1)(8.0) == 2.5
 kept, large, pages = scaling(2), mmap.mmap(-1, 5 << 30), []
-while not pages or address(pages[-1]) > address(large):
+goes_down = address(mmap.mmap(-1, 5 << 30)) < address(large)  # an emulator's mappings go up
+while not pages or (address(pages[-1]) > address(large)) == goes_down:
     pages.append(mmap.mmap(-1, mmap.PAGESIZE))
 del pages[0]
 assert scaling(3)(8.0) == 6.5 and kept(8.0) == 4.5
