@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, NoReturn
 
 from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.guards import Guards, Path
-from adcompiler._compiler.infer.boundary.inputs import Inputs, LinearForm, is_definition
+from adcompiler._compiler.infer.boundary.inputs import Inputs, LinearForm
 from adcompiler._compiler.infer.boundary.interface import Escape
+from adcompiler._compiler.infer.boundary.kinds import is_definition
 from adcompiler._compiler.infer.cells import Cells
 from adcompiler._compiler.infer.lessons import Lessons, local_spot
 from adcompiler._compiler.infer.nests import Visit

@@ -47,7 +47,7 @@ from adcompiler._compiler.infer.language import (
     copying,  # noqa: F401  (it fills the tables)
     emulation,  # noqa: F401  (it fills the tables)
     gathered,
-    operators,
+    subscripts,
 )
 from adcompiler._compiler.infer.lessons import Lessons
 from adcompiler._compiler.infer.values import (
@@ -176,7 +176,7 @@ class _Attempt:
         mirrors = [self.mirror(given[key], (k,)) for k, key in enumerate(request.active)]
         if not request.is_step and Structure.GATHERED in cx.decisions.structures:
             self.inputs.links = tuple(sorted(cx.decisions.links))
-        operators.index_tables(cx)
+        subscripts.index_tables(cx)
         in_columns = {key: gathered.Differentiated(cx, path) for key, path in large.items()}
         given |= {key: argument.value for key, argument in in_columns.items()}
         args = [given.pop(position) for position in range(len(request.args))]

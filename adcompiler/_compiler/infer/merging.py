@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._advice import Advice
-from adcompiler._compiler.infer.boundary.inputs import MOST_MEMBERS
+from adcompiler._compiler.infer.boundary.kinds import MOST_MEMBERS
 from adcompiler._compiler.infer.context import SHRINKING, Context, Grows, Restart
 from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.values import (

@@ -12,8 +12,8 @@ from typing import Any
 
 from adcompiler._compiler.backends.python.emit import Boundary
 from adcompiler._compiler.infer.boundary.guards import Parameter, is_length, longer_identifier
-from adcompiler._compiler.infer.boundary.inputs import is_key
 from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._compiler.infer.boundary.kinds import is_key
 from adcompiler._compiler.infer.boundary.writes import unconditional
 from adcompiler._compiler.infer.entry import Typed
 from adcompiler._compiler.ir.nodes import Block, Kind

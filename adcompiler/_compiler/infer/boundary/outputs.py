@@ -8,7 +8,7 @@ import numpy as np
 
 from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.identities import TABLE, Identities
-from adcompiler._compiler.infer.boundary.inputs import is_key
+from adcompiler._compiler.infer.boundary.kinds import is_key
 from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.context import Context, Structure, Unsuitable
 from adcompiler._compiler.infer.language import containers

@@ -12,7 +12,7 @@ from typing import Any
 import gast
 
 from adcompiler._advice import Advice, advice_about
-from adcompiler._compiler.infer.boundary import inputs, purity, runtime
+from adcompiler._compiler.infer.boundary import kinds, purity, runtime
 from adcompiler._compiler.infer.boundary.guards import PARENT, Test
 from adcompiler._compiler.infer.calls import (
     decorators,
@@ -194,10 +194,10 @@ class Typer(Statements):
             return objects.initialise(self, function, args, kwargs)
         if str(target.__globals__.get("__name__")).startswith(_OUR_MACHINERY):
             self.refuse(f"{describe_call(function)} has no native form")
-        if inputs.package_of(target) == "scipy" and self.is_in_the_users_own_code():
+        if kinds.package_of(target) == "scipy" and self.is_in_the_users_own_code():
             return library.through_source(self, target, lambda: self.inline(function, args, kwargs))
         return self.inline(
-            Static(target) if inputs.is_definition(target) else function, args, kwargs
+            Static(target) if kinds.is_definition(target) else function, args, kwargs
         )
 
     def is_in_the_users_own_code(self) -> bool:
@@ -356,7 +356,7 @@ class Typer(Statements):
     def run_body(self, frame: Frame, node: Any, given: Kwargs) -> Abstract:
         outer, depth = self.active_calls, self.b.block.depth
         new = recursion.Activation(node, depth, given, frame.site[-1:] and frame.site[-1])
-        if frame.function.path is not None or inputs.package_of(frame.function.obj) == "numpy":
+        if frame.function.path is not None or kinds.package_of(frame.function.obj) == "numpy":
             same = [call for call in outer if call.node is node]
             is_open = same and same[-1].depth != depth
             is_open = is_open and not recursion.comes_to_an_end(self, new, same)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from adcompiler._compiler.infer.boundary import inputs
+from adcompiler._compiler.infer.boundary import kinds
 from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.calls import callbacks, kernels
@@ -219,16 +219,16 @@ def _inner_loop(cx: "Typer", ufunc: Any, args: Sequence[Abstract], kwargs: Kwarg
 def _defined(
     cx: "Typer", function: Static, definition: Any, args: Sequence[Abstract], kwargs: Kwargs
 ) -> Abstract:
-    if inputs.package_of(definition) == "adcompiler":
+    if kinds.package_of(definition) == "adcompiler":
         return cx.inline_definition(definition, args, kwargs)
-    if function.path is None or inputs.package_of(definition) == "numpy":
+    if function.path is None or kinds.package_of(definition) == "numpy":
         cx.refuse(f"{describe(function)} has a user's definition, and a library calls it")
     return cx.call(cx.inputs.follow(function.path, _DEFINITION), args, kwargs)
 
 
 def _numpy_source(target: Any) -> types.FunctionType | None:
     source = target.__wrapped__ if type(target) is type(np.sum) else target  # type: ignore[attr-defined]
-    is_numpys = type(source) is types.FunctionType and inputs.package_of(source) == "numpy"
+    is_numpys = type(source) is types.FunctionType and kinds.package_of(source) == "numpy"
     return source if is_numpys else None
 
 

@@ -24,6 +24,7 @@ from adcompiler._compiler.infer.language import (
     objects,
     operators,
     subclasses,
+    subscripts,
 )
 from adcompiler._compiler.infer.language.containers import is_a, known, members
 from adcompiler._compiler.infer.numeric import (
@@ -83,7 +84,7 @@ for _name, _stem in operators.UNARY_STEMS.items():
     handles(getattr(operator, _stem), *[abs] * (_stem == "abs"))(
         lambda cx, a, name=_name: operators.unary(cx, name, a)
     )
-handles(operator.getitem)(operators.get_item)
+handles(operator.getitem)(subscripts.get_item)
 
 
 # Numbers
@@ -374,7 +375,7 @@ handles(tuple)(lambda cx, items=_EMPTY: Tup(tuple(members(cx, items))))
 @handles(list)
 def _list(cx: Context, items: Abstract = _EMPTY) -> Abstract:
     result = containers.new_list(cx)
-    operators.extend(cx, result, items)
+    containers.extend(cx, result, items)
     return result
 
 
@@ -386,7 +387,7 @@ def _append(cx: Context, target: Abstract, item: Abstract) -> Abstract:
 
 @method(list, "extend")
 def _extend(cx: Context, target: Abstract, items: Abstract) -> Abstract:
-    operators.extend(cx, target, items)
+    containers.extend(cx, target, items)
     return NONE
 
 
@@ -394,7 +395,7 @@ def _extend(cx: Context, target: Abstract, items: Abstract) -> Abstract:
 def _pop(cx: Context, target: Abstract, index: Abstract = literal(-1)) -> Abstract:  # noqa: B008
     if isinstance(target, Ref) and target.growth and containers.integer(cx, index).const != -1:
         return cx.call(Static(ordering.pop), [target, _int(cx, index)], {})
-    item = operators.get_item(cx, target, index)
+    item = subscripts.get_item(cx, target, index)
     if isinstance(target, Ref) and target.growth:
         if target.site not in cx.decisions.popped:
             cx.decisions.popped.add(target.site)
@@ -435,7 +436,7 @@ def entries_of(cx: Context, source: Any) -> dict[Any, Abstract]:
         return entries_of(cx, held)
     if objects.is_instance(source) and hasattr(source.cls.obj, "keys"):
         keys = members(cx, containers.call_method(cx, source, "keys"))
-        return {containers.key_of(cx, key): operators.get_item(cx, source, key) for key in keys}
+        return {containers.key_of(cx, key): subscripts.get_item(cx, source, key) for key in keys}
     pairs = [members(cx, pair) for pair in members(cx, source)]
     if objects.is_instance(source) or any(len(pair) != 2 for pair in pairs):
         cx.refuse(f"{describe(source)} is used as a mapping")
@@ -466,7 +467,7 @@ def _update(
 @method(dict, "pop")
 def _pop_key(cx: Context, target: Abstract, key: Abstract, *default: Abstract) -> Abstract:
     containers.key_in(cx, target, key)
-    value, entries = operators.entry_or(cx, target, key, *default), entries_of(cx, target)
+    value, entries = subscripts.entry_or(cx, target, key, *default), entries_of(cx, target)
     if entries.pop(containers.key_of(cx, key), None):
         cx.update(target, Fields.of(entries))
     return value
@@ -484,7 +485,7 @@ def _dict_view(pick: Any, cx: Context, mapping: Abstract) -> Abstract:
 
 
 method(dict, "get")(
-    lambda cx, mapping, key, default=NONE: operators.entry_or(cx, mapping, key, default)
+    lambda cx, mapping, key, default=NONE: subscripts.entry_or(cx, mapping, key, default)
 )
 method(dict, "keys")(
     lambda cx, mapping: Keys(**vars(_dict_view(lambda key, value: key, cx, mapping)))

@@ -17,7 +17,7 @@ import numpy as np
 from adcompiler._compiler.infer.boundary import purity, runtime
 from adcompiler._compiler.infer.boundary.evaluation import Evaluation, NotConstant
 from adcompiler._compiler.infer.boundary.guards import FUNCTION, PARENT, Path
-from adcompiler._compiler.infer.boundary.inputs import MOST_MEMBERS, is_key, is_node
+from adcompiler._compiler.infer.boundary.kinds import MOST_MEMBERS, is_key, is_node
 from adcompiler._compiler.infer.calls.table import takes_foreign
 from adcompiler._compiler.infer.context import Context, Kwargs, Restart
 from adcompiler._compiler.infer.language import containers

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.guards import Path
-from adcompiler._compiler.infer.boundary.inputs import is_key
+from adcompiler._compiler.infer.boundary.kinds import is_key
 from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.context import (
     MOST_UNROLLED,
@@ -319,6 +319,11 @@ def append(cx: Context, target: Abstract, item: Abstract) -> None:
         contents = cx.contents(target)  # type: ignore[arg-type]
     cx.update(target, contents)
     _append(cx, target, item, contents)  # type: ignore[arg-type]
+
+
+def extend(cx: Context, target: Abstract, items: Abstract) -> None:
+    cx.site = (*cx.site, "extend")
+    cx.iterate(items, lambda item: append(cx, target, item))
 
 
 def _append(cx: Context, ref: Ref, item: Abstract, contents: Any) -> None:

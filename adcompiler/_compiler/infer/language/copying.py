@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from adcompiler._compiler.infer.boundary import runtime
-from adcompiler._compiler.infer.boundary.inputs import is_plain_class
+from adcompiler._compiler.infer.boundary.kinds import is_plain_class
 from adcompiler._compiler.infer.calls.table import handles
 from adcompiler._compiler.infer.context import Context, NeedsOriginals
 from adcompiler._compiler.infer.language import containers, objects

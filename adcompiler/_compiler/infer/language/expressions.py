@@ -18,6 +18,7 @@ from adcompiler._compiler.infer.language import (
     operators,
     strings,
     subclasses,
+    subscripts,
     syntax,
     thresholds,
 )
@@ -198,7 +199,7 @@ class Expressions(Recovery):
     def eval_Subscript(self, node: Any) -> Abstract:
         owner, index = self.operand(node.value), self.operand(node.slice)
         self.at(node)
-        return operators.get_item(self, owner, index)
+        return subscripts.get_item(self, owner, index)
 
     def eval_Slice(self, node: Any) -> Abstract:
         parts = node.lower, node.upper, node.step
@@ -269,7 +270,7 @@ class Expressions(Recovery):
         if isinstance(op, gast.Is | gast.IsNot):
             holds = operators.identical(self, left, right)
         elif isinstance(op, gast.In | gast.NotIn):
-            holds = operators.contains(self, self.admit(right), self.admit(left))
+            holds = subscripts.contains(self, self.admit(right), self.admit(left))
         else:
             return operators.binary(self, OPERATORS[type(op)], self.admit(left), self.admit(right))
         return python_number(
@@ -303,7 +304,7 @@ class Expressions(Recovery):
             value = self.operand(part.value) if isinstance(part, gast.Starred) else None
             if getattr(value, "growth", None):
                 self.at(part)
-                operators.extend(self, result, value)  # type: ignore[arg-type]
+                containers.extend(self, result, value)  # type: ignore[arg-type]
                 continue
             self.at(node)
             for item in containers.members(self, value) if value else [self.passed(part)]:
@@ -327,7 +328,7 @@ class Expressions(Recovery):
         if self.site in self.decisions.tables:
             table = containers.new_dict(self, {})
             for pair in pairs:
-                operators.set_item(self, table, *pair)
+                subscripts.set_item(self, table, *pair)
             return table
         may_vary = all(containers.is_computed_key(self, key) for key, _ in pairs)
         with containers.computed_keys_at(self, self.site if may_vary else None):
@@ -404,7 +405,7 @@ class Expressions(Recovery):
         result = containers.new_dict(self, {})
 
         def emit() -> None:
-            operators.set_item(self, result, self.evaluate(node.key), self.passed(node.value))
+            subscripts.set_item(self, result, self.evaluate(node.key), self.passed(node.value))
 
         self.comprehend(node, self.frame, first, emit)
         return result

@@ -13,7 +13,7 @@ import numpy as np
 from adcompiler._advice import Advice, advice_about
 from adcompiler._compiler.infer.boundary import columns
 from adcompiler._compiler.infer.boundary.guards import PARENT, Path
-from adcompiler._compiler.infer.boundary.inputs import MOST_MEMBERS, is_key, is_node
+from adcompiler._compiler.infer.boundary.kinds import MOST_MEMBERS, is_key, is_node
 from adcompiler._compiler.infer.boundary.parameters import has_many_parts
 from adcompiler._compiler.infer.context import (
     SHRINKING,

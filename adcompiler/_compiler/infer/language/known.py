@@ -9,7 +9,7 @@ import numpy as np
 
 from adcompiler._compiler.infer.boundary import purity
 from adcompiler._compiler.infer.boundary.guards import Path, is_length
-from adcompiler._compiler.infer.boundary.inputs import is_key
+from adcompiler._compiler.infer.boundary.kinds import is_key
 from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.context import Context
 from adcompiler._compiler.infer.language import containers

@@ -13,7 +13,8 @@ import numpy as np
 
 from adcompiler._compiler.infer.boundary import purity, runtime
 from adcompiler._compiler.infer.boundary.guards import PARENT
-from adcompiler._compiler.infer.boundary.inputs import builtin_base, constant, is_plain_class
+from adcompiler._compiler.infer.boundary.inputs import constant
+from adcompiler._compiler.infer.boundary.kinds import builtin_base, is_plain_class
 from adcompiler._compiler.infer.boundary.links import can_change
 from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.calls.table import METHODS, handles

@@ -1,36 +1,30 @@
-"""Python's operators and subscripts, sent to numbers, arrays, containers or a class's methods."""
+"""Python's operators, sent to numbers, arrays, containers or a class's methods."""
 
 import enum
 import operator
 import types
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from adcompiler._compiler.infer.boundary.guards import PARENT, identifier, is_default
-from adcompiler._compiler.infer.boundary.inputs import is_key
 from adcompiler._compiler.infer.context import (
     MOST_UNROLLED,
-    Conflict,
     Context,
     Dead,
-    Restart,
-    Structure,
 )
 from adcompiler._compiler.infer.language import (
     constants,
     containers,
-    gathered,
     iteration,
     objects,
     strings,
 )
 from adcompiler._compiler.infer.language.constants import fold
 from adcompiler._compiler.infer.language.containers import is_a, known, members
-from adcompiler._compiler.infer.language.regions import branch, one_of
+from adcompiler._compiler.infer.language.regions import branch
 from adcompiler._compiler.infer.numeric import (
     arithmetic,
     arrays,
@@ -47,33 +41,26 @@ from adcompiler._compiler.infer.values import (
     Choice,
     Column,
     Either,
-    Fields,
     Keys,
-    Lazy,
     Maybe,
     Num,
     Range,
     Record,
     Ref,
     Row,
-    Slice,
     Span,
     Static,
     Text,
     Tup,
     Unread,
     describe,
-    describe_one,
     has_typed_methods,
     is_foreign,
     literal,
     python_number,
 )
-from adcompiler._compiler.ir.nodes import BOOL, FALSE, ONE, TRUE, ZERO, Kind, Value, const
+from adcompiler._compiler.ir.nodes import BOOL, FALSE, ONE, TRUE, ZERO, Value, const
 from adcompiler._compiler.ir.templates import Template, infix, syntax
-from adcompiler._errors import Untypable
-from adcompiler._library import registry
-from adcompiler._library.python import emulated
 
 # The stem of each operator's special method, by the name of NumPy's function.
 STEMS = {
@@ -98,14 +85,12 @@ STEMS = {
     "not_equal": "ne",
 }
 UNARY_STEMS = {"negative": "neg", "positive": "pos", "invert": "invert", "absolute": "abs"}
-_MOST_TRIED = 64  # items, among which branches choose by a computed key or index
-_FEW_NUMBERS = 16
 _LARGEST_EXPONENT = 1023  # of a float
 _EQUALS = PARENT.attribute("__eq__")
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
-def _for_each_option(cx: Context, choice: Choice, test: Callable[[Abstract], Value]) -> Value:
+def for_each_option(cx: Context, choice: Choice, test: Callable[[Abstract], Value]) -> Value:
     holds = FALSE
     for k, option in enumerate(choice.options):
         holds = cx.b.map("where", cx.b.map("equal", choice.which, const(k)), test(option), holds)
@@ -125,7 +110,7 @@ def truth(cx: Context, x: Abstract) -> Value:
     if is_foreign(x) or isinstance(getattr(x, "obj", None), enum.Enum | enum.EnumType):
         return truth(cx, constants.typed_or_evaluated(cx, _no_truth(cx), _truth_form, x))
     if isinstance(x, Choice):
-        return _for_each_option(cx, x, lambda option: truth(cx, option))
+        return for_each_option(cx, x, lambda option: truth(cx, option))
     if isinstance(x, Num | Arr):
         for dim in x.value.shape:
             arithmetic.require_equal(cx, dim, const(1))
@@ -307,13 +292,8 @@ def _concatenated(cx: Context, left: Any, right: Any) -> Abstract:
         return Tup((*members(cx, left), *members(cx, right)))
     result = containers.new_list(cx)
     for part in (left, right):
-        extend(cx, result, part)
+        containers.extend(cx, result, part)
     return result
-
-
-def extend(cx: Context, target: Abstract, items: Abstract) -> None:
-    cx.site = (*cx.site, "extend")
-    cx.iterate(items, lambda item: containers.append(cx, target, item))
 
 
 def _repeated(cx: Context, items: Any, count: Abstract) -> Abstract:
@@ -324,7 +304,7 @@ def _repeated(cx: Context, items: Any, count: Abstract) -> Abstract:
         return containers.new_list(cx, parts * times.const)
     result = containers.new_list(cx)
     everything = Range((literal(0), count, literal(1)))
-    cx.iterate(everything, lambda _: extend(cx, result, Tup(tuple(parts))))
+    cx.iterate(everything, lambda _: containers.extend(cx, result, Tup(tuple(parts))))
     return result
 
 
@@ -332,7 +312,7 @@ def equal(cx: Context, left: Abstract, right: Abstract) -> Value:
     left, right = cx.force(left), cx.force(right)
     for one, other in ((left, right), (right, left)):
         if isinstance(one, Choice):
-            return _for_each_option(cx, one, partial(equal, cx, other))
+            return for_each_option(cx, one, partial(equal, cx, other))
     if isinstance(left, Num) and isinstance(right, Num):
         return truth(cx, binary(cx, "equal", left, right))
     if isinstance(left, Tup) and isinstance(right, Tup) or is_a(left, list) and is_a(right, list):
@@ -394,7 +374,7 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
     left, right = cx.force(left), cx.force(right)
     for one, other in ((left, right), (right, left)):
         if isinstance(one, Choice):
-            return _for_each_option(cx, one, partial(identical, cx, other))
+            return for_each_option(cx, one, partial(identical, cx, other))
     if isinstance(left, Static) and isinstance(right, Static):
         if not (type(left.obj) in (str, bytes) and type(left.obj) is type(right.obj)):
             if left.path and right.path and isinstance(left.obj, type | types.FunctionType):
@@ -429,108 +409,6 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
     cx.refuse(f"`is` on {describe(left)} has no native form")
 
 
-def contains(cx: Context, container: Abstract, item: Abstract) -> Value:
-    def typed(container: Abstract, item: Abstract) -> Abstract:
-        return python_number(_contains(cx, cx.force(container), cx.force(item)))
-
-    def form(container: Template, item: Template) -> Template:
-        return infix("in", item, container)
-
-    return truth(cx, constants.typed_or_evaluated(cx, typed, form, container, item))
-
-
-def _contains(cx: Context, container: Abstract, item: Abstract) -> Value:
-    if isinstance(item, Choice):
-        return _for_each_option(cx, item, partial(contains, cx, container))
-    if method := objects.special(cx, container, "__contains__"):
-        return truth(cx, cx.call(method, [item], {}))
-    if is_a(container, dict):
-        present, absent = literal(True), literal(False)
-        return truth(cx, look_up(cx, container, item, lambda _: present, lambda: absent))
-    is_view = isinstance(container, Lazy) and not container.unrolled
-    if is_view or getattr(container, "growth", None) or isinstance(container, Column | Span):
-        return truth(cx, cx.call(Static(emulated.holds), [container, item], {}))
-    if isinstance(container, Static) and type(container.obj) in (set, frozenset):
-        if _varies(cx, item) and all(map(is_key, container.obj)):
-            container = containers.adopt(cx, tuple(sorted(container.obj, key=repr)))
-    if isinstance(container, Static):
-        return truth(cx, fold(cx, operator.contains, container, item))
-    if isinstance(container, Arr):
-        return truth(cx, cx.call(Static(np.any), [binary(cx, "equal", container, item)], {}))
-    found = FALSE
-    for candidate in members(cx, container):
-        found = cx.b.map("bitwise_or", found, equal(cx, candidate, item))
-    return found
-
-
-def _varies(cx: Context, key: Abstract) -> bool:
-    """Whether it is a key that is not known before the call."""
-    try:
-        containers.key_of(cx, key)
-    except Untypable as error:
-        if isinstance(error, Conflict) or not containers.is_computed_key(cx, key):
-            raise
-        return True
-    return False
-
-
-def index_tables(cx: Context) -> None:
-    """Starts the program with a hash table for each of the caller's dicts that it searches."""
-    for path in cx.decisions.indexed:
-        cx.site = (path,)
-        keys = gathered.of_table(cx, path, "keys")
-        cx.indexes[path] = cx.call(Static(emulated.positions), [keys], {})
-    cx.site = ()
-
-
-def look_up(
-    cx: Context,
-    mapping: Any,
-    key: Abstract,
-    found: Callable[[Abstract], Abstract],
-    missing: Callable[[], Abstract],
-) -> Abstract:
-    """In a dict with constant keys, each of which is tried in turn if `key` is computed."""
-    if isinstance(cx.force(key), Choice) or not _varies(cx, key):
-        value = containers.entry(cx, mapping, key)
-        return missing() if value is None else found(value)
-    # Branches choose among a few numbers, but not among lists of other lengths.
-    held = mapping.path.obj.values() if getattr(mapping, "path", None) else ()
-    least = _FEW_NUMBERS + 1 if all(isinstance(x, float | int) for x in held) else 1
-    if gathered.is_large_table(cx, mapping, least) and cx.may_use(Structure.EMULATED):
-        if mapping.path not in cx.decisions.indexed:
-            cx.decisions.indexed[mapping.path] = None
-            raise Restart
-        values = gathered.items(cx, gathered.of_table(cx, mapping.path, "values"))
-        place: Any = containers.call_method(cx, cx.indexes[mapping.path], "get", key, literal(-1))
-        is_there = cx.b.map("greater_equal", place.value, ZERO)
-        return branch(cx, is_there, lambda: found(values.item(place.value)), missing)
-    entries = cx.contents(mapping).entries
-    if len(entries) > _MOST_TRIED or not entries:
-        containers.key_in(cx, mapping, key)
-    tests = [equal(cx, containers.adopt(cx, own), key) for own in entries]
-    return _first_of(cx, tests, [partial(found, value) for value in entries.values()], missing)
-
-
-def _first_of(
-    cx: Context,
-    tests: Sequence[Value],
-    sides: Sequence[Callable[[], Abstract]],
-    otherwise: Callable[[], Abstract],
-) -> Abstract:
-    """The side of the first test that holds."""
-    b, chosen = cx.b, const(len(tests))
-    for k in reversed(range(len(tests))):
-        chosen = b.map("where", tests[k], const(k), chosen)
-    return one_of(cx, chosen, [*sides, otherwise])
-
-
-def entry_or(cx: Context, mapping: Any, key: Abstract, default: Abstract | None = None) -> Abstract:
-    return look_up(
-        cx, mapping, key, lambda x: x, lambda: default or cx.raise_(KeyError, "a key is missing")
-    )
-
-
 def in_place(cx: Context, name: str, target: Abstract, other: Abstract) -> Abstract:
     """`target op= other`, and what the target's name then refers to."""
     if isinstance(target, Arr):
@@ -545,7 +423,7 @@ def in_place(cx: Context, name: str, target: Abstract, other: Abstract) -> Abstr
         update(cx, whole, memory, arrays.viewed(cx, changed, [ONE]), "", other)
         return target
     if is_a(target, list) and name == "add":
-        extend(cx, target, other)
+        containers.extend(cx, target, other)
         return target
     if method := objects.special(cx, target, f"__i{STEMS[name]}__"):
         return cx.call(method, [other], {})
@@ -574,122 +452,3 @@ def update(
         change = change if name == "add" else cx.b.map("negative", change)
         return indexing.write(cx, chosen, Arr(change) if change.shape else Num(change), add=True)
     indexing.write(cx, chosen, result)
-
-
-def get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
-    def typed(owner: Abstract, index: Abstract) -> Abstract:
-        if constants.is_table(owner):
-            if found := containers.outside_entry(cx, owner.path, index):  # type: ignore[attr-defined]
-                return found
-        return _get_item(cx, cx.force(owner), cx.force(index))
-
-    return constants.typed_or_evaluated(cx, typed, Template.item, owner, index)
-
-
-def _with_numbers(cx: Context, index: Abstract) -> Abstract:
-    if type(index) is Tup:
-        return Tup(tuple(containers.as_number(cx, item) for item in index.items))
-    return containers.as_number(cx, index)
-
-
-def _get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
-    if isinstance(owner, Arr):
-        index = _with_numbers(cx, index)
-        found = cx.shown_as(
-            operator.getitem, [owner, index], lambda: indexing.get(cx, owner, index)
-        )
-        entries = index.items if isinstance(index, Tup) else [index]
-        if isinstance(found, Arr) and any(getattr(k, "zero_d", False) for k in entries):
-            return Arr(cx.b.like(Kind.BORROW, found.value), False)  # such an index may make a copy
-        return found
-    if isinstance(owner, Num):
-        return scalar_indexing.read(cx, owner, index)
-    if method := objects.special(cx, owner, "__getitem__"):
-        return cx.call(method, [index], {})
-    if is_a(owner, dict):
-        return entry_or(cx, owner, index)
-    if isinstance(owner, Static) and registry.lookup(
-        item := getattr(type(owner.obj), "__getitem__", None)
-    ):
-        return cx.call(Static(item), [owner, index], {})
-    if isinstance(owner, Static) and isinstance(owner.obj, str | bytes):
-        return fold(cx, operator.getitem, owner, index)
-    if isinstance(owner, Static) and owner.obj is np.s_:
-        return index
-    if not (isinstance(owner, Tup | Column | Range | Span) or is_a(owner, list)):
-        cx.refuse(f"a subscript of {describe(owner)} has no native form")
-    items = iteration.sequence(cx, owner)
-    if isinstance(index, Slice):
-        return _slice(cx, owner, items, index)
-    position = containers.position(cx, containers.integer(cx, index), items.length)
-    if items.unrolled and position.const is None:
-        parts = [cx.force(item) for item in members(cx, owner)]
-        if not parts:
-            raise Dead("an index is out of range")
-        kinds = {(x.value.dtype, x.python, x.loose) if isinstance(x, Num) else None for x in parts}
-        if len(kinds) == 1 and None not in kinds:
-            table = conversion.stacked(cx, parts, parts[0].value.dtype)  # type: ignore[arg-type,attr-defined]
-            return Num(cx.b.load(table.value, [position]), *kinds.pop()[1:])  # type: ignore[index]
-        if len(parts) <= _MOST_TRIED and not any(isinstance(x, Ref) for x in parts):
-            if _varies(cx, index):
-                return one_of(cx, position, [lambda x=x: x for x in parts])  # type: ignore[misc]
-        cx.known_integer(containers.integer(cx, index), f"an index into {describe_one(owner)}")
-    return items.item(position)
-
-
-def _slice(cx: Context, owner: Any, items: Any, piece: Slice) -> Abstract:
-    if isinstance(owner, Range):
-        cx.refuse("a slice of a range has no native form")
-    if items.unrolled:
-        parts = members(cx, owner)[known(cx, piece, "a slice of a tuple or a list")]
-        return containers.new_list(cx, parts) if is_a(owner, list) else Tup(tuple(parts))
-    if isinstance(owner, Column):
-        view = indexing.select(cx, owner.value, piece).view
-        return Column(view, owner.cls, owner.python)
-    start, count, step = indexing.slice_bounds(cx, piece, items.length)
-    if isinstance(owner, Span) and step == 1:
-        first = cx.b.add(owner.items[0].value, start)  # type: ignore[attr-defined]
-        return replace(owner, items=(python_number(first), python_number(count)))
-    if owner.cls.obj is tuple:
-        cx.refuse("a slice of a long tuple has a step")
-    result, b = containers.new_list(cx), cx.b
-    picked = iteration.Lazy(count, lambda k: items.item(b.add(start, b.multiply(k, const(step)))))
-    extend(cx, result, picked)
-    return result
-
-
-def set_item(cx: Context, owner: Abstract, index: Abstract, value: Abstract) -> None:
-    if isinstance(owner, Arr):
-        return indexing.assign(cx, owner, _with_numbers(cx, index), cx.force(value))
-    if isinstance(owner, Num):
-        return scalar_indexing.assign(cx, owner, index, cx.force(value))
-    if method := objects.special(cx, owner, "__setitem__"):
-        cx.call(method, [index, value], {})
-    elif isinstance(owner, Ref | Record) and owner.cls.obj is dict:
-        entries = {**cx.contents(owner).entries, containers.key_in(cx, owner, index): value}
-        cx.update(owner, Fields.of(entries))
-    elif isinstance(owner, Ref | Record) and owner.cls.obj is list and not isinstance(index, Slice):
-        _set_element(cx, owner, containers.integer(cx, index), value)
-    elif isinstance(owner, Ref) and owner.cls.obj is list and not owner.growth:
-        items, new = members(cx, owner), members(cx, value)
-        try:
-            items[known(cx, index, "a slice of a list")] = new
-        except ValueError:
-            cx.raise_(ValueError, "the lengths do not match")
-        cx.update(owner, Tup(tuple(items)))
-    else:
-        cx.refuse(f"a write into {describe(owner)} has no native form")
-
-
-def _set_element(cx: Context, owner: Ref | Record, index: Value, value: Abstract) -> None:
-    position = containers.position(cx, index, iteration.sequence(cx, owner).length)
-    if isinstance(owner, Ref) and owner.growth:
-        cx.update(owner, cx.contents(owner))
-        return containers.store_element(cx, owner, position, value)
-    if position.const is None:
-        containers.make_growing(cx, owner)
-        cx.known_integer(index, "an index into a list")
-        raise Restart
-    items = members(cx, owner)
-    items[position.const] = value
-    cx.update(owner, Tup(tuple(items)))

@@ -17,6 +17,7 @@ from adcompiler._compiler.infer.language import (
     objects,
     operators,
     patterns,
+    subscripts,
     syntax,
 )
 from adcompiler._compiler.infer.language.expressions import OPERATORS, Expressions
@@ -207,7 +208,7 @@ class Statements(Expressions):
             return self.write(target.value.id, replace(owner, items=(owner.items[0], attributes)))
         if index is None:
             return objects.store(self, owner, self.mangled(target.attr), value)
-        operators.set_item(self, owner, index, value)
+        subscripts.set_item(self, owner, index, value)
 
     def unpack(self, target: Any, value: Abstract) -> None:
         self.at(target)
@@ -247,8 +248,8 @@ class Statements(Expressions):
         index = self.evaluate(target.slice)
         self.at(node)
         if not isinstance(owner, Arr):
-            return operators.set_item(
-                self, owner, index, changed(operators.get_item(self, owner, index))
+            return subscripts.set_item(
+                self, owner, index, changed(subscripts.get_item(self, owner, index))
             )
         chosen = indexing.select(self, owner.value, index)
         old, writes = indexing.read(self, owner, chosen), self.writes

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._compiler.infer.boundary.inputs import builtin_base
+from adcompiler._compiler.infer.boundary.kinds import builtin_base
 from adcompiler._compiler.infer.calls.table import handles
 from adcompiler._compiler.infer.context import Context, Kwargs, Structure
-from adcompiler._compiler.infer.language import containers, objects, operators
+from adcompiler._compiler.infer.language import containers, objects, operators, subscripts
 from adcompiler._compiler.infer.phrases import member_phrase
 from adcompiler._compiler.infer.values import (
     HELD,
@@ -134,7 +134,7 @@ def _inherited(
     if name == "__getitem__" and hasattr(cls, "__missing__"):
         return cx.call(Static(emulated.item_or_missing), [owner, part, *args], kwargs)
     if name == "__setitem__" and len(args) == 2:
-        operators.set_item(cx, part, cx.force(args[0]), args[1])
+        subscripts.set_item(cx, part, cx.force(args[0]), args[1])
         return NONE
     if name in _FUNCTIONS:
         return cx.call(Static(_FUNCTIONS[name]), [part, *args], kwargs)

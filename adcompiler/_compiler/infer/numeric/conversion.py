@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._advice import advice_about
-from adcompiler._compiler.infer.boundary.inputs import builtin_base
+from adcompiler._compiler.infer.boundary.kinds import builtin_base
 from adcompiler._compiler.infer.context import Context, Dead, Restart
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.merging import fill
