@@ -23,7 +23,7 @@ from adcompiler._api.signatures import (
 )
 from adcompiler._api.tiers import Tiers
 from adcompiler._compiler.infer.boundary.interface import Request
-from adcompiler._compiler.modes import GRADIENT, VALUE
+from adcompiler._compiler.modes import GRADIENT, PULLBACK
 from adcompiler._containers import is_inexact, is_integer, leaves, map_leaves, members
 from adcompiler._jit import derivatives, recipes
 from adcompiler._jit.invocation import Invocation
@@ -313,7 +313,7 @@ def pullback_by(
 
     def compiled(call: Invocation) -> tuple[Any, Any]:
         answer, wrap = derivatives.pullback(call), functools.partial(_Back, active, len(args))
-        usual.note(call, call.mode(VALUE), functools.partial(recipes.pullback, call, wrap))
+        usual.note(call, call.mode(PULLBACK), functools.partial(recipes.pullback, call, wrap))
         return answer
 
     with doubts.Reporting(f):

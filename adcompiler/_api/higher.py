@@ -20,7 +20,7 @@ from adcompiler._api.signatures import Backend, CompiledFunction, JacobianMode, 
 from adcompiler._api.tangents import check_tangent
 from adcompiler._api.tiers import Tiers
 from adcompiler._compiler.infer.boundary.interface import Request
-from adcompiler._compiler.modes import GRADIENT, VALUE, Mode
+from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE, Mode
 from adcompiler._containers import is_inexact, is_integer, map_leaves
 from adcompiler._errors import UnsupportedError
 from adcompiler._jit import derivatives, jacobians, recipes
@@ -217,7 +217,7 @@ class Jacobian(ForwardDerivative):
         if self.holomorphic:
             raise jacobians.not_holomorphic()
         if self.mode == "reverse" and not of_gradient:
-            return call.mode(jacobians.PULLBACK)  # type: ignore[no-any-return]
+            return call.mode(PULLBACK)  # type: ignore[no-any-return]
         return super()._mode(call, request, of_gradient)
 
 

@@ -22,6 +22,7 @@ from adcompiler._errors import ADError
 from adcompiler._jit import jacobians
 from adcompiler._jit.derivatives import expect, inputs_of, routes_of, without_memory
 from adcompiler._jit.invocation import Invocation
+from adcompiler._jit.pullbacks import Pullbacks
 from adcompiler._tape import direct
 from adcompiler._tape.refusals import refuse
 
@@ -63,7 +64,7 @@ class TypedMap:
         interface, inputs = call.interface, inputs_of(call)
         expect(inputs and interface.repeatable and (interface.is_scalar or not of_gradient))
         expect(of_gradient or routes_of(call))
-        self.call, self.of_gradient = call, of_gradient
+        self.call, self.of_gradient, self._pullbacks = call, of_gradient, Pullbacks(call)
         self.mode = call.mode(GRADIENT if of_gradient else VALUE)
         self.results = call.run(self.mode)
         outputs = jacobians.outputs_of(call, self.results, of_gradient)
@@ -82,8 +83,10 @@ class TypedMap:
     def reverse(self, weights: np.ndarray, care: Care = Care.NONE) -> np.ndarray:
         if self.of_gradient:
             return np.vstack([self.forward(row[None], care) for row in weights])
-        mode = self.call.mode(PULLBACK, care=care)
-        return np.array([jacobians.pulled(self.call, mode, w, self._outputs) for w in weights])
+        backward = self._pullbacks.backward
+        if care:
+            backward = functools.partial(self.call.run, self.call.mode(PULLBACK, care=care))
+        return np.array([jacobians.pulled(backward, w, self._outputs) for w in weights])
 
     def reached(self, columns: np.ndarray) -> np.ndarray:
         return self.forward(columns[None], Care.PATTERN)[0] != 0  # type: ignore[no-any-return]
@@ -165,7 +168,8 @@ def linearized(
         if is_kept:
             # A refusal must come before any effect.
             call.variant.executable(linear.mode._replace(directions=1, has_values=False))
-            call.keep_inputs()
+            call.copy_inputs()
+            call.keep_escapes()
         value = call.finish(linear.results)
         if of_gradient:
             gradients = call.mirrored(jacobians.outputs_of(call, linear.results, True))

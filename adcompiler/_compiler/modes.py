@@ -38,6 +38,9 @@ class Mode(NamedTuple):
     # It gives only the elements at those places, which are the entries of a sparse matrix.
     gathers: bool = False
     checkpoints: bool = False  # loops save little, since they have gone over the memory budget
+    # A pullback in two calls. The first gives the program's own results, and keeps its stacks.
+    # The second takes the cotangents, and can be repeated.
+    pauses: bool = False
     marks_lines: bool = False  # machine code says which line it is at, for a profiler
 
 

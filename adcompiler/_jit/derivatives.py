@@ -9,10 +9,11 @@ import numpy as np
 from adcompiler import _tape
 from adcompiler._compiler.infer.boundary.interface import Route
 from adcompiler._compiler.ir.failures import CheckFailed
-from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE
+from adcompiler._compiler.modes import GRADIENT, VALUE
 from adcompiler._containers import is_integer, map_leaves, member_at
 from adcompiler._errors import UnsupportedError, Untypable
-from adcompiler._jit.invocation import InColumns, Invocation
+from adcompiler._jit.invocation import InColumns, Invocation, after_effects
+from adcompiler._jit.pullbacks import Pullbacks
 from adcompiler._suspicions import reviewed
 from adcompiler._tape.driver import cotangent_part
 
@@ -101,18 +102,17 @@ def _like(value: Any, parts: dict[Route, Any]) -> Any:
 
 
 class Back:
-    """Runs the function again, on copies of its inputs, together with its backward pass."""
-
-    def __init__(self, call: Invocation, outputs: Sequence[Any]) -> None:
-        inputs_of(call)  # which a recorded `back` needs
-        self._call, self._routes = call, routes_of(call)
+    def __init__(self, pullbacks: Pullbacks, outputs: Sequence[Any]) -> None:
+        self._pullbacks, self._call = pullbacks, pullbacks.call
+        inputs_of(self._call)  # which a recorded `back` needs
+        self._routes = routes_of(self._call)
         self._likes = list(map(without_memory, outputs))
 
     @_tape.direct
     def __call__(self, cotangent: Any) -> list[Any]:
         call, pairs = self._call, zip(self._routes, self._likes, strict=True)
         parts = [cotangent_part(cotangent, route, np.shape(like)) for route, like in pairs]
-        run = functools.partial(call.run_backward, call.mode(PULLBACK))
+        run = functools.partial(after_effects, self._pullbacks.backward)
         gradients = reviewed(run, list(map(as_seed, parts, self._likes)))
         mirrored = call.mirrored(gradients)
         if any(map(_tape.is_active, parts)):
@@ -131,10 +131,10 @@ class Back:
 def pullback(call: Invocation) -> tuple[Any, Back]:
     expect(call.interface.repeatable)
     routes_of(call)
-    call.variant.executable(call.mode(PULLBACK))  # a refusal must come before any effect
-    results = call.run(call.mode(VALUE))
-    call.keep_inputs()
-    back = Back(call, [results[k] for k in call.interface.outputs])
+    call.copy_inputs()
+    results = (pullbacks := Pullbacks(call)).forward()
+    call.keep_escapes()
+    back = Back(pullbacks, [results[k] for k in call.interface.outputs])
     return call.finish(results), back
 
 

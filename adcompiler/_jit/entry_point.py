@@ -31,13 +31,16 @@ class Recipe(NamedTuple):
     prologue: str = "pass"
     conditions: Sequence[Template] = ()  # which must hold besides the guards
     gathers: bool = False  # as in a `Mode`
+    pauses: bool = False  # likewise; the program then takes copies, which are in `_inputs_`
 
 
-def usual_executable(call: Invocation, mode: Mode, gathers: bool = False) -> Native | None:
+def usual_executable(
+    call: Invocation, mode: Mode, gathers: bool = False, pauses: bool = False
+) -> Native | None:
     """The machine code that the last run ended with, if it needs nothing of Python."""
     variant, interface = call.variant, call.interface
     care = Care.WATCHFUL if mode in variant.needs_care else Care.NONE
-    executable = variant.executable(mode._replace(care=care, gathers=gathers))
+    executable = variant.executable(mode._replace(care=care, gathers=gathers, pauses=pauses))
     if not isinstance(executable, Native) or executable.callbacks:
         return None
     return None if interface.generators or interface.boxed else executable
@@ -57,7 +60,8 @@ def fast_path(call: Invocation, mode: Mode, recipe: Recipe, general: Function) -
     variant, interface = call.variant, call.interface
     # It holds what `np.errstate` set, and is far quicker to read than `np.geterr()`.
     errors = getattr(umath, "_extobj_contextvar", None)
-    if (executable := usual_executable(call, mode, recipe.gathers)) is None or errors is None:
+    executable = usual_executable(call, mode, recipe.gathers, recipe.pauses)
+    if executable is None or errors is None:
         return general
     guards, scope = variant.guard_script("break", checks_layouts=False)
     scope.update(
@@ -76,11 +80,16 @@ def fast_path(call: Invocation, mode: Mode, recipe: Recipe, general: Function) -
     same_errors = "(_errors_() is _usual_ or _trapped_() == _expected_)"
     copies = {name: copy_of(name).name for name in interface.patched}
     inputs = [copies.get(interface.inputs[k], interface.inputs[k]) for k in interface.passed]
+    copying = [f"{copy} = {name}.copy()" for name, copy in copies.items()]
+    if recipe.pauses:
+        pairs = zip(inputs, call.inputs(), strict=True)
+        kept = (f"{name}.copy('K')" if type(x) is np.ndarray else name for name, x in pairs)
+        copying, inputs = [*copying, f"_inputs_ = [{', '.join(kept)}]"], ["*_inputs_"]
     body = [
         *recipe.prologue.splitlines(),
         *guards,
         *(f"if not {condition}: break" for condition in recipe.conditions),
-        *(f"{copy} = {name}.copy()" for name, copy in copies.items()),
+        *copying,
         f"try: _r_ = _entry_({', '.join([*inputs, *map(str, recipe.seeds)])})",
         "except _Unusual_: break",
         "if type(_r_) is int: break",

@@ -34,10 +34,20 @@ class Native:
             block = derive(serialisation.load(program), mode, native=True)
             compiled = compile_program(block, not mode.care, mode.marks_lines, self.has_budget)
             disk_cache.store(key, compiled.to_bytes())
-        self.entry, self.checks = loading.load(compiled), compiled.checks
+        entries, self.checks = loading.load(compiled), compiled.checks
+        self.entry, self.resumption = entries[0], entries[-1]  # two only in a mode that pauses
         self.callbacks = [eval(source).__code__ for source in compiled.callbacks]
 
     def __call__(self, inputs: Sequence[Any], scope: Scope) -> tuple[Any, ...]:
+        return self._run(self.entry, inputs, scope)
+
+    def resume(self, inputs: Sequence[Any], scope: Scope) -> tuple[Any, ...]:
+        """Takes the last result of a call, and then the cotangents."""
+        return self._run(self.resumption, inputs, scope)
+
+    def _run(
+        self, entry: Callable[..., Any], inputs: Sequence[Any], scope: Scope
+    ) -> tuple[Any, ...]:
         if self.callbacks:
             functions = [types.FunctionType(code, scope) for code in self.callbacks]
 
@@ -46,9 +56,9 @@ class Native:
                 return result if type(result) is tuple else () if result is None else (result,)
 
             with np.errstate(all="ignore"):
-                results = self.entry(*inputs, callback)
+                results = entry(*inputs, callback)
         else:
-            results = self.entry(*inputs)
+            results = entry(*inputs)
         if type(results) is int:
             if results < 0:
                 raise CheckFailed("an argument differs")

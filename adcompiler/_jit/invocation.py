@@ -109,15 +109,20 @@ class Invocation:
         return self._run_once(mode._replace(checkpoints=True), extra)
 
     def _run_once(self, mode: Mode, extra: Sequence[Any]) -> tuple[Any, ...]:
-        executable, names = self.variant.executable(mode), self.interface.inputs
-        inputs = [self.copies.get(names[k], self.params[k]) for k in self.interface.passed]
+        return self.execute(self.variant.executable(mode), [*self.inputs(), *extra])
+
+    def inputs(self) -> list[Any]:
+        names = self.interface.inputs
+        return [self.copies.get(names[k], self.params[k]) for k in self.interface.passed]
+
+    def execute(self, executable: Executable, inputs: list[Any]) -> tuple[Any, ...]:
         if not self.has_run:
             self.outputs.clear()
         try:
             if self.escapes:
                 self.escapes.begin()
             with recording(()):
-                results = self._execute(executable, [*inputs, *extra])
+                results = self._with_draws(executable, inputs)
             if self.escapes and not self.has_run:
                 self.escapes.verify()
         except (CheckFailed, MemoryError):
@@ -130,7 +135,7 @@ class Invocation:
         self.has_run = True
         return results
 
-    def _execute(self, executable: Executable, inputs: list[Any]) -> tuple[Any, ...]:
+    def _with_draws(self, executable: Executable, inputs: list[Any]) -> tuple[Any, ...]:
         if not (stand_ins := self.generators.stand_ins):
             return executable(inputs, {**self.scope, "draws": Draws()})
         scope = {name: stand_ins.get(id(x), x) for name, x in self.scope.items()}
@@ -138,17 +143,14 @@ class Invocation:
             return executable(inputs, scope)
 
     def run_backward(self, mode: Mode, extra: Sequence[Any]) -> tuple[Any, ...]:
-        """Once the call has had its effects, there is no other path to take."""
-        try:
-            return self.run(mode, extra)
-        except Untypable as error:
-            raise refusal(error, "Call ad.pullback inside the differentiated function.") from None
-        except CheckFailed as failure:
-            raise failure.__cause__ or ADError(f"the backward pass failed: {failure}") from None
+        return after_effects(self.run, mode, extra)
 
-    def keep_inputs(self, keep: Callable[[np.ndarray], Any] = np.copy) -> None:
+    def copy_inputs(self) -> None:
         """For runs that come after the arguments may have changed."""
-        self.params = [keep(x) if isinstance(x, np.ndarray) else x for x in self.params]
+        self.params = [np.copy(x) if isinstance(x, np.ndarray) else x for x in self.params]
+
+    def keep_escapes(self) -> None:
+        """Likewise, after the first run."""
         if self.escapes:
             self.escapes.keep()
 
@@ -187,6 +189,16 @@ class Invocation:
 
     def mirrored(self, gradients: Sequence[Any]) -> list[Any]:
         return eval(self.variant.mirroring, {**self.scope, "_g_": gradients})  # type: ignore[no-any-return]
+
+
+def after_effects(run: Callable[..., T], *args: Any) -> T:
+    """Once the call has had its effects, there is no other path to take."""
+    try:
+        return run(*args)
+    except Untypable as error:
+        raise refusal(error, "Call ad.pullback inside the differentiated function.") from None
+    except CheckFailed as failure:
+        raise failure.__cause__ or ADError(f"the backward pass failed: {failure}") from None
 
 
 def refusal(error: Untypable, advice: str) -> ADError:

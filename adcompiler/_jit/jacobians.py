@@ -1,16 +1,17 @@
 """A dense Jacobian from a compiled function. It may raise CheckFailed or Untypable."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from adcompiler._compiler.infer.boundary.interface import Route
-from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE, Mode
+from adcompiler._compiler.modes import GRADIENT, VALUE, Mode
 from adcompiler._containers import member_at
 from adcompiler._errors import Untypable
 from adcompiler._jit.derivatives import as_seed, as_tangent, expect, inputs_of, routes_of
 from adcompiler._jit.invocation import Invocation
+from adcompiler._jit.pullbacks import Pullbacks
 
 _MOST_DIRECTIONS = 32  # of a whole basis, in one pass
 _BATCH = 8  # of a larger one
@@ -122,10 +123,12 @@ def pushed(call: Invocation, mode: Mode, directions: np.ndarray, count: int) -> 
     return [np.asarray(x)[None] for x in images] if len(units) == 1 else images
 
 
-def pulled(call: Invocation, mode: Mode, weights: np.ndarray, outputs: Sequence[Any]) -> np.ndarray:
+def pulled(
+    backward: Callable[[list[Any]], Any], weights: np.ndarray, outputs: Sequence[Any]
+) -> np.ndarray:
     """A vector over the outputs, times the Jacobian."""
     seeds = list(map(as_seed, split(weights, outputs), outputs))
-    return np.concatenate(call.run(mode, seeds), axis=None)
+    return np.concatenate(backward(seeds), axis=None)
 
 
 def _by_columns(call: Invocation, kind: str, outputs: Sequence[Any]) -> list[np.ndarray]:
@@ -141,8 +144,8 @@ def _by_columns(call: Invocation, kind: str, outputs: Sequence[Any]) -> list[np.
 
 def _by_rows(call: Invocation, outputs: Sequence[Any], count: int) -> list[np.ndarray]:
     total = sum(map(np.size, outputs))
-    matrix = np.empty((total, count))
+    matrix, backward = np.empty((total, count)), Pullbacks(call).backward
     for row in range(total):
-        matrix[row] = pulled(call, call.mode(PULLBACK), np.eye(1, total, row)[0], outputs)
+        matrix[row] = pulled(backward, np.eye(1, total, row)[0], outputs)
     pairs = zip(np.split(matrix, np.cumsum([*map(np.size, outputs)])[:-1]), outputs, strict=True)
     return [rows.T.reshape(count, *np.shape(y)) for rows, y in pairs]

@@ -1,7 +1,7 @@
 """For each kind of derivative, what its fast path does. None means that it has none."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,9 @@ from adcompiler._compiler.modes import GRADIENT, PULLBACK, Mode
 from adcompiler._jit import derivatives
 from adcompiler._jit.callbacks import NAMESPACE
 from adcompiler._jit.entry_point import Recipe, usual_executable
-from adcompiler._jit.executables import Scope
+from adcompiler._jit.executables import Native, Scope
 from adcompiler._jit.invocation import Invocation
+from adcompiler._jit.pullbacks import Pullbacks
 from adcompiler._jit.variants import Variant
 from adcompiler._tape import direct, state
 from adcompiler._tape.replay import Log
@@ -113,19 +114,14 @@ def jacobian(
 def pullback(invocation: Invocation, wrap: Callable[[Any, Any], Any]) -> Recipe | None:
     """`wrap(f, back)` makes the `back` that the user gets, which takes any call."""
     interface = invocation.interface
-    backward = usual_executable(invocation, invocation.mode(PULLBACK))
-    if backward is None or interface.after or interface.routes != [()]:
+    if interface.after or interface.routes != [()] or not Pullbacks(invocation).pausing_mode():
         return None
-    variant, names = invocation.variant, [interface.inputs[k] for k in interface.passed]
-
-    def kept(output: Any, scope: Scope) -> _UsualBack:
-        for name in names:
-            if type(scope[name]) is np.ndarray:
-                scope[name] = scope[name].copy("K")
-        return _UsualBack(variant, backward.entry, names, scope, output, wrap)
-
+    if (halves := usual_executable(invocation, invocation.mode(PULLBACK), pauses=True)) is None:
+        return None
+    kept = functools.partial(_UsualBack, invocation.variant, halves, wrap)
     back = call("_kept_", Slot(interface.outputs[0]), call("locals"))
-    return Recipe(tuple_of([interface.result, back]), (), {"_kept_": kept}, ANY_FUNCTION)
+    answer = tuple_of([interface.result, back])
+    return Recipe(answer, (), {"_kept_": kept}, ANY_FUNCTION, pauses=True)
 
 
 class _UsualBack:
@@ -134,14 +130,13 @@ class _UsualBack:
     def __init__(
         self,
         variant: Variant,
-        entry: Callable[..., Any],
-        names: Sequence[str],
-        scope: Scope,
-        output: Any,
+        halves: Native,
         wrap: Callable[[Any, Any], Any],
+        output: Any,
+        scope: Scope,
     ) -> None:
-        self._variant, self._entry, self._scope, self._wrap = variant, entry, scope, wrap
-        self._inputs = [scope[name] for name in names]
+        """`scope` has the variables of the fast path."""
+        self._variant, self._halves, self._scope, self._wrap = variant, halves, scope, wrap
         self._layout = (output.shape, output.dtype) if type(output) is np.ndarray else None
         self._number = None if self._layout else output
 
@@ -153,15 +148,18 @@ class _UsualBack:
         elif type(cotangent) is np.ndarray and (cotangent.shape, cotangent.dtype) == self._layout:
             seed = cotangent.ravel() if cotangent.size > 1 else cotangent.repeat(2)
         if seed is not None and not state.tapes:
-            if type(found := self._entry(*self._inputs, seed)) is tuple:
+            if type(found := self._halves.resumption(self._scope["_r_"][-1], seed)) is tuple:
                 mirrors = eval(self._variant.mirroring, NAMESPACE, {**self._scope, "_g_": found})
-                return self._general.spread(mirrors)  # type: ignore[no-any-return]
+                return self._wrap(self._scope["f"], None).spread(mirrors)  # type: ignore[no-any-return]
         return self._general(cotangent)  # type: ignore[no-any-return]
 
     @functools.cached_property
     def _general(self) -> Any:
-        return self._wrap(self._scope["f"], self._reviewed)
-
-    def _reviewed(self, cotangent: Any) -> Any:
+        interface, scope = self._variant.interface, self._scope
+        assert interface is not None
+        names = [interface.inputs[k] for k in interface.passed]
+        copies = dict(zip(names, scope["_inputs_"], strict=True))
+        pullbacks = Pullbacks(Invocation(self._variant, scope | copies, Log()))
+        pullbacks.adopt(self._halves, scope["_r_"][-1])
         like = np.empty(*self._layout) if self._layout else self._number
-        return derivatives.Back(Invocation(self._variant, self._scope, Log()), [like])(cotangent)
+        return self._wrap(scope["f"], derivatives.Back(pullbacks, [like]))

@@ -14,7 +14,19 @@ from adcompiler._compiler.autodiff.nested import (
 from adcompiler._compiler.autodiff.partials import Products
 from adcompiler._compiler.autodiff.reverse import backward_pass
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import I64, ONE, WRITES, ZERO, Block, Kind, Op, Value, const
+from adcompiler._compiler.ir.nodes import (
+    I64,
+    ONE,
+    WRITES,
+    ZERO,
+    Block,
+    Callback,
+    Kind,
+    Op,
+    Value,
+    const,
+)
+from adcompiler._compiler.ir.templates import Name
 from adcompiler._compiler.modes import GRADIENT, PULLBACK, VALUE, Care, Mode
 from adcompiler._compiler.passes.dead_code import drop_dead
 
@@ -24,12 +36,18 @@ _STACK = "all_tangents"
 def with_gradient(program: Block, mode: Mode, rewinds: bool = False) -> Block:
     inputs = [program.params[k] for k in mode.wrt]
     outputs = [program.results[k] for k in mode.outputs]
+    count = len(program.ops)
     if mode.kind == GRADIENT:
-        seeds = [(y, Builder(program).broadcast(const(1, y.dtype), y.shape)) for y in outputs]
+        seeds = [Builder(program).broadcast(const(1, y.dtype), y.shape) for y in outputs]
+    elif mode.pauses:
+        seeds = _cotangents_after_pause(program, outputs)
     else:
-        seeds = [(output, _cotangent_input(program, output)) for output in outputs]
+        seeds = [_cotangent_input(program, output) for output in outputs]
+    seeding = set(program.ops[count:])
     products = _inner_products(program, mode) if mode.directions else _products(program, mode)
-    backward = backward_pass(program, inputs, seeds, products, rewinds)
+    pairs = list(zip(outputs, seeds, strict=True))
+    backward = backward_pass(program, inputs, pairs, products, rewinds)
+    program.ops.sort(key=seeding.__contains__)  # after whatever the forward pass has gained
     if mode.kind == PULLBACK:
         program.results = []
     return joined(program, backward)
@@ -52,10 +70,27 @@ def _cotangent_input(program: Block, output: Value) -> Value:
     """An array comes flat and with at least two elements, as its shape may not be known yet."""
     if not output.shape:
         return program.add_param(Value(output.dtype))
-    b = Builder(program)
     flat = program.add_param(Value(output.dtype, [program.add_param(Value(I64))]))
-    size = functools.reduce(b.multiply, output.shape, ONE)
-    return b.reshape(b.view(flat, [1], [ZERO], [size]), output.shape)
+    return _shaped(Builder(program), flat, output)
+
+
+def _cotangents_after_pause(program: Block, outputs: list[Value]) -> list[Value]:
+    """They come in the same form as those that are inputs."""
+    b = Builder(program)
+    flat = [
+        Value(y.dtype, [b.map("maximum", _size(b, y), const(2))] if y.shape else ())
+        for y in outputs
+    ]
+    b.emit(Kind.CALL, list(program.results), flat, Callback(Name("pause"), "pause"))
+    return [_shaped(b, x, y) if y.shape else x for x, y in zip(flat, outputs, strict=True)]
+
+
+def _size(b: Builder, array: Value) -> Value:
+    return functools.reduce(b.multiply, array.shape, ONE)
+
+
+def _shaped(b: Builder, flat: Value, like: Value) -> Value:
+    return b.reshape(b.view(flat, [1], [ZERO], [_size(b, like)]), like.shape)
 
 
 class _FromBasis(Forward):
@@ -126,7 +161,7 @@ def gathered(program: Block) -> Block:
     b, (whole,) = Builder(program), program.results
     expected, count = (program.add_param(Value(I64)) for _ in range(2))
     places = program.add_param(Value(np.dtype("u4"), [count]))
-    size = functools.reduce(b.multiply, whole.shape, ONE)
+    size = _size(b, whole)
     b.check(b.map("equal", size, expected), "the result has another size")
     flat = b.reshape(whole, [size])
     entries = b.like(Kind.BUFFER, b.zeros(Value(whole.dtype, [count])))

@@ -236,7 +236,7 @@ class Callback:
     """A Python expression, whose slots are the operands."""
 
     template: Template
-    # "output", "draw", "error" or "escape"; empty if it may be dropped or repeated
+    # "output", "draw", "error", "escape" or "pause"; empty if it may be dropped or repeated
     effect: str = ""
     function: Template | None = None  # if set, it is this of its operands, and has derivatives
     symbol: str = ""  # NumPy's C function for the draw, whose operand is the generator's address
@@ -424,6 +424,11 @@ class Op:
         return isinstance(self.where, Adjoint)
 
     @property
+    def is_pause(self) -> bool:
+        """Whether the program returns its operands here, and is resumed with its outputs."""
+        return self.kind is Kind.CALL and self.callback.effect == "pause"
+
+    @property
     def has_effect(self) -> bool:
         if self.kind is Kind.CALL:
             return bool(self.callback.effect)
@@ -435,6 +440,8 @@ class Interleaved(NamedTuple):
 
     params: tuple[int, ...] = ()
     results: tuple[int, ...] = ()
+    pause_operands: tuple[int, ...] = ()
+    pause_outputs: tuple[int, ...] = ()
 
 
 @dataclass(eq=False, slots=True)

@@ -1,5 +1,6 @@
 """Compiles a typed program to a function that CPython can call."""
 
+import copy
 from functools import partial
 
 import numpy as np
@@ -20,10 +21,12 @@ from adcompiler._compiler.backends.llvm.codegen.calls import Calls
 from adcompiler._compiler.backends.llvm.codegen.frame import MISMATCH, OUT_OF_MEMORY, RAISED, Frame
 from adcompiler._compiler.backends.llvm.codegen.lowering import Lowering, mark_line
 from adcompiler._compiler.backends.llvm.codegen.memory import Memory, Storage
+from adcompiler._compiler.backends.llvm.codegen.pausing import Handover
+from adcompiler._compiler.backends.llvm.codegen.schedule import Step, operations
 from adcompiler._compiler.backends.llvm.codegen.stacks import origin_of
-from adcompiler._compiler.backends.llvm.loading import ENTRY, Compiled
+from adcompiler._compiler.backends.llvm.loading import ENTRY, RESUMPTION, Compiled
 from adcompiler._compiler.ir.failures import Failure
-from adcompiler._compiler.ir.nodes import Block, Kind, Value
+from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value
 from adcompiler._errors import Untypable
 
 
@@ -31,9 +34,13 @@ def compile_program(
     program: Block, speculates: bool = True, marks_lines: bool = False, has_budget: bool = False
 ) -> Compiled:
     """Without `speculates`, no loop that may never end runs before the checks that precede it."""
-    entry = _Entry(program, speculates, marks_lines)
-    entry.frame.has_budget = has_budget
-    entry.write()
+    _check_dtypes(program)
+    entry = _Entry(program, Module(), marks_lines, has_budget)
+    pause = next((op for op in program.ops if op.is_pause), None)
+    if pause is None:
+        entry.write_whole(speculates)
+    else:
+        entry.write_first_half(speculates, pause)
     module, declared = entry.f.module, entry.f.module.definitions
     plain = module.text_for(Effort.LEAST, Effort.QUICK)
     return Compiled(
@@ -44,6 +51,7 @@ def compile_program(
         draws=sorted(entry.calls.draws),
         foreign=foreign.among(set(declared)),
         needs_runtime="ad_open" in declared,
+        pauses=pause is not None,
     )
 
 
@@ -63,52 +71,107 @@ def _as_python_sees(array: Value, is_interleaved: bool) -> tuple[np.dtype, tuple
 
 
 class _Entry:
-    """The function takes (self, arguments, count), as METH_FASTCALL has it."""
+    """A function that takes (self, arguments, count), as METH_FASTCALL has it."""
 
-    def __init__(self, program: Block, speculates: bool, marks_lines: bool) -> None:
-        _check_dtypes(program)
-        self.program, self.speculates, self.marks_lines = program, speculates, marks_lines
-        self.f = Function(Module(), ["ptr", "ptr", "i64"])
+    def __init__(self, program: Block, module: Module, marks_lines: bool, has_budget: bool) -> None:
+        self.program, self.marks_lines = program, marks_lines
+        self.f = Function(module, ["ptr", "ptr", "i64"])
         self.frame = Frame(self.f, program)
+        self.frame.has_budget = has_budget
         self.calls = Calls(self.frame)
         self.calls_ufuncs = any(op.inner_loop for op in program.walk())
+        self.calls_back = any(
+            op.kind is Kind.CALL and not (op.callback.symbol or op.is_pause)
+            for op in program.walk()
+        )
+        # What it returns, and which of those are complex to Python.
+        self.returned, self.interleaved = program.results, program.interleaved.results
         self.results = self.f.variable_from(NULL)
         self.ready: dict[int, Memory] = {}  # results whose arrays exist from the start
 
-    def write(self) -> None:
-        f, frame = self.f, self.frame
-        self.read_arguments()
-        opening, frame.slots = f.bookmark(), f.load("ptr", table := f.alloca("ptr"))
-        self.results.set(f.call("ptr", "PyTuple_New", len(self.program.results)))
-        frame.require(f.binary("icmp ne", self.results.get(), NULL), RAISED)
-        lowering = Lowering(frame, self.program, self.calls, self.speculates)
+    def write_whole(self, speculates: bool) -> None:
+        self.read_arguments(self.program.params, self.program.interleaved.params)
+        self.open(len(self.returned))
+        lowering = Lowering(self.frame, self.program, self.calls, speculates)
         steps = lowering.schedule(self.program)
-        self.prepare_results(lowering.accesses.elided)
+        self.prepare_results(lowering.accesses.elided, steps)
+        self.run(lowering, steps)
+        self.close(ENTRY, lowering.effort)
+
+    def write_first_half(self, speculates: bool, pause: Op) -> None:
+        """It returns the pause's operands, and then what the second half takes first."""
+        f, frame, program = self.f, self.frame, self.program
+        self.returned, self.interleaved = pause.args, program.interleaved.pause_operands
+        self.read_arguments(program.params, program.interleaved.params)
+        self.open(len(self.returned) + 1)
+        lowering = Lowering(frame, program, self.calls, speculates)
+        steps = lowering.schedule(program)
+        count = [step.action for step in steps].index(pause)
+        self.run(lowering, steps[:count])  # its results are copies, which the user may change
+        second = _Entry(program, f.module, self.marks_lines, frame.has_budget)
+        second.frame.checks, second.calls.templates = frame.checks, self.calls.templates
+        record = second.write_second_half(lowering, steps[:count], steps[count:])
+        self.hold_gil()
+        kept = frame.runtime("ptr", "ad_keep", record)
+        self.calls.pass_on(self.results.get(), len(self.returned), kept)
+        self.close(ENTRY, lowering.effort)
+
+    def write_second_half(self, first: Lowering, earlier: list[Step], later: list[Step]) -> Reg:
+        """`later` begins with the pause. Gives the address of the record in the first half."""
+        f, pause = self.f, later[0].action
+        assert isinstance(pause, Op)
+        f.require(f.binary("icmp sgt", f.arguments[2], 0), "mismatch")
+        record = f.call("ptr", "PyCapsule_GetPointer", f.load("ptr", f.arguments[1]), NULL)
+        f.require(f.binary("icmp ne", record, NULL), "mismatch")
+        handover = Handover(first, earlier, later, self.frame, record)
+        handover.pass_registers()
+        self.read_arguments(pause.outs, self.program.interleaved.pause_outputs, skipped=1)
+        self.open(len(self.returned))
+        lowering = copy.copy(first)
+        lowering.calls = self.calls
+        lowering.begin(self.frame, self.program)
+        handover.pass_memory(lowering)
+        self.prepare_results(lowering.accesses.elided, later)
+        self.run(lowering, later[1:])
+        self.close(RESUMPTION, lowering.effort)
+        return handover.write_record()
+
+    def open(self, count: int) -> None:
+        f = self.f
+        self.opening, self.table = f.bookmark(), f.alloca("ptr")
+        self.frame.slots = f.load("ptr", self.table)
+        self.results.set(f.call("ptr", "PyTuple_New", count))
+        self.frame.require(f.binary("icmp ne", self.results.get(), NULL), RAISED)
+
+    def run(self, lowering: Lowering, steps: list[Step]) -> None:
         if self.marks_lines:
             lowering.marks_lines = True
             lowering.poll()  # which gives up the GIL, so that the profiler can look
         lowering.run(steps)
         self.finish_results()
+
+    def close(self, name: str, effort: Effort) -> None:
+        f, frame = self.f, self.frame
         needs_runtime = frame.uses_runtime or frame.slot_count > 0
         if needs_runtime:
-            with f.at(opening):
+            with f.at(self.opening):
                 slots = frame.runtime("ptr", "ad_open", frame.slot_count)
-                f.store(frame.allocated(slots), table)
+                f.store(frame.allocated(slots), self.table)
         self.leave(needs_runtime)
-        f.define(ENTRY, "ptr", effort=lowering.effort)
+        f.define(name, "ptr", effort=effort)
 
-    def read_arguments(self) -> None:
-        f, frame, params = self.f, self.frame, self.program.params
+    def read_arguments(
+        self, params: list[Value], complex_places: tuple[int, ...], skipped: int = 0
+    ) -> None:
+        f, frame = self.f, self.frame
         dims = {dim for param in params for dim in param.shape}
         passed = [param for param in params if param not in dims]
-        calls_back = any(
-            op.kind is Kind.CALL and not op.callback.symbol for op in self.program.walk()
-        )
-        f.require(f.binary("icmp eq", f.arguments[2], len(passed) + calls_back), "mismatch")
-        given = [objects.field(f, "ptr", f.arguments[1], 8 * k) for k in range(len(passed))]
-        if calls_back:
-            self.calls.callback = objects.field(f, "ptr", f.arguments[1], 8 * len(passed))
-        interleaved = {params[position] for position in self.program.interleaved.params}
+        count = skipped + len(passed)
+        f.require(f.binary("icmp eq", f.arguments[2], count + self.calls_back), "mismatch")
+        given = [objects.field(f, "ptr", f.arguments[1], 8 * k) for k in range(skipped, count)]
+        if self.calls_back:
+            self.calls.callback = objects.field(f, "ptr", f.arguments[1], 8 * count)
+        interleaved = {params[position] for position in complex_places}
         for param, argument in zip(passed, given, strict=True):
             if param in interleaved and len(param.shape) == 1:
                 frame.define(param, objects.unbox_complex(f, argument, param.dtype, "mismatch"))
@@ -135,11 +198,11 @@ class _Entry:
             strides += (1,) * is_interleaved  # type: ignore[operator]
             frame.bind(param, Memory(data, param.dtype, strides, storage, False, False))
 
-    def prepare_results(self, elided: set[Value]) -> None:
+    def prepare_results(self, elided: set[Value], steps: list[Step]) -> None:
         """Lets arrays whose shapes are known already be computed in the arrays that go back."""
         frame = self.frame
-        made_here = {out for op in self.program.ops for out in op.outs}
-        for position, result in enumerate(self.program.results):
+        made_here = {out for op in operations(steps) for out in op.outs}
+        for position, result in enumerate(self.returned):
             if self.is_array(position) and all(map(frame.in_registers, result.shape)):
                 self.ready[position] = self.new_result(position)
                 origin = origin_of(result.operands[0] if result in elided else result)
@@ -152,18 +215,18 @@ class _Entry:
         return self.frame.dense(value, result.data, result.storage)
 
     def is_array(self, position: int) -> bool:
-        is_interleaved = position in self.program.interleaved.results
-        return len(self.program.results[position].shape) > is_interleaved
+        is_interleaved = position in self.interleaved
+        return len(self.returned[position].shape) > is_interleaved
 
     def new_result(self, position: int) -> Memory:
-        result = self.program.results[position]
-        dtype, shape = _as_python_sees(result, position in self.program.interleaved.results)
+        result = self.returned[position]
+        dtype, shape = _as_python_sees(result, position in self.interleaved)
         array = objects.new_array(self.f, dtype, self.frame.integers(shape))
         self.calls.pass_on(self.results.get(), position, array)
         return self.frame.borrowed(result, objects.data_of(self.f, array))
 
     def finish_results(self) -> None:
-        f, frame, results = self.f, self.frame, self.program.results
+        f, frame, results = self.f, self.frame, self.returned
         for position, result in enumerate(results):
             if not self.is_array(position):
                 continue

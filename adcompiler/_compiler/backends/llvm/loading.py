@@ -11,10 +11,10 @@ from typing import Any
 from adcompiler import _sampling
 from adcompiler._compiler.backends.llvm import foreign, machine, settings, support, threads
 
-ENTRY = "ad_entry"
+ENTRY, RESUMPTION = "ad_entry", "ad_resume"
 _RUNTIME_EXPORTS = (
     "open close pooled_bytes take_gil poll count_work launch share allocate extend swap".split()
-) + ["array_new"]
+) + ["array_new", "keep"]
 # Positions in NumPy's table of C functions.
 _NUMPY_TABLE = {"ad_array_type": 2, "ad_array_from": 69, "ad_array_copy": 50, "ad_array_new": 93}
 _NUMPY_TABLE |= {"ad_set_handler": 304, "ad_get_handler": 305, "ad_default_handler": 306}
@@ -30,6 +30,7 @@ class Compiled:
     draws: list[str]
     foreign: list[str]
     needs_runtime: bool
+    pauses: bool = False
 
     def to_bytes(self) -> bytes:
         description = {name: value for name, value in vars(self).items() if name != "code"}
@@ -61,7 +62,8 @@ class _MethodDefinition(ctypes.Structure):
     ]
 
 
-def load(compiled: Compiled) -> Callable[..., Any]:
+def load(compiled: Compiled) -> list[Callable[..., Any]]:
+    """The entry, and for a program that pauses, the function that resumes it."""
     imports = {**_numpy_imports(), **support.symbols(compiled.routines)}
     draws = {name: _distribution(name) for name in compiled.draws}
     imports.update({name: foreign.address(name) for name in compiled.foreign})
@@ -69,8 +71,9 @@ def load(compiled: Compiled) -> Callable[..., Any]:
     imports[_sampling.SYMBOL] = ctypes.addressof(_sampling.line)
     if compiled.needs_runtime:
         imports.update(_runtime_imports())
-    library = machine.Library(compiled.code, [ENTRY], imports)
-    return builtin(library[ENTRY], _METH_FASTCALL, library, draws)
+    names = [ENTRY, RESUMPTION] if compiled.pauses else [ENTRY]
+    library = machine.Library(compiled.code, names, imports)
+    return [builtin(library[name], _METH_FASTCALL, library, draws) for name in names]
 
 
 def builtin(address: int, flags: int, *needs: Any) -> Callable[..., Any]:

@@ -7,7 +7,13 @@ and then takes it back to run signal handlers.
 """
 
 from adcompiler import _platform
-from adcompiler._compiler.backends.llvm import large_results, machine, settings, threads
+from adcompiler._compiler.backends.llvm import (
+    kept_tables,
+    large_results,
+    machine,
+    settings,
+    threads,
+)
 from adcompiler._compiler.backends.llvm.codegen.frame import OUT_OF_MEMORY, RAISED
 
 MOST_CHUNKS = 64
@@ -25,7 +31,7 @@ _GUARD = 0xA5
 
 def module_text() -> str:
     parts = _DECLARATIONS, _TIME, _slots(), _pool(), _KERNELS, _tasks(), large_results.module_text()
-    return "\n".join([_platform.system_text(), *parts])
+    return "\n".join([_platform.system_text(), *parts, kept_tables.MODULE_TEXT])
 
 
 _DECLARATIONS = """

@@ -49,7 +49,8 @@ def split_complex(program: Block) -> Block:
 
 def interleaved_places(program: Block) -> Interleaved:
     """Of a program that has yet to be split."""
-    return Interleaved(_complex_positions(program.params), _complex_positions(program.results))
+    at_pause = (values for op in program.ops if op.is_pause for values in (op.args, op.outs))
+    return Interleaved(*map(_complex_positions, (program.params, program.results, *at_pause)))
 
 
 def _complex_positions(values: Sequence[Value]) -> tuple[int, ...]:

@@ -57,7 +57,7 @@ class Program(Builder):
 
 def as_native(program):
     verify(program)
-    return load(compile_program(for_machine_code(program)))
+    return load(compile_program(for_machine_code(program)))[0]
 
 
 def as_python(program):

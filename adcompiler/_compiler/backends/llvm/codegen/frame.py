@@ -92,6 +92,9 @@ class Frame:
     def in_registers(self, value: Value) -> bool:
         return value.const is not None or value in self._registers
 
+    def in_memory(self, value: Value) -> bool:
+        return value in self._memories
+
     def scalar(self, value: Value) -> Reg:
         if value.const is not None:
             return literal(element_of(value.dtype), value.const)
@@ -138,7 +141,12 @@ class Frame:
 
     def local(self, like: Value) -> Memory:
         size = self.size_in_bytes(like.dtype, like.shape)
-        return self.borrowed(like, self.f.alloca(f"[{size} x i8]"))
+        assert isinstance(size, int)
+        storage = self.local_storage(size)
+        return self.dense(like, storage.local[0], storage)  # type: ignore[index]
+
+    def local_storage(self, size: int) -> Storage:
+        return Storage(self.f.module.alias_tag(), local=(self.f.alloca(f"[{size} x i8]"), size))
 
     def borrowed(self, like: Value, data: Reg) -> Memory:
         """Memory that is not in a slot."""

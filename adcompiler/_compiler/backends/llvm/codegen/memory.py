@@ -19,6 +19,7 @@ class Storage:
     owner: Block | None = None  # the block that may pass its slot on, in place of a copy
     users: int = 0
     pins: int = 0  # the regions that need the slot, whether or not anything uses it now
+    local: tuple[Reg, int] | None = None  # its address and size, if it is in the function's frame
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,6 +25,11 @@ class Step:
     dying: list[Value] = field(default_factory=list)  # arrays that no later step needs
 
 
+def operations(steps: list[Step]) -> list[Op]:
+    actions = (step.action for step in steps)
+    return [op for each in actions for op in (each.work if isinstance(each, Cluster) else [each])]
+
+
 def schedule(block: Block, accesses: Accesses) -> list[Step]:
     ops = _prepared(block, accesses)
     accesses.elide_snapshots(ops, block.results)
@@ -91,6 +96,8 @@ class _Phases:
     def place(self, op: Op) -> None:
         is_harmless = op.kind is Kind.MAP and not op.outs[0].shape
         earliest = 0 if is_harmless else self.barrier
+        if op.is_pause:
+            earliest = max((self.after(other, False) for other in self.phase), default=0)
         for value in self.accesses.reads(op):
             if (maker := self.makers.get(value)) is not None:
                 streams = maker.kind is not Kind.REDUCE and self.is_aligned(op, value)
@@ -170,7 +177,7 @@ def _with_lifetimes(actions: list[Op | Cluster], block: Block, accesses: Accesse
     own |= {each.sweep.total for each in actions if isinstance(each, Cluster) and each.sweep}
     own -= set(block.results)
     for step in reversed(steps):
-        for op in step.action.work if isinstance(step.action, Cluster) else [step.action]:
+        for op in operations([step]):
             for value in (*accesses.reads(op), *op.outs):
                 if value.shape and value in own:
                     own.remove(value)

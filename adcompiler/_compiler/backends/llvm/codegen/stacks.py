@@ -5,6 +5,7 @@ room once. A large array has a stack to itself, is computed there, and is read w
 """
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -87,6 +88,7 @@ class Stacks:
         self.growing: dict[Stack, StackMemory] = {}
         self.in_place: set[Stack] = set()
         self.placed: dict[Stack, Memory] = {}  # what has been computed there, ahead of its push
+        self.inherited: dict[Stack, Reg] = {}  # single arrays that were pushed before a pause
         pushes: dict[Stack, list[_Site]] = defaultdict(list)
         pops: dict[Stack, list[_Site]] = defaultdict(list)
         _find_sites(program, pushes, pops)
@@ -141,6 +143,24 @@ class Stacks:
 
             self.frame.destinations.setdefault(origin, destination)
 
+    def inherit(
+        self, before: "Stacks", stacks: Iterable[Stack], carried: Callable[[Reg], Reg]
+    ) -> None:
+        """Starts these where another function of the same program left them, to be only popped."""
+        tops: dict[Variable, Variable] = {}
+        for stack in stacks:
+            if stack in self.variables:
+                tops[self.variables[stack]] = before.variables[stack]
+            elif stack in self.single:
+                self.inherited[stack] = carried(before.frame.slot_data(before.single[stack]))
+            else:
+                tops[self.memory_of(stack).top] = before.memory_of(stack).top
+        for own, theirs in tops.items():
+            own.set(carried(theirs.get()))
+
+    def memory_of(self, stack: Stack) -> StackMemory:
+        return self.records[stack].stack_memory if stack in self.records else self.growing[stack]
+
     def padded_size(self, like: Value) -> Int:
         f, size = self.frame.f, self.frame.size_in_bytes(like.dtype, like.shape)
         if settings.GUARD_BYTES:
@@ -184,7 +204,9 @@ class Stacks:
         if stack in self.records:
             return frame.define(out, self.pop_vector(stack, out.dtype, out.static_size or 1))
         if stack in self.single:
-            memory = frame.dense(out, frame.slot_data(self.single[stack]), self.single[stack])
+            storage = self.single[stack]
+            data = self.inherited[stack] if stack in self.inherited else frame.slot_data(storage)
+            memory = frame.dense(out, data, storage)
         else:
             stack_memory = self.growing[stack]
             memory = frame.dense(
