@@ -1,6 +1,7 @@
 """Whole programs in machine code: memory, the entry point, calls out, and failures."""
 
 import gc
+import math
 import os
 import signal
 import subprocess
@@ -16,7 +17,7 @@ from native_programs import Program, RandomLoops, compare_random
 
 import adcompiler as ad
 from adcompiler._compiler.backends.llvm import machine, support, threads
-from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops, lane_count
+from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops, lane_count, leading_ops
 from adcompiler._compiler.ir.nodes import (
     ALL,
     F64,
@@ -84,6 +85,28 @@ def test_sums_of_independent_terms_are_jammed_and_vectorised_but_keep_their_orde
     value, gradient = ad.value_and_grad(function, backend="native")(*arguments)
     assert value == function(*arguments)
     np.testing.assert_allclose(gradient, ad.grad(function, backend="numpy")(*arguments), rtol=1e-9)
+
+
+def near_pairs(x, weights, cutoff):
+    energy = 0.0
+    for i in range(len(x)):
+        for j in range(i + 1, len(x)):
+            distance = math.sqrt(np.sum((x[i] - x[j]) ** 2)) / (1.0 + abs(x[j, 2]))
+            if distance < cutoff:
+                energy += weights[i] * math.exp(-distance) * x[j, 1]
+    return energy
+
+
+def test_lanes_that_run_ahead_of_their_branch_and_hold_sums_in_registers():
+    native, plain = (ad.value_and_grad(near_pairs, (0, 1), backend=b) for b in ("native", "numpy"))
+    x, weights = np.random.default_rng(0).normal(size=(26, 3)), np.linspace(1, 2, 26)
+    for loop in choose_loops(gradient_program(near_pairs, (x, weights, 1.0), (0, 1))):
+        assert leading_ops(loop.blocks[0])
+    # With no near pair, the weights are never read, so there may be too few.
+    for case in (x, weights, 1.0), (x[:9], weights, 99.0), (x, weights[:9], 0.0):
+        (value, found), (expected, slopes) = native(*case), plain(*case)
+        assert value == pytest.approx(expected, rel=1e-14)
+        np.testing.assert_allclose(np.append(*found), np.append(*slopes), rtol=1e-11, atol=1e-14)
 
 
 def filtered(log_scale, weights, steps):

@@ -36,6 +36,8 @@ from adcompiler._compiler.ir.nodes import F32, F64, ONE, Kind, Op, Value, const
 _LONGEST_UNROLLED = 16  # a constant innermost length up to this is one vector
 _BAND_ROWS = 16  # sums down columns stay in registers over this many rows
 _MEMORY_BOUND_COST = 8  # a kernel that costs no more for each element mostly waits for memory
+_LONG_COST = 80  # three elementary functions, and some arithmetic
+_BYTES_AHEAD, _LINE_BYTES = 1024, 64
 _BRIEF_WORK = 4096  # a kernel with less is called directly, and not charged to the budget of work
 _LEAST_COLUMNS = 64  # of a chunk of the innermost axis
 
@@ -253,6 +255,13 @@ class _Kernel:
         self.partials: dict[_Reduction, Reg] = {}
         self.rows: dict[_StridedArray, Reg] = {}
         self.lanes = machine.vector_bits() // 8 // nest.widest
+        # A long calculation fills the processor's queues, which then reach neither the next vector
+        # nor its memory. So it takes two vectors at once, and asks for memory ahead.
+        self.is_long = (
+            nest.cost >= _LONG_COST and len(nest.dims) == 1 and not frame.block.loop_depth
+        )
+        if self.is_long and machine.vector_bits() == 512:
+            self.lanes *= 2
         if nest.is_unrolled:
             assert isinstance(nest.dims[-1], int)
             self.lanes = nest.dims[-1]
@@ -467,6 +476,9 @@ class _Kernel:
     def load(self, stream: _StridedArray, column: Int, mask: Reg | None) -> Reg:
         f, lanes, dtype = self.f, self.lanes, stream.memory.dtype
         element = stored_element(dtype)
+        if self.is_long and stream.strides[-1] == 1:
+            for line in range(0, lanes * dtype.itemsize, _LINE_BYTES):
+                f.prefetch(f.offset(self.address(stream, column), _BYTES_AHEAD + line))
         if stream.is_scattered:
             stored = f.join([f.load(element, at) for at in self.addresses(stream, column, mask)])
         elif stream.strides[-1] == 0:

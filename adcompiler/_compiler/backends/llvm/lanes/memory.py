@@ -10,6 +10,7 @@ from adcompiler._compiler.backends.llvm import machine
 from adcompiler._compiler.backends.llvm.builder import (
     Int,
     Reg,
+    Variable,
     element_of,
     reg,
     stored_element,
@@ -18,7 +19,7 @@ from adcompiler._compiler.backends.llvm.builder import (
 from adcompiler._compiler.backends.llvm.codegen import elements
 from adcompiler._compiler.backends.llvm.codegen.frame import Frame
 from adcompiler._compiler.backends.llvm.codegen.memory import from_stored, to_stored
-from adcompiler._compiler.ir.linear import Terms
+from adcompiler._compiler.ir.linear import Terms, depth
 from adcompiler._compiler.ir.nodes import Op, Value
 from adcompiler._compiler.passes.independence import Independent, position_of
 
@@ -57,6 +58,8 @@ class LaneMemory:
         self.values, self.lanes = values, lanes
         self.first = self.mask = reg(0)  # the index of lane 0, and the lanes that are on
         self.waiting: dict[object, _Rows] = {}
+        self.held: dict[object, tuple[Op, Variable]] = {}  # sums for elements that all trips share
+        self.top = self.f.bookmark()
 
     @contextmanager
     def masked(self, mask: Reg) -> Iterator[None]:
@@ -66,6 +69,13 @@ class LaneMemory:
         for rows in self.waiting.values():
             self.write_rows(rows, adds=True)
         self.mask, self.waiting = outer
+
+    def is_held(self, op: Op) -> bool:
+        """Whether it adds to one element of a shadow in every trip, so the sum can wait."""
+        if op.args[0].root not in self.found.only_added_to:
+            return False
+        symbols = (symbol for form in position_of(op) for symbol in form)
+        return all(depth(symbol) < depth(self.found.index) for symbol in symbols)
 
     def pattern(self, op: Op) -> str:
         pattern = pattern_of(op, self.found)
@@ -120,8 +130,24 @@ class LaneMemory:
         if pattern == "scattered":
             return f.load_lanes(element_of(array.dtype), self.addresses(op), self.mask)
         rows, column = self.rows(op, pattern)
-        wide = self.load_rows(rows, self.row_mask(rows.width))
-        return self.f.pick(wide, range(column, wide.lanes, rows.width))
+        return self.load_column(rows, column)
+
+    def load_column(self, rows: _Rows, column: int) -> Reg:
+        """Merges one vector after another. LLVM would take a wider one apart lane by lane."""
+        f, lanes, width, parts = self.f, self.lanes, rows.width, []
+        for first in range(0, width * lanes, lanes):
+            address = f.offset(rows.address, first, stored_element(rows.dtype))
+            mask = f.pick(self.mask, [place // width for place in range(first, first + lanes)])
+            parts.append(self.load_rows(_Rows(address, 1, rows.dtype), mask))
+        sources = [divmod(place, lanes) for place in range(column, width * lanes, width)]
+        result, order = parts[0], [place for _, place in sources]
+        for number in range(1, width):
+            order = [
+                lanes + place if part == number else kept
+                for kept, (part, place) in zip(order, sources, strict=True)
+            ]
+            result, order = f.pick(result, order, parts[number]), list(range(lanes))
+        return result
 
     def store(self, op: Op, value: Reg) -> None:
         f, array, pattern = self.f, op.args[0], self.pattern(op)
@@ -137,6 +163,8 @@ class LaneMemory:
             rows.columns[column] = value
         elif not op.adds:
             f.store_lanes(value, self.addresses(op), self.mask)
+        elif self.is_held(op):
+            self.hold(op, value)
         elif pattern == "shared":
             self.add_to_one(op, f.select(self.mask, value, value.constant(-0.0)))
         else:
@@ -173,6 +201,23 @@ class LaneMemory:
     def masks(self, mask: Reg) -> Iterable[Reg | None]:
         """Where a masked access takes a branch for each lane, one branch tries to avoid it."""
         return [mask] if machine.has_masked_memory() else self.f.masked_or_not(mask)
+
+    def hold(self, op: Op, terms: Reg) -> None:
+        f, key = self.f, tuple(op.args[:-1])
+        if key not in self.held:
+            with f.at(self.top):
+                self.held[key] = op, f.variable_from(terms.constant(0))
+        total = self.held[key][1]
+        total.set(f.select(self.mask, f.binary("fadd", total.get(), terms), total.get()))
+
+    def add_held_sums(self) -> None:
+        """After the loop. Where nothing was added, the index may be out of range."""
+        f = self.f
+        for op, variable in self.held.values():
+            total = elements.fold_lanes(f, "add", op.args[0].dtype, variable.get())
+            with f.unless(f.binary("fcmp oeq", total, 0), likely=False):
+                address = self.address(op.args[0], position_of(op))
+                f.store(f.binary("fadd", f.load(total.element, address), total), address)
 
     def add_to_one(self, op: Op, terms: Reg) -> None:
         f, memory = self.f, self.frame.memory(op.args[0])

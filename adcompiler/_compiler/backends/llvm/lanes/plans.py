@@ -21,6 +21,8 @@ from adcompiler._compiler.passes.independence import (
 _FEWEST_TRIPS = 8
 _USUAL_TRIPS = 20  # assumed where the number is not a constant
 _MAP_CYCLES = {1: 0.4, 3: 1.5, 5: 4.0, 20: 20.0, 200: 200.0}  # for each arithmetic cost
+_UNGUARDED_SIDE = 6  # a side with this little arithmetic, and nothing else, is not worth skipping
+_LEAST_LEAD = 16  # in additions
 _LEAST_GAIN = 1.3  # the estimated speed-up below which a loop stays scalar
 
 
@@ -62,6 +64,23 @@ def may_stall(loop: Op) -> bool:
     inside = list(loop.blocks[0].walk())
     has_while = any(op.kind is Kind.LOOP and not never_breaks(op) for op in inside)
     return has_while and any(op.kind is Kind.CHECK for op in inside)
+
+
+def is_worth_skipping(side: Block) -> bool:
+    """Whether a side of a branch is jumped over while no lane takes it."""
+    return len(side.ops) > _UNGUARDED_SIDE or any(op.kind is not Kind.MAP for op in side.ops)
+
+
+def leading_ops(body: Block) -> list[Op]:
+    """The long calculation ahead of a trip's first jump, if it may run a group of trips early."""
+    for position, op in enumerate(body.ops):
+        if op.kind is Kind.IF and any(map(is_worth_skipping, op.blocks)):
+            lead = body.ops[:position]
+            return lead if sum(map(arithmetic_cost, lead)) >= _LEAST_LEAD else []
+        is_pure = op.kind in (Kind.MAP, Kind.LOAD, Kind.CHECK)
+        if not is_pure or any(param in op.args for param in body.params[1:]):
+            break
+    return []
 
 
 def _consider(group: list[Op], nested: list[Op], chosen: dict[Op, Independent]) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from adcompiler._compiler.backends.llvm.builder import (
+    Int,
     Reg,
     Variable,
     element_of,
@@ -20,13 +21,17 @@ from adcompiler._compiler.backends.llvm.codegen import elements
 from adcompiler._compiler.backends.llvm.codegen.frame import Frame
 from adcompiler._compiler.backends.llvm.codegen.stacks import StackMemory, Stacks
 from adcompiler._compiler.backends.llvm.lanes.memory import LaneMemory
-from adcompiler._compiler.backends.llvm.lanes.plans import lane_count, may_stall
+from adcompiler._compiler.backends.llvm.lanes.plans import (
+    is_worth_skipping,
+    lane_count,
+    leading_ops,
+    may_stall,
+)
 from adcompiler._compiler.ir.failures import Failure, LanesStalled
-from adcompiler._compiler.ir.nodes import I64, Block, Kind, Op, Value
+from adcompiler._compiler.ir.nodes import I64, Kind, Op, Value, all_reads
 from adcompiler._compiler.passes.accumulators import Sum
 from adcompiler._compiler.passes.independence import Independent, never_breaks, position_of
 
-_UNGUARDED_SIDE = 6  # a side with this little arithmetic, and nothing else, is not worth skipping
 # After this many trips of `while` loops in one group of lanes, the call is run again without lanes.
 _PATIENCE = 1 << 18
 _STALLED = Failure("a `while` loop is too long to run beside others", LanesStalled)
@@ -92,16 +97,26 @@ class Lanes:
             identity = self.identity(initial, total.function)
             totals.append(f.variable_from(frame.scalar(initial) if total.is_ordered else identity))
         count = f.sub(high, low)
-        with around_trips, f.counting(0, count, lanes) as done:
+
+        def enter(done: Reg) -> Reg:
+            """Turns to the group of trips that follows this many, and gives its mask."""
             # A falling loop has the same groups of trips as the rising one that it mirrors.
             last = f.binary("and", f.sub(count, 1), -lanes)
             first = reg(f.add(low, done if loop.step > 0 else f.sub(last, done)))
             index = f.binary("add", f.splat(first, lanes), vector_literal("i64", range(lanes)))
             self.values[self.found.index], self.memory.first = index, first
+            return f.binary("icmp slt", index, f.splat(reg(high), lanes))
+
+        lead = leading_ops(body)
+        with around_trips, f.counting(0, f.add(count, lanes if lead else 0), lanes) as done:
             if self.patience is not None:
                 self.patience.set(_PATIENCE)
-            self.trip(body, f.binary("icmp slt", index, f.splat(reg(high), lanes)), totals)
+            if lead:
+                self.staggered_trip(len(lead), enter, done, count, totals)
+            else:
+                self.trip(body.ops, enter(done), totals)
             self.end_trip(loop)
+        self.memory.add_held_sums()
         frame.define(loop.outs[0], end)
         carried = zip(loop.args[3:], loop.outs[1:], self.found.sums, totals, strict=True)
         for initial, out, total, variable in carried:
@@ -118,11 +133,31 @@ class Lanes:
         """The term that changes no total: -0.0 for a sum, False for any, and True for all."""
         return literal(element_of(like.dtype), function == "minimum" or -0.0, self.lanes)
 
-    def trip(self, body: Block, mask: Reg, totals: list[Variable]) -> None:
-        f = self.f
+    def staggered_trip(
+        self, lead: int, enter: Callable[[Reg], Reg], done: Reg, count: Int, totals: list[Variable]
+    ) -> None:
+        """Runs the leading operations for one group of trips, and the rest for the group before.
+
+        The condition of a branch is then ready early, so a wrong prediction costs little.
+        """
+        f, ops, top = self.f, self.loop.blocks[0].ops, self.f.bookmark()
+        needed = {value for op in ops[lead:] for value in all_reads(op)}
+        needed.update(self.loop.blocks[0].results, *(value.terms or () for value in needed))
+        with f.unless(done >= count, likely=False):
+            self.run(ops[:lead], enter(done))
+            for value in (out for op in ops[:lead] for out in op.outs if out in needed):
+                variable = f.variable(self.values[value].element, self.values[value].lanes)
+                variable.set(self.values[value])
+                with f.at(top):
+                    self.values[value] = variable.get()
+        with f.unless(done.equals(0), likely=False):
+            self.trip(ops[lead:], enter(done - self.lanes), totals)
+
+    def trip(self, ops: list[Op], mask: Reg, totals: list[Variable]) -> None:
+        f, (body,) = self.f, self.loop.blocks
         for param, total, variable in zip(body.params[1:], self.found.sums, totals, strict=True):
             self.values[param] = self.identity(param) if total.is_ordered else variable.get()
-        self.block(body, mask)
+        self.run(ops, mask)
         for result, variable in zip(body.results[1:], totals, strict=True):
             if result in self.terms:
                 self.terms[result].add_to(variable)
@@ -142,9 +177,9 @@ class Lanes:
             "icmp ne", self.f.op(f"i{self.lanes}", 1, f"bitcast {mask} to i{self.lanes}"), 0
         )
 
-    def block(self, block: Block, mask: Reg) -> None:
+    def run(self, ops: list[Op], mask: Reg) -> None:
         with self.memory.masked(mask):
-            for op in block.ops:
+            for op in ops:
                 self.op(op, mask)
                 for out in op.outs:
                     if out in self.terms:
@@ -205,7 +240,7 @@ class Lanes:
         if is_staggered:
             on = f.binary("and", on, f.binary("xor", f.binary(before, index, start), 1))
             f.require(self.any(on), head)
-        self.block(body, on)
+        self.run(body.ops, on)
         goes_on = f.binary("and", self.vector(body.results[0]), f.binary(before, following, stop))
         results = following, goes_on, *map(self.vector, body.results[1:])
         for variable, result in zip((end, unfinished, *carried), results, strict=True):
@@ -244,12 +279,10 @@ class Lanes:
         results = [f.variable_from(self.identity(out)) for out in op.outs]
         for side, holds in zip(op.blocks, (condition, f.binary("xor", condition, 1)), strict=True):
             narrowed, after = f.binary("and", mask, holds), None
-            if len(side.ops) > _UNGUARDED_SIDE or any(
-                each.kind is not Kind.MAP for each in side.ops
-            ):
+            if is_worth_skipping(side):
                 f.branch(self.any(narrowed), taken := f.label(), after := f.label())
                 f.start(taken)
-            self.block(side, narrowed)
+            self.run(side.ops, narrowed)
             for variable, result in zip(results, side.results, strict=True):
                 variable.set(f.select(holds, self.vector(result), variable.get()))
             if after is not None:

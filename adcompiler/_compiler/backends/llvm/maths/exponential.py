@@ -119,13 +119,18 @@ def cosh(x: Reg) -> Reg:
     return half + 0.25 / half
 
 
+def _decay(x: Reg) -> Reduced:
+    """exp(-2|x|). Where `tanh` and its slope are computed together, LLVM finds it only once."""
+    return reduce((abs(x) * -2).at_least(-_saturation(x)))
+
+
 def tanh(x: Reg) -> Reg:
-    grown = reduce(abs(x).at_most(20) * 2).minus_one()
-    return copysign(grown / (grown + 2), x)
+    fallen = _decay(x).minus_one()
+    return copysign(where(abs(x) > 20, 1, fallen / (fallen + 2)), x)
 
 
 def sech2(x: Reg) -> Reg:
-    tail = exp(abs(x) * -2, doublings=2)
+    tail = _decay(x).anywhere(doublings=2)
     return tail / fma(tail, fma(tail, 1 / 16, 0.5), 1)
 
 
