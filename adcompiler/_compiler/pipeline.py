@@ -38,6 +38,7 @@ from adcompiler._compiler.passes.indexed_stacks import index_stacks
 from adcompiler._compiler.passes.kernels import inline_kernels
 from adcompiler._compiler.passes.layouts import reorder_axes
 from adcompiler._compiler.passes.loop_jamming import jam
+from adcompiler._compiler.passes.loop_products import hoist_products
 from adcompiler._compiler.passes.partial_sums import split_sums
 from adcompiler._compiler.passes.products import shrink_products
 from adcompiler._compiler.passes.read_only_loops import snapshot_before_loops
@@ -96,6 +97,7 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
     if native and not mode.care:
         passes += size_lists, forward_whole_writes, index_before_choosing, flatten_branches
         passes += spell_out_short_axes, hoist_invariants, reorder_axes, skew_recurrences
+        passes.append(partial(hoist_products, is_for_values=mode.kind == VALUE))
         passes.append(partial(mark_whole_powers, wrt=mode.wrt))
         if mode.kind != VALUE:
             passes.append(partial(_sunk_into_branches, mode=mode))

@@ -148,7 +148,7 @@ class _Reverse:
         return self.take(value) or self.b.zeros(self.blank(value))
 
     def block(self, forward: Block) -> None:
-        self.rewinding.begin(forward, self.b, self.recall)
+        self.rewinding.begin(forward, None, self.b, self.recall)
         for op in reversed(forward.ops):
             if op.blocks and op.where:
                 op.where = Location(*op.where)  # its own, by which its backward half knows it
@@ -156,6 +156,7 @@ class _Reverse:
             if op.blocks:
                 if op in self.rewinding.regions or not self.active.isdisjoint(all_reads(op)):
                     _RULES[op.kind](self, op, forward)
+                self.rewinding.begin(forward, op, self.b, self.recall)
             elif op.kind in (Kind.STORE, Kind.ASSIGN):
                 self.reverse_write(op, forward)
                 self.rewinding.undo(op, self.b, self.recall)

@@ -4,13 +4,13 @@ A factorisation reads a row and a column for each element that it writes. Saving
 replaces takes memory as the matrix does, where saving the reads takes it as the work does.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
 from adcompiler._compiler.autodiff.saving import assumed_size
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.functions import CHEAP
-from adcompiler._compiler.ir.nodes import VIEWS, Block, Kind, Op, Value
+from adcompiler._compiler.ir.nodes import VIEWS, Block, Kind, Op, Value, all_reads
 from adcompiler._compiler.ir.rewriter import Rewriter
 
 _WRITES = Kind.STORE, Kind.ASSIGN
@@ -28,25 +28,29 @@ def _touched(op: Op) -> set[Value]:
     return {each.args[0].root for each in (op, *inner) if each.args and each.args[0].in_buffer}
 
 
-def _last_stretch(block: Block) -> list[Op]:
-    """The snapshots and writes after the last region that touches their buffer."""
-    found, closed = [], set[Value]()
+def _stretches(block: Block) -> dict[Op | None, list[Op]]:
+    """Snapshots and writes, by the next region that touches their buffer, if there is one."""
+    found: dict[Op | None, list[Op]] = defaultdict(list)
+    regions: dict[Value, Op] = {}
     for op in reversed(block.ops):
         if op.blocks:
-            closed |= _touched(op)
-        elif op.kind in (Kind.SNAPSHOT, *_WRITES) and op.args[0].root not in closed:
-            found.append(op)
-    return found[::-1]
+            regions.update(dict.fromkeys(_touched(op), op))
+        elif op.kind in (Kind.SNAPSHOT, *_WRITES):
+            found[regions.get(op.args[0].root)].insert(0, op)
+    return found
 
 
 def _repeatable(block: Block) -> Iterator[Op]:
-    """The snapshots that would be the same once the writes of the last stretch are undone."""
-    written = set()
-    for op in _last_stretch(block) if block.loop_depth else ():
-        if op.kind is not Kind.SNAPSHOT:
-            written.add(op.args[0].root)
-        elif op.args[0].root not in written and not op.outs[0].is_small:
-            yield op
+    """The snapshots that are the same once their stretch is undone, and are not needed sooner."""
+    for region, stretch in _stretches(block).items() if block.loop_depth else ():
+        later = block.ops[block.ops.index(region) :] if region else []
+        outliving, written = {value.root for op in later for value in all_reads(op)}, set()
+        for op in stretch:
+            if op.kind is not Kind.SNAPSHOT:
+                written.add(op.args[0].root)
+            elif op.args[0].root not in written and op.outs[0] not in outliving:
+                if not op.outs[0].is_small:
+                    yield op
 
 
 class Rewinding:
@@ -93,14 +97,17 @@ class Rewinding:
                 block.ops.index(op), Op(kind, [array, *index], [old], None, (), op.where)
             )
 
-    def begin(self, forward: Block, b: Builder, recall: Callable[[Value], Value]) -> None:
-        """At the top of a backward block, reads again what its forward block has read."""
+    def begin(
+        self, forward: Block, region: Op | None, b: Builder, recall: Callable[[Value], Value]
+    ) -> None:
+        """Reads again what precedes a region that is now reversed, or else the end of the block."""
         if self.repeated.isdisjoint(forward.ops):
             return
-        for op in reversed(_last_stretch(forward)):
+        stretch = _stretches(forward)[region]
+        for op in reversed(stretch):
             self.undo(op, b, recall)
-        for op in forward.ops:
-            if op in self.repeated:
+        for op in forward.ops if stretch else ():
+            if op in self.repeated and op in stretch:
                 self.again[op.outs[0]] = b.like(Kind.SNAPSHOT, _same_view(op.args[0], b, recall))
             elif op.kind in VIEWS or (op.kind is Kind.MAP and op.function in CHEAP):
                 if any(arg in self.again for arg in op.args):

@@ -42,7 +42,7 @@ _KINDS |= {Kind.CHECK, Kind.IF, Kind.LOOP}
 
 
 def run_rows_in_blocks(program: Block) -> Block:
-    loops = set(filter(_suits, outermost_loops(program)))
+    loops = set(filter(has_row_blocks, outermost_loops(program)))
     if not loops:
         return program
     program = _Replacer(loops).program(drop_pointless_fills(program))
@@ -50,7 +50,7 @@ def run_rows_in_blocks(program: Block) -> Block:
     return program
 
 
-def _suits(loop: Op) -> bool:
+def has_row_blocks(loop: Op) -> bool:
     (body,) = loop.blocks
     stop = loop.args[1].const
     if (stop is not None and stop < _FEWEST_ROWS) or not has_separate_trips(loop):
