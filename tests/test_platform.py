@@ -88,7 +88,7 @@ def test_compiled_code_is_kept_on_disk(tmp_path, monkeypatch):
     expected = ad.grad(growing_stack, backend="native")(X)
     assert disk_cache.info().entries >= 2
     catalog.forget()
-    monkeypatch.delattr("adcompiler._compiler.backends.llvm.machine.compile_module")
+    monkeypatch.delattr("adcompiler._compiler.backends.llvm.machine._Compilation")
     assert (ad.grad(growing_stack, backend="native")(X) == expected).all()
 
 

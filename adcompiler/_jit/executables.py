@@ -28,10 +28,11 @@ class Native:
         if data := disk_cache.load(key):
             compiled = loading.Compiled.from_bytes(data)
         else:
+            loading.begin_libraries(block := serialisation.load(program))
             from adcompiler._compiler.backends.llvm.compiler import compile_program
             from adcompiler._compiler.pipeline import derive
 
-            block = derive(serialisation.load(program), mode, native=True)
+            block = derive(block, mode, native=True)
             compiled = compile_program(block, not mode.care, mode.marks_lines, self.has_budget)
             disk_cache.store(key, compiled.to_bytes())
         entries, self.checks = loading.load(compiled), compiled.checks

@@ -167,13 +167,13 @@ def test_a_file_edited_after_import_never_gives_the_new_functions_gradient(proje
 
 @pytest.fixture
 def compilations(monkeypatch):
-    texts, compile_module = [], machine.compile_module
+    texts, job_for = [], machine.job_for
 
     def counted(text, *args, **options):
         texts.append(text + options.get("plain", ""))
-        return compile_module(text, *args, **options)
+        return job_for(text, *args, **options)
 
-    monkeypatch.setattr(machine, "compile_module", counted)
+    monkeypatch.setattr(machine, "job_for", counted)
     return lambda: sum("@ad_entry(" in text for text in texts)
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from adcompiler._advice import advice_about
-from adcompiler._compiler.backends.llvm import foreign, machine, settings, support
+from adcompiler._compiler.backends.llvm import foreign, machine, settings, support, threads
 from adcompiler._compiler.backends.llvm.builder import (
     INVARIANT,
     NULL,
@@ -42,12 +42,14 @@ def compile_program(
     else:
         entry.write_first_half(speculates, pause)
     module, declared = entry.f.module, entry.f.module.definitions
-    plain = module.text_for(Effort.LEAST, Effort.QUICK)
+    routines = [name for name in support.DECLARATIONS if name in declared]
+    for name in routines:
+        support.begin(name)
     return Compiled(
-        code=machine.compile_module(module.text_for(Effort.FULL), plain=plain),
+        code=machine.compile_together(module.split(threads.get_num_threads())),
         checks=entry.frame.checks,
         callbacks=entry.calls.templates,
-        routines=[name for name in support.DECLARATIONS if name in declared],
+        routines=routines,
         draws=sorted(entry.calls.draws),
         foreign=foreign.among(set(declared)),
         needs_runtime="ad_open" in declared,

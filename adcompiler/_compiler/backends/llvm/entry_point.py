@@ -67,7 +67,7 @@ class Plan:
 def routine_for(plan: Plan) -> Callable[..., Any]:
     words = np.array(plan.words(), np.int64).tobytes()
     library = machine.permanent_library(
-        "entry point", lambda: machine.compile_module(_module_text()), ["ad_entry_point"]
+        "entry point", lambda: machine.job_for(_module_text()), ["ad_entry_point"]
     )
     return loading.builtin(library["ad_entry_point"], _FASTCALL_WITH_KEYWORDS, words, plan)
 

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import importlib
+import io
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from typing import Any
 
 from adcompiler import _sampling
 from adcompiler._compiler.backends.llvm import foreign, machine, settings, support, threads
+from adcompiler._compiler.backends.llvm.jobs import Job
+from adcompiler._compiler.ir.nodes import F32, F64, Block, Kind, Op, real_dtype
 
 ENTRY, RESUMPTION = "ad_entry", "ad_resume"
 _RUNTIME_EXPORTS = (
@@ -23,7 +26,7 @@ _METH_FASTCALL = 0x80
 
 @dataclass
 class Compiled:
-    code: bytes
+    code: list[bytes]  # object files
     checks: list[tuple[Any, ...]]  # the reason, error class, file, line and spots of each
     callbacks: list[str]
     routines: list[str]  # those of `support` that it calls
@@ -33,17 +36,18 @@ class Compiled:
     pauses: bool = False
 
     def to_bytes(self) -> bytes:
-        description = {name: value for name, value in vars(self).items() if name != "code"}
-        return json.dumps(description).encode() + b"\n" + self.code
+        description = vars(self) | {"code": list(map(len, self.code))}
+        return json.dumps(description).encode() + b"\n" + b"".join(self.code)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Compiled":
         """Raises ValueError if the data is not what `to_bytes` gives."""
         line, _, code = data.partition(b"\n")
         try:
-            compiled = cls(code, **json.loads(line))
+            description, file = json.loads(line), io.BytesIO(code)
+            compiled = cls(**description | {"code": list(map(file.read, description["code"]))})
             compiled.checks = list(map(tuple, compiled.checks))
-        except TypeError as error:
+        except (TypeError, KeyError) as error:
             raise ValueError("not a compiled program") from error
         return compiled
 
@@ -60,6 +64,24 @@ class _MethodDefinition(ctypes.Structure):
         ("flags", ctypes.c_int),
         ("doc", ctypes.c_char_p),
     ]
+
+
+def begin_libraries(program: Block) -> None:
+    """Has other threads compile the routines that a program looks likely to call."""
+    if threads.get_num_threads() == 1:
+        return
+    ops = list(program.walk())
+    on_arrays = [op for op in ops if not all(x.is_small for x in op.args + op.outs)]
+    for bits in {8 * real_dtype(op.outs[0].dtype).itemsize for op in on_arrays if _is_product(op)}:
+        support.begin(f"ad_gemm_f{bits}")
+    if on_arrays or any(op.kind is Kind.LOOP for op in ops):
+        machine.begin_library(_runtime_name(), _runtime_job)
+    if on_arrays:
+        support.begin("ad_parallel")
+
+
+def _is_product(op: Op) -> bool:
+    return op.kind is Kind.MATMUL and real_dtype(op.outs[0].dtype) in (F32, F64)
 
 
 def load(compiled: Compiled) -> list[Callable[..., Any]]:
@@ -109,15 +131,18 @@ def _distribution(name: str) -> ctypes.c_void_p:
 
 def _runtime_imports() -> dict[str, int]:
     names = [f"ad_{name}" for name in _RUNTIME_EXPORTS]
-    variant = f"runtime {settings.GUARD_BYTES} {settings.POOL_BYTES}"
     imports = {**_numpy_imports(), "ad_thread_limit": ctypes.addressof(threads.limit)}
     imports["ad_memory_budget"] = ctypes.addressof(settings.memory_budget)
     imports["ad_numpy_array_new"] = imports.pop("ad_array_new")
-    library = machine.permanent_library(variant, _runtime_code, names, imports)
+    library = machine.permanent_library(_runtime_name(), _runtime_job, names, imports)
     return {name: library[name] for name in names}
 
 
-def _runtime_code() -> bytes:
+def _runtime_name() -> str:
+    return f"runtime {settings.GUARD_BYTES} {settings.POOL_BYTES}"
+
+
+def _runtime_job() -> Job:
     from adcompiler._compiler.backends.llvm import runtime  # a warm cache needs no generator
 
-    return machine.compile_hastily(runtime.module_text())
+    return machine.hasty_job_for(runtime.module_text())

@@ -1,10 +1,11 @@
 """LLVM text in, machine code for this host out, and that code loaded into the process.
 
-LLVM is used only under the compiler's lock. Its global context is not thread-safe, and a child
-process must not inherit it from a thread that was halfway through a call.
+LLVM is used only under the compiler's lock, or by a job that was started under it. Jobs share
+nothing, which is what LLVM needs to run on several threads.
 """
 
 import contextlib
+import ctypes
 import functools
 import itertools
 import weakref
@@ -14,6 +15,7 @@ from typing import Any
 from adcompiler import _platform
 from adcompiler._cache import disk_cache
 from adcompiler._cache.locks import compiling, while_compiling
+from adcompiler._compiler.backends.llvm.jobs import Job
 
 # Where it is missing, `_platform.native_obstacle` keeps every caller away from this module.
 with contextlib.suppress(ModuleNotFoundError):
@@ -22,6 +24,8 @@ with contextlib.suppress(ModuleNotFoundError):
 _library_numbers = itertools.count()
 _unused: list[Any] = []  # loaded code that nothing can call any more
 _permanent: dict[str, "Library"] = {}
+_begun: dict[str, Job] = {}  # permanent libraries that are not loaded yet
+_idle_machines: dict[int, list[Any]] = {0: [], 2: []}  # by their level of optimisation
 
 
 @functools.cache
@@ -61,10 +65,8 @@ def _triple() -> str:
     return str(llvm.get_process_triple()) + _platform.TRIPLE_SUFFIX
 
 
-@functools.cache
-def _target_machine(level: int = 2) -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
+def _new_target_machine(level: int) -> Any:
+    _initialise()
     target = llvm.Target.from_triple(_triple())
     return target.create_target_machine(
         cpu=llvm.get_host_cpu_name(),
@@ -77,54 +79,123 @@ def _target_machine(level: int = 2) -> Any:
 
 
 @functools.cache
+def _initialise() -> None:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+
+
+@functools.cache
 def _linker() -> Any:
-    _target_machine()
+    _initialise()
     return llvm.create_lljit_compiler(use_jit_link=_platform.HAS_JITLINK)
 
 
 @while_compiling
-def compile_module(text: str, optimize: bool = True, plain: str = "") -> bytes:
-    """An object file. Loops are vectorised by their generators, never here.
-
-    `plain` is a second module, for whose code a few quick passes do as well.
-    """
-    module = _parsed(text)
-    if optimize and text:
-        builder = _pass_builder()
-        builder.getModulePassManager().run(module, builder)
-    if plain:
-        passes, second = llvm.create_new_module_pass_manager(), _parsed(plain)
-        passes.add_always_inliner_pass()
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(second, _pass_builder())
-        module.link_in(second)
-    return bytes(_target_machine().emit_object(module))
+def compile_module(text: str, optimize: bool = True) -> bytes:
+    """An object file. Loops are vectorised by their generators, never here."""
+    return job_for(text, optimize).result()
 
 
 @while_compiling
-def compile_hastily(text: str) -> bytes:
+def compile_together(modules: Iterable[tuple[str, str]]) -> list[bytes]:
+    """An object file for each pair of a `text` and a `plain` text, with a thread for each."""
+    (text, plain), *others = modules
+    started = [job_for(text, plain=plain).start() for text, plain in others]
+    return [job.result() for job in [job_for(text, plain=plain), *started]]
+
+
+def job_for(text: str, optimize: bool = True, plain: str = "") -> Job:
+    """`plain` is a second module, for whose code a few quick passes do as well."""
+    compilation = _Compilation(level=2)
+    if text:
+        compilation.add(text, _all_passes if optimize else None)
+    if plain:
+        compilation.add(plain, _quick_passes)
+    return Job(compilation.finish)
+
+
+def hasty_job_for(text: str) -> Job:
     """In a fifth of the time, for routines that are short, or mostly wait for the system."""
-    passes, module = llvm.create_new_module_pass_manager(), _parsed(text)
+    compilation = _Compilation(level=0)
+    compilation.add(text, _inlining)
+    return Job(compilation.finish)
+
+
+def _all_passes(builder: Any) -> Any:
+    return builder.getModulePassManager()
+
+
+def _inlining(builder: Any) -> Any:
+    passes = llvm.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
-    passes.run(module, _pass_builder())
-    return bytes(_target_machine(0).emit_object(module))
+    return passes
 
 
-def _parsed(text: str) -> Any:
-    layout = str(_target_machine().target_data)
-    module = llvm.parse_assembly(text)
-    module.triple, module.data_layout = _triple(), layout
-    module.verify()
-    return module
+def _quick_passes(builder: Any) -> Any:
+    passes = _inlining(builder)
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
 
 
-def _pass_builder() -> Any:
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
-    options.loop_vectorization = options.slp_vectorization = False
-    options.loop_unrolling = options.loop_interleaving = False
-    return llvm.create_pass_builder(_target_machine(), options)
+class _Compilation:
+    """Modules on their way to one object file, with a context and a target machine to themselves.
+
+    All but the slow steps are taken at once: another thread would wait for the GIL after each.
+    """
+
+    def __init__(self, level: int) -> None:
+        self.idle = _idle_machines[level]
+        self.machine = self.idle.pop() if self.idle else _new_target_machine(level)
+        self.context = llvm.create_context()
+        self.modules: list[Any] = []
+        self.runs: list[tuple[Any, Any, Any]] = []
+        # A context frees its modules, so the garbage collector must not free it before them.
+        self.close = weakref.finalize(self, _close, self.runs, self.modules, self.context)
+        self.close.atexit = False
+
+    def add(self, text: str, passes: Callable[[Any], Any] | None) -> None:
+        self.modules.append(module := llvm.parse_assembly(text, self.context))
+        module.triple, module.data_layout = _triple(), str(self.machine.target_data)
+        module.verify()
+        if passes is not None:
+            options = llvm.create_pipeline_tuning_options(speed_level=2)
+            options.loop_vectorization = options.slp_vectorization = False
+            options.loop_unrolling = options.loop_interleaving = False
+            builder = llvm.create_pass_builder(self.machine, options)
+            self.runs.append((passes(builder), module, builder))
+
+    def finish(self) -> bytes:
+        for run in self.runs:
+            _unlocked("LLVMPY_RunNewModulePassManager")(*run)
+        module, *others = self.modules
+        for other in others:
+            module.link_in(other)
+        code = _emitted(self.machine, module)
+        self.close()
+        self.idle.append(self.machine)
+        return code
+
+
+def _close(runs: list[tuple[Any, Any, Any]], modules: list[Any], context: Any) -> None:
+    for each in *itertools.chain(*runs), *modules, context:
+        each.close()
+
+
+def _unlocked(name: str) -> Any:
+    """A C function of llvmlite, without the lock that guards the global context."""
+    return getattr(llvm.ffi.lib, name)._cfn
+
+
+def _emitted(machine: Any, module: Any) -> bytes:
+    lib = llvm.ffi.lib
+    with llvm.ffi.OutputString() as error:
+        if not (buffer := _unlocked("LLVMPY_TargetMachineEmitToMemory")(machine, module, 1, error)):
+            raise RuntimeError(str(error))
+    code = ctypes.string_at(lib.LLVMPY_GetBufferStart(buffer), lib.LLVMPY_GetBufferSize(buffer))
+    lib.LLVMPY_DisposeMemoryBuffer(buffer)
+    return code
 
 
 class Library:
@@ -132,12 +203,17 @@ class Library:
 
     @while_compiling
     def __init__(
-        self, code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None
+        self,
+        code: bytes | list[bytes],
+        exports: Iterable[str],
+        imports: Mapping[str, int] | None = None,
     ) -> None:
         """Symbols that are not in `imports` come from the process: libc, libm and CPython."""
         while _unused:
             _unused.pop().close()
-        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        builder = llvm.JITLibraryBuilder().add_current_process()
+        for each in code if isinstance(code, list) else [code]:
+            builder.add_object_img(each)
         for name, address in {**_platform.c_library_symbols(), **(imports or {})}.items():
             builder.import_symbol(name, address)
         for name in exports:
@@ -150,9 +226,20 @@ class Library:
         return int(self._tracker[symbol])
 
 
+@while_compiling
+def begin_library(name: str, build: Callable[[], Job]) -> None:
+    """Has another thread compile what `permanent_library` will probably be asked for."""
+    if name not in _permanent and name not in _begun and disk_cache.load(_key(name)) is None:
+        _begun[name] = build().start()
+
+
+def _key(name: str) -> str:
+    return f"library {name} {host_identity()}"
+
+
 def permanent_library(
     name: str,
-    build: Callable[[], bytes],
+    build: Callable[[], Job],
     exports: Iterable[str],
     imports: Mapping[str, int] | None = None,
 ) -> Library:
@@ -163,9 +250,9 @@ def permanent_library(
     if name not in _permanent:
         with compiling:
             if name not in _permanent:
-                key = f"library {name} {host_identity()}"
-                if (code := disk_cache.load(key)) is None:
-                    disk_cache.store(key, code := build())
+                job = _begun.pop(name, None)
+                if job or (code := disk_cache.load(_key(name))) is None:
+                    disk_cache.store(_key(name), code := (job or build()).result())
                 _permanent[name] = Library(code, exports, imports)
                 _permanent[name]._tracker.detach()
     return _permanent[name]

@@ -51,7 +51,7 @@ llvm.initialize_all_asmprinters()
 llvm.get_process_triple = lambda: "arm64-apple-darwin24.0.0"
 llvm.get_host_cpu_name = lambda: "apple-m1"
 machine.host_features = lambda: ""
-machine._target_machine.cache_clear()
+machine._idle_machines = {0: [], 2: []}
 code = machine.compile_module("""
 declare i64 @far()
 define i64 @near() nounwind {
@@ -74,11 +74,12 @@ llvm.initialize_all_asmprinters()
 llvm.get_process_triple = lambda: "arm64-apple-darwin24.0.0"
 llvm.get_host_cpu_name = lambda: "apple-m1"
 machine.host_features, _platform.IS_ARM = lambda: "", True
-machine._target_machine.cache_clear()
+machine._idle_machines = {0: [], 2: []}
 class Library(machine.Library):
     """Adds the underscores of Mach-O, as the linker does on a Mac."""
     def __init__(self, code, exports, imports):
-        names = [name.decode() for name in re.findall(rb"_(?=(\\w+)\\0)", code)]
+        joined = b"".join(code) if isinstance(code, list) else code
+        names = [name.decode() for name in re.findall(rb"_(?=(\\w+)\\0)", joined)]
         found = [name for name in names if hasattr(process, name)]
         known = {name: ctypes.cast(process[name], ctypes.c_void_p).value for name in found}
         known |= {"__sincos_stret": 8, "__chkstk_darwin": 8, **(imports or {})}

@@ -143,7 +143,7 @@ from adcompiler._compiler.backends.llvm import machine, support
 {}
 assert list(support.symbols(["ad_gemm_f32"])) == ["ad_gemm_f32"]
 """
-    for line in "", "del machine.compile_module":
+    for line in "", "del machine._Compilation":
         run_script(script.format(line), ADCOMPILER_CACHE_DIR=str(tmp_path))
         assert len(list(tmp_path.iterdir())) == 2
 

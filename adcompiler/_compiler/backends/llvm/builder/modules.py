@@ -27,6 +27,11 @@ class Effort(enum.Enum):
     FULL = enum.auto()
 
 
+# LLVM's time for each character of text, and the least that is worth a thread: about 10 ms.
+_COSTS = {Effort.LEAST: 1, Effort.QUICK: 3, Effort.FULL: 7}
+_LEAST_SHARE = 30_000
+
+
 class Module:
     def __init__(self) -> None:
         self.definitions: dict[str, str] = {}  # a definition replaces a declaration
@@ -67,29 +72,55 @@ class Module:
         attributes += f" {machine.function_attributes()}"
         self.definitions[name] = f"define {signature} {attributes} {{\n{body}\n}}"
         if effort is not None:
-            self._efforts[name], self._declarations[name] = effort, f"declare {signature} nounwind"
+            # It may end up in another object file, at any distance from its callers.
+            declaration = f"declare {signature.removeprefix('dso_local ')} nounwind"
+            self._efforts[name], self._declarations[name] = effort, declaration
 
     def share(self, function: Function, returns: str = "void") -> str:
         """Defines a plain function and gives its name. Identical ones are kept once."""
         key = function.body() + str(list(map(str, function.arguments)))
         if key not in self._shared:
             name = self._shared[key] = f"kernel{len(self._shared)}"
-            function.define(name, f"hidden {returns}", effort=Effort.QUICK)
+            function.define(name, f"dso_local {returns}", effort=Effort.QUICK)
         return self._shared[key]
 
     def text(self) -> str:
         return self._with_metadata(self.definitions.values())
 
-    def text_for(self, *efforts: Effort) -> str:
-        """The functions of these efforts, with their helpers. Empty if there is none."""
-        pending = [name for name, effort in self._efforts.items() if effort in efforts]
-        found: dict[str, str] = {}
+    def split(self, most: int) -> list[tuple[str, str]]:
+        """Shares that LLVM can compile side by side, each in about the same time.
+
+        A share is the text of its functions of full effort, and that of the others.
+        """
+        needs = {name: self._needs(name) for name in self._efforts}
+        costs = {
+            name: _COSTS[effort] * sum(map(len, needs[name].values()))
+            for name, effort in self._efforts.items()
+        }
+        count = max(1, min(most, len(costs), sum(costs.values()) // _LEAST_SHARE))
+        shares: list[list[str]] = [[] for _ in range(count)]
+        totals = [0] * count
+        for name in sorted(costs, key=costs.__getitem__, reverse=True):
+            shares[lightest := totals.index(min(totals))].append(name)
+            totals[lightest] += costs[name]
+
+        def text_of(share: list[str], is_full: bool) -> str:
+            names = [name for name in share if (self._efforts[name] is Effort.FULL) == is_full]
+            found = {key: text for name in names for key, text in needs[name].items()}
+            found |= {name: self.definitions[name] for name in names}
+            return self._with_metadata(found.values()) if found else ""
+
+        return [(text_of(share, True), text_of(share, False)) for share in shares]
+
+    def _needs(self, function: str) -> dict[str, str]:
+        """Its definition, those of its helpers, and the declarations of what else it names."""
+        found = {function: self.definitions[function]}
+        pending = _SYMBOL.findall(found[function])
         while pending:
             if (name := pending.pop()) not in found:
-                is_elsewhere = name in self._efforts and self._efforts[name] not in efforts
-                found[name] = (self._declarations if is_elsewhere else self.definitions)[name]
+                found[name] = self._declarations.get(name) or self.definitions[name]
                 pending += _SYMBOL.findall(found[name])
-        return self._with_metadata(found.values()) if found else ""
+        return found
 
     def _with_metadata(self, definitions: Iterable[str]) -> str:
         metadata = (f"!{number} = {node}" for number, node in enumerate(self._metadata))

@@ -92,7 +92,7 @@ class Outliner:
         lines += [f"{label}:\nbr label %leave" for label in exits]
         lines += ["leave:", f"%way = phi i32 {ways}", *closing, "ret i32 %way"]
         callee = f"part{len(self.module.definitions)}"
-        self.module.define(callee, "hidden i32", parameters, "\n".join(lines), "", part.effort)
+        self.module.define(callee, "dso_local i32", parameters, "\n".join(lines), "", part.effort)
         usual = exits.index(after := _TARGET.findall(body[body.rindex("\n") :])[0])
         cases = " ".join(f"i32 {k}, label %{label}" for k, label in enumerate(exits) if k != usual)
         return (

@@ -93,7 +93,7 @@ class Task(Frame):
         for status in sorted(self.exits):
             self.f.start(f"exit{status}")
             self.f.ret(reg(status))
-        self.f.define(name := f"task{len(f.module.definitions)}", "hidden i64", effort=effort)
+        self.f.define(name := f"task{len(f.module.definitions)}", "dso_local i64", effort=effort)
         outer.slot_count = self.slot_count
         start, stop = map(outer.scalar, self.whole.args[:2])
         pool = f.module.declare("ad_parallel_watched", "void", ["ptr", "ptr", "i64", "ptr"])

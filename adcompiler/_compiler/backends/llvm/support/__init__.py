@@ -19,6 +19,7 @@ from collections.abc import Iterable
 from adcompiler import _platform
 from adcompiler._cache.locks import compiling
 from adcompiler._compiler.backends.llvm import machine, threads
+from adcompiler._compiler.backends.llvm.jobs import Job
 
 _GEMM_PARAMETERS = "i64, i64, i64, ptr, i64, i64, ptr, i64, i64, ptr, i64, i64, i32"
 DECLARATIONS = {
@@ -42,13 +43,19 @@ def symbols(names: Iterable[str]) -> dict[str, int]:
         return {name: _library(name)[name] for name in names}
 
 
+def begin(name: str) -> None:
+    """Has another thread compile a routine, if the disk cache lacks it."""
+    name = name.removesuffix("_watched")
+    machine.begin_library(name, functools.partial(_job, name))
+
+
 @functools.cache
 def _library(name: str) -> machine.Library:
     if name not in DECLARATIONS:
         raise KeyError(name)
     if name == "ad_parallel_watched":
         return _library("ad_parallel")
-    build = functools.partial(_code, name)
+    build = functools.partial(_job, name)
     imports = {"ad_thread_limit": ctypes.addressof(threads.limit)}
     if name != "ad_parallel":
         pool = _library("ad_parallel")
@@ -63,11 +70,13 @@ def _library(name: str) -> machine.Library:
     return pool
 
 
-def _code(name: str) -> bytes:
+def _job(name: str) -> Job:
     # Imported late: a warm cache needs no generator.
-    from adcompiler._compiler.backends.llvm.support import gemm, pool, tiling
+    from adcompiler._compiler.backends.llvm.support import pool, tiling
 
     if name == "ad_parallel":
-        return machine.compile_hastily(pool.module_text(threads.MOST_THREADS, tiling.SCRATCH_BYTES))
+        return machine.hasty_job_for(pool.module_text(threads.MOST_THREADS, tiling.SCRATCH_BYTES))
+    from adcompiler._compiler.backends.llvm.support import gemm
+
     text = gemm.module_text(name, tiling.Tiling.for_host(int(name.removeprefix("ad_gemm_f"))))
-    return machine.compile_module(text, optimize=False)
+    return machine.job_for(text, optimize=False)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adcompiler._compiler.backends.llvm import machine, support
+from adcompiler._compiler.backends.llvm import jobs, machine, support
 from adcompiler._compiler.backends.llvm.builder import (
     Function,
     Int,
@@ -78,8 +78,8 @@ def _parallel() -> Callable[..., None]:
 
 
 def _library(element_bits: int) -> machine.Library:
-    def build() -> bytes:
-        return machine.compile_module(module_text(Tiling.for_host(element_bits)), optimize=False)
+    def build() -> jobs.Job:
+        return machine.job_for(module_text(Tiling.for_host(element_bits)), optimize=False)
 
     return machine.permanent_library(f"convolution {element_bits}", build, ROUTINES)
 
