@@ -9,9 +9,9 @@ rule gives 0 where the slope is -1/2. `_suspicions` finds such products with the
 import math
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Location
 
 # Their slopes jump at 0, which is a pole of the second derivative.

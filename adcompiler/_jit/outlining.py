@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import FunctionType, GeneratorType
 from typing import Any
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from adcompiler import _tape
 from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import PerformanceWarning, Untypable
 from adcompiler._jit.attempts import attempt
 from adcompiler._jit.invocation import Invocation

@@ -4,7 +4,6 @@ import functools
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
@@ -15,6 +14,7 @@ from adcompiler._compiler.infer.boundary.runtime import fits
 from adcompiler._compiler.infer.lessons import Lessons
 from adcompiler._compiler.ir.templates import call, evaluate, list_of
 from adcompiler._compiler.modes import Mode
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Location, Obstacle, Untypable, pass_on_interruption, unexpected
 from adcompiler._jit import serialisation
 from adcompiler._jit.callbacks import NAMESPACE

@@ -115,10 +115,11 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from types import BuiltinMethodType, MethodType
 from typing import Any, TypeVar, cast
 
+from adcompiler._dataclasses import dataclass
 from adcompiler._library.inner_loops import InnerLoop
 
 Function = Callable[..., Any]

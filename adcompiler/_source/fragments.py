@@ -8,10 +8,10 @@ lines and the name of the function that it came from, so errors and log records 
 import ast
 import enum
 from collections.abc import Iterator
-from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
+from adcompiler._dataclasses import dataclass
 from adcompiler._source import loops, nesting, source
 from adcompiler._source.bytecode import compile_function
 

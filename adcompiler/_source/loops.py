@@ -4,10 +4,10 @@ import ast
 import functools
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Location
 from adcompiler._source.nesting import TEMPORARY, copied
 

@@ -5,13 +5,14 @@ element loses nothing. A backward pass of its own, from the tied values, tells t
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from adcompiler import _doubts as doubts
 from adcompiler._containers import is_inexact, leaves
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import ADError, Location
 from adcompiler._tape.recording import Ref, Tape, state
 

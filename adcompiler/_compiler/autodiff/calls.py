@@ -7,7 +7,7 @@ leaves to the tape, such as a repeated eigenvalue, and a run with care then make
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from adcompiler._compiler.autodiff.partials import Products
 from adcompiler._compiler.ir.builder import Builder
@@ -15,6 +15,7 @@ from adcompiler._compiler.ir.nodes import F64, FALSE, Block, Callback, Kind, Val
 from adcompiler._compiler.ir.rewriter import Rewriter, Splice
 from adcompiler._compiler.ir.templates import call
 from adcompiler._compiler.modes import Care
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Untypable
 
 Reversal = Callable[[Block, Sequence[Value], Sequence[tuple[Value, Value]], Products], Block]

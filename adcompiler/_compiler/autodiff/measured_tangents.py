@@ -4,7 +4,7 @@ It comes with the activity of the values that it reads, which is not known while
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from adcompiler._compiler.autodiff.activity import active_set
@@ -16,6 +16,7 @@ from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import F64, Block, Kind, Value, const
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.modes import Care
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Untypable
 
 

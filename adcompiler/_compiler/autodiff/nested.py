@@ -4,7 +4,6 @@ Reverse mode never runs on its own output. A derivative's pullback is forward mo
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from adcompiler._compiler.autodiff.forward import Forward
 from adcompiler._compiler.autodiff.partials import Products
@@ -16,6 +15,7 @@ from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.modes import Care
 from adcompiler._compiler.passes.dead_code import drop_dead
 from adcompiler._compiler.passes.squared_sizes import smooth_squared_sizes
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Untypable
 
 Cotangents = dict[int, Value]  # by the position of the argument

@@ -6,7 +6,7 @@ piece it is on, and its gap is a smooth function that is zero where the side cha
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from adcompiler._compiler.autodiff import nested
@@ -26,6 +26,7 @@ from adcompiler._compiler.ir.nodes import (
     flows,
 )
 from adcompiler._compiler.ir.rewriter import Rewriter
+from adcompiler._dataclasses import dataclass
 
 _ORDERINGS = "less", "less_equal", "greater", "greater_equal"
 _SIGNS = "sign", "signbit", "copysign", "arctan2"

@@ -4,11 +4,12 @@ From then on its number is in a *cell*, an array of one element. Each use of the
 cell again, so all its names see a write, and a view of the cell is a view of the array.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from adcompiler._compiler.infer.values import Abstract, Num, Site
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import ONE, ZERO, Block, Kind, Value
+from adcompiler._dataclasses import dataclass
 
 
 @dataclass(eq=False)

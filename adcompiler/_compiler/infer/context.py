@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple, NoReturn
 
 from adcompiler._advice import Advice
@@ -37,6 +37,7 @@ from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.failures import CheckFailed
 from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ZERO, Block, Callback, Kind, Value
 from adcompiler._compiler.ir.templates import Template
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Location, Obstacle, Untypable
 from adcompiler._source.fragments import Cut, Form
 

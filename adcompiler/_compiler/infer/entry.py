@@ -1,7 +1,7 @@
 """Types a call, or one loop of a running function, and says how to get in and out of it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -76,6 +76,7 @@ from adcompiler._compiler.ir.templates import (
 from adcompiler._compiler.passes.calls import without_calls
 from adcompiler._compiler.passes.dead_code import live_set
 from adcompiler._containers import Attribute, is_graph
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Untypable, unexpected
 
 _MOST_ATTEMPTS = 300

@@ -1,10 +1,11 @@
 """What the runs of a function have shown, which the next typing of it builds on."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 from adcompiler._compiler.infer.boundary.observed import Observed
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Obstacle
 from adcompiler._source.fragments import Form, Span
 

@@ -4,11 +4,12 @@ A loop's body is typed until what it carries has settled, which takes two passes
 a memory of the last visit, each level of a nest would double the work.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from adcompiler._compiler.infer.values import UNBOUND, Abstract, Arr, Maybe, Num
 from adcompiler._compiler.ir.nodes import Block, Value
+from adcompiler._dataclasses import dataclass
 
 DEEP = 3  # loops around a loop, from which on it is remembered
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from adcompiler._compiler.infer.boundary.guards import Path
 from adcompiler._compiler.infer.phrases import is_special, member_phrase, with_article
 from adcompiler._compiler.ir.nodes import BOOL, C128, F64, FALSE, I64, TRUE, Block, Value, const
 from adcompiler._compiler.ir.templates import Template
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Obstacle
 from adcompiler._library import registry
 from adcompiler._library.python.emulated import Emulated

@@ -1,9 +1,10 @@
 """The calls that a dump shows as calls, where a run has their operations in place."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from adcompiler._compiler.ir.nodes import Block, Callback
 from adcompiler._compiler.ir.templates import Slot, Template
+from adcompiler._dataclasses import dataclass
 
 
 @dataclass(eq=False)

@@ -3,13 +3,14 @@
 import enum
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Final, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from adcompiler._compiler.ir.failures import Failure
 from adcompiler._compiler.ir.templates import Slot, Template
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Location
 from adcompiler._library.inner_loops import InnerLoop
 

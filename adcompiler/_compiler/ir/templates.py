@@ -5,8 +5,9 @@ objects, and become text only where Python has to compile them or a person has t
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from adcompiler._dataclasses import dataclass
 
 
 class Template:

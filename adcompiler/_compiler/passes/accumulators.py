@@ -1,8 +1,9 @@
 """Recognises the values that a loop carries only in order to add to them."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from adcompiler._compiler.ir.nodes import BOOL, FALSE, TRUE, Block, Kind, Op, Value
+from adcompiler._dataclasses import dataclass
 
 # For each way to combine terms: the functions that may take the total, and in which positions.
 _STEPS: dict[str, dict[str, tuple[list[int], ...]]] = {

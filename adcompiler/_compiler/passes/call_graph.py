@@ -1,7 +1,7 @@
 """Cuts code that calls a subroutine into segments, each of which runs with no such call in it."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from adcompiler._advice import Advice
 from adcompiler._compiler.ir.nodes import (
@@ -15,6 +15,7 @@ from adcompiler._compiler.ir.nodes import (
     all_reads,
     flows,
 )
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Untypable
 
 Moves = list[tuple[Value, Value]]  # to each variable, from a value, all at once

@@ -1,9 +1,10 @@
 """What an operation, with all that is inside it, needs and changes."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from adcompiler._compiler.ir.nodes import VIEWS, WRITES, Kind, Op, Value, all_reads
+from adcompiler._dataclasses import dataclass
 
 
 @dataclass

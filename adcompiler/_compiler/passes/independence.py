@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.linear import Terms
 from adcompiler._compiler.ir.nodes import ALL, AT, NEW, TRUE, Block, Kind, Op, Value
 from adcompiler._compiler.passes.accumulators import Sum, as_sum
+from adcompiler._dataclasses import dataclass
 
 _MOST_ACCESSES = 48  # to one buffer: each pair has to be compared
 

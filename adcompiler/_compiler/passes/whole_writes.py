@@ -4,12 +4,13 @@ After `x -= mean` or `c[:] = a @ b`, what reads the array can be fused with what
 backward pass needs no shadow. The buffer is made when a part of it is written, if ever.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from adcompiler._compiler.ir.builder import same_extent
 from adcompiler._compiler.ir.nodes import VIEWS, Block, Kind, Op, Value
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.passes.dead_code import drop_dead
+from adcompiler._dataclasses import dataclass
 
 _READS = frozenset({Kind.SNAPSHOT, Kind.FREEZE, Kind.LOAD})
 

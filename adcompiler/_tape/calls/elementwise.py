@@ -4,13 +4,13 @@ import dis
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from adcompiler._containers import is_inexact
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Refusal, UnsupportedError
 from adcompiler._library.numpy.elementwise.kernels import has_nan, mulz
 from adcompiler._library.registry import Elementwise, Function

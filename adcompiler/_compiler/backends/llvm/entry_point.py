@@ -6,7 +6,6 @@ A call that fails a guard goes to the general entry, in Python.
 
 import ctypes
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from adcompiler import _platform
 from adcompiler._compiler.backends.llvm import loading, machine
 from adcompiler._compiler.backends.llvm.builder import NULL, Function, Module, Reg, literal
+from adcompiler._dataclasses import dataclass
 
 _FASTCALL_WITH_KEYWORDS = 0x82
 _EQUAL = 2  # Py_EQ

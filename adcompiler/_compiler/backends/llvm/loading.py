@@ -6,13 +6,13 @@ import importlib
 import io
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from adcompiler import _sampling
 from adcompiler._compiler.backends.llvm import foreign, machine, settings, support, threads
 from adcompiler._compiler.backends.llvm.jobs import Job
 from adcompiler._compiler.ir.nodes import F32, F64, Block, Kind, Op, real_dtype
+from adcompiler._dataclasses import dataclass
 
 ENTRY, RESUMPTION = "ad_entry", "ad_resume"
 _RUNTIME_EXPORTS = (

@@ -8,10 +8,11 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from adcompiler._compiler.infer.boundary.links import Links
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import pass_on_interruption
 
 _MOST_RECORDS = 512

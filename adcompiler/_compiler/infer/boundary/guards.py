@@ -6,7 +6,6 @@ attribute of an argument, and the others compare an expression over those names 
 
 import enum
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from adcompiler._compiler.infer.boundary import runtime
@@ -22,6 +21,7 @@ from adcompiler._compiler.ir.templates import (
     call,
     evaluate,
 )
+from adcompiler._dataclasses import dataclass
 
 # Every path starts from one of these, or from a module.
 FUNCTION, ARGS, KWARGS = Name("f"), Name("args"), Name("kwargs")

@@ -1,11 +1,12 @@
 """What the typing stage is asked, and what it says about getting in and out of the program."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 from adcompiler._compiler.infer.boundary.observed import Observed
 from adcompiler._compiler.ir.templates import Literal, Template, Variable
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Location, Obstacle
 from adcompiler._source.fragments import Cut
 

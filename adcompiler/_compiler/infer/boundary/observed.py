@@ -5,7 +5,8 @@ checked each time that the escape runs.
 """
 
 import enum
-from dataclasses import dataclass
+
+from adcompiler._dataclasses import dataclass
 
 
 class Plain(enum.Enum):

@@ -1,7 +1,7 @@
 """Types `grad`, `jvp`, `jacobian` and their kin where the function that is typed calls them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -35,6 +35,7 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import ALL, AT, Block, Kind, Value, const
+from adcompiler._dataclasses import dataclass
 
 _MOST_UNROLLED = 4  # basis vectors, which then share the work that they have in common
 

@@ -7,7 +7,7 @@ pure call's operations are replaced by one: a call of a `Helper`, or of the libr
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from adcompiler._compiler.infer.boundary.guards import Path, longer_identifier
@@ -45,6 +45,7 @@ from adcompiler._compiler.ir.templates import Call, Name, Slot, Template, list_o
 from adcompiler._compiler.ir.verify import show
 from adcompiler._compiler.passes.call_graph import gives_new_arrays
 from adcompiler._compiler.passes.dead_code import drop_dead
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Location, Untypable
 from adcompiler._source.origin import is_trusted
 

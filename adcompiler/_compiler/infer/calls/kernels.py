@@ -8,7 +8,7 @@ nothing from outside, so they need no guards, and one typing serves every call w
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from adcompiler._compiler.ir.templates import Call, Literal, Name, call
 from adcompiler._compiler.modes import SMALL_LENGTH
 from adcompiler._compiler.passes.buffers import separate_buffers
 from adcompiler._compiler.passes.dead_code import drop_dead
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Untypable
 from adcompiler._library import registry
 

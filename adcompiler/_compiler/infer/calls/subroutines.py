@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from adcompiler._advice import Advice
@@ -39,6 +39,7 @@ from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.ir.templates import call, infix
 from adcompiler._compiler.passes.call_graph import gives_new_arrays
 from adcompiler._compiler.passes.calls import run_calls
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Untypable
 
 Body = Callable[[Kwargs], Abstract]  # inlines the function, for these arguments

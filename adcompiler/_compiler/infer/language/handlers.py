@@ -4,7 +4,7 @@ import importlib.util
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
 import gast
@@ -24,6 +24,7 @@ from adcompiler._compiler.infer.values import NONE, Abstract, Mixed, Static, Str
 from adcompiler._compiler.ir.nodes import Block, Kind
 from adcompiler._compiler.ir.templates import call
 from adcompiler._compiler.modes import FLOAT_ERRORS
+from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Untypable
 
 if TYPE_CHECKING:

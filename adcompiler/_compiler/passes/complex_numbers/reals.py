@@ -1,12 +1,12 @@
 """Real values of the IR with Python's operators, in which the complex functions are written."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import BOOL, Adjoint, Value, const
+from adcompiler._dataclasses import dataclass
 
 _DEEPEST_PROOF = 8
 

@@ -7,7 +7,7 @@ into registers. `when` and `loop` write phis, for routines that are compiled wit
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 from adcompiler._compiler.backends.llvm.builder.modules import LIKELY, Effort, Module
@@ -20,6 +20,7 @@ from adcompiler._compiler.backends.llvm.builder.registers import (
     reg,
     type_of,
 )
+from adcompiler._dataclasses import dataclass
 
 Lines = list[Any]  # strings, and lists of lines that are filled in later
 _FOLDED = {"add": int.__add__, "sub": int.__sub__, "mul": int.__mul__}

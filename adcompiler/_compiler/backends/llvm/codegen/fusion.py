@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from adcompiler._compiler.backends.llvm.codegen.accesses import Accesses
@@ -10,6 +10,7 @@ from adcompiler._compiler.ir.builder import same_extent
 from adcompiler._compiler.ir.cuts import SINK, SOURCE, Network
 from adcompiler._compiler.ir.functions import CHEAP, DIVISIONS
 from adcompiler._compiler.ir.nodes import Kind, Op, Value
+from adcompiler._dataclasses import dataclass
 
 # Rough times for each element, with an addition as 1.
 _LOAD_COST, _STORE_COST = 2, 6

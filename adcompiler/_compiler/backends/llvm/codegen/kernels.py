@@ -6,7 +6,6 @@ of words, and the number of the chunk of one axis that it is to compute.
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -32,6 +31,7 @@ from adcompiler._compiler.backends.llvm.codegen.sweeps import Blocks
 from adcompiler._compiler.backends.llvm.runtime import LEAST_SHARED_WORK, MOST_CHUNKS
 from adcompiler._compiler.ir.functions import identity
 from adcompiler._compiler.ir.nodes import F32, F64, ONE, Kind, Op, Value, const
+from adcompiler._dataclasses import dataclass
 
 _LONGEST_UNROLLED = 16  # a constant innermost length up to this is one vector
 _BAND_ROWS = 16  # sums down columns stay in registers over this many rows

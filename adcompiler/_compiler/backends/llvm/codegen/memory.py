@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from adcompiler._compiler.backends.llvm.builder import Function, Int, Reg, stored_element
 from adcompiler._compiler.ir.nodes import Block
+from adcompiler._dataclasses import dataclass
 
 
 @dataclass(eq=False)

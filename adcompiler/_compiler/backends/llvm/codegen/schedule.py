@@ -6,7 +6,7 @@ phases and all others even ones; those with the same phase and the same shape fo
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from adcompiler._compiler.backends.llvm.codegen.accesses import Access, Accesses, is_alias
@@ -15,6 +15,7 @@ from adcompiler._compiler.backends.llvm.codegen.sweeps import join_products
 from adcompiler._compiler.ir.builder import same_extent
 from adcompiler._compiler.ir.extents import are_disjoint
 from adcompiler._compiler.ir.nodes import ONE, Block, Kind, Op, Value
+from adcompiler._dataclasses import dataclass
 
 _REMEMBERED_ACCESSES = 24  # of each buffer; older ones conflict with everything
 

@@ -6,7 +6,7 @@ room once. A large array has a stack to itself, is computed there, and is read w
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from adcompiler._compiler.backends.llvm.codegen.memory import (
     to_stored,
 )
 from adcompiler._compiler.ir.nodes import Block, Kind, Op, Stack, Value, const
+from adcompiler._dataclasses import dataclass
 
 _Site = tuple[Op, Block]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from adcompiler._compiler.backends.llvm.codegen.memory import from_stored, to_st
 from adcompiler._compiler.ir.linear import Terms, depth
 from adcompiler._compiler.ir.nodes import Op, Value
 from adcompiler._compiler.passes.independence import Independent, position_of
+from adcompiler._dataclasses import dataclass
 
 _LONGEST_ROW = 6
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from adcompiler import _platform
 from adcompiler._compiler.backends.llvm import machine
 from adcompiler._compiler.backends.llvm.builder import float_element
+from adcompiler._dataclasses import dataclass
 
 # A tile is this many vectors wide. With 4 rows it fills 16 registers, and with 8 rows most of 32.
 TILE_VECTORS = 3
