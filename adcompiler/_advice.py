@@ -29,6 +29,7 @@ class Advice(enum.StrEnum):
     NO_SOURCE = "Define it in a file, or give it a derivative with @ad.rule."
     CACHE = "Differentiate a version that has no cache, or use functools.lru_cache."
     TOO_LARGE = "Use loops over arrays in place of long tuples and repeated calls."
+    MORE_TIME = "A later call tries for longer. To wait for it now, set ADCOMPILER_COMPILE_SECONDS."
     MANY_VARIANTS = "Pass what varies as arrays and numbers, and not as strings or containers."
     NO_DIMENSIONS = "Use a float in place of an array of no dimensions."
     HUGE_INTEGER = "Use floats, or reduce the integer before it grows so large."

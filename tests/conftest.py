@@ -15,6 +15,7 @@ def private_cache(tmp_path_factory):
     """No test reads or writes the user's own cache of compiled code."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ADCOMPILER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("ADCOMPILER_COMPILE_SECONDS", "inf")  # nor depends on the machine's speed
         yield
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from adcompiler import _tape
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._errors import Untypable
+from adcompiler._jit import budget
 from adcompiler._jit.attempts import INTERPRETER, attempt, resolve_backend
 from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.outlining import compiling_loops
@@ -19,6 +20,7 @@ class Tiers:
 
     def __init__(self, backend: str) -> None:
         self.backend, self.log = resolve_backend(backend), Log()
+        self._compiled_before = budget.clock.seconds
 
     def typed(self, request: Request, use: Callable[[Invocation], Any]) -> Any:
         """None if it has to be the tape, as it does inside a differentiated function."""
@@ -26,7 +28,8 @@ class Tiers:
             return None
         log = self.log
         try:
-            with self._compiling_loops(1):  # those that escapes hold
+            # The loops are those that escapes hold.
+            with budget.shared(self._compiled_before), self._compiling_loops(1):
                 outcome = attempt(request, self.backend, use, log)
         except BaseException:
             self._close()
@@ -54,7 +57,8 @@ class Tiers:
         With `outlives_writes` it may be called as late, but integer arguments count as floats.
         """
         log = self.log
-        with self._compiling_loops(orders), self._replaying() if log.pending else _NOTHING:
+        replaying = self._replaying() if log.pending else _NOTHING
+        with budget.shared(self._compiled_before), self._compiling_loops(orders), replaying:
             found = _tape.vjp(
                 request.function,
                 request.args,

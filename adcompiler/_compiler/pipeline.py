@@ -5,6 +5,8 @@ one, and may use up the one that it took.
 """
 
 import copy
+import math
+import time
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -66,15 +68,17 @@ def type_call(
     lessons: Lessons | None = None,
     assumes_objects: bool = False,
     keeps_calls: bool = False,
+    seconds: float = math.inf,
 ) -> Typed:
     """Lengths up to `small` become constants. Traps and escapes need `lessons` to learn from."""
+    deadline = time.thread_time() + seconds
 
     def attempt(for_machine_code: bool, structures: Structure = _ANY, steps: int = 0) -> Typed:
         decisions = Decisions(small, copy.deepcopy(lessons or Lessons()), for_machine_code)
         decisions.traps, decisions.assumes_objects = lessons is not None, assumes_objects
         decisions.escapes = decisions.traps and not request.is_step
         decisions.structures, decisions.keeps_calls = structures, keeps_calls
-        decisions.steps = steps
+        decisions.steps, decisions.deadline = steps, deadline
         clean_up = partial(_run, [_separated, _without_dead_code, snapshot_before_loops])
         try:
             typed = specialize(request, decisions, clean_up)

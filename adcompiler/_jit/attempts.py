@@ -16,7 +16,7 @@ from adcompiler._compiler.infer.lessons import line_spot
 from adcompiler._compiler.ir.failures import CheckFailed
 from adcompiler._compiler.modes import VALUE, trapped
 from adcompiler._errors import Obstacle, PerformanceWarning, UnsupportedError, Untypable
-from adcompiler._jit import catalog
+from adcompiler._jit import budget, catalog
 from adcompiler._jit.escapes.learning import revised
 from adcompiler._jit.executables import Scope
 from adcompiler._jit.invocation import InColumns, Invocation, refusal
@@ -26,7 +26,6 @@ from adcompiler._tape.replay import Log
 
 T = TypeVar("T")
 INTERPRETER = "interpreter"  # for debugging: the tape alone
-_LEARNING_SECONDS = 5.0  # of compiling, after which one call goes to the tape and the next goes on
 
 
 def resolve_backend(backend: str) -> str:
@@ -63,7 +62,11 @@ def catalog_of(request: Request, backend: str) -> catalog.Catalog:
 
 def find_variant(request: Request, backend: str) -> tuple[Variant, Scope]:
     """The typed code for a call, and the objects that its guards found. Raises Untypable."""
-    found = catalog_of(request, backend).find(request)
+    own = catalog_of(request, backend)
+    found = own.find(request, allowance := functools.partial(budget.allowance, backend))
+    if found and (shortfall := found[0].shortfall) and (more := shortfall.next_allowance(backend)):
+        own.retype(found[0], request, found[0].typing.lessons, more)
+        found = own.find(request, allowance)
     if found is None:
         raise Untypable(
             f"it has over {catalog.MOST_VARIANTS} kinds of call", advice=Advice.MANY_VARIANTS
@@ -78,7 +81,7 @@ def learn(variant: Variant, request: Request, backend: str, failure: CheckFailed
     survived = {line_spot(*x.where[:2]) for x in variant.restarts if x.where}
     if (lessons := revised(variant.typing.lessons, failure, survived)) is None:
         return False
-    catalog_of(request, backend).retype(variant, request, lessons)
+    catalog_of(request, backend).retype(variant, request, lessons, budget.allowance(backend))
     return True
 
 
@@ -92,8 +95,8 @@ def attempt(
     """
     if backend == INTERPRETER:
         return None
-    request, seconds = under_errstate(request), 0.0
-    while seconds < _LEARNING_SECONDS or backend == "native":
+    request = under_errstate(request)
+    while True:
         try:
             variant, scope = find_variant(request, backend)
             interface = variant.interface
@@ -120,8 +123,8 @@ def attempt(
                 )
                 log.on_success = lambda: variant.restarts.update([restart])  # noqa: B023
                 return Untypable(*restart)
-            seconds += variant.seconds
-    return Untypable("compiling it takes long", advice=Advice.TOO_LARGE)
+            if backend != "native" and budget.is_spent():  # the next call goes on from here
+                return Untypable("compiling it takes long", advice=Advice.MORE_TIME)
 
 
 def run_partly(call: Invocation) -> T:  # type: ignore[type-var]

@@ -7,6 +7,7 @@ import inspect
 import pickle
 import time
 import types
+from collections.abc import Callable
 from typing import Any
 
 from adcompiler._cache import disk_cache
@@ -16,7 +17,7 @@ from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.lessons import Lessons
 from adcompiler._compiler.modes import SMALL_LENGTH
 from adcompiler._errors import unexpected
-from adcompiler._jit import serialisation
+from adcompiler._jit import budget, serialisation
 from adcompiler._jit.executables import Scope
 from adcompiler._jit.fingerprints import Unportable, fingerprint
 from adcompiler._jit.variants import Typing, Variant, portable
@@ -35,7 +36,9 @@ class Catalog:
         self.owner, self.options, self.backend = owner, options, backend
         self.variants: list[Variant] = []
 
-    def find(self, request: Request) -> tuple[Variant, Scope] | None:
+    def find(
+        self, request: Request, allowance: Callable[[], float]
+    ) -> tuple[Variant, Scope] | None:
         """None if there are too many variants already, or the guards do not hold twice running."""
         call = request.function, request.args, request.kwargs
         for variant in (seen := self.variants):
@@ -43,14 +46,14 @@ class Catalog:
                 return variant, scope
         with compiling:
             if self.variants is not seen:
-                return self.find(request)
+                return self.find(request, allowance)
             if len(seen) >= MOST_VARIANTS:
                 return None
-            variant = self.from_disk(request) or self.typed(request, Lessons())
+            variant = self.from_disk(request) or self.typed(request, Lessons(), allowance())
             self.variants = [variant, *seen]
         return (variant, scope) if (scope := variant.bind(*call)) else None
 
-    def retype(self, variant: Variant, request: Request, lessons: Lessons) -> None:
+    def retype(self, variant: Variant, request: Request, lessons: Lessons, seconds: float) -> None:
         """Replaces a variant with one that has learnt from its failure."""
         with compiling:
             if variant in self.variants:
@@ -58,7 +61,7 @@ class Catalog:
                     typing = Typing([], lessons, obstacle=lessons.hopeless)
                     better = self.filed(typing, variant.guards, is_certain=True)
                 else:
-                    better = self.typed(request, lessons)
+                    better = self.typed(request, lessons, seconds)
                 self.variants = [better if own is variant else own for own in self.variants]
 
     @functools.cached_property
@@ -82,11 +85,13 @@ class Catalog:
     def small(self) -> int:
         return SMALL_LENGTH if len(self.variants) < _GENERALISE_AFTER else 1
 
-    def typed(self, request: Request, lessons: Lessons) -> Variant:
+    def typed(self, request: Request, lessons: Lessons, seconds: float) -> Variant:
+        from adcompiler._compiler.infer.context import OutOfTime
         from adcompiler._compiler.pipeline import type_call
 
-        started = time.thread_time()
-        typed = type_call(named(request), self.backend != "numpy", self.small, lessons)
+        with budget.counted():
+            native = self.backend != "numpy"
+            typed = type_call(named(request), native, self.small, lessons, seconds=seconds)
         typing = Typing([], typed.lessons or lessons, interface=typed.interface)
         if typed.failure is not None:
             typing.obstacle = typed.failure.obstacle
@@ -97,7 +102,8 @@ class Catalog:
             except RecursionError as error:
                 typing.interface, typing.obstacle = None, unexpected(error).obstacle
         variant = self.filed(typing, list(typed.guards.stated.values()), typed.is_certain)
-        variant.seconds = time.thread_time() - started
+        if isinstance(typed.failure, OutOfTime):
+            variant.shortfall = budget.Shortfall(seconds, time.process_time())
         return variant
 
     def filed(self, typing: Typing, guards: list[Guard], is_certain: bool) -> Variant:

@@ -43,6 +43,8 @@ def _number(x: Any, like: Any) -> complex:
 
 def as_seed(cotangent: Any, like: Any) -> Any:
     """In the form that a pullback's program takes."""
+    if type(cotangent) is type(like) is float:
+        return cotangent
     if cotangent is not None and not np.iscomplexobj(like):
         cotangent = np.real(cotangent)
     if not isinstance(like, np.ndarray):

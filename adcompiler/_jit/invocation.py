@@ -40,6 +40,7 @@ class Invocation:
     def __init__(self, variant: Variant, scope: Scope, log: Log) -> None:
         assert variant.interface is not None
         self.variant, self.interface = variant, variant.interface
+        self.found = scope  # by the guards
         self.scope = {**NAMESPACE, **scope, "output": self._defer}
         self.params = [scope.get(name) for name in self.interface.inputs]
         self.generators = Generators([evaluate(x, self.scope) for x in self.interface.generators])

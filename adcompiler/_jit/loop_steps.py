@@ -1,4 +1,4 @@
-"""Runs a compiled loop, and records it as one step of the tape."""
+"""Runs a compiled loop or call, and records it as one step of the tape."""
 
 import functools
 import linecache
@@ -37,7 +37,7 @@ def run_and_record(call: Invocation, is_backward_recorded: bool) -> Any:
         for tape in tapes
     ):
         raise Untypable("it may write to an argument that holds integers or overlaps another")
-    _check_stand_ins(call.scope.values())
+    _check_stand_ins(call.found.values())
     if wrt and not interface.repeatable:
         raise Untypable("it makes a random generator with no seed")
     step = _Step(call, wrt)

@@ -1,4 +1,4 @@
-"""Chooses the loops that are compiled, where their function is on the tape."""
+"""Chooses the loops and the calls that are compiled, where the code around them is on the tape."""
 
 import contextlib
 import functools
@@ -17,10 +17,12 @@ from adcompiler import _tape
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._dataclasses import dataclass
 from adcompiler._errors import PerformanceWarning, Untypable
+from adcompiler._jit import budget
 from adcompiler._jit.attempts import attempt
 from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.loop_steps import run_and_record
-from adcompiler._library import engine
+from adcompiler._library import engine, registry
+from adcompiler._source.calls import OutlinedFunction, outlined_functions
 from adcompiler._source.loops import COLLECTED, ITEMS, TRIPS, OutlinedLoop, outlined_loops
 from adcompiler._source.origin import is_library, is_trusted
 from adcompiler._tape.calls.dispatch import RUNTIME, handles
@@ -32,8 +34,11 @@ from adcompiler._tape.switches import watched_sides
 _SHORT, _SHORT_COMPREHENSION, _SHORT_IN_A_LIBRARY = 8, 64, 256
 # A compiled loop copies its arrays whole. This many elements cost as much as one trip on the tape.
 _ELEMENTS_PER_TRIP = 4000
-_INPUTS = "%inputs"
-_MOST_FAILURES = 3  # of one loop in one call
+# A compiled call costs as much as this many steps, and compiling it is worth this many in all.
+_SHORT_CALL, _STEPS_PER_COMPILATION = 64, 5000
+_ELEMENTS_PER_STEP = 1000
+_INPUTS, _RESULT = "%inputs", "%result"
+_MOST_FAILURES = 3  # of one loop or function in one call
 _MOST_ORDERS = 2  # a step has a pullback, and that has one of its own
 _FEW_STEPS = 8  # a loop that records no more than this costs too little to warn of
 _SIZED: Any = (
@@ -51,12 +56,12 @@ _SIZED: Any = (
 
 @dataclass
 class _Call:
-    """What one differentiated call has learnt about its loops."""
+    """What one differentiated call has learnt about its loops and functions."""
 
     tapes: int
     orders: int
     backend: str
-    failures: Counter[OutlinedLoop] = field(default_factory=Counter)
+    failures: Counter[OutlinedLoop | OutlinedFunction] = field(default_factory=Counter)
     slow: dict[OutlinedLoop, tuple[Untypable, Any, int]] = field(default_factory=dict)
 
 
@@ -129,16 +134,63 @@ def collected(interpreted: Any) -> Any:
     return interpreted if found is None else found
 
 
-def _is_worth_trying(loop: OutlinedLoop, items: Any, short: int) -> bool:
+def entering(number: int) -> tuple[int, bool]:
+    """How many steps have been recorded, and whether to offer this call of the function."""
+    function, tapes = outlined_functions[number], _tape.state.tapes
+    is_hot = (
+        function.last_steps >= _SHORT_CALL
+        and function.all_steps >= _STEPS_PER_COMPILATION * max(function.compilations, 1)
+        and _may_try(function)
+    )
+    return len(tapes[-1].steps) if tapes else 0, is_hot
+
+
+def returning(number: int, steps_before: int, value: Any) -> Any:
+    if tapes := _tape.state.tapes:
+        function = outlined_functions[number]
+        function.last_steps = steps = len(tapes[-1].steps) - steps_before
+        function.all_steps += steps
+    return value
+
+
+def outline_call(
+    number: int, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any] | None:
+    """What the function returns, or None if the tape has to run it."""
+    record, call, before = outlined_functions[number], _setting.call, budget.clock.seconds
+    assert call is not None
+    # Typed code would use a function's rule, which has chosen to run the body.
+    if registry.lookup(function) or (not record.compilations and budget.is_spent()):
+        return None
+    request = Request(function, args, kwargs, has_tangents=call.orders > 1, callbacks=())
+    outcome = _attempt(request, call)
+    record.compilations += budget.clock.seconds > before
+    if not isinstance(outcome, dict):
+        call.failures[record] += 1
+        return None
+    if _elements(outcome[_INPUTS]) > _ELEMENTS_PER_STEP * record.last_steps:
+        call.failures[record] = _MOST_FAILURES
+    return (outcome[_RESULT],)
+
+
+def _elements(inputs: list[Any]) -> int:
+    return sum(x.size for x in inputs if isinstance(x, np.ndarray))
+
+
+def _may_try(code: OutlinedLoop | OutlinedFunction) -> bool:
     call = _setting.call
-    if (
+    return not (
         call is None
         or call.backend == "numpy"
+        or call.failures[code] >= _MOST_FAILURES
+        or len(_tape.state.tapes) != call.tapes
         or pending_log()
         or watched_sides()
-        or len(_tape.state.tapes) != call.tapes
-        or call.failures[loop] >= _MOST_FAILURES
-    ):
+    )
+
+
+def _is_worth_trying(loop: OutlinedLoop, items: Any, short: int) -> bool:
+    if not _may_try(loop):
         return False
     is_sized = type(items) in _SIZED or (type(items) is np.ndarray and items.ndim > 0)
     if is_sized and len(items) < short:
@@ -155,8 +207,7 @@ def _try(
         variables[ITEMS] = items
     outcome = _attempt(Request(scope, (), variables, loop=loop, has_tangents=call.orders > 1), call)
     if isinstance(outcome, dict):
-        elements = sum(x.size for x in outcome.pop(_INPUTS) if isinstance(x, np.ndarray))
-        if elements > _ELEMENTS_PER_TRIP * (outcome.pop(TRIPS) + _SHORT):
+        if _elements(outcome.pop(_INPUTS)) > _ELEMENTS_PER_TRIP * (outcome.pop(TRIPS) + _SHORT):
             call.failures[loop] = _MOST_FAILURES
         return outcome
     call.failures[loop] += 1
@@ -168,7 +219,7 @@ def _try(
 
 def _attempt(request: Request, call: _Call) -> dict[str, Any] | Untypable | None:
     """Keeps no generator alive, since one that the user drops must run its `finally` at once."""
-    if any(map(_holds_a_generator, request.kwargs.values())):
+    if any(map(_holds_a_generator, [*request.args, *request.kwargs.values()])):
         return Untypable("it uses a generator that was made before it")
     outcome = attempt(request, call.backend, functools.partial(_run, request, call.orders), Log())
     if isinstance(outcome, Untypable):  # Its frames would hold the user's variables.
@@ -192,7 +243,7 @@ def _warn(loop: OutlinedLoop, error: Untypable) -> None:
 def _run(request: Request, orders: int, call: Invocation) -> dict[str, Any]:
     with compiling_loops(None):  # the code that hands out the results has comprehensions too
         result = run_and_record(call, orders > 1)
-    return {**result, _INPUTS: call.params} if request.loop else {"result": result}
+    return {**(result if request.loop else {_RESULT: result}), _INPUTS: call.params}
 
 
 @handles(engine.natively)
@@ -203,7 +254,7 @@ def _call_natively(function: FunctionType, /, *args: Any) -> Any:
         names = tuple(_users_functions(args))
         request = Request(function, args, {}, has_tangents=call.orders > 1, callbacks=names)
         if isinstance(outcome := _attempt(request, call), dict):
-            return outcome["result"]
+            return outcome[_RESULT]
     return _tape.resolve(function)(*args)
 
 
@@ -222,5 +273,5 @@ def _users_functions(value: Any) -> Iterator[str]:
             yield f"{code.co_filename}:{code.co_firstlineno}"
 
 
-for _hook in outline, outline_comprehension, collected:
+for _hook in outline, outline_comprehension, collected, entering, returning, outline_call:
     setattr(RUNTIME, _hook.__name__, _hook)

@@ -1,7 +1,6 @@
 """A function typed for one kind of call, with the guard that recognises such calls."""
 
 import functools
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from types import CodeType
@@ -16,7 +15,7 @@ from adcompiler._compiler.ir.templates import call, evaluate, list_of
 from adcompiler._compiler.modes import Mode
 from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Location, Obstacle, Untypable, pass_on_interruption, unexpected
-from adcompiler._jit import serialisation
+from adcompiler._jit import budget, serialisation
 from adcompiler._jit.callbacks import NAMESPACE
 from adcompiler._jit.class_lookups import ClassLookups
 from adcompiler._jit.executables import Executable, Generated, Native, Scope
@@ -76,7 +75,7 @@ class Variant:
         self.sites: dict[int, Any] = {}  # of its escapes
         self.restarts: Counter[Obstacle] = Counter()  # failed runs that the tape then completed
         self.has_completed = False  # a call with escapes has, so its lessons are known to hold
-        self.seconds = 0.0  # that typing and compiling it have taken
+        self.shortfall: budget.Shortfall | None = None  # if its typing ran out of time
         script, constants = self.guard_script("return None", checks_layouts=True)
         source = "\n    ".join(["def bind(f, args, kwargs):", *script, "return locals()"])
         exec(source, constants)
@@ -118,16 +117,14 @@ class Variant:
             mode = mode._replace(marks_lines=True)
             files.update(self._files)
         if mode not in self.executables:
-            with compiling:
+            with compiling, budget.counted():
                 if mode not in self.executables:
-                    started = time.thread_time()
                     try:
                         self.executables[mode] = self.kind(self.typing.program, self.identity, mode)
                     except Untypable as error:
                         self.executables[mode] = error.with_traceback(None)
                     except Exception as error:
                         self.executables[mode] = unexpected(error)
-                    self.seconds += time.thread_time() - started
         found = self.executables[mode]
         if isinstance(found, Untypable):
             raise Untypable(*found.obstacle)

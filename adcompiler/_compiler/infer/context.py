@@ -1,6 +1,7 @@
 """The state of one attempt to type a function, and what is learnt from one attempt to the next."""
 
 import enum
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import field
@@ -108,6 +109,10 @@ class GiveUp(Untypable):
     may_trap = may_escape = False
 
 
+class OutOfTime(GiveUp):
+    """More time might be enough."""
+
+
 class NeedsOriginals(Untypable):
     """The code could tell a copy from the object itself, and an escape is given copies."""
 
@@ -168,6 +173,7 @@ class Decisions:
     conflicts: set[tuple[Site, str]] = field(default_factory=set)  # those that nothing resolves
     cuts: dict[tuple[Any, Form], tuple[Any, Cut | None]] = field(default_factory=dict)
     steps: int = 0  # expressions typed, in all attempts
+    deadline: float = math.inf  # by the thread's own clock
 
 
 class Context:

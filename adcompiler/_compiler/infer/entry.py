@@ -37,6 +37,7 @@ from adcompiler._compiler.infer.context import (
     Conflict,
     Dead,
     Decisions,
+    OutOfTime,
     Restart,
     Split,
     Structure,
@@ -104,6 +105,8 @@ def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block
             return _Attempt(cx, request).run(clean_up)
         except Restart:
             continue
+        except OutOfTime as error:
+            return Typed(guards, failure=error, is_certain=False)
         except Unsuitable as unsuitable:
             if unsuitable.structures & decisions.structures:
                 raise

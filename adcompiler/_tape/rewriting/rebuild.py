@@ -7,6 +7,7 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from adcompiler._source.bytecode import compile_function
+from adcompiler._source.calls import ORIGINAL_NAME
 from adcompiler._source.fragments import Fragment
 from adcompiler._source.frames import RUNTIME_NAME
 from adcompiler._source.source import enclosing_class, function_ast
@@ -16,9 +17,10 @@ from adcompiler._tape.rewriting.logged import Logged
 from adcompiler._tape.rewriting.thresholds import mark_thresholds, tests_in_a_loop
 from adcompiler._tape.rewriting.transform import rewritten
 
-# By id: the new code, and for each of its cells the original's position, or -1 for the runtime.
+# By id: the new code, and for each of its cells the original's position, or one in `_ADDED`.
 _Compiled = tuple[CodeType, tuple[int, ...], weakref.ref[CodeType]]
 _compiled: dict[int, _Compiled] = {}
+_ADDED = {RUNTIME_NAME: -2, ORIGINAL_NAME: -1}
 
 
 def rewritten_ast(function: FunctionType, logged: Sequence[Fragment] = ()) -> ast.FunctionDef:
@@ -37,10 +39,10 @@ def rebuild(function: FunctionType, runtime: CellType) -> FunctionType:
         if any(x.code.co_filename == function.__code__.co_filename for x in log.fragments):
             cache, logged = log.codes, log.fragments
     code, positions, _ = cache.get(id(function.__code__)) or _compile(function, cache, logged)
-    if positions == (-1,):
-        closure: tuple[CellType, ...] = (runtime,)
+    if positions == (-2, -1):
+        closure: tuple[CellType, ...] = runtime, CellType(function)
     else:
-        cells = (*(function.__closure__ or ()), runtime)
+        cells = (*(function.__closure__ or ()), runtime, CellType(function))
         closure = tuple([cells[position] for position in positions])
     rebuilt = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
     rebuilt.__kwdefaults__ = function.__kwdefaults__
@@ -51,12 +53,11 @@ def _compile(
     function: FunctionType, cache: dict[int, _Compiled], logged: Sequence[Fragment]
 ) -> _Compiled:
     original, definition = function.__code__, rewritten_ast(function, logged=logged)
-    outer_names = RUNTIME_NAME, *original.co_freevars
+    outer_names = *_ADDED, *original.co_freevars
     code = compile_function(original, definition, enclosing_class(function), outer_names)
     code = code.replace(co_name=original.co_name, co_qualname=original.co_qualname)
     positions = tuple(
-        -1 if name == RUNTIME_NAME else original.co_freevars.index(name)
-        for name in code.co_freevars
+        _ADDED.get(name) or original.co_freevars.index(name) for name in code.co_freevars
     )
     key, forget = id(original), cache.pop
     cache[key] = code, positions, weakref.ref(original, lambda _: forget(key, None))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any
 
-from adcompiler._source import loops
+from adcompiler._source import calls, fragments, loops
 from adcompiler._source.frames import RUNTIME_NAME
 from adcompiler._source.nesting import copied
 from adcompiler._source.origin import is_trusted
@@ -17,7 +17,7 @@ from adcompiler._source.source import FunctionNode
 from adcompiler._tape.rewriting import conditions
 
 # The other names that are added begin with RUNTIME_NAME.
-_LEFT, _TRIPS = "_ad_left_", "_ad_trips_"
+_LEFT, _TRIPS, _STEPS = "_ad_left_", "_ad_trips_", "_ad_steps_"
 # Among the names of the attributes that a `match` reads, these two mean that it reads items.
 MAPPING_PATTERN, SEQUENCE_PATTERN = (
     "keyed items",
@@ -81,11 +81,28 @@ def rewritten(
     definition.body = body
     if is_users:
         conditions.mark_caches(definition)
-    definition.body = _Rewriter(code, class_name, original if outlines else None).block(body)
+    number = calls.describe_function(code) if is_users else None
+    rewriter = _Rewriter(code, class_name, original if outlines else None, number)
+    definition.body = rewriter.block(body)
     if is_users:
         conditions.expose_tests(definition)
+    if number is not None:
+        definition.body = _offered_whole(definition.body, number, code, node)
     definition.body.append(ast.copy_location(ast.Expr(_mention_of_runtime()), node))
     return ast.fix_missing_locations(ast.copy_location(definition, node))
+
+
+def _offered_whole(body: list[ast.stmt], number: int, code: CodeType, at: Any) -> list[ast.stmt]:
+    """Counts the steps that a call records. One that may take many goes to the compiler."""
+    lines = [
+        f"{_STEPS}, {_LEFT} = {RUNTIME_NAME}.entering({number})",
+        f"if {_LEFT}:",
+        f" {_LEFT} = {RUNTIME_NAME}.outline_call({number}, {', '.join(calls.call_parts(code))})",
+        f" if {_LEFT}: return {_LEFT}[0]",
+        f"{RUNTIME_NAME}.returning({number}, {_STEPS}, None)",
+    ]
+    *offer, ending = (fragments.placed(line, at) for line in ast.parse("\n".join(lines)).body)
+    return [*offer, *body, ending]
 
 
 def _mention_of_runtime() -> ast.expr:
@@ -140,9 +157,18 @@ def _in_segments(loop: Any) -> ast.stmt:
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, code: CodeType, class_name: str | None, function: Any = None) -> None:
-        """`function` is the untouched tree, if its loops may be outlined."""
-        self.code, self.class_name, self.function = code, class_name, function
+    def __init__(
+        self,
+        code: CodeType,
+        class_name: str | None,
+        function: Any = None,
+        number: int | None = None,
+    ) -> None:
+        """`function` is the untouched tree, if its loops may be outlined.
+
+        It has a `number` if it may be outlined whole.
+        """
+        self.code, self.class_name, self.function, self.number = code, class_name, function, number
 
     def block(self, statements: list[Any]) -> list[ast.stmt]:
         holder = ast.Module(statements, [])
@@ -190,6 +216,13 @@ class _Rewriter(ast.NodeTransformer):
         return offer
 
     visit_For = visit_While = visit_loop
+
+    def visit_Return(self, node: ast.Return) -> Any:
+        self.generic_visit(node)
+        if self.number is not None:
+            given = ast.Constant(self.number), ast.Name(_STEPS, ast.Load())
+            node.value = _call("returning", node, *given, node.value or ast.Constant(None))
+        return node
 
     def visit_comprehension(self, node: ast.comprehension) -> Any:
         self.generic_visit(node)

@@ -34,7 +34,7 @@ class Request:
     has_aux: bool = False
     names: Sequence[str] = ()  # of the positional arguments, for readers
     has_tangents: bool = False  # forward mode will run on it
-    # If set, the function is a rule's own, and these name the user's functions that it is given.
+    # If set, the tape has made the call. For a rule's own function, these name the user's in it.
     callbacks: tuple[str, ...] | None = None
     trapped: frozenset[str] = frozenset()  # the floating-point errors that do more than warn
     loop: Any = None  # if set, an `OutlinedLoop` of the function is typed, and not a call of it

@@ -5,6 +5,7 @@ operation escapes, on operands that typed code computes. Failing that the whole 
 failing that a node around it does, up to the call itself, which then goes to the tape.
 """
 
+import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -12,7 +13,14 @@ import gast
 
 from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.guards import Guards
-from adcompiler._compiler.infer.context import Conflict, Decisions, GiveUp, Restart, Split
+from adcompiler._compiler.infer.context import (
+    Conflict,
+    Decisions,
+    GiveUp,
+    OutOfTime,
+    Restart,
+    Split,
+)
 from adcompiler._compiler.infer.escapes import emission
 from adcompiler._compiler.infer.language import objects
 from adcompiler._compiler.infer.language.regions import each_option
@@ -44,6 +52,7 @@ from adcompiler._source.origin import is_trusted
 
 MOST_STEPS = 200_000  # in one attempt
 MOST_STEPS_IN_ALL = 400_000
+_STEPS_BETWEEN_LOOKS = 64  # at the clock
 _NEVER_ALONE = gast.Slice, gast.FormattedValue, gast.Starred, gast.Expr, gast.Constant
 _ONLY_TYPED = Ref, Lazy, Stream, Closure, Bound, Opaque  # Python cannot be given the very object
 
@@ -100,6 +109,8 @@ class Recovery(Scopes):
             raise GiveUp(
                 "typing the function takes too long", self.b.where, advice=Advice.TOO_LARGE
             )
+        if self.steps % _STEPS_BETWEEN_LOOKS == 1 and time.thread_time() > self.decisions.deadline:
+            raise OutOfTime("compiling it takes long", self.b.where, advice=Advice.MORE_TIME)
 
     def note_birth(self, value: Abstract, node: Any) -> None:
         if value not in self.births and type(node) is not gast.Name and self.may_escape_here:

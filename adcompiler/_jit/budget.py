@@ -1,0 +1,75 @@
+"""Bounds the time that one call may spend on compiling, in processor seconds of its thread."""
+
+import contextlib
+import math
+import os
+import threading
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_SETTING, _DEFAULT_SECONDS = "ADCOMPILER_COMPILE_SECONDS", 7.0
+_LEAST_SHARE = 1 / 8  # what a loop still gets, when its function has used everything
+
+
+class _Clock(threading.local):
+    seconds = 0.0  # of all the compiling on this thread
+    at_call: float | None = None  # the same when the outermost call began
+    is_running = False
+
+
+clock = _Clock()
+
+
+@contextlib.contextmanager
+def counted() -> Iterator[None]:
+    """Around compiling."""
+    was_running, clock.is_running, started = clock.is_running, True, time.thread_time()
+    try:
+        yield
+    finally:
+        clock.is_running = was_running
+        clock.seconds += 0 if was_running else time.thread_time() - started
+
+
+@contextlib.contextmanager
+def shared(since: float) -> Iterator[None]:
+    """Around a call, which began when the clock showed `since`. Inner calls share its budget."""
+    before = clock.at_call
+    clock.at_call = since if before is None else before
+    try:
+        yield
+    finally:
+        clock.at_call = before
+
+
+def _whole() -> float:
+    text = os.environ.get(_SETTING) or _DEFAULT_SECONDS
+    with contextlib.suppress(ValueError):
+        if (seconds := float(text)) > 0:
+            return seconds
+    raise ValueError(f"{_SETTING} must be a positive number, not {text!r}")
+
+
+def _spent() -> float:
+    return 0.0 if clock.at_call is None else clock.seconds - clock.at_call
+
+
+def is_spent() -> bool:
+    return _spent() >= _whole()
+
+
+def allowance(backend: str) -> float:
+    """For one typing. With the native backend there is no tape to turn to."""
+    return math.inf if backend == "native" else max(_whole() - _spent(), _LEAST_SHARE * _whole())
+
+
+class Shortfall(NamedTuple):
+    """A typing that ran out of time. The program's own running earns it another, twice as long."""
+
+    seconds: float
+    ended: float  # by the process's clock
+
+    def next_allowance(self, backend: str) -> float | None:
+        seconds = allowance(backend) + time.process_time() - self.ended
+        return seconds if seconds >= 2 * self.seconds else None

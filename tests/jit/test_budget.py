@@ -1,0 +1,68 @@
+"""A call spends only so long on compiling. The clocks here are the tests' own."""
+
+import itertools
+import math
+import types
+
+import pytest
+
+import adcompiler as ad
+from adcompiler._compiler import pipeline
+from adcompiler._compiler.infer.escapes import recovery
+from adcompiler._jit import budget, catalog
+
+
+@pytest.fixture
+def clocks(monkeypatch):
+    """Each look at the thread's clock takes a second. The test moves the process's clock."""
+    clock = types.SimpleNamespace(thread_time=itertools.count().__next__, now=0.0)
+    clock.process_time = lambda: clock.now
+    for module in budget, catalog, pipeline, recovery:
+        monkeypatch.setattr(module, "time", clock)
+    monkeypatch.setattr(recovery, "_STEPS_BETWEEN_LOOKS", 2)
+    monkeypatch.setenv("ADCOMPILER_COMPILE_SECONDS", "4")
+    monkeypatch.setenv("ADCOMPILER_BACKEND", "auto")
+    catalog.forget()
+    yield clock
+    catalog.forget()
+
+
+def test_typing_that_takes_long_is_left_until_the_program_has_run_as_long(clocks):
+    def f(x):
+        return math.sin(x) * x + math.cos(x) * x
+
+    expected = math.sin(2) + math.cos(2) + 2 * (math.cos(2) - math.sin(2))
+    gradient = ad.grad(f)
+    for _ in range(2):
+        assert gradient(2.0) == pytest.approx(expected, rel=1e-14)
+        (fallback,) = gradient.explain(2.0).fallbacks
+        assert fallback.reason == "compiling it takes long"
+        assert "ADCOMPILER_COMPILE_SECONDS" in fallback.advice
+    clocks.now = 100.0
+    assert gradient(2.0) == pytest.approx(expected, rel=1e-14)
+    assert gradient.explain(2.0).native
+
+
+def test_the_native_backend_waits(clocks):
+    def f(x):
+        return math.sin(x) * x + math.exp(x) * x
+
+    assert not ad.grad(f).explain(0.0).native
+    assert ad.grad(f, backend="native")(0.0) == 1.0
+
+
+def test_running_out_of_time_is_not_kept_on_disk(clocks, monkeypatch):
+    def f(x):
+        return math.sin(x) * x + math.tanh(x) * x
+
+    assert not ad.grad(f).explain(0.0).native
+    catalog.forget()
+    monkeypatch.setenv("ADCOMPILER_COMPILE_SECONDS", "1000")
+    assert ad.grad(f).explain(0.0).native
+
+
+@pytest.mark.parametrize("text", ["soon", "0", "nan"])
+def test_a_bad_setting_is_named(text, monkeypatch):
+    monkeypatch.setenv("ADCOMPILER_COMPILE_SECONDS", text)
+    with pytest.raises(ValueError, match="ADCOMPILER_COMPILE_SECONDS must be a positive number"):
+        ad.grad(lambda x: x * x, backend="numpy")(1.0)
