@@ -47,6 +47,13 @@ class Parameter(Name):
     """In a path's label, the user's name for an argument."""
 
 
+@dataclass(frozen=True, repr=False)
+class Enclosed(Attribute):
+    """In a path's label, the contents of a closure's cell, which the user knows as `variable`."""
+
+    variable: str
+
+
 @dataclass(eq=False)
 class Path:
     """The way to an object that exists before the call."""
@@ -62,13 +69,13 @@ class Path:
 
 
 def readable(label: Template) -> str:
-    """For messages, whose reader knows a global by its name alone."""
-    return str(label.rewritten(_bare_global))
+    """For messages, whose reader knows a global or a closure's variable by its name alone."""
+    return str(label.rewritten(_bare_variable))
 
 
-def _bare_global(x: Template) -> Template | None:
+def _bare_variable(x: Template) -> Template | None:
     match x:
-        case Attribute(Call(Name("module")), name):
+        case Enclosed(variable=name) | Attribute(Call(Name("module")), name):
             return Name(name)
         case Attribute(Call(Name("evaluated")), _):
             return Name("a constant")
@@ -78,7 +85,7 @@ def _bare_global(x: Template) -> Template | None:
 def identifier(label: Template) -> str:
     """A variable's name that recalls the label, such as `w_0` for `self.w[0]`, or else none."""
     match label:
-        case Name(name) | Attribute(_, name):
+        case Name(name) | Enclosed(variable=name) | Attribute(_, name):
             return name if name.isidentifier() else ""
         case Item(owner, Literal(key)) if stem := identifier(owner):
             return identifier(Name(f"{stem}_{key}"))
@@ -95,7 +102,8 @@ def longer_identifier(label: Template) -> str:
 def _words(label: Template) -> Iterator[str]:
     """The names and the keys in it, from left to right."""
     match label:
-        case Name(word) | Literal(word):  # a key may be any of the user's strings or numbers
+        # A key may be any of the user's strings or numbers.
+        case Name(word) | Literal(word) | Enclosed(variable=word):
             yield from "".join(c if f"_{c}".isidentifier() else " " for c in str(word)).split()
         case _:
             for part in label.children():
@@ -138,6 +146,15 @@ class Guards:
     def step(self, parent: Path, step: Template, label: Template | None = None) -> Path:
         source = step.filled(lambda _: parent.var)
         return self.root(source, label or step.filled(lambda _: parent.label))
+
+    def contents(self, cell: Path) -> Path:
+        """`cell` is such as `f.__closure__[0]`."""
+        label = None
+        match cell.source:
+            case Item(Attribute(function), Literal(position)):
+                name = evaluate(function, self.scope).__code__.co_freevars[position]
+                label = Enclosed(cell.label, "cell_contents", name)
+        return self.step(cell, PARENT.attribute("cell_contents"), label)
 
     def label_of(self, source: Template) -> Template:
         labels = {path.var: path.label for path in self.paths}

@@ -350,7 +350,7 @@ class Inputs:
         holder = scope.path.obj
         try:
             if isinstance(holder, types.CellType):
-                return Unread(self.guards.step(scope.path, PARENT.attribute("cell_contents")))
+                return Unread(self.guards.contents(scope.path))
             label = call("module", holder.get("__name__")).attribute(name)
             return Unread(self.guards.step(scope.path, PARENT.item(name), label))
         except (KeyError, ValueError):
