@@ -136,10 +136,12 @@ class Gradient(Compiled):
         return profile(name_of(self.function), lambda: self._general(*args, **kwargs))
 
 
-def forward_source(f: Function, args: tuple[Any, ...], argnums: Argnums) -> str:
+def forward_source(f: Function, args: tuple[Any, ...], argnums: Argnums, /, **kwargs: Any) -> str:
     from adcompiler._jit.dump import modules
 
-    return modules.forward_source(Gradient(f, argnums, False, "auto", False).for_readers(args, {}))
+    return modules.forward_source(
+        Gradient(f, argnums, False, "auto", False).for_readers(args, kwargs)
+    )
 
 
 def _check_scalar(name: str, value: Any, is_real: bool) -> None:

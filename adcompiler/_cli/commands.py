@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import functools
 import io
 import os
 import sys
@@ -123,9 +122,7 @@ def dump(options: argparse.Namespace) -> tuple[str, int]:
     argnums = options.argnums or 0
     if options.mode == "reverse":
         return ad.grad(function, argnums).source(*args, **kwargs), 0
-    if kwargs:
-        function = functools.partial(function, **kwargs)
-    return forward_source(function, args, argnums), 0
+    return forward_source(function, args, argnums, **kwargs), 0
 
 
 def explain(options: argparse.Namespace) -> tuple[str, int]:

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler._cli.errors import UsageError, one_line
+from adcompiler._jit.dump.references import remember
 
 _SCRIPT_PACKAGE = "_script_folder"  # lets a file outside any package import `from . import x`
 
@@ -55,7 +56,11 @@ def find_function(
         raise UsageError(f"{dotted} is of type {type(found).__name__}, which cannot be called")
     if isinstance(owner, type) and not isinstance(first, owner):
         if _needs_instance(inspect.getattr_static(owner, name)):
-            return getattr(_instance(owner, name), name)
+            found, dotted = (
+                getattr(_instance(owner, name), name),
+                f"{dotted.removesuffix(name)[:-1]}().{name}",
+            )
+    remember(f"{module.__name__}:{dotted}", found)
     return found
 
 

@@ -84,7 +84,7 @@ def type_call(
             typed = specialize(request, decisions, clean_up)
         except Unsuitable as unsuitable:
             return attempt(for_machine_code, structures & ~unsuitable.structures, decisions.steps)
-        typed.lessons = decisions.lessons
+        typed.lessons, typed.machinery = decisions.lessons, decisions.machinery
         return typed
 
     typed = attempt(native)

@@ -51,13 +51,11 @@ def _unpacked(items: tuple[Any, ...]) -> Any:
     return items if len(items) > 1 else items[0]
 
 
-kept: dict[int, Any] = {}  # the functions that dumped source refers to, where they have no name
 NAMESPACE = dict(
     runtime.NAMESPACE,
     pullback_of=pullback_of,
     pushforward_of=pushforward_of,
     results_of=results_of,
-    kept=kept,
 )
 
 

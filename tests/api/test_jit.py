@@ -99,7 +99,8 @@ def test_on_a_method():
 
 def test_its_source_runs():
     exec(ad.jit(relax).source(np.ones(12), 2), module := {})
-    assert module["relax_value"](np.arange(12.0) ** 2, 2) == relax(np.arange(12.0) ** 2, 2)
+    dumped = module["relax_value"].__wrapped__
+    assert dumped(np.arange(12.0) ** 2, 2) == relax(np.arange(12.0) ** 2, 2)
 
 
 def doubled_in_place(u):

@@ -3,8 +3,9 @@
 One that is meant to writes them again with `UPDATE_GOLDEN=1`, and shows the difference for review.
 """
 
+import importlib.util
 import os
-import runpy
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -37,19 +38,20 @@ def expect_unchanged(name, found):
     assert found == (EXPECTED / name).read_text("utf-8")
 
 
-def workload(name):
-    found = runpy.run_path(str(WORKLOADS / f"{name}.py"))
-    args = [x[:12] if np.ndim(x) else x for x in found["args"]()]
-    return found["objective"], args, found["ARGNUMS"]
+def workload(name, monkeypatch):
+    spec = importlib.util.spec_from_file_location(name, WORKLOADS / f"{name}.py")
+    monkeypatch.setitem(sys.modules, name, module := importlib.util.module_from_spec(spec))
+    spec.loader.exec_module(module)
+    return module.objective, [x[:12] if np.ndim(x) else x for x in module.args()], module.ARGNUMS
 
 
 @pytest.mark.parametrize("name", [*DUMPED, "ode", "kalman"])
 def test_a_models_dump_is_unchanged_and_gives_the_gradient(name, monkeypatch):
-    f, args, argnums = DUMPED.get(name) or workload(name)
+    f, args, argnums = DUMPED.get(name) or workload(name, monkeypatch)
     source = ad.grad(f, argnums).source(*args)
     expect_unchanged(f"{name}.dump", source)
     exec(source, module := {})
-    value, back = module[f"{f.__name__}_pullback"](*args)
+    value, back = module[f"{f.__name__}_pullback"].__wrapped__(*args)
     monkeypatch.setenv("ADCOMPILER_BACKEND", "interpreter")
     expected, gradient = ad.value_and_grad(f, argnums)(*args)
     np.testing.assert_allclose(value, expected)

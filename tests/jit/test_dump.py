@@ -1,6 +1,7 @@
 """`source` and `explain`."""
 
 import html
+import inspect
 import itertools
 import math
 import pickle
@@ -38,9 +39,10 @@ def foo_in_loops(xs):
 
 
 def defined(source, name):
+    """The dump's own code, with no fallback."""
     scope = {}
     exec(compile(source, "<dump>", "exec"), scope)
-    return scope[name]
+    return inspect.unwrap(scope[name])
 
 
 def test_a_branch_that_returns_a_tuple_is_type_stable_and_native():
@@ -110,6 +112,20 @@ def test_forward_source_runs():
     assert_allclose(found, (foo_in_loops(xs), ad.grad(foo_in_loops)(xs) @ tangent))
 
 
+def test_forward_source_keeps_helpers_and_library_calls():
+    def norm(v, scale):
+        return np.sqrt(scale * np.sum(v * v))
+
+    def f(a, b, power=2.0):
+        return norm(np.linalg.solve(a, b), b[0]) ** power + norm(np.sort(b, axis=0), b[1])
+
+    args, tangents = (np.eye(3) + 0.1, np.array([3.0, 1, 2])), (np.ones((3, 3)), np.arange(3.0))
+    source = forward_source(f, args, (0, 1))
+    assert source.count("def norm_jvp(") == 1 and "jvp(np.linalg.solve, " in source
+    expected = ad.jvp(f, args, tangents, backend="numpy")
+    assert_allclose(defined(source, "f_jvp")(*args, *tangents), expected)
+
+
 def untypable(x):
     total = 0.0
     for i in range(len(x)):
@@ -163,7 +179,8 @@ def pulled(f, *args, argnums=0):
     source = ad.grad(f, argnums).source(*args)
     assert re.findall(r"adcompiler\.\w+", source) in ([], ["adcompiler.runtime"])
     with np.errstate(all="ignore"):
-        back = defined(source, f"{f.__name__.replace('<lambda>', 'function')}_pullback")(*args)[1]
+        dumped = defined(source, f"{f.__name__.replace('<lambda>', 'function')}_pullback")
+        back = dumped(*args)[1]
         first, second = back(1.0), back(1.0)
     np.testing.assert_equal(first, second)
     return source, first[0]
@@ -284,7 +301,8 @@ def writes_a_global(x):
 
 
 def test_a_line_with_effects_waits_for_a_real_call():
-    assert "real call" in ad.grad(writes_a_global).source(0.0).replace("\n#", "") and not SEEN[0]
+    assert "real call" in ad.grad(counts).source(0.0).replace("\n#", "")
+    assert "np.cos" in ad.grad(writes_a_global).source(0.0) and not SEEN[0]  # it gives nothing
     source, found = pulled(counts, 0.0)
     assert found == 2.0 and "np.cos" not in source
     assert ad.grad(counts, backend="auto")(0.0) == 3.0

@@ -36,7 +36,7 @@ def test_both_modes(backend, monkeypatch):
 def test_it_is_native_and_its_dump_runs():
     gradient, scope = ad.grad(energy, (0, 1), backend="native"), {}
     exec(gradient.source(*POINT), scope)
-    value, back = scope["energy_pullback"](*POINT)
+    value, back = scope["energy_pullback"].__wrapped__(*POINT)
     assert_allclose(value, energy(*POINT))
     for found, expected in zip(back(1.0), gradient(*POINT), strict=True):
         assert_allclose(found, expected)

@@ -12,6 +12,7 @@ from adcompiler._compiler.autodiff.calls import LibraryCall
 from adcompiler._compiler.autodiff.partials import LINK, Partials, Products
 from adcompiler._compiler.autodiff.reverse import backward_pass
 from adcompiler._compiler.ir.builder import Builder
+from adcompiler._compiler.ir.kept_calls import KeptCall
 from adcompiler._compiler.ir.nodes import VIEWS, Adjoint, Block, Kind, Op, Stack, Value, const
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.modes import Care
@@ -65,6 +66,8 @@ class Forward(Rewriter):
     def op(self, op: Op) -> None:
         if op.blocks:
             return self.region_op(op)
+        if isinstance(op.attr, KeptCall) and op.attr.with_tangents:
+            return self.kept_call(op, op.attr.with_tangents)
         if op.maps(LINK):
             shape = self.values(op.outs[0].shape)
             self.define(op.outs, [self.b.broadcast(self.value(op.args[0]), shape)])
@@ -85,6 +88,17 @@ class Forward(Rewriter):
             columns = [self.tangent(op, direction) for direction in range(self.count)]
             for position, out in enumerate(op.outs):
                 self.give(out, [column[position] for column in columns])
+
+    def kept_call(self, op: Op, call: KeptCall) -> None:
+        outs = []
+        for old in op.outs:  # an array's lengths may be among them, and come before it
+            self.define([old], [self.blank(old)])
+            outs.append(self.value(old))
+        for old in (old for old in op.outs if old.is_float):
+            self.give(old, tangents := self.blanks(old))
+            outs += tangents
+        given = [tangent for k in call.varied for tangent in self.filled(op.args[k])]
+        self.b.emit(Kind.CALL, [*self.values(op.args), *given], outs, call)
 
     def twins(self, stack: Stack) -> list[Stack]:
         twins = [replace(stack, name=f"t_{stack.name}") for _ in range(self.count)]

@@ -92,6 +92,7 @@ class Typed:
     failure: Untypable | None = None
     is_certain: bool = True  # the outcome follows from the guards, so it may be kept on disk
     lessons: Lessons | None = None  # those that it was given, and what typing has added
+    machinery: Lessons | None = None  # the escapes that a dump would read better with
 
 
 def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block], Block]) -> Typed:

@@ -25,6 +25,10 @@ class KeptCall(Callback):
     label: str = ""  # the function's name, for a result that has none
     weak: tuple[int, ...] = ()  # the outputs that may be Python's numbers
     checked: tuple[int, ...] = ()  # the arrays whose lengths are only a guess
+    real: tuple[int, ...] = ()  # the outputs that might have been complex
+    # For forward mode: the same call, which also takes the tangents of the operands at its own
+    # `varied`, and then gives those of the float outputs.
+    with_tangents: "KeptCall | None" = None
     has_pullback: bool = False  # its first output is that function, though typed as an integer
 
     def shifted(self, count: int) -> "KeptCall":
@@ -34,6 +38,7 @@ class KeptCall(Callback):
             targets=self.targets.filled(lambda k: Slot(k + count)),
             weak=tuple(k + count for k in self.weak),
             checked=tuple(k + count for k in self.checked),
+            real=tuple(k + count for k in self.real),
         )
 
     @property

@@ -3,6 +3,7 @@
 import ast
 import itertools
 import keyword
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +14,7 @@ from adcompiler._compiler.infer.boundary.interface import Escape
 from adcompiler._compiler.infer.boundary.observed import Array, Items, Number, Observed, Plain
 from adcompiler._compiler.ir.kept_calls import KeptCall
 from adcompiler._compiler.ir.labels import label_values
-from adcompiler._compiler.ir.nodes import Block, Kind, Label, Op, Value
+from adcompiler._compiler.ir.nodes import WRITES, ZERO, Block, Kind, Label, Op, Value
 from adcompiler._compiler.ir.templates import (
     NP,
     Attribute,
@@ -26,6 +27,7 @@ from adcompiler._compiler.ir.templates import (
     call,
     evaluate,
     list_of,
+    syntax,
     tuple_of,
 )
 from adcompiler._errors import Untypable
@@ -42,15 +44,29 @@ def show_escapes(program: Block, wording: Wording) -> None:
     escapes, blocks = wording.interface.escapes, [program]
     blocks += [block for op in program.walk() for block in op.blocks]
     label_values(program)
+    reads = Counter(value for op in program.walk() for value in op.args)
+    reads.update(value for block in blocks for value in block.results)
     for block in blocks:
+        waiting: list[_Line] = []  # those that may yet become part of a later one
         for op, following in itertools.zip_longest(block.ops[:], block.ops[1:]):
             if _method(op) == "run":
                 if following and _method(following) == "arrays":
                     op.outs += following.outs[1:]
                     block.ops.remove(following)
-                _Line(op, escapes[op.callback.template.args[0].value], wording).show()  # type: ignore[union-attr]
+                line = _Line(op, escapes[op.callback.template.args[0].value], wording)  # type: ignore[union-attr]
+                while waiting and line.absorbs(waiting[-1], reads):
+                    block.ops.remove(waiting.pop().op)
+                waiting.append(line)
+            elif not _method(op) and (op.has_effect or op.blocks or op.kind in WRITES):
+                _show(waiting)
+        _show(waiting)
     if stray := next((op for op in program.walk() if _method(op)), None):
         raise Untypable("the arrays that this line gives are used apart from it", stray.where)
+
+
+def _show(lines: list["_Line"]) -> None:
+    while lines:
+        lines.pop(0).show()
 
 
 def _method(op: Op) -> str | None:
@@ -61,6 +77,8 @@ def _method(op: Op) -> str | None:
 
 
 class _Line:
+    """One escape, with any earlier ones that only make its operands."""
+
     def __init__(self, op: Op, escape: Escape, wording: Wording) -> None:
         self.op, self.escape, self.wording = op, escape, wording
         self.function = evaluate(escape.function, wording.typed.guards.scope)
@@ -68,29 +86,73 @@ class _Line:
         self.taken = {*escape.cut.reads, *escape.cut.leaves, *_names(self.shell), *wording.aliases}
         self.variables: dict[str, Template] = {}  # of the text, over the operation's operands
         self.of_slot: dict[int, str] = {}
+        self.varied, self.reads = list(escape.varied), set(escape.cut.reads)
+        # By the operand that each makes: the line, and where its own operands begin.
+        self.parts: dict[int, tuple[_Line, int]] = {}
+        self.first_part = len(op.args)
 
     def refuse(self) -> Untypable:
         return Untypable(*self.escape.obstacle)
 
-    def show(self) -> None:
-        op, escape, cut = self.op, self.escape, self.escape.cut
+    def absorbs(self, earlier: "_Line", reads: Counter[Value]) -> bool:
+        """Takes in an expression that gives an object for this alone, as `sol.y` in `sol.y[0]`."""
+        own, other, args = self.escape, earlier.escape, self.op.args
+        is_object = other.result == (Plain.OBJECT,) and isinstance(earlier.shell, ast.expr)
+        if not is_object or other.writes or own.writes or own.cut.reads or own.is_output:
+            return False
+        handle = earlier.op.outs[1]
+        if not isinstance(handle.name or Label(""), Label):  # the user has a variable for it
+            return False
+        # Python must come to the parts in the order in which they ran.
+        if (
+            reads[handle] != 1
+            or handle not in args[: self.first_part]
+            or self.reads & earlier.reads
+        ):
+            return False
+        if max(own.cut.form, other.cut.form) > fragments.Form.WHOLE:
+            return False
+        self.first_part = args.index(handle)
+        self.parts[self.first_part] = earlier, len(args)
+        self.varied += [len(args) + k for k in earlier.varied]
+        args[self.first_part] = ZERO
+        args += earlier.op.args
+        self.taken |= earlier.taken
+        self.reads |= earlier.reads
+        return True
+
+    def source(self, root: "_Line", first: int, lines: list[str]) -> tuple[str, list[str]]:
+        """Its text and that of each input, over the variables of `root`.
+
+        Its operands begin at `first` among those of `root`. `lines` gets what has to run before it.
+        """
+        cut = self.escape.cut
         attributes = (x.attr for x in ast.walk(self.shell) if isinstance(x, ast.Attribute))
         if cut.global_names or any(x.startswith("__") and not x.endswith("__") for x in attributes):
             raise self.refuse()
-        inputs = escape.inputs.items  # type: ignore[attr-defined]
-        count, lines = len(inputs) - len(cut.reads), []
-        texts = [self.text_of(x) for x in inputs[:count]]
+        parts = {
+            first + k: line.source(root, first + start, lines)[0]
+            for k, (line, start) in sorted(self.parts.items())
+        }
+        inputs = self.escape.inputs.filled(lambda k: Slot(first + k)).items  # type: ignore[attr-defined]
+        count = len(inputs) - len(cut.reads)
+        texts = [root.text_of(x, parts) for x in inputs[:count]]
         for name, x in zip(cut.reads, inputs[count:], strict=True):
-            texts.append(self.text_of(x, name))
+            texts.append(root.text_of(x, parts, name))
             lines += [f"{name} = {texts[-1]}"] * (texts[-1] != name)
-        lines.append(ast.unparse(self.filled(texts)))
+        return ast.unparse(self.filled(texts)), texts
+
+    def show(self) -> None:
+        op, escape, cut, lines = self.op, self.escape, self.escape.cut, list[str]()
+        text, texts = self.source(self, 0, lines)
+        lines.append(text)
         options: dict[str, Any] = {}
         if isinstance(self.shell, ast.stmt):
             options["leaves"] = list(cut.leaves)
         if escape.result and escape.result != (Plain.NONE,):
             options["gives"] = self.type_of(escape.result)
-        if escape.varied:
-            options["by"] = [self.of_slot[k] for k in escape.varied]
+        if self.varied:
+            options["by"] = [self.of_slot[k] for k in self.varied]
         if escape.writes:
             options["writes"] = [texts[k] for k in sorted(escape.writes)]
             if not set(options["writes"]) <= self.variables.keys():
@@ -104,21 +166,22 @@ class _Line:
             op.attr = KeptCall(template, "output", targets=tuple_of([]))
             return
         back, *outs = op.outs
-        stem = self.stem()
+        stem = next((out.name for out in outs if out.name and not isinstance(out.name, Label)), "")
+        stem = stem or self.stem()
         back.name = Label(f"back_{stem}")
         for out in outs:
             out.op = op
             if not out.name or isinstance(out.name, Label):
                 out.name = Label(stem if out.is_float or out.shape or len(outs) == 1 else "part")
         floats = sum(out.is_float for out in outs)
-        cotangents = tuple_of(map(Slot, range(len(self.escape.varied))))
+        cotangents = tuple_of(map(Slot, range(len(self.varied))))
         backward = pulling(Slot(0).call(*map(Slot, range(1, 1 + floats))), cotangents)
         is_recorded = any(x.varied for x in self.wording.interface.escapes.values())
         op.attr = KeptCall(
             template,
             "escape",
             backward=backward if is_recorded else None,
-            varied=self.escape.varied,
+            varied=tuple(self.varied),
             targets=tuple_of([*map(Slot, range(1, len(op.outs))), Slot(0)]),
             weak=tuple(k for k, out in enumerate(op.outs) if k and not (out.shape or out.is_float)),
             checked=tuple(k for k, out in enumerate(op.outs) if out.shape and self.is_always_there),
@@ -151,7 +214,7 @@ class _Line:
         self.variables[name] = value
         return Name(name)
 
-    def text_of(self, given: Template, own_name: str = "") -> str:
+    def text_of(self, given: Template, parts: dict[int, str], own_name: str = "") -> str:
         """An input, over new variables for all in it that the module's globals do not hold."""
         whole = self.wording(given, keeps_conversions=True)
 
@@ -159,9 +222,10 @@ class _Line:
             exact = own_name if x is whole else ""
             match x:
                 case Item(Attribute(owner, "objects"), Slot(k)) if owner == self.wording.python:
-                    return self.variable(
-                        call("Shared", x), exact or self.op.args[k].name or "obj", bool(exact)
-                    )
+                    if k in parts:
+                        return syntax("({})", Name(parts[k]))
+                    name = exact or self.op.args[k].name or "obj"
+                    return self.variable(owner.item(Slot(k)), name, bool(exact))
                 case Slot(k) | Call(Name("bool" | "int" | "float" | "complex"), (Slot(k),)):
                     pass
                 case Call(Attribute(Name("np"), kind), (Slot(k),)) if kind in np.sctypeDict:
@@ -170,7 +234,7 @@ class _Line:
                     return self.variable(call("Shared", x), exact or name, bool(exact))
                 case _:
                     return None
-            if k in self.of_slot and (self.op.args[k].shape or k in self.escape.varied):
+            if k in self.of_slot and (self.op.args[k].shape or k in self.varied):
                 return Name(self.of_slot[k])
             variable = self.variable(x, exact or self.op.args[k].name or "operand", bool(exact))
             self.of_slot[k] = variable.name
@@ -194,6 +258,11 @@ class _Line:
                 is_known = node.id in known
                 return ast.parse(str(known[node.id]), mode="eval").body if is_known else node
 
+            def visit_Subscript(self, node: ast.Subscript) -> Any:  # noqa: N802
+                self.generic_visit(node)
+                node.slice = _with_colons(node.slice)
+                return node
+
         return Fill().visit(self.shell)
 
     def type_of(self, observed: Observed) -> Template:
@@ -212,6 +281,15 @@ class _Line:
             raise self.refuse()
 
         return one(observed[0]) if len(observed) == 1 else list_of(map(one, observed))
+
+
+def _with_colons(index: ast.expr) -> ast.expr:
+    match index:
+        case ast.Tuple(elts):
+            return ast.Tuple(list(map(_with_colons, elts)))
+        case ast.Call(ast.Name("slice"), [_, _, _] as bounds):
+            return ast.Slice(*(None if getattr(x, "value", 0) is None else x for x in bounds))
+    return index
 
 
 def _names(tree: ast.AST) -> Iterator[str]:

@@ -1,8 +1,9 @@
 """Finds the operations whose pullbacks may multiply zero by inf or NaN.
 
-A run uses plain products, and starts again with guarded ones if it finds a NaN. A dump has one
-try, and reads best with few guards. So it guards a product where a partial can be infinite although
-the value is finite, and where a value that is not finite can be kept from reaching the result.
+A run uses plain products, and starts again with guarded ones if it finds a NaN. A dump can only
+start again by calling the original, and reads best with few guards. So it guards a product where a
+partial can be infinite although the value is finite, and where a value that is not finite can be
+kept from reaching the result. A function that must not run twice has all its products guarded.
 """
 
 import math
@@ -38,7 +39,9 @@ _DENSE = "solve inv det slogdet lstsq pinv expm einsum tensordot kron mean var f
 _TESTS = "isnan", "isinf", "isfinite"
 
 
-def mark_exposed(program: Block, outputs: list[Value], has_odd_inputs: bool) -> bool:
+def mark_exposed(
+    program: Block, outputs: list[Value], has_odd_inputs: bool, is_only_try: bool
+) -> bool:
     """Tells whether any is. `has_odd_inputs` says that the example holds inf or NaN."""
     ops = list(all_ops(program))
     ops += [inner for op in ops if op.kind is Kind.NESTED for inner in op.nested.program.walk()]
@@ -69,7 +72,7 @@ def mark_exposed(program: Block, outputs: list[Value], has_odd_inputs: bool) -> 
             continue
         (out,), is_scaled = op.outs, op.maps("multiply", "divide") and _is_regular(op.args[-1])
         is_scaled |= op.maps("multiply") and _is_regular(op.args[0])
-        is_at_risk = op in steep or out in before_steep
+        is_at_risk = is_only_try or op in steep or out in before_steep
         is_at_risk |= out in hidden and not odd.isdisjoint([*op.args, out])
         if out.is_float and is_at_risk and not is_scaled:
             op.where = Exposed(*op.where)

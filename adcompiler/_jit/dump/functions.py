@@ -1,4 +1,4 @@
-"""Differentiates a program whose calls have been kept, so that each call gives its pullback too."""
+"""Differentiates a program whose calls have been kept, so that each call gives a derivative too."""
 
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from adcompiler._compiler.ir.nodes import I64, Block, Kind, Label, Op, Value, co
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.ir.templates import (
     Call,
+    Display,
     Literal,
     Name,
     Slot,
@@ -18,7 +19,7 @@ from adcompiler._compiler.ir.templates import (
     syntax,
     tuple_of,
 )
-from adcompiler._compiler.modes import PULLBACK, Care, Mode
+from adcompiler._compiler.modes import PULLBACK, VALUE, Care, Mode
 from adcompiler._compiler.passes.dead_code import drop_dead
 
 Halves = tuple[Block, Block]
@@ -40,7 +41,7 @@ def slots(count: int, first: int = 0) -> Template:
 
 
 class Differentiation:
-    """A helper has one pullback, by each parameter that is active in any of its calls."""
+    """A helper has one derivative, by each parameter that is active in any of its calls."""
 
     def __init__(self, program: Block, wrt: list[int], outputs: list[int]) -> None:
         self.wanted: dict[Helper, set[int]] = {}
@@ -90,6 +91,51 @@ class Differentiation:
         label_values(forward, results_too=True)
         label_values(backward)
         return forward, backward
+
+    def with_tangents(
+        self, program: Block, wrt: list[int], outputs: list[int], care: Care
+    ) -> Block:
+        """Forward mode. The program takes and gives tangents after its own values."""
+        program = Rewriter().program(program)
+        label_values(program)
+        for op, positions in _active_calls(program, wrt, outputs):
+            kept, count = op.attr, len(op.args)
+            assert isinstance(kept, KeptCall)
+            floats = [k for k, out in enumerate(op.outs) if out.is_float]
+            if kept.helper:
+                positions = sorted(self.wanted[kept.helper])
+                given = map(Slot, range(count + len(positions)))
+                template: Template = syntax(f"{kept.helper.name}_jvp").call(*given)
+                targets = slots(len(op.outs) + len(floats))
+            else:
+                template = _pushing(kept.template, {k: count + n for n, k in enumerate(positions)})
+                places = {k: Slot(len(op.outs) + n) for n, k in enumerate(floats)}
+                tangents = kept.targets.filled(lambda k: places.get(k, Name("_")))  # noqa: B023
+                targets = tuple_of([kept.targets, tangents])
+            call = replace(kept, template=template, targets=targets, varied=tuple(positions))
+            op.attr = replace(kept, with_tangents=replace(call, helper=None))
+        mode = Mode(VALUE, tuple(wrt), tuple(outputs), 1, care=care)
+        program = pipeline.derive(program, mode, native=False, checks_for_nan=False)
+        label_values(program)
+        return program
+
+
+def _pushing(call: Template, tangents: dict[int, int]) -> Template:
+    """The call of `jvp` for one of a library. `tangents` has the slot for each active operand."""
+    assert isinstance(call, Call)
+    count, function = len(call.args) - len(call.keywords), call.function
+
+    def tangent(x: Template) -> Template:
+        if isinstance(x, Display):
+            return replace(x, items=tuple(map(tangent, x.items)))
+        is_active = isinstance(x, Slot) and x.position in tangents
+        return Slot(tangents[x.position]) if is_active else Literal(None)  # type: ignore[attr-defined]
+
+    if call.keywords:
+        partial = Name("module").call("functools").attribute("partial")
+        function = Call(partial, (function, *call.args[count:]), call.keywords)
+    primals = call.args[:count]
+    return Name("jvp").call(function, tuple_of(primals), tuple_of(map(tangent, primals)))
 
 
 def _give_pullback(op: Op, kept: KeptCall, varied: list[int], backward: Template) -> None:

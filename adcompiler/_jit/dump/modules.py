@@ -19,7 +19,7 @@ from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.entry import Typed
 from adcompiler._compiler.ir.kept_calls import Helper, KeptCall
 from adcompiler._compiler.ir.labels import label_values
-from adcompiler._compiler.ir.nodes import Block, Kind, Op
+from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.ir.templates import (
     Display,
@@ -33,25 +33,28 @@ from adcompiler._compiler.ir.templates import (
     tuple_of,
 )
 from adcompiler._compiler.modes import VALUE, Care, Mode
-from adcompiler._errors import Untypable
+from adcompiler._errors import Untypable, unexpected
 from adcompiler._jit.catalog import underlying
 from adcompiler._jit.dump.escapes import show_escapes
 from adcompiler._jit.dump.exposure import mark_exposed
 from adcompiler._jit.dump.functions import Differentiation, slots
 from adcompiler._jit.dump.layout import wrapped
-from adcompiler._jit.dump.rehearsal import NeedsACall, all_ops, typings
-from adcompiler._jit.dump.wording import Imports, Wording
+from adcompiler._jit.dump.references import reference_to
+from adcompiler._jit.dump.rehearsal import Candidate, NeedsACall, all_ops, typings
+from adcompiler._jit.dump.wording import Imports, OneCall, Wording
 from adcompiler._jit.explain import name_of
 from adcompiler._jit.notebook import Source
 
 RUNTIME = "adcompiler.runtime"
 _LONG = 100  # operations. Such a helper comes last, as it is often a library's solver.
+_GATHERING = Name("columns"), Name("Parameters")
 _SUBJECTS = {"pullback": "The pullback of", "jvp": "The forward derivative of", "value": "Typed"}
 _NOTES = {
     "mulz(": "`mulz` and `matmulz` are `*` and `@`, in which an exact zero wins over inf or NaN.",
-    "require(": "`require` raises CheckFailed where a real call would go on in Python.",
-    "python.call(": "`python.call` runs a line that has no native form, and gives its pullback.",
+    "@falls_back_on": "`falls_back_on` asks the original where a test fails or a NaN appears.",
+    "python.call(": "`python.call` has Python run some of the source, and gives its pullback.",
 }
+_NO_FALLBACK = "`require` raises CheckFailed where a real call would go on in Python."
 
 
 def pullback_source(request: Request) -> Source:
@@ -71,12 +74,14 @@ def value_source(request: Request) -> Source:
 def _source(request: Request, kind: str, write: Callable[["_Module"], Definition]) -> Source:
     failure = None
     try:
-        for typed in typings(request):
+        for candidate in typings(request):
             try:
-                module = _Module(request, typed)
+                module = _Module(request, candidate)
                 return Source(module.text(kind, write(module)))
             except Untypable as error:
                 failure = error
+            except Exception as error:
+                failure = unexpected(error)
     except Untypable as error:
         failure = error
     assert failure is not None
@@ -84,11 +89,14 @@ def _source(request: Request, kind: str, write: Callable[["_Module"], Definition
 
 
 class _Module:
-    def __init__(self, request: Request, typed: Typed) -> None:
+    def __init__(self, request: Request, candidate: Candidate) -> None:
+        typed = candidate.typed
         if typed.program is None or typed.interface is None:
             raise typed.failure or AssertionError
         if typed.interface.is_partial:
             raise Untypable("what one of its lines gives is not known yet")
+        if any(part in _GATHERING for path in typed.guards.paths for part in path.source.walk()):
+            raise OneCall("its native code has many objects laid out as arrays")
         self.request, self.program, self.interface = request, typed.program, typed.interface
         self.helpers = list(dict.fromkeys(_called(all_ops(self.program))))
         self.helpers.sort(key=lambda helper: sum(1 for _ in helper.body.walk()) > _LONG)
@@ -108,7 +116,13 @@ class _Module:
         floats = [x for x, p in zip(values, self.program.params, strict=True) if p.is_float]
         outputs = [self.program.results[k] for k in self.interface.outputs]
         is_odd = not all(np.isfinite(x).all() for x in floats)
-        self.is_exposed = mark_exposed(self.program, outputs, is_odd)
+        calls = (op.callback for op in all_ops(self.program) if op.kind is Kind.CALL)
+        prints = any(x.effect == "output" for x in calls)
+        # A fallback calls the original, so there is none once Python may have had an effect.
+        self.falls_back = candidate.is_harmless
+        self.has_effects = bool(self.interface.after or prints or not self.interface.repeatable)
+        is_only_try = self.has_effects or not self.falls_back
+        self.is_exposed = mark_exposed(self.program, outputs, is_odd, is_only_try)
         if escapes:
             show_escapes(self.program, self.wording)
 
@@ -118,7 +132,7 @@ class _Module:
             stem, forms = helper.name, (f"_{k}" if k > 1 else "" for k in itertools.count(1))
             helper.name = next(stem + form for form in forms if stem + form not in taken)
             taken.add(helper.name)
-            self.wording.imports.avoided.update([helper.name, f"{helper.name}_pullback"])
+            self.wording.imports.avoided.update(helper.name + x for x in ("", "_pullback", "_jvp"))
         for op in all_ops(self.program):
             if isinstance(op.attr, KeptCall) and op.attr.helper:
                 named = syntax(op.attr.helper.name).call(*map(Slot, range(len(op.args))))
@@ -156,16 +170,26 @@ class _Module:
     def jvp(self) -> Definition:
         interface, count = self.interface, len(self.program.results)
         care = Care.FULL if self.is_exposed else Care.NONE
-        mode = Mode(VALUE, tuple(interface.wrt), tuple(interface.outputs), 1, care=care)
-        (program,) = self.worded(None, pipeline.derive(self.program, mode, False, False))
-        label_values(program)
-        parameters = self.wording.parameters
-        tangents = {p: f"{p.name or 't'}" for p in program.params[len(interface.inputs) :]}
-        for position, (param, name) in enumerate(tangents.items()):
-            tangents[param] = param.name = f"{name}_{position}" if name in parameters else name
-            parameters.append(param.name)
+        derivation = Differentiation(self.program, interface.wrt, interface.outputs)
+        for helper in filter(derivation.wanted.__contains__, self.helpers):
+            (body,) = self.worded(
+                helper, derivation.with_tangents(*derivation.problem(helper), care)
+            )
+            boundary = _boundary_of(helper, f"{helper.name}_jvp", body)
+            tangents = _name_tangents(body.params[len(helper.body.params) :], _parameters(helper))
+            boundary.inputs.update(tangents)
+            boundary.parameters = ", ".join([boundary.parameters, *tangents.values()])
+            self.definitions.append(emit.function(boundary, body, quotes=True))
+        (program,) = self.worded(None, derivation.with_tangents(*derivation.main, care))
+        parameters, given = (
+            self.wording.parameters,
+            len(self.request.names) + len(self.request.kwargs),
+        )
+        tangents = _name_tangents(program.params[len(interface.inputs) :], parameters)
+        parameters[given:given] = tangents.values()
         shaped = interface.shaped.filled(lambda position: Slot(count + position))
-        boundary = self.boundary("jvp", program, result=syntax("{}, {}", interface.result, shaped))
+        result = syntax("{}, {}", interface.result, shaped)
+        boundary = self.boundary("jvp", program, len(tangents), result=result)
         boundary.inputs.update(tangents)
         return emit.function(boundary, program, quotes=True)
 
@@ -177,13 +201,18 @@ class _Module:
         self.wording.reword_calls(list(programs))
         ops = [op for program in programs for op in program.walk() if op.kind is Kind.CALL]
         self.plain += _called(op for op in ops if not getattr(op.attr, "has_pullback", False))
+        loops = (op.inner_loop for program in programs for op in program.walk())
+        if any(loop and loop.name.startswith("_") for loop in loops):
+            raise OneCall("its native code calls private parts of a library")
         if helper and any(
             isinstance(x, Parameter) for op in ops for x in op.callback.template.walk()
         ):
             raise Untypable(f"{helper.name} calls what its caller was given")
         return programs
 
-    def boundary(self, suffix: str, program: Block, **templates: Template) -> Boundary:
+    def boundary(
+        self, suffix: str, program: Block, tangents: int = 0, **templates: Template
+    ) -> Boundary:
         wording, interface = self.wording, self.interface
         before = []
         if interface.escapes or interface.boxed:
@@ -194,9 +223,25 @@ class _Module:
                 **({} if is_recorded else {"records": False}),
             )
             before.append(syntax("{} = {}", wording.python, wording(made)))
+        if self.falls_back and interface.generators:
+            before.append(wording(Name("draws_from").call(*interface.generators)))
         boundary = wording.boundary(suffix, program, **templates)
         boundary.before = before
+        boundary.decorator = str(self.fallback(suffix, tangents)) if self.falls_back else ""
         return boundary
+
+    def fallback(self, kind: str, tangents: int) -> Template:
+        request = self.request
+        options = {
+            "argnums": kind != "value" and tuple(request.active),
+            "tangents": tangents,
+            "keywords": list(request.kwargs),
+            "has_aux": request.has_aux,
+            "has_effects": kind != "value" and self.has_effects,
+        }
+        return self.wording.imports.provided("falls_back_on").call(
+            reference_to(request.function), **{key: x for key, x in options.items() if x}
+        )
 
     def text(self, kind: str, main: Definition) -> str:
         plain: dict[Helper, Definition] = {}
@@ -215,6 +260,7 @@ class _Module:
         )
         notes = [f"It is for {self.types}."] * bool(self.types)
         notes += [note for word, note in _NOTES.items() if word in text]
+        notes += [_NO_FALLBACK] * ("require(" in text and not self.falls_back)
         return _heading(self.request, kind, notes) + wrapped(text)
 
 
@@ -235,6 +281,16 @@ def _parameters(helper: Helper) -> list[str]:
         stem += "_" * keyword.iskeyword(stem)
         forms = (stem, *(f"{stem}_{k}" for k in range(2, len(names) + 3)))
         names.append(next(name for name in forms if name not in names))
+    return names
+
+
+def _name_tangents(params: list[Value], taken: list[str]) -> dict[Value, str]:
+    names: dict[Value, str] = {}
+    for position, param in enumerate(params):
+        name = f"{param.name or 't'}"
+        while name in taken or name in names.values() or not name.isidentifier():
+            name = f"{name if name.isidentifier() else 't'}_{position}"
+        names[param] = param.name = name
     return names
 
 
@@ -276,6 +332,8 @@ def _on_the_tape(request: Request, error: Untypable, kind: str) -> str:
             "That may have effects, so it has not been run to see what it gives. To see the rest "
             "of the function here, make one real call first, or pass --run to the command.",
         ]
+    elif isinstance(error, OneCall):
+        notes = [f"It is shown as one call, because {error.reason}."]
     else:
         runner = "Python" if kind == "value" else "The tape"
         notes = [f"{runner} runs all of it, because {error.reason}.{place}"]
@@ -293,7 +351,10 @@ def _on_the_tape(request: Request, error: Untypable, kind: str) -> str:
         tangents = [f"t_{x}" if k in keys else "None" for k, x in enumerate(request.names)]
         parameters += [tangents[k] for k in keys]
         given = (tuple_of(map(Name, names)) for names in (request.names, tangents))
-        called = str(imports.imported("from adcompiler import jvp", "jvp").call(function, *given))
+        if request.kwargs:
+            partial = imports.imported("from functools import partial", "partial")
+            function = partial.call(function, **{key: Name(key) for key in request.kwargs})
+        called = str(imports.provided("jvp").call(function, *given))
     else:
         called = f"{function}({', '.join(arguments)})"
     head = emit.heading(RUNTIME, imports.from_runtime, list(imports.statements.values()))

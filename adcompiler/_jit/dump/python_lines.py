@@ -39,6 +39,10 @@ class Python:
         self._sweep: Sweep | None = None
         self._steps_left = 0
 
+    def __getitem__(self, number: int) -> "Shared":
+        """One of `objects`, as a variable for `call`."""
+        return Shared(self.objects[number])
+
     def call(
         self,
         text: str,

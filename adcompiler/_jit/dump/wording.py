@@ -15,6 +15,7 @@ from adcompiler._compiler.infer.boundary.guards import Parameter, is_length, lon
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.boundary.kinds import is_key
 from adcompiler._compiler.infer.boundary.writes import unconditional
+from adcompiler._compiler.infer.calls.machinery import is_private, is_private_member
 from adcompiler._compiler.infer.entry import Typed
 from adcompiler._compiler.ir.nodes import Block, Kind
 from adcompiler._compiler.ir.templates import (
@@ -30,12 +31,19 @@ from adcompiler._compiler.ir.templates import (
     call,
     evaluate,
 )
+from adcompiler._errors import Untypable
 from adcompiler._jit import callbacks
+from adcompiler._jit.dump.references import reference_to
 from adcompiler._jit.explain import name_of
 
 # What `adcompiler.runtime` has, besides the backend's own helpers.
 _PROVIDED = {*callbacks.NAMESPACE, "MISSING", "Python", "Shared", "pullback"} - {"np"}
+_PROVIDED |= {"draws_from", "falls_back_on", "jvp", "named"}
 _LIBRARIES = "numpy", "scipy", "math", "cmath"
+
+
+class OneCall(Untypable):
+    """A real call is typed, but its code cannot be shown."""
 
 
 class Imports:
@@ -76,7 +84,7 @@ class Imports:
         """None if `import` would not find it by that name."""
         if name not in sys.modules or not all(map(_is_name, name.split("."))):
             return None
-        if name.startswith("adcompiler._"):
+        if is_private(name):
             return None
         package, _, last = name.rpartition(".")
         if name.partition(".")[0] == "numpy":
@@ -113,10 +121,8 @@ class Imports:
         """The one that is dumped, which may have no name outside this process."""
         if found := self.of_object(function):
             return found
-        callbacks.kept[id(function)] = function
         alias = "function" + "_" * ("function" in self.avoided)
-        note = "it has no name outside this process"
-        self.assignments[alias] = f"{self.provided('kept')}[{id(function)}]  # {note}"
+        self.assignments[alias] = str(self.provided("named").call(reference_to(function)))
         return Name(alias)
 
 
@@ -164,6 +170,12 @@ class Wording:
                 name.replace("_operator", "operator")
             ):
                 return found
+            case Call(Name("module"), (Literal(name),)) if is_private(name):
+                raise OneCall("its native code calls private parts of a library")
+            case Attribute(Attribute(Attribute(Name("np"), "random"), "mtrand"), "_rand"):
+                return self.imports.provided("np").attribute("random")
+            case Attribute(owner, name) if is_private_member(self.objects.get(str(owner)), name):
+                raise OneCall("its native code reads private parts of a library's object")
             case Name("function"):
                 return self.imports.of_function(self.request.function)
             case Name("boxed"):
@@ -230,6 +242,10 @@ class Wording:
         inputs = {
             p: str(self(Variable(name))) if name in self.labels else name for p, name in pairs
         }
+        for array, text in list(inputs.items()):  # a length that follows from others has no path
+            for axis, length in enumerate(array.shape):
+                if inputs.get(length) == "None":
+                    inputs[length] = f"{text}.shape[{axis}]"
         after = [self(unconditional(statement)) for statement in self.interface.after]
         worded = {key: self(template) for key, template in templates.items()}
         name, parameters = f"{name_of(self.request.function)}_{suffix}", ", ".join(self.parameters)

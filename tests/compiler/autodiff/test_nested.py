@@ -88,7 +88,7 @@ def test_it_is_typed_and_agrees_with_the_run_time_path(f, backend, monkeypatch):
     value, gradient = ad.value_and_grad(f, backend=backend)(X)
     scope = {}
     exec(ad.grad(f).source(X), scope)
-    assert_allclose(scope[f"{f.__name__}_pullback"](X)[1](1.0)[0], gradient)
+    assert_allclose(scope[f"{f.__name__}_pullback"].__wrapped__(X)[1](1.0)[0], gradient)
     monkeypatch.setenv("ADCOMPILER_BACKEND", "interpreter")
     expected = ad.value_and_grad(f)(X)
     assert_allclose([value, *gradient], [expected[0], *expected[1]], rtol=1e-9)

@@ -47,7 +47,8 @@ def test_an_idiom_is_typed_to_its_end_and_is_right(f, monkeypatch):
 def test_the_dump_of_an_idiom_runs(f):
     x, module = np.linspace(0.1, 0.5, 5), {}
     exec(ad.grad(f).source(x), module)
-    assert_allclose(module[f"{f.__name__}_pullback"](x)[0], f(x), rtol=1e-12)
+    dumped = inspect.unwrap(module[f"{f.__name__}_pullback"])
+    assert_allclose(dumped(x)[0], f(x), rtol=1e-12)
 
 
 # Each of these makes its own objects, and gives a factor and something that changes it.

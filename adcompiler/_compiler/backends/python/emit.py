@@ -43,6 +43,7 @@ class Boundary:
     gradient: Template = _EMPTY  # what `back` returns, over the backward pass's results
     before: Sequence[Template] = ()  # statements with which the function begins
     before_back: Sequence[Template] = ()
+    decorator: str = ""
     is_helper: bool = False  # only generated code calls it, so nothing is converted or copied
 
 
@@ -231,7 +232,8 @@ def module(
         }
         names = choose_names(code.statements, code.variables, forbidden)
         body = Printer(names, aliases).text(code.statements).lstrip("\n")
-        bodies.append(f"def {boundary.name}({boundary.parameters}):\n{body}\n")
+        above = f"@{boundary.decorator}\n" if boundary.decorator else ""
+        bodies.append(f"{above}def {boundary.name}({boundary.parameters}):\n{body}\n")
     lines, provided = [f"import numpy as {aliases.pop('np')}", *imports], dict(from_home)
     for name, alias in aliases.items():
         if name == "special":

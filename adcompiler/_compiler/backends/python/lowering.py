@@ -244,6 +244,9 @@ class Lowering:
         for k in kept.checked:
             test = f"{outs[k].at()}.shape == {self.values.shape(op.outs[k].shape)}"
             self.add("effect", call(imported("require"), test, "'a length has changed'").text)
+        for k in kept.real:
+            test = call(f"{NP}.isrealobj", outs[k].at()).text
+            self.add("effect", call(imported("require"), test, "'a result is complex'").text)
 
     def lower_call(self, op: Op) -> None:
         if isinstance(op.attr, KeptCall):

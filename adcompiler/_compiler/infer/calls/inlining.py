@@ -154,9 +154,10 @@ class Typer(Statements):
         for x in (*args, *kwargs.values()) if target is not typing.cast else ():
             if isinstance(x, Boxed | Either) or (isinstance(x, Mixed) and x.merge):
                 self.force(x)  # before any of the forms is blamed
-        if self.decisions.keeps_calls and self.in_users_code:
+        if self.decisions.keeps_calls and (self.in_users_code or self.keeper.shows(target)):
             run = functools.partial(library.call, self, spelling, forms, args, kwargs)
-            return self.keeper.of_library(spelling, args, kwargs, run)
+            with self.keeper.looking_inside(bool(getattr(rule, "writes", None))):
+                return self.keeper.of_library(spelling, args, kwargs, run)
         return library.call(self, spelling, forms, args, kwargs)
 
     def inline_definition(

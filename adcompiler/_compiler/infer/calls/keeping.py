@@ -14,6 +14,7 @@ from adcompiler._compiler.infer.boundary.guards import Path, longer_identifier
 from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.boundary.outputs import Renderer
 from adcompiler._compiler.infer.boundary.purity import home_of
+from adcompiler._compiler.infer.calls.machinery import Machinery
 from adcompiler._compiler.infer.context import Context, Kwargs
 from adcompiler._compiler.infer.values import (
     Abstract,
@@ -50,6 +51,7 @@ from adcompiler._errors import Location, Untypable
 from adcompiler._source.origin import is_trusted
 
 _FEW_OPERATIONS = 8  # a library's function that takes no more, and no loop, is written out
+_COMPLEX_AT_TIMES = "sqrtm", "logm", "fractional_matrix_power"  # of a real matrix
 CleanUp = Callable[[Block], Block]
 
 
@@ -93,14 +95,36 @@ class _Arguments(Renderer):
 class Keeper:
     def __init__(self, cx: Context) -> None:
         self.cx, self.calls = cx, list[_Inlined]()
+        self.machinery = Machinery(cx)  # type: ignore[arg-type]
+        self._looks_inside = False
+
+    @contextlib.contextmanager
+    def looking_inside(self, writes: bool) -> Iterator[None]:
+        """A library's call that writes cannot be kept, but those in its definition can.
+
+        So `y.sort()` is shown as `y[...] = np.sort(y)`.
+        """
+        outer, self._looks_inside = self._looks_inside, writes
+        try:
+            yield
+        finally:
+            self._looks_inside = outer
+
+    def shows(self, function: Any) -> bool:
+        """Whether to keep a call that a definition makes."""
+        return self._looks_inside and home_of(function).partition(".")[0] in ("numpy", "scipy")
 
     def _leaves(self, x: Abstract) -> Iterator[Value]:
+        return (value for value, _ in self._named_leaves(x, ""))
+
+    def _named_leaves(self, x: Abstract, name: str) -> Iterator[tuple[Value, str]]:
         x = self.cx.inputs.loaded.get(x.path, x) if isinstance(x, Unread) else x
         if isinstance(x, Num | Arr):
-            yield x.value
+            yield x.value, name
         elif isinstance(x, Tup):
-            for item in x.items:
-                yield from self._leaves(item)
+            fields = getattr(x.cls.obj, "_fields", ())
+            for k, item in enumerate(x.items):
+                yield from self._named_leaves(item, fields[k] if fields else f"{name}_{k}")
 
     def _watch(self, run: Callable[[], Abstract]) -> tuple[Abstract, _Inlined]:
         b = self.cx.b
@@ -124,10 +148,10 @@ class Keeper:
         for value in nameless:
             value.name = ""  # it has been given that of a parameter
         for parameter, x in given.items():
-            for value in self._leaves(x):
+            for value, own in self._named_leaves(x, parameter):
                 is_literal = value.const in (0, 1, -1, *code.co_consts) or not value.is_float
                 if value.const is None or not is_literal:
-                    call.arguments.setdefault(value, parameter)
+                    call.arguments.setdefault(value, own)
         if name.startswith("__"):
             name = "_".join(code.co_qualname.split(".")[-2:]).replace("__", "")
         call.name, call.callee = name, getattr(called, "attr", None) or getattr(called, "id", name)
@@ -193,6 +217,7 @@ class Keeper:
             if call.library_call:
                 editor.to_library_call(call, call.library_call)
         drop_dead(*blocks, keep_writes=True)
+        self.cx.decisions.machinery = self.machinery.lessons(blocks)
         editor.count_reads()
         for call in self.calls:
             if call.name:
@@ -251,6 +276,15 @@ def _tests_floats(op: Op) -> bool:
     for value in pending:
         pending += value.operands if value.dtype == BOOL else ()
     return any(value.is_float for value in pending)
+
+
+def _may_give_complex(name: str, ops: list[Op]) -> bool:
+    """Whether typed code takes for real what need not be, as of `sqrtm` and `eigvals`."""
+    if name in _COMPLEX_AT_TIMES:
+        return True
+    has_complex = any(out.is_complex for op in ops for out in op.outs)
+    calls = (op.callback for op in ops if op.kind is Kind.CALL)
+    return any(x.needs_python for x in calls) or has_complex and any(map(_tests_floats, ops))
 
 
 def _effect(ops: Sequence[Op]) -> str:
@@ -391,10 +425,15 @@ class _Editor:
         if set(self.outputs(ops)) <= set(outs) and is_pure(ops, results):
             call.name, kept = "", kept.shifted(len(outs) - len(results))
             arrays = tuple(k for k, x in enumerate(results) if x.shape and not lengths)
-            may_differ = not call.has_fixed_shapes and any(
-                map(_tests_floats, Block(ops=ops).walk())
+            inside = list(Block(ops=ops).walk())
+            may_differ = not call.has_fixed_shapes and any(map(_tests_floats, inside))
+            reals = tuple(k for k, x in enumerate(outs) if x.is_float and not x.is_complex)
+            kept = replace(
+                kept,
+                effect=_effect(ops),
+                checked=arrays if may_differ else (),
+                real=reals if may_differ or _may_give_complex(call.callee, inside) else (),
             )
-            kept = replace(kept, effect=_effect(ops), checked=arrays if may_differ else ())
             self.replace(
                 call.block, before, ops, Op(Kind.CALL, call.operands, outs, kept, (), call.where)
             )
@@ -409,11 +448,14 @@ class _Editor:
             return  # it only passes the call on
         if not any(value.is_float for value in outputs) or not is_pure(ops, outputs):
             return
-        body, free = list(ops), _free(ops, outputs)
-        for value in free:  # lengths are worked out again, and not passed
-            if value.op and _is_arithmetic_on_lengths(value.op) and value not in call.arguments:
-                if not any(value in x.shape for x in free):
-                    body.insert(0, value.op)
+        free = _free(ops, outputs)
+        again = {  # lengths are worked out again, and not passed
+            value.op
+            for value in free
+            if value.op and _is_arithmetic_on_lengths(value.op) and value not in call.arguments
+            if not any(value in x.shape for x in free)
+        }
+        body = [*(op for x in self.blocks for op in x.walk() if op in again), *ops]
         free, read = _free(body, outputs), {value for op in ops for value in all_reads(op)}
         inputs = {v: name for v, name in call.arguments.items() if v in free or v in read}
         inputs |= {

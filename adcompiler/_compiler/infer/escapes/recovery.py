@@ -90,6 +90,8 @@ class Recovery(Scopes):
         is_mutable = isinstance(value, _ONLY_TYPED) or type(getattr(value, "obj", 0)) is set
         if is_mutable and getattr(value, "serial", serial) >= serial:
             self.note_birth(value, node)
+        if self.decisions.keeps_calls and self.may_escape_here:
+            self.keeper.machinery.note(own)  # type: ignore[attr-defined]
         parent.seen[node] = value, own.start, self.mark()
         return value
 

@@ -14,6 +14,7 @@ from adcompiler._compiler.infer.values import (
     UNBOUND,
     Abstract,
     Arr,
+    Boxed,
     Frame,
     Maybe,
     Num,
@@ -173,6 +174,8 @@ class Scopes(Context):
         if isinstance(value, Num | Arr) and self.frame.function.path is not None:
             if value.value.const is None and not value.value.name:
                 value.value.name = name
+        elif self.decisions.keeps_calls and isinstance(value, Boxed) and value.handle.const is None:
+            value.handle.name = value.handle.name or name
         self.state[key] = value
 
 
