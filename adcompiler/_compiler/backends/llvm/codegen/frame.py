@@ -1,6 +1,6 @@
 """The state of the function being written: where each value is, and which slots are free.
 
-A slot is an allocation that the runtime keeps between calls. See `runtime.py`.
+A slot is an allocation that the runtime keeps between calls. See `runtime/slots.py`.
 """
 
 from collections.abc import Callable, Sequence

@@ -28,7 +28,7 @@ from adcompiler._compiler.backends.llvm.codegen.frame import RAISED, Frame
 from adcompiler._compiler.backends.llvm.codegen.fusion import Cluster, arithmetic_cost
 from adcompiler._compiler.backends.llvm.codegen.memory import Memory, from_stored, to_stored
 from adcompiler._compiler.backends.llvm.codegen.sweeps import Blocks
-from adcompiler._compiler.backends.llvm.runtime import LEAST_SHARED_WORK, MOST_CHUNKS
+from adcompiler._compiler.backends.llvm.runtime.sharing import LEAST_SHARED_WORK, MOST_CHUNKS
 from adcompiler._compiler.ir.functions import identity
 from adcompiler._compiler.ir.nodes import F32, F64, ONE, Kind, Op, Value, const
 from adcompiler._dataclasses import dataclass

@@ -27,7 +27,7 @@ from adcompiler._compiler.backends.llvm.codegen.stacks import Stacks
 from adcompiler._compiler.backends.llvm.codegen.tasks import Task, is_brief
 from adcompiler._compiler.backends.llvm.lanes.plans import choose_loops, lane_count
 from adcompiler._compiler.backends.llvm.lanes.vectoriser import Lanes
-from adcompiler._compiler.backends.llvm.runtime import WORK_BETWEEN_POLLS
+from adcompiler._compiler.backends.llvm.runtime.polling import WORK_BETWEEN_POLLS
 from adcompiler._compiler.ir.failures import Failure, StackFull
 from adcompiler._compiler.ir.nodes import Adjoint, Block, Kind, Op, Value, saving_loops
 from adcompiler._compiler.passes.separate_trips import separable_loops

@@ -13,7 +13,7 @@ from adcompiler._compiler.backends.llvm.codegen.frame import Frame
 from adcompiler._compiler.backends.llvm.codegen.lowering import Lowering
 from adcompiler._compiler.backends.llvm.codegen.memory import Memory, Storage
 from adcompiler._compiler.backends.llvm.codegen.schedule import Step, operations
-from adcompiler._compiler.backends.llvm.kept_tables import HEADER_BYTES
+from adcompiler._compiler.backends.llvm.runtime.kept_tables import HEADER_BYTES
 from adcompiler._compiler.ir.nodes import Kind, Op, Stack, Value
 from adcompiler._errors import Untypable
 

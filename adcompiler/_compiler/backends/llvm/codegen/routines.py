@@ -18,7 +18,7 @@ from adcompiler._compiler.backends.llvm.builder import (
 )
 from adcompiler._compiler.backends.llvm.codegen import arrays, kernels
 from adcompiler._compiler.backends.llvm.codegen.frame import RAISED, Frame
-from adcompiler._compiler.backends.llvm.runtime import LEAST_SHARED_WORK
+from adcompiler._compiler.backends.llvm.runtime.sharing import LEAST_SHARED_WORK
 from adcompiler._compiler.ir.failures import Failure
 from adcompiler._compiler.ir.nodes import SORTS, Op, Routine, Value
 

@@ -18,7 +18,7 @@ from adcompiler._compiler.backends.llvm.builder import (
 from adcompiler._compiler.backends.llvm.codegen.accesses import Accesses
 from adcompiler._compiler.backends.llvm.codegen.frame import OUT_OF_MEMORY, Frame
 from adcompiler._compiler.backends.llvm.codegen.fusion import Cluster, Sweep
-from adcompiler._compiler.backends.llvm.runtime import MOST_CHUNKS
+from adcompiler._compiler.backends.llvm.runtime.sharing import MOST_CHUNKS
 from adcompiler._compiler.ir.nodes import I64, ONE, Kind, Op, Value
 
 _BLOCK_BYTES = 2**18

@@ -1,7 +1,7 @@
 """Writes a range of a loop's trips as a function of its own, which several threads can run.
 
 The function has the slots of the thread that runs it, and gives `FINISHED` or the status with
-which the call has to end. `ad_share`, in `runtime.py`, deals the ranges out.
+which the call has to end. `ad_share`, in `runtime/sharing.py`, deals the ranges out.
 """
 
 from dataclasses import replace
@@ -9,7 +9,7 @@ from dataclasses import replace
 from adcompiler._compiler.backends.llvm.builder import Effort, Function, Int, Reg, reg, symbol
 from adcompiler._compiler.backends.llvm.codegen.frame import OUT_OF_MEMORY, RAISED, Frame
 from adcompiler._compiler.backends.llvm.codegen.memory import Memory, Storage
-from adcompiler._compiler.backends.llvm.runtime import FINISHED
+from adcompiler._compiler.backends.llvm.runtime.polling import FINISHED
 from adcompiler._compiler.ir.nodes import I64, VIEWS, Kind, Op, Value
 
 _LEAST_SHARED_STEPS = 20_000  # fewer operations than this are over before a thread could help
