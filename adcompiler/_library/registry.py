@@ -157,7 +157,8 @@ class Elementwise(Rule):
 
     A partial is a lambda of the arguments and the result. It is run on arrays, and its source is
     inlined into typed code, so it holds only operators, numbers, and calls of ufuncs and helpers.
-    A helper may also assign, loop over constants or `series.steps`, and test `np.iscomplexobj`.
+    A helper may also assign, loop over constants or `series.steps`, call `series.refuse_where`,
+    and test `np.iscomplexobj` or `series.is_integer`.
 
     The partials of a special function compute in double precision, get a real or integer argument
     as such even if the result is complex, and may raise `Refusal` if there are several.

@@ -20,6 +20,18 @@ def named(names):
     return present(sp, names)
 
 
+def with_characteristic_value(f, x):
+    value = (sp.pro_cv if f.__name__.startswith("pro") else sp.obl_cv)(1, 2, 0.8)
+    return f(1, 2, 0.8, value, 3 * x if "rad" in f.__name__ else x)
+
+
+def undone(cdf, place, *rest):
+    def call(inverse, x):
+        return inverse(*rest[:place], cdf(*rest[:place], x, *rest[place:]), *rest[place:])
+
+    return call
+
+
 CASES = [
     Case(named("voigt_profile"), (4,), positive(4), positive(), tier=NATIVE),
     Case(
@@ -268,4 +280,56 @@ CASES = [
     Case(sp.kelvin, positive(3), **OF_DOUBLES),
     Case(named("pro_ang1 obl_ang1"), 1, 2, 0.8, unit(2), **OF_DOUBLES),
     Case(named("pro_rad1 obl_rad1 pro_rad2 obl_rad2"), 1, 2, 0.8, Draw((2,), 2, 3), **OF_DOUBLES),
+    Case(
+        named("pro_ang1_cv obl_ang1_cv pro_rad1_cv obl_rad1_cv pro_rad2_cv obl_rad2_cv"),
+        Draw((2,), 0.7, 0.9),
+        call=with_characteristic_value,
+        **OF_DOUBLES,
+    ),
+    Case(named("modfresnelp modfresnelm"), positive(2), tier=NATIVE),
+    # In their parameters
+    *(
+        Case(named(names), *arguments, is_costly=True, **OF_DOUBLES)
+        for names, *arguments in [
+            ("hyp0f1 struve modstruve pbdv pbvv pbwa eval_laguerre", positive(), positive(2)),
+            ("hyp1f1 hyperu eval_genlaguerre", (), positive(), positive(2)),
+            ("hyp2f1", (), (), positive(), Draw((2,), -3, 0.8)),
+            ("eval_legendre eval_chebyt eval_chebyu eval_chebyc eval_chebys", positive(), unit(2)),
+            ("eval_jacobi eval_sh_jacobi", 3, Draw((), 3, 4), positive(), Draw((2,), -1, 1)),
+            ("eval_gegenbauer eval_genlaguerre", COUNTS, positive(), (3,)),
+            ("lpmv", 1, Draw((), 2, 3), unit(2)),
+            ("wright_bessel log_wright_bessel besselpoly", positive(), positive(), positive(2)),
+            ("mathieu_a mathieu_b", 3, Draw((2,), -9, 9)),
+            ("mathieu_cem mathieu_sem mathieu_modcem1 mathieu_modsem2", 2, positive(), unit(2)),
+            ("pro_cv obl_cv", 1, 2, positive(2)),
+            ("pro_ang1 obl_ang1", 1, 3, positive(), unit(2)),
+            ("pro_rad1 obl_rad1 pro_rad2 obl_rad2", 1, 2, Draw((), 1, 2), Draw((2,), 2.2, 3.5)),
+            ("chndtr nctdtr", positive(), positive(), positive(2)),
+            ("ncfdtr", positive(), positive(), positive(), positive(2)),
+            ("pdtrik", unit(2), Draw((), 4, 5)),
+            ("bdtrik nbdtrik", unit(2), Draw((), 8, 9), Draw((), 0.4, 0.5)),
+            ("bdtrin nbdtrin", Draw((), 4, 5), unit(2), unit()),
+            ("fdtridfd", 3.0, Draw((2,), 0.6, 0.8), Draw((), 2.5, 3)),
+            ("chndtridf", Draw((), 9, 20), Draw((2,), 0.1, 0.7), positive()),
+            ("chndtrinc", Draw((), 9, 20), positive(), unit(2)),
+        ]
+    ),
+    # SciPy's searches are too rough for differences, but each undoes its distribution function.
+    *(
+        Case(
+            inverse,
+            at=[3.0],
+            gradient=[1.0],
+            rtol=2e-3,
+            call=undone(cdf, place, *rest),
+            **OF_DOUBLES,
+        )
+        for inverse, cdf, place, *rest in [
+            (sp.ncfdtridfn, sp.ncfdtr, 0, 9.0, 4.0, 2.0),
+            (sp.ncfdtridfd, sp.ncfdtr, 1, 3.0, 2.0, 2.5),
+            (sp.ncfdtrinc, sp.ncfdtr, 2, 3.0, 9.0, 3.0),
+            (sp.nctdtridf, sp.nctdtr, 0, 1.0, 2.0),
+            (sp.nctdtrinc, sp.nctdtr, 1, 4.0, 2.0),
+        ]
+    ),
 ]

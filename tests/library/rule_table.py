@@ -16,6 +16,7 @@ Each `cases_*.py` beside this file has a list `CASES`:
 - `complex=True` adds complex arguments, and `dtypes` replaces float64 and float32.
 - `order=1` or `modes=("reverse",)` is for a rule that refuses the rest.
 - `at` and `gradient` pin the gradient of the summed result where differences cannot judge it.
+  It holds to the rounding, or to `rtol` where the library's own value is rougher.
 - `covers` names further rules that the row reaches, such as a composite's private primitive.
 - `tier` says how typed code makes the row's calls: `NATIVE`, `CALLED_BACK` or, by default, not at
   all. Where they differ, `tier={NATIVE: 3, CALLED_BACK: 1}` counts them. A slower tier fails.
@@ -127,6 +128,7 @@ class Case:
         order=2,
         at=None,
         gradient=None,
+        rtol=0.0,
         covers=(),
         tier=TAPE,
         is_costly=False,
@@ -136,7 +138,7 @@ class Case:
         self.targets = targets if isinstance(targets, list) else [targets]
         self.call, self.modes, self.order, self.gradient = call, modes, order, gradient
         self.dtypes = [*dtypes, *[np.complex128] * complex]
-        self.covers, self.is_costly = list(covers), is_costly
+        self.covers, self.is_costly, self.rtol = list(covers), is_costly, rtol
         self.arguments = [Draw(a) if type(a) is tuple else a for a in arguments]
         if at is not None:
             self.arguments[:0] = map(_fixed, at)
@@ -246,7 +248,7 @@ class Trial:
         with np.errstate(all="ignore"):
             expected = loss(*(x.copy() for x in point))
             value, found = ad.value_and_grad(loss, argnums)(*point)
-        rtol = 100 * np.finfo(self.dtype).eps
+        rtol = self.case.rtol or 100 * np.finfo(self.dtype).eps
         np.testing.assert_allclose(value, expected, rtol=rtol, atol=rtol)
         for x, gradient, pinned in zip(point, found, self.case.gradient, strict=True):
             assert (np.shape(gradient), np.result_type(gradient)) == (x.shape, x.dtype)

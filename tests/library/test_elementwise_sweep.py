@@ -56,7 +56,9 @@ def test_an_infinite_bound_has_no_slope(backend):
 @pytest.mark.parametrize(
     ("function", "point", "words"),
     [
-        (lambda a: special.hyp1f1(a, 2.0, 0.5), 1.0, "hyp1f1 in its argument 1"),
+        (lambda a: special.mathieu_a(a, 0.5), 1.0, "mathieu_a in its argument 1"),
+        (lambda b: special.hyp1f1(-1.0, b, 60.0), 2.5, "extreme arguments"),
+        (lambda p: special.chndtridf(0.1, p, 9.0), 0.9999, "extreme arguments"),
         (lambda a: special.gammainc(a, a), 1e12, "extreme arguments"),
         (lambda v: special.kv(v, 1 + 1j).real, 1.0, "complex number in its order"),
         (lambda p: special.elliprj(1.0, 2.0, 3.0, p), -1.0, "extreme arguments"),

@@ -11,7 +11,7 @@ import traceback
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy.special._ufuncs import _kolmogc
 
 import adcompiler as ad
 
@@ -36,7 +36,7 @@ def through_a_file(x):
 
 
 HIDDEN = {
-    "compiled": lambda x: special.mathieu_a(10, x / 2),
+    "compiled": lambda x: _kolmogc(x / 2),
     "text": lambda x: float(str(x[0])),
     "f-string": lambda x: float("0" * 0 + f"{x[0]:.3f}"),
     "json": lambda x: json.loads(f"[{x[0]}]")[0],
@@ -64,7 +64,7 @@ def test_hidden_path_is_refused(name):
 
 
 def helper(x):
-    return special.mathieu_a(10, x / 2)
+    return _kolmogc(x / 2)
 
 
 def test_error_names_the_line_and_the_calls():
@@ -74,7 +74,7 @@ def test_error_names_the_line_and_the_calls():
     with pytest.raises(ad.UnsupportedError) as caught:
         ad.grad(loss)(X)
     assert caught.value.lineno == helper.__code__.co_firstlineno + 1
-    for part in ("mathieu_a(10, x / 2)", "@ad.rule", "in loss: return np.sum(helper(x))"):
+    for part in ("_kolmogc(x / 2)", "@ad.rule", "in loss: return np.sum(helper(x))"):
         assert part in str(caught.value)
 
 

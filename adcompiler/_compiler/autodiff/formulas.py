@@ -18,7 +18,7 @@ from adcompiler._compiler.ir.nodes import BOOL, I64, TRUE, ZERO, Value, const
 from adcompiler._errors import Untypable
 from adcompiler._library import registry
 from adcompiler._library.inner_loops import InnerLoop, home_of, reals
-from adcompiler._library.numpy.elementwise.series import MOST_STEPS, steps
+from adcompiler._library.numpy.elementwise.series import MOST_STEPS, is_integer, refuse_where, steps
 from adcompiler._library.signatures import signature_of
 from adcompiler._source.source import function_ast
 
@@ -85,9 +85,10 @@ class Formula:
                     names[alias.name] = getattr(
                         __import__(str(module), fromlist=[alias.name]), alias.name
                     )
-                case ast.If(test, then, []):
-                    if self.evaluate(test, names):
-                        self.run(then, names)
+                case ast.If(test, then, otherwise):
+                    found = self.run(then if self.evaluate(test, names) else otherwise, names)
+                    if found is not None:
+                        return found
                 case ast.For(target, ast.Call(function, [count]), inner) if (
                     self.evaluate(function, names) is steps
                 ):
@@ -110,7 +111,7 @@ class Formula:
         nodes = [node for line in body for node in ast.walk(line) if isinstance(node, ast.Name)]
         known = {node.id: names[node.id] for node in nodes if node.id in names}
         carried = sorted({node.id for node in nodes if type(node.ctx) is ast.Store} & set(known))
-        shape = broadcast_shape((), *(x.shape for x in known.values() if isinstance(x, Value)))
+        shape = broadcast_shape((), *(x.shape for x in _values(tuple(known.values()))))
         initial = [b.broadcast(self.number(names[name]), shape) for name in carried]
         with b.inside(b.child(is_loop=True)) as block:
             index = block.add_param(Value(I64, name="k"))
@@ -134,14 +135,25 @@ class Formula:
             case ast.Subscript(items, index):
                 return self.evaluate(items, names)[self.evaluate(index, names)]
             case ast.Tuple(items):
-                return tuple(self.evaluate(item, names) for item in items)
+                return self.evaluate_each(items, names)
+            case ast.Slice(lower, upper, None):
+                return slice(*(end and self.evaluate(end, names) for end in (lower, upper)))
             case ast.Call(function, operands):
-                return self.call(*(self.evaluate(part, names) for part in (function, *operands)))
+                return self.call(*self.evaluate_each([function, *operands], names))
             case ast.UnaryOp(op, operand):
                 return self.operate(op, self.evaluate(operand, names))
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
                 return self.operate(op, self.evaluate(left, names), self.evaluate(right, names))
         raise Untypable("a derivative has no native form", self.b.where)
+
+    def evaluate_each(self, nodes: list[ast.expr], names: Names) -> tuple[Any, ...]:
+        found: list[Any] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                found += self.evaluate(node.value, names)
+            else:
+                found.append(self.evaluate(node, names))
+        return tuple(found)
 
     def operate(self, op: ast.AST, *operands: Any) -> Any:
         name, on_constants = _OPERATORS[type(op)]
@@ -164,6 +176,11 @@ class Formula:
             return args[0]
         if function is np.iscomplexobj:
             return False
+        if function is is_integer:
+            return _dtype_of(args[0]).kind in "iu"
+        if function is refuse_where:
+            is_lost = self.b.reduce("maximum", args[0], range(len(args[0].shape)))
+            return self.b.check(self.b.negate(is_lost), "a derivative would lose its digits")
         rule = registry.lookup(function)
         name = rule.name if isinstance(rule, registry.Elementwise) else function.__name__
         if name in FUNCTIONS:
@@ -185,8 +202,14 @@ class Formula:
         return results if len(results) > 1 else results[0]
 
 
+def _values(x: Any) -> list[Value]:
+    if isinstance(x, tuple):
+        return [value for item in x for value in _values(item)]
+    return [x] if isinstance(x, Value) else []
+
+
 def _varies(items: Sequence[Any]) -> bool:
-    return any(isinstance(x, Value) or (type(x) is tuple and _varies(x)) for x in items)
+    return bool(_values(tuple(items)))
 
 
 def _dtype_of(x: Any) -> np.dtype:

@@ -6,8 +6,8 @@ import random
 
 import numpy as np
 import pytest
-import scipy.special
 from numpy.testing import assert_allclose
+from scipy.special._ufuncs import _kolmogc
 
 import adcompiler as ad
 
@@ -87,13 +87,13 @@ def test_a_pullback_repeats_no_effect(capsys):
 
 def test_a_compiled_function_of_constants_keeps_its_loop_typed():
     def g(x):
-        return sum(x[k] * scipy.special.mathieu_a(10, 0.05 * k + 0.1) for k in range(len(x)))
+        return sum(x[k] * _kolmogc(0.05 * k + 0.1) for k in range(len(x)))
 
     x = np.ones(12)
     assert ad.grad(g).explain(x).type_stable
-    assert_allclose(ad.grad(g)(x), scipy.special.mathieu_a(10, 0.05 * np.arange(12) + 0.1))
-    with pytest.raises(ad.UnsupportedError, match="mathieu_a"):
-        ad.grad(lambda x: scipy.special.mathieu_a(10, x).sum())(x)
+    assert_allclose(ad.grad(g)(x), _kolmogc(0.05 * np.arange(12) + 0.1))
+    with pytest.raises(ad.UnsupportedError, match="_kolmogc"):
+        ad.grad(lambda x: _kolmogc(x).sum())(x)
 
 
 def logs(x):

@@ -15,15 +15,25 @@ MOST_STEPS = 50_000
 def steps(count: Any) -> range:
     """Counts down to 1 from the most that any element needs, so further steps must do no harm."""
     most = np.max(np.where(count > 0, count, 0), initial=0)
-    if most > MOST_STEPS:
+    refuse_where(most > MOST_STEPS)
+    return range(math.ceil(most), 0, -1)
+
+
+def refuse_where(is_lost: Any) -> None:
+    """For the arguments at which a formula would take too long, or lose its digits."""
+    if np.any(is_lost):
         raise Refusal(
             "cannot differentiate a special function in a parameter at such extreme arguments",
             "Pass the parameter through ad.stop_gradient, or use the function's limiting form.",
         )
-    return range(math.ceil(most), 0, -1)
 
 
-inert(steps)
+def is_integer(n: Any) -> bool:
+    """By its dtype. Such an argument is never differentiated, so a formula may rely on that."""
+    return np.asarray(n).dtype.kind in "iu"
+
+
+inert(steps, refuse_where, is_integer)
 
 
 def coefficients(count: int, term: Callable[[int], float]) -> tuple[float, ...]:

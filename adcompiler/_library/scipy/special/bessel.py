@@ -1,4 +1,4 @@
-"""The Bessel functions, and the Airy, Kelvin and Struve functions."""
+"""The Bessel functions, and the Airy and Kelvin functions."""
 
 import math
 from typing import Any
@@ -258,30 +258,6 @@ special_function(special.berp, lambda x, y: -special.bei(x) - np.where(x == 0, 0
 special_function(special.beip, lambda x, y: special.ber(x) - np.where(np.abs(x) < 1e-5, 0.5, y / x))
 special_function(special.kerp, lambda x, y: -special.kei(x) - y / x)
 special_function(special.keip, lambda x, y: special.ker(x) - y / x)
-
-
-def _struve_slope(function: Any, sign: int, v: Any, x: Any, y: Any) -> Any:
-    """Near zero, two terms of the power series avoid the division by x."""
-    second = sign * (v + 3) / 6 * x * x * special.rgamma(v + 2.5)
-    near = (0.5 * x) ** v * ((v + 1) * special.rgamma(v + 1.5) + second) / math.sqrt(math.pi)
-    return np.where(np.abs(x) < 3e-4, near, _falling(function(v - 1, x), v, x, y))
-
-
-special_function(special.struve, lambda v, x, y: _struve_slope(special.struve, -1, v, x, y))
-special_function(special.modstruve, lambda v, x, y: _struve_slope(special.modstruve, 1, v, x, y))
-special_function(special.itstruve0, lambda x, y: special.struve(0, x))
-special_function(special.itmodstruve0, lambda x, y: special.modstruve(0, x))
-special_function(
-    special.it2struve0,
-    lambda x, y: np.where(
-        np.abs(x) < 1e-4, 2 / math.pi * (x * x / 9 - 1), -special.struve(0, x) / x
-    ),
-)
-special_function(special.wright_bessel, lambda a, b, x, y: special.wright_bessel(a, a + b, x))
-special_function(
-    special.log_wright_bessel,
-    lambda a, b, x, y: np.exp(special.log_wright_bessel(a, a + b, x) - y),
-)
 
 
 @composite(special.kelvin)

@@ -10,6 +10,7 @@ from scipy.special import _ufuncs, betaln
 
 from adcompiler._library.helpers import present
 from adcompiler._library.numpy.elementwise.kernels import digamma, mulz
+from adcompiler._library.numpy.elementwise.series import refuse_where
 from adcompiler._library.registry import Function
 from adcompiler._library.scipy.special.error_functions import ROOT_HALF, ROOT_TWO_PI
 from adcompiler._library.scipy.special.gamma import digamma_gap
@@ -20,7 +21,7 @@ from adcompiler._library.scipy.special.incomplete import (
     gamma_density,
     gamma_shape_slope,
 )
-from adcompiler._library.scipy.special.records import refused, special_function
+from adcompiler._library.scipy.special.records import special_function, taking
 
 Slopes = Sequence[Function | None]  # of a distribution function, without its value as a parameter
 
@@ -35,11 +36,7 @@ def _distribution(lower: str, upper: str, *slopes: Function | None) -> None:
 
 
 def _signed(slope: Function, sign: int, count: int) -> Function:
-    partials: dict[int, Function] = {
-        2: lambda a, x, y: sign * slope(a, x),
-        3: lambda a, b, x, y: sign * slope(a, b, x),
-    }
-    return partials[count]
+    return taking(count, lambda *args: sign * slope(*args[:-1]))
 
 
 def _inverse(name: str, sign: int, *slopes: Function | None) -> None:
@@ -99,22 +96,20 @@ _distribution("bdtr", "bdtrc", *_BINOMIAL)
 _inverse("bdtri", 1, *_BINOMIAL)
 _distribution("nbdtr", "nbdtrc", *_WAITING)
 _inverse("nbdtri", 1, *_WAITING)
-_distribution(
-    "_binom_cdf",
-    "_binom_sf",
+_SMOOTH_BINOMIAL: Slopes = (
     lambda k, n, p: (
         -beta_shape_slope(n - k, k + 1, 1 - p, p) - beta_shape_slope(k + 1, n - k, p, 1 - p)
     ),
     lambda k, n, p: beta_shape_slope(n - k, k + 1, 1 - p, p),
     _binomial_slope,
 )
-_distribution(
-    "_nbinom_cdf",
-    "_nbinom_sf",
+_SMOOTH_WAITING: Slopes = (
     lambda k, n, p: -beta_shape_slope(k + 1, n, 1 - p, p),
     lambda k, n, p: beta_shape_slope(n, k + 1, p, 1 - p),
     lambda k, n, p: beta_density(n, k + 1, p),
 )
+_distribution("_binom_cdf", "_binom_sf", *_SMOOTH_BINOMIAL)
+_distribution("_nbinom_cdf", "_nbinom_sf", *_SMOOTH_WAITING)
 
 
 def _student_density(df: Any, t: Any) -> Any:
@@ -158,27 +153,53 @@ _distribution("fdtr", "fdtrc", *_FISHER)
 _inverse("fdtri", 1, *_FISHER)
 
 
-def _solved_for(name: str, position: int, slopes: Slopes) -> None:
-    """An inverse in a parameter, which takes the chance in that parameter's place."""
+def solved_for(name: str, position: int, cdf: Function, slopes: Slopes) -> None:
+    """An inverse in a parameter, which takes the chance in that parameter's place.
+
+    Where no value has that chance, SciPy gives an end of its search.
+    """
     own: Any = slopes[position]
 
-    def partial(place: int) -> Function:
+    def in_argument(place: int) -> Function:
         slope: Any = slopes[place] if place != position else lambda *args: -1
-        if len(slopes) == 2:
-            return lambda p, x, y: -slope(y, x) / own(y, x)
-        if position == 0:
-            return lambda p, b, x, y: -slope(y, b, x) / own(y, b, x)
-        return lambda a, p, x, y: -slope(a, y, x) / own(a, y, x)
 
-    special_function(getattr(_ufuncs, name), *map(partial, range(len(slopes))))
+        def partial(*args: Any) -> Any:
+            chance, y = args[position], args[-1]
+            point = *args[:position], y, *args[position + 1 : -1]
+            missed = np.abs(cdf(*point) - chance)  # some searches stop at four digits
+            is_end = missed > np.where(y == 0, 1e-9, 1e-3) * chance
+            refuse_where(is_end & (y != 0))
+            return np.where(is_end, 0, -slope(*point) / own(*point))
+
+        return taking(len(slopes), partial)
+
+    special_function(getattr(_ufuncs, name), *map(in_argument, range(len(slopes))))
 
 
-_solved_for("chdtriv", 0, _CHI_SQUARED)
-_solved_for("stdtridf", 0, (_student_slope, _student_density))
-_solved_for("gdtria", 0, _GAMMA_WITH_RATE)
-_solved_for("gdtrib", 1, _GAMMA_WITH_RATE)
-_solved_for("btdtria", 0, _BETA)
-_solved_for("btdtrib", 1, _BETA)
+solved_for("chdtriv", 0, special.chdtr, _CHI_SQUARED)
+solved_for("stdtridf", 0, special.stdtr, (_student_slope, _student_density))
+solved_for("fdtridfd", 1, special.fdtr, _FISHER)
+solved_for("gdtria", 0, special.gdtr, _GAMMA_WITH_RATE)
+solved_for("gdtrib", 1, special.gdtr, _GAMMA_WITH_RATE)
+solved_for("btdtria", 0, special.betainc, _BETA)
+solved_for("btdtrib", 1, special.betainc, _BETA)
+# These take a count to be any real number.
+for _position, _last in enumerate("kn"):
+    solved_for(
+        "bdtri" + _last,
+        _position,
+        lambda k, n, p: special.betaincc(k + 1, n - k, p),
+        _SMOOTH_BINOMIAL,
+    )
+    solved_for(
+        "nbdtri" + _last, _position, lambda k, n, p: special.betainc(n, k + 1, p), _SMOOTH_WAITING
+    )
+solved_for(
+    "pdtrik",
+    0,
+    lambda k, mean: special.gammaincc(k + 1, mean),
+    (lambda k, mean: -gamma_shape_slope(k + 1, mean), lambda k, mean: -gamma_density(k + 1, mean)),
+)
 
 
 def _kolmogorov_slope(x: Any) -> Any:
@@ -211,19 +232,6 @@ def _skew_slopes(x: Any, loc: Any, scale: Any, a: Any) -> tuple[Any, Any, Any]:
     z = (x - loc) / scale
     density = np.exp(-0.5 * z * z) / ROOT_TWO_PI * special.erfc(-ROOT_HALF * a * z) / scale
     return density, mulz(density, -z), -np.exp(-0.5 * z * z * (1 + a * a)) / (math.pi * (1 + a * a))
-
-
-def _noncentral_slope(x: Any, df: Any, nc: Any, y: Any) -> Any:
-    """That of the non-central chi-squared density in x."""
-    return y * ((0.5 * df - 1) / x - 0.5) + 0.5 * nc / x * _ufuncs._ncx2_pdf(x, df + 2, nc)
-
-
-def _noncentral(name: str, sign: int) -> Slopes:
-    return (
-        lambda x, df, nc, y: sign * _ufuncs._ncx2_pdf(x, df, nc),
-        refused(getattr(_ufuncs, name), 1),
-        lambda x, df, nc, y: -sign * _ufuncs._ncx2_pdf(x, df + 2, nc),
-    )
 
 
 # What `scipy.stats` calls.
@@ -264,13 +272,6 @@ _OTHERS: dict[str, Slopes] = {
         lambda x, loc, scale, a, y: _skew_slopes(x, loc, scale, a)[1],
         lambda x, loc, scale, a, y: _skew_slopes(x, loc, scale, a)[2],
     ),
-    "_ncx2_pdf": (
-        _noncentral_slope,
-        refused(_ufuncs._ncx2_pdf, 1),
-        lambda x, df, nc, y: 0.5 * (_ufuncs._ncx2_pdf(x, df + 2, nc) - y),
-    ),
-    "chndtr": _noncentral("chndtr", 1),
-    "_ncx2_sf": _noncentral("_ncx2_sf", -1),
 }
 for _name, _partials in _OTHERS.items():
     for _ufunc in present(_ufuncs, _name):

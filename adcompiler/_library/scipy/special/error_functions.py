@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from adcompiler._errors import Refusal
+from adcompiler._library import results
 from adcompiler._library.inner_loops import SPECIAL, InnerLoop, join_parts
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.numpy.elementwise.partials import TWO_OVER_ROOT_PI
 from adcompiler._library.numpy.elementwise.series import coefficients, polynomial
-from adcompiler._library.registry import elementwise
+from adcompiler._library.registry import composite, elementwise
 from adcompiler._library.scipy.special.records import special_function
 
 ROOT_TWO_PI, ROOT_HALF = math.sqrt(2 * math.pi), math.sqrt(0.5)
@@ -149,3 +151,22 @@ special_function(
     lambda x, sigma, gamma, y: _voigt_slopes(x, sigma, gamma)[1],
     lambda x, sigma, gamma, y: _voigt_slopes(x, sigma, gamma)[2],
 )
+
+
+def _modified_fresnel(ufunc: Any, turn: complex) -> None:
+    """The integral of exp(turn t**2) beyond x, and that over its integrand at x and a constant."""
+    ray = complex(np.exp(turn * math.pi / 4))
+
+    @composite(ufunc)
+    def definition(x: Any, /) -> tuple[Any, Any]:
+        points = np.asarray(x, np.float64)
+        if np.any(points < 0):  # where SciPy's imaginary part is not that of the integral
+            raise Refusal("cannot differentiate a modified Fresnel integral where x is negative")
+        kernel = 0.5 * special.wofz(1j / ray * points)
+        integral = math.sqrt(math.pi) * ray * np.exp(turn * points * points) * kernel
+        dtype = np.result_type(results.float_type(x), 1j)
+        return integral.astype(dtype), kernel.astype(dtype)
+
+
+_modified_fresnel(special.modfresnelp, 1j)
+_modified_fresnel(special.modfresnelm, -1j)

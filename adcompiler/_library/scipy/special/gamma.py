@@ -48,6 +48,12 @@ def _reflected(x: Any) -> tuple[Any, Any, Any, Any]:
     return argument, logarithm, np.where(is_left, sine / math.pi, 1), np.where(is_left, cosine, 0)
 
 
+def rgamma_parts(x: Any) -> tuple[Any, Any, Any]:
+    """A logarithm, and over its exponential 1 / gamma(x) and the slope of that."""
+    argument, logarithm, factor, slope = _reflected(x)
+    return logarithm, factor, slope - factor * digamma(argument)
+
+
 def _rgamma_slope(a: Any, y: Any) -> Any:
     argument, logarithm, _, slope = _reflected(a)
     return mulz(slope, np.exp(logarithm)) - y * digamma(argument)
@@ -71,7 +77,7 @@ def _beta_slope(a: Any, b: Any, y: Any) -> Any:
     return np.where(is_near_zero, mulz(slope, size), 0) - y * gap
 
 
-def _binom_slopes(n: Any, k: Any, y: Any) -> tuple[Any, Any]:
+def binom_slopes(n: Any, k: Any, y: Any) -> tuple[Any, Any]:
     chosen, log_chosen, of_chosen, chosen_slope = _reflected(k + 1)
     rest, log_rest, of_rest, rest_slope = _reflected(n - k + 1)
     size = special.gammasgn(n + 1) * np.exp(gammaln(n + 1) + log_chosen + log_rest)
@@ -91,8 +97,8 @@ special_function(
 )
 special_function(
     special.binom,
-    lambda n, k, y: _binom_slopes(n, k, y)[0],
-    lambda n, k, y: _binom_slopes(n, k, y)[1],
+    lambda n, k, y: binom_slopes(n, k, y)[0],
+    lambda n, k, y: binom_slopes(n, k, y)[1],
 )
 
 

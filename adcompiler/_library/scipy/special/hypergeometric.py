@@ -1,6 +1,8 @@
-"""Hypergeometric functions, orthogonal polynomials and other solutions of the classical equations.
+"""The hypergeometric functions.
 
-Each is differentiated in its last argument alone.
+A derivative in a parameter has no closed form, and the power series for it cancels or diverges away
+from zero. So the series only starts a solution of the differential equation, which short Taylor
+steps then carry to the argument, each with its slope.
 """
 
 from typing import Any
@@ -8,122 +10,151 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from adcompiler._library.numpy.elementwise.kernels import mulz
-from adcompiler._library.numpy.elementwise.series import parity
-from adcompiler._library.registry import Function
-from adcompiler._library.scipy.special.elementary import DEGREE
-from adcompiler._library.scipy.special.records import several_results, special_function
+from adcompiler._library.numpy.elementwise.kernels import digamma, mulz
+from adcompiler._library.numpy.elementwise.series import refuse_where, steps
+from adcompiler._library.scipy.special import taylor
+from adcompiler._library.scipy.special.records import expect_real, special_function
+
+_AGREEMENT = 1e-8  # with SciPy's value
 
 
-def _gegenbauer_slope(n: Any, alpha: Any, x: Any) -> Any:
-    return np.where(n == 0, 0, 2 * alpha * special.eval_gegenbauer(n - 1, alpha + 1, x))
+def _from_zero(s: int, equation: Any, direction: Any, z: Any) -> tuple[Any, Any, Any, Any]:
+    """The power series and its derivative in z, and the slopes of both."""
+    (c, q, r), (dc, dq, dr) = equation, direction
+    y, rise, dy, d_rise = 1.0, 0.0, 0.0, 0.0
+    for n in steps(48 + 2 * np.maximum(-c, 0)):
+        k = n - 1.0
+        ratio = (s * k * (k - 1) + q * k + r) / (n * (k + c))
+        d_ratio = ((dq * k + dr) / n - ratio * dc) / (k + c)
+        rise, d_rise = y + z * rise, dy + z * d_rise
+        rise, d_rise = ratio * rise, ratio * d_rise + d_ratio * rise
+        y, dy = 1 + z * ratio * y, z * (ratio * dy + d_ratio * y)
+    return y, rise, dy, d_rise
 
 
-def _legendre_slope(n: Any, x: Any) -> Any:
-    """The degrees n and -n - 1 give the same function."""
-    return np.where(n < 0, _gegenbauer_slope(np.abs(n + 1), 0.5, x), _gegenbauer_slope(n, 0.5, x))
+def _slope(s: int, equation: Any, direction: Any, x: Any, value: Any) -> Any:
+    """Of the solution of z (1 - s z) y'' + (c - q z) y' = r y that is 1 at 0, as (c, q, r) moves.
 
-
-def _second_kind_slope(n: Any, x: Any) -> Any:
-    """The degrees n and -n - 2 give opposite functions."""
-    return np.sign(n + 1) * _gegenbauer_slope(np.abs(n + 1) - 1, 1.0, x)
-
-
-def _laguerre_slope(n: Any, alpha: Any, x: Any) -> Any:
-    return np.where(n == 0, 0, -special.eval_genlaguerre(n - 1, alpha + 1, x))
-
-
-def _associated_slope(m: Any, v: Any, x: Any, y: Any) -> Any:
-    """For a whole degree it is a power of 1 - x**2 times a polynomial, which serves at the ends."""
-    span, is_whole = (1 - x) * (1 + x), (v == np.floor(v)) & (m >= 0) & (v >= m)
-    general = ((v + m) * special.lpmv(m, v - 1, x) - v * x * y) / span
-    scale = parity(m) * 2**m * special.poch(0.5, m)
-    of_power = mulz(m, -x * span ** (0.5 * m - 1)) * special.eval_gegenbauer(v - m, m + 0.5, x)
-    at_ends = scale * (of_power + span ** (0.5 * m) * _gegenbauer_slope(v - m, m + 0.5, x))
-    return np.where(is_whole & (v * v * span < 1), at_ends, general)
-
-
-_SLOPES: dict[Any, Function] = {
-    special.hyp0f1: lambda b, x, y: special.hyp0f1(b + 1, x) / b,
-    special.hyp1f1: lambda a, b, x, y: mulz(a / b, special.hyp1f1(a + 1, b + 1, x)),
-    special.hyperu: lambda a, b, x, y: mulz(-a, special.hyperu(a + 1, b + 1, x)),
-    special.hyp2f1: lambda a, b, c, x, y: mulz(a * b / c, special.hyp2f1(a + 1, b + 1, c + 1, x)),
-    special.eval_legendre: lambda n, x, y: _legendre_slope(n, x),
-    special.eval_sh_legendre: lambda n, x, y: 2 * _legendre_slope(n, 2 * x - 1),
-    special.eval_chebyt: lambda n, x, y: n * special.eval_chebyu(n - 1, x),
-    special.eval_sh_chebyt: lambda n, x, y: 2 * n * special.eval_sh_chebyu(n - 1, x),
-    special.eval_chebyc: lambda n, x, y: n * special.eval_chebys(n - 1, x),
-    special.eval_chebyu: lambda n, x, y: _second_kind_slope(n, x),
-    special.eval_sh_chebyu: lambda n, x, y: 2 * _second_kind_slope(n, 2 * x - 1),
-    special.eval_chebys: lambda n, x, y: 0.5 * _second_kind_slope(n, 0.5 * x),
-    special.eval_gegenbauer: lambda n, alpha, x, y: _gegenbauer_slope(n, alpha, x),
-    special.eval_hermite: lambda n, x, y: 2 * n * special.eval_hermite(np.abs(n - 1), x),
-    special.eval_hermitenorm: lambda n, x, y: n * special.eval_hermitenorm(np.abs(n - 1), x),
-    special.eval_laguerre: lambda n, x, y: _laguerre_slope(n, 0.0, x),
-    special.eval_genlaguerre: lambda n, alpha, x, y: _laguerre_slope(n, alpha, x),
-    special.eval_jacobi: lambda n, a, b, x, y: np.where(
-        n == 0, 0, 0.5 * (n + a + b + 1) * special.eval_jacobi(n - 1, a + 1, b + 1, x)
-    ),
-    special.eval_sh_jacobi: lambda n, p, q, x, y: mulz(
-        n, special.eval_sh_jacobi(n - 1, p + 2, q + 1, x)
-    ),
-    special.lpmv: _associated_slope,
-}
-for _function, _slope in _SLOPES.items():
-    special_function(_function, _slope)
-
-
-def _cylinder(ufunc: Any, potential: Function) -> None:
-    """It gives a solution of y'' = potential(v, x) y, and its slope."""
-    several_results(
-        ufunc,
-        [lambda v, x, y: ufunc(v, x)[1]],
-        [lambda v, x, y: potential(v, x) * ufunc(v, x)[0]],
+    The steps are unstable where another solution outgrows this one. Then they miss `value`.
+    """
+    expect_real(x)
+    (c, q, r), (dc, dq, dr) = equation, direction
+    is_finite = np.isfinite(value) & np.isfinite(x)
+    refuse_where(is_finite & (s * x >= 1))
+    x = np.where(is_finite, x, 0)
+    start = 1 / np.maximum((1 + 3 * np.abs(q) + np.abs(r)) / (1 + np.maximum(c, 0)), 4 * s)
+    z = np.where(np.abs(x) < 1.01 * start, x, np.sign(x) * start)
+    y, rise, dy, d_rise = _from_zero(s, equation, direction, z)
+    # The steps per unit of z that each singular point and the oscillation need, and their integral.
+    at_zero, at_one, waves = (
+        3 + np.abs(c) / 2,
+        3 * s + np.abs(c * s - q) / 2,
+        np.sqrt(1 + np.abs(r)),
     )
+    if s:
+        length, phase = np.abs(np.log1p(-x)), 2 * np.arcsinh(np.sqrt(np.abs(x)))
+    else:
+        length, phase = np.abs(x), np.sqrt(np.abs(x))
+    count = at_zero * np.log(np.abs(x) / start) + at_one * length + waves * phase
+    for _ in steps(np.where(z == x, 0, 1.3 * count + 1)):
+        near, far = np.maximum(np.abs(z), start), 1 - s * z
+        rate = at_zero / near + at_one / far + waves / 2 / np.sqrt(near * far)
+        h, end = taylor.towards(x, z, 1 / rate)
+        here = (z * far, 1 - 2 * s * z, -s), (c - q * z, -q), (r, 0, 0)
+        moved = (dc - dq * z, -dq), (dr, 0, 0)
+        (y, rise, dy, d_rise), z = taylor.step(*here, *moved, h, (y, rise, dy, d_rise)), end
+    size = np.abs(value) + np.abs(x * (1 - s * x) * rise) / (1 + np.abs(x))
+    refuse_where(is_finite & ~((z == x) & (np.abs(y - value) <= _AGREEMENT * size)))
+    return np.where(is_finite, dy, np.nan)
 
 
-_cylinder(special.pbdv, lambda v, x: 0.25 * x * x - v - 0.5)
-_cylinder(special.pbvv, lambda v, x: 0.25 * x * x - v - 0.5)
-_cylinder(special.pbwa, lambda a, x: a - 0.25 * x * x)
+def kummer_slope(a: Any, b: Any, x: Any, da: Any, db: Any) -> Any:
+    """That of `hyp1f1`, as its parameters move at these rates."""
+    return _slope(0, (b, 1, a), (db, 0, da), x, special.hyp1f1(a, b, x))
 
 
-def _mathieu(ufunc: Any, characteristic: Any, is_modified: bool) -> None:
-    """An angle is in degrees, though the slope that comes with the value is per radian."""
-    unit, sign, cosine = (1, 1, np.cosh) if is_modified else (DEGREE, -1, np.cos)
-
-    def curvature(m: Any, q: Any, x: Any, y: Any) -> Any:
-        potential = sign * (characteristic(m, q) - 2 * q * cosine(2 * unit * x))
-        return unit * potential * ufunc(m, q, x)[0]
-
-    several_results(ufunc, [lambda m, q, x, y: unit * ufunc(m, q, x)[1]], [curvature])
-
-
-for _name in ("cem", "sem", "modcem1", "modcem2", "modsem1", "modsem2"):
-    _mathieu(
-        getattr(special, f"mathieu_{_name}"),
-        special.mathieu_a if "cem" in _name else special.mathieu_b,
-        _name.startswith("mod"),
-    )
+def gauss_slope(a: Any, b: Any, c: Any, x: Any, da: Any, db: Any, dc: Any) -> Any:
+    """That of `hyp2f1`. At 1 it is a ratio of gamma functions."""
+    expect_real(x)
+    is_end = (x == 1) & (c - a - b > 0) & (c - a > 0) & (c - b > 0)
+    inside, value = np.where(is_end, 0, x), special.hyp2f1(a, b, c, x)
+    equation, direction = (c, a + b + 1, a * b), (dc, da + db, da * b + a * db)
+    found = _slope(1, equation, direction, inside, np.where(is_end, 1, value))
+    rate = dc * digamma(c) + (dc - da - db) * digamma(c - a - b)
+    rate = rate - (dc - da) * digamma(c - a) - (dc - db) * digamma(c - b)
+    return np.where(is_end, value * rate, found)
 
 
-def _spheroidal(name: str) -> None:
-    """It gives a solution of the spheroidal wave equation, and its slope."""
-    ufunc, characteristic = getattr(special, name), getattr(special, f"{name[:3]}_cv")
-    # An oblate angle makes c imaginary, and an oblate radius makes x imaginary too.
-    c_sign = 1 if name.startswith("pro") or "rad" in name else -1
-    x_sign = -1 if name.startswith("obl_rad") else 1
+def _tricomi_integrals(a: Any, b: Any, x: Any, da: Any, db: Any) -> tuple[Any, ...]:
+    """A logarithm, and over its exponential U(a), U(a + 1) and their slopes, for an `a` above 2.
 
-    def curvature(m: Any, c: Any, value: Any, x: Any, pair: Any) -> Any:
-        span = x * x - x_sign
-        potential = value - c_sign * c * c * x * x + x_sign * m * m / span
-        return (potential * pair[0] - 2 * x * pair[1]) / span
+    They are integrals over t > 0, taken by the trapezoidal rule in log(t).
+    """
+    power, middle = b - a - 1, x - b + 1
+    root = np.sqrt(middle * middle + 4 * a * x)
+    peak = np.where(middle > 0, 2 * a / (root + middle), (root - middle) / (2 * x))
+    height = a * np.log(peak) - x * peak + power * np.log1p(peak)
+    top = np.log((3 * np.maximum(x * peak, b) + 55) / x)
+    bottom = np.log(np.minimum(peak, 0.5 * a / (x + np.abs(power)))) - 80 / a
+    step, shift = 1 / np.ceil(4 + 2 * np.sqrt(a + np.abs(b))), da * digamma(a)
+    own, upper, d_own, d_upper = 0.0, 0.0, 0.0, 0.0
+    for n in steps((top - bottom) / step):
+        u = top - (n - 1) * step
+        t = np.exp(u)
+        weight = step * np.exp(a * u - x * t + power * np.log1p(t) - height)
+        rate, share = da * u + (db - da) * np.log1p(t) - shift, t / (1 + t) / a
+        own, d_own = own + weight, d_own + weight * rate
+        upper = upper + weight * share
+        d_upper = d_upper + weight * share * (rate - da / a)
+    return height - special.gammaln(a), own, upper, d_own, d_upper
 
-    several_results(
-        ufunc,
-        [lambda m, n, c, x, y: ufunc(m, n, c, x)[1]],
-        [lambda m, n, c, x, y: curvature(m, c, characteristic(m, n, c), x, ufunc(m, n, c, x))],
-    )
+
+def tricomi_parts(a: Any, b: Any, x: Any, da: Any, db: Any) -> tuple[Any, Any, Any]:
+    """A logarithm, and over its exponential `hyperu` and its slope. It recurs from a larger `a`."""
+    count = np.ceil(np.maximum(2 - a, 0))
+    scale, own, upper, d_own, d_upper = _tricomi_integrals(a + count, b, x, da, db)
+    for n in steps(count):
+        level, is_due = a + n, n <= count
+        first, second = 2 * level - b + x, level * (level - b + 1)
+        moved = (2 * da - db) * own - (da * (2 * level - b + 1) - db * level) * upper
+        new, d_new = first * own - second * upper, first * d_own - second * d_upper + moved
+        upper, d_upper = np.where(is_due, own, upper), np.where(is_due, d_own, d_upper)
+        own, d_own = np.where(is_due, new, own), np.where(is_due, d_new, d_own)
+    return scale, own, d_own
 
 
-for _name in ("pro_ang1", "obl_ang1", "pro_rad1", "obl_rad1", "pro_rad2", "obl_rad2"):
-    _spheroidal(_name)
+def _tricomi_slope(a: Any, b: Any, x: Any, y: Any, da: int, db: int) -> Any:
+    is_finite = np.isfinite(y) & np.isfinite(a + b + x)
+    refuse_where(is_finite & (x == 0))
+    a, b, x = np.where(is_finite, a, 2), np.where(is_finite, b, 2), np.where(is_finite, x, 1)
+    scale, own, slope = tricomi_parts(a, b, x, da, db)
+    # The recurrence is unstable for some negative `a` where x is less than b.
+    missed = np.abs(own - special.hyperu(a, b, x) * np.exp(-scale))
+    refuse_where((x < b) & (a < 1) & (missed > _AGREEMENT * (np.abs(own) + np.abs(slope))))
+    return np.where(is_finite, np.exp(scale) * slope, np.nan)
+
+
+special_function(
+    special.hyp0f1,
+    lambda b, x, y: _slope(0, (b, 0, 1), (1, 0, 0), x, special.hyp0f1(b, x)),
+    lambda b, x, y: special.hyp0f1(b + 1, x) / b,
+)
+special_function(
+    special.hyp1f1,
+    lambda a, b, x, y: kummer_slope(a, b, x, 1, 0),
+    lambda a, b, x, y: kummer_slope(a, b, x, 0, 1),
+    lambda a, b, x, y: mulz(a / b, special.hyp1f1(a + 1, b + 1, x)),
+)
+special_function(
+    special.hyperu,
+    lambda a, b, x, y: _tricomi_slope(a, b, x, y, 1, 0),
+    lambda a, b, x, y: _tricomi_slope(a, b, x, y, 0, 1),
+    lambda a, b, x, y: mulz(-a, special.hyperu(a + 1, b + 1, x)),
+)
+special_function(
+    special.hyp2f1,
+    lambda a, b, c, x, y: gauss_slope(a, b, c, x, 1, 0, 0),
+    lambda a, b, c, x, y: gauss_slope(a, b, c, x, 0, 1, 0),
+    lambda a, b, c, x, y: gauss_slope(a, b, c, x, 0, 0, 1),
+    lambda a, b, c, x, y: mulz(a * b / c, special.hyp2f1(a + 1, b + 1, c + 1, x)),
+)

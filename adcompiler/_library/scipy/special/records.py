@@ -30,6 +30,16 @@ def refused(ufunc: np.ufunc, position: int) -> Function:
     return partial
 
 
+def taking(count: int, function: Function) -> Function:
+    """A partial for a ufunc of so many arguments. The tape keeps only those that it names."""
+    partials: dict[int, Function] = {
+        2: lambda a, b, y: function(a, b, y),
+        3: lambda a, b, c, y: function(a, b, c, y),
+        4: lambda a, b, c, d, y: function(a, b, c, d, y),
+    }
+    return partials[count]
+
+
 def several_results(ufunc: Any, *rows: Sequence[Function]) -> None:
     """Each row has one result's partials, as `special_function` takes them."""
     parts = [_part(ufunc, position, row) for position, row in enumerate(rows)]
@@ -46,6 +56,11 @@ def _part(ufunc: Any, position: int, partials: Sequence[Function]) -> Function:
     elementwise(part, *unknown, *partials, is_special=True, loop=loop)
     PARTS.append(part)
     return part
+
+
+def expect_real(x: Any) -> None:
+    if np.iscomplexobj(x):
+        raise Refusal("cannot differentiate a special function of complex numbers in a parameter")
 
 
 def has_complex(*args: Any, **options: Any) -> bool:
