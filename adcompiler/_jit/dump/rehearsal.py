@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple, NoReturn
 
@@ -85,7 +86,7 @@ def _without_machinery(request: Request, typed: Typed, is_harmless: bool = True)
     catalog.key = None
     with contextlib.suppress(Untypable), _new_log() as log:
         while lessons:
-            variant = catalog.typed(request, lessons)
+            variant = catalog.typed(request, lessons, math.inf)
             scope = variant.bind(request.function, request.args, request.kwargs)
             if variant.typing.obstacle or not scope:
                 return None
