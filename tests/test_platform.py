@@ -119,6 +119,17 @@ def test_a_large_result_takes_the_memory_of_one_that_was_freed():
         filled(2**50, 1.0)
 
 
+def test_several_results_of_middling_size_all_take_their_memory_again():
+    scaled = ad.jit(lambda x: [k * x for k in range(2, 8)], backend="native")
+    x = np.ones(40_000)
+    places = {result.ctypes.data for result in scaled(x)}
+    others = [np.empty_like(x) for _ in places]
+    results = scaled(x)
+    assert {result.ctypes.data for result in results} == places
+    assert places.isdisjoint(other.ctypes.data for other in others)
+    assert [result[-1] for result in results] == [2, 3, 4, 5, 6, 7]
+
+
 def test_threadpoolctl_limits_our_threads():
     before = ad.get_num_threads()
     with threadpoolctl.threadpool_limits(before + 1):

@@ -7,8 +7,9 @@ memory handler of ours, and are otherwise like any that own their data.
 
 from adcompiler._compiler.backends.llvm import settings
 
-_FEWEST_ELEMENTS = 4 << 20  # glibc itself keeps blocks of under 32 MB
-_MOST_BLOCKS = 4
+# glibc keeps one block of under 32 MB, but trims its heap when several are freed together.
+_FEWEST_ELEMENTS = 1 << 15
+_MOST_BLOCKS = 16
 
 
 def module_text() -> str:
