@@ -32,15 +32,18 @@ from adcompiler._compiler.passes.buffers import separate_buffers
 from adcompiler._compiler.passes.choices import index_before_choosing
 from adcompiler._compiler.passes.complex_numbers.splitting import interleaved_places, split_complex
 from adcompiler._compiler.passes.comprehensions import size_lists
+from adcompiler._compiler.passes.contractions import contract_products
 from adcompiler._compiler.passes.copy_elision import read_originals
 from adcompiler._compiler.passes.dead_code import drop_dead
 from adcompiler._compiler.passes.dead_stores import drop_pointless_writes
+from adcompiler._compiler.passes.gathered_sums import fuse_gathered_sums
 from adcompiler._compiler.passes.hoisting import hoist_invariants
 from adcompiler._compiler.passes.indexed_stacks import index_stacks
 from adcompiler._compiler.passes.kernels import inline_kernels
 from adcompiler._compiler.passes.layouts import reorder_axes
 from adcompiler._compiler.passes.loop_jamming import jam
 from adcompiler._compiler.passes.loop_products import hoist_products
+from adcompiler._compiler.passes.masks import select_under_masks
 from adcompiler._compiler.passes.partial_sums import split_sums
 from adcompiler._compiler.passes.products import shrink_products
 from adcompiler._compiler.passes.read_only_loops import snapshot_before_loops
@@ -99,8 +102,9 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
     passes: list[Pass] = [partial(drop_inactive_thresholds, wrt=mode.wrt)]
     passes.append(partial(mark_measured_tangents, wrt=mode.wrt))
     if native and not mode.care:
-        passes += size_lists, forward_whole_writes, index_before_choosing, flatten_branches
-        passes += spell_out_short_axes, hoist_invariants, reorder_axes, skew_recurrences
+        passes += size_lists, select_under_masks, forward_whole_writes, index_before_choosing
+        passes += fuse_gathered_sums, flatten_branches, spell_out_short_axes, contract_products
+        passes += hoist_invariants, reorder_axes, skew_recurrences
         passes.append(partial(hoist_products, is_for_values=mode.kind == VALUE))
         passes.append(partial(mark_whole_powers, wrt=mode.wrt))
         if mode.kind != VALUE:

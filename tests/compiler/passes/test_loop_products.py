@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from derived_programs import gradient_program
+from derived_programs import assert_agree, assert_second_order_agrees, gradient_program
 
 import adcompiler as ad
 from adcompiler._compiler.ir.nodes import Kind
@@ -84,14 +84,6 @@ def matrices(size):
     return RANDOM.uniform(-0.1, 0.1, (2, size, size))
 
 
-def assert_agree(f, *cases):
-    native, plain = (ad.value_and_grad(f, (0, 1), backend=b) for b in ("native", "numpy"))
-    for case in cases:
-        (value, found), (expected, slopes) = native(*case), plain(*case)
-        assert value == pytest.approx(expected, rel=1e-11, abs=1e-12)
-        np.testing.assert_allclose(found, slopes, rtol=1e-9, atol=1e-12)
-
-
 @pytest.mark.parametrize(
     ("f", "rank"),
     [
@@ -130,10 +122,7 @@ def test_a_row_past_the_end_raises():
 
 
 def test_second_order():
-    (a, b), direction = matrices(12), matrices(12)[0]
-    loss = loss_of(reads_ahead_of_its_writes)
-    found, expected = (ad.hvp(loss, backend=x)(a, direction, b, 12) for x in ("native", "numpy"))
-    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
+    assert_second_order_agrees(loss_of(reads_ahead_of_its_writes), *matrices(12), 12)
 
 
 def test_a_factorisation_still_saves_no_slices():

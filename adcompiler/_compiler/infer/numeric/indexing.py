@@ -19,6 +19,7 @@ from adcompiler._compiler.infer.numeric.arithmetic import (
 )
 from adcompiler._compiler.infer.values import Abstract, Arr, Num, Slice, Static, Tup, wrap
 from adcompiler._compiler.ir.failures import SliceClamped
+from adcompiler._compiler.ir.masks import flattened, true_positions
 from adcompiler._compiler.ir.nodes import ALL, AT, BOOL, I64, NEW, ONE, ZERO, Value, const
 
 
@@ -29,6 +30,7 @@ class Selection(NamedTuple):
     indices: list[Value]
     batch: list[Value]  # the broadcast shape of the indices
     place: int  # where those axes go in the result
+    is_from_mask: bool = False  # so the indices need no checks
 
     @property
     def shape(self) -> list[Value]:
@@ -132,6 +134,10 @@ def _axes_taken(item: Any) -> int:
 
 def select(cx: Context, array: Value, index: Abstract) -> Selection:
     """With no array among the indices, `view` is the result, or the element is `indices`."""
+    if isinstance(index, Arr) and _is_mask(index) and cx.decisions.for_machine_code:
+        rank = len(array.shape)
+        if len(index.value.shape) == rank and (rank == 1 or array.dense):
+            return _masked_elements(cx, array, index.value)
     b, entries = cx.b, _entries(cx, index, array.shape)
     if all(isinstance(entry, Num) or is_ellipsis(entry) for entry in entries):
         pairs = zip([k for k in entries if isinstance(k, Num)], array.shape, strict=True)
@@ -175,6 +181,14 @@ def select(cx: Context, array: Value, index: Abstract) -> Selection:
     return Selection(view, indices, batch, min(picked) if adjacent else 0)
 
 
+def _masked_elements(cx: Context, array: Value, mask: Value) -> Selection:
+    """In the form that `passes/masks.py` knows."""
+    for dim, own in zip(array.shape, mask.shape, strict=True):
+        require_equal(cx, dim, own)
+    positions = true_positions(cx.b, mask)
+    return Selection(flattened(cx.b, array), [positions], [*positions.shape], 0, is_from_mask=True)
+
+
 def _index_array(cx: Context, entry: Numeric, length: Value) -> Value:
     if isinstance(entry, Num):
         return containers.position(cx, containers.integer(cx, entry), length)
@@ -188,6 +202,9 @@ def _each_row(cx: Context, chosen: Selection) -> Iterator[tuple[list[Value], lis
     """Gives a place in the batch, and the index that is there."""
     b = cx.b
     with b.each(chosen.batch) as place:
+        if chosen.is_from_mask:
+            yield place, [b.load(chosen.indices[0], place)]
+            return
         yield (
             place,
             [
