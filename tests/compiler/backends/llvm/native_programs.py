@@ -52,7 +52,7 @@ class Program(Builder):
         self.compiled = Compiled.from_bytes(
             compile_program(for_machine_code(self.block)).to_bytes()
         )
-        return load(self.compiled)
+        return load(self.compiled)[0]
 
 
 def as_native(program):
