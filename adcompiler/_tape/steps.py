@@ -28,7 +28,7 @@ def check_plain(value: Any) -> None:
     """Refuse an operand or a result whose arithmetic is not that of a plain array of numbers."""
     if not isinstance(value, np.ndarray):
         return
-    if type(value) is not np.ndarray and _changes_results(type(value)):  # type: ignore[arg-type]
+    if type(value) is not np.ndarray and changes_results(type(value)):  # type: ignore[arg-type]
         raise refuse(
             f"cannot differentiate an operation on a {type(value).__name__}",
             "Use a plain array.",
@@ -41,7 +41,7 @@ def check_plain(value: Any) -> None:
 
 
 @functools.lru_cache(maxsize=256)
-def _changes_results(kind: Any) -> bool:
+def changes_results(kind: Any) -> bool:
     """Whether NumPy lets a subclass of ndarray compute, where the tape does not see it."""
     hooks = "__array_ufunc__", "__array_function__"
     if any(getattr(kind, hook) is not getattr(np.ndarray, hook) for hook in hooks):

@@ -224,6 +224,30 @@ def test_an_array_subclass_keeps_its_attributes_and_methods(total):
     assert (value, gradient.tolist(), x.was_used) == (3000, [1000] * 3, True)
 
 
+class Turned(np.ndarray):
+    def __mul__(self, other):
+        return np.asarray(self)[::-1] * other
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+@pytest.mark.parametrize("kind", [Turned, np.matrix])
+@pytest.mark.parametrize(
+    "function",
+    [np.sort, np.cumsum, np.trace, np.flip, lambda a: np.tile(a, 2), lambda a: np.clip(a, 0.4, 1)],
+)
+def test_a_result_has_the_class_that_numpy_gives_it(kind, function, monkeypatch):
+    def f(x):
+        result = function(x.view(kind))
+        return np.sum(np.asarray(result * 3.0).ravel() ** 2 * np.arange(1, 1 + np.size(result)))
+
+    monkeypatch.setenv("ADCOMPILER_BACKEND", "interpreter")
+    x, steps = np.array([[0.3, 0.5], [1.6, 0.7]]), 1e-6 * np.eye(4).reshape(4, 2, 2)
+    value, gradient = ad.value_and_grad(f)(x)
+    assert value == pytest.approx(f(x))
+    differences = [(f(x + step) - f(x - step)) / 2e-6 for step in steps]
+    np.testing.assert_allclose(gradient.ravel(), differences, rtol=1e-6)
+
+
 class Doubling(np.ndarray):
     def __array_wrap__(self, result, context=None, return_scalar=False):
         return 2 * np.asarray(result)
@@ -237,4 +261,4 @@ class Dispatching(np.ndarray):
 @pytest.mark.parametrize("kind", [Doubling, Dispatching])
 def test_an_array_subclass_with_arithmetic_of_its_own_is_refused(kind):
     with pytest.raises(ad.UnsupportedError, match=kind.__name__):
-        ad.grad(lambda x: np.sum(np.sin(x.view(kind))))(np.ones(2))
+        ad.grad(lambda x: np.sum(np.sin(x)))(np.ones(2).view(kind))

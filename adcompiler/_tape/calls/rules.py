@@ -12,7 +12,7 @@ from adcompiler._library import registry
 from adcompiler._library.registry import Function, Rule
 from adcompiler._library.signatures import Parameters, out_position, parameters, positional_names
 from adcompiler._source.origin import is_trusted
-from adcompiler._tape.calls import fast_paths, masked_arrays, opaque, primitives
+from adcompiler._tape.calls import array_subclasses, fast_paths, masked_arrays, opaque, primitives
 from adcompiler._tape.calls.elementwise import REALS, apply_elementwise
 from adcompiler._tape.calls.items import store_result, write_elements
 from adcompiler._tape.calls.layouts import Layouts
@@ -168,13 +168,13 @@ class RuleCall:
                 rule, self._value, self.transformed, function, args, kwargs
             )
         if self.is_numpy and not _FLAT.issuperset(map(type, args)):
-            if self.written is None and any(type(arg) is np.matrix for arg in args):
-                if type(rule) is registry.Composite:
-                    return self._with_matrices(args, kwargs)
             if self.is_ufunc and (found := self._overridden(args, kwargs)) is not NotImplemented:
                 return found
             if self._defers_to(args[0]):
                 return self.transformed(function.__wrapped__)(*args, **kwargs)  # type: ignore[attr-defined]
+            if self.written is None and type(rule) in (registry.Composite, registry.Primitive):
+                if any(map(array_subclasses.is_instance, args)):
+                    return self._with_subclasses(args, kwargs)
             args = [self._as_array(arg) for arg in args]
         elif getattr(function, "__module__", None) == "math":
             args = [self._as_float(arg) for arg in args]
@@ -225,11 +225,17 @@ class RuleCall:
             return value
         return self.transformed(method)(value) if reaches_active(value) else value
 
-    def _with_matrices(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        """Definitions are written for arrays, so the plain call says what is a `matrix` again."""
+    def _with_subclasses(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Rules are written for plain arrays, so the plain call gives the result's class."""
         like = self.function(*args, **kwargs)
-        result = self._value([np.asarray(x) if type(x) is np.matrix else x for x in args], kwargs)
-        return self.transformed(_shaped_like)(result, like)
+        plain = [np.asarray(x) if array_subclasses.is_instance(x) else x for x in args]
+        result = self._value(plain, kwargs)
+        if not array_subclasses.is_alike(result, like):
+            raise refuse(
+                f"a subclass of ndarray changes what {name_of(self.rule.target)} computes",
+                "Convert it with np.asarray first.",
+            )
+        return array_subclasses.in_place_of(like, result, args, self.transformed(np.reshape))
 
     def _active_value(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         function = self.function
@@ -269,12 +275,6 @@ class RuleCall:
 
 def _members(sequence: Any) -> list[Any]:
     return [member for member in sequence]
-
-
-def _shaped_like(result: Any, like: Any) -> Any:
-    if type(like) is tuple:
-        return tuple([_shaped_like(part, like[k]) for k, part in enumerate(result)])
-    return np.asmatrix(np.reshape(result, like.shape)) if type(like) is np.matrix else result
 
 
 def _selected(values: Any, mask: np.ndarray) -> Any:
