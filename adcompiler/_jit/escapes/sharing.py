@@ -7,6 +7,7 @@ container or a variable that Python code can reach as well has to be left to Pyt
 import dis
 import enum
 import functools
+import itertools
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -79,11 +80,37 @@ def shared_arrays(
                 arrays.append((x, label))
     if labels:
         raise Surprise(lambda lessons: lessons.boxed.update(labels))
+    metaclasses = {base for x in reached if isinstance(x, type) for base in type(x).__mro__}
     for function in functions:
-        if names := sharing.attributes & _names(function.__code__)["ATTR"]:
+        if names := sharing.attributes & _set_beyond_instances(function, metaclasses):
             reason = f"Python code may set `{min(names)}` of a class or a module, which is read too"
             raise Surprise.hopeless(Obstacle(reason))
     return arrays
+
+
+def _set_beyond_instances(function: FunctionType, metaclasses: set[type]) -> set[str]:
+    """The attributes that it may set on a class or a module, which `self` is not."""
+    code = function.__code__
+    owner = code.co_qualname.rpartition(".")[0]
+    is_generated = code.co_filename == "<string>"  # by `dataclass`, for one
+    is_method = owner and (is_generated or not owner.endswith(">"))
+    is_method = is_method and code.co_varnames[:1] == ("self",)
+    if not is_method or any(cls.__qualname__ == owner for cls in metaclasses):
+        return _names(code)["ATTR"]
+    return _set_beyond_self(code)
+
+
+@functools.lru_cache(1024)
+def _set_beyond_self(code: CodeType) -> set[str]:
+    found = {name for part in nested_code(code) for name in _names(part)["ATTR"]}
+    for before, step in itertools.pairwise(dis.get_instructions(code)):
+        loaded = (
+            before.argval[-1] if type(before.argval) is tuple and before.argval else before.argval
+        )
+        is_own = before.opname.startswith(("LOAD_FAST", "LOAD_DEREF")) and loaded == "self"
+        if step.opname in ("STORE_ATTR", "DELETE_ATTR") and (step.is_jump_target or not is_own):
+            found.add(step.argval)
+    return found
 
 
 def _may_change(record: Evaluation, ids: set[int], functions: list[FunctionType]) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from adcompiler._compiler.autodiff.activity import active_set
-from adcompiler._compiler.infer.boundary import runtime
+from adcompiler._compiler.infer.boundary import purity, runtime
 from adcompiler._compiler.infer.boundary.evaluation import Evaluation
 from adcompiler._compiler.infer.boundary.interface import Interface, Sharing, Touched
 from adcompiler._compiler.infer.context import Context, GiveUp
@@ -66,6 +66,7 @@ def _box_generators(cx: Any, obstacle: Any) -> None:
 def _attributes(cx: Context) -> frozenset[str]:
     owners = types.ModuleType | type | types.FunctionType
     holders = {path.var for path in cx.guards.paths if isinstance(path.obj, owners)}
+    holders -= {path.var for path in cx.guards.paths if _is_library_module(path.obj)}
     names = set()
     for path in cx.guards.paths:
         match path.source:
@@ -74,6 +75,10 @@ def _attributes(cx: Context) -> frozenset[str]:
             case Call(Name("member"), (_, Literal(name), *_)) if path.obj is not runtime.ABSENT:
                 names.add(name)
     return frozenset(name for name in names if not name.startswith("__"))
+
+
+def _is_library_module(x: Any) -> bool:
+    return type(x) is types.ModuleType and purity.is_pure_module(x.__name__)
 
 
 def note_escapes(cx: Context, program: Block, interface: Interface) -> None:
