@@ -23,5 +23,6 @@ for _module in _modules("scipy"):
     registry.load_after(".".join(_module.split(".")[:2]), f"{__name__}.{_module}")
 registry.load_after("cmath", f"{__name__}.python.cmath")
 registry.load_after("statistics", f"{__name__}.python.statistics")
+registry.load_after("bottleneck", f"{__name__}.bottleneck")
 registry.load_after("pandas", f"{__name__}.pandas")
 registry.load_after("numpy.polynomial", f"{__name__}.polynomial_series")

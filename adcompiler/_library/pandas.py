@@ -3,11 +3,20 @@
 from typing import Any
 
 import numpy as np
+import pandas
 from pandas._libs import algos, indexing, internals, lib, missing, ops_dispatch, properties
 
 from adcompiler._errors import Refusal
 from adcompiler._library.helpers import present, replaces
-from adcompiler._library.registry import Function, composite, inert, moves, mutates, structural
+from adcompiler._library.registry import (
+    Function,
+    composite,
+    inert,
+    moves,
+    mutates,
+    structural,
+    typed,
+)
 
 _TESTS = """
     is_np_dtype is_iterator is_scalar is_list_like is_bool is_integer is_float is_complex
@@ -25,6 +34,23 @@ moves(
     *present(indexing, "NDFrameIndexerBase"),
     *present(indexing.NDFrameIndexerBase, "__new__ __init__"),
 )
+
+
+@typed(pandas.isna)
+def _isna(obj: Any) -> Any:
+    if obj is None or isinstance(obj, str):
+        return obj is None
+    if isinstance(obj, np.ndarray | list):
+        return np.isnan(np.asarray(obj))
+    if not isinstance(obj, float | int | np.number):
+        raise NotImplementedError
+    return bool(np.isnan(obj))
+
+
+@typed(pandas.notna)
+def _notna(obj: Any) -> Any:
+    found = _isna(obj)
+    return not found if isinstance(found, bool) else ~found
 
 
 @structural(properties.CachedProperty.__get__)

@@ -110,7 +110,7 @@ other, and so is its `__init__`.
 `all_rules()` lists every rule.
 """
 
-import importlib
+import importlib.util
 import sys
 import threading
 import warnings
@@ -299,9 +299,10 @@ def _load_waiting() -> None:
 
 
 def all_rules() -> list[Rule]:
-    """Every rule. This imports the libraries that rules are waiting for."""
+    """Every rule. This imports the installed libraries that rules are waiting for."""
     for library in list(_waiting.values()):
-        importlib.import_module(library)
+        if importlib.util.find_spec(library):
+            importlib.import_module(library)
     _load_waiting()
     return list(_rules.values())
 
