@@ -206,6 +206,7 @@ class Context:
         self.uses_handles = False  # whether a boxed object is looked up as the program runs
         self.evaluable = 0  # how many open calls typing may yet run, in preference to an escape
         self.recursions: dict[Any, Any] = {}  # the subroutines whose bodies are being typed
+        self.uncached: list[Any] = []  # the functions with `lru_cache` that are being inlined
         self.isolated = 0  # how many nested programs are open, in which nothing can escape
         self.unstable: set[Site] = set()  # loops that changed the kind of a number
         self.indices: dict[Value, OpenLoop] = {}

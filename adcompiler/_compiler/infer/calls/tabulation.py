@@ -1,21 +1,25 @@
 """A function with `lru_cache` that is given computed integers becomes a table, which guards fill.
 
-It is then called for integers that the program may never reach, so it has to be pure.
+It is then called for integers that the program may never reach, so it has to be pure. One that
+is given computed floats is inlined, without its cache.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
 from adcompiler._compiler.infer.boundary.evaluation import NotConstant
+from adcompiler._compiler.infer.boundary.guards import PARENT
+from adcompiler._compiler.infer.boundary.kinds import is_key
 from adcompiler._compiler.infer.context import Conflict, Context, Kwargs
 from adcompiler._compiler.infer.language import constants, gathered
 from adcompiler._compiler.infer.language.known import DirectWriter, Unknown
-from adcompiler._compiler.infer.values import Abstract, Num
+from adcompiler._compiler.infer.values import Abstract, Num, Static, Tup
 from adcompiler._compiler.ir import linear
-from adcompiler._compiler.ir.nodes import I64, ONE, TRUE, ZERO, Value, const
+from adcompiler._compiler.ir.nodes import I64, ONE, TRUE, WRITES, ZERO, Block, Kind, Value, const
 from adcompiler._compiler.ir.templates import Template, call, evaluate
 from adcompiler._errors import Untypable
 
+_WRAPPED = PARENT.attribute("__wrapped__")
 _MOST_ENTRIES = 2**16  # where the inputs decide how many there are
 _MOST_FIXED_ENTRIES = 2**10  # where a constant does, and few of them may be used
 
@@ -24,12 +28,55 @@ def call_memoised(cx: Context, function: Any, args: Sequence[Abstract], kwargs: 
     try:
         return constants.memoised(cx, function, args, kwargs)
     except Untypable as error:
-        if isinstance(error, Conflict) or kwargs:
+        if isinstance(error, Conflict):
+            raise
+        if any(map(_is_computed_float, map(cx.loaded, (*args, *kwargs.values())))):
+            return _afresh(cx, function, args, kwargs)
+        if kwargs:
             raise
         try:
             return _looked_up(cx, function, list(map(cx.loaded, args)))
         except (Unknown, NotConstant):
             raise error from None
+
+
+def _is_computed_float(x: Abstract) -> bool:
+    return isinstance(x, Num) and x.value.is_float and x.value.const is None
+
+
+def _afresh(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
+    """Leaves the cache out, where nothing but time could tell a hit from a miss."""
+    obj, given = function.path.obj, [*args, *kwargs.values()]
+    reason = f"{function.path.text} has no native form for these arguments"
+    if obj in cx.uncached or not all(_is_plain_value(cx, x) for x in given):
+        cx.refuse(reason)  # a recursion may need its cache to end in time
+    block, first, before = cx.b.block, len(cx.b.block.ops), dict(cx.state)
+    changed, cx.changed = cx.changed, set()
+    cx.uncached.append(obj)
+    cx.isolated += 1
+    try:
+        result = cx.call(cx.inputs.follow(function.path, _WRAPPED), args, kwargs)
+    finally:
+        cx.isolated -= 1
+        cx.uncached.pop()
+        written, cx.changed = cx.changed, changed | cx.changed
+    owners = [key[0] if type(key) is tuple else key for key in written]
+    has_effects = any(x.path or x in before for x in owners) or not written.isdisjoint(before)
+    ops = list(Block(ops=block.ops[first:]).walk())
+    for op in ops:
+        has_effects |= op.kind is Kind.CALL and op.has_effect
+        has_effects |= op.kind in WRITES and op.args[0].root.op not in ops
+    if has_effects or not _is_plain_value(cx, result):
+        cx.refuse(reason)
+    return result
+
+
+def _is_plain_value(cx: Context, x: Abstract) -> bool:
+    """Whether it is hashed by its value, and cannot change."""
+    x = cx.force(x)
+    if isinstance(x, Tup):
+        return all(_is_plain_value(cx, item) for item in x.items)
+    return (isinstance(x, Num) and not x.zero_d) or (isinstance(x, Static) and is_key(x.obj))
 
 
 def _is_computed(cx: Context, x: Abstract) -> bool:
