@@ -91,12 +91,27 @@ def _filter(keep: Any, items: Any, /) -> Iterator[Any]:
             yield item
 
 
+def is_indexable(items: Any) -> bool:
+    return isinstance(items, list | tuple | np.ndarray)
+
+
+def _reduced(function: Any, items: Any) -> Any:
+    found: Any = None  # in a tuple, since an item may be None too
+    for item in items:
+        found = (item,) if found is None else (function(found[0], item),)
+    if found is None:
+        raise TypeError
+    return found[0]
+
+
 @typed(functools.reduce, form=moves, iterables=_SECOND, callbacks=(0,))
 def _reduce(function: Any, items: Any, /, *initial: Any) -> Any:
     if initial:
         (total,) = initial
-    else:
+    elif is_indexable(items):
         total, items = items[0], items[1:]
+    else:
+        return _reduced(function, items)
     for item in items:
         total = function(total, item)
     return total

@@ -72,7 +72,7 @@ from adcompiler._compiler.ir.nodes import (
 from adcompiler._compiler.ir.templates import Name
 from adcompiler._errors import Untypable
 from adcompiler._library.numpy.iteration import vectorized
-from adcompiler._library.python import emulated, iterables, ordering
+from adcompiler._library.python import emulated, iterables, numbers, ordering
 
 _EMPTY = Tup(())
 
@@ -140,7 +140,13 @@ def _round(cx: Context, number: Abstract, ndigits: Abstract = NONE) -> Abstract:
         return cx.call(Static(np.round), [number, ndigits], {})
     if value := constants.of_pure_call(cx, Static(round), [number, ndigits], {}, lengths_only=True):
         return value
-    flat = dataclasses.replace(number, value=cx.b.map("stop_gradient", number.value))  # type: ignore[type-var,attr-defined]
+    flat: Any = dataclasses.replace(number, value=cx.b.map("stop_gradient", number.value))  # type: ignore[type-var,attr-defined]
+    if flat.value.dtype == F64 and flat.python is TRUE and not flat.loose:
+        digits = containers.integer(cx, ndigits)
+        if (count := cx.inputs.present_value(linear.terms(digits))) is not None:
+            if 0 <= count <= numbers.MOST_EXACT_DIGITS:
+                scale = literal(float(10 ** cx.known_integer(digits, "a number of digits")))
+                return cx.call(Static(numbers.rounded), [flat, scale], {})
     return callbacks.call_back(cx, "round", Name("round"), [flat, ndigits], {}, flat)
 
 

@@ -11,15 +11,18 @@ from adcompiler._compiler.infer.context import Context, Restart, Structure
 from adcompiler._compiler.infer.language import containers, objects
 from adcompiler._compiler.infer.values import (
     Abstract,
+    Arr,
+    Column,
     Lazy,
     Ref,
     Static,
     Stream,
+    Tup,
     describe,
     literal,
     python_number,
 )
-from adcompiler._library.python import emulated, emulated_random
+from adcompiler._library.python import emulated, emulated_random, iterables
 
 
 def _made(cls: Any, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
@@ -77,3 +80,8 @@ def _is_mapping(cx: Context, source: Abstract) -> Abstract:
     if isinstance(source, Lazy | Stream):
         return literal(False)
     return cx.call(Static(hasattr), [source, Static("keys")], {})
+
+
+@handles(iterables.is_indexable)
+def _is_indexable(cx: Context, items: Abstract) -> Abstract:
+    return literal(isinstance(items, Arr | Tup | Column) or containers.is_a(items, list))
