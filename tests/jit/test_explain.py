@@ -57,7 +57,7 @@ def writes_a_shared_array(x):
 
 
 def makes_a_matrix(x):
-    return np.matrix(x).sum()
+    return x.sum() * np.matrix("1 2").sum()
 
 
 def overflows(x):

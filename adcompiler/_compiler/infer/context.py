@@ -60,6 +60,13 @@ class Grows(Restart):
         self.items = items
 
 
+class Unrolls(Restart):
+    """A loop has to be unrolled, so only that loop is typed again."""
+
+    def __init__(self, loop: "OpenLoop") -> None:
+        self.loop = loop
+
+
 class Structure(enum.Flag):
     """The ways to hold data as the program runs. Each can be given up for a whole function."""
 
@@ -200,6 +207,7 @@ class Context:
         self.sides: tuple[Site, ...] = ()  # of the user's branches around the code at hand
         self.traps: list[Obstacle] = []
         self.caches: list[Obstacle] = []  # the user's functions that look for a stored result
+        self.computed_keys = 0  # how many look-ups have had a key that may not be a constant
         self.questions = 0  # traps, and escapes that have not run: places where a run would teach
         self.escapes: dict[Callback, tuple[int, Escape]] = {}
         self.exposed: dict[Path, None] = {}  # outside objects that escapes are given
@@ -411,7 +419,7 @@ class Context:
         if is_long or is_settled or loop.site in self.decisions.rigid:
             self.refuse(f"{purpose} changes from trip to trip")
         self.decisions.loops[loop.site] = UNROLLED
-        raise Restart
+        raise Unrolls(loop)
 
     def loops_within(self, block: Block | None) -> list[OpenLoop]:
         return [loop for loop in self.open_loops if loop.depth > (block.depth if block else 0)]

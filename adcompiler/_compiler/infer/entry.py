@@ -179,6 +179,7 @@ class _Attempt:
                     large[key] = path
             given[key] = NONE if key in large else self.argument(path, key)
         mirrors = [self.mirror(given[key], (k,)) for k, key in enumerate(request.active)]
+        self.inputs.set_apart(cx.differentiated)
         if not request.is_step and Structure.GATHERED in cx.decisions.structures:
             self.inputs.links = tuple(sorted(cx.decisions.links))
         subscripts.index_tables(cx)
@@ -210,7 +211,8 @@ class _Attempt:
         interface.sharing = summary.sharing(cx)
         if self.inputs.learnt:
             raise Restart
-        if cx.differentiated & self.inputs.shared:
+        twins = self.inputs.twins
+        if cx.differentiated & self.inputs.shared or twins & cx.changed or (twins and cx.escapes):
             cx.refuse(
                 "a differentiated container is reached in two ways", advice=Advice.SHARED_CONTAINER
             )

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from adcompiler._advice import Advice
-from adcompiler._compiler.infer.boundary.kinds import MOST_MEMBERS
 from adcompiler._compiler.infer.context import SHRINKING, Context, Grows, Restart
 from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.values import (
@@ -139,6 +138,7 @@ class Merger:
     def __init__(self, cx: Context, outer: Block, site: Site | None, repeats: bool) -> None:
         self.cx, self.outer, self.site, self.repeats = cx, outer, site, repeats
         self.states: tuple[State, State] = cx.state, cx.state
+        self.open_containers: set[Abstract] = set()  # those that are being joined
         self.subject = "a value"
         self.condition: Value | None = None  # if the paths are the sides of a branch
         self.merge = cx.site if cx.in_users_code else None
@@ -210,12 +210,10 @@ class Merger:
 
     def settle_condition(self) -> None:
         """If the caller's integers decide the branch, starts again with them as constants."""
-        pending, most = [self.condition] if self.condition else [], MOST_MEMBERS
+        pending = [self.condition] if self.condition else []
         while pending:
-            if self.cx.inputs.specialise(value := pending.pop(), most):
+            if self.cx.inputs.specialise(value := pending.pop()):
                 raise Restart
-            if value.made_by("bitwise_and") and value.dtype == I64:
-                most = 2**63  # a set of flags takes few values, however large
             if value.kind is Kind.MAP and not any(x.is_float for x in value.operands):
                 pending += value.operands
 
@@ -352,8 +350,12 @@ class Merger:
             return self.mixed(first, second)
         for ref in both:
             ref.frozen = True
+        if first in self.open_containers:
+            return Mixed(f"{self.subject} holds itself", self.site)
         mine = self.contents(first, self.states[0])
+        self.open_containers.add(first)
         joined = self.join(mine, second and self.contents(second, self.states[1]))
+        self.open_containers.remove(first)
         return (
             first if joined is mine and isinstance(first, Record) else Record((joined,), first.cls)
         )

@@ -188,6 +188,7 @@ class Frame(Scope):
     is_bookkeeping: bool = False  # typing may yet run the call, which is all of constants
     captured: bool = False  # its variables may be read after it returns
     loops: int = 0
+    first_op: int = 0  # how many operations its block had when it was made
     class_name: str | None = None
     first_argument: Abstract | None = None
     on_yield: Callable[[Abstract], None] | None = None
@@ -257,6 +258,13 @@ class Lazy(Abstract):
     born: Block | None = None
     used: bool = False
     sources: tuple[tuple["Ref", Any], ...] = ()  # containers, each with the size that it must keep
+
+
+@dataclass(eq=False)
+class Flat(Lazy):
+    """An array's `flat`."""
+
+    array: Any = None
 
 
 class Keys(Lazy):
@@ -344,6 +352,10 @@ class Mixed(Abstract):
     advice: str = ""
 
 
+class Address(Abstract):
+    """The `id` of an object that only typed code has. It can be passed on and formatted, unread."""
+
+
 NONE, UNBOUND = Static(None), Static("unbound")
 LIST, DICT = Static(list), Static(dict)
 PYTHON_TYPES: dict[np.dtype, type] = {BOOL: bool, I64: int, F64: float, C128: complex}
@@ -393,6 +405,18 @@ def has_typed_methods(x: Abstract) -> bool:
     return isinstance(x, Ref | Record) and registry.typed_methods(x.cls.obj) is not None
 
 
+def may_hold(x: Abstract, root: Value) -> bool:
+    """Whether it may have an array in that memory, other than through the state."""
+    match x:
+        case Arr():
+            return x.value.root is root
+        case Compound():
+            return any(may_hold(item, root) for item in x.items)
+        case Maybe():
+            return may_hold(x.value, root)
+    return isinstance(x, Lazy | Stream | Either | Shrinking)
+
+
 def is_supported(dtype: np.dtype) -> bool:
     return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fdFD")
 
@@ -421,6 +445,7 @@ def describe(x: Abstract) -> str:
         Row: "an object in a long list",
         Gathered: "an object in a long list",
         Span: "a long list",
+        Address: "the `id` of an object",
         Keys: "the keys of a dict",
         Bound: "a method",
         Closure: "a nested function",

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._library.engine import StandIn
+
 _BITS_31 = 2**31 - 1
 _EMPTY_SLOT = -1
 
@@ -348,6 +350,42 @@ class DefaultDict(Dict):
         return value
 
 
+class Groups(Emulated):
+    """A `defaultdict` of containers, which a hash table cannot hold, so its keys are constants."""
+
+    emulates = collections.defaultdict
+
+    def __init__(self, factory: Any, source: Any = (), /) -> None:
+        self._factory, self._entries, self._changes = factory, dict(source), 0
+
+    def __getitem__(self, key: Any) -> Any:
+        if key not in self._entries:
+            self._entries[key] = self._factory()
+        return self._entries[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._entries[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        del self._entries[key]
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __contains__(self, key: Any) -> bool:
+        return key in self._entries
+
+    def __iter__(self) -> Any:
+        return iter(self._entries)
+
+    get = property(lambda self: self._entries.get)
+    pop = property(lambda self: self._entries.pop)
+    update = property(lambda self: self._entries.update)
+    keys = property(lambda self: self._entries.keys)
+    values = property(lambda self: self._entries.values)
+    items = property(lambda self: self._entries.items)
+
+
 class Counter(Dict):
     emulates = collections.Counter
 
@@ -425,6 +463,52 @@ class Attributes(Emulated):
 
 def item_or_missing(mapping: Any, entries: dict[Any, Any], key: Any) -> Any:
     return entries[key] if key in entries else type(mapping).__missing__(mapping, key)
+
+
+class ContiguousFlags(StandIn):
+    """The `flags` of an array in C order."""
+
+    c_contiguous = contiguous = forc = True
+
+    def __getitem__(self, name: str) -> bool:
+        if name not in ("C", "C_CONTIGUOUS", "CONTIGUOUS"):
+            raise NotImplementedError
+        return True
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise NotImplementedError
+
+
+def compare_fields(compare: Any, names: tuple[str, ...], first: Any, second: Any) -> Any:
+    """A dataclass's `__eq__`, `__lt__` and so on."""
+    if type(first) is not type(second):
+        return NotImplemented
+    mine = tuple([getattr(first, name) for name in names])
+    return compare(mine, tuple([getattr(second, name) for name in names]))
+
+
+def rows(array: Any) -> Any:
+    """How ndarray goes over an instance of a subclass, which may have its own `__getitem__`."""
+    return (array[k] for k in range(len(array)))
+
+
+def set_flat(array: Any, index: Any, value: Any) -> None:
+    """Of an array that `ravel` may copy."""
+    if isinstance(index, int | np.integer):
+        array[np.unravel_index(range(array.size)[index], array.shape)] = value
+    else:
+        flat = array.flatten()
+        flat[index] = value
+        array[...] = flat.reshape(array.shape)
+
+
+def new_matrix(data: Any, dtype: Any = None, copy: bool = True) -> Any:
+    if copy not in (True, False):
+        raise NotImplementedError
+    array = np.array(data, dtype) if copy else np.asarray(data, dtype)
+    if array.ndim > 2:
+        raise NotImplementedError
+    return np.atleast_2d(array).view(np.matrix)
 
 
 def new_array(shape: Any, dtype: Any = float, buffer: Any = None) -> Any:

@@ -353,3 +353,160 @@ def real_until_it_is_not(x):
 def remainders(x):
     ties = math.remainder(3.0 + 0 * x[0], 2) + 4 * math.remainder(-5.0 + 0 * x[0], 2)
     return math.remainder(x[0] * 17, 2) * math.remainder(-x[1] * 9, x[2] + 0.51) + ties
+
+
+# Objects and reflection
+
+
+class Circle:
+    def __init__(self, centre, radius, label=None):
+        self.name = f"circle {id(self)}" if label is None else label
+        self.parameters = locals()
+        self.scratch = radius * centre
+        del self.scratch
+
+
+@dataclasses.dataclass(order=True)
+class Version:
+    major: int
+    weight: float
+    note: str = dataclasses.field(default="", compare=False)
+
+
+@idiom
+def locals_and_addresses(x):
+    total = 0.0
+    for k in range(len(x) * 4):
+        circle = Circle(x[k % 5], x[0])
+        total += circle.parameters["radius"] * circle.parameters["centre"]
+    return total * len(circle.parameters) * (1 + hasattr(circle, "scratch"))
+
+
+@idiom
+def dataclasses_compared(x):
+    old, new = Version(1, x[0], "a"), Version(1, x[1], "b")
+    tests = old == new, old != new, old < new, old == Version(1, x[0]), old == "a", old != None  # noqa: E711
+    tests += (new in [old, Version(1, x[1])],)
+    return x[2] * sum(2**k * test for k, test in enumerate(tests))
+
+
+@idiom
+def groups_and_folds(x):
+    groups = collections.defaultdict(list)
+    for name, item in zip("abaca", x, strict=True):
+        groups[name].append(item * item)
+    sums = {name: sum(items) for name, items in groups.items()}
+    squares = (item * item for item in x if item > 0.21)
+    return functools.reduce(operator.truediv, sums.values()) * functools.reduce(max, squares)
+
+
+@functools.cache
+def cached_curve(t, power=2):
+    return math.sin(t) ** power, t
+
+
+@idiom
+def cache_of_active_floats(x):
+    t = x[0]
+    for _ in range(len(x) * 4):
+        t = cached_curve(t + x[1])[0] + cached_curve(x[2], power=3)[0]
+    return t
+
+
+@idiom
+def pieces_of_work(x):
+    def part(piece):
+        return np.sum(x[piece] ** 2)
+
+    step = 1 + int(x[0] > 0.3)
+    tasks = [(part, slice(k, k + step)) for k in range(0, 4, step)]
+    return math.prod([1 + work(piece) for work, piece in tasks])
+
+
+@idiom
+def closures_with_defaults(x):
+    terms = [lambda t, k=k: t**k for k in range(200 + int(x[0] > 0.3))]
+    return sum([term(x[1]) for term in terms])
+
+
+@idiom
+def rounded_to_decimals(x):
+    return x[0] * (round(float(x[1]) * 7.1234, 2) + round(0.125 + 0 * float(x[1]), 2))
+
+
+@idiom
+def ints_among_floats(x):
+    return np.sum(np.array([1, max(0, x[0] - 0.3), x[1] if x[1] > 0.01 else 0]) ** 2)
+
+
+class Bits:
+    SCALE, SHIFT = 1 << 10, 1 << 20
+    wanted = SCALE | 3
+
+
+@idiom
+def bit_flags(x):
+    result = {"y": x[0]}
+    if Bits.wanted & (Bits.SCALE | Bits.SHIFT):
+        result["scale"] = x[1]
+    if Bits.wanted & Bits.SHIFT == Bits.SHIFT:
+        result["shift"] = x[2]
+    return math.prod(result.values())
+
+
+# Arrays
+
+
+@idiom
+def flat_and_shape(x):
+    square = np.outer(x, x)
+    square.flat[::6] += x
+    square.flat[1] = x[3]
+    column = np.array(x)
+    column.shape = (5, 1)
+    other = np.empty((2, 2)).T
+    other.flat = x[:4]
+    other.flat[-2] *= x[0]
+    return np.sum(square @ column) * square.flat[7] * other[1, 0] * square.flags.c_contiguous
+
+
+@idiom
+def matrices(x):
+    a = np.asmatrix(np.outer(x[:2], x[1:3]) + np.eye(2))
+    v = np.matrix([x[3], x[4]]).T
+    w = (a * a.T).I * v + a[:, 0] + np.eye(2) * v + a**2 * np.sin(v) * 2
+    return (w.T * w)[0, 0] + np.sum(np.multiply(a, a)) + np.dot(a, a).sum(axis=0).A1[1]
+
+
+class Position(np.ndarray):
+    def __new__(cls, items):
+        if not np.isfinite(items).all():
+            raise ValueError
+        return np.asarray(items).view(cls)
+
+    def __array_finalize__(self, parent):
+        self.dimension = self.size
+
+    def __array_wrap__(self, array, context=None, return_scalar=False):
+        return array[()] if return_scalar else type(self)(array)
+
+
+class Turn(np.ndarray):
+    def __mul__(self, other):
+        return np.asarray(self)[::-1] * np.asarray(other)
+
+
+@idiom
+def subclass_that_wraps(x):
+    p, q = Position(x[:3]), Position([x[2], x[3], x[4]])
+    gap = np.sin(p - q) * 2
+    return np.sum(gap**2) * gap.dimension + np.dot(p, q) * np.linalg.norm(np.cross(p, q))
+
+
+@idiom
+def subclass_with_its_own_operator(x):
+    turn = np.outer(x[:2], x[2:4]).view(Turn)
+    assert np.allclose(turn @ turn.T, (turn @ turn.T).T)
+    made = np.atleast_2d(turn), np.exp(turn), np.transpose(turn), np.vstack([turn[0], turn[1]])
+    made += np.dot(turn, turn), np.dot(np.eye(2), turn), np.ones_like(turn) + turn, np.eye(2) - turn
+    return sum([np.asarray(each * np.eye(2))[0, 0] for each in made]) + float(turn.sum())

@@ -28,6 +28,7 @@ from adcompiler._compiler.infer.boundary.evaluation import NotConstant, evaluate
 from adcompiler._jit.invocation import Invocation
 
 
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
 @pytest.mark.parametrize("f", IDIOMS + package_idioms.IDIOMS, ids=lambda f: f.__name__)
 def test_an_idiom_is_typed_to_its_end_and_is_right(f, monkeypatch):
     points = [np.linspace(0.1, 0.5, 5), np.linspace(0.5, 0.2, 5), np.linspace(0.1, 0.4, 5)]
@@ -49,6 +50,31 @@ def test_the_dump_of_an_idiom_runs(f):
     exec(ad.grad(f).source(x), module)
     dumped = inspect.unwrap(module[f"{f.__name__}_pullback"])
     assert_allclose(dumped(x)[0], f(x), rtol=1e-12)
+
+
+def test_a_differentiated_dict_is_a_constant_under_its_other_name():
+    def f(given):
+        return np.sum(given["w"] * known["w"] ** 2) * (1 + (given is known))
+
+    known, gradient = {"w": np.array([1.0, 2.0])}, ad.grad(f, backend="numpy")
+    assert gradient.explain(known).native
+    assert gradient(known)["w"].tolist() == [2, 8]
+    assert gradient(dict(known))["w"].tolist() == [1, 4]
+
+
+@pytest.mark.parametrize(
+    ("library", "use"),
+    [
+        ("pandas", lambda pd, x: np.sum(x[pd.notna(x)] ** 2) * (1 + pd.isna(x[0]))),
+        ("bottleneck", lambda bn, x: bn.nanmean(x) * bn.nanstd(x, ddof=1) + bn.nanmax(x)),
+    ],
+)
+def test_helpers_for_missing_values_are_typed(library, use):
+    module, x = pytest.importorskip(library), np.array([0.5, np.nan, 2.0, 0.7])
+    gradient = ad.grad(lambda x: use(module, x), backend="numpy")
+    assert gradient.explain(x).native
+    differences = [(use(module, x + k) - use(module, x - k)) / 2e-6 for k in 1e-6 * np.eye(4)]
+    assert_allclose(gradient(x), differences, rtol=1e-6)
 
 
 # Each of these makes its own objects, and gives a factor and something that changes it.

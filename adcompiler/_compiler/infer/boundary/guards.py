@@ -112,11 +112,6 @@ def _words(label: Template) -> Iterator[str]:
                 yield label.name
 
 
-def is_default(label: Template) -> bool:
-    """Whether it leads through the default of a positional parameter."""
-    return any(isinstance(x, Attribute) and x.name == "__defaults__" for x in label.walk())
-
-
 def is_length(source: Template) -> bool:
     match source:
         case Item(Attribute(_, "shape")):

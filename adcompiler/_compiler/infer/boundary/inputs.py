@@ -5,6 +5,7 @@ import functools
 import logging
 import random
 import types
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from adcompiler._compiler.infer.boundary import purity, runtime
 from adcompiler._compiler.infer.boundary.guards import (
     PARENT,
     Guards,
+    Parameter,
     Path,
     Test,
     identifier,
@@ -79,6 +81,8 @@ _PATTERNS = {
     "coo": ("row", "col"),
     "dia": ("offsets", "offsets"),
 }
+_BIT_OPERATORS = {"bitwise_and": "&", "bitwise_or": "|", "equal": "==", "not_equal": "!="}
+_MOST_BIT_OPERATIONS = 12  # inside each other
 LinearForm = dict[Path | None, int]  # the weight of each integer input; None has the constant
 
 
@@ -126,6 +130,8 @@ class Inputs:
         self.copies: list[Path] = []  # aligned copies of arrays that are not aligned
         self.copied: list[Path] = []  # all that comes in as a copy, and so without its identity
         self.shared: set[Ref] = set()  # reached in two ways
+        self.differentiated: dict[int, Ref] = {}  # by `id`, like `objects`
+        self.twins: set[Ref] = set()  # pairs for one container, which nothing may then change
         self.singletons: dict[int, Static] = {}  # the classes, members of enums and so on
         self.origins: dict[int, tuple[Any, Template]] = {}  # of what bookkeeping has given
         # Once long lists and linked objects may be gathered, the attributes that lead to others.
@@ -168,7 +174,7 @@ class Inputs:
         obj, cls, guards = path.obj, type(path.obj), self.guards
         if cls is np.ndarray:
             return self._array(path)
-        if obj is None or cls is bool:
+        if obj is None or obj is Ellipsis or cls is bool:
             return constant(guards.fact(path.var))
         if cls is types.FunctionType and package_of(obj) != "numpy" and not is_definition(obj):
             guards.same_type(path)
@@ -330,10 +336,22 @@ class Inputs:
 
     def _unique(self, path: Path, fresh: Any) -> Any:
         known = self.objects.setdefault(id(path.obj), fresh)
+        if known is fresh and (twin := self.differentiated.get(id(path.obj))):
+            self.twins |= {fresh, twin}
         if known.path is not path:
             self.guards.fact(infix("is", path.var, known.path.var))
             self.shared.add(known)
         return known
+
+    def set_apart(self, differentiated: Iterable[Any]) -> None:
+        """From now on, another path to one of these containers gives a twin that is a constant."""
+        for ref in differentiated:
+            if (
+                isinstance(ref, Ref)
+                and ref.path
+                and self.objects.get(key := id(ref.path.obj)) is ref
+            ):
+                self.differentiated[key] = self.objects.pop(key)
 
     def scope(self, path: Path) -> Scope:
         """For a dictionary of globals, or a cell."""
@@ -537,6 +555,28 @@ class Inputs:
         """Whether an integer that the inputs decide is in a range, as it is guarded to stay."""
         form = self._reduced(linear.terms(value))
         return form is not None and self.guards.fact(infix("<=", low, self._sum(form), high))
+
+    def with_flags_settled(self, test: Value) -> Value:
+        """A test of bits in globals and attributes is an option, so it is guarded as a bool is."""
+        if test.made_by("invert"):
+            inner = self.with_flags_settled(test.operands[0])
+            return test if inner.const is None else const(not inner.const, test.dtype)
+        if test.made_by("equal") or test.made_by("not_equal"):
+            if any(x.made_by("bitwise_and") for x in test.operands):
+                if expression := self._of_bits(test, _MOST_BIT_OPERATIONS):
+                    return const(self.guards.fact(call("bool", expression)), test.dtype)
+        return test
+
+    def _of_bits(self, value: Value, depth: int) -> Template | None:
+        if value.const is not None:
+            return None if value.is_float else Literal(int(value.const))
+        if path := self.symbols.get(value):  # an argument may take too many values
+            return None if isinstance(path.label, Parameter) else path.var
+        for name, symbol in _BIT_OPERATORS.items():
+            if depth and value.made_by(name):
+                parts = [self._of_bits(x, depth - 1) for x in value.operands]
+                return None if None in parts else infix(symbol, *parts)
+        return None
 
     def specialise(self, value: Value, most: int = MOST_MEMBERS) -> bool:
         """Makes an input a constant from the next attempt on, if it is not large."""

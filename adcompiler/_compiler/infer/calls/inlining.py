@@ -10,9 +10,10 @@ from dataclasses import replace
 from typing import Any
 
 import gast
+import numpy as np
 
 from adcompiler._advice import Advice, advice_about
-from adcompiler._compiler.infer.boundary import kinds, purity, runtime
+from adcompiler._compiler.infer.boundary import inputs, kinds, purity, runtime
 from adcompiler._compiler.infer.boundary.guards import PARENT, Test
 from adcompiler._compiler.infer.calls import (
     decorators,
@@ -37,6 +38,7 @@ from adcompiler._compiler.infer.language import (
 )
 from adcompiler._compiler.infer.language.statements import Statements
 from adcompiler._compiler.infer.language.variables import RESULT
+from adcompiler._compiler.infer.numeric import conversion
 from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
@@ -50,6 +52,7 @@ from adcompiler._compiler.infer.values import (
     Mark,
     Mixed,
     Num,
+    Record,
     Ref,
     Static,
     Stream,
@@ -62,10 +65,10 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import I64
-from adcompiler._compiler.ir.templates import call
+from adcompiler._compiler.ir.templates import Template, call
 from adcompiler._errors import ADError, Obstacle, Untypable
 from adcompiler._library import registry
-from adcompiler._library.numpy.dense_matrix import TAKEN_AS_ARRAY_BY, DenseMatrix
+from adcompiler._library.python import emulated
 from adcompiler._source.origin import is_trusted
 from adcompiler._source.source import enclosing_class
 
@@ -148,9 +151,10 @@ class Typer(Statements):
             return self.call_ordinary(function, args, kwargs)
         if path is not None:
             self.guards.fact(path.var)
-        if args and id(target) in TAKEN_AS_ARRAY_BY and self.in_users_code:
-            if getattr(getattr(args[0], "cls", None), "obj", None) is DenseMatrix:
-                args = [self.attribute(args[0], "A"), *args[1:]]
+        if args and (target is np.asarray or target is np.array):
+            first = self.loaded(args[0])
+            if isinstance(first, Ref | Record) and conversion.offers_array(first.cls.obj):
+                args = [containers.call_method(self, first, "__array__"), *args[1:]]
         for x in (*args, *kwargs.values()) if target is not typing.cast else ():
             if isinstance(x, Boxed | Either) or (isinstance(x, Mixed) and x.merge):
                 self.force(x)  # before any of the forms is blamed
@@ -170,6 +174,12 @@ class Typer(Statements):
         if isinstance(result, Ref) and isinstance(self.state.get(result), Tup):
             self.state[result] = _in_any_order(self.state[result])
         return _in_any_order(result)
+
+    def through_numpys_source(
+        self, source: Any, args: Sequence[Abstract], kwargs: Kwargs
+    ) -> Abstract:
+        run = functools.partial(self.inline, Static(source), args, kwargs)
+        return library.through_source(self, source, run)
 
     def is_in_c_order(self, x: Abstract) -> bool:
         x = self.state.get(x, x)
@@ -193,6 +203,9 @@ class Typer(Statements):
             return objects.new_tuple(self, function, args, kwargs)
         if objects.is_generated_init(target, args):
             return objects.initialise(self, function, args, kwargs)
+        if (names := objects.compared_fields(target, args)) is not None:
+            how = Static(objects.COMPARISONS[target.__name__]), Tup(tuple(map(Static, names)))
+            return self.call(Static(emulated.compare_fields), [*how, *args], kwargs)
         if str(target.__globals__.get("__name__")).startswith(_OUR_MACHINERY):
             self.refuse(f"{describe_call(function)} has no native form")
         if kinds.package_of(target) == "scipy" and self.is_in_the_users_own_code():
@@ -243,20 +256,33 @@ class Typer(Statements):
         raise Dead("the arguments do not fit the function")
 
     def default(self, function: Any, name: str, positional: list[str]) -> Abstract | None:
+        """An int that a module's function defaults to is an option, so it is a constant."""
         if isinstance(function, Closure):
             defaults = function.items[0]
             return defaults.entries.get(name) if isinstance(defaults, Fields) else None
-        if name not in positional:
-            has_one = name in (function.obj.__kwdefaults__ or ())
-            step = PARENT.attribute("__kwdefaults__").item(name)
-            return objects.reach(self, function, step) if has_one else None
-        from_end = positional.index(name) - len(positional)
-        if -from_end > len(function.obj.__defaults__ or ()):
+        if (found := self.default_step(function, name, positional)) is None:
             return None
-        value = function.obj.__defaults__[from_end]
+        value, step = found
         if function.path is None and type(value) is list:  # a library never changes its own
             return containers.adopt(self, value)
-        return objects.reach(self, function, PARENT.attribute("__defaults__").item(from_end))
+        if function.path and type(value) is int and "<" not in function.obj.__code__.co_qualname:
+            path = self.guards.step(function.path, step)
+            self.guards.same_type(path)
+            return inputs.constant(self.guards.fact(path.var))
+        return objects.reach(self, function, step)
+
+    def default_step(
+        self, function: Any, name: str, positional: list[str]
+    ) -> tuple[Any, Template] | None:
+        if name in positional:
+            holder, key = "__defaults__", positional.index(name) - len(positional)
+            if -key > len(function.obj.__defaults__ or ()):
+                return None
+        else:
+            holder, key = "__kwdefaults__", name  # type: ignore[assignment]
+            if name not in (function.obj.__kwdefaults__ or ()):
+                return None
+        return getattr(function.obj, holder)[key], PARENT.attribute(holder).item(key)
 
     def inline(
         self, function: Static | Closure, args: Sequence[Abstract], kwargs: Kwargs
@@ -288,6 +314,7 @@ class Typer(Statements):
             frame.class_name = parent.class_name if parent else enclosing_class(source.obj)
             frame.first_argument = next(iter(given.values()), None) if args else None
             frame.on_yield, frame.halted = on_yield, halted
+            frame.first_op = len(self.b.block.ops)
             frame.is_bookkeeping = bool(self.evaluable and source.path)
             return self.run_body(frame, node, given)
 
@@ -387,10 +414,11 @@ class Typer(Statements):
                     advice=known.advice if known else "",
                 )
         self.active_calls = (*outer, new)
-        if node in syntax.caching_functions and frame.function.path is not None:
-            self.caches.append(
-                Obstacle(f"{frame.name} keeps a cache", self.b.where, advice=Advice.CACHE)
-            )
+        doubts = len(self.escapes), self.computed_keys
+        is_cache = node in syntax.caching_functions and frame.function.path is not None
+        if is_cache:
+            cache = Obstacle(f"{frame.name} keeps a cache", self.b.where, advice=Advice.CACHE)
+            self.caches.append(cache)
         try:
             with self.entering(frame):
                 for name, value in given.items():
@@ -398,6 +426,9 @@ class Typer(Statements):
                 if isinstance(node, gast.Lambda):
                     return self.passed(node.body)
                 self.run([*node.body, _RETURN])
+                if is_cache and not syntax.caching_functions[node]:
+                    if doubts == (len(self.escapes), self.computed_keys):
+                        self.caches.remove(cache)  # each key that it looked for was a constant
                 return self.state[frame, RESULT]
         finally:
             self.active_calls = outer

@@ -160,7 +160,8 @@ def _with_keyword_out(
     target: Any, args: Sequence[Abstract], kwargs: Kwargs
 ) -> tuple[Sequence[Abstract], Kwargs]:
     """Also drops the keywords that only say that nothing was given."""
-    position = signatures.out_position(target)
+    is_private = getattr(target, "__name__", "").startswith("_")  # it just passes `out` on
+    position = None if is_private else signatures.out_position(target)
     if position is not None and len(args) > position:
         names = ("out",) if isinstance(target, np.ufunc) else signatures.positional_names(target)
         later = names[names.index("out") :]

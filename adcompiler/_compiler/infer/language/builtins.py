@@ -87,6 +87,12 @@ for _name, _stem in operators.UNARY_STEMS.items():
 handles(operator.getitem)(subscripts.get_item)
 
 
+@handles(operator.setitem)
+def _setitem(cx: Context, owner: Abstract, index: Abstract, value: Abstract) -> Abstract:
+    subscripts.set_item(cx, owner, index, value)
+    return NONE
+
+
 # Numbers
 
 

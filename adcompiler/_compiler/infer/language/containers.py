@@ -17,6 +17,7 @@ from adcompiler._compiler.infer.context import (
     Conflict,
     Context,
     Dead,
+    Grows,
     Restart,
     Structure,
     Unsuitable,
@@ -32,6 +33,7 @@ from adcompiler._compiler.infer.values import (
     Arr,
     Bound,
     Choice,
+    Closure,
     Column,
     Compound,
     Either,
@@ -351,11 +353,15 @@ def _template(cx: Context, ref: Ref, x: Abstract, depth: int = 0) -> Any:
         return Arr(Hole(x.value.dtype, x.value.shape), False)
     if isinstance(x, Tup | Fields | Gathered):
         return replace(x, items=tuple(map(part, x.items)))
+    if isinstance(x, Slice):
+        return replace(x, items=tuple(NONE if is_none(end) else part(end) for end in x.items))
     _expect_records(cx, ref, x)
     if names := options_of(x):
         return Choice(names, Hole(I64))
     if is_none(x):
         return NONE
+    if isinstance(x, Closure) and x.frame.born.depth <= ref.born.depth:  # type: ignore[union-attr]
+        return replace(x, items=tuple(map(part, x.items)))  # only its defaults differ
     if not _is_record(x):
         _unroll_instead(cx, ref, f"a list that holds {describe_one(x)} grows in a loop")
     assert isinstance(x, Ref | Record)
@@ -389,7 +395,7 @@ def _unroll_instead(cx: Context, ref: Ref, reason: str) -> NoReturn:
             cx.unroll(loop, "the type or size of a list's items")
         except Restart:
             cx.decisions.growing.clear()
-            raise
+            raise Restart from None
     cx.refuse(reason, advice=Advice.GROWING_LIST)
 
 
@@ -526,7 +532,7 @@ def make_growing(cx: Context, ref: Abstract) -> None:
     if isinstance(ref, Ref) and ref.path is None and ref.site not in cx.decisions.growing:
         if all(isinstance(item, Num) for item in members(cx, ref)):
             cx.decisions.growing[ref.site] = None
-            raise Restart
+            raise Grows(ref)
 
 
 def is_unread(cx: Context, x: Abstract) -> bool:

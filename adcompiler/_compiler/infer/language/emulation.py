@@ -33,9 +33,14 @@ def _made(cls: Any, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abst
 
 
 handles(collections.deque)(partial(_made, emulated.Deque))
-handles(collections.defaultdict)(partial(_made, emulated.DefaultDict))
 handles(random.Random)(partial(_made, emulated_random.Random))
 handles(collections.Counter)(partial(_made, emulated.Counter))
+
+
+@handles(collections.defaultdict)
+def _defaultdict(cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
+    holds_containers = args and any(getattr(args[0], "obj", None) is x for x in (list, dict))
+    return _made(emulated.Groups if holds_containers else emulated.DefaultDict, cx, *args, **kwargs)
 
 
 @handles(emulated.buffered)

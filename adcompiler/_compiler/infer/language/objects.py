@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import enum
 import functools
+import operator
 import types
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,15 +25,17 @@ from adcompiler._compiler.infer.language.regions import branch
 from adcompiler._compiler.infer.numeric import complex_numbers, conversion, indexing
 from adcompiler._compiler.infer.phrases import member_phrase
 from adcompiler._compiler.infer.values import (
+    HELD,
     NONE,
     Abstract,
     Arr,
     Closure,
     Column,
     Fields,
+    Flat,
     Intrinsic,
-    Lazy,
     Maybe,
+    Mixed,
     Num,
     Opaque,
     Range,
@@ -48,16 +51,19 @@ from adcompiler._compiler.infer.values import (
     class_of,
     describe,
     describe_one,
+    has_typed_methods,
     is_emulated,
     method_of,
 )
-from adcompiler._compiler.ir.nodes import FALSE, Kind, real_dtype
+from adcompiler._compiler.ir.nodes import FALSE, ONE, Kind, real_dtype
 from adcompiler._compiler.ir.templates import Name, Template, call, evaluate
 from adcompiler._library import registry
+from adcompiler._library.python import emulated
 
 _BUILT_IN = types.WrapperDescriptorType, types.MethodDescriptorType
 _CALLS_A_CLASS = vars(type)["__call__"]
 _NUMERIC = np.ndarray, np.float64, int
+COMPARISONS = {f"__{name}__": getattr(operator, name) for name in ("eq", "lt", "le", "gt", "ge")}
 _CONSTANT_MODULES = ("math", "cmath", "numpy")
 
 
@@ -101,7 +107,7 @@ def class_member(cx: Context, cls: Static, name: str, after: Static | None = Non
     return None if found is runtime.ABSENT else Static(found, path)
 
 
-def _applied(cx: Context, member: Static, instance: Abstract | None, cls: Static) -> Abstract:
+def applied(cx: Context, member: Static, instance: Abstract | None, cls: Static) -> Abstract:
     """A class's member, as it is seen from the class or from an instance."""
     kind = type(member.obj)
     if kind is staticmethod:
@@ -153,11 +159,12 @@ def _cached(cx: Context, member: Static, instance: Ref) -> Abstract:
 
 def special(cx: Context, x: Abstract, name: str) -> Abstract | None:
     """An operator's method, if the class of `x` has one with source."""
+    cx.computed_keys += is_emulated(x)
     member = class_member(cx, x.cls, name) if is_instance(x) else None  # type: ignore[attr-defined]
     is_inherited = isinstance(getattr(member, "obj", None), _BUILT_IN)
     if member is None or (is_inherited and not _is_of_builtin_base(member.obj, x)):
         return None
-    return _applied(cx, member, x, x.cls)  # type: ignore[attr-defined]
+    return applied(cx, member, x, x.cls)  # type: ignore[attr-defined]
 
 
 def _is_of_builtin_base(method: Any, instance: Any) -> bool:
@@ -194,6 +201,7 @@ def find(cx: Context, owner: Abstract, name: str) -> Abstract | None:
     if is_emulated(owner) and cx.in_users_code and not hasattr(class_of(owner).obj, name):
         return None
     if is_emulated(owner):
+        cx.computed_keys += 1
         return _of_instance(cx, owner, name) or _expect_absent(cx, class_of(owner).obj, name)
     if is_instance(owner):
         return _of_instance(cx, owner, name)
@@ -209,7 +217,7 @@ def _of_super(cx: Context, owner: Super, name: str) -> Abstract | None:
     if cls is None or owner.after.obj not in cls.obj.__mro__:
         cx.refuse("super() has no instance")
     member = class_member(cx, cls, name, owner.after)
-    return member and _applied(cx, member, None if is_class else instance, cls)
+    return member and applied(cx, member, None if is_class else instance, cls)
 
 
 def _expect_absent(cx: Context, cls: type, name: str) -> Abstract | None:
@@ -252,14 +260,14 @@ def _of_instance(cx: Context, owner: Any, name: str) -> Abstract | None:
                     cx,
                     own.present,
                     lambda: own.value,
-                    lambda: _applied(cx, member, owner, owner.cls),
+                    lambda: applied(cx, member, owner, owner.cls),
                 )
             cx.check(own.present, f"there is no attribute `{name}`")
             return own.value
         if own is not None or is_slot:
             return own  # type: ignore[no-any-return]
     if member is not None:
-        return _applied(cx, member, owner, owner.cls)
+        return applied(cx, member, owner, owner.cls)
     fallback = special(cx, owner, "__getattr__")
     return fallback and cx.call(fallback, [Static(name)], {})
 
@@ -277,7 +285,7 @@ def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
     is_users = isinstance(obj, type) and (is_plain_class(obj) or builtin_base(obj))
     if is_users and can_change(obj) and not name.startswith("__"):
         if member := class_member(cx, owner, name):
-            return _applied(cx, member, None, owner)
+            return applied(cx, member, None, owner)
     if isinstance(obj, enum.Enum) and owner.path is not None:
         return _of_member(cx, owner, name)
     if not isinstance(obj, types.ModuleType | type | types.FunctionType | np.ufunc):
@@ -318,7 +326,7 @@ def _of_member(cx: Context, owner: Any, name: str) -> Abstract | None:
             return own
     if member is None and hasattr(cls.obj, "__getattr__") and class_member(cx, cls, "__getattr__"):
         cx.refuse(f"the attribute `{name}` of {describe(owner)} has no native form")
-    return member and _applied(cx, member, owner, cls)
+    return member and applied(cx, member, owner, cls)
 
 
 def _of_array(cx: Context, owner: Num | Arr, name: str) -> Abstract | None:
@@ -351,7 +359,13 @@ def _of_array(cx: Context, owner: Num | Arr, name: str) -> Abstract | None:
     if name == "flat" and isinstance(owner, Arr):
         whole = cx.b.like(Kind.BORROW, owner.value)
         flat = cx.b.reshape(whole, [conversion.size_of(cx, whole.shape)])
-        return Lazy(flat.shape[0], lambda k: Num(cx.b.load(flat, [k])), born=cx.b.block)
+        return Flat(
+            flat.shape[0], lambda k: Num(cx.b.load(flat, [k])), born=cx.b.block, array=owner
+        )
+    if name == "flags" and isinstance(owner, Arr) and is_in_c_order(owner):
+        return instantiate(cx, Static(emulated.ContiguousFlags), (), {})
+    if name in ("__getitem__", "__setitem__") and isinstance(owner, Arr):
+        return bind(Static(getattr(operator, name)), owner)
     if name == "mT":
         return cx.call(Static(np.swapaxes), [owner, constant(-1), constant(-2)], {})
     if isinstance(owner, Num) and not (owner.zero_d or hasattr(owner.value.dtype.type, name)):
@@ -365,6 +379,11 @@ def store(cx: Context, owner: Abstract, name: str, value: Abstract, plainly: boo
     if isinstance(owner, Arr) and owner.value.is_complex and name in ("real", "imag"):
         part = indexing.stored_form(cx, value, real_dtype(owner.value.dtype), owner.value.shape)
         return complex_numbers.store_part(cx, owner, name, part)
+    if name == "shape" and conversion.is_array_subclass(owner):
+        if getattr(class_member(cx, owner.cls, name), "obj", None) is np.ndarray.shape:  # type: ignore[attr-defined]
+            if plainly or not special(cx, owner, "__setattr__"):
+                array = reshaped_in_place(cx, conversion.plain_array(cx, owner), value)
+                return cx.update(owner, Fields.of({**cx.contents(owner).entries, HELD: array}))  # type: ignore[arg-type]
     is_hidden = is_emulated(owner) and cx.in_users_code
     if not isinstance(owner, Ref | Record) or not is_instance(owner) or is_hidden:
         if isinstance(owner, Num | Arr) and not any(hasattr(cls, name) for cls in _NUMERIC):
@@ -386,6 +405,46 @@ def store(cx: Context, owner: Abstract, name: str, value: Abstract, plainly: boo
         cx.raise_(AttributeError, "an object has no such slot")
     else:
         cx.update(owner, Fields.of({**cx.contents(owner).entries, name: value}))
+
+
+def is_in_c_order(array: Arr) -> bool:
+    """Whether NumPy is certain to hold it so, with no gaps."""
+    return array.ordered and array.value.dense
+
+
+def reshaped_in_place(cx: Context, array: Any, shape: Abstract) -> Abstract:
+    """What setting `shape` makes of an array, where that is sure not to need a copy."""
+    result = cx.call(Static(np.reshape), [array, shape], {})
+    if isinstance(result, Arr) and isinstance(array, Num):
+        return result
+    if isinstance(result, Arr) and result.value.root is array.value.root and is_in_c_order(array):
+        return result
+    if isinstance(result, Arr) and len(array.value.shape) == 1:  # it may just gain axes of 1
+        whole, (length,) = Slice((NONE, NONE, NONE)), array.value.shape
+        index = [whole if dim is length else NONE for dim in result.value.shape]
+        if index.count(whole) == 1 and set(result.value.shape) <= {length, ONE}:
+            return indexing.get(cx, array, Tup(tuple(index)))
+        if length is ONE:
+            return indexing.get(cx, array, Tup((NONE,) * (len(index) - 1)))
+    cx.refuse("the shape of an array that may not be in C order is set")
+
+
+def delete(cx: Context, owner: Abstract, name: str) -> None:
+    is_own = isinstance(owner, Ref) and is_instance(owner) and owner.path is None
+    if is_own and not (is_emulated(owner) or has_typed_methods(owner)):
+        member = class_member(cx, owner.cls, name)  # type: ignore[attr-defined]
+        is_managed = hasattr(type(member and member.obj), "__set__")
+        is_managed |= hasattr(type(member and member.obj), "__delete__")
+        if not (is_managed or special(cx, owner, "__delattr__")):
+            entries = cx.contents(owner).entries  # type: ignore[arg-type]
+            old = entries.pop(name, None)
+            if old is None:
+                cx.raise_(AttributeError, f"there is no attribute `{name}`")
+            if isinstance(old, Maybe) and not old.optional:
+                cx.check(old.present, f"there is no attribute `{name}`")
+            if not isinstance(old, Mixed):  # which may have been unset
+                return cx.update(owner, Fields.of(entries))
+    cx.refuse(f"deleting an attribute of {describe(owner)} has no native form")
 
 
 def instantiate(cx: Context, cls: Static, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
@@ -482,6 +541,17 @@ def initialise(cx: Context, init: Static, args: Sequence[Abstract], kwargs: Kwar
     if finish := special(cx, instance, "__post_init__"):
         cx.call(finish, passed_on, {})
     return NONE
+
+
+def compared_fields(function: Any, args: Sequence[Abstract]) -> list[str] | None:
+    """If it is a comparison that `dataclass` has made, which has no source, what that compares."""
+    name = function.__name__
+    if function.__code__.co_filename != "<string>" or name not in COMPARISONS or len(args) != 2:
+        return None
+    for cls in getattr(getattr(getattr(args[0], "cls", None), "obj", None), "__mro__", ()):
+        if vars(cls).get(name) is function and "__dataclass_fields__" in vars(cls):
+            return [field.name for field in dataclasses.fields(cls) if field.compare]
+    return None
 
 
 def with_fields(cx: Context, x: Tup, changes: Kwargs) -> Tup:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._compiler.infer.boundary.guards import PARENT, identifier, is_default
+from adcompiler._compiler.infer.boundary.guards import PARENT
+from adcompiler._compiler.infer.boundary.kinds import is_plain_class
 from adcompiler._compiler.infer.context import (
     MOST_UNROLLED,
     Context,
@@ -55,12 +56,14 @@ from adcompiler._compiler.infer.values import (
     Unread,
     describe,
     has_typed_methods,
+    is_emulated,
     is_foreign,
     literal,
     python_number,
 )
 from adcompiler._compiler.ir.nodes import BOOL, FALSE, ONE, TRUE, ZERO, Value, const
 from adcompiler._compiler.ir.templates import Template, infix, syntax
+from adcompiler._library.engine import StandIn
 
 # The stem of each operator's special method, by the name of NumPy's function.
 STEMS = {
@@ -141,8 +144,6 @@ def unary(cx: Context, name: str, x: Abstract) -> Abstract:
 
 def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
     if isinstance(left, Num | Arr) and isinstance(right, Num | Arr):
-        if name in ("bitwise_and", "bitwise_or"):
-            left, right = _as_flags(cx, left), _as_flags(cx, right)
         return _huge_integer(name, left, right) or _binary(cx, name, left, right)
 
     def typed(_: Abstract, left: Abstract, right: Abstract) -> Abstract:
@@ -153,14 +154,6 @@ def binary(cx: Context, name: str, left: Abstract, right: Abstract) -> Abstract:
     )
     function = Static(getattr(operator, f"__{STEMS[name]}__"))
     return constants.typed_or_evaluated(cx, typed, constants.call_form(), function, left, right)
-
-
-def _as_flags(cx: Context, x: Num | Arr) -> Num | Arr:
-    """An int that is named as a constant is one, so that the tests of its bits are settled."""
-    path = cx.inputs.symbols.get(x.value)
-    if path is None or not (identifier(path.label).isupper() or is_default(path.label)):
-        return x
-    return literal(cx.guards.fact(path.var))
 
 
 def _huge_integer(name: str, *operands: Abstract) -> Static | None:
@@ -261,6 +254,11 @@ def _is_numpys(x: Abstract) -> bool:
     return isinstance(x, Arr) or (isinstance(x, Num) and x.python is not TRUE)
 
 
+def _turns_down_ufuncs(cx: Context, x: Any) -> bool:
+    member = objects.class_member(cx, x.cls, "__array_ufunc__")
+    return member is not None and member.obj is None
+
+
 def _overloaded(cx: Context, name: str, left: Any, right: Any) -> Abstract | None:
     if not (objects.is_instance(left) or objects.is_instance(right)):
         return None
@@ -270,7 +268,9 @@ def _overloaded(cx: Context, name: str, left: Any, right: Any) -> Abstract | Non
         if right.cls.obj is not left.cls.obj and issubclass(right.cls.obj, left.cls.obj):
             cx.refuse("an operator joins a class and its subclass")
     elif _is_numpys(left) and not isinstance(right, Tup) and not has_typed_methods(right):
-        if isinstance(left, Arr) and not issubclass(right.cls.obj, np.ndarray):
+        if _turns_down_ufuncs(cx, right):
+            pass
+        elif isinstance(left, Arr) and not issubclass(right.cls.obj, np.ndarray):
             return binary(cx, name, left, conversion.numeric(cx, right))
         if isinstance(left, Num) and issubclass(right.cls.obj, float | list):
             return binary(cx, name, left, conversion.numeric(cx, right))
@@ -279,9 +279,30 @@ def _overloaded(cx: Context, name: str, left: Any, right: Any) -> Abstract | Non
             result = cx.force(cx.call(method, [other], {}))
             if getattr(result, "obj", None) is not NotImplemented:
                 return result
+    if name == "not_equal" and isinstance(left, Ref | Record):
+        if not any(objects.special(cx, x, "__ne__") for x in (left, right)):
+            return python_number(cx.b.negate(truth(cx, binary(cx, "equal", left, right))))
+    if name == "equal" and _is_left_to_identity(left, right):
+        return python_number(FALSE if type(left) is not type(right) else identical(cx, left, right))
     if not isinstance(left, Tup) and not isinstance(right, Tup):
         cx.refuse(f"{describe(left)} and {describe(right)} have no native {name}")
     return None
+
+
+def _is_left_to_identity(*pair: Abstract) -> bool:
+    """Whether `==` has no compiled method to try, once those with source have declined."""
+
+    def is_plain(x: Abstract) -> bool:
+        if isinstance(x, Ref):
+            is_ours = is_emulated(x) or has_typed_methods(x) or issubclass(x.cls.obj, StandIn)
+            return (
+                is_plain_class(x.cls.obj) and x.cls.obj is not types.SimpleNamespace and not is_ours
+            )
+        if isinstance(x, Num):
+            return x.python is TRUE
+        return isinstance(x, Static) and (x.obj is None or type(x.obj) is str)
+
+    return all(map(is_plain, pair))
 
 
 def _concatenated(cx: Context, left: Any, right: Any) -> Abstract:
@@ -329,6 +350,9 @@ def equal(cx: Context, left: Abstract, right: Abstract) -> Value:
         return same
     if _are_unlike(left, right):
         return FALSE
+    if all(isinstance(x, Ref) and _is_left_to_identity(x) for x in (left, right)):
+        is_same = identical(cx, left, right)  # which a container asks before it asks `__eq__`
+        return is_same if is_same is TRUE else truth(cx, binary(cx, "equal", left, right))
     if isinstance(left, Static) and isinstance(right, Static):
         if all(type(x.obj) is str or x.obj is None for x in (left, right)):
             return const(left.obj == right.obj, BOOL)
@@ -388,7 +412,7 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
         if left is not right and (left.frozen or right.frozen):
             cx.refuse("`is` is applied to the argument of a nested derivative")
         if left.path and right.path:
-            cx.guards.fact(infix("is", left.path.var, right.path.var))
+            return const(cx.guards.fact(infix("is", left.path.var, right.path.var)), BOOL)
         return const(left is right, BOOL)
     elif isinstance(left, Static) or isinstance(right, Static):
         return FALSE

@@ -2,6 +2,7 @@
 
 import abc
 import collections.abc
+import dis
 import sys
 import types
 import typing
@@ -11,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from adcompiler._compiler.infer.boundary import purity, runtime
-from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.boundary.links import can_change
 from adcompiler._compiler.infer.calls.table import handles, takes_foreign
 from adcompiler._compiler.infer.context import Context, Raised
@@ -22,7 +22,9 @@ from adcompiler._compiler.infer.language.regions import branch
 from adcompiler._compiler.infer.values import (
     NONE,
     PYTHON_TYPES,
+    UNBOUND,
     Abstract,
+    Address,
     Arr,
     Bound,
     Choice,
@@ -31,6 +33,7 @@ from adcompiler._compiler.infer.values import (
     Mark,
     Maybe,
     Method,
+    Mixed,
     Num,
     Opaque,
     Range,
@@ -127,14 +130,11 @@ def _is_instance(cx: Context, x: Abstract, cls: Static) -> Value:
     check: Any = runtime.member(metaclass.obj, _CHECK)
     if can_change(metaclass.obj) and purity.home_of(metaclass.obj) not in ("abc", "enum", "typing"):
         member: Any = objects.class_member(cx, metaclass, _CHECK)
-        if type(check) is types.FunctionType and not purity.is_pure(check):
+        function = check.__func__ if type(check) is classmethod else check
+        if type(function) is types.FunctionType and not purity.is_pure(function):
             is_exact = [own.obj for own in classes_of(cx, x)] == [cls.obj]  # Python does not ask
-            ask = (
-                objects.reach(cx, member, PARENT)
-                if not member.path
-                else cx.inputs.load(member.path)
-            )
-            return TRUE if is_exact else operators.truth(cx, cx.call(ask, [cls, x], {}))
+            ask = objects.applied(cx, member, cls, metaclass)
+            return TRUE if is_exact else operators.truth(cx, cx.call(ask, [x], {}))
     if cls.obj is collections.abc.Callable and isinstance(x, _FUNCTIONS):
         return TRUE
     own = classes_of(cx, x)
@@ -282,3 +282,40 @@ def _setattr(plainly: bool, cx: Context, x: Abstract, name: Abstract, value: Abs
 
 handles(setattr)(partial(_setattr, False))
 handles(object.__setattr__)(partial(_setattr, True))
+
+
+@handles(delattr)
+def _delattr(cx: Context, x: Abstract, name: Abstract) -> Abstract:
+    objects.delete(cx, x, _name(cx, name))
+    return NONE
+
+
+@handles(locals)
+def _locals(cx: Any) -> Abstract:
+    """Before Python 3.13, a second call in the frame would change what the first has given."""
+    frame = cx.frame
+    if frame.parent is not None or frame.function.path is None or frame.loops:
+        cx.refuse("locals has no native form in a loop or a nested function")
+    code = frame.function.obj.__code__
+    reads = [
+        x for x in dis.get_instructions(code) if x.argval in ("locals", "vars", "eval", "exec")
+    ]
+    if [x.argval for x in reads] != ["locals"]:
+        cx.refuse("locals has no native form in a function that asks twice")
+    entries = {}
+    for name in dict.fromkeys((*code.co_varnames, *code.co_cellvars, *code.co_freevars)):
+        value = cx.read(name) if name in code.co_freevars else cx.state.get((frame, name))
+        is_mangled = frame.class_name and name.startswith(f"_{frame.class_name.lstrip('_')}__")
+        if is_mangled or isinstance(value, Mixed) or not getattr(value, "optional", True):
+            cx.refuse(f"locals has no native form, since `{name}` may be unbound")
+        if value is not None and value is not UNBOUND:
+            entries[name] = value
+    return containers.new_dict(cx, entries)
+
+
+@handles(id)
+def _id(cx: Context, x: Abstract) -> Abstract:
+    """It often goes into a name that nothing reads."""
+    if not isinstance(x, Ref) or x.path is not None:
+        cx.refuse("id has no native form")
+    return Address()

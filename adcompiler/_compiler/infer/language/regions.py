@@ -17,6 +17,7 @@ from adcompiler._compiler.infer.context import (
     Grows,
     OpenLoop,
     Restart,
+    Unrolls,
 )
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.lessons import local_spot, spot_of
@@ -159,6 +160,7 @@ def branch(
     cx: Context, condition: Value, then: Side, otherwise: Side, peeled: Site | None = None
 ) -> Abstract:
     """Runs both sides, and merges their results and their states."""
+    condition = cx.inputs.with_flags_settled(condition)
     if condition.const is not None:
         return (then if condition.const else otherwise)() or NONE
     if (expected := _expected_side(cx, condition)) is not None:
@@ -302,10 +304,16 @@ class Loop:
             branch(cx, self.halted(), nothing, lambda index=index: self.trip(index))  # type: ignore[misc]
 
     def repeat(self, start: Value) -> None:
-        self.cx.open_loops.append(OpenLoop(self.site, start, self.stop, self.b.block.depth + 1))
+        own = OpenLoop(self.site, start, self.stop, self.b.block.depth + 1)
+        self.cx.open_loops.append(own)
         entry = self.cx.state
         try:
             is_short = self.settle(start)
+        except Unrolls as unrolls:
+            if unrolls.loop is not own or start is not self.start:
+                raise
+            self.cx.state, self.cx.site, self.b.where = entry, self.site, self.where
+            is_short = self.is_forced = True
         except Grows as grows:
             growing = grows.items
             if growing.born is not self.b.block or growing.path or growing.frozen:

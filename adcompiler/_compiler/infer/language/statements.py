@@ -40,9 +40,10 @@ from adcompiler._compiler.infer.values import (
     describe,
     describe_call,
     is_emulated,
+    may_hold,
     python_number,
 )
-from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ONE, TRUE, ZERO, const
+from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ONE, TRUE, ZERO, Block, Kind, Value, const
 from adcompiler._compiler.modes import trapped
 from adcompiler._errors import Obstacle, Untypable
 from adcompiler._library.python import emulated
@@ -206,9 +207,31 @@ class Statements(Expressions):
         if target in syntax.labels and isinstance(owner, Closure):
             attributes = Fields.of({**owner.items[1].entries, target.attr: value})  # type: ignore[attr-defined]
             return self.write(target.value.id, replace(owner, items=(owner.items[0], attributes)))
+        if index is None and isinstance(owner, Arr) and target.attr == "flat":
+            whole = Slice((NONE, NONE, NONE))
+            return subscripts.set_item(self, self.attribute(owner, "flat"), whole, value)
+        if index is None and isinstance(owner, Arr) and target.attr == "shape":
+            name = getattr(target.value, "id", "")
+            if name in self.frame.names and self.is_only_name(name, owner.value):
+                return self.write(name, objects.reshaped_in_place(self, owner, value))
         if index is None:
             return objects.store(self, owner, self.mangled(target.attr), value)
         subscripts.set_item(self, owner, index, value)
+
+    def is_only_name(self, name: str, array: Value) -> bool:
+        """Whether it was made in this block by this call, and nothing else has come to hold it."""
+        root, ops = array.root, self.b.block.ops
+        if root.op not in ops[self.frame.first_op if self.frame.born is self.b.block else 0 :]:
+            return False
+        if root.op.blocks or root.kind in (Kind.BORROW, Kind.CALL, Kind.INVOKE):  # type: ignore[union-attr]
+            return False
+        for op in Block(ops=ops[ops.index(root.op) :]).walk():  # type: ignore[arg-type]
+            passed = [x for block in op.blocks for x in block.results]
+            passed += op.args if op.blocks or op.kind in (Kind.CALL, Kind.INVOKE) else ()
+            if any(x.root is root for x in passed):
+                return False
+        others = (x for key, x in self.state.items() if key != (self.frame, name))
+        return not any(may_hold(x, root) for x in others)
 
     def unpack(self, target: Any, value: Abstract) -> None:
         self.at(target)
@@ -267,8 +290,13 @@ class Statements(Expressions):
                 if (is_plain and not isinstance(key, Slice)) or is_emulated(owner):
                     containers.call_method(self, owner, "pop" if is_plain else "__delitem__", key)
                     continue
+            if isinstance(target, gast.Attribute):
+                owner = self.evaluate(target.value)
+                self.at(target)
+                objects.delete(self, owner, self.mangled(target.attr))
+                continue
             if not isinstance(target, gast.Name) or target.id not in self.frame.names:
-                self.refuse("`del` has a native form for local variables and single items alone")
+                self.refuse("`del` has no native form for slices and global variables")
             self.read(target.id)
             del self.state[self.frame, target.id]
 

@@ -16,14 +16,20 @@ import numpy as np
 from adcompiler._compiler.infer.boundary.kinds import builtin_base
 from adcompiler._compiler.infer.calls.table import handles
 from adcompiler._compiler.infer.context import Context, Kwargs, Structure
-from adcompiler._compiler.infer.language import containers, objects, operators, subscripts
+from adcompiler._compiler.infer.language import (
+    array_subclasses,
+    containers,
+    objects,
+    operators,
+    subscripts,
+)
+from adcompiler._compiler.infer.numeric.conversion import is_array_subclass
 from adcompiler._compiler.infer.phrases import member_phrase
 from adcompiler._compiler.infer.values import (
     HELD,
     NONE,
     Abstract,
     Arr,
-    Fields,
     Maybe,
     Num,
     Record,
@@ -32,6 +38,7 @@ from adcompiler._compiler.infer.values import (
     describe,
     has_typed_methods,
     is_emulated,
+    literal,
 )
 from adcompiler._library.python import emulated
 
@@ -42,11 +49,6 @@ _FUNCTIONS: dict[str, Any] = {
     **{f"__{name}__": getattr(operator, name) for name in ("neg", "pos", "getitem", "contains")},
 }
 _OPERATORS = {stem: name for name, stem in operators.STEMS.items()}
-_ARRAY_HOOKS = "__array_ufunc__", "__array_function__", "__array_wrap__"
-_GIVE_PLAIN_RESULTS = set(map(id, (np.array, np.asarray, np.copy, np.shape, np.ndim, np.allclose)))
-_GIVE_PLAIN_RESULTS |= set(map(id, (np.linalg.norm, np.linalg.det)))
-_PLAIN_OF_ARRAYS = frozenset("shape ndim size dtype item tolist __len__ __float__ __int__".split())
-_ALIKE_OF_ARRAYS = frozenset("T copy reshape ravel flatten __getitem__ __neg__ __abs__".split())
 
 
 def held(cx: Context, x: Abstract) -> Abstract | None:
@@ -56,29 +58,6 @@ def held(cx: Context, x: Abstract) -> Abstract | None:
     return None
 
 
-def _holding(cx: Context, cls: Abstract, part: Abstract) -> Ref:
-    is_known = isinstance(cls, Static) and isinstance(cls.obj, type) and builtin_base(cls.obj)
-    is_possible = is_known and not getattr(cls.obj, "__abstractmethods__", None)  # type: ignore[attr-defined]
-    if not (isinstance(cls, Static) and is_possible and cx.may_use(Structure.SUBCLASSES)):
-        cx.refuse(f"{describe(cls)} has no native form")
-    cx.inputs.expect_plain(cls, "__getattribute__")
-    instance = Ref(cls, cx.b.block, cx.site)
-    cx.state[instance] = Fields.of({HELD: part})
-    return instance
-
-
-def _array_of(cx: Context, cls: Any, array: Abstract, parent: Abstract) -> Abstract:
-    if not isinstance(array, Arr) or any(
-        getattr(cls.obj, hook) is not getattr(np.ndarray, hook) for hook in _ARRAY_HOOKS
-    ):
-        cx.refuse(f"{describe(cls)} has no native form")
-    cx.inputs.expect_plain(cls, *_ARRAY_HOOKS)
-    instance = _holding(cx, cls, array)
-    if cls.obj.__array_finalize__ is not np.ndarray.__array_finalize__:
-        containers.call_method(cx, instance, "__array_finalize__", parent)
-    return instance
-
-
 def _new(
     cx: Context, base: type, cls: Abstract, args: Sequence[Abstract], kwargs: Kwargs
 ) -> Abstract:
@@ -86,31 +65,37 @@ def _new(
         given = map(cx.force, (*args, *kwargs.values()))
         if any(isinstance(x, Arr) and not (x.ordered and x.value.dense) for x in given):
             cx.refuse("an array is made over memory that may not be in C order")
-        return _array_of(cx, cls, cx.call(Static(emulated.new_array), args, kwargs), NONE)
+        return array_subclasses.instance_of(
+            cx, cls, cx.call(Static(emulated.new_array), args, kwargs), NONE
+        )
     if base is float:
-        return _holding(cx, cls, cx.call(Static(float), args, kwargs))
+        return array_subclasses.holding(cx, cls, cx.call(Static(float), args, kwargs))
     cx.site = (*cx.site, HELD)
-    return _holding(cx, cls, cx.call(Static(list if base is list else dict), (), {}))
+    return array_subclasses.holding(
+        cx, cls, cx.call(Static(list if base is list else dict), (), {})
+    )
 
 
 def call_builtin(cx: Context, target: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Any:
     """The result of a compiled function that makes or takes such an instance, or else None."""
     if not args:
-        return None
+        return array_subclasses.call(cx, target, args, kwargs)
+    if target is np.matrix or target is np.asmatrix:
+        is_shared = target is np.asmatrix
+        return array_subclasses.matrix(
+            cx, args, kwargs | ({"copy": literal(False)} if is_shared else {})
+        )
     if base := _CONSTRUCTORS.get(id(target)):
         return _new(cx, base, cx.force(args[0]), args[1:], kwargs)
     first, rest = args[0], args[1:]
     part = held(cx, first)
     if target is np.ndarray.view and (cls := _subclass_among(cx, [*rest, *kwargs.values()])):
         view = cx.call(Static(target), [part or first], {})
-        return view if cls.obj is np.ndarray else _array_of(cx, cls, view, first)
-    if isinstance(part, Arr) and id(target) in _GIVE_PLAIN_RESULTS:
-        given = [held(cx, x) or x for x in args]
-        return None if "subok" in kwargs else cx.call(Static(target), given, kwargs)
+        return view if cls.obj is np.ndarray else array_subclasses.instance_of(cx, cls, view, first)
     if part is None or not isinstance(target, _DESCRIPTORS) or target.__objclass__ is object:
-        return None
-    if isinstance(part, Arr):
-        return _of_array(cx, first, part, target.__name__, rest, kwargs)
+        return array_subclasses.call(cx, target, args, kwargs)
+    if is_array_subclass(first):
+        return array_subclasses.method(cx, first, target.__name__, rest, kwargs)
     return _inherited(cx, first, part, target.__name__, rest, kwargs)
 
 
@@ -141,7 +126,7 @@ def _inherited(
     is_ordered = issubclass(cls, collections.OrderedDict)
     if len(args) == 1 and not is_ordered and name != stem:
         other = held(cx, args[0]) or cx.force(args[0])
-        is_alike = type(other) is type(part) or isinstance(part, Arr)
+        is_alike = type(other) is type(part)
         if stem in _OPERATORS and is_alike:
             return operators.binary(cx, _OPERATORS[stem], part, other)
         if stem.removeprefix("r") in _OPERATORS and is_alike:
@@ -151,41 +136,14 @@ def _inherited(
     return cx.call(cx.attribute(part, name), args, kwargs)
 
 
-def _of_array(
-    cx: Context, owner: Any, part: Arr, name: str, args: Sequence[Abstract], kwargs: Kwargs
-) -> Abstract:
-    """An array that comes of an instance is an instance too."""
-    if name == "__array_finalize__":
-        return NONE
-    is_operator = {name.strip("_"), name.strip("_").removeprefix("r")} & _OPERATORS.keys()
-    is_flat = name in ("__iter__", "__setitem__") and (
-        name != "__iter__" or len(part.value.shape) == 1
-    )
-    if name in _PLAIN_OF_ARRAYS or is_flat:
-        given = [held(cx, x) or x for x in args]
-        return _inherited(cx, owner, part, name, given, kwargs)
-    others = [x for x in map(cx.force, args) if objects.is_instance(x)]
-    if not (is_operator or name in _ALIKE_OF_ARRAYS) or any(
-        x.cls.obj is not owner.cls.obj  # type: ignore[attr-defined]
-        for x in others
-    ):
-        cx.refuse(f"{member_phrase(describe(owner), name)} has no native form")
-    result = _inherited(cx, owner, part, name, args, kwargs)
-    if name == "__getitem__" and isinstance(result, Num) and not result.zero_d:
-        return result
-    return _array_of(cx, owner.cls, result, owner)
-
-
 def attribute(cx: Context, instance: Any, name: str) -> Abstract | None:
     """One that compiled code gives."""
     part = held(cx, instance)
     if name == "__dict__" and part is None:
         return _vars(cx, instance)
-    if isinstance(part, Num) or (isinstance(part, Arr) and name in _PLAIN_OF_ARRAYS):
-        return cx.attribute(part, name)
-    if isinstance(part, Arr) and name in _ALIKE_OF_ARRAYS:
-        return _array_of(cx, instance.cls, cx.attribute(part, name), instance)
-    return None
+    if is_array_subclass(instance):
+        return array_subclasses.attribute(cx, instance, name)
+    return cx.attribute(part, name) if isinstance(part, Num) else None
 
 
 def _instance(cls: type, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:

@@ -38,6 +38,7 @@ from adcompiler._compiler.infer.values import (
     Choice,
     Column,
     Fields,
+    Flat,
     Lazy,
     Num,
     Range,
@@ -88,6 +89,9 @@ def _get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
         if isinstance(found, Arr) and any(getattr(k, "zero_d", False) for k in entries):
             return Arr(cx.b.like(Kind.BORROW, found.value), False)  # such an index may make a copy
         return found
+    if isinstance(owner, Flat) and not isinstance(index, Tup):
+        found = _get_item(cx, containers.call_method(cx, owner.array, "ravel"), index)
+        return Arr(cx.b.copy(found.value)) if isinstance(found, Arr) else found
     if isinstance(owner, Num):
         return scalar_indexing.read(cx, owner, index)
     if method := objects.special(cx, owner, "__getitem__"):
@@ -147,6 +151,8 @@ def _slice(cx: Context, owner: Any, items: Any, piece: Slice) -> Abstract:
 def set_item(cx: Context, owner: Abstract, index: Abstract, value: Abstract) -> None:
     if isinstance(owner, Arr):
         return indexing.assign(cx, owner, _with_numbers(cx, index), cx.force(value))
+    if isinstance(owner, Flat) and not isinstance(index, Tup):
+        return _set_flat(cx, owner.array, index, value)
     if isinstance(owner, Num):
         return scalar_indexing.assign(cx, owner, index, cx.force(value))
     if method := objects.special(cx, owner, "__setitem__"):
@@ -165,6 +171,18 @@ def set_item(cx: Context, owner: Abstract, index: Abstract, value: Abstract) -> 
         cx.update(owner, Tup(tuple(items)))
     else:
         cx.refuse(f"a write into {describe(owner)} has no native form")
+
+
+def _set_flat(cx: Context, array: Arr, index: Abstract, value: Abstract) -> None:
+    """NumPy repeats values that are too few. Here a check of the shapes fails."""
+    source: Abstract = conversion.numeric(cx, value, array.value.dtype)
+    if isinstance(source, Arr) and source.value.root is array.value.root:
+        cx.refuse("an array is written through `flat` with its own elements")
+    if isinstance(source, Arr) and not isinstance(index, Num):
+        source = containers.call_method(cx, source, "ravel")
+    if objects.is_in_c_order(array):
+        return set_item(cx, containers.call_method(cx, array, "ravel"), index, source)
+    cx.call(Static(emulated.set_flat), [array, index, source], {})
 
 
 def _set_element(cx: Context, owner: Ref | Record, index: Value, value: Abstract) -> None:
@@ -225,6 +243,7 @@ def _varies(cx: Context, key: Abstract) -> bool:
     except Untypable as error:
         if isinstance(error, Conflict) or not containers.is_computed_key(cx, key):
             raise
+        cx.computed_keys += 1
         return True
     return False
 

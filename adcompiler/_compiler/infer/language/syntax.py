@@ -16,7 +16,8 @@ _COMPREHENSIONS = gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp
 _EXITS = gast.Return, gast.Raise, gast.Break, gast.Continue
 _trees: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
 last_key_tests: "weakref.WeakSet[Any]" = weakref.WeakSet()  # of the caches in those trees
-caching_functions: "weakref.WeakSet[Any]" = weakref.WeakSet()
+# Each function that keeps a cache, and whether that is of a last key and not just a table.
+caching_functions: "weakref.WeakKeyDictionary[Any, bool]" = weakref.WeakKeyDictionary()
 # Targets such as `event.terminal`, of a function so new that no other name can hold it.
 labels: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
@@ -69,7 +70,7 @@ def converted(node: Any) -> Any:
             if isinstance(part, gast.FunctionDef):
                 last_key_tests.update(tests := cache_patterns.last_key_tests(part))
                 if tests or cache_patterns.table_lookups(part):
-                    caching_functions.add(part)
+                    caching_functions[part] = bool(tests)
     return _trees[node]
 
 

@@ -1,6 +1,7 @@
 """Makes arrays out of numbers, lists and other arrays."""
 
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from adcompiler._compiler.infer.merging import fill
 from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.numeric.arithmetic import Numeric, conformed, converted
 from adcompiler._compiler.infer.values import (
+    HELD,
     Abstract,
     Arr,
     Column,
@@ -36,6 +38,15 @@ _ARRAY_HOOKS = [
 ]
 
 
+def is_array_subclass(x: Abstract) -> bool:
+    return isinstance(x, Ref | Record) and issubclass(x.cls.obj, np.ndarray)
+
+
+def plain_array(cx: Context, x: Any) -> Abstract:
+    """For a use in which a subclass of ndarray has no say. Anything else stays as it is."""
+    return cx.force(cx.contents(x).entries[HELD]) if is_array_subclass(x) else x  # type: ignore[no-any-return]
+
+
 def numeric(cx: Context, x: Abstract, dtype: np.dtype | None = None) -> Numeric:
     """An array or a number. `dtype` applies only to what has to be built."""
     x = cx.force(x)
@@ -52,7 +63,11 @@ def numeric(cx: Context, x: Abstract, dtype: np.dtype | None = None) -> Numeric:
     if isinstance(x, Ref) and x.growth:
         return _from_growing(cx, x, dtype)
     if isinstance(x, Tup) or containers.is_a(x, list):
-        return stacked(cx, [numeric(cx, item, dtype) for item in containers.members(cx, x)], dtype)
+        return stacked(
+            cx,
+            [numeric(cx, plain_array(cx, item), dtype) for item in containers.members(cx, x)],
+            dtype,
+        )
     if isinstance(x, Ref | Record) and builtin_base(x.cls.obj) in (list, float):
         if not any(hasattr(x.cls.obj, name) for name in (*_DELEGATED, *_ARRAY_HOOKS)):
             return numeric(cx, cx.call(Static(builtin_base(x.cls.obj)), [x], {}))
@@ -61,10 +76,14 @@ def numeric(cx: Context, x: Abstract, dtype: np.dtype | None = None) -> Numeric:
     cx.refuse(f"{describe(x)} is used as an array")
 
 
+def offers_array(cls: type) -> bool:
+    """Whether `np.asarray` takes its `__array__`."""
+    return [name for name in _ARRAY_HOOKS if hasattr(cls, name)] == ["__array__"]
+
+
 def _converts_itself(cls: type) -> bool:
     """Whether NumPy takes its `__array__`, and then treats it as any array."""
-    hooks = [name for name in _ARRAY_HOOKS if hasattr(cls, name)]
-    return hooks == ["__array__"] and not any(hasattr(cls, name) for name in _DELEGATED)
+    return offers_array(cls) and not any(hasattr(cls, name) for name in _DELEGATED)
 
 
 def array(cx: Context, x: Abstract) -> Value:
@@ -100,7 +119,14 @@ def _common_dtype(cx: Context, items: Sequence[Numeric]) -> np.dtype:
         x for x in items if isinstance(x, Num) and x.value.dtype == F32 and x.python is not FALSE
     ]
     if unsure and not any(x.value.dtype in (F64, C128) and x not in unsure for x in items):
-        cx.conflict("the dtype of an array depends on the path that was taken")
+        reason = "the dtype of an array depends on the path that was taken"
+        if (cx.site, reason) not in cx.decisions.conflicts or any(
+            x.value.dtype != F64 for x in unsure
+        ):
+            cx.conflict(reason)
+        # No peeling parts the ints from the floats, but one fraction makes it an array of floats.
+        fractions = [cx.b.map("not_equal", cx.b.map("floor", x.value), x.value) for x in unsure]
+        cx.check(reduce(partial(cx.b.map, "bitwise_or"), fractions), "a list may hold only ints")
     return dtype
 
 

@@ -101,7 +101,7 @@ def _entries(cx: Context, index: Abstract, shape: Sequence[Value]) -> list[Any]:
         if isinstance(item, Num) and item.value.dtype == BOOL:
             cx.refuse("a bool is used as an index")
         plain = isinstance(item, Num | Slice | Static)
-        items.append(item if plain else conversion.numeric(cx, item))
+        items.append(item if plain else conversion.numeric(cx, conversion.plain_array(cx, item)))
     used = sum(_axes_taken(item) for item in items)
     dots = [k for k, item in enumerate(items) if is_ellipsis(item)]
     if used > len(shape) or len(dots) > 1:
@@ -267,7 +267,7 @@ def element_view(cx: Context, chosen: Selection) -> Num:
 
 def stored_form(cx: Context, x: Abstract, dtype: np.dtype, shape: Sequence[Value]) -> Value:
     """A value cast and stretched, as an assignment would."""
-    source = conversion.numeric(cx, x, dtype)
+    source = conversion.numeric(cx, conversion.plain_array(cx, x), dtype)
     if source.value.is_float and dtype.kind not in "fc":
         cx.refuse(f"a float is stored in an array of {dtype}")
     value = conversion.cast(cx, source, dtype)

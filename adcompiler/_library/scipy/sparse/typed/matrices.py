@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from adcompiler._library.engine import decline, same_length
-from adcompiler._library.numpy.dense_matrix import DenseMatrix
 from adcompiler._library.registry import typed_methods_of
 from adcompiler._library.scipy.sparse.products import transposed
 from adcompiler._library.scipy.sparse.typed import arithmetic, indexing
@@ -122,7 +121,7 @@ class Matrix:
 
     def todense(self) -> Any:
         found = arithmetic.dense(self)
-        return found if isinstance(self, sparse.sparray) else DenseMatrix(found)
+        return found if isinstance(self, sparse.sparray) else np.asmatrix(found)
 
     def astype(self, dtype: Any) -> Any:
         if np.dtype(dtype) == self.dtype:
@@ -242,7 +241,7 @@ class Matrix:
         sums = arithmetic.line_sums(self, axis)
         if isinstance(self, sparse.sparray):
             return sums
-        return DenseMatrix(sums[:, None] if axis in (1, -1) else sums[None])
+        return np.asmatrix(sums[:, None] if axis in (1, -1) else sums[None])
 
     def mean(self, axis: Any = None) -> Any:
         count = self._size[0] * self._size[1] if axis is None else self._size[axis]
