@@ -1,6 +1,6 @@
 """Turns blocks of the IR into statements, one or a few for each operation."""
 
-import re
+import ast
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -43,11 +43,9 @@ from adcompiler._compiler.ir.nodes import (
     all_reads,
     const,
 )
-from adcompiler._compiler.ir.templates import Display, Slot
+from adcompiler._compiler.ir.templates import Display, Slot, Template
 from adcompiler._errors import Location
 
-# A string, an attribute and the name of a keyword argument are not words.
-_WORD = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?<![.\w])([^\W\d]\w*)\b(?!=[^=])""")
 _SHARING = "broadcast", "real", "imag"  # NumPy gives a view for each
 
 
@@ -85,10 +83,12 @@ class Lowering:
         variable = self.values.operands[value] = self.variable(value.name, fallback, weak=weak)
         return variable
 
-    def mentions(self, *texts: object) -> list[Variable]:
+    def mentions(self, *texts: str | Template) -> list[Variable]:
         """Takes note of text from outside, and gives the parameters that it may read."""
-        words = _WORD.findall(" ".join(map(str, texts)))
-        self.foreign_words.update(filter(None, words))
+        sources = (x if isinstance(x, str) else x.over("[]") for x in texts)
+        nodes = (node for source in sources for node in ast.walk(ast.parse(source)))
+        words = [node.id for node in nodes if isinstance(node, ast.Name)]
+        self.foreign_words.update(words)
         return [self.parameters[word] for word in words if word in self.parameters]
 
     @contextmanager
