@@ -319,3 +319,17 @@ def test_a_notebook_shows_the_users_text_as_text():
         assert "<script>" not in page and '<span style="color' in page
         assert html.unescape(re.sub("<[^>]*>", "", page)).strip() == str(shown).strip()
         assert str(pickle.loads(pickle.dumps(shown))) == str(shown)
+
+
+ROUNDED = np.ones(3, np.float16)
+
+
+def test_a_formula_of_a_global_needs_no_real_call_and_tests_stay_on_one_line():
+    def f(x):
+        if x[0] < 0 or x[1] < 0 and x[2] > x[0]:
+            return 0.0
+        return np.sin(np.sum(ROUNDED * x))
+
+    source, found = pulled(f, np.ones(3))
+    assert " or " in source.split("def f_pullback")[1].split("def back")[0] and "np.cos" in source
+    assert_allclose(found, np.cos(3.0))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from adcompiler._advice import Advice
 from adcompiler._errors import Location
 
-INT_OVERFLOW = "an int leaves 64 bits"
+INT_OVERFLOW = "an int needs over 64 bits"
 
 
 class CheckFailed(Exception):

@@ -6,7 +6,7 @@ from adcompiler._compiler.ir.nodes import AT, BOOL, Block, Kind, Label, Op, Valu
 
 _LONGEST, _LONGEST_PART = 24, 12
 # For each function: the word between its two operands, and the noun for when they are too long.
-_BINARY = {
+BINARY = {
     "add": ("_plus_", "total"),
     "subtract": ("_minus_", "difference"),
     "multiply": ("_", "product"),
@@ -24,7 +24,7 @@ _BINARY = {
 }
 _UNARY = {"negative": "minus", "absolute": "abs", "invert": "not", "norm_root": "norm"}
 _REDUCTIONS = {"add": ("sum", "total"), "maximum": ("max", "highest"), "minimum": ("min", "lowest")}
-_NOUNS = {noun for _, noun in _BINARY.values()} | {"term", "filled", "chosen", "value", "array"}
+_NOUNS = {noun for _, noun in BINARY.values()} | {"term", "filled", "chosen", "value", "array"}
 _FACTORS = {0.5: "half", 2.0: "twice"}
 _SAME = Kind.BUFFER, Kind.SNAPSHOT, Kind.FREEZE
 
@@ -53,21 +53,21 @@ def describe(op: Op, out: Value) -> str:
         case Kind.MAP:
             return _of_map(op)
         case Kind.MATMUL:
-            return _joined(first, "_", _word(op.args[1])) or "product"
+            return joined(first, "_", _word(op.args[1])) or "product"
         case Kind.REDUCE if out.dtype == BOOL:
             return "all_hold" if op.reduction.function == "minimum" else "any_holds"
         case Kind.REDUCE:
             stem, noun = _REDUCTIONS[op.reduction.function]
-            return _joined(stem, "_", first) or noun
+            return joined(stem, "_", first) or noun
         case Kind.TRANSPOSE:
-            return _joined(first, "_", "T") or "transposed"
+            return joined(first, "_", "T") or "transposed"
         case Kind.LOAD:
             index = "".join(_word(k) or "i" for k in op.args[1:])
-            return _joined(first, "_", index) or "element"
+            return joined(first, "_", index) or "element"
         case Kind.VIEW if AT in op.subscripts:
-            return _joined(first, "_", _word(op.args[1]) or "i") or "row"
+            return joined(first, "_", _word(op.args[1]) or "i") or "row"
         case Kind.VIEW if len(op.args) > 1:
-            return _joined(first, "_", "part") or "part"
+            return joined(first, "_", "part") or "part"
         case Kind.VIEW | Kind.RESHAPE:
             return first or "reshaped"
         case Kind.CALL:
@@ -75,9 +75,9 @@ def describe(op: Op, out: Value) -> str:
                 "drawn" if op.callback.effect == "draw" else ""
             )
             if not stem or stem == "getitem":
-                return (_joined(first, "_", "picked") or "picked") if stem else "result"
-            both = _joined(first, "_", _word(op.args[1])) if len(op.args) == 2 else ""
-            return _joined(stem, "_", both) or _joined(stem, "_", first) or stem
+                return (joined(first, "_", "picked") or "picked") if stem else "result"
+            both = joined(first, "_", _word(op.args[1])) if len(op.args) == 2 else ""
+            return joined(stem, "_", both) or joined(stem, "_", first) or stem
         case Kind.GROWABLE:
             return "items"
         case Kind.IF:
@@ -94,24 +94,24 @@ def _of_map(op: Op) -> str:
     if name == "where":
         return "chosen"
     if name == "square":
-        return _joined(first, "_", "squared") or "squared"
-    if name not in _BINARY:
+        return joined(first, "_", "squared") or "squared"
+    if name not in BINARY:
         stem = _UNARY.get(name, re.sub(r"\W+", "_", getattr(op.inner_loop, "name", name)))
-        return _joined(stem, "_", first if first[:1].isalpha() else last) or f"{stem}_value"
-    between, noun = _BINARY[name]
+        return joined(stem, "_", first if first[:1].isalpha() else last) or f"{stem}_value"
+    between, noun = BINARY[name]
     if op.is_adjoint and op.outs[0].is_float:
         return "term"
     if op.args[0] is op.args[1] and noun == "product":
-        return _joined(first, "_", "squared") or "squared"
+        return joined(first, "_", "squared") or "squared"
     constant = next((arg.const for arg in op.args if arg.const is not None), None)
     other = last if op.args[0].const is not None else first
     if constant is not None and noun == "product":
-        return _joined(_FACTORS.get(constant, "scaled"), "_", other) or "scaled"
+        return joined(_FACTORS.get(constant, "scaled"), "_", other) or "scaled"
     if name == "divide" and op.args[0].const is not None:
-        return _joined("inverse", "_", other) or "inverse"
+        return joined("inverse", "_", other) or "inverse"
     if op.args[0].const is not None:
         first = "one" if op.args[0].const == 1 else ""
-    return _joined(first, between, last) or noun
+    return joined(first, between, last) or noun
 
 
 def _word(value: Value) -> str:
@@ -122,6 +122,6 @@ def _word(value: Value) -> str:
     return str(int(value.const)) if is_whole else ""
 
 
-def _joined(first: str, between: str, last: str) -> str:
+def joined(first: str, between: str, last: str) -> str:
     name = f"{first}{between}{last}"
     return name if first and last and len(name) <= _LONGEST and name.isidentifier() else ""

@@ -13,7 +13,7 @@ from adcompiler._compiler.infer.boundary.guards import Parameter
 from adcompiler._compiler.infer.boundary.interface import Escape
 from adcompiler._compiler.infer.boundary.observed import Array, Items, Number, Observed, Plain
 from adcompiler._compiler.ir.kept_calls import KeptCall
-from adcompiler._compiler.ir.labels import label_values
+from adcompiler._compiler.ir.labels import BINARY, joined, label_values
 from adcompiler._compiler.ir.nodes import WRITES, ZERO, Block, Kind, Label, Op, Value
 from adcompiler._compiler.ir.templates import (
     NP,
@@ -37,6 +37,9 @@ from adcompiler._source import fragments
 
 PYTHON = Name("python")
 _PLAIN = {Plain.NONE: Literal(None), Plain.MISSING: Name("MISSING"), Plain.OBJECT: Name("object")}
+
+
+_OPERATORS = {ast.Add: "add", ast.Sub: "subtract", ast.Div: "divide", ast.Pow: "power"}
 
 
 def show_escapes(program: Block, wording: Wording) -> None:
@@ -159,15 +162,15 @@ class _Line:
                 raise self.refuse()
         given = [Name("dict").call(**self.variables)] * bool(self.variables)
         template = PYTHON.attribute("call").call("\n".join(lines), *given, **options)
-        self.replace_call(op, template)
+        self.replace_call(op, template, _stem(text))
 
-    def replace_call(self, op: Op, template: Template) -> None:
+    def replace_call(self, op: Op, template: Template, stem: str) -> None:
+        """`stem` names the results, unless the user has."""
         if not op.outs:
             op.attr = KeptCall(template, "output", targets=tuple_of([]))
             return
         back, *outs = op.outs
-        stem = next((out.name for out in outs if out.name and not isinstance(out.name, Label)), "")
-        stem = stem or self.stem()
+        stem = next((x.name for x in outs if x.name and not isinstance(x.name, Label)), stem)
         back.name = Label(f"back_{stem}")
         for out in outs:
             out.op = op
@@ -187,12 +190,6 @@ class _Line:
             checked=tuple(k for k, out in enumerate(op.outs) if out.shape and self.is_always_there),
             has_pullback=True,
         )
-
-    def stem(self) -> str:
-        """For its results: the name of the function that it calls, or else its line."""
-        called = getattr(self.shell, "func", None)
-        name = getattr(called, "attr", None) or getattr(called, "id", "")
-        return f"{name}_result" if name else f"line_{self.op.where.lineno if self.op.where else 0}"
 
     @property
     def is_always_there(self) -> bool:
@@ -281,6 +278,25 @@ class _Line:
             raise self.refuse()
 
         return one(observed[0]) if len(observed) == 1 else list_of(map(one, observed))
+
+
+def _stem(text: str) -> str:
+    """A name for what the text gives, from the function that it calls or from its operands."""
+
+    def word(node: Any) -> str:
+        match node:
+            case ast.Name(id=name) | ast.Attribute(attr=name):
+                return name.strip("_")
+            case ast.Subscript(value=inner) | ast.UnaryOp(operand=inner) | ast.Expr(value=inner):
+                return word(inner)
+            case ast.Call(func=called):
+                return f"{word(called)}_result".lstrip("_")
+            case ast.BinOp(left=left, op=op, right=right):
+                between, noun = BINARY.get(_OPERATORS.get(type(op), ""), ("_", "result"))
+                return joined(word(left), between, word(right)) or noun
+        return ""
+
+    return word(ast.parse(text).body[-1]) or "result"
 
 
 def _with_colons(index: ast.expr) -> ast.expr:

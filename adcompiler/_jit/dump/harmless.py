@@ -31,9 +31,19 @@ def is_harmless(site: BoundSite, inputs: Sequence[Any], made: set[int]) -> bool:
     search, templates = _Search(made), escape.inputs.items  # type: ignore[attr-defined]
     if not search.enter(site.function):
         return False
+    is_formula = _only_reads(site.function.__code__)
     for template, x in zip(templates, inputs, strict=True):
         is_copy = not any(isinstance(part, Variable) for part in template.walk())
-        if not (is_copy and _is_data(x) or search.is_inert(x)):
+        if not ((is_copy or is_formula) and _is_data(x) or search.is_inert(x)):
+            return False
+    return True
+
+
+def _only_reads(code: CodeType) -> bool:
+    """Whether it is made of operators and subscripts alone, none of them in place."""
+    for step in dis.get_instructions(code):
+        is_in_place = step.opname == "BINARY_OP" and step.argrepr.endswith("=")
+        if is_in_place or step.opname.startswith(("CALL", "STORE", "DELETE")):
             return False
     return True
 

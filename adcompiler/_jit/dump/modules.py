@@ -16,16 +16,19 @@ from adcompiler._compiler.backends.python.emit import Boundary, Definition
 from adcompiler._compiler.backends.python.printing import one_line
 from adcompiler._compiler.infer.boundary.guards import Parameter
 from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._compiler.infer.boundary.outputs import EITHER
 from adcompiler._compiler.infer.entry import Typed
 from adcompiler._compiler.ir.kept_calls import Helper, KeptCall
 from adcompiler._compiler.ir.labels import label_values
-from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value
+from adcompiler._compiler.ir.nodes import FALSE, Block, Kind, Op, Value
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.ir.templates import (
+    Call,
     Display,
     Literal,
     Name,
     Slot,
+    Syntax,
     Template,
     Variable,
     list_of,
@@ -126,6 +129,26 @@ class _Module:
         if escapes:
             show_escapes(self.program, self.wording)
 
+    def unflagged(self) -> Template:
+        """The result, with NumPy's float wherever a flag says whether it is Python's.
+
+        The one is a subclass of the other, so the flag is not worth its lines.
+        """
+        interface, flags = self.interface, set[int]()
+
+        def numpys(x: Template) -> Template | None:
+            match x:
+                case Syntax(form, (Call(Name("float")), Slot(flag), number)) if form == EITHER:
+                    flags.add(flag)
+                    return number
+            return None
+
+        result = interface.result.rewritten(numpys)
+        rest = (x for template in (result, *interface.after) for x in template.walk())
+        for flag in flags - {x.position for x in rest if isinstance(x, Slot)}:
+            self.program.results[flag] = FALSE
+        return result
+
     def name_helpers(self, local_names: set[str]) -> None:
         taken = {name_of(self.request.function), *self.wording.parameters, *local_names, "np"}
         for helper in self.helpers:
@@ -145,7 +168,7 @@ class _Module:
         return ", ".join(f"{name}: {found[name]}" for name in self.request.names if name in found)
 
     def pullback(self) -> Definition:
-        interface = self.interface
+        interface, result = self.interface, self.unflagged()
         has_nested = any(op.kind is Kind.NESTED for op in all_ops(self.program))
         care = Care.FULL if has_nested and self.is_exposed else Care.NONE
         derivation = Differentiation(self.program, interface.wrt, interface.outputs)
@@ -159,7 +182,7 @@ class _Module:
         boundary = self.boundary(
             "pullback",
             forward,
-            result=interface.result,
+            result=result,
             cotangent=_cotangent_pattern(interface.shaped, len(interface.outputs)),
             gradient=tuple_of(interface.mirrors),
         )
@@ -168,7 +191,7 @@ class _Module:
         return emit.pullback(boundary, forward, backward)
 
     def jvp(self) -> Definition:
-        interface, count = self.interface, len(self.program.results)
+        interface, value, count = self.interface, self.unflagged(), len(self.program.results)
         care = Care.FULL if self.is_exposed else Care.NONE
         derivation = Differentiation(self.program, interface.wrt, interface.outputs)
         for helper in filter(derivation.wanted.__contains__, self.helpers):
@@ -188,7 +211,7 @@ class _Module:
         tangents = _name_tangents(program.params[len(interface.inputs) :], parameters)
         parameters[given:given] = tangents.values()
         shaped = interface.shaped.filled(lambda position: Slot(count + position))
-        result = syntax("{}, {}", interface.result, shaped)
+        result = syntax("{}, {}", value, shaped)
         boundary = self.boundary("jvp", program, len(tangents), result=result)
         boundary.inputs.update(tangents)
         return emit.function(boundary, program, quotes=True)

@@ -7,7 +7,9 @@ from adcompiler._compiler.backends.python.code import (
     IMPORT_MARK,
     VARIABLE_MARK,
     Binds,
+    Expression,
     Statement,
+    Variable,
     walk,
 )
 
@@ -16,10 +18,30 @@ _WIDEST = 72  # a longer expression keeps a line of its own
 
 def simplify(statements: list[Statement]) -> None:
     _drop_unread(statements, _needed(statements))
-    everything = list(walk(statements))
-    reads = Counter(number for statement in everything for number in statement.reads)
-    writes = Counter(target.number for statement in everything for target in statement.targets)
-    _inline(statements, {n for n, count in reads.items() if count == 1 and writes[n] == 1})
+    while True:
+        everything = list(walk(statements))
+        reads = Counter(number for statement in everything for number in statement.reads)
+        writes = Counter(target.number for statement in everything for target in statement.targets)
+        _inline(statements, {n for n, count in reads.items() if count == 1 and writes[n] == 1})
+        if not sum(map(_made_logical, [x for x in everything if x.kind == "if"])):
+            return
+
+
+def _made_logical(branch: Statement) -> bool:
+    """Turns a branch back into `a or b`, or `a and b`, if that is all that it computes."""
+    sides = [body[0] for body in branch.bodies if len(body) == 1 and body[0].kind == "value"]
+    test = VARIABLE_MARK.fullmatch(branch.text.removeprefix("not "))
+    if not test or len(sides) != 2 or sides[0].targets != sides[1].targets:
+        return False
+    if branch.text.startswith("not "):
+        sides.reverse()
+    for (first, other), binds in (sides, Binds.OR), (sides[::-1], Binds.AND):
+        if [number for _, number in first.copies] == [int(test[1])]:
+            rest = Expression(other.text, other.binds).at(binds)
+            text = f"{Variable(int(test[1])).at(binds)} {binds.name.lower()} {rest}"
+            vars(branch).update(vars(other), text=text, binds=binds, where=branch.where)
+            return True
+    return False
 
 
 def _needed(statements: list[Statement]) -> set[int]:

@@ -79,8 +79,7 @@ def _branch(test: _Line, then: list[_Line], otherwise: list[_Line] | None = None
     if not then and not otherwise:
         return []
     if not then and otherwise:
-        condition = f"not {condition}" if condition.isidentifier() else f"not ({condition})"
-        then, otherwise = otherwise, None
+        condition, then, otherwise = _opposite(condition), otherwise, None
     lines = [_Line(depth, f"if {condition}:", test.where), *then]
     if not otherwise:
         return lines
@@ -89,6 +88,13 @@ def _branch(test: _Line, then: list[_Line], otherwise: list[_Line] | None = None
         otherwise[0].code = f"el{otherwise[0].code}"
         return lines + [_Line(line.depth - 1, line.code, line.where) for line in otherwise]
     return [*lines, _Line(depth, "else:"), *otherwise]
+
+
+def _opposite(condition: str) -> str:
+    if condition.isidentifier():
+        return f"not {condition}"
+    negated = condition.removeprefix("not ")
+    return negated if negated.isidentifier() else f"not ({condition})"
 
 
 def _take_test(flag: int, before: list[_Line], body: list[_Line], depth: int) -> str:

@@ -57,7 +57,7 @@ from adcompiler._library.engine import StandIn
 
 _PYTHON_NAMES = {"b": "bool", "i": "int", "f": "float", "c": "complex"}
 BOXED = Name("boxed")  # the objects that stay in Python, by their handles
-_EITHER, _ROW = "({} if {} else {})", Name("_row_")
+EITHER, _ROW = "({} if {} else {})", Name("_row_")
 
 
 def scalar_type(dtype: np.dtype, python: bool) -> Template:
@@ -97,12 +97,12 @@ class Renderer:
                 options = list(map(self.render, x.options))
                 for k in reversed(range(len(options) - 1)):
                     is_chosen = syntax("{} == {}", self.slot(x.which), k)
-                    options[k] = syntax(_EITHER, options[k], is_chosen, options[k + 1])
+                    options[k] = syntax(EITHER, options[k], is_chosen, options[k + 1])
                 return options[0]
             case Unread() | Ref() | Static() if x.path is not None and self.is_by_path(x):
                 return x.path.var
             case Maybe() if x.optional:
-                return syntax(_EITHER, self.render(x.value), self.slot(x.present), None)
+                return syntax(EITHER, self.render(x.value), self.slot(x.present), None)
             case Num():
                 return self.number(x)
             case Arr():
@@ -132,7 +132,7 @@ class Renderer:
                 return self.render(cx.inputs.load(x.path))
         forced = cx.force(x)
         if forced is x:
-            cx.refuse(f"{describe(x)} cannot leave native code")
+            cx.refuse(f"{describe(x)} cannot be returned or stored by native code")
         return self.render(forced)
 
     def boxed(self, x: Boxed) -> Template:
@@ -146,7 +146,7 @@ class Renderer:
     def variable(self, name: str, x: Abstract) -> Template:
         if isinstance(x, Maybe) and not x.optional:
             entry = dict_of([(name, self.render(x.value))])
-            return syntax("**" + _EITHER, entry, self.slot(x.present), dict_of([]))
+            return syntax("**" + EITHER, entry, self.slot(x.present), dict_of([]))
         return syntax("{}: {}", name, self.render(x))
 
     def is_by_path(self, x: Abstract) -> bool:
@@ -174,7 +174,7 @@ class Renderer:
         if x.python.const is not None:
             return scalar_type(value.dtype, x.python is not FALSE).call(slot)
         python, numpy = (scalar_type(value.dtype, own).call(slot) for own in (True, False))
-        return syntax(_EITHER, python, self.slot(x.python), numpy)
+        return syntax(EITHER, python, self.slot(x.python), numpy)
 
     def expect_float(self, x: Num) -> None:
         """A whole number might be an int, which would show."""
@@ -242,14 +242,18 @@ class Renderer:
         if isinstance(obj, enum.Enum) and (member := self.cx.inputs.singletons.get(id(obj))):
             return member.path.var  # type: ignore[union-attr]
         if isinstance(obj, enum.Enum) or (name := name_of(obj)) is None:
-            self.cx.refuse(f"{with_article(type(obj).__name__)} cannot leave native code")
+            self.cx.refuse(
+                f"{with_article(type(obj).__name__)} cannot be returned or stored by native code"
+            )
         return name
 
     def container(self, x: Ref | Record) -> Template:
         if is_emulated(x):
             raise Unsuitable(Structure.EMULATED)
         if has_typed_methods(x):
-            self.cx.refuse(f"{describe_one(x)} cannot leave native code", is_cheap=True)
+            self.cx.refuse(
+                f"{describe_one(x)} cannot be returned or stored by native code", is_cheap=True
+            )
         if self.escapes and (isinstance(x, Record) or x in self.built):
             self.cx.conflict(
                 f"{describe_one(x)} with more than one name is stored or returned", advice=""
