@@ -31,10 +31,12 @@ class ADError(Exception):
 
     filename: str | None = None
     lineno: int | None = None
+    _usual_advice = ""
 
     @classmethod
     def at(cls, calls: Sequence[Location], reason: str, advice: str = "") -> "ADError":
         """An error at the last of `calls`, the user's frames from the outermost in."""
+        advice = advice or cls._usual_advice
         if not calls:
             return cls(f"{reason}\n{advice}".strip())
         where = calls[-1]
@@ -52,6 +54,11 @@ class ADError(Exception):
 
 class UnsupportedError(ADError):
     """A construct or a call cannot be differentiated."""
+
+    _usual_advice = (
+        "Give the function that does this a derivative with @ad.rule, "
+        "or pass the value through ad.stop_gradient if it needs none."
+    )
 
 
 class SourceError(ADError):

@@ -30,7 +30,9 @@ def run_and_record(call: Invocation, is_backward_recorded: bool) -> Any:
     interface, tapes = call.interface, _tape.state.tapes
     wrt = tuple(k for k in interface.passed if _tape.is_active(call.params[k]))
     if any(_tape.reaches_active(call.scope[name]) for name in interface.copied):
-        raise Untypable("values that need gradients are in a long list, or in an odd array")
+        raise Untypable(
+            "values that need gradients are in a long list, or in an unusual kind of array"
+        )
     if any(
         tape.is_sensitive_to_writes(call.scope[name])
         for name in interface.written

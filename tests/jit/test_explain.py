@@ -92,5 +92,5 @@ def test_the_users_names_do_not_steer_the_wording_or_the_advice():
     gradient = ad.grad(lambda x: x * sorted_masked[int(x)], backend="numpy")
     assert gradient(1.0) == 2.0
     [found] = gradient.explain(1.0).fallbacks
-    assert "sorted_masked is an array" in found.reason
+    assert "`sorted_masked` is an array.array" in found.reason
     assert found.advice.startswith("Python runs")

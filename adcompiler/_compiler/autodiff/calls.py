@@ -72,7 +72,9 @@ class LibraryCall:
         """For a pattern: all that goes into a small problem reaches all that comes out of it."""
         b, arrays = self.b, (*self.args, *self.outs)
         if not all(x.is_small and len(x.shape) < 3 and not x.is_complex for x in arrays):
-            raise Untypable("only the tape can find the pattern of a library's function", b.where)
+            raise Untypable(
+                "only the tape can find the sparsity pattern of a library's function", b.where
+            )
         sums = [b.cast(b.reduce("add", w, range(len(w.shape))), F64) for w in weights]
         total = functools.reduce(b.add, sums)
         return [b.broadcast(b.cast(total, like.dtype), like.shape) for like in likes]

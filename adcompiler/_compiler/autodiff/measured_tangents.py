@@ -44,7 +44,7 @@ class MeasuredTangent:
         return [result, *forward.filled(program.results[0])]
 
     def pull_back(self, b: Builder, *_: Any) -> dict[int, Value]:
-        raise Untypable("a solver's own measurement is differentiated", b.where)
+        raise Untypable("a solver's choice of steps is differentiated again", b.where)
 
 
 def _direction(b: Builder, value: Value, position: int) -> Value:

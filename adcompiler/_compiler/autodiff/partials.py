@@ -70,7 +70,9 @@ class Partials:
                 is_reached = b.map("not_equal", values[0], zero)
                 return b.map("where", is_reached, weight, zero) if position else weight
             if any(value.is_complex for value in values):
-                raise Untypable("the pattern of complex arithmetic has no native form", b.where)
+                raise Untypable(
+                    "the sparsity pattern of complex arithmetic has no native form", b.where
+                )
             if name == "where":  # both sides count, so that the pattern holds for any condition
                 return weight
         if name in complex_partials.PARTS:
@@ -216,7 +218,9 @@ class Partials:
         """For a pattern, 1 for each element of a matrix, other than the zeros of a constant one."""
         b = self.b
         if factor.is_complex:
-            raise Untypable("the pattern of complex arithmetic has no native form", b.where)
+            raise Untypable(
+                "the sparsity pattern of complex arithmetic has no native form", b.where
+            )
         if is_active:
             one = const(1, factor.dtype)
             if self.products.links_partials and factor.const is None:

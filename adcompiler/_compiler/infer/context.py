@@ -366,7 +366,9 @@ class Context:
 
     def contents(self, owner: Ref | Record) -> Any:
         if isinstance(owner, Gathered):
-            self.refuse(f"{describe_one(owner)} that is read from columns is needed as a whole")
+            self.refuse(
+                f"{describe_one(owner)} from a long list is needed as a whole, not just its numbers"
+            )
         if isinstance(owner, Record):
             return self.force(owner.items[0])
         if owner.appended_only:
@@ -417,7 +419,7 @@ class Context:
         is_long = loop.stop.const != FOREVER and abs(self.span(loop) or 0) > MOST_UNROLLED
         is_settled = self.decisions.loops.get(loop.site) == UNROLLED
         if is_long or is_settled or loop.site in self.decisions.rigid:
-            self.refuse(f"{purpose} changes from trip to trip")
+            self.refuse(f"{purpose} changes between iterations")
         self.decisions.loops[loop.site] = UNROLLED
         raise Unrolls(loop)
 

@@ -48,11 +48,11 @@ from adcompiler._compiler.ir.nodes import F32, F64, FALSE, I64, TRUE, Block, Kin
 State = dict[Any, Abstract]
 RETURNED = "%returned"
 _FEW_ITEMS = 8  # a list that gains no more than this keeps each item as a variable
-_OTHER_OBJECT = "is not the same object on every path or trip"
+_OTHER_OBJECT = "is not the same object on every path or iteration"
 _DIFFERENCES = {
-    Arr: "does not have the same shape on every path or trip",
-    Tup: "does not have the same length on every path or trip",
-    Fields: "does not have the same keys or attributes on every path or trip",
+    Arr: "does not have the same shape on every path or iteration",
+    Tup: "does not have the same length on every path or iteration",
+    Fields: "does not have the same keys or attributes on every path or iteration",
 }
 _UNEVEN = "the size of a list's items is known on one path alone"
 _MOST_OPTIONS = 16

@@ -369,7 +369,7 @@ class Escapes:
                 raise Surprise.hopeless(obstacle)
         log.twins = []
         if log.tape and log.tape.may_move:
-            raise CheckFailed("only the tape can judge a doubt")
+            raise CheckFailed("only the tape can tell whether to give a GradientWarning")
 
     def _site_of(self, entry: Entry) -> BoundSite:
         return next(site for site in self.sites.values() if site.fragment is entry.fragment)
@@ -388,5 +388,5 @@ class Escapes:
                 site.site.has_warned = True
                 if obstacle.cause is None:
                     why = f"{obstacle.reason}. {obstacle.advice}".rstrip()
-                    message = f"this line runs in Python on each trip, because {why}"
+                    message = f"this line runs in Python in each iteration, because {why}"
                     warnings.warn_explicit(message, PerformanceWarning, *where[:2])

@@ -165,7 +165,7 @@ class Inputs:
     def _shared(self, label: Template) -> Mixed | None:
         if not self.boxed_labels or str(label) not in self.boxed_labels:
             return None
-        return Mixed(f"{readable(label)} is shared with code that Python runs")
+        return Mixed(f"`{readable(label)}` is also used by a line that runs in Python")
 
     def follow(self, path: Path, step: Template) -> Abstract:
         return self.load(self.guards.step(path, step))
@@ -300,7 +300,7 @@ class Inputs:
                 steps = PARENT.attribute("function"), PARENT.attribute("typed_options")
                 return bind(Mark(cls.transformation), *(self.follow(path, step) for step in steps))
             if not hasattr(cls, "typed_as"):
-                return Mixed(f"{path.text} is a derivative, which has no native form here")
+                return Mixed(f"`{path.text}` is a derivative, which has no native form here")
             held = PARENT.attribute("function" if hasattr(obj, "function") else "template")
             return bind(Mark(cls.typed_as), self.follow(path, held))
         if cls.__module__.startswith("numba") and hasattr(obj, "py_func"):
@@ -313,7 +313,8 @@ class Inputs:
         if cls in (list, dict) or (is_plain_class(cls) and not purity.is_value(obj)):
             self.expect_plain(kind, "__getattribute__")
             return self._unique(path, Ref(kind, None, (path,), path))  # type: ignore[no-any-return]
-        reason = f"{path.text} is {with_article(cls.__name__)}, which has no native form"
+        name = "array.array" if cls.__module__ == "array" else cls.__name__
+        reason = f"`{path.text}` is {with_article(name)}, which has no native form"
         return self._boxed(path, Obstacle(reason, advice=advice_about(cls)), is_foreign=True)
 
     def _sparse(self, path: Path) -> Abstract:
@@ -332,7 +333,7 @@ class Inputs:
                 matrix = Record((Fields.of(fields),), Static(cls))
                 self.matrices[matrix] = path
                 return matrix
-        return Mixed(f"{path.text} is a sparse matrix", is_cheap=True)
+        return Mixed(f"`{path.text}` is a sparse matrix", is_cheap=True)
 
     def _unique(self, path: Path, fresh: Any) -> Any:
         known = self.objects.setdefault(id(path.obj), fresh)
@@ -400,7 +401,7 @@ class Inputs:
 
     def _items(self, path: Path) -> Abstract:
         if len(path.obj) > MOST_MEMBERS:
-            return Mixed(f"{path.text} has over {MOST_MEMBERS} items, not all floats or all ints")
+            return Mixed(f"`{path.text}` has over {MOST_MEMBERS} items, of mixed types")
         count = self.guards.fact(call("len", path.var))
         return Tup(tuple(Unread(self.guards.step(path, PARENT.item(k))) for k in range(count)))
 
@@ -408,7 +409,7 @@ class Inputs:
         """The items of a dictionary, which may hold the attributes of `owner`."""
         if len(path.obj) > MOST_MEMBERS or not all(map(is_key, path.obj)):
             return Mixed(
-                f"{(owner or path).text} has too many keys, or keys that are not literals",
+                f"`{(owner or path).text}` has too many keys, or keys that are not literals",
                 advice=Advice.ODD_KEY,
             )
         keys = self.guards.fact(call("tuple", path.var))
@@ -461,8 +462,9 @@ class Inputs:
             self.copied.append(path)
             return Num(self._input(number, Value(array.dtype)), zero_d=True)
         if not is_supported(array.dtype) or not array.size:
+            what = f"an array of {array.dtype}" if array.size else "an empty array"
             return Mixed(
-                f"{path.text} is {array.dtype}{list(array.shape)}, which has no native form",
+                f"`{path.text}` is {what}, which has no native form",
                 advice=advice_about(array.dtype),
             )
         shape = [

@@ -171,7 +171,7 @@ def _directions(cx: Context, primal: Any, given: Abstract) -> Iterator[Value | N
         if len(value.shape) != len(shape):
             raise Dead("a direction has the wrong shape")
         if value.dtype.kind == "c" != primal.value.dtype.kind:
-            cx.refuse("a real value has a complex direction")
+            cx.refuse("a real value has a complex tangent")
         value = cx.b.cast(value, primal.value.dtype)
         yield arithmetic.conformed(cx, value, shape, stretches=False) if shape else value
     elif isinstance(primal, _Mutable | Ref | Record):
@@ -182,10 +182,10 @@ def _directions(cx: Context, primal: Any, given: Abstract) -> Iterator[Value | N
         if is_none(parts):
             items: Any = [NONE] * len(primal.items)
         elif type(parts) is not type(primal) or len(parts.items) != len(primal.items):
-            cx.refuse("a direction has another form than its value")
+            cx.refuse("a tangent differs in shape from its value")
         elif isinstance(primal, Fields):
             if set(primal.keys) != set(parts.keys):  # type: ignore[union-attr]
-                cx.refuse("a direction has other keys than its value")
+                cx.refuse("a tangent has other keys than its value")
             items = [parts.entries[key] for key in primal.keys]  # type: ignore[union-attr]
         else:
             items = parts.items

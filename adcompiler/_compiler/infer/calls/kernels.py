@@ -193,7 +193,9 @@ def _program(
             Dead,
             Untypable,
         ) as error:  # what it tells of this program is no use to the caller's
-            raise Untypable(f"a kernel has no native form for these types ({error})") from error
+            raise Untypable(
+                f"a library's routine has no native form for these types ({error})"
+            ) from error
         drop_dead(program, keep_writes=True)
         program = separate_buffers(program)
         drop_dead(program)

@@ -92,7 +92,7 @@ def _is_uniform(cx: Context, items: Abstract) -> Abstract:
 @handles(engine.is_active)
 def _is_active(cx: Context, value: Abstract) -> Abstract:
     if conversion.numeric(cx, value).value.const is None:
-        cx.refuse("what is active is not known while code is typed")
+        cx.refuse("a library's rule must know which values need a gradient")
     return literal(False)
 
 

@@ -322,7 +322,7 @@ def memoised(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwarg
     try:
         source = form(function.path.var, *map(writer.write, given))
     except Unknown:
-        cx.refuse(f"an argument of {function.path.text} is not known before the call")
+        cx.refuse(f"an argument of `{function.path.text}` is not known before the call")
     if cx.b.block is not cx.inputs.top or cx.changes():
         body = form(function.path.var.attribute("__wrapped__"), *map(writer.write, given))
         _expect_pure(cx, body, function.path)
@@ -332,7 +332,7 @@ def memoised(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwarg
         return Unread(cx.guards.root(source, cx.guards.label_of(source)))
     except Exception as error:
         pass_on_interruption(error)
-        cx.refuse(f"{function.path.text} raises {type(error).__name__}")
+        cx.refuse(f"`{function.path.text}` raises {type(error).__name__}")
 
 
 def _expect_pure(cx: Context, body: Any, path: Path) -> None:
@@ -345,7 +345,7 @@ def _expect_pure(cx: Context, body: Any, path: Path) -> None:
     except NotConstant:
         record = None
     if record is None or reads_what_changes(cx, record):
-        cx.refuse(f"{path.text} may have effects the first time that it is called")
+        cx.refuse(f"`{path.text}` may have effects the first time that it is called")
 
 
 def dispatched(cx: Context, function: Static, cls: Static) -> Abstract:

@@ -81,7 +81,7 @@ def own_attribute(cx: Context, row: Row, name: str) -> Abstract | None:
 def item_of(cx: Context, population: Path, position: Value) -> Abstract:
     """Of a list that guards make."""
     if Structure.GATHERED not in cx.decisions.structures or cx.inputs.links is None:
-        cx.refuse(f"{population.text} has no native form here")
+        cx.refuse(f"`{population.text}` has no native form here")
     return _Reader(cx, cx.inputs.graph_of(population), cx.site).value(population, position)
 
 
@@ -163,7 +163,7 @@ class _Reader:
         cx, guards = self.cx, self.guards
         partition = self.derived("Partition", population)
         if len(partition.obj.groups) > _MOST_GROUPS or depth > _DEEPEST:
-            return Mixed(f"{population.text} holds too many kinds of value")
+            return Mixed(f"`{population.text}` holds too many kinds of value")
         groups = PARENT.attribute("groups")
         count = guards.fact(call("len", partition.var.attribute("groups")))
         paths = [guards.step(partition, groups.item(k), population.label) for k in range(count)]
@@ -219,7 +219,7 @@ class _Reader:
             rows = self.derived("rows_in", row.table, group.var)
             return inputs.row_of(self.graph, cls, self.number(rows, index))
         return Mixed(
-            f"{group.text} holds {with_article(cls.__name__)}, which has no native form there",
+            f"`{group.text}` holds {with_article(cls.__name__)}, which has no native form there",
             advice=advice_about(cls),
         )
 
@@ -230,7 +230,7 @@ class _Reader:
     def array(self, group: Path, first: Path, index: Value) -> Abstract:
         b, guards, inputs, arrays = self.b, self.guards, self.cx.inputs, group.obj
         if not (arrays[0].ndim and guards.fact(self.applied("are_dense", group))):
-            return Mixed(f"{group.text} holds arrays that have no native form there")
+            return Mixed(f"`{group.text}` holds arrays that have no native form there")
         if len(arrays) <= MOST_MEMBERS and max(x.size for x in arrays) > _LARGEST_ARRAY:
             raise Unsuitable(Structure.GATHERED)
         inputs.gathered_arrays[group] = None

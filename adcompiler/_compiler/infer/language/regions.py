@@ -264,7 +264,7 @@ class Loop:
         elif way == PEELED:
             branch(self.cx, self.enters(self.start), self.peel, nothing, self.site)
         elif way in (PEELED_AND_ENTERED, SHRINKING):
-            self.cx.check(self.enters(self.start), "a loop that sets a type has no trips")
+            self.cx.check(self.enters(self.start), "a loop that sets a type does not run at all")
             self.peel()
         else:
             self.repeat(self.start)
@@ -289,7 +289,7 @@ class Loop:
                     break
                 self.trip(ZERO)
             if self.halted() is not TRUE:
-                self.give_up_unrolling("a type or a size changes from trip to trip")
+                self.give_up_unrolling("a type or a size changes between iterations")
             return
         purpose = "the length of a loop in which a type, a size or a key changes"
         try:
@@ -299,7 +299,7 @@ class Loop:
         first = len(b.block.ops)
         for offset in offsets:
             if self.is_forced and compile_cost(b.block.ops[first:]) > _MOST_UNROLLED_COST:
-                self.give_up_unrolling("a type, a size or a key changes from trip to trip")
+                self.give_up_unrolling("a type, a size or a key changes between iterations")
             index = b.add(start, const(offset))
             branch(cx, self.halted(), nothing, lambda index=index: self.trip(index))  # type: ignore[misc]
 
@@ -368,7 +368,7 @@ class Loop:
         else:
             names = [key[1] for key in changed if type(key) is tuple and key[1].isidentifier()]
             cx.refuse(
-                f"{f'`{names[0]}`' if names else 'a value'} changes its type on every trip",
+                f"{f'`{names[0]}`' if names else 'a value'} changes its type in every iteration",
                 advice=Advice.TWO_TYPES,
             )
         with b.inside(body):

@@ -156,7 +156,7 @@ class Scopes(Context):
     def expect_unshared(self, key: tuple[Scope, str]) -> None:
         if key[0].path and (shared := self.decisions.lessons.boxed):
             if variable_label(*key) in shared:
-                self.refuse(f"`{key[1]}` is shared with code that Python runs")
+                self.refuse(f"`{key[1]}` is also used by a line that runs in Python")
 
     def _own_global(self, name: str) -> Abstract:
         function = self.frame.function.obj

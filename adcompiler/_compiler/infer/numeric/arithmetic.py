@@ -177,7 +177,12 @@ def elementwise(
         _expect_exact(cx, operands)
     if python is not FALSE and name in ("divide", "floor_divide", "remainder"):
         divisor = operands[1].value
-        check_if(cx, python, _compare(cx, "not_equal", divisor, const(0, divisor.dtype)), "x / 0")
+        check_if(
+            cx,
+            python,
+            _compare(cx, "not_equal", divisor, const(0, divisor.dtype)),
+            "a divisor is zero",
+        )
     if dtype == I64 and not any(value.shape for value in values):
         result = _on_integer_scalars(cx, name, values)
     else:
@@ -244,7 +249,10 @@ def _on_values(cx: Context, name: str, values: Sequence[Value]) -> Value:
             return b.copy(first) if first.shape else first
         if name == "power":
             lowest = b.reduce("minimum", values[1], range(len(values[1].shape)))
-            cx.check(_compare(cx, "greater_equal", lowest, const(0, first.dtype)), "int ** -1")
+            cx.check(
+                _compare(cx, "greater_equal", lowest, const(0, first.dtype)),
+                "an int has a negative exponent",
+            )
     elif name == "power" and values[1].const == 0.5:
         return b.map("sqrt", first)
     return b.map(name, *values)
@@ -262,7 +270,7 @@ def _on_integer_scalars(cx: Context, name: str, values: Sequence[Value]) -> Valu
     if name in ("maximum", "minimum"):
         return (integers.larger if name == "maximum" else integers.smaller)(b, first, last)
     if name in ("floor_divide", "remainder"):
-        cx.check(integers.compare(b, "not_equal", last, ZERO), "x / 0")
+        cx.check(integers.compare(b, "not_equal", last, ZERO), "a divisor is zero")
         if name == "floor_divide" and last.const in (None, -1):
             integers.checked(b, "subtract", ZERO, first)
         return integers.divided(b, name, first, last)
