@@ -86,6 +86,7 @@ class _Reverse:
         self.rewinding = Rewinding()
         self.homes: dict[Block, Block] = {}  # the backward block of each forward block
         self.pending: Pending = {}  # cotangents gathered in the block at hand
+        self.pending_in_loops: dict[Block, Pending] = {}  # the same, for each loop's body
         self.shadows: dict[Value, Value] = {}
         self.seeds: set[Value] = set()
 
@@ -117,9 +118,13 @@ class _Reverse:
             shape = array.shape
             if array.op is not None and array.op.kind is Kind.GROWABLE:
                 shape = array.op.final_length, *shape[1:]
-            with self.b.inside(self.homes[array.block]):
-                zeros = self.b.broadcast(const(0, array.dtype), self.recalled(shape))
-                self.shadows[array] = self.named(self.b.like(Kind.BUFFER, zeros), array)
+            home, start = self.homes[array.block], const(0, array.dtype)
+            if array.block.is_loop and _is_carried_into_a_region(array, array.block):
+                # Or each trip would add all of a carried array's cotangent to the few parts read.
+                start = self.pending_in_loops[array.block].pop(array, start)
+            with self.b.inside(home):
+                start = self.b.broadcast(start, self.recalled(shape))
+                self.shadows[array] = self.named(self.b.like(Kind.BUFFER, start), array)
         return self.shadows[array]
 
     def add(self, value: Value, cotangent: Value | None, here: Block | None) -> None:
@@ -297,7 +302,7 @@ class _Reverse:
             if k not in carried and op.outs[k] in self.active:
                 carried.append(k)
         initial = [self.take_or_zeros(op.outs[k]) for k in carried]
-        self.pending = {}
+        self.pending = self.pending_in_loops[body] = {}
         with b.inside(b.child(is_loop=True)) as backward:
             backward.add_param(Value(I64, name=body.params[0].name))
             self.open(body, backward)
@@ -374,6 +379,12 @@ _RULES: dict[Kind, Callable[..., None]] = {
     Kind.LOOP: _Reverse.reverse_loop,
     Kind.CHECKPOINT: _Reverse.reverse_checkpoint,
 }
+
+
+def _is_carried_into_a_region(array: Value, body: Block) -> bool:
+    if array.is_small or array not in body.params:
+        return False
+    return any(read.root is array for op in body.ops if op.blocks for read in all_reads(op))
 
 
 def _is_part(array: Value) -> bool:

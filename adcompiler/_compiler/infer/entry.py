@@ -75,6 +75,7 @@ from adcompiler._compiler.ir.templates import (
     tuple_of,
 )
 from adcompiler._compiler.passes.calls import without_calls
+from adcompiler._compiler.passes.chosen_writes import access_chosen_arrays
 from adcompiler._compiler.passes.dead_code import live_set
 from adcompiler._containers import Attribute, is_graph
 from adcompiler._dataclasses import dataclass
@@ -200,6 +201,8 @@ class _Attempt:
             cx.b.check(FALSE, str(dead))
             interface = Interface.partial(list(cx.generators))
         else:
+            if not cx.decisions.keeps_calls:  # whose records of operations would go stale
+                access_chosen_arrays(program)
             identities = Identities(cx)
             interface = self.interface(value, program, identities)
             if identities.settle():
