@@ -23,7 +23,8 @@ from harness import Table, first_call, hardware
 import adcompiler as ad
 
 ROWS, WIDTH = 1000, 24
-WORST = 30  # a table that leaves the cache costs more for each row
+WORST = 30  # a larger table leaves the cache between passes, and so costs more for each row
+FILLER = np.zeros(2**26, np.uint8)
 NOISE_BYTES = 2**20
 
 MAKERS = [
@@ -80,9 +81,15 @@ def arguments(rows):
     return rng.uniform(-1, 1, (rows, WIDTH)), rng.permutation(rows)
 
 
+def empty_caches():
+    """Or only the smaller table would be found in them."""
+    FILLER[::64] += 1
+
+
 def growth(source):
     """Runs in a process of its own, whose memory no other program has used."""
     hold_memory()
+    empty_caches()
     ad.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "program.py")).write_text(source)
@@ -92,9 +99,8 @@ def growth(source):
             args = arguments(rows)
             call, (figures, _) = first_call(partial(partial, gradient, *args))
             memory += figures["memory"]
-            costs.append(
-                (min(timeit.repeat(call, timer=time.process_time, repeat=3, number=1)), memory)
-            )
+            times = timeit.repeat(call, empty_caches, time.process_time, repeat=3, number=1)
+            costs.append((min(times), memory))
         return gradient.explain(*arguments(100)).native, np.divide(*costs[::-1]).tolist()
 
 
