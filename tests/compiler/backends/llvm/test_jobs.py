@@ -53,8 +53,10 @@ def test_the_number_of_object_files_changes_no_bit(use_threads, tmp_path, monkey
 @pytest.mark.parametrize("count", [1, 2])
 def test_the_limit_on_threads_holds(count, use_threads):
     use_threads(count)
-    name = Job(lambda: threading.current_thread().name.encode()).start().result().decode()
-    assert (name == threading.current_thread().name) == (count == 1)
+    has_begun = threading.Event()
+    job = Job(lambda: has_begun.set() or threading.current_thread().name.encode()).start()
+    assert count == 1 or has_begun.wait(60)
+    assert (job.result().decode() == threading.current_thread().name) == (count == 1)
 
 
 def test_an_error_reaches_the_caller(use_threads):
@@ -82,6 +84,27 @@ if not (child := os.fork()):
 assert os.waitpid(child, 0)[1] == 0
 """
 
+AN_INTERRUPTED_WAIT_LEAVES_THE_JOB_TO_END = """
+import atexit, os, signal, threading, time
+from adcompiler._compiler.backends.llvm.jobs import Job
+has_begun, ended = threading.Event(), []
+def work():
+    has_begun.set()
+    time.sleep(0.1)
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    time.sleep(0.2)
+    ended.append(True)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    job = Job(work).start()
+    has_begun.wait()
+    job.result()
+except KeyboardInterrupt:
+    atexit.register(lambda: os._exit(not ended))
+else:
+    os._exit(2)
+"""
+
 THE_LINKER_OF_WINDOWS_JOINS_OBJECT_FILES = """
 from adcompiler import _platform
 _platform.HAS_JITLINK, _platform.CODE_MODEL = False, "large"
@@ -94,8 +117,12 @@ np.testing.assert_allclose(found, ad.grad(mixed, backend="numpy")(X), rtol=1e-12
 @pytest.mark.skipif(sys.platform != "linux", reason="forks, and stands in for Windows")
 @pytest.mark.parametrize(
     "script",
-    [A_FORK_WAITS_FOR_A_JOB, THE_LINKER_OF_WINDOWS_JOINS_OBJECT_FILES],
-    ids=["fork", "windows"],
+    [
+        A_FORK_WAITS_FOR_A_JOB,
+        AN_INTERRUPTED_WAIT_LEAVES_THE_JOB_TO_END,
+        THE_LINKER_OF_WINDOWS_JOINS_OBJECT_FILES,
+    ],
+    ids=["fork", "interrupt", "windows"],
 )
 def test_in_a_process_of_its_own(script, tmp_path):
     settings = {"ADCOMPILER_NUM_THREADS": "4", "ADCOMPILER_CACHE_DIR": str(tmp_path)}
