@@ -14,7 +14,6 @@ from adcompiler._compiler.infer.boundary.interface import Escape
 from adcompiler._compiler.infer.boundary.kinds import is_definition
 from adcompiler._compiler.infer.cells import Cells
 from adcompiler._compiler.infer.lessons import Lessons, local_spot
-from adcompiler._compiler.infer.nests import Visit
 from adcompiler._compiler.infer.numeric.float_errors import CheckingBuilder
 from adcompiler._compiler.infer.values import (
     Abstract,
@@ -34,6 +33,7 @@ from adcompiler._compiler.infer.values import (
     describe_one,
     is_foreign,
 )
+from adcompiler._compiler.infer.visits import Visit
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.failures import CheckFailed
 from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ZERO, Block, Callback, Kind, Value
@@ -157,6 +157,7 @@ class Decisions:
     paths: dict[Template, Path] = field(default_factory=dict)
     solved: dict[Path, LinearForm] = field(default_factory=dict)
     loops: dict[Site, int] = field(default_factory=dict)
+    visits: dict[Site, Visit] = field(default_factory=dict)  # the last of each loop
     growing: dict[Site, Abstract | None] = field(default_factory=dict)  # with its scalars' types
     structures: Structure = Structure(0)  # those that may be used
     links: set[str] = field(default_factory=set)  # as in `Inputs`
@@ -219,7 +220,6 @@ class Context:
         self.unstable: set[Site] = set()  # loops that changed the kind of a number
         self.indices: dict[Value, OpenLoop] = {}
         self.open_loops: list[OpenLoop] = []
-        self.visits: dict[Site, Visit] = {}  # the last of each loop that is deep in a nest
         self.generators: dict[Template, None] = {}  # those of the caller's that are drawn from
         self.generators_made = 0
         self.called_back: dict[Callback, str] = {}  # with the name of the function

@@ -187,6 +187,11 @@ class Merger:
                     held.name = key[1]
         return joined
 
+    def changes(self, assumed: State, found: State) -> State:
+        """Templates for the entries of which `assumed` does not cover what was found."""
+        joined = self.join_states(assumed, found)
+        return {key: x for key, x in joined.items() if x is not self.entry(assumed, key)}
+
     def hoisted(self, ref: Any) -> bool:
         """Moves the buffers of a list out of the side of a branch, which the list outlives."""
         if any(self.is_inner(dim.block) for x in ref.growth.buffers for dim in x.shape):

@@ -185,6 +185,7 @@ class Frame(Scope):
     global_names: frozenset[str] = frozenset()
     parent: "Frame | None" = None
     site: Site = ()
+    node: Any = None  # of the function, if all of it is typed
     is_bookkeeping: bool = False  # typing may yet run the call, which is all of constants
     captured: bool = False  # its variables may be read after it returns
     loops: int = 0

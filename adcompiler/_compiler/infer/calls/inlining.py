@@ -309,7 +309,7 @@ class Typer(Statements):
 
         def run(given: Kwargs, on_yield: Any = None, halted: Any = iteration.never) -> Abstract:
             frame = Frame(
-                self.b.block, None, source, _name(node), names, global_names, parent, site
+                self.b.block, None, source, _name(node), names, global_names, parent, site, node
             )
             frame.class_name = parent.class_name if parent else enclosing_class(source.obj)
             frame.first_argument = next(iter(given.values()), None) if args else None

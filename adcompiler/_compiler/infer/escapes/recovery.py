@@ -59,6 +59,7 @@ _ONLY_TYPED = Ref, Lazy, Stream, Closure, Bound, Opaque  # Python cannot be give
 
 class Recovery(Scopes):
     steps = 0
+    sound_steps = 0  # those before it was known that typing has to start again
 
     def __init__(self, guards: Guards, decisions: Decisions) -> None:
         super().__init__(guards, decisions)
@@ -101,6 +102,10 @@ class Recovery(Scopes):
     def count_step(self) -> None:
         self.steps += 1
         self.decisions.steps += 1
+        if not self.inputs.learnt:
+            self.sound_steps = self.steps
+        elif self.steps > 4 * self.sound_steps + 50:
+            raise Restart  # going on for a while finds more, and so keeps the attempts few
         if self.steps > MOST_STEPS:
             raise GiveUp(
                 "the function is too large once its calls are inlined",

@@ -22,9 +22,9 @@ from adcompiler._compiler.infer.context import (
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.lessons import local_spot, spot_of
 from adcompiler._compiler.infer.merging import Merger, State, fill, holes
-from adcompiler._compiler.infer.nests import DEEP, Visit
 from adcompiler._compiler.infer.numeric.integers import at_least_zero, compare
 from adcompiler._compiler.infer.values import NONE, Abstract, Choice, Either, Site
+from adcompiler._compiler.infer.visits import DEEP, Visit
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.failures import TrapHit
 from adcompiler._compiler.ir.nodes import (
@@ -335,16 +335,14 @@ class Loop:
         if enters is FALSE:
             return False
         merger = Merger(cx, b.block, self.site, repeats=True)
-        carried: State = {}
-        frame = getattr(cx, "frame", None)  # there is none around the loop of a `vmap`
-        visit = Visit(frame, b.subtract(self.stop, start).const)
-        if len(cx.open_loops) > DEEP:
-            earlier = cx.visits.get(self.site, visit)
-            if earlier.is_short and earlier.trips == visit.trips:
-                return True
-            likely = earlier.likely_changes(frame, entry, b.child(is_loop=True))
-            carried = merger.join_states(entry, {**entry, **likely})
-            cx.visits[self.site], visit.carried = visit, carried
+        visit, is_deep = Visit(self.short_span(start)), len(cx.open_loops) > DEEP
+        earlier = cx.decisions.visits.get(self.site, visit)
+        is_alike = earlier.short_span == visit.short_span
+        if is_deep and is_alike and earlier.is_short:
+            return True
+        likely = self.likely_changes(earlier) if earlier.changes and (is_alike or is_deep) else {}
+        carried = merger.changes(entry, {**entry, **likely}) if likely else {}
+        guessed = set() if is_deep else set(carried)
         for _ in range(_MOST_PASSES):
             questions, body = cx.questions, b.child(is_loop=True)
             try:
@@ -358,12 +356,13 @@ class Loop:
                 return False
             if self.is_short(start, body):
                 cx.state, visit.is_short = entry, True
+                cx.decisions.visits[self.site] = visit
                 return True
-            assumed = {**entry, **carried}
-            joined = merger.join_states(assumed, cx.state)
-            changed = {k: t for k, t in joined.items() if t is not merger.entry(assumed, k)}
+            changed = merger.changes({**entry, **carried}, cx.state)
             if not changed:
                 break
+            if any(key in guessed and key not in entry for key in changed):
+                return self.settle_afresh(start, entry)  # a new variable has another type
             carried.update(changed)
         else:
             names = [key[1] for key in changed if type(key) is tuple and key[1].isidentifier()]
@@ -374,6 +373,13 @@ class Loop:
         with b.inside(body):
             body.results = [b.negate(self.halted()), *merger.fit_state(carried, cx.state)]
         initial = merger.fit_state(carried, entry)
+        flows = zip(initial, body.params[1:], body.results[1:], strict=True)
+        visit.steady = sum(last in (first, own) for first, own, last in flows)
+        if guessed and visit.steady > earlier.steady:
+            return self.settle_afresh(start, entry)  # it carries what is constant this time
+        cx.decisions.visits[self.site] = visit
+        for key in carried.keys() & cx.state.keys():
+            visit.note(key, self.trip_start[key], cx.state[key])
         _, *finals = b.loop(start, self.stop, self.step, go, initial, body)
         if go is TRUE and body.results[0] is TRUE:
             finals = list(map(self.counted, finals, initial, body.params[1:], body.results[1:]))
@@ -383,6 +389,16 @@ class Loop:
         outs = iter(finals)
         cx.state = {**entry, **{key: fill(template, outs) for key, template in carried.items()}}
         return False
+
+    def likely_changes(self, earlier: Visit) -> State:
+        frame = getattr(self.cx, "frame", None)  # there is none around the loop of a `vmap`
+        body = self.b.child(is_loop=True)
+        return earlier.likely_changes(self.cx.state, frame, body, self.cx.loaded)
+
+    def settle_afresh(self, start: Value, entry: State) -> bool:
+        self.cx.decisions.visits.pop(self.site, None)
+        self.cx.state = entry
+        return self.settle(start)
 
     def type_body(self, body: Block, start: Value, entry: State, carried: State) -> None:
         cx, b = self.cx, self.b
@@ -395,6 +411,7 @@ class Loop:
             for key, template in carried.items():
                 params = [body.add_param(Value(h.dtype, h.shape, h.name)) for h in holes(template)]
                 cx.state[key] = fill(template, iter(params))
+            self.trip_start = dict(cx.state)
             self.trip(index)
 
     def counted(self, final: Value, initial: Value, param: Value, result: Value) -> Value:
@@ -408,13 +425,12 @@ class Loop:
         trips = at_least_zero(b, b.multiply(const(self.step), b.subtract(self.stop, self.first)))
         return b.add(initial, b.multiply(const(rise[None]), trips))
 
-    def is_short(self, start: Value, body: Block) -> bool:
+    def short_span(self, start: Value) -> int | None:
         span = self.b.subtract(self.stop, start).const
-        if (
-            not self.cx.decisions.for_machine_code
-            or span is None
-            or span // self.step > _SHORT_LOOP
-        ):
+        return None if span is None or span // self.step > _SHORT_LOOP else span
+
+    def is_short(self, start: Value, body: Block) -> bool:
+        if not self.cx.decisions.for_machine_code or (span := self.short_span(start)) is None:
             return False
         size = 0
         for op in body.walk():

@@ -14,6 +14,7 @@ from adcompiler._compiler.infer.language import (
     containers,
     handlers,
     iteration,
+    liveness,
     objects,
     operators,
     patterns,
@@ -334,6 +335,12 @@ class Statements(Expressions):
         finally:
             self.frame.loops -= 1
         self.set_flags(FALSE, SKIP)
+        self.forget_temporaries(node)
+
+    def forget_temporaries(self, loop: Any) -> None:
+        frame = self.frame
+        for name in liveness.temporaries_of_loops(frame.node).get(loop, ()) if frame.node else ():
+            self.state.pop((frame, name), None)
 
     def after_loop(self, node: Any) -> None:
         stopped = self.flag(STOP)
@@ -349,6 +356,7 @@ class Statements(Expressions):
 
     def run_For(self, node: Any) -> None:
         iterable, frame = self.passed(node.iter), self.frame
+        self.forget_temporaries(node)
         self.at(node)
 
         def halted() -> Any:
@@ -366,6 +374,7 @@ class Statements(Expressions):
             self.at(node.test)
             self.state[self.frame, DONE] = branch(self, self.flag(STOP), lambda: Num(TRUE), is_over)
 
+        self.forget_temporaries(node)
         self.state[self.frame, DONE] = is_over()
         self.at(node)
         Loop(self, (ZERO, const(FOREVER), 1), trip, lambda: self.flag(DONE)).run()

@@ -1,0 +1,187 @@
+"""A loop carries all that is read later, and its body is typed no more often than it has to be."""
+
+import numpy as np
+import pytest
+
+import adcompiler as ad
+from adcompiler._compiler import pipeline
+from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._compiler.infer.language import regions
+
+X = np.array([0.3, 1.7, 0.4, 0.9, 2.1, 0.2, 1.1, 0.6, 2.6, 0.8, 1.3, 0.5])
+
+
+def read_after_a_break(x):
+    for v in x:
+        t = v * v
+        if v > 2:
+            break
+        t = 0.0
+    return t
+
+
+def read_after_a_continue(x):
+    total, t = 0.0, 1.0
+    for v in x:
+        total += t * v
+        for w in x:
+            t = w * v
+        if v > 1:
+            continue
+        t = v
+    return total
+
+
+def read_after_a_break_inside_with(x):
+    for v in x:
+        for w in x:
+            t = v * w
+        with np.errstate(all="ignore"):
+            if v > 2:
+                break
+        t = 0.0
+    return t
+
+
+def read_by_the_test(x):
+    total, k, gap = 0.0, 0, 1.0
+    while gap < 2:
+        gap = x[k]
+        total, k = total + gap * gap, k + 1
+    return total
+
+
+def read_by_else(x):
+    for v in x:
+        t = v * v
+    else:
+        v = t * x[0]
+    return v
+
+
+def read_by_a_closure(x):
+    def latest():
+        return t
+
+    total, t = 0.0, 1.0
+    for v in x:
+        total += latest() * v
+        t = v * v
+    return total
+
+
+def read_by_a_generator(x):
+    total, t = 0.0, 1.0
+    for v in (t * w for w in x):
+        t = np.sin(v)
+        total += t
+    return total
+
+
+def read_by_finally(x):
+    try:
+        for v in x:
+            t = v * v
+    finally:
+        result = t * x[0]
+    return result
+
+
+def read_by_the_target(x):
+    y, k = np.zeros(3), 0
+    for y[k] in x:
+        k = 1 + int(y[0] > 1)
+    return np.sum(y * y)
+
+
+def kept_by_a_loop_with_no_trips(x):
+    t = x[0] * x[1]
+    for k in range(int(x[0])):
+        t = x[k]
+    return t
+
+
+def assigned_on_one_side(x):
+    total, t = 0.0, 1.0
+    for v in x:
+        if v > 1:
+            t = v * v
+        total += t
+    return total
+
+
+def constant_on_a_later_visit(x):
+    total = 0.0
+    for counts in True, False:
+        k = 0
+        for v in x:
+            if counts:
+                k += 1
+            total += v * v
+        total *= k if counts else (2.0, "unused")[k]
+    return total
+
+
+def of_another_type_on_a_later_visit(x):
+    total = 0.0
+    for items in x, np.arange(len(x)), x > 1, x:
+        for v in items:
+            last = v
+        total += x[last] if items.dtype.kind == "i" else last * x[0]
+    return total
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        read_after_a_break,
+        read_after_a_continue,
+        read_after_a_break_inside_with,
+        read_by_the_test,
+        read_by_else,
+        read_by_a_closure,
+        read_by_a_generator,
+        read_by_finally,
+        read_by_the_target,
+        kept_by_a_loop_with_no_trips,
+        assigned_on_one_side,
+        constant_on_a_later_visit,
+        of_another_type_on_a_later_visit,
+    ],
+)
+def test_what_is_read_later_is_carried(function):
+    value, gradient = ad.value_and_grad(function, backend="native")(X)
+    assert value == pytest.approx(function(X), rel=1e-12)
+    steps = 1e-6 * np.eye(len(X))
+    expected = [(function(X + step) - function(X - step)) / 2e-6 for step in steps]
+    np.testing.assert_allclose(gradient, expected, rtol=1e-6, atol=1e-7)
+
+
+def passes_over_loops(function, monkeypatch, *args):
+    passes, type_body = [], regions.Loop.type_body
+    monkeypatch.setattr(regions.Loop, "type_body", lambda *a: passes.append(0) or type_body(*a))
+    assert pipeline.type_call(Request(function, args, {}, (0,)), True).program
+    return len(passes)
+
+
+def test_temporaries_cost_no_second_pass(monkeypatch):
+    def products(x):
+        y = np.zeros(len(x))
+        for i in range(len(x)):
+            for j in range(len(x)):
+                row = x * x[j]
+                y[i] += row[i]
+        return np.sum(y)
+
+    assert passes_over_loops(products, monkeypatch, X) == 2
+
+
+def test_a_loop_that_has_settled_is_typed_once_on_each_later_visit(monkeypatch):
+    def total_of_pairs(x, y):
+        total = np.float64(0)
+        for v in x:
+            for w in x:
+                total += v * w
+        return total * np.sum(x * y)  # the lengths turn out equal, so typing starts again
+
+    assert passes_over_loops(total_of_pairs, monkeypatch, X, X.copy()) == (2 + 3) + (1 + 1)
