@@ -103,17 +103,26 @@ def clear() -> int:
 
 
 def _hash_sources(package: Path) -> str:
-    """Every process runs this, and `pathlib` would take longer than the reading."""
-    digest, start = hashlib.sha256(), len(str(package))
-    folders = ((folder, names) for folder, _, names in os.walk(package))
-    paths = sorted(os.path.join(f, n) for f, names in folders for n in names if n.endswith(".py"))
+    """Every process runs this, and `pathlib` or `os.walk` would take longer than the reading."""
+    digest, start, paths = hashlib.sha256(), len(str(package)), sorted(_sources_in(str(package)))
     for path in paths:
-        # An editor may leave a dangling link as its lock.
-        with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
-            source = file.read()
-            digest.update(os.fsencode(f"{path[start:]}\0{len(source)}\0") + source)
+        try:
+            with open(path, "rb", buffering=0) as file:
+                source = file.read()
+        except OSError:  # an editor may leave a dangling link as its lock
+            continue
+        digest.update(os.fsencode(f"{path[start:]}\0{len(source)}\0") + source)
     # With no source to tell versions apart, share nothing with other processes.
     return digest.hexdigest() if paths else os.urandom(32).hex()
+
+
+def _sources_in(folder: str) -> Iterator[str]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.endswith(".py"):
+                yield entry.path
+            elif entry.name != "__pycache__" and entry.is_dir(follow_symlinks=False):
+                yield from _sources_in(entry.path)
 
 
 def _limit() -> int:

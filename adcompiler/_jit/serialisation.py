@@ -10,16 +10,11 @@ from adcompiler._compiler.ir.nodes import Block, Value, const
 
 
 class _Writer(pickle.Pickler):
-    def persistent_id(self, obj: Any) -> Any:
+    def reducer_override(self, obj: Any) -> Any:
         """Constants and dtypes are compared by identity, so they must come back as themselves."""
         if isinstance(obj, Value) and obj.const is not None:
-            return obj.dtype.str, obj.const
-        return (obj.str,) if isinstance(obj, np.dtype) else None
-
-
-class _Reader(pickle.Unpickler):
-    def persistent_load(self, pid: Any) -> Any:
-        return np.dtype(pid[0]) if len(pid) == 1 else const(pid[1], np.dtype(pid[0]))
+            return const, (obj.const, obj.dtype)
+        return (np.dtype, (obj.str,)) if isinstance(obj, np.dtype) else NotImplemented
 
 
 def dump(program: Block) -> bytes:
@@ -29,4 +24,4 @@ def dump(program: Block) -> bytes:
 
 
 def load(data: bytes) -> Block:
-    return _Reader(io.BytesIO(data)).load()  # type: ignore[no-any-return]
+    return pickle.loads(data)  # type: ignore[no-any-return]

@@ -1,5 +1,6 @@
 """The parameters of library functions, as both engines need them to read a call."""
 
+import contextlib
 import functools
 import inspect
 import sys
@@ -34,6 +35,25 @@ def parameters(function: Function, skip: int = 0) -> Parameters:
     )
 
 
+@functools.lru_cache(4096)
+def accepts(function: Function, count: int, keywords: tuple[str, ...]) -> bool:
+    """Whether it can be called with this many positional arguments, and these keywords."""
+    try:
+        signature_of(function).bind(*range(count), **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    return True
+
+
+@functools.lru_cache(1024)
+def _parameters_if_known(function: Function) -> Parameters | None:
+    """To find that a built-in function has no signature takes as long as to read one."""
+    try:
+        return parameters(function)
+    except ValueError:
+        return None
+
+
 def positional_names(target: Any) -> tuple[str, ...]:
     name = getattr(target, "__name__", "")
     if isinstance(getattr(target, "__self__", None), np.ufunc):
@@ -43,10 +63,9 @@ def positional_names(target: Any) -> tuple[str, ...]:
     # Before NumPy 2.4 methods have no signature, but they follow the function of the same name.
     is_method = getattr(target, "__objclass__", None) is np.ndarray
     for candidate in (target, *([getattr(np, name, None)] if is_method else [])):
-        try:
-            return parameters(candidate).positional
-        except (TypeError, ValueError):
-            continue
+        with contextlib.suppress(TypeError):
+            if found := _parameters_if_known(candidate):
+                return found.positional
     return ("a", "b", "out") if name == "dot" else ()
 
 

@@ -1,6 +1,7 @@
 """Makes operations, folding constants and sharing repeated ones as it goes."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -52,6 +53,13 @@ def _result_dtype(name: str, operand: np.dtype) -> np.dtype:
     if name in ("real", "imag", "absolute"):
         return real_dtype(operand)
     return BOOL if name in PREDICATES else operand
+
+
+@functools.lru_cache(4096)
+def _computed(function: Callable[..., Any], *args: Value) -> Value:
+    with np.errstate(all="ignore"):
+        number = function(*(arg.dtype.type(arg.const) for arg in args))
+    return const(number, number.dtype)
 
 
 def same_extent(first: Shape, second: Shape) -> bool:
@@ -149,9 +157,7 @@ class Builder:
         """Only identities that hold bit for bit."""
         first, last = args[0], args[-1]
         if all(arg.const is not None for arg in args) and (function := evaluator(name)):
-            with np.errstate(all="ignore"):
-                number = function(*(arg.dtype.type(arg.const) for arg in args))
-            return const(number, number.dtype)
+            return _computed(function, *args)
         if last.is_complex and name in ("multiply", "divide"):
             if not isinstance(self.where, Adjoint):
                 return None  # a factor of 1 + 0j can change the sign of a zero

@@ -1,7 +1,7 @@
 """Values, operations and blocks. A program is a block, and a pure function of its inputs."""
 
 import enum
-import math
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import field
 from typing import Any, Final, NamedTuple, Protocol, TypeAlias
@@ -136,8 +136,12 @@ class Value:
 
     @property
     def static_size(self) -> int | None:
-        sizes = [dim.const for dim in self.shape]
-        return None if None in sizes else math.prod(sizes)
+        size = 1
+        for dim in self.shape:
+            if dim.const is None:
+                return None
+            size *= dim.const
+        return size
 
     @property
     def is_small(self) -> bool:
@@ -175,6 +179,11 @@ _EXACT = {int: I64, float: F64, bool: BOOL}  # these need no conversion, which i
 
 def const(number: Any, dtype: np.dtype = I64) -> Value:
     """Equal constants are one object, so that `is` compares them."""
+    is_whole = type(number) is int  # most are, and these need no `repr` to tell them apart
+    return _whole_constant(number, dtype) if is_whole else _constant(number, dtype)
+
+
+def _constant(number: Any, dtype: np.dtype) -> Value:
     if dtype is not _EXACT.get(type(number)) or not -(2**63) <= number < 2**63:
         with np.errstate(over="ignore"):
             number = dtype.type(number).item()
@@ -186,6 +195,7 @@ def const(number: Any, dtype: np.dtype = I64) -> Value:
     return _constants[key]
 
 
+_whole_constant = functools.lru_cache(4096)(_constant)
 TRUE, FALSE, ZERO, ONE = const(True, BOOL), const(False, BOOL), const(0), const(1)
 
 
@@ -417,8 +427,10 @@ class Op:
         """The arguments and dimensions that it needs, apart from what its blocks need."""
         if self.kind is Kind.GROWABLE:
             return []
-        arrays = [*self.outs, *self.args]
-        return self.args + [dim for value in arrays for dim in value.shape]
+        found = self.args.copy()
+        for value in self.outs + self.args:
+            found += value.shape
+        return found
 
     @property
     def is_adjoint(self) -> bool:

@@ -3,7 +3,6 @@
 They store only what the program has changed, since another thread may have changed the rest.
 """
 
-import difflib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -101,6 +100,8 @@ class Writes:
             return [syntax("{}[:] = {}", var, self.renderer.elements(owner, contents))]
         old, new = before.items, contents.items
         lines: list[Template] = []
+        import difflib  # few functions come here, and it is slow to import
+
         edits = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
         for kind, start, stop, first, last in reversed(edits):  # which keeps the positions valid
             if kind == "equal":

@@ -17,7 +17,6 @@ from adcompiler._compiler.infer.boundary import inputs, kinds, purity, runtime
 from adcompiler._compiler.infer.boundary.guards import PARENT, Test
 from adcompiler._compiler.infer.calls import (
     decorators,
-    keeping,
     library,
     nested,
     recursion,
@@ -67,12 +66,14 @@ from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import I64
 from adcompiler._compiler.ir.templates import Template, call
 from adcompiler._errors import ADError, Obstacle, Untypable
-from adcompiler._library import registry
+from adcompiler._library import registry, signatures
 from adcompiler._library.python import emulated
 from adcompiler._source.origin import is_trusted
 from adcompiler._source.source import enclosing_class
 
-_signature = functools.lru_cache(1024)(inspect.signature)
+if typing.TYPE_CHECKING:
+    from adcompiler._compiler.infer.calls.keeping import Keeper
+
 _RULE = call("rule_of", PARENT)
 _DEEPEST_CALLS = 40
 _MOST_UNROLLED_CALLS = 48  # of a function in itself, after which a subroutine is tried
@@ -119,9 +120,7 @@ class Typer(Statements):
         self.refuse(f"calling {describe_one(function)} has no native form")
 
     def handle(self, handler: Any, name: str, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
-        try:
-            _signature(handler).bind(self, *args, **kwargs)
-        except TypeError:
+        if not signatures.accepts(handler, 1 + len(args), tuple(kwargs)):
             self.refuse(f"{name} has no native form for these arguments")
         ready = self.admit if hasattr(handler, "takes_foreign") else self.force
         if handler is reflection.is_instance and getattr(args[0], "optional", False):
@@ -369,8 +368,10 @@ class Typer(Statements):
         return run()
 
     @functools.cached_property
-    def keeper(self) -> keeping.Keeper:
-        return keeping.Keeper(self)
+    def keeper(self) -> "Keeper":
+        from adcompiler._compiler.infer.calls.keeping import Keeper  # only a dump needs it
+
+        return Keeper(self)
 
     @functools.cached_property
     def sharing(self) -> subroutines.Sharing:

@@ -6,7 +6,6 @@ nothing from outside, so they need no guards, and one typing serves every call w
 """
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -29,6 +28,7 @@ from adcompiler._compiler.passes.dead_code import drop_dead
 from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Untypable
 from adcompiler._library import registry
+from adcompiler._library.signatures import signature_of
 
 # A dtype and a shape, in which a length is a constant or, as a string, the name of a symbol.
 Type = tuple[np.dtype, tuple[int | str, ...]]
@@ -55,7 +55,7 @@ class Kernel:
         return str(self.function.__name__)
 
     def machine_code(self, args: list[Value], outs: list[Value], used: list[bool]) -> Block:
-        asks = "used" in inspect.signature(_rule(self).machine).parameters
+        asks = "used" in signature_of(_rule(self).machine).parameters
         return _machine_code(self, _signature(args, outs, used if asks else []))
 
     def pullback(

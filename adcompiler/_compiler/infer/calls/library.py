@@ -24,7 +24,6 @@ from adcompiler._library import registry, signatures
 from adcompiler._library.engine import stop_gradient
 from adcompiler._library.inner_loops import home_of
 from adcompiler._library.numpy import complex_numbers, keywords
-from adcompiler._library.signatures import signature_of
 
 if TYPE_CHECKING:
     from adcompiler._compiler.infer.calls.inlining import Typer
@@ -41,12 +40,11 @@ class Form(NamedTuple):
     is_once: bool = False  # a call of the same function inside it goes on to the next form
     is_real: bool = False  # it does not hold for complex arguments
     is_complex: bool = False  # it holds only for those
+    skipped: int = 0  # the first parameters of `like`, which the call does not give
 
     def takes(self, args: Sequence[Abstract], kwargs: Kwargs) -> bool:
-        try:
-            return self.like is None or bool(signature_of(self.like).bind(*args, **kwargs))
-        except TypeError:
-            return False
+        count = self.skipped + len(args)
+        return self.like is None or signatures.accepts(self.like, count, tuple(kwargs))
 
 
 def main_spelling(function: Static, rule: registry.Rule | None) -> Static:
@@ -81,9 +79,7 @@ def forms(cx: "Typer", function: Static, rule: registry.Rule | None) -> list[For
     if isinstance(rule, registry.Elementwise) and rule.typed_if_complex:
         found.append(Form(partial(cx.inline_definition, rule.typed_if_complex), is_complex=True))
     if handler := HANDLERS.get(id(target)):
-        found.append(
-            Form(partial(cx.handle, handler, describe_call(function)), partial(handler, cx))
-        )
+        found.append(Form(partial(cx.handle, handler, describe_call(function)), handler, skipped=1))
     elif is_known and operation in FUNCTIONS and not (rule and rule.typed):
         found.append(Form(partial(_map, cx, target, operation)))
     elif rule and rule.folds:

@@ -6,7 +6,6 @@ from dataclasses import field, replace
 from typing import Any
 
 from adcompiler._advice import Advice
-from adcompiler._compiler.infer.calls import keeping
 from adcompiler._compiler.infer.context import Conflict, Context, Dead, Kwargs, Restart
 from adcompiler._compiler.infer.language.regions import compile_cost
 from adcompiler._compiler.infer.merging import Hole, Merger, State, fill, holes
@@ -204,8 +203,11 @@ class Recursion:
     def stays_a_function(self) -> bool:
         """In a dump, where Python's own stack serves."""
         cx, body = self.cx, self.subroutine.body
-        is_free = cx.decisions.keeps_calls and not (cx.isolated or cx.checkpoints)
-        return is_free and keeping.is_pure(body.ops, body.results)
+        if not cx.decisions.keeps_calls or cx.isolated or cx.checkpoints:
+            return False
+        from adcompiler._compiler.infer.calls.keeping import is_pure
+
+        return is_pure(body.ops, body.results)
 
     def type_body(self, body: Body) -> None:
         cx, b = self.cx, self.cx.b

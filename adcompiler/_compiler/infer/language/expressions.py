@@ -1,5 +1,6 @@
 """Evaluates expressions on abstract values."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -79,6 +80,11 @@ _SYNTAX = {
 }
 
 
+@functools.cache
+def _handler_name(kind: type) -> str:
+    return f"{'run' if issubclass(kind, gast.stmt) else 'eval'}_{kind.__name__}"
+
+
 class Expressions(Recovery):
     def assign(self, target: Any, value: Abstract) -> None:
         raise NotImplementedError
@@ -87,8 +93,7 @@ class Expressions(Recovery):
         raise NotImplementedError
 
     def handler(self, node: Any) -> Callable[..., Any]:
-        prefix = "run" if isinstance(node, gast.stmt) else "eval"
-        handler = getattr(self, f"{prefix}_{type(node).__name__}", None)
+        handler = getattr(self, _handler_name(type(node)), None)
         if handler is None:
             self.at(node)
             self.refuse(f"{_SYNTAX.get(type(node), type(node).__name__)} has no native form")

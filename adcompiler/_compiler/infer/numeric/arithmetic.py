@@ -1,5 +1,6 @@
 """Element-wise operations on numbers and arrays, with Python's errors and NumPy's promotion."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -86,6 +87,8 @@ def _preference(dim: Value) -> tuple[bool, int, bool]:
 
 
 def together(cx: Context, values: Sequence[Value]) -> list[Value]:
+    if not any(value.shape for value in values):
+        return list(values)
     shape = common_shape(cx, [value.shape for value in values])
     return [conformed(cx, value, shape) for value in values]
 
@@ -100,12 +103,13 @@ def kinds_of(x: Numeric) -> list[Any]:
     return weak if x.python is TRUE else held if x.python is FALSE else held + weak
 
 
-def _resolve(name: str, kinds: Sequence[Any]) -> np.dtype | None:
+@functools.lru_cache(4096, typed=True)  # a dtype equals the Python type that it stands for
+def _resolve(name: str, *kinds: Any) -> np.dtype | None:
     name = "multiply" if name == "mulz" and "c" in (np.dtype(k).kind for k in kinds) else name
     if name == "where":
         return np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds))
     if all(isinstance(kind, type) for kind in kinds):
-        kinds = [np.dtype(kind) for kind in kinds]
+        kinds = tuple(map(np.dtype, kinds))
     ufunc: Any = evaluator(name) or (np.exp if len(kinds) == 1 else np.arctan2)
     try:
         *inputs, _ = ufunc.resolve_dtypes((*kinds, None))
@@ -119,7 +123,7 @@ def promote(
 ) -> tuple[np.dtype, bool]:
     """The dtype to compute in, and whether Python might have used an integer instead."""
     held, *others = itertools.product(*map(kinds_of, operands))
-    dtype, loose = _resolve(name, held), False
+    dtype, loose = _resolve(name, *held), False
     if dtype is None:
         raise Dead(f"{name} does not take these types")
     if not is_supported(dtype):
@@ -127,7 +131,7 @@ def promote(
             f"{name} computes in {dtype} here, which has no native form", advice=advice_about(dtype)
         )
     for kinds in others:
-        other = _resolve(name, kinds)
+        other = _resolve(name, *kinds)
         if other is not None and other.kind == "i" and dtype.kind == "f":
             loose = True
             if name in COMPARISONS or not any(x.value.shape for x in operands):

@@ -112,6 +112,8 @@ class Frame:
             vector = self.scalar(value)
         else:
             vector = self.memory(value).load_all(self.f, own)
+        if own == sizes:
+            return self.f.pick(vector, range(vector.lanes))
         lanes = np.arange(vector.lanes).reshape(own[max(len(own) - len(sizes), 0) :])
         return self.f.pick(vector, np.broadcast_to(lanes, sizes).ravel().tolist())
 
