@@ -26,6 +26,7 @@ from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.passes.dead_code import drop_dead
 
 _TILE_ELEMENTS = const(1 << 13)
+_TALL = const(32)  # rows. Each tile stores its part of a sum over rows, so it should have several.
 _MOST_TRIES = 8
 _PURE = VIEWS | {Kind.MAP, Kind.REDUCE, Kind.MATMUL, Kind.LOAD}
 
@@ -157,6 +158,8 @@ class _Tiling(Rewriter):
         for rest in dict.fromkeys(op.outs[0].shape[self.rank :] for op in chain.members):
             widest = b.map("maximum", widest, self.size(rest))
         height = b.map("maximum", b.map("floor_divide", _TILE_ELEMENTS, widest), ONE)
+        if any(chain.is_total(op) and op.outs[0].shape for op in chain.members):
+            height = b.map("maximum", height, b.map("minimum", b.multiply(height, const(8)), _TALL))
         tiles = b.map("floor_divide", b.add(count, b.subtract(height, ONE)), height)
         buffers = {}
         for op in chain.members:

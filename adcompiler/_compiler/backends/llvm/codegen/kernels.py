@@ -4,9 +4,9 @@ A cluster is a group of array operations that are fused. A kernel takes its oper
 of words, and the number of the chunk of one axis that it is to compute.
 """
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from adcompiler._compiler.backends.llvm.codegen import elements
 from adcompiler._compiler.backends.llvm.codegen.frame import RAISED, Frame
 from adcompiler._compiler.backends.llvm.codegen.fusion import Cluster, arithmetic_cost
 from adcompiler._compiler.backends.llvm.codegen.memory import Memory, from_stored, to_stored
+from adcompiler._compiler.backends.llvm.codegen.sparse_rows import sparse_weights
 from adcompiler._compiler.backends.llvm.codegen.sweeps import Blocks
 from adcompiler._compiler.backends.llvm.runtime.sharing import LEAST_SHARED_WORK, MOST_CHUNKS
 from adcompiler._compiler.ir.functions import identity
@@ -37,6 +38,7 @@ _LONGEST_UNROLLED = 16  # a constant innermost length up to this is one vector
 _BAND_ROWS = 16  # sums down columns stay in registers over this many rows
 _MEMORY_BOUND_COST = 8  # a kernel that costs no more for each element mostly waits for memory
 _LONG_COST = 80  # three elementary functions, and some arithmetic
+_PAIR_COST, _ROWS_ABREAST = 12, 4
 _BYTES_AHEAD, _LINE_BYTES = 1024, 64
 _BRIEF_WORK = 4096  # a kernel with less is called directly, and not charged to the budget of work
 _LEAST_COLUMNS = 64  # of a chunk of the innermost axis
@@ -181,9 +183,21 @@ class _Nest:
         self.merge_axes()
         self.order_axes()
         self.is_unrolled = isinstance(self.dims[-1], int) and 0 < self.dims[-1] <= _LONGEST_UNROLLED
+        weights = (self.arrays[x] for x in sparse_weights(cluster) if x in self.arrays)
+        self.row_weight = next((each for each in weights if each.strides[-1] == 0), None)
         outputs = [total.stream for total in self.totals.values() if total.stream]
         splittable = range(len(self.dims) - self.is_unrolled)
         self.split = next((a for a in splittable if all(s.strides[a] != 0 for s in outputs)), None)
+
+    @cached_property
+    def is_all_pairs(self) -> bool:
+        """Whether it only reduces a little arithmetic on each row of one array and of another."""
+        *inputs, output = sorted(self.streams.values(), key=lambda each: each.is_output)
+        if len(self.dims) < 3 or self.row_weight or self.cost > _PAIR_COST or not self.totals:
+            return False
+        is_by_row = output.is_output and output.strides[-1] == 0 and 0 not in output.strides[:-1]
+        is_alone = len(self.totals) == 1 and not any(x.is_output or x.is_scattered for x in inputs)
+        return is_by_row and is_alone and any(each.strides[-2] == 0 for each in inputs)
 
     def stream(self, memory: Memory, shape: Sequence[Value]) -> _StridedArray:
         missing = len(self.cluster.shape) - len(shape)
@@ -297,15 +311,16 @@ class _Kernel:
         self.open(whole)
         # Sums down columns stay in registers over a band of rows.
         columns = [total for total in nest.totals.values() if total.is_along(len(bounds) - 2)]
-        is_banded = (columns or nest.is_transposing) and not by_row
+        is_banded = (columns or nest.is_transposing) and not (by_row or nest.row_weight)
         with ExitStack() as loops:
             if self.sweep is not None:
                 blocks = self.sweep.blocks(f, self.integer, chunk, *bounds[0])
                 bounds[0] = loops.enter_context(blocks)
-            index = [
-                loops.enter_context(f.counting(*pair)) for pair in bounds[: -2 if is_banded else -1]
-            ]
-            if is_banded:
+            outer = bounds[: -2 if is_banded or nest.is_all_pairs else -1]
+            index = [loops.enter_context(f.counting(*pair)) for pair in outer]
+            if nest.is_all_pairs:
+                self.rows_abreast(by_row[0], index, *bounds[-2:])
+            elif is_banded:
                 band = loops.enter_context(f.counting(*bounds[-2], _BAND_ROWS))
                 rows = (
                     band,
@@ -315,7 +330,8 @@ class _Kernel:
             else:
                 self.move_to(index)
                 self.open(by_row)
-                self.row(*bounds[-1], self.body)
+                with self.unless_weightless():
+                    self.row(*bounds[-1], self.body)
                 for total in by_row:
                     self.finish_row(total)
         for total in whole:
@@ -323,6 +339,12 @@ class _Kernel:
             f.store(self.close(total), f.offset(self.capture(self.partials[total]), chunk, "i64"))
         f.ret()
         return f
+
+    def unless_weightless(self) -> AbstractContextManager[None]:
+        if (stream := self.nest.row_weight) is None:
+            return nullcontext()
+        weight = self.f.load(stored_element(stream.memory.dtype), self.rows[stream])
+        return self.f.unless(self.f.binary("fcmp oeq", weight, weight.constant(0)))
 
     def move_to(self, index: Sequence[Int]) -> None:
         for stream in self.nest.streams.values():
@@ -354,6 +376,31 @@ class _Kernel:
                 mask,
                 elements.apply(self.f, total.function, dtype, before, part),
             )
+
+    def rows_abreast(
+        self, total: _Reduction, index: list[Reg], rows: tuple[Int, Int], columns: tuple[Int, Int]
+    ) -> None:
+        """A few rows share one loop, and what it reads. At the end the last row is repeated."""
+        f, states = self.f, []
+
+        def each_row() -> Iterator[None]:
+            for self.rows, total.accumulator in states:
+                yield
+
+        def visit(column: Int, mask: Reg | None) -> None:
+            for _ in each_row():
+                self.body(column, mask)
+
+        with f.counting(*rows, _ROWS_ABREAST) as top:
+            for k in range(_ROWS_ABREAST):
+                self.move_to(
+                    [*index, f.intrinsic("smin", reg(f.add(top, k)), reg(f.sub(rows[1], 1)))]
+                )
+                self.open([total])
+                states.append((dict(self.rows), total.accumulator))
+            self.row(*columns, visit)
+            for _ in each_row():
+                self.finish_row(total)
 
     def prepare_outputs(self) -> None:
         """Reductions along outer axes accumulate in their results, which start as the identity."""
