@@ -61,5 +61,10 @@ def test_a_zero_weight_at_a_pole_is_still_doubted():
         ad.grad(f, backend="native")(np.zeros((11, 9)), np.zeros((13, 9)))
 
 
+def test_a_kernel_may_read_no_array():
+    found = ad.grad(lambda a: np.sum(3 * a), backend="native")(np.ones((9, 10, 11)))
+    assert (found == 3).all()
+
+
 def test_second_order():
     assert_second_order_agrees(nearest, *RANDOM.uniform(-1, 1, (2, 11, 9)))

@@ -192,9 +192,9 @@ class _Nest:
     @cached_property
     def is_all_pairs(self) -> bool:
         """Whether it only reduces a little arithmetic on each row of one array and of another."""
-        *inputs, output = sorted(self.streams.values(), key=lambda each: each.is_output)
         if len(self.dims) < 3 or self.row_weight or self.cost > _PAIR_COST or not self.totals:
             return False
+        *inputs, output = sorted(self.streams.values(), key=lambda each: each.is_output)
         is_by_row = output.is_output and output.strides[-1] == 0 and 0 not in output.strides[:-1]
         is_alone = len(self.totals) == 1 and not any(x.is_output or x.is_scattered for x in inputs)
         return is_by_row and is_alone and any(each.strides[-2] == 0 for each in inputs)
