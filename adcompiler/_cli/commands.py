@@ -26,6 +26,7 @@ NAME=TYPE are allowed. Default: the annotations, or else f64"""
 _ARGS_HELP = """the arguments themselves, as Python that runs in the function's module: for example
 "Model(3), np.ones(5)", or the name of a function there that returns them as a tuple"""
 _RUN_HELP = "call the gradient once first, which shows what the lines that Python runs give"
+_GUESSED = "A parameter with no annotation was taken for a float. If it is not, pass --args."
 
 
 class _Parser(argparse.ArgumentParser):
@@ -129,7 +130,9 @@ def explain(options: argparse.Namespace) -> tuple[str, int]:
     """report what is compiled to machine code, what is not, and what is saved"""
     function, args, kwargs = _call(options)
     gradient = ad.grad(function, options.argnums or 0)
-    return str(gradient.explain(*args, **kwargs)), 0
+    report = gradient.explain(*args, **kwargs)
+    is_guess = options.args is None and options.types is None and not report.type_stable
+    return "\n".join([str(report), *[_GUESSED] * is_guess]), 0
 
 
 def profile(options: argparse.Namespace) -> tuple[str, int]:

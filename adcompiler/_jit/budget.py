@@ -16,6 +16,7 @@ class _Clock(threading.local):
     seconds = 0.0  # of all the compiling on this thread
     at_call: float | None = None  # the same when the outermost call began
     is_running = False
+    is_limited = True
 
 
 clock = _Clock()
@@ -43,7 +44,19 @@ def shared(since: float) -> Iterator[None]:
         clock.at_call = before
 
 
+@contextlib.contextmanager
+def lifted() -> Iterator[None]:
+    """For work whose outcome must not depend on the machine's speed."""
+    before, clock.is_limited = clock.is_limited, False
+    try:
+        yield
+    finally:
+        clock.is_limited = before
+
+
 def _whole() -> float:
+    if not clock.is_limited:
+        return math.inf
     text = os.environ.get(_SETTING) or _DEFAULT_SECONDS
     with contextlib.suppress(ValueError):
         if (seconds := float(text)) > 0:

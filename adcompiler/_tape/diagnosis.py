@@ -173,8 +173,10 @@ class NanLocatingSweep(Sweep):
             return
         origins = [f"{at[-1]}: {at[-1].text}" for at in self._origins][: _MOST_LINES + 1]
         if self._used:
-            report, notes = self._first_bad_value(), origins[:1]
-            notes = [f"The gradient first goes bad at {origin}" for origin in notes]
+            report = self._first_bad_value()
+            place = next((at[-1][:2] for at in self._origins), None)
+            is_elsewhere = place not in (None, (report.filename, report.lineno))
+            notes = [f"The gradient first goes bad at {origins[0]}"] if is_elsewhere else []
         elif self._origins:
             calls, fault = next(iter(self._origins.items()))
             advice = "No value is at fault, so look for an infinite slope, as of sqrt at 0."

@@ -1,5 +1,6 @@
 """A dump gives a real call's answer on data unlike its example, and names nothing private."""
 
+import dataclasses
 import inspect
 import math
 import re
@@ -19,6 +20,7 @@ from scipy.interpolate import interp1d
 import adcompiler as ad
 from adcompiler import runtime
 from adcompiler._api.gradients import forward_source
+from adcompiler._jit.dump import rehearsal
 
 X = np.array([1.0, 2.0, 3.0])
 
@@ -182,3 +184,38 @@ def test_the_runtime_keeps_every_name_that_a_dump_may_import():
     names = (Path(__file__).parents[1] / "released" / "runtime_names.txt").read_text().split()
     assert [name for name in names if not hasattr(runtime, name)] == []
     assert set(runtime.__all__) <= set(names)
+
+
+def test_a_dump_does_not_depend_on_the_budget_for_compiling(monkeypatch):
+    monkeypatch.setenv("ADCOMPILER_COMPILE_SECONDS", "1e-9")
+
+    def f(x):
+        return sum(float(np.float16(v)) * np.sin(v) for v in x)
+
+    assert "np.cos" in ad.grad(f).source(X)
+
+
+def test_a_solver_that_cannot_be_parted_from_its_model_is_not_written_out(monkeypatch):
+    monkeypatch.setattr(rehearsal, "_UNREADABLE", 100)
+
+    @dataclasses.dataclass
+    class Cubic:
+        constant: float
+
+        def residual(self, t):
+            return t**3 - self.constant
+
+        def root(self):
+            return scipy.optimize.brentq(self.residual, 0, 3)
+
+    source = ad.grad(Cubic.root).source(Cubic(8.0))
+    assert "brentq(self.residual" in source.replace("\n# ", " ") and source.count("\n") < 20
+    assert_allclose(first_function(source)(Cubic(8.0))[1](1.0)[0].constant, 1 / 12)
+
+
+def test_a_helpers_parameters_are_named_for_the_members_of_a_dict():
+    def energy(q):
+        return np.sin(q["angle"]) * q["radius"]
+
+    source = ad.grad(lambda x: energy({"angle": x[0], "radius": x[1]}) + x[2]).source(X)
+    assert "def energy_pullback(q_angle, q_radius):" in source

@@ -1,4 +1,5 @@
 import array
+import collections
 import io
 
 import numpy as np
@@ -94,3 +95,17 @@ def test_the_users_names_do_not_steer_the_wording_or_the_advice():
     [found] = gradient.explain(1.0).fallbacks
     assert "`sorted_masked` is an array.array" in found.reason
     assert found.advice.startswith("Python runs")
+
+
+def test_a_loop_that_fills_an_object_of_pythons_gives_one_warning():
+    def grouped(x, keys):
+        groups = collections.defaultdict(list)
+        for value, key in zip(x, keys, strict=True):
+            groups[key].append(value * value)
+            groups[0].append(value)
+        return np.sum(groups[1])
+
+    gradient, x, keys = ad.grad(grouped), np.arange(30.0), np.arange(30) % 2
+    with pytest.warns(ad.PerformanceWarning, match="in each iteration") as caught:
+        found = [gradient(x, keys) for _ in range(2)]
+    assert len(caught) == 1 and found[1].tolist() == (2 * x * keys).tolist()

@@ -37,6 +37,7 @@ from adcompiler._compiler.ir.templates import (
 )
 from adcompiler._compiler.modes import VALUE, Care, Mode
 from adcompiler._errors import Untypable, unexpected
+from adcompiler._jit import budget
 from adcompiler._jit.catalog import underlying
 from adcompiler._jit.dump.escapes import show_escapes
 from adcompiler._jit.dump.exposure import mark_exposed
@@ -74,6 +75,7 @@ def value_source(request: Request) -> Source:
     return _source(request, "value", _Module.value)
 
 
+@budget.lifted()
 def _source(request: Request, kind: str, write: Callable[["_Module"], Definition]) -> Source:
     failure = None
     try:
@@ -356,7 +358,7 @@ def _on_the_tape(request: Request, error: Untypable, kind: str) -> str:
             "of the function here, make one real call first, or pass --run to the command.",
         ]
     elif isinstance(error, OneCall):
-        notes = [f"It is shown as one call, because {error.reason}."]
+        notes = [f"It is shown as one call, because {error.reason}.{place}"]
     else:
         runner = "Python" if kind == "value" else "The tape"
         notes = [f"{runner} runs all of it, because {error.reason}.{place}"]

@@ -22,6 +22,7 @@ from adcompiler._errors import Obstacle, Untypable
 from adcompiler._jit.attempts import find_variant, learn
 from adcompiler._jit.catalog import Catalog
 from adcompiler._jit.dump.harmless import is_harmless
+from adcompiler._jit.dump.wording import OneCall
 from adcompiler._jit.escapes.learning import revised
 from adcompiler._jit.escapes.runner import DryRun
 from adcompiler._jit.executables import Scope
@@ -29,6 +30,8 @@ from adcompiler._jit.explain import expect_source
 from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.variants import Variant
 from adcompiler._tape.replay import Log
+
+_UNREADABLE = 2000  # operations
 
 
 class NeedsACall(Untypable):
@@ -50,8 +53,8 @@ def typings(request: Request) -> Iterator[Candidate]:
     # The arguments may be made up, and then a `while` loop might never end.
     may_hang = any(op.kind is Kind.LOOP and op.args[1].const == FOREVER for op in ops)
     only_prints = typed.interface and all(x.is_output for x in typed.interface.escapes.values())
-    if only_prints and (readable := _without_machinery(request, typed)):
-        yield Candidate(readable, True)
+    if only_prints:
+        yield from _tidier(request, typed, is_harmless=True)
     lessons, is_harmless = Lessons(), True
     if has_escapes or any(x.spots for x in failures):
         lessons, is_harmless = _rehearsed(request)
@@ -60,14 +63,23 @@ def typings(request: Request) -> Iterator[Candidate]:
     if lessons.rounds:
         typed = pipeline.type_call(request, False, lessons=lessons, keeps_calls=True)
     if not only_prints or lessons.rounds:
-        if readable := _without_machinery(request, typed, is_harmless):
-            yield Candidate(readable, is_harmless)
+        yield from _tidier(request, typed, is_harmless)
     yield Candidate(typed, is_harmless)
     for native in False, True:
         yield Candidate(pipeline.type_call(request, native, lessons=lessons), is_harmless)
 
 
-def _without_machinery(request: Request, typed: Typed, is_harmless: bool = True) -> Typed | None:
+def _tidier(request: Request, typed: Typed, is_harmless: bool) -> Iterator[Candidate]:
+    """Raises OneCall if a solver's own code cannot be hidden."""
+    if readable := _without_machinery(request, typed, is_harmless):
+        yield Candidate(readable, is_harmless)
+    if typed.program and typed.machinery and (hidden := list(typed.machinery.escaping.values())):
+        if sum(1 for _ in with_nested(list(all_ops(typed.program)))) > _UNREADABLE:
+            reason = "a library's code is too long to show, and cannot be parted from the rest"
+            raise OneCall(reason, hidden[0].obstacle.where)
+
+
+def _without_machinery(request: Request, typed: Typed, is_harmless: bool) -> Typed | None:
     """The function with escapes for a library's inner workings, if it has any and that works."""
     interface, more = typed.interface, typed.machinery
     if not (interface and typed.program and typed.lessons and more and more.escaping):

@@ -382,11 +382,15 @@ class Escapes:
                     copy_saved(readers)
 
     def finish(self) -> None:
-        for site in self.sites.values():
+        frequent = [site for site in self.sites.values() if site.count > _FEW]
+        # Lines that only use what another line has made share one warning with it.
+        named = {x.escape.where for x in frequent if x.escape.obstacle.cause is None}
+        for site in frequent:
             obstacle, where = site.escape.obstacle, site.escape.where
-            if site.count > _FEW and where and not (obstacle.is_cheap or site.site.has_warned):
+            if where and not (obstacle.is_cheap or site.site.has_warned):
                 site.site.has_warned = True
-                if obstacle.cause is None:
+                if obstacle.cause not in named - {None}:
+                    named.add(obstacle.cause)
                     why = f"{obstacle.reason}. {obstacle.advice}".rstrip()
                     message = f"this line runs in Python in each iteration, because {why}"
                     warnings.warn_explicit(message, PerformanceWarning, *where[:2])

@@ -19,6 +19,7 @@ from adcompiler._compiler.infer.context import Context, Kwargs
 from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
+    Fields,
     Num,
     Ref,
     Slice,
@@ -66,6 +67,7 @@ class _Inlined:
     name: str = ""  # of the helper that it may become
     callee: str = ""  # as the call spells it
     arguments: dict[Value, str] = field(default_factory=dict)  # with the parameters' names
+    members: dict[Value, str] = field(default_factory=dict)  # names for those inside containers
     library_call: KeptCall | None = None
     operands: list[Value] = field(default_factory=list)  # of that
     has_fixed_shapes: bool = False  # whatever its operands hold
@@ -126,6 +128,13 @@ class Keeper:
             for k, item in enumerate(x.items):
                 yield from self._named_leaves(item, fields[k] if fields else f"{name}_{k}")
 
+    def _members(self, x: Abstract, name: str) -> Iterator[tuple[Value, str]]:
+        """The numbers and arrays that a dict or an object was made with, named by their keys."""
+        fields = self.cx.state.get(x) if isinstance(x, Ref) else None
+        if isinstance(fields, Fields):
+            for key, item in zip(fields.keys, fields.items, strict=True):
+                yield from self._named_leaves(item, f"{name}_{key}".removeprefix("self_"))
+
     def _watch(self, run: Callable[[], Abstract]) -> tuple[Abstract, _Inlined]:
         b = self.cx.b
         block, first, where = b.block, len(b.block.ops), b.where
@@ -152,6 +161,8 @@ class Keeper:
                 is_literal = value.const in (0, 1, -1, *code.co_consts) or not value.is_float
                 if value.const is None or not is_literal:
                     call.arguments.setdefault(value, own)
+            for value, own in self._members(x, parameter):
+                call.members.setdefault(value, own)
         if name.startswith("__"):
             name = "_".join(code.co_qualname.split(".")[-2:]).replace("__", "")
         call.name, call.callee = name, getattr(called, "attr", None) or getattr(called, "id", name)
@@ -459,7 +470,9 @@ class _Editor:
         free, read = _free(body, outputs), {value for op in ops for value in all_reads(op)}
         inputs = {v: name for v, name in call.arguments.items() if v in free or v in read}
         inputs |= {
-            v: v.name for v in free if v not in inputs and not any(v in x.shape for x in free)
+            v: v.name or call.members.get(v, "")
+            for v in free
+            if v not in inputs and not any(v in x.shape for x in free)
         }
         counts = Counter(inputs.values())
         for value, path in self.paths.items():
