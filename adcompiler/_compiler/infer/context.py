@@ -218,6 +218,7 @@ class Context:
         self.uncached: list[Any] = []  # the functions with `lru_cache` that are being inlined
         self.isolated = 0  # how many nested programs are open, in which nothing can escape
         self.unstable: set[Site] = set()  # loops that changed the kind of a number
+        self.freezing: set[Site] = set()  # loops that pass on one of several containers
         self.indices: dict[Value, OpenLoop] = {}
         self.open_loops: list[OpenLoop] = []
         self.generators: dict[Template, None] = {}  # those of the caller's that are drawn from
@@ -383,6 +384,7 @@ class Context:
                 raise Unsuitable(Structure.GATHERED)
             if isinstance(owner, Ref | Record) and owner.cls.obj in self.recorded:
                 raise Unsuitable(Structure.RECORDS)
+            self.unstable |= self.freezing  # once they are unrolled, each name has one object
             self.conflict(
                 "a container is changed while a name may or may not refer to it", advice=""
             )

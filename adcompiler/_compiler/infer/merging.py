@@ -355,6 +355,8 @@ class Merger:
             return self.mixed(first, second)
         for ref in both:
             ref.frozen = True
+        if self.site:
+            self.cx.freezing.add(self.site)
         if first in self.open_containers:
             return Mixed(f"{self.subject} holds itself", self.site)
         mine = self.contents(first, self.states[0])

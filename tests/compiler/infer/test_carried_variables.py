@@ -131,6 +131,13 @@ def of_another_type_on_a_later_visit(x):
     return total
 
 
+def a_container_that_is_changed_afterwards(x):
+    flows = {"feed": x[0]}
+    for k in range(10):
+        flows = {"feed": flows["feed"] * x[k]}
+    return flows.pop("feed")
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -147,6 +154,7 @@ def of_another_type_on_a_later_visit(x):
         assigned_on_one_side,
         constant_on_a_later_visit,
         of_another_type_on_a_later_visit,
+        a_container_that_is_changed_afterwards,
     ],
 )
 def test_what_is_read_later_is_carried(function):
