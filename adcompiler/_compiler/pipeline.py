@@ -109,6 +109,8 @@ def derive(program: Block, mode: Mode, native: bool, checks_for_nan: bool = True
         passes.append(partial(mark_whole_powers, wrt=mode.wrt))
         if mode.kind != VALUE:
             passes.append(partial(_sunk_into_branches, mode=mode))
+    elif native and mode.care is Care.WATCHFUL:  # which sees a mask only in a `where`
+        passes += select_under_masks, forward_whole_writes
     if mode.directions or mode.care is Care.PATTERN:
         expect_no_rule(program)
     if mode.kind != VALUE:

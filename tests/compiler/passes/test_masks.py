@@ -114,6 +114,29 @@ def test_what_is_left_out_may_be_anything():
     assert by_x.tolist() == [1 / 16, 0, 0, 0, 0, 0, 1 / 32] * 2
 
 
+def test_a_pole_that_the_mask_leaves_out_gives_no_warning():
+    def energy(x):
+        r = np.sqrt((x[:, None] - x) ** 2)
+        r[r > 0] = 1 / r[r > 0]
+        return np.sum(np.triu(r, 1))
+
+    x = np.arange(10.0) ** 2
+    gaps = x[:, None] - x + np.diag(np.full(10, np.inf))
+    gradient = ad.grad(energy, backend="native")
+    for _ in range(2):
+        np.testing.assert_allclose(gradient(x), -np.sum(np.sign(gaps) / gaps**2, axis=1))
+
+
+def test_a_pole_that_the_mask_picks_is_doubted():
+    def f(x):
+        r = x.copy()
+        r[x >= 0] = np.sqrt(x[x >= 0])
+        return np.sum(r**2)
+
+    with pytest.warns(ad.GradientWarning):
+        ad.grad(f, backend="native")(np.arange(-5.0, 5.0))
+
+
 def test_the_callers_array_is_written_where_the_mask_is_true():
     def halve(x):
         x[x > 4] //= 2
