@@ -178,6 +178,8 @@ class Decisions:
     recursion_obstacles: dict[Any, Obstacle] = field(default_factory=dict)  # why it is not
     shared: dict[Any, bool] = field(default_factory=dict)
     rigid: set[Site] = field(default_factory=set)  # loops that peeling and unrolling do not help
+    # Branches on the inputs' sizes that give arrays of two shapes, and whether each is guarded.
+    size_tests: dict[Site | None, bool] = field(default_factory=dict)
     unions: set[Site] = field(default_factory=set)  # where two types merge into a tagged union
     conflicts: set[tuple[Site, str]] = field(default_factory=set)  # those that nothing resolves
     cuts: dict[tuple[Any, Form], tuple[Any, Cut | None]] = field(default_factory=dict)

@@ -115,6 +115,9 @@ def specialize(request: Request, decisions: Decisions, clean_up: Callable[[Block
             failure: Untypable = Untypable("a list has no native form", cx.b.where)
         except Conflict as conflict:
             failure = conflict
+            if decisions.size_tests.get(conflict.merge) is False:
+                decisions.size_tests[conflict.merge] = True
+                continue
             if _peel(decisions, cx.unstable if conflict.loop is None else {conflict.loop}):
                 continue
             if conflict.merge and conflict.merge not in decisions.unions:

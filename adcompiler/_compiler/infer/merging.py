@@ -247,6 +247,9 @@ class Merger:
     def mixed(self, first: Abstract, second: Abstract | None) -> Abstract:
         if self.unites and second is not None and _variety(first) != _variety(second):
             return self.join_options(first, second)
+        if isinstance(first, Arr) and isinstance(second, Arr) and self.merge and self.condition:
+            if self.cx.inputs.compares_integers(self.condition):
+                self.cx.decisions.size_tests.setdefault(self.merge, False)
         kinds = describe(first), describe(second or first)
         reason = f"{self.subject} may be {kinds[0]} or {kinds[1]}"
         if kinds[0] == kinds[1]:

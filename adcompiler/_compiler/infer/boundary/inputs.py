@@ -67,6 +67,7 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import Builder
+from adcompiler._compiler.ir.functions import COMPARISONS
 from adcompiler._compiler.ir.nodes import ALL, FALSE, I64, ONE, TRUE, ZERO, Value, const
 from adcompiler._compiler.ir.templates import NP, Literal, Name, Template, call, evaluate, infix
 from adcompiler._errors import Obstacle
@@ -557,6 +558,22 @@ class Inputs:
         """Whether an integer that the inputs decide is in a range, as it is guarded to stay."""
         form = self._reduced(linear.terms(value))
         return form is not None and self.guards.fact(infix("<=", low, self._sum(form), high))
+
+    def compares_integers(self, test: Value) -> bool:
+        """Whether it compares two sums of the inputs' lengths and integers."""
+        if test.made_by("invert"):
+            return self.compares_integers(test.operands[0])
+        return any(map(test.made_by, COMPARISONS)) and all(
+            x.dtype == I64 and self._reduced(linear.terms(x)) is not None for x in test.operands
+        )
+
+    def guarded_outcome(self, test: Value) -> bool:
+        """That of such a comparison, as it is guarded to stay."""
+        assert test.op is not None
+        if test.made_by("invert"):
+            return not self.guarded_outcome(test.operands[0])
+        sides = (self._sum(self._reduced(linear.terms(x)) or {}) for x in test.operands)
+        return bool(self.guards.fact(call("bool", infix(COMPARISONS[test.op.function], *sides))))
 
     def with_flags_settled(self, test: Value) -> Value:
         """A test of bits in globals and attributes is an option, so it is guarded as a bool is."""

@@ -161,6 +161,8 @@ def branch(
 ) -> Abstract:
     """Runs both sides, and merges their results and their states."""
     condition = cx.inputs.with_flags_settled(condition)
+    if cx.decisions.size_tests.get(cx.site) and cx.inputs.compares_integers(condition):
+        condition = const(cx.inputs.guarded_outcome(condition), condition.dtype)
     if condition.const is not None:
         return (then if condition.const else otherwise)() or NONE
     if (expected := _expected_side(cx, condition)) is not None:
