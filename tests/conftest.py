@@ -55,3 +55,13 @@ def untyped(monkeypatch):
 def each_tier(request):
     if request.param == "untyped":
         request.getfixturevalue("untyped")
+
+
+@pytest.fixture
+def three_threads():
+    import adcompiler as ad
+
+    previous = ad.get_num_threads()
+    ad.set_num_threads(3)
+    yield
+    ad.set_num_threads(previous)

@@ -6,6 +6,7 @@ import pytest
 import adcompiler as ad
 from adcompiler._compiler import pipeline
 from adcompiler._compiler.infer.boundary.interface import Request
+from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.modes import GRADIENT, Mode
 
 
@@ -41,3 +42,15 @@ def assert_second_order_agrees(f, x, *rest):
     direction = np.cos(np.arange(x.size)).reshape(x.shape)
     found, expected = (ad.hvp(f, backend=b)(x, direction, *rest) for b in ("native", "numpy"))
     np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
+
+
+class BranchingBuilder(Builder):
+    """For programs that a test builds by hand."""
+
+    def choose(self, condition, *sides):
+        blocks = []
+        for side in sides:
+            with self.inside(self.child()) as block:
+                block.results = list(side())
+            blocks.append(block)
+        return self.branch(condition, *blocks)

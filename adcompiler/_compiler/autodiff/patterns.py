@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value, flows
+from adcompiler._compiler.ir.nodes import Block, Kind, Op, Value, dependencies
 
 
 def has_fixed_pattern(program: Block) -> bool:
@@ -20,7 +20,7 @@ def _is_oblivious(program: Block, unknown: list[Value]) -> bool:
             return False
         if op.kind is Kind.CALL:
             pending += op.outs
-        for source, target in _edges(op):
+        for source, target in dependencies(op):
             onward[source].append(target)
     seen = set()
     while pending:
@@ -36,15 +36,6 @@ def _is_oblivious(program: Block, unknown: list[Value]) -> bool:
             if not _is_oblivious(inner, [p for p, arg in given if p.is_float or arg in seen]):
                 return False
     return True
-
-
-def _edges(op: Op) -> Iterator[tuple[Any, Any]]:
-    if op.blocks:
-        yield from flows(op)
-    elif op.kind in (Kind.STORE, Kind.ASSIGN):
-        yield op.args[-1], op.args[0].root
-    else:
-        yield from ((arg, out) for arg in op.args for out in op.outs)
 
 
 def _steering(op: Op) -> Iterator[Value]:

@@ -490,6 +490,16 @@ class Block:
                 yield from block.walk()
 
 
+def dependencies(op: Op) -> Iterator[tuple[Value, Value]]:
+    """Each value that the operation reads, with each that it computes or writes from it."""
+    if op.blocks:
+        yield from flows(op)
+    elif op.kind in (Kind.STORE, Kind.ASSIGN):
+        yield op.args[-1], op.args[0].root
+    else:
+        yield from ((arg, out) for arg in op.args for out in op.outs)
+
+
 def flows(op: Op) -> Iterator[tuple[Value, Value]]:
     """The (source, destination) pairs that a region passes along unchanged."""
     if op.kind is Kind.LOOP:

@@ -23,7 +23,7 @@ from adcompiler._compiler.ir.nodes import (
     Op,
     Value,
     all_reads,
-    flows,
+    dependencies,
 )
 from adcompiler._jit.dump.rehearsal import all_ops
 
@@ -81,15 +81,12 @@ def mark_exposed(
 
 
 def _dependencies(op: Op) -> Iterator[tuple[Value, Value]]:
-    if op.blocks:
-        yield from flows(op)
-    elif op.kind in (Kind.STORE, Kind.ASSIGN):
-        yield op.args[-1], op.args[0].root
-    elif isinstance(op.attr, KeptCall) and (helper := op.attr.helper):
+    """These also lead through the programs that it calls."""
+    if isinstance(op.attr, KeptCall) and (helper := op.attr.helper):
         yield from zip(op.args, (helper.body.params[k] for k in helper.passed), strict=True)
         yield from zip(helper.body.results, op.outs, strict=True)
     else:
-        yield from ((arg, out) for arg in op.args for out in op.outs)
+        yield from dependencies(op)
         if op.kind is Kind.NESTED:
             yield from zip(op.args, op.nested.program.params, strict=False)
             yield from ((y, out) for y in op.nested.program.results for out in op.outs)

@@ -4,13 +4,13 @@ import itertools
 import random
 
 import numpy as np
+from derived_programs import BranchingBuilder
 
 from adcompiler._compiler.autodiff.partials import Products
 from adcompiler._compiler.autodiff.reverse import backward_pass
 from adcompiler._compiler.backends.llvm.compiler import compile_program
 from adcompiler._compiler.backends.llvm.loading import Compiled, load
 from adcompiler._compiler.backends.python.emit import Boundary, emit_function
-from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import ALL, AT, F64, I64, ONE, TRUE, ZERO, Kind, Value, const
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.ir.templates import Slot, tuple_of
@@ -21,7 +21,7 @@ from adcompiler._compiler.pipeline import for_machine_code
 from adcompiler._errors import Location
 
 
-class Program(Builder):
+class Program(BranchingBuilder):
     def dim(self):
         return self.block.add_param(Value(I64))
 
@@ -38,14 +38,6 @@ class Program(Builder):
             params = [block.add_param(Value(v.dtype, v.shape)) for v in initial]
             block.results = list(body(index, *params))
         return self.loop(start, stop, step, TRUE, initial, block)
-
-    def choose(self, condition, *sides):
-        blocks = []
-        for side in sides:
-            with self.inside(self.child()) as block:
-                block.results = list(side())
-            blocks.append(block)
-        return self.branch(condition, *blocks)
 
     def native(self, *results):
         self.block.results = list(results)

@@ -25,12 +25,7 @@ PARALLEL = ctypes.CFUNCTYPE(None, POINTER, POINTER, I64)
 GEMM = ctypes.CFUNCTYPE(ctypes.c_int, I64, I64, I64, *[POINTER, I64, I64] * 3, ctypes.c_int)
 
 
-@pytest.fixture(autouse=True)
-def three_threads():
-    previous = threads.get_num_threads()
-    threads.set_num_threads(3)
-    yield
-    threads.set_num_threads(previous)
+pytestmark = pytest.mark.usefixtures("three_threads")
 
 
 def run_script(script, **environment):

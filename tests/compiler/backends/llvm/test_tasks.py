@@ -12,13 +12,7 @@ from adcompiler._compiler import pipeline
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.passes.separate_trips import separable_loops
 
-
-@pytest.fixture(autouse=True)
-def three_threads():
-    before = ad.get_num_threads()
-    ad.set_num_threads(3)
-    yield
-    ad.set_num_threads(before)
+pytestmark = pytest.mark.usefixtures("three_threads")
 
 
 def relax(row):

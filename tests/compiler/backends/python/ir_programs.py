@@ -1,9 +1,10 @@
 """Builds small programs in the IR, and loads the Python that is emitted for them."""
 
+from derived_programs import BranchingBuilder
+
 from adcompiler._compiler.autodiff.partials import Products
 from adcompiler._compiler.autodiff.reverse import backward_pass
 from adcompiler._compiler.backends.python.emit import Boundary, emit_function, emit_pullback
-from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import F64, FOREVER, I64, TRUE, ZERO, Value, const
 from adcompiler._compiler.ir.templates import Slot, syntax
 from adcompiler._compiler.modes import Care
@@ -19,7 +20,7 @@ def named(value, name):
     return value
 
 
-class Program(Builder):
+class Program(BranchingBuilder):
     def __init__(self):
         super().__init__()
         self.inputs, self.names = {}, []
@@ -38,14 +39,6 @@ class Program(Builder):
             params = [block.add_param(Value(v.dtype, v.shape, v.name)) for v in initial]
             block.results = list(body(index, *params))
         return self.loop(start, stop or const(FOREVER), step, go, initial, block)
-
-    def choose(self, condition, *sides):
-        blocks = []
-        for side in sides:
-            with self.inside(self.child()) as block:
-                block.results = list(side())
-            blocks.append(block)
-        return self.branch(condition, *blocks)
 
     def boundary(self, results, after=(), **more):
         self.block.results = list(results)
