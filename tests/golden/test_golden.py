@@ -14,6 +14,7 @@ from derived_programs import gradient_program
 from golden_programs import ARGUMENTS, DUMPED
 
 import adcompiler as ad
+from adcompiler._api.gradients import forward_source
 from adcompiler._compiler.backends.llvm.lanes import plans
 from adcompiler._compiler.ir.verify import show
 
@@ -56,3 +57,8 @@ def test_a_models_dump_is_unchanged_and_gives_the_gradient(name, monkeypatch):
     expected, gradient = ad.value_and_grad(f, argnums)(*args)
     np.testing.assert_allclose(value, expected)
     np.testing.assert_allclose(ad.flatten(back(1.0))[0], ad.flatten(gradient)[0], atol=1e-12)
+
+
+def test_a_forward_dump_is_unchanged(monkeypatch):
+    f, args, _ = workload("ode", monkeypatch)
+    expect_unchanged("ode.forward", forward_source(f, tuple(args), 0))

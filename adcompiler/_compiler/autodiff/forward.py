@@ -61,7 +61,7 @@ class Forward(Rewriter):
         self.tangents[old] = list(tangents)
         for tangent in tangents:
             if tangent is not None and tangent.const is None and old.name and not tangent.name:
-                tangent.name = f"t_{old.name}"
+                tangent.name = type(old.name)(f"t_{old.name}")  # a Label gives a Label
 
     def op(self, op: Op) -> None:
         if op.blocks:

@@ -153,6 +153,7 @@ class Decisions:
     has_tangents: bool = False  # forward mode will run on the program
     keeps_calls: bool = False  # for a dump; see `calls/keeping.py`
     machinery: Lessons = field(default_factory=Lessons)  # what it finds; see `calls/machinery.py`
+    library_names: dict[Value, str] = field(default_factory=dict)  # of its definitions' variables
     is_plain: bool = False  # the program is run for its value alone
     paths: dict[Template, Path] = field(default_factory=dict)
     solved: dict[Path, LinearForm] = field(default_factory=dict)

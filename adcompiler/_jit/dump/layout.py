@@ -168,6 +168,8 @@ def _operands(node: Any) -> list[ast.expr]:
     match node:
         case ast.BoolOp(values=values):
             return values
+        case ast.Compare(left=left, ops=[ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE()]):
+            return [left, *node.comparators]
         case ast.IfExp(test=test, body=body, orelse=rest):
             goes_on = isinstance(rest, ast.IfExp) and rest.end_col_offset == node.end_col_offset
             return [body, test, *(_operands(rest) if goes_on else [rest])]

@@ -41,6 +41,7 @@ from adcompiler._compiler.ir.nodes import (
     Subroutine,
     Value,
     all_reads,
+    flows,
 )
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.ir.templates import Call, Name, Slot, Template, list_of, syntax, tuple_of
@@ -71,6 +72,7 @@ class _Inlined:
     library_call: KeptCall | None = None
     operands: list[Value] = field(default_factory=list)  # of that
     has_fixed_shapes: bool = False  # whatever its operands hold
+    is_library: bool = False
 
 
 class _Arguments(Renderer):
@@ -185,7 +187,7 @@ class Keeper:
             call.callee = name if name.isidentifier() else ""
             if has_loops and home_of(function.obj) != "builtins":
                 call.name = call.callee  # it may have to be a helper, as a solver does
-            call.has_fixed_shapes = "linalg" in home_of(function.obj)
+            call.is_library, call.has_fixed_shapes = True, "linalg" in home_of(function.obj)
             with contextlib.suppress(Untypable):
                 self._write_out(call, function, args, kwargs, result)
             self.calls.append(call)
@@ -231,9 +233,21 @@ class Keeper:
         self.cx.decisions.machinery = self.machinery.lessons(blocks)
         editor.count_reads()
         for call in self.calls:
+            if call.name and call.is_library:
+                _name_variables(call.ops, self.cx.decisions.library_names)
             if call.name:
                 editor.to_helper_call(call, helpers)
         helpers.finish_subroutines()
+
+
+def _name_variables(ops: list[Op], names: dict[Value, str]) -> None:
+    """A library's function that is written out has the variables of its definition."""
+    inside = list(Block(ops=ops).walk())
+    for out in (out for op in inside for out in op.outs):
+        out.name = out.name or names.get(out, "")
+    for source, target in (pair for op in reversed(inside) for pair in flows(op)):
+        if source.const is None:
+            target.name = target.name or names.get(source, "") or source.name
 
 
 def _drop_checks_on_sizes(program: Block) -> None:

@@ -174,6 +174,8 @@ class Scopes(Context):
         if isinstance(value, Num | Arr) and self.frame.function.path is not None:
             if value.value.const is None and not value.value.name:
                 value.value.name = name
+        elif self.decisions.keeps_calls and isinstance(value, Num | Arr):
+            self.decisions.library_names.setdefault(value.value, name)
         elif self.decisions.keeps_calls and isinstance(value, Boxed) and value.handle.const is None:
             value.handle.name = value.handle.name or name
         self.state[key] = value
