@@ -239,7 +239,7 @@ class _Module:
         self, suffix: str, program: Block, tangents: int = 0, **templates: Template
     ) -> Boundary:
         wording, interface = self.wording, self.interface
-        before = []
+        before: list[Template] = []
         if interface.escapes or interface.boxed:
             is_recorded = any(x.varied for x in interface.escapes.values())
             made = Name("Python").call(
