@@ -18,7 +18,14 @@ def access_chosen_arrays(program: Block) -> None:
     """Any other use of a choice stays, and is refused later if it could see a write."""
     choices = {out: sides for op in program.walk() for out in op.outs if (sides := _sides(op, out))}
     if choices and _shares_a_write(program):
+        for op in program.walk():
+            if op.kind is Kind.RESHAPE and not _is_always_dense(op.args[0].root, choices):
+                return  # it would be a view of one array and a copy of the other
         _redirect(program, choices)
+
+
+def _is_always_dense(root: Value, choices: dict[Value, list[Value]]) -> bool:
+    return all(x.dense and _is_always_dense(x.root, choices) for x in choices.get(root, ()))
 
 
 def _sides(op: Op, out: Value) -> list[Value]:
@@ -27,7 +34,7 @@ def _sides(op: Op, out: Value) -> list[Value]:
         return []
     arrays = [side.results[op.outs.index(out)] for side in op.blocks]
     are_older = all(linear.depth(array) < op.blocks[0].depth for array in arrays)
-    are_alike = all(x.shape == out.shape and x.dense >= out.dense for x in arrays)
+    are_alike = all(x.shape == out.shape for x in arrays)
     is_listed = any(array.root.kind is Kind.GROWABLE for array in arrays)
     return arrays if are_older and are_alike and not is_listed else []
 

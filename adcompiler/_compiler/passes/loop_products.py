@@ -246,10 +246,10 @@ class _Blocks(_Hoisting):
         if op in self.dropped:
             return []
         if op in self.blocks:
-            block, first, slope = self.blocks[op]
+            results, first, slope = self.blocks[op]
             row = b.subtract(b.block.params[0], first)
             starts = [row, row if slope == SHRINKING else ZERO]
-            return [b.view(block, [AT, 1], starts, self.values(op.outs[0].shape))]
+            return [b.view(results, [AT, 1], starts, self.values(op.outs[0].shape))]
         if op not in self.plans:
             return super().rebuild(op)
         ahead = self.ahead_of(op, count := self.count(op))

@@ -18,7 +18,7 @@ def elements(x, y):
 
 
 def named_with_views(x, y):
-    a, b = x.copy(), y.copy()
+    a, b = x.copy(), y.T.copy().T
     for i in range(1, len(x)):
         source, target = (a, b) if x[i, 0] > 0 else (b, a)
         row = target[i, ::-1]
@@ -56,6 +56,13 @@ def kept_in_a_list(x, y):
     return np.sum(kept[0] * a * b)
 
 
+def reshaped(x, y):
+    a, b = x.copy(), y.T.copy().T
+    for i in range(len(x)):
+        (a if x[i, 0] > 0 else b).reshape(-1)[i] *= y[i, 1]
+    return np.sum(a * b**2)
+
+
 def carried(x, y):
     a, b = x.copy(), y.copy()
     last = a if x[0, 0] > 0 else b
@@ -67,12 +74,21 @@ def carried(x, y):
 
 @pytest.mark.filterwarnings("ignore::adcompiler.PerformanceWarning")
 @pytest.mark.parametrize(
-    "f", [elements, named_with_views, only_read_through, chosen_twice, kept_in_a_list, carried]
+    "f",
+    [
+        elements,
+        named_with_views,
+        only_read_through,
+        chosen_twice,
+        kept_in_a_list,
+        reshaped,
+        carried,
+    ],
 )
 def test_a_write_shows_under_every_name(f):
     x, y = RANDOM.uniform(-0.5, 0.5, (2, 10, 12))
     gradient = ad.value_and_grad(
-        f, (0, 1), backend="auto" if f in (kept_in_a_list, carried) else "native"
+        f, (0, 1), backend="auto" if f in (kept_in_a_list, reshaped, carried) else "native"
     )
     value, found = gradient(x, y)
     assert value == pytest.approx(f(x, y), rel=1e-12)

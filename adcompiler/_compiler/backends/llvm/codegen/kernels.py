@@ -381,7 +381,7 @@ class _Kernel:
         self, total: _Reduction, index: list[Reg], rows: tuple[Int, Int], columns: tuple[Int, Int]
     ) -> None:
         """A few rows share one loop, and what it reads. At the end the last row is repeated."""
-        f, states = self.f, []
+        f, states = self.f, list[tuple[dict[_StridedArray, Reg], Variable | None]]()
 
         def each_row() -> Iterator[None]:
             for self.rows, total.accumulator in states:

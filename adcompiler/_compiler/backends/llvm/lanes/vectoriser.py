@@ -142,7 +142,8 @@ class Lanes:
         """
         f, ops, top = self.f, self.loop.blocks[0].ops, self.f.bookmark()
         needed = {value for op in ops[lead:] for value in all_reads(op)}
-        needed.update(self.loop.blocks[0].results, *(value.terms or () for value in needed))
+        symbols = [symbol for value in needed for symbol in value.terms or () if symbol]
+        needed.update(self.loop.blocks[0].results, symbols)
         with f.unless(done >= count, likely=False):
             self.run(ops[:lead], enter(done))
             for value in (out for op in ops[:lead] for out in op.outs if out in needed):
