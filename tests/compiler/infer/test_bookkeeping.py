@@ -24,6 +24,7 @@ from bookkeeping_idioms import IDIOMS, Mode
 from numpy.testing import assert_allclose
 
 import adcompiler as ad
+from adcompiler._compiler.infer.boundary import watching
 from adcompiler._compiler.infer.boundary.evaluation import NotConstant, evaluated
 from adcompiler._jit.invocation import Invocation
 
@@ -403,3 +404,18 @@ def test_a_message_is_kept_only_where_a_branch_made_it():
     assert not vars(tank)
     gradient(11.0, Mode.SOFT)
     assert tank.complaint == "11.0 IS OVER THE RIM"
+
+
+def test_watching_that_a_finaliser_has_cut_short_gives_no_result(monkeypatch):
+    """Python drops an exception in a finaliser, and with it the trace function."""
+
+    class Held:
+        def __del__(self):
+            pass
+
+    held = [Held()]
+    monkeypatch.setattr(watching.Watcher, "_note", lambda *_, **__: None)  # it would see `clear`
+    monkeypatch.setattr(sys, "unraisablehook", id)
+    with pytest.raises(watching.Impure):
+        watching.Watcher().run(lambda drop: drop(), [held.clear])
+    assert not held

@@ -87,7 +87,10 @@ class Watcher:
         with np.errstate(all="ignore"):
             sys.settrace(self._on_call)
             try:
-                return expression(*operands)
+                result = expression(*operands)
+                if sys.gettrace() is None:  # Impure was raised in a finaliser, and dropped
+                    raise Impure
+                return result
             finally:
                 sys.settrace(before)
 
