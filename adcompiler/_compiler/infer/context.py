@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import field
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.guards import Guards, Path
@@ -22,6 +22,7 @@ from adcompiler._compiler.infer.values import (
     Either,
     Frame,
     Gathered,
+    Handle,
     Maybe,
     Mixed,
     Num,
@@ -41,6 +42,9 @@ from adcompiler._compiler.ir.templates import Template
 from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Location, Obstacle, Untypable
 from adcompiler._source.fragments import Cut, Form
+
+if TYPE_CHECKING:
+    from adcompiler._compiler.infer.heap import Heap
 
 # How a loop is typed, from the first choice to the last.
 WHOLE, PEELED, PEELED_AND_ENTERED, SHRINKING, UNROLLED = range(5)
@@ -74,6 +78,7 @@ class Structure(enum.Flag):
     SUBCLASSES = enum.auto()  # instances of subclasses of dict, list, float and ndarray
     RECORDS = enum.auto()  # objects and dicts in a list of unknown length
     GATHERED = enum.auto()  # the caller's long lists and linked objects, as columns
+    HEAP = enum.auto()  # containers that are changed where typing cannot tell them apart
 
 
 class Unsuitable(Exception):
@@ -143,6 +148,17 @@ class OpenLoop(NamedTuple):
 
 
 @dataclass
+class HeapPlan:
+    """See `heap.py`. A column's key is its pool and its name."""
+
+    members: set[Any] = field(default_factory=set)  # classes, and the sites of lists and dicts
+    merged_pools: dict[Site, Any] = field(default_factory=dict)  # of lists that meet
+    names: dict[Any, dict[Any, None]] = field(default_factory=dict)  # of each pool's columns
+    elements: dict[Any, Abstract] = field(default_factory=dict)  # what columns are known to hold
+    varied: set[Any] = field(default_factory=set)  # columns whose arrays are not all one
+
+
+@dataclass
 class Decisions:
     small: int  # lengths up to this are constants
     lessons: Lessons
@@ -161,6 +177,7 @@ class Decisions:
     visits: dict[Site, Visit] = field(default_factory=dict)  # the last of each loop
     growing: dict[Site, Abstract | None] = field(default_factory=dict)  # with its scalars' types
     structures: Structure = Structure(0)  # those that may be used
+    heap: HeapPlan = field(default_factory=HeapPlan)
     links: set[str] = field(default_factory=set)  # as in `Inputs`
     indexed: dict[Path, None] = field(default_factory=dict)  # dicts searched by computed keys
     buffered: set[Site] = field(default_factory=set)  # lists that unrolling is not tried for
@@ -192,6 +209,7 @@ class Context:
     """The typer derives from this, so that what it calls can call it back."""
 
     frame: Frame
+    heap: "Heap"
 
     def __init__(self, guards: Guards, decisions: Decisions) -> None:
         self.b = CheckingBuilder(pure=False)
@@ -351,7 +369,10 @@ class Context:
         if isinstance(x, Shrinking):
             rank = len(x.lengths)
             return Arr(self.b.view(x.padded, [1] * rank, [ZERO] * rank, x.lengths), rank == 1)
+        if isinstance(x, Ref) and x.has_moved:
+            raise Unsuitable(Structure.HEAP)
         if isinstance(x, Mixed):
+            self.heap.admit([x])
             if x.loop is None and x.merge is None:
                 self.refuse(x.reason, x.is_cheap, x.advice)
             self.conflict(x.reason, x.loop or (), x.merge, x.advice)
@@ -373,8 +394,12 @@ class Context:
             self.refuse(
                 f"{describe_one(owner)} from a long list is needed as a whole, not just its numbers"
             )
+        if isinstance(owner, Handle):
+            return self.heap.fields(owner)
         if isinstance(owner, Record):
             return self.force(owner.items[0])
+        if owner.has_moved:
+            raise Unsuitable(Structure.HEAP)
         if owner.appended_only:
             assert owner.path is not None
             self.decisions.read_lists.add(owner.path)
@@ -382,18 +407,23 @@ class Context:
         return self.force(self.state.get(owner) or self.inputs.initial(owner))
 
     def update(self, owner: Abstract, contents: Abstract) -> None:
+        if isinstance(owner, Handle):
+            return self.heap.update(owner, contents)
         if not isinstance(owner, Ref) or owner.frozen:
-            if isinstance(owner, Gathered):
-                raise Unsuitable(Structure.GATHERED)
-            if isinstance(owner, Ref | Record) and owner.cls.obj in self.recorded:
-                raise Unsuitable(Structure.RECORDS)
-            self.unstable |= self.freezing  # once they are unrolled, each name has one object
-            self.conflict(
-                "a container is changed while a name may or may not refer to it", advice=""
-            )
+            self.refuse_change(owner)
         self.writes += 1
         self.changed.add(owner)
         self.state[owner] = contents
+
+    def refuse_change(self, owner: Abstract) -> NoReturn:
+        """Of a container that has lost its identity in a merge or in a list's buffers."""
+        if isinstance(owner, Gathered):
+            raise Unsuitable(Structure.GATHERED)
+        self.heap.admit([owner])
+        if isinstance(owner, Ref | Record) and owner.cls.obj in self.recorded:
+            raise Unsuitable(Structure.RECORDS)
+        self.unstable |= self.freezing  # once they are unrolled, each name has one object
+        self.conflict("a container is changed while a name may or may not refer to it", advice="")
 
     def agree(self, first: Value, second: Value) -> bool:
         """Whether two integers are equal, or are equal now and can be guarded to stay so."""

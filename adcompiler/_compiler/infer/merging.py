@@ -26,6 +26,7 @@ from adcompiler._compiler.infer.values import (
     Fields,
     Frame,
     Gathered,
+    Handle,
     Intrinsic,
     Mark,
     Maybe,
@@ -255,7 +256,9 @@ class Merger:
         if kinds[0] == kinds[1]:
             reason = f"{self.subject} ({kinds[0]}) {_DIFFERENCES.get(type(first), _OTHER_OBJECT)}"
         advice = Advice.TWO_TYPES if kinds[0] != kinds[1] or type(first) in _DIFFERENCES else ""
-        return Mixed(reason, self.site, merge=self.merge, advice=advice)
+        is_pair = second and all(isinstance(x, Ref | Record) for x in (first, second))
+        origins = (first, second) if second and is_pair and _one_class(first, second) else ()
+        return Mixed(reason, self.site, merge=self.merge, advice=advice, origins=origins)
 
     def join_options(self, first: Abstract, second: Abstract | None) -> Abstract:
         theirs = {_variety(x): x for x in _alternatives(second)} if second else {}
@@ -310,7 +313,7 @@ class Merger:
         if isinstance(first, Either) or isinstance(second, Either):
             return self.join_options(first, second)
         if isinstance(first, Ref | Record) and not any(
-            isinstance(x, Gathered) for x in (first, second)
+            isinstance(x, Gathered | Handle) for x in (first, second)
         ):
             return self.join_containers(first, second)
         if all(map(options_of, (first, second or first))):
@@ -354,8 +357,12 @@ class Merger:
         ):
             return self.mixed(first, second)
         both = [x for x in (first, second) if isinstance(x, Ref)]
-        if any(ref.growth or ref.appended_only or is_emulated(ref) for ref in both):
-            return self.mixed(first, second)
+        if any(
+            ref.growth or ref.appended_only or ref.has_moved or is_emulated(ref) for ref in both
+        ):
+            failure: Any = self.mixed(first, second)
+            is_mixed = isinstance(failure, Mixed)
+            return replace(failure, origins=(first, second or first)) if is_mixed else failure
         for ref in both:
             ref.frozen = True
         if self.site:
@@ -366,9 +373,12 @@ class Merger:
         self.open_containers.add(first)
         joined = self.join(mine, second and self.contents(second, self.states[1]))
         self.open_containers.remove(first)
-        return (
-            first if joined is mine and isinstance(first, Record) else Record((joined,), first.cls)
-        )
+        if joined is mine and isinstance(first, Record):
+            return first
+        origins = first, second or first
+        if isinstance(joined, Mixed) and first.cls.obj is list:
+            joined = replace(joined, origins=origins)
+        return Record((joined,), first.cls, origins=origins)
 
     def contents(self, container: Any, state: State) -> Abstract | None:
         return container.items[0] if isinstance(container, Record) else self.entry(state, container)
@@ -518,6 +528,10 @@ class Merger:
 def _with_keys(x: Fields, keys: tuple[Any, ...]) -> Fields:
     entries = x.entries
     return x if x.keys == keys else Fields.of({key: entries.get(key, UNBOUND) for key in keys})
+
+
+def _one_class(first: Any, second: Any) -> bool:
+    return first.cls.obj is second.cls.obj
 
 
 def _alternatives(x: Abstract) -> tuple[Abstract, ...]:

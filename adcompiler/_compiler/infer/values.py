@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import field
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -103,10 +103,26 @@ class Record(Compound):
     """One of several lists, dicts or objects, none of which is changed again."""
 
     cls: Static
+    origins: tuple[Abstract, ...] = field(default=(), kw_only=True)  # which it may be
 
     @property
     def tag(self) -> Any:
         return self.cls.obj
+
+
+@dataclass(frozen=True, eq=False)
+class Handle(Record):
+    """A container in the heap, which can be changed. Its one item is its number in its pool."""
+
+    pool: Any
+
+    @property
+    def tag(self) -> Any:
+        return self.pool
+
+    @property
+    def number(self) -> Value:
+        return self.items[0].value  # type: ignore[attr-defined,no-any-return]
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,6 +244,7 @@ class Ref(Abstract):
     site: Site = ()
     path: Path | None = None
     frozen: bool = False
+    has_moved: bool = False  # to the heap, so this is no longer it
     growth: Growth | None = None
     appended_only: bool = False  # its contents are what comes after the items that it had
     serial: int = field(default_factory=lambda: next(serials))  # tells which was made first
@@ -258,7 +275,9 @@ class Lazy(Abstract):
     unrolled: bool = False  # its positions must be constants
     born: Block | None = None
     used: bool = False
-    sources: tuple[tuple["Ref", Any], ...] = ()  # containers, each with the size that it must keep
+    sources: tuple[
+        tuple[Ref | Handle, Any], ...
+    ] = ()  # containers, each with the size that it must keep
 
 
 @dataclass(eq=False)
@@ -351,6 +370,7 @@ class Mixed(Abstract):
     is_cheap: bool = False  # as in an `Obstacle`
     merge: Site | None = None  # the branch or loop of the user's at which two types met
     advice: str = ""
+    origins: tuple[Abstract, ...] = ()  # the containers that met, which the heap could hold
 
 
 class Address(Abstract):
@@ -394,6 +414,15 @@ def is_foreign(x: Abstract) -> bool:
 def is_emulated(x: Abstract) -> bool:
     """Whether it is an object of ours that takes the place of a deque, a dict or a set."""
     return isinstance(x, Ref | Record) and issubclass(x.cls.obj, Emulated)
+
+
+def is_heap_list(x: Abstract) -> TypeGuard[Handle]:
+    return isinstance(x, Handle) and x.cls.obj is list
+
+
+def is_long_list(x: Abstract) -> bool:
+    """Whether it is a list that typed code has made, whose length is not known while typing."""
+    return is_heap_list(x) or getattr(x, "growth", None) is not None
 
 
 def class_of(x: Any) -> Static:

@@ -15,11 +15,12 @@ from adcompiler._compiler.ir.nodes import (
 )
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.passes.aliases import written_roots
+from adcompiler._compiler.passes.item_writes import write_items_back
 
 
 def separate_buffers(program: Block) -> Block:
     """Afterwards only `load` and `snapshot` read a buffer, and no input is written."""
-    return _Separation(written_roots(program)).program(program)
+    return _Separation(written_roots(program, write_items_back(program))).program(program)
 
 
 def _covers_nearly_all(view: Value) -> bool:

@@ -511,6 +511,18 @@ def new_matrix(data: Any, dtype: Any = None, copy: bool = True) -> Any:
     return np.atleast_2d(array).view(np.matrix)
 
 
+def stacked_rows(rows: list[list[Any]], dtype: Any) -> Any:
+    """`np.array` of lists whose lengths are not known while typing."""
+    first = np.array(rows[0], dtype)
+    table = np.empty((len(rows), *first.shape), first.dtype)
+    for k, row in enumerate(rows):
+        line = np.array(row, dtype)
+        if line.shape != first.shape:
+            raise ValueError
+        table[k] = line
+    return table
+
+
 def new_array(shape: Any, dtype: Any = float, buffer: Any = None) -> Any:
     """What `np.ndarray.__new__` holds."""
     if buffer is None:

@@ -22,6 +22,7 @@ from adcompiler._compiler.infer.values import (
     Choice,
     Column,
     Either,
+    Handle,
     Maybe,
     Num,
     Opaque,
@@ -250,6 +251,8 @@ class Renderer:
     def container(self, x: Ref | Record) -> Template:
         if is_emulated(x):
             raise Unsuitable(Structure.EMULATED)
+        if isinstance(x, Handle) or getattr(x, "has_moved", False):
+            raise Unsuitable(Structure.HEAP)
         if has_typed_methods(x):
             self.cx.refuse(
                 f"{describe_one(x)} cannot be returned or stored by native code", is_cheap=True
@@ -281,6 +284,8 @@ class Renderer:
             return list_of(map(self.render, contents.items))
         if x.growth.element is None:
             return list_of([])
+        if any(isinstance(part, Handle) for part in containers.parts_of(x.growth.element)):
+            raise Unsuitable(Structure.HEAP)
         if containers.holds_records(x) or not x.growth.buffers:
             raise Unsuitable(Structure.RECORDS)
         columns = containers.columns(self.cx, x)

@@ -14,7 +14,7 @@ import numpy as np
 
 from adcompiler._advice import Advice, advice_about
 from adcompiler._compiler.infer.boundary import inputs, kinds, purity, runtime
-from adcompiler._compiler.infer.boundary.guards import PARENT, Test
+from adcompiler._compiler.infer.boundary.guards import PARENT, Guards, Test
 from adcompiler._compiler.infer.calls import (
     decorators,
     library,
@@ -24,7 +24,8 @@ from adcompiler._compiler.infer.calls import (
     tabulation,
 )
 from adcompiler._compiler.infer.calls.public_api import MARKED
-from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, Restart
+from adcompiler._compiler.infer.context import Conflict, Dead, Decisions, Kwargs, Restart
+from adcompiler._compiler.infer.heap import Heap
 from adcompiler._compiler.infer.language import (
     constants,
     containers,
@@ -84,6 +85,10 @@ _AXIS_PARAMETERS = {"axis", "axes", "axis1", "axis2", "source", "destination", "
 class Typer(Statements):
     active_calls: tuple[recursion.Activation, ...] = ()
     open_forms: tuple[tuple[int, int], ...] = ()  # each library call being typed, and by which form
+
+    def __init__(self, guards: Guards, decisions: Decisions) -> None:
+        super().__init__(guards, decisions)
+        self.heap = Heap(self)
 
     def call(self, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
         function = self.admit(function)

@@ -13,6 +13,7 @@ from adcompiler._compiler.infer.values import (
     Arr,
     Column,
     Fields,
+    Handle,
     Num,
     Record,
     Ref,
@@ -37,7 +38,7 @@ def call_mapped(
 
 def _rebuilt(cx: Context, x: Abstract, leaf: Any) -> Abstract:
     x = cx.force(x)
-    if isinstance(x, Column) or getattr(x, "growth", None):
+    if isinstance(x, Column | Handle) or getattr(x, "growth", None):
         cx.refuse(f"ad.vmap meets {describe(x)} of unknown length")
     if isinstance(x, Tup | Fields):
         return replace(x, items=tuple(_rebuilt(cx, item, leaf) for item in x.items))

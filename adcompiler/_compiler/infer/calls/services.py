@@ -17,6 +17,7 @@ from adcompiler._compiler.infer.values import (
     Static,
     describe,
     has_typed_methods,
+    is_long_list,
     literal,
     wrap,
 )
@@ -86,7 +87,7 @@ def _is_known(cx: Context, number: Abstract) -> Abstract:
 
 @handles(engine.is_uniform)
 def _is_uniform(cx: Context, items: Abstract) -> Abstract:
-    return literal(isinstance(items, Arr) or getattr(items, "growth", None) is not None)
+    return literal(isinstance(items, Arr) or is_long_list(items))
 
 
 @handles(engine.is_active)

@@ -14,6 +14,7 @@ from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
     Fields,
+    Handle,
     Num,
     Record,
     Ref,
@@ -290,6 +291,8 @@ def _general(cx: Context, x: Abstract, depth: int) -> tuple[Abstract, Any]:
             x.tag,
             *(key for _, key in parts),
         )
+    if isinstance(x, Handle):
+        raise _Unshareable
     if isinstance(x, Ref | Record) and not (getattr(x, "growth", None) or is_emulated(x)):
         try:
             contents, key = _general(cx, cx.contents(x), depth + 1)

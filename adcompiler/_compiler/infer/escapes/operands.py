@@ -26,6 +26,7 @@ from adcompiler._compiler.infer.values import (
     Closure,
     Column,
     Gathered,
+    Handle,
     Lazy,
     Maybe,
     Mixed,
@@ -168,6 +169,8 @@ class Operands(Renderer):
         cx = self.cx
         if isinstance(x, Gathered):
             raise Unsuitable(Structure.GATHERED)
+        if isinstance(x, Handle):
+            raise Unsuitable(Structure.HEAP)
         if isinstance(x, Ref):
             is_odd = x.path and isinstance(cx.state.get(x) or cx.inputs.initial(x), Mixed)
             if is_odd or x in self.built or is_emulated(x):

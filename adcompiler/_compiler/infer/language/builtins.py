@@ -53,6 +53,8 @@ from adcompiler._compiler.infer.values import (
     bind,
     describe,
     is_emulated,
+    is_heap_list,
+    is_long_list,
     literal,
     python_number,
 )
@@ -361,7 +363,7 @@ def _sorted(cx: Context, items: Abstract, /, **options: Abstract) -> Abstract:
 
 def _is_long(cx: Context, items: Abstract) -> bool:
     is_view = isinstance(items, Lazy) and not items.unrolled and items.length.const is None
-    return is_view or is_emulated(items) or getattr(items, "growth", None) is not None
+    return is_view or is_emulated(items) or is_long_list(items)
 
 
 @method(list, "sort")
@@ -405,9 +407,12 @@ def _extend(cx: Context, target: Abstract, items: Abstract) -> Abstract:
 
 @method(list, "pop")
 def _pop(cx: Context, target: Abstract, index: Abstract = literal(-1)) -> Abstract:  # noqa: B008
-    if isinstance(target, Ref) and target.growth and containers.integer(cx, index).const != -1:
+    if is_long_list(target) and containers.integer(cx, index).const != -1:
         return cx.call(Static(ordering.pop), [target, _int(cx, index)], {})
     item = subscripts.get_item(cx, target, index)
+    if is_heap_list(target):
+        cx.heap.set_length(target, cx.b.subtract(cx.heap.length(target), ONE))
+        return item
     if isinstance(target, Ref) and target.growth:
         if target.site not in cx.decisions.popped:
             cx.decisions.popped.add(target.site)
@@ -422,7 +427,7 @@ def _pop(cx: Context, target: Abstract, index: Abstract = literal(-1)) -> Abstra
 
 @method(list, "insert")
 def _insert(cx: Context, target: Abstract, index: Abstract, item: Abstract) -> Abstract:
-    if isinstance(target, Ref) and target.growth:
+    if is_long_list(target):
         return cx.call(Static(ordering.insert), [target, _int(cx, index), item], {})
     items = members(cx, target)
     items.insert(known(cx, index, "an index"), item)

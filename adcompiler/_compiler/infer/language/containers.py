@@ -1,6 +1,7 @@
 """Reads and builds tuples, lists and dicts."""
 
 import enum
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -40,7 +41,9 @@ from adcompiler._compiler.infer.values import (
     Fields,
     Gathered,
     Growth,
+    Handle,
     Maybe,
+    Mixed,
     Num,
     Range,
     Record,
@@ -55,6 +58,8 @@ from adcompiler._compiler.infer.values import (
     describe_one,
     has_typed_methods,
     is_emulated,
+    is_heap_list,
+    is_long_list,
     literal,
     python_number,
 )
@@ -73,7 +78,7 @@ def is_a(x: Abstract, cls: type) -> bool:
     return isinstance(x, Ref | Record) and x.cls.obj is cls
 
 
-def new_dict(cx: Context, entries: dict[Any, Abstract]) -> Ref:
+def new_dict(cx: Context, entries: dict[Any, Abstract]) -> Ref | Handle:
     if cx.site in cx.decisions.tables:
         table = new_table(cx, emulated.Dict)
         for key, value in entries.items():
@@ -81,7 +86,7 @@ def new_dict(cx: Context, entries: dict[Any, Abstract]) -> Ref:
         return table
     ref = Ref(DICT, cx.b.block, cx.site)
     cx.state[ref] = Fields.of(entries)
-    return ref
+    return cx.heap.moved(ref) if cx.heap.wants(cx.site) else ref
 
 
 def new_table(cx: Context, cls: type) -> Ref:
@@ -152,7 +157,12 @@ def size_of(cx: Context, container: Ref) -> Any:
     return len(contents.items) if isinstance(contents, Tup) else contents.value
 
 
-def new_list(cx: Context, items: Sequence[Abstract] = ()) -> Ref:
+def new_list(cx: Context, items: Sequence[Abstract] = ()) -> Ref | Handle:
+    if cx.heap.wants(cx.site):
+        handle = cx.heap.new_list(cx.site)
+        for item in items:
+            cx.heap.append(handle, item)
+        return handle
     ref = Ref(LIST, cx.b.block, cx.site)
     start_list(cx, ref)
     for item in items:
@@ -271,7 +281,7 @@ def members(cx: Context, x: Abstract) -> list[Abstract]:
     x = cx.force(cx.known_items(cx.admit(x)))
     if isinstance(x, Tup):
         return list(x.items)
-    if isinstance(x, Ref | Record) and x.cls.obj is list and not isinstance(x, Span):
+    if isinstance(x, Ref | Record) and x.cls.obj is list and not isinstance(x, Span | Handle):
         contents = cx.contents(x)
         if isinstance(contents, Tup):
             return list(contents.items)
@@ -301,6 +311,8 @@ def _length(cx: Context, x: Abstract) -> Value | None:
         return x.value.shape[0]
     if isinstance(x, Span):
         return integer(cx, x.items[1])
+    if is_heap_list(x):
+        return cx.heap.length(x)
     if is_emulated(x):
         return integer(cx, call_method(cx, x, "__len__"))
     return cx.contents(x).value if isinstance(x, Ref) and x.growth else None
@@ -310,6 +322,8 @@ def _length(cx: Context, x: Abstract) -> Value | None:
 
 
 def append(cx: Context, target: Abstract, item: Abstract) -> None:
+    if is_heap_list(target):
+        return cx.heap.append(target, item)
     if isinstance(target, Ref) and target.path is not None and not target.appended_only:
         untouched = target not in cx.inputs.initials
         if untouched and target.path not in cx.decisions.read_lists:
@@ -351,10 +365,12 @@ def _template(cx: Context, ref: Ref, x: Abstract, depth: int = 0) -> Any:
         return replace(x, value=Hole(x.value.dtype), python=python)
     if isinstance(x, Arr):
         return Arr(Hole(x.value.dtype, x.value.shape), False)
-    if isinstance(x, Tup | Fields | Gathered):
+    if isinstance(x, Tup | Fields | Gathered | Handle):
         return replace(x, items=tuple(map(part, x.items)))
     if isinstance(x, Slice):
         return replace(x, items=tuple(NONE if is_none(end) else part(end) for end in x.items))
+    if getattr(x, "growth", None) and not _is_brief(cx):
+        cx.heap.admit([x])
     _expect_records(cx, ref, x)
     if names := options_of(x):
         return Choice(names, Hole(I64))
@@ -363,6 +379,7 @@ def _template(cx: Context, ref: Ref, x: Abstract, depth: int = 0) -> Any:
     if isinstance(x, Closure) and x.frame.born.depth <= ref.born.depth:  # type: ignore[union-attr]
         return replace(x, items=tuple(map(part, x.items)))  # only its defaults differ
     if not _is_record(x):
+        cx.heap.admit([x])
         _unroll_instead(cx, ref, f"a list that holds {describe_one(x)} grows in a loop")
     assert isinstance(x, Ref | Record)
     cx.recorded.add(x.cls.obj)
@@ -370,7 +387,13 @@ def _template(cx: Context, ref: Ref, x: Abstract, depth: int = 0) -> Any:
         x.frozen = True
     if depth > _DEEPEST_ELEMENT:  # it may hold itself
         raise Unsuitable(Structure.RECORDS)
-    return Record((part(cx.contents(x)),), x.cls)
+    return Record((part(cx.contents(x)),), x.cls, origins=(x,))
+
+
+def _is_brief(cx: Context) -> bool:
+    """Whether the loops around the code at hand make only a few trips in all."""
+    spans = [cx.b.subtract(loop.stop, loop.start).const for loop in cx.open_loops]
+    return None not in spans and abs(math.prod(spans)) <= cx.decisions.small
 
 
 def _is_record(x: Abstract) -> bool:
@@ -399,39 +422,40 @@ def _unroll_instead(cx: Context, ref: Ref, reason: str) -> NoReturn:
     cx.refuse(reason, advice=Advice.GROWING_LIST)
 
 
-def _kinds(cx: Context, x: Any, is_option: bool = False) -> Any:
+def kinds_of(cx: Context, x: Any, is_option: bool = False) -> Any:
     """What the next attempt to type the function can keep of an element."""
     if isinstance(x, Arr):
         if is_option and any(dim.const is None for dim in x.value.shape):
             raise Unsuitable(cx.structures)  # nothing else would give this option's lengths
         return x if is_option else None
     if isinstance(x, Either):
-        return replace(x, options=tuple(_kinds(cx, option, True) for option in x.options))
+        return replace(x, options=tuple(kinds_of(cx, option, True) for option in x.options))
     if isinstance(x, Maybe):
-        return replace(x, value=_kinds(cx, x.value, True))
+        return replace(x, value=kinds_of(cx, x.value, True))
+    if isinstance(x, Record):
+        x = replace(x, origins=())
     if isinstance(x, Compound):
-        return replace(x, items=tuple(_kinds(cx, item, is_option) for item in x.items))
+        return replace(x, items=tuple(kinds_of(cx, item, is_option) for item in x.items))
     return x
 
 
-def _parts(x: Any) -> Iterator[Any]:
+def parts_of(x: Any) -> Iterator[Any]:
     """Of an element, and the element itself."""
     yield x
     inner = [x.value] if isinstance(x, Maybe) else getattr(x, "items", getattr(x, "options", ()))
     for part in (*inner, *([x.cls] if isinstance(x, Tup | Record) else ())):
-        yield from _parts(part)
+        yield from parts_of(part)
 
 
 def holds_records(x: Abstract) -> bool:
     """Whether it is a list whose buffers hold objects, which have lost their identities there."""
     growth = getattr(x, "growth", None)
-    return growth is not None and any(isinstance(p, Record) for p in _parts(growth.element))
+    return growth is not None and any(isinstance(p, Record) for p in parts_of(growth.element))
 
 
-def _remembered(cx: Context, ref: Ref) -> Abstract | None:
-    """The element that earlier attempts have found, whose classes and names are guarded again."""
-    element = cx.decisions.growing.get(ref.site)
-    for part in _parts(element):
+def guarded_again(cx: Context, element: Any) -> Any:
+    """An element that earlier attempts have found, whose classes and names need new guards."""
+    for part in parts_of(element):
         if isinstance(part, Static) and part.path is not None:
             cx.guards.fact(cx.guards.revisit(part.path))
     return element
@@ -477,7 +501,9 @@ def store_element(
     offered = _template(cx, ref, item)
     element = merger.join(growth.element or offered, offered)
     if growth.element is None:
-        element = merger.join(element, _remembered(cx, ref))
+        element = merger.join(element, guarded_again(cx, cx.decisions.growing.get(ref.site)))
+    for part in parts_of(element):
+        cx.heap.admit([part] * isinstance(part, Mixed))
     if not _is_storable(element) or any(
         merger.is_inner(dim.block) for hole in holes(element) for dim in hole.shape
     ):
@@ -490,7 +516,7 @@ def store_element(
                     b.make(Kind.GROWABLE, (), hole.dtype, (_UNBOUNDED, *hole.shape))
                 )
     elif element is not growth.element:
-        cx.decisions.growing[ref.site] = _kinds(cx, element)
+        cx.decisions.growing[ref.site] = kinds_of(cx, element)
         raise Restart
     for buffer, value in zip(growth.buffers, merger.fit(element, item, cx.state), strict=True):
         if length is not None and ref.site in cx.decisions.popped:
@@ -505,7 +531,7 @@ def store_element(
 
 def _is_storable(element: Abstract) -> bool:
     kinds = Num | Arr | Compound | Choice | Either | Maybe | Static
-    return all(isinstance(part, kinds) for part in _parts(element))
+    return all(isinstance(part, kinds) for part in parts_of(element))
 
 
 def load_element(cx: Context, ref: Ref, index: Value) -> Abstract:
@@ -530,7 +556,7 @@ def columns(cx: Context, ref: Ref) -> list[Value]:
 def make_growing(cx: Context, ref: Abstract) -> None:
     """Starts again with this list held in buffers, if it is one that can be."""
     if isinstance(ref, Ref) and ref.path is None and ref.site not in cx.decisions.growing:
-        if all(isinstance(item, Num) for item in members(cx, ref)):
+        if all(isinstance(item, Num | Handle) for item in members(cx, ref)):
             cx.decisions.growing[ref.site] = None
             raise Grows(ref)
 
@@ -577,7 +603,7 @@ def map_floats(
     x = cx.force(x)
     if is_float(x):
         return leaf(x)
-    if isinstance(x, Column | Bound) or getattr(x, "growth", None) or is_emulated(x):
+    if isinstance(x, Column | Bound | Handle) or is_long_list(x) or is_emulated(x):
         cx.refuse(f"{describe(x)} cannot be taken apart here")
     if others and has_typed_methods(x):
         cx.refuse(f"{describe(x)} cannot be taken apart here")

@@ -19,6 +19,7 @@ from adcompiler._compiler.infer.values import (
     Choice,
     Closure,
     Fields,
+    Handle,
     Maybe,
     Num,
     Ref,
@@ -27,6 +28,7 @@ from adcompiler._compiler.infer.values import (
     describe,
     has_typed_methods,
     is_emulated,
+    is_long_list,
 )
 from adcompiler._compiler.ir.templates import call
 
@@ -46,7 +48,8 @@ def _copied_array(cx: Context, x: Num | Arr) -> Abstract:
 
 def _blank(cx: Context, x: Any, hook: str) -> Ref:
     """An empty container of the same class."""
-    if not isinstance(x, Ref) or x.growth or is_emulated(x) or has_typed_methods(x):
+    is_whole = isinstance(x, Ref) or (isinstance(x, Handle) and hook == "__copy__")
+    if not is_whole or is_long_list(x) or is_emulated(x) or has_typed_methods(x):
         cx.refuse(f"a copy of {describe(x)} has no native form")
     if x.cls.obj not in (list, dict, types.SimpleNamespace):
         if not is_plain_class(x.cls.obj):
@@ -56,9 +59,10 @@ def _blank(cx: Context, x: Any, hook: str) -> Ref:
             is_own = member and member.obj is not runtime.member(object, name)
             if is_own or x.cls.obj in copyreg.dispatch_table:  # type: ignore[attr-defined]
                 cx.refuse(f"{describe(x)} is copied in a way of its own")
+    blank = Ref(x.cls, cx.b.block, cx.site)
     if x.cls.obj is list:
-        return containers.new_list(cx)
-    return Ref(x.cls, cx.b.block, cx.site)
+        containers.start_list(cx, blank)
+    return blank
 
 
 def _fill(cx: Context, blank: Ref, contents: Any) -> Ref:
@@ -77,7 +81,9 @@ def _copy(cx: Context, x: Any) -> Abstract:
         return x  # type: ignore[no-any-return]
     if own := objects.special(cx, x, "__copy__"):
         return cx.call(own, (), {})
-    return _fill(cx, _blank(cx, x, "__copy__"), cx.contents(x))
+    if containers.is_a(x, list) or containers.is_a(x, dict):
+        return containers.call_method(cx, x, "copy")
+    return objects.placed(cx, _fill(cx, _blank(cx, x, "__copy__"), cx.contents(x)))
 
 
 @handles(copy.deepcopy)

@@ -19,6 +19,7 @@ from adcompiler._compiler.infer.values import (
     Stream,
     Tup,
     describe,
+    is_heap_list,
     literal,
     python_number,
 )
@@ -45,6 +46,8 @@ def _defaultdict(cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstrac
 
 @handles(emulated.buffered)
 def _buffered(cx: Context, items: Abstract) -> Abstract:
+    if is_heap_list(items):
+        return items
     is_own = isinstance(items, Ref) and items.cls.obj is list and items.path is None
     if not (is_own and cx.may_use(Structure.EMULATED)):
         cx.refuse(f"{describe(items)} cannot be rearranged, since it is not a list made here")

@@ -42,6 +42,7 @@ from adcompiler._compiler.infer.values import (
     Static,
     Stream,
     Tup,
+    is_long_list,
     python_number,
 )
 from adcompiler._compiler.ir.nodes import FALSE, FOREVER, TRUE, ZERO, Value, const
@@ -307,7 +308,7 @@ class Expressions(Recovery):
         result = containers.new_list(self)
         for part in node.elts:
             value = self.operand(part.value) if isinstance(part, gast.Starred) else None
-            if getattr(value, "growth", None):
+            if value and is_long_list(value):
                 self.at(part)
                 containers.extend(self, result, value)  # type: ignore[arg-type]
                 continue

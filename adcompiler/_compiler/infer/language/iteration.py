@@ -17,6 +17,7 @@ from adcompiler._compiler.infer.values import (
     Column,
     Fields,
     Frame,
+    Handle,
     Lazy,
     Num,
     Range,
@@ -65,6 +66,9 @@ def sequence(cx: Context, x: Abstract) -> Lazy:
     match x:
         case Span():
             return gathered.items(cx, x)
+        case Handle() if x.cls.obj is list:
+            length = cx.heap.length(x)
+            return Lazy(length, lambda k: cx.heap.item(x, k), sources=((x, length),))
         case Ref() if is_emulated(x):
             return sequence(cx, iterable_of(cx, x))
         case Lazy():
@@ -215,8 +219,11 @@ def _in_segments(cx: Context, items: Lazy, visit: Visit, halted: Callable[[], Va
 
 def _expect_unchanged(cx: Context, items: Lazy) -> None:
     for source, size in items.sources:
-        if containers.size_of(cx, source) != size:
-            cx.refuse(f"{describe_one(source)} changes size while a loop goes over it")
+        reason = f"{describe_one(source)} changes size while a loop goes over it"
+        if isinstance(source, Handle):
+            cx.check(cx.b.map("equal", cx.heap.length(source), size), reason)
+        elif containers.size_of(cx, source) != size:
+            cx.refuse(reason)
 
 
 def combined(cx: Context, parts: list[Abstract], make: Callable[..., Abstract]) -> Lazy:

@@ -457,14 +457,14 @@ def instantiate(cx: Context, cls: Static, args: Sequence[Abstract], kwargs: Kwar
     if cls.obj is types.SimpleNamespace and not args:
         instance: Any = _blank(cx, cls)
         cx.state[instance] = Fields.of(kwargs)
-        return instance  # type: ignore[no-any-return]
+        return placed(cx, instance)
     metaclass: Any = type(cls.obj)
     is_known = is_plain_class(cls.obj) or builtin_base(cls.obj)
     if not is_known or runtime.member(metaclass, "__call__") is not _CALLS_A_CLASS:
         cx.refuse(f"{describe(cls)} has no native form")
     if metaclass not in (type, abc.ABCMeta) and cls.path is not None:
         class_member(cx, cx.inputs.class_of(cls.path), "__call__")  # which guards it
-    if type(runtime.member(cls.obj, "__new__")) is staticmethod:
+    if has_own_new := type(runtime.member(cls.obj, "__new__")) is staticmethod:
         instance = cx.force(cx.call(cx.attribute(cls, "__new__"), [cls, *args], kwargs))
     elif base := builtin_base(cls.obj):
         cx.inputs.expect_plain(cls, "__new__")
@@ -481,7 +481,12 @@ def instantiate(cx: Context, cls: Static, args: Sequence[Abstract], kwargs: Kwar
         cx.call(initialiser, args, kwargs)
     elif (args or kwargs) and cls.obj.__new__ is object.__new__:
         cx.refuse(f"{describe(cls)} has no native form for these arguments")
-    return instance  # type: ignore[no-any-return]
+    return instance if has_own_new else placed(cx, instance)
+
+
+def placed(cx: Context, instance: Any) -> Abstract:
+    """A finished object, in the heap if its class belongs there."""
+    return cx.heap.moved(instance) if cx.heap.wants(instance.cls.obj) else instance  # type: ignore[no-any-return]
 
 
 @handles(object.__new__)

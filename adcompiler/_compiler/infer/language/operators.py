@@ -42,6 +42,7 @@ from adcompiler._compiler.infer.values import (
     Choice,
     Column,
     Either,
+    Handle,
     Keys,
     Maybe,
     Num,
@@ -283,7 +284,8 @@ def _overloaded(cx: Context, name: str, left: Any, right: Any) -> Abstract | Non
         if not any(objects.special(cx, x, "__ne__") for x in (left, right)):
             return python_number(cx.b.negate(truth(cx, binary(cx, "equal", left, right))))
     if name == "equal" and _is_left_to_identity(left, right):
-        return python_number(FALSE if type(left) is not type(right) else identical(cx, left, right))
+        are_objects = all(isinstance(x, Ref | Record) for x in (left, right))
+        return python_number(identical(cx, left, right) if are_objects else FALSE)
     if not isinstance(left, Tup) and not isinstance(right, Tup):
         cx.refuse(f"{describe(left)} and {describe(right)} have no native {name}")
     return None
@@ -293,7 +295,7 @@ def _is_left_to_identity(*pair: Abstract) -> bool:
     """Whether `==` has no compiled method to try, once those with source have declined."""
 
     def is_plain(x: Abstract) -> bool:
-        if isinstance(x, Ref):
+        if isinstance(x, Ref | Record):
             is_ours = is_emulated(x) or has_typed_methods(x) or issubclass(x.cls.obj, StandIn)
             return (
                 is_plain_class(x.cls.obj) and x.cls.obj is not types.SimpleNamespace and not is_ours
@@ -350,9 +352,13 @@ def equal(cx: Context, left: Abstract, right: Abstract) -> Value:
         return same
     if _are_unlike(left, right):
         return FALSE
-    if all(isinstance(x, Ref) and _is_left_to_identity(x) for x in (left, right)):
+    if all(isinstance(x, Ref | Record) and _is_left_to_identity(x) for x in (left, right)):
+
+        def asked() -> Abstract:
+            return python_number(truth(cx, binary(cx, "equal", left, right)))
+
         is_same = identical(cx, left, right)  # which a container asks before it asks `__eq__`
-        return is_same if is_same is TRUE else truth(cx, binary(cx, "equal", left, right))
+        return truth(cx, branch(cx, is_same, lambda: literal(True), asked))
     if isinstance(left, Static) and isinstance(right, Static):
         if all(type(x.obj) is str or x.obj is None for x in (left, right)):
             return const(left.obj == right.obj, BOOL)
@@ -408,6 +414,11 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
         if left.graph in cx.inputs.differentiated_graphs:
             cx.refuse("`is` is applied to a copy of a differentiated argument")
         return equal(cx, *left.items, *right.items) if left.table is right.table else FALSE
+    elif isinstance(left, Handle) and isinstance(right, Handle):
+        return equal(cx, *left.items, *right.items) if left.pool == right.pool else FALSE
+    elif {type(left), type(right)} == {Handle, Ref}:
+        if not any(getattr(x, "frozen", False) for x in (left, right)):
+            return FALSE
     elif isinstance(left, Ref) and isinstance(right, Ref):
         if left is not right and (left.frozen or right.frozen):
             cx.refuse("`is` is applied to the argument of a nested derivative")
@@ -430,6 +441,8 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
             return FALSE
         if TRUE in (left.python, right.python):
             return cx.b.map("bitwise_and", both, cx.b.map("equal", left.value, right.value))
+    if all(isinstance(x, Ref | Record) for x in (left, right)):
+        cx.heap.admit([left, right])
     cx.refuse(f"`is` on {describe(left)} has no native form")
 
 

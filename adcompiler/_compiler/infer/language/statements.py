@@ -35,12 +35,14 @@ from adcompiler._compiler.infer.values import (
     Closure,
     Column,
     Fields,
+    Handle,
     Num,
     Ref,
     Slice,
     describe,
     describe_call,
     is_emulated,
+    is_long_list,
     may_hold,
     python_number,
 )
@@ -238,7 +240,7 @@ class Statements(Expressions):
         self.at(target)
         parts = target.elts
         star = next((k for k, part in enumerate(parts) if isinstance(part, gast.Starred)), None)
-        if star is None and (isinstance(value, Arr | Column) or getattr(value, "growth", None)):
+        if star is None and (isinstance(value, Arr | Column) or is_long_list(value)):
             sequence = iteration.sequence(self, value)
             arithmetic.require_equal(self, sequence.length, const(len(parts)))
             items = [sequence.item(const(k)) for k in range(len(parts))]
@@ -254,9 +256,13 @@ class Statements(Expressions):
 
     def run_AugAssign(self, node: Any) -> None:
         target, name = node.target, OPERATORS[type(node.op)]
+        is_undisturbed = False  # by the right side
 
         def changed(old: Abstract) -> Abstract:
-            old, other = self.force(old), self.evaluate(node.value)
+            nonlocal is_undisturbed
+            old, writes = self.force(old), self.writes
+            other = self.evaluate(node.value)
+            is_undisturbed = self.writes == writes
             self.at(node)
             return operators.in_place(self, name, old, other)
 
@@ -266,15 +272,20 @@ class Statements(Expressions):
         if isinstance(target, gast.Attribute):
             attribute = self.mangled(target.attr)
             old = self.force(self.attribute(owner, attribute))
-            if (new := changed(old)) is not old or not _holds(self, owner, attribute):
+            new = changed(old)
+            if new is not old or not _holds(self, owner, attribute, is_undisturbed):
                 objects.store(self, owner, attribute, new)
             return None
         index = self.evaluate(target.slice)
         self.at(node)
         if not isinstance(owner, Arr):
-            return subscripts.set_item(
-                self, owner, index, changed(subscripts.get_item(self, owner, index))
+            new = changed(item := subscripts.get_item(self, owner, index))
+            is_buffered = is_long_list(owner) or (
+                isinstance(owner, Handle) and owner.cls.obj is dict
             )
+            if new is not item or not (is_buffered and is_undisturbed):
+                subscripts.set_item(self, owner, index, new)
+            return None
         chosen = indexing.select(self, owner.value, index)
         old, writes = indexing.read(self, owner, chosen), self.writes
         other = self.evaluate(node.value)
@@ -459,8 +470,10 @@ def _has_loop(node: Any) -> bool:
     return any(isinstance(part, gast.For | gast.While) for part in gast.walk(node))
 
 
-def _holds(cx: Statements, owner: Abstract, name: str) -> bool:
+def _holds(cx: Statements, owner: Abstract, name: str, is_undisturbed: bool) -> bool:
     """Whether storing an attribute's own value in it again would do nothing."""
-    if not isinstance(owner, Ref) or objects.special(cx, owner, "__setattr__"):
+    if not (is_undisturbed and isinstance(owner, Ref | Handle)):
+        return False
+    if objects.special(cx, owner, "__setattr__"):
         return False
     return name in cx.contents(owner).keys and objects.class_member(cx, owner.cls, name) is None

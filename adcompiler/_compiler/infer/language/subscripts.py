@@ -39,6 +39,7 @@ from adcompiler._compiler.infer.values import (
     Column,
     Fields,
     Flat,
+    Handle,
     Lazy,
     Num,
     Range,
@@ -50,6 +51,8 @@ from adcompiler._compiler.infer.values import (
     Tup,
     describe,
     describe_one,
+    is_heap_list,
+    is_long_list,
     literal,
     python_number,
 )
@@ -120,10 +123,16 @@ def _get_item(cx: Context, owner: Abstract, index: Abstract) -> Abstract:
         if len(kinds) == 1 and None not in kinds:
             table = conversion.stacked(cx, parts, parts[0].value.dtype)  # type: ignore[arg-type,attr-defined]
             return Num(cx.b.load(table.value, [position]), *kinds.pop()[1:])  # type: ignore[index]
+        if all(isinstance(x, Handle) for x in parts):
+            containers.make_growing(cx, owner)
         if len(parts) <= _MOST_TRIED and not any(isinstance(x, Ref) for x in parts):
             if _varies(cx, index):
                 return one_of(cx, position, [lambda x=x: x for x in parts])  # type: ignore[misc]
-        cx.known_integer(containers.integer(cx, index), f"an index into {describe_one(owner)}")
+        try:
+            cx.known_integer(containers.integer(cx, index), f"an index into {describe_one(owner)}")
+        except Untypable:
+            cx.heap.admit(parts)
+            raise
     return items.item(position)
 
 
@@ -187,7 +196,11 @@ def _set_flat(cx: Context, array: Arr, index: Abstract, value: Abstract) -> None
 
 def _set_element(cx: Context, owner: Ref | Record, index: Value, value: Abstract) -> None:
     position = containers.position(cx, index, iteration.sequence(cx, owner).length)
-    if isinstance(owner, Ref) and owner.growth:
+    if is_heap_list(owner):
+        return cx.heap.set_item(owner, position, value)
+    if isinstance(owner, Record):
+        cx.refuse_change(owner)
+    if owner.growth:
         cx.update(owner, cx.contents(owner))
         return containers.store_element(cx, owner, position, value)
     if position.const is None:
@@ -221,7 +234,7 @@ def _contains(cx: Context, container: Abstract, item: Abstract) -> Value:
         present, absent = literal(True), literal(False)
         return truth(cx, look_up(cx, container, item, lambda _: present, lambda: absent))
     is_view = isinstance(container, Lazy) and not container.unrolled
-    if is_view or getattr(container, "growth", None) or isinstance(container, Column | Span):
+    if is_view or is_long_list(container) or isinstance(container, Column | Span):
         return truth(cx, cx.call(Static(emulated.holds), [container, item], {}))
     if isinstance(container, Static) and type(container.obj) in (set, frozenset):
         if _varies(cx, item) and all(map(is_key, container.obj)):

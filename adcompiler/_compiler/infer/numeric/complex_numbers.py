@@ -2,7 +2,16 @@
 
 from adcompiler._compiler.infer.boundary import columns
 from adcompiler._compiler.infer.context import Context
-from adcompiler._compiler.infer.values import Abstract, Arr, Compound, Num, Ref, Span, Unread
+from adcompiler._compiler.infer.values import (
+    Abstract,
+    Arr,
+    Compound,
+    Num,
+    Ref,
+    Span,
+    Unread,
+    is_heap_list,
+)
 from adcompiler._compiler.ir.nodes import BOOL, C128, F64, FALSE, TRUE, Kind, Value, const
 
 
@@ -11,7 +20,10 @@ def holds_complex(cx: Context, x: Abstract) -> bool:
     if isinstance(x, Unread):
         x = cx.inputs.load(x.path)
     if isinstance(x, Ref) and x.growth:
-        return any(buffer.is_complex for buffer in x.growth.buffers)
+        return x.growth.element is not None and holds_complex(cx, x.growth.element)
+    if is_heap_list(x):
+        element = cx.heap.element(x)
+        return element is not None and holds_complex(cx, element)
     if isinstance(x, Span):  # whoever reads the items guards their types
         return columns.holds_complex(x.population.obj)
     if isinstance(x, Ref) and x.cls.obj is list:

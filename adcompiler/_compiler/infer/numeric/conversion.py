@@ -15,6 +15,7 @@ from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.numeric.arithmetic import Numeric, conformed, converted
 from adcompiler._compiler.infer.values import (
     HELD,
+    NONE,
     Abstract,
     Arr,
     Column,
@@ -26,10 +27,11 @@ from adcompiler._compiler.infer.values import (
     Static,
     Tup,
     describe,
+    is_heap_list,
     is_supported,
 )
 from adcompiler._compiler.ir.nodes import BOOL, C128, F32, F64, FALSE, I64, ZERO, Value, const
-from adcompiler._library.python.emulated import Deque
+from adcompiler._library.python.emulated import Deque, stacked_rows
 
 # NumPy's functions of these names call an object's own method, if it has one.
 _DELEGATED = "sum max min any all reshape transpose squeeze shape ndim size".split()
@@ -56,6 +58,14 @@ def numeric(cx: Context, x: Abstract, dtype: np.dtype | None = None) -> Numeric:
         return Arr(cx.b.copy(x.value))
     if isinstance(x, Range):
         return cx.call(Static(np.arange), x.items, {})  # type: ignore[return-value]
+    element = (
+        cx.heap.element(x) if is_heap_list(x) else getattr(getattr(x, "growth", 0), "element", 0)
+    )
+    if is_heap_list(element):
+        return cx.call(Static(stacked_rows), [x, Static(dtype) if dtype else NONE], {})  # type: ignore[return-value]
+    if is_heap_list(x):
+        site, cx.site = cx.site, (*cx.site, "copy")
+        x, cx.site = cx.call(Static(list), [x], {}), site
     if containers.is_a(x, Deque) or isinstance(x, Span):
         if containers.is_a(x, Deque):  # its length may seem constant on a loop's first pass
             cx.decisions.growing.setdefault(cx.site, None)

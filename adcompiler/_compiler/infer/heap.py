@@ -1,0 +1,351 @@
+"""Holds the objects, dicts and lists that the program makes many of, and then changes.
+
+A container is usually taken apart into variables, which needs typing to know which container each
+name refers to. Where it cannot, as in a long list of particles or a table of rows, typing starts
+again with such containers in the heap. Each is then a `Handle`: a number in a pool, which has a
+column for each attribute or key. The items of a pool's lists lie in one column, end to end.
+
+Nothing in the heap is freed before the call ends, since the backward pass reads it.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+from adcompiler._compiler.infer.boundary.kinds import is_plain_class
+from adcompiler._compiler.infer.context import Context, Dead, Restart, Structure, Unsuitable
+from adcompiler._compiler.infer.language import containers
+from adcompiler._compiler.infer.language.regions import Loop, branch, nothing
+from adcompiler._compiler.infer.merging import Hole, Merger, fill, holes
+from adcompiler._compiler.infer.values import (
+    LIST,
+    UNBOUND,
+    Abstract,
+    Arr,
+    Choice,
+    Column,
+    Either,
+    Fields,
+    Gathered,
+    Handle,
+    Maybe,
+    Mixed,
+    Num,
+    Opaque,
+    Record,
+    Ref,
+    Static,
+    Tup,
+    describe_one,
+    has_typed_methods,
+    is_emulated,
+    python_number,
+)
+from adcompiler._compiler.ir.nodes import BOOL, FALSE, I64, ONE, ZERO, Kind, Value, const
+from adcompiler._library.engine import StandIn
+
+_UNBOUNDED = const(2**40)
+_START, _LENGTH, _CAPACITY, _ITEMS = "%start", "%length", "%capacity", "%items"
+
+
+class _Column:
+    """A buffer for each part of its values that is not always the same."""
+
+    def __init__(self, heap: "Heap", key: tuple[Any, Any]) -> None:
+        self.heap, self.cx, self.b, self.key = heap, heap.cx, heap.cx.b, key
+        self.element: Abstract | None = None
+        self.buffers: list[Value] = []
+        self.was_missed = False  # it was read before typing knew what it holds
+
+    def _general(self, x: Abstract) -> Abstract:
+        """Numbers nearly always vary, so they get holes at once."""
+        cx, x = self.cx, self.cx.loaded(x)
+        match x:
+            case Num(zero_d=False):
+                python = x.python if x.python.const is not None else Hole(BOOL)
+                return replace(x, value=Hole(x.value.dtype), python=python)
+            case Arr() if self.key in cx.decisions.heap.varied:
+                return Arr(Hole(x.value.dtype, x.value.shape), x.ordered and x.value.dense)
+            case Tup() | Handle() | Gathered():
+                return replace(x, items=tuple(map(self._general, x.items)))
+            case Maybe():
+                return Maybe(self._general(x.value), Hole(BOOL), x.optional)
+            case Either():
+                return Either(tuple(map(self._general, x.options)), Hole(I64))
+            case Choice():
+                return replace(x, which=Hole(I64))
+            case Ref() | Opaque() if x.path is not None or x.born is cx.inputs.top:
+                return x
+            case Arr() | Static() | Column():
+                return x
+            case Mixed():
+                cx.force(x)
+        self.heap.admit([x])
+        self.heap.give_up()
+
+    def prepare(self, x: Abstract) -> Merger:
+        """Makes the buffers, or starts again if they cannot hold `x` too."""
+        cx, plan = self.cx, self.cx.decisions.heap
+        merger = Merger(cx, cx.inputs.top, None, repeats=False)
+        merger.unites = True
+        offered = self._general(x)
+        if self.element is None:
+            element = merger.join(
+                offered, containers.guarded_again(cx, plan.elements.get(self.key))
+            )
+        else:
+            element = merger.join(self.element, offered)
+        for part in containers.parts_of(element):
+            if isinstance(part, Mixed) or type(part) is Record:
+                self.heap.admit([part])
+                self.heap.give_up()
+        dims = [dim for hole in holes(element) for dim in hole.shape]
+        if any(merger.is_inner(dim.block) for dim in dims):
+            self.heap.give_up()
+        if self.element is None and not self.was_missed:
+            self._make_buffers(element)
+        elif element is not self.element:
+            kinds = self._kinds(element)
+            if self.was_missed and any(part is None for part in containers.parts_of(kinds)):
+                self.heap.give_up()
+            plan.elements[self.key] = kinds
+            plan.varied.update([self.key] * bool(dims))
+            raise Restart
+        return merger
+
+    def _kinds(self, element: Abstract) -> Any:
+        """What the next attempt can keep, in which this one's containers mean nothing."""
+        if any(isinstance(x, Ref | Opaque | Column) for x in containers.parts_of(element)):
+            self.heap.give_up()
+        return containers.kinds_of(self.cx, element, self.was_missed)
+
+    def _make_buffers(self, element: Abstract) -> None:
+        self.element = element
+        with self.b.inside(self.cx.inputs.top):
+            self.buffers = [
+                self.b.make(Kind.GROWABLE, (), hole.dtype, (_UNBOUNDED, *hole.shape))
+                for hole in holes(element)
+            ]
+
+    def reserve(self, length: Value) -> None:
+        for buffer in self.buffers:
+            self.b.emit(Kind.RESERVE, [buffer, length])
+
+    def store(self, index: Value, x: Abstract) -> None:
+        b, merger = self.b, self.prepare(x)
+        assert self.element is not None
+        values = merger.fit(self.element, x, self.cx.state)
+        for buffer, value in zip(self.buffers, values, strict=True):
+            b.write(buffer, [index], b.like(Kind.BORROW, value) if value.shape else value)
+
+    def load(self, index: Value) -> Abstract:
+        b, known = self.b, self.cx.decisions.heap.elements.get(self.key)
+        if self.element is None and None not in containers.parts_of(known):
+            self._make_buffers(containers.guarded_again(self.cx, known))
+        if self.element is None:
+            self.was_missed = True
+            raise Dead("an index is out of range")
+        rows = [b.row(buffer, [index]) for buffer in self.buffers]
+        return fill(self.element, (b.like(Kind.BORROW, row) if row.shape else row for row in rows))
+
+
+class Heap:
+    def __init__(self, cx: Context) -> None:
+        self.cx, self.b, self.plan = cx, cx.b, cx.decisions.heap
+        self.columns: dict[tuple[Any, Any], _Column] = {}
+        self.counters: dict[tuple[Any, Any], Value] = {}
+        self.pools_in_use: set[Any] = set()
+        self.loaded: dict[Abstract, tuple[Any, ...]] = {}  # where each was read, and when
+
+    # What goes in the heap
+
+    def give_up(self) -> NoReturn:
+        raise Unsuitable(Structure.HEAP)
+
+    def admit(self, given: Iterable[Abstract]) -> None:
+        """Starts again with these containers in the heap, if that changes anything."""
+        found = _origins(given)
+        refs = [x for x in found if isinstance(x, Ref)]
+        is_allowed = Structure.HEAP in self.cx.decisions.structures and not self._is_out_of_reach
+        if not (is_allowed and all(map(_may_move, refs))):
+            return
+        new = set(map(_origin_key, refs)) - self.plan.members
+        self.plan.members |= new
+        lists = [x for x in found if x.cls.obj is list]
+        pools = list(
+            dict.fromkeys(
+                x.pool if isinstance(x, Handle) else self._list_pool(x.site) for x in lists
+            )
+        )
+        self.plan.merged_pools.update((pool, pools[0]) for pool in pools[1:])
+        if new or len(pools) > 1:
+            self.plan.elements.clear()
+            self.cx.decisions.growing = dict.fromkeys(self.cx.decisions.growing)
+            raise Restart
+
+    @property
+    def _is_out_of_reach(self) -> bool:
+        """A nested program cannot use the buffers of the one around it."""
+        return bool(self.cx.isolated or self.cx.inner_derivatives)
+
+    def wants(self, key: Any) -> bool:
+        """For a class, or the site where a list or a dict is made."""
+        return key in self.plan.members and not self._is_out_of_reach
+
+    def _list_pool(self, site: Any) -> Any:
+        while site in self.plan.merged_pools:
+            site = self.plan.merged_pools[site]
+        return site
+
+    def _column(self, pool: Any, name: Any) -> _Column:
+        if self._is_out_of_reach:
+            self.cx.refuse("an object from a long list is used inside a nested function")
+        if (pool, name) not in self.columns:
+            self.columns[pool, name] = _Column(self, (pool, name))
+        return self.columns[pool, name]
+
+    def _counter(self, pool: Any, name: Any) -> Value:
+        if (pool, name) not in self.counters:
+            with self.b.inside(self.cx.inputs.top):
+                self.counters[pool, name] = self.b.copy(self.b.broadcast(ZERO, [ONE]))
+        return self.counters[pool, name]
+
+    def _allocate(self, cls: Static, pool: Any, entries: dict[Any, Abstract]) -> Handle:
+        b, counter = self.b, self._counter(pool, None)
+        self.cx.may_use(Structure.HEAP)
+        self.cx.writes += 1
+        number = b.load(counter, [ZERO])
+        b.write(counter, [ZERO], count := b.add(number, ONE))
+        for name, value in entries.items():
+            column = self._column(pool, name)
+            column.prepare(value)
+            column.reserve(count)
+            column.store(number, value)
+        return Handle((python_number(number),), cls, pool)
+
+    # Objects and dicts
+
+    def moved(self, ref: Ref) -> Handle:
+        """A new object or dict, which nothing else should hold yet."""
+        if ref.frozen:  # its constructor has put a copy somewhere
+            self.give_up()
+        entries = self.cx.contents(ref).entries
+        pool = (dict, *entries) if ref.cls.obj is dict else ref.cls.obj
+        names = self._names(pool, entries)
+        self.pools_in_use.add(pool)
+        ref.has_moved = True
+        del self.cx.state[ref]
+        return self._allocate(ref.cls, pool, {name: entries.get(name, UNBOUND) for name in names})
+
+    def _names(self, pool: Any, wanted: Iterable[Any]) -> dict[Any, None]:
+        """Every object of a pool has room for the attributes that any of them gets."""
+        names = self.plan.names.setdefault(pool, {})
+        if new := [name for name in wanted if name not in names]:
+            names.update(dict.fromkeys(new))
+            if pool in self.pools_in_use:
+                raise Restart
+        return names
+
+    def fields(self, x: Handle) -> Fields:
+        if x.cls.obj is list:
+            self.cx.refuse(f"{describe_one(x)} of unknown length is needed as a whole")
+        entries = {name: self._load(x, name) for name in self.plan.names[x.pool]}
+        for name, value in entries.items():
+            self.loaded[value] = x, name, self.cx.writes
+        return Fields.of({name: value for name, value in entries.items() if value is not UNBOUND})
+
+    def update(self, x: Handle, contents: Any) -> None:
+        if x.cls.obj is list or (x.cls.obj is dict and (dict, *contents.keys) != x.pool):
+            self.give_up()
+        now, entries = self.cx.writes, contents.entries
+        self.cx.writes += 1
+        for name in self._names(x.pool, entries):
+            value = entries.get(name, UNBOUND)
+            if self.loaded.get(value) != (x, name, now):
+                self._store(x, name, value)
+
+    def _load(self, x: Handle, name: Any) -> Abstract:
+        return self._column(x.pool, name).load(x.number)
+
+    def _store(self, x: Handle, name: Any, value: Abstract) -> None:
+        self._column(x.pool, name).store(x.number, value)
+
+    # Lists
+
+    def new_list(self, site: Any) -> Handle:
+        pool = self._list_pool(site)
+        end = self.b.load(self._counter(pool, _ITEMS), [ZERO])
+        header = {_START: end, _LENGTH: ZERO, _CAPACITY: ZERO}
+        return self._allocate(LIST, pool, {key: python_number(x) for key, x in header.items()})
+
+    def _size(self, x: Handle, name: str) -> Value:
+        size: Value = self._load(x, name).value  # type: ignore[attr-defined]
+        size.low, size.high = ZERO, _UNBOUNDED
+        return size
+
+    def length(self, x: Handle) -> Value:
+        return self._size(x, _LENGTH)
+
+    def element(self, x: Handle) -> Abstract | None:
+        """The template of a list's items, if one has been seen."""
+        return self._column(x.pool, _ITEMS).element
+
+    def item(self, x: Handle, index: Value) -> Abstract:
+        return self._column(x.pool, _ITEMS).load(self.b.add(self._size(x, _START), index))
+
+    def set_item(self, x: Handle, index: Value, item: Abstract) -> None:
+        self.cx.writes += 1
+        self._column(x.pool, _ITEMS).store(self.b.add(self._size(x, _START), index), item)
+
+    def set_length(self, x: Handle, length: Value) -> None:
+        self.cx.writes += 1
+        self._store(x, _LENGTH, python_number(length))
+
+    def append(self, x: Handle, item: Abstract) -> None:
+        cx, b, length = self.cx, self.b, self.length(x)
+        self._column(x.pool, _ITEMS).prepare(item)
+        site, is_full = cx.site, b.map("equal", length, self._size(x, _CAPACITY))
+        cx.site = (*site, "full")
+        branch(cx, is_full, lambda: self._make_room(x, length), nothing)
+        cx.site = site
+        self.set_item(x, length, item)
+        self.set_length(x, b.add(length, ONE))
+
+    def _make_room(self, x: Handle, length: Value) -> None:
+        """The last list in the column grows where it is. Another moves there, and doubles."""
+        b, items, counter = self.b, self._column(x.pool, _ITEMS), self._counter(x.pool, _ITEMS)
+        old, end = self._size(x, _START), b.load(counter, [ZERO])
+        is_last = b.map("equal", b.add(old, length), end)
+        start, to_move = b.map("where", is_last, old, end), b.map("where", is_last, ZERO, length)
+        capacity = b.add(b.add(length, to_move), ONE)
+        b.write(counter, [ZERO], end := b.add(start, capacity))
+        items.reserve(end)
+        self._store(x, _START, python_number(start))
+        self._store(x, _CAPACITY, python_number(capacity))
+
+        def move(k: Value) -> None:
+            items.store(b.add(start, k), items.load(b.add(old, k)))
+
+        Loop(self.cx, (ZERO, to_move, 1), move, lambda: FALSE).run()
+
+
+def _origins(given: Iterable[Abstract]) -> list[Ref | Handle]:
+    """The containers that these values are, or were merged from."""
+    seen, pending = dict[Abstract, None](), list(given)
+    while pending:
+        if (x := pending.pop()) not in seen:
+            seen[x] = None
+            pending += x.origins if isinstance(x, Record | Mixed) else ()
+    return [x for x in seen if isinstance(x, Ref | Handle)]
+
+
+def _origin_key(ref: Ref) -> Any:
+    return ref.site if ref.cls.obj in (list, dict) else ref.cls.obj
+
+
+def _may_move(ref: Ref) -> bool:
+    cls = ref.cls.obj
+    is_ours = is_emulated(ref) or has_typed_methods(ref) or issubclass(cls, StandIn)
+    is_plain = cls in (list, dict, SimpleNamespace) or is_plain_class(cls)
+    return ref.path is None and is_plain and not is_ours
