@@ -42,6 +42,12 @@ class Given(NamedTuple):
     position: int
 
 
+class Whole(NamedTuple):
+    """In a result, a tuple that is nested too deeply to be taken apart."""
+
+    parts: tuple[Any, ...]
+
+
 class Entry:
     """One run of one fragment."""
 
@@ -206,6 +212,8 @@ def restored(result: Any, inputs: Sequence[Any]) -> Any:
     """A logged result as Python gave it."""
     if type(result) is Owned:
         return tracked_copy(result.array)
+    if type(result) is Whole:
+        return result.parts
     if type(result) is Given:
         return inputs[result.position]
     if type(result) is tuple:

@@ -15,6 +15,7 @@ from adcompiler._compiler.infer.boundary.kinds import is_definition
 from adcompiler._compiler.infer.cells import Cells
 from adcompiler._compiler.infer.lessons import Lessons, local_spot
 from adcompiler._compiler.infer.numeric.float_errors import CheckingBuilder
+from adcompiler._compiler.infer.trails import Fork, Trail
 from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
@@ -37,7 +38,7 @@ from adcompiler._compiler.infer.values import (
 from adcompiler._compiler.infer.visits import Visit
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.failures import CheckFailed
-from adcompiler._compiler.ir.nodes import FALSE, FOREVER, ZERO, Block, Callback, Kind, Value
+from adcompiler._compiler.ir.nodes import FALSE, FOREVER, TRUE, ZERO, Block, Callback, Kind, Value
 from adcompiler._compiler.ir.templates import Template
 from adcompiler._dataclasses import dataclass
 from adcompiler._errors import Location, Obstacle, Untypable
@@ -45,6 +46,7 @@ from adcompiler._source.fragments import Cut, Form
 
 if TYPE_CHECKING:
     from adcompiler._compiler.infer.heap import Heap
+    from adcompiler._compiler.infer.language.catching import Catcher
 
 # How a loop is typed, from the first choice to the last.
 WHOLE, PEELED, PEELED_AND_ENTERED, SHRINKING, UNROLLED = range(5)
@@ -250,6 +252,8 @@ class Context:
         self.rules = 0  # how many users' rules are running; inside one, a call is a plain call
         self.cells = Cells(self.b, decisions.cells)
         self.open_handlers = 0  # of the `try` and `with` statements around the code at hand
+        self.catcher: Catcher | None = None  # the innermost, unless a `with` lies in between
+        self.trail: Trail | None = None  # through a statement whose exceptions are compiled in
         self.handled: Raised | None = None  # inside an `except` clause
         self.warning_filters: Any = None  # the innermost `catch_warnings`
         self.structures = Structure(0)  # those that are in use
@@ -333,12 +337,54 @@ class Context:
             raise Dead(reason)
         self.b.check(condition, reason, error)
 
+    def require(self, condition: Value, error: type, reason: str) -> None:
+        """A check where Python raises exactly `error`, so that a handler can be compiled in."""
+        if condition is FALSE:
+            self.raise_(error, reason)
+        fork = self.trail.fork(self.site) if self.trail and condition is not TRUE else None
+        if self.trail and fork and self.trail.decided_side(fork) is not None:
+            self.check(self.b.negate(condition), reason)
+            self.raise_(error, reason)
+        self.avoid(condition, reason, fork, False, self.definition is None)
+
+    def avoid(
+        self, holds: Value, reason: str, fork: Fork | None, side: bool, is_exact: bool
+    ) -> None:
+        """Checks that a side which raises is not taken. `is_exact` if the class is known."""
+        block, catcher, count = self.b.block, self.catcher, len(self.b.block.ops)
+        spots: tuple[str, ...] = ()
+        if is_exact and catcher and not catcher.is_compiled:
+            spots, catcher.could_help = (catcher.spot,), True
+        self.b.check(holds, reason, spots=spots)
+        if self.trail and fork and is_exact and len(block.ops) > count:
+            self.trail.note(block.ops[-1], block, fork, side)
+
+    @contextmanager
+    def following(self, trail: Trail | None) -> Iterator[None]:
+        outer, self.trail = self.trail, trail
+        try:
+            yield
+        finally:
+            self.trail = outer
+
+    @contextmanager
+    def catching(self, catcher: "Catcher | None") -> Iterator[None]:
+        outer, self.catcher = self.catcher, catcher
+        try:
+            yield
+        finally:
+            self.catcher = outer
+
+    @property
+    def definition(self) -> Frame | None:
+        """The frame at hand, if it is one of ours that stands for a library's function."""
+        frame = getattr(self, "frame", None)
+        return frame if frame and is_definition(frame.function.obj) else None
+
     def raise_(self, error: type, reason: str = "", instance: Abstract | None = None) -> NoReturn:
         """Python is certain to raise `error` here."""
-        frame = getattr(self, "frame", None)
-        definition = frame if frame and is_definition(frame.function.obj) else None
         reason = reason or f"{error.__name__} is raised"
-        raise Raised(reason, error, instance, self.b.block, definition)
+        raise Raised(reason, error, instance, self.b.block, self.definition)
 
     def admit(self, x: Abstract) -> Abstract:
         """As `force`, but it lets a foreign object through."""

@@ -16,10 +16,10 @@ from adcompiler._compiler.infer.boundary.observed import (
     SameArray,
 )
 from adcompiler._source.fragments import MISSING
-from adcompiler._tape.replay import Given, Owned
+from adcompiler._tape.replay import Given, Owned, Whole
 from adcompiler._tape.steps import protect
 
-_LONGEST_TUPLE = 16
+_LONGEST_TUPLE, _DEEPEST_TUPLE = 16, 4
 _CODES = "?bhilqBHILQfdFD"
 NUMBERS = frozenset({float, complex, int, bool} | {np.dtype(code).type for code in _CODES})
 _EITHER_FLOAT = {Number(float), Number(np.float64)}
@@ -34,6 +34,8 @@ def note_arrays(holder: list[Any], key: int, inputs: Sequence[Any]) -> None:
         if any(type(part) in (tuple, np.ndarray) for part in holder[key]):
             holder[key] = list(holder[key])
             for position in range(len(holder[key])):
+                if _is_deep(holder[key][position], _DEEPEST_TUPLE):
+                    holder[key][position] = Whole(holder[key][position])
                 note_arrays(holder[key], position, inputs)
             holder[key] = tuple(holder[key])
     elif type(holder[key]) is np.ndarray:
@@ -45,6 +47,12 @@ def note_arrays(holder: list[Any], key: int, inputs: Sequence[Any]) -> None:
         if _is_typable(holder[key]) and sys.getrefcount(holder[key]) == _ALONE:
             if _owns_memory([holder[key].base]):
                 holder[key] = Owned(holder[key])
+
+
+def _is_deep(value: Any, levels: int) -> bool:
+    """Whether it has more than so many levels of tuples, as a linked list does."""
+    is_taken_apart = type(value) is tuple and len(value) <= _LONGEST_TUPLE
+    return is_taken_apart and (not levels or any(_is_deep(part, levels - 1) for part in value))
 
 
 _ALONE = 2  # the holder's reference, and that of `getrefcount`'s argument
@@ -193,5 +201,6 @@ class Flattened:
                 for k, part in enumerate(parts):
                     self.add(part, _BLANK if is_blank else value[k])
             case Plain.OBJECT:
+                value = value.parts if type(value) is Whole else value
                 self.boxed[id(value)] = value
                 self.scalars.append(id(value))

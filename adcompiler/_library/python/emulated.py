@@ -32,6 +32,11 @@ def is_mapping(source: Any) -> bool:
     return hasattr(source, "keys")
 
 
+def fail(error: type[Exception]) -> Any:
+    """Raises just what the real container would, so that the user's handler can be compiled."""
+    raise error
+
+
 class Emulated:
     emulates: type
     _changes: int  # counts what would make Python's iterators raise
@@ -61,7 +66,7 @@ class Deque(Emulated):
         if not isinstance(index, (int, np.integer)):
             raise NotImplementedError
         if index < -self._length or index >= self._length:
-            raise IndexError
+            fail(IndexError)
         return self._place(int(index) + self._length if index < 0 else int(index))
 
     def _make_room(self, item: Any) -> None:
@@ -264,7 +269,7 @@ class Set(_Table):
 
     def remove(self, key: Any, /) -> None:
         if key not in self:
-            raise KeyError
+            fail(KeyError)
         self.discard(key)
 
     def __iter__(self) -> Any:
@@ -275,7 +280,7 @@ class Dict(_Table):
     emulates: type = dict
 
     def _missing(self, key: Any) -> Any:
-        raise KeyError
+        return fail(KeyError)
 
     def __getitem__(self, key: Any) -> Any:
         entry = self._entry_of(key)
@@ -306,7 +311,7 @@ class Dict(_Table):
         entry = self._entry_of(key)
         if entry == _EMPTY_SLOT:
             if not default:
-                raise KeyError
+                fail(KeyError)
             return default[0]
         self._remove(entry)
         return self._values[entry]

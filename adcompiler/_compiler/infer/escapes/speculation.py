@@ -7,45 +7,53 @@ checks pass. That decides between the second copy and an escape.
 from collections.abc import Callable, Sequence
 
 from adcompiler._compiler.infer.context import Context
+from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import (
     BOOL,
-    FALSE,
-    TRUE,
+    I64,
     WRITES,
+    ZERO,
     Block,
     Kind,
     Op,
     Value,
+    const,
 )
 from adcompiler._compiler.ir.rewriter import Rewriter
 
 _MOST_CHECKS = 40  # each one nests the rest in a branch
 
 
-def checks_pass(cx: Context, run: Callable[[], object]) -> Value | None:
-    """Whether `run` would get through, or None if that cannot be found out beforehand."""
-    b, before = cx.b, cx.state
+def rehearsed(cx: Context, run: Callable[[], object]) -> Block:
+    """The operations of `run`, which are not made part of the program."""
+    b, before, site, where = cx.b, cx.state, cx.site, cx.b.where
     cx.state = dict(before)
     try:
         with b.inside(b.child()) as block:
             run()
     finally:
-        cx.state = before
-    while block.ops and not _checks(block.ops[-1]):
+        cx.state, cx.site, b.where = before, site, where
+    return block
+
+
+def checks_pass(cx: Context, run: Callable[[], object]) -> Value | None:
+    """Whether `run` would get through, or None if that cannot be found out beforehand."""
+    block = rehearsed(cx, run)
+    failure = first_failure(cx, block, [op for op in block.walk() if op.kind is Kind.CHECK])
+    return failure and cx.b.map("equal", failure, ZERO)
+
+
+def first_failure(cx: Context, block: Block, checks: Sequence[Op]) -> Value | None:
+    """Which of these checks would fail, counting from 1, or 0 if none would."""
+    copier = _UntilFailure(cx.b, checks)
+    while block.ops and not copier.may_fail(block.ops[-1]):
         block.ops.pop()
-    inside = list(block.walk())
-    if sum(op.kind is Kind.CHECK for op in inside) > _MOST_CHECKS:
+    if len(checks) > _MOST_CHECKS or any(_shows(op, block) for op in block.walk()):
         return None
-    if any(_shows(op, block) for op in inside):
-        return None
-    where = b.where
-    passes, *_ = _UntilFailure(b).rest(block.ops, [], [])
-    b.where = where
-    return passes
-
-
-def _checks(op: Op) -> bool:
-    return op.kind is Kind.CHECK or any(_checks(x) for block in op.blocks for x in block.ops)
+    where = cx.b.where
+    failure, *_ = copier.rest(block.ops, [], [])
+    cx.b.where = where
+    return failure
 
 
 def _shows(op: Op, region: Block) -> bool:
@@ -58,26 +66,37 @@ def _shows(op: Op, region: Block) -> bool:
 
 
 class _UntilFailure(Rewriter):
-    """Copies operations. After a check, the rest run only if it has passed."""
+    """Copies operations. After one of the checks, the rest run only if it has passed."""
+
+    def __init__(self, b: Builder, checks: Sequence[Op]) -> None:
+        super().__init__(b)
+        self.numbers = {check: const(k) for k, check in enumerate(checks, 1)}
+
+    def may_fail(self, op: Op) -> bool:
+        return op in self.numbers or any(self.may_fail(x) for own in op.blocks for x in own.ops)
 
     def rest(
         self, ops: Sequence[Op], results: Sequence[Value], likes: Sequence[Value]
     ) -> list[Value]:
-        """Whether all the checks pass, and then the results, which are zeros if they do not."""
+        """The number of the check that fails, and then the results, which are zeros if one does."""
         b = self.b
         for position, op in enumerate(ops):
             b.where = op.where
-            if not _checks(op):
+            if not self.may_fail(op):
                 self.op(op)
                 continue
-            passed = self.value(op.args[0]) if op.kind is Kind.CHECK else self.checked_region(op)
+            if op.kind is Kind.CHECK:
+                number, passed = self.numbers[op], self.value(op.args[0])
+            else:
+                number = self.checked_region(op)
+                passed = b.map("equal", number, ZERO)
             with b.inside(b.child()) as going_on:
                 going_on.results = self.rest(ops[position + 1 :], results, likes)
             with b.inside(b.child()) as failed:
-                failed.results = [FALSE, *(b.zeros(self.blank(like)) for like in likes)]
-            outs = [Value(BOOL), *map(self.blank, likes)]
+                failed.results = [number, *(b.zeros(self.blank(like)) for like in likes)]
+            outs = [Value(I64), *map(self.blank, likes)]
             return b.emit(Kind.IF, [passed], outs, None, (going_on, failed))
-        return [TRUE, *self.values(results)]
+        return [ZERO, *self.values(results)]
 
     def checked_region(self, op: Op) -> Value:
         b, args, blocks = self.b, self.values(op.args), []
@@ -85,12 +104,12 @@ class _UntilFailure(Rewriter):
             with b.inside(b.child(old.is_loop)) as block:
                 self.define(old.params, [block.add_param(self.blank(p)) for p in old.params])
                 likes = [Value(BOOL), *op.outs[1:]] if old.is_loop else op.outs
-                passed, *results = self.rest(old.ops, old.results, likes)
-                block.results = [*results, passed]
+                number, *results = self.rest(old.ops, old.results, likes)
+                block.results = [*results, number]
                 if old.is_loop:
-                    block.add_param(Value(BOOL))
+                    block.add_param(Value(I64))
             blocks.append(block)
-        outs = [*map(self.blank, op.outs), Value(BOOL)]
-        b.emit(op.kind, args + [TRUE] * (op.kind is Kind.LOOP), outs, op.attr, blocks)
+        outs = [*map(self.blank, op.outs), Value(I64)]
+        b.emit(op.kind, args + [ZERO] * (op.kind is Kind.LOOP), outs, op.attr, blocks)
         self.define(op.outs, outs[:-1])
         return outs[-1]

@@ -77,6 +77,11 @@ from adcompiler._library.numpy.iteration import vectorized
 from adcompiler._library.python import emulated, iterables, numbers, ordering
 
 _EMPTY = Tup(())
+# What `math` raises where a finite argument has no finite result.
+_MATH_ERRORS = {
+    **dict.fromkeys("log log2 log10 log1p sqrt arcsin arccos arccosh arctanh".split(), ValueError),
+    **dict.fromkeys("exp expm1 sinh cosh".split(), OverflowError),
+}
 
 for _name, _stem in operators.STEMS.items():
     handles(getattr(operator, f"__{_stem}__"))(
@@ -163,7 +168,15 @@ def math_function(name: str, cx: Context, *args: Abstract) -> Abstract:
     operands: list[Any] = [_float(cx, x) for x in args]
     result = arithmetic.elementwise(cx, name, operands).value
     if result.is_float and name not in ("tanh", "arctan", "arctan2", "absolute", "copysign", "erf"):
-        cx.check(cx.b.map("isfinite", result), f"math.{name} is out of its domain or range")
+        reason, is_finite = (
+            f"math.{name} is out of its domain or range",
+            cx.b.map("isfinite", result),
+        )
+        if cx.catcher and name in _MATH_ERRORS:
+            cx.check(cx.b.map("isfinite", operands[0].value), reason)
+            cx.require(is_finite, _MATH_ERRORS[name], reason)
+        else:
+            cx.check(is_finite, reason)
     return python_number(result)
 
 

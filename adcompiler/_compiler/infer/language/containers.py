@@ -72,6 +72,7 @@ from adcompiler._library.python import emulated
 
 _UNBOUNDED = const(2**40)
 _DEEPEST_ELEMENT = 8
+_OUT_OF_RANGE = "an index is out of range"
 
 
 def is_a(x: Abstract, cls: type) -> bool:
@@ -267,12 +268,12 @@ def position(cx: Context, index: Value, length: Value) -> Value:
     """An index that may count from the end, as one that is checked and does not."""
     b = cx.b
     if None not in (index.const, length.const) and not -length.const <= index.const < length.const:
-        cx.raise_(IndexError, "an index is out of range")
+        cx.raise_(IndexError, _OUT_OF_RANGE)
     negative = integers.compare(b, "less", index, ZERO)
     if negative is not FALSE:
         index = b.map("where", negative, b.add(index, length), index)
-        cx.check(integers.compare(b, "greater_equal", index, ZERO), "an index is out of range")
-    cx.check(integers.compare(b, "less", index, length), "an index is out of range")
+        cx.require(integers.compare(b, "greater_equal", index, ZERO), IndexError, _OUT_OF_RANGE)
+    cx.require(integers.compare(b, "less", index, length), IndexError, _OUT_OF_RANGE)
     return index
 
 
@@ -537,7 +538,7 @@ def _is_storable(element: Abstract) -> bool:
 def load_element(cx: Context, ref: Ref, index: Value) -> Abstract:
     assert ref.growth is not None
     if ref.growth.element is None:
-        raise Dead("an index is out of range")
+        raise Dead(_OUT_OF_RANGE)
     rows = [cx.b.row(buffer, [index]) for buffer in ref.growth.buffers]
     return fill(ref.growth.element, (cx.b.like(Kind.BORROW, r) if r.shape else r for r in rows))
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from adcompiler._compiler.infer.calls.table import handles
-from adcompiler._compiler.infer.context import Context, Restart, Structure
+from adcompiler._compiler.infer.context import Context, Raised, Restart, Structure
 from adcompiler._compiler.infer.language import containers, objects
 from adcompiler._compiler.infer.values import (
     Abstract,
@@ -93,3 +93,8 @@ def _is_mapping(cx: Context, source: Abstract) -> Abstract:
 @handles(iterables.is_indexable)
 def _is_indexable(cx: Context, items: Abstract) -> Abstract:
     return literal(isinstance(items, Arr | Tup | Column) or containers.is_a(items, list))
+
+
+@handles(emulated.fail)
+def _fail(cx: Context, error: Any) -> Abstract:
+    raise Raised(f"{error.obj.__name__} is raised", error.obj, None, cx.b.block, None)

@@ -1,6 +1,7 @@
 """Turns a branch or a loop over abstract state into a region of the IR."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NoReturn
 
 from adcompiler._advice import Advice
@@ -16,6 +17,7 @@ from adcompiler._compiler.infer.context import (
     Dead,
     Grows,
     OpenLoop,
+    Raised,
     Restart,
     Unrolls,
 )
@@ -137,20 +139,30 @@ def each_option(
 
 
 def one_of(
-    cx: Context, which: Value, sides: Sequence[Side], unites: bool = False, first: int = 0
+    cx: Context,
+    which: Value,
+    sides: Sequence[Side],
+    unites: bool = False,
+    is_expected: bool = False,
+    first: int = 0,
 ) -> Abstract:
-    """Runs the side with that number. With `unites`, two types make a tagged union at once."""
+    """Runs the side with that number. With `unites`, two types make a tagged union at once.
+
+    If each side `is_expected` to run, none of them is left as a trap.
+    """
     if len(sides) == 1:
         return sides[0]() or NONE
     half, site = len(sides) // 2, cx.site
     cx.site = (*site, "option", first + half)
     if unites:
         cx.decisions.unions.add(cx.site)
+    if is_expected:
+        cx.decisions.lessons.taken.update(local_spot((*cx.site, side)) for side in (True, False))
     found = branch(
         cx,
         cx.b.map("less", which, const(first + half)),
-        lambda: one_of(cx, which, sides[:half], unites, first),
-        lambda: one_of(cx, which, sides[half:], unites, first + half),
+        lambda: one_of(cx, which, sides[:half], unites, is_expected, first),
+        lambda: one_of(cx, which, sides[half:], unites, is_expected, first + half),
     )
     cx.site = site
     return found
@@ -167,14 +179,20 @@ def branch(
         return (then if condition.const else otherwise)() or NONE
     if (expected := _expected_side(cx, condition)) is not None:
         return (then if expected else otherwise)() or NONE
-    b, before, where, site = cx.b, cx.state, cx.b.where, cx.site
+    b, before, where, site, trail = cx.b, cx.state, cx.b.where, cx.site, cx.trail
+    fork = trail.fork(site) if trail else None
+    if trail and fork and (decided := trail.decided_side(fork)) is not None:
+        cx.check(condition if decided else b.negate(condition), "an exception comes by another way")
+        with trail.side(fork, decided):
+            return (then if decided else otherwise)() or NONE
     sides: dict[bool, tuple[Block, State, Abstract]] = {}
     for taken in (False, True) if site in cx.decisions.raising_else else (True, False):
         cx.state, side, questions = dict(before), (*site, taken), cx.questions
         avoided, other = b.negate(condition) if taken else condition, otherwise if taken else then
         try:
             with b.inside(b.child()) as block:
-                result = _side(cx, side, then if taken else otherwise)
+                with trail.side(fork, taken) if trail and fork else nullcontext():
+                    result = _side(cx, side, then if taken else otherwise)
             sides[taken] = block, cx.state, result
         except (Dead, _Trap) as stop:
             if not taken:
@@ -184,7 +202,8 @@ def branch(
                 return _past_trap(cx, avoided, side, where, other)
             if cx.questions > questions:  # it has to run as far as it goes
                 b.branch(condition, *((block, b.child()) if taken else (b.child(), block)))
-            b.check(avoided, str(stop))
+            is_exact = isinstance(stop, Raised) and stop.block is block and not stop.definition
+            cx.avoid(avoided, str(stop), fork, taken, is_exact)
             b.where, cx.site = where, site
             return other() or NONE
         b.where, cx.site = where, site

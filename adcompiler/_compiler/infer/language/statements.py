@@ -11,6 +11,7 @@ from adcompiler._compiler.infer.context import Conflict, Dead, Restart
 from adcompiler._compiler.infer.escapes import emission
 from adcompiler._compiler.infer.escapes.speculation import checks_pass
 from adcompiler._compiler.infer.language import (
+    catching,
     containers,
     handlers,
     iteration,
@@ -67,11 +68,18 @@ class Statements(Expressions):
                 self.at(statement)
             if self.decisions.lessons.failing and (spot := self.failing(statement)):
                 self.speculate(statement, spot)
+            elif self.catcher and self.is_caught(self.catcher, statement):
+                catching.run_statement(self, self.catcher, statement)
             elif isinstance(statement, gast.If):
                 if self.typed(statement, statements[position + 1 :]) is True:
                     return None
             elif not isinstance(statement, gast.Pass | gast.Global | gast.Nonlocal):
                 self.typed(statement)
+
+    def is_caught(self, catcher: catching.Catcher, node: Any) -> bool:
+        """Whether it is directly in the body of a `try` whose exceptions are compiled in."""
+        is_simple = isinstance(node, (*_SIMPLE, gast.Raise)) and not syntax.yields(node)
+        return catcher.is_compiled and catcher.frame is self.frame and is_simple
 
     def failing(self, node: Any) -> str | None:
         """The spot of a statement whose checks are known to fail at times, if it can escape."""
@@ -392,28 +400,45 @@ class Statements(Expressions):
         self.state.pop((self.frame, DONE), None)
         self.after_loop(node)
 
-    # A handler is typed if the exception is certain. For any other, see `speculate`.
+    # A handler is typed if the exception is certain. For any other, see `catching` and `speculate`.
 
     def run_Try(self, node: Any) -> None:
-        outer, spot = self.b.handler, spot_of(self.site)
+        outer, spot, catcher = self.b.handler, spot_of(self.site), None
+        failing = self.decisions.lessons.failing
+        if node.handlers and self.decisions.traps and self.in_users_code and not self.isolated:
+            caught = f"{spot} caught"
+            catcher = catching.Catcher(self.frame, self.site, caught, caught in failing)
+        compiled = catcher if catcher and catcher.is_compiled else None
 
         def body() -> None:
             if node.handlers and self.may_escape_here and not _has_loop(node):
                 self.b.handler = (spot,)
             try:
-                self.run(node.body)
+                with self.catching(catcher):
+                    self.run(node.body)
+            except Dead:  # every way raises, so there is no need to wait for a run
+                if catcher and catcher.could_help and catcher.spot not in failing:
+                    failing.add(catcher.spot)
+                    raise Restart from None
+                raise
             finally:
                 self.b.handler = outer
 
         def guarded() -> None:
+            if compiled:
+                self.frame.captured, self.state[compiled.key] = True, Num(ZERO)
             if raised := handlers.attempt(self, body):
                 return handlers.run_clause(self, node.handlers, raised)
             self.run(node.orelse)
+            if compiled:
+                catching.run_clauses(self, compiled, node)
 
         self.frame.captured |= bool(node.finalbody)
         if not node.finalbody:
             return guarded()
-        if raised := handlers.attempt(self, guarded):
+        with self.catching(None):
+            raised = handlers.attempt(self, guarded)
+        if raised:
             with handlers.handling(self, raised):
                 self.finally_(lambda: self.run(node.finalbody))
             raise raised
@@ -430,7 +455,8 @@ class Statements(Expressions):
 
     def run_With(self, node: Any, position: int = 0) -> None:
         if position == len(node.items):
-            return self.run(node.body)
+            with self.catching(None):  # the manager would have to see the exception
+                return self.run(node.body)
         item = node.items[position]
         manager = self.loaded(self.passed(item.context_expr))
         self.at(item.context_expr)

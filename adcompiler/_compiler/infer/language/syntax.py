@@ -115,6 +115,10 @@ def scope_of(function: Any) -> tuple[frozenset[str], frozenset[str], bool]:
     return frozenset(names - outer - global_names), global_names, yields
 
 
+def yields(statement: Any) -> bool:
+    return any(isinstance(node, gast.Yield | gast.YieldFrom) for node in own_nodes([statement]))
+
+
 def always_exits(statements: list[Any]) -> bool:
     last = statements[-1] if statements else None
     if isinstance(last, gast.If):

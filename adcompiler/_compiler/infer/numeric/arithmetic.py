@@ -181,12 +181,11 @@ def elementwise(
         _expect_exact(cx, operands)
     if python is not FALSE and name in ("divide", "floor_divide", "remainder"):
         divisor = operands[1].value
-        check_if(
-            cx,
-            python,
-            _compare(cx, "not_equal", divisor, const(0, divisor.dtype)),
-            "a divisor is zero",
-        )
+        is_nonzero = _compare(cx, "not_equal", divisor, const(0, divisor.dtype))
+        if python is TRUE:
+            cx.require(is_nonzero, ZeroDivisionError, "a divisor is zero")
+        else:
+            check_if(cx, python, is_nonzero, "a divisor is zero")
     if dtype == I64 and not any(value.shape for value in values):
         result = _on_integer_scalars(cx, name, values)
     else:

@@ -58,10 +58,9 @@ def numeric(cx: Context, x: Abstract, dtype: np.dtype | None = None) -> Numeric:
         return Arr(cx.b.copy(x.value))
     if isinstance(x, Range):
         return cx.call(Static(np.arange), x.items, {})  # type: ignore[return-value]
-    element = (
-        cx.heap.element(x) if is_heap_list(x) else getattr(getattr(x, "growth", 0), "element", 0)
-    )
-    if is_heap_list(element):
+    growth = getattr(x, "growth", None)
+    element = cx.heap.element(x) if is_heap_list(x) else growth and growth.element
+    if element and is_heap_list(element):
         return cx.call(Static(stacked_rows), [x, Static(dtype) if dtype else NONE], {})  # type: ignore[return-value]
     if is_heap_list(x):
         site, cx.site = cx.site, (*cx.site, "copy")
