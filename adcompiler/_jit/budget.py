@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 _SETTING, _DEFAULT_SECONDS = "ADCOMPILER_COMPILE_SECONDS", 7.0
 _LEAST_SHARE = 1 / 8  # what a loop still gets, when its function has used everything
+_LEAST_FOR_MACHINE_CODE = 1 / 4
 
 
 class _Clock(threading.local):
     seconds = 0.0  # of all the compiling on this thread
     at_call: float | None = None  # the same when the outermost call began
-    is_running = False
+    started: float | None = None  # by the thread's clock, while it is compiling
     is_limited = True
 
 
@@ -25,12 +26,15 @@ clock = _Clock()
 @contextlib.contextmanager
 def counted() -> Iterator[None]:
     """Around compiling."""
-    was_running, clock.is_running, started = clock.is_running, True, time.thread_time()
+    if clock.started is not None:
+        yield
+        return
+    clock.started = started = time.thread_time()
     try:
         yield
     finally:
-        clock.is_running = was_running
-        clock.seconds += 0 if was_running else time.thread_time() - started
+        clock.started = None
+        clock.seconds += time.thread_time() - started
 
 
 @contextlib.contextmanager
@@ -75,6 +79,12 @@ def is_spent() -> bool:
 def allowance(backend: str) -> float:
     """For one typing. With the native backend there is no tape to turn to."""
     return math.inf if backend == "native" else max(_whole() - _spent(), _LEAST_SHARE * _whole())
+
+
+def for_machine_code() -> float:
+    """What LLVM may take. Beyond that, it makes a draft."""
+    running = 0.0 if clock.started is None else time.thread_time() - clock.started
+    return max(_whole() - _spent() - running, _LEAST_FOR_MACHINE_CODE * _whole())
 
 
 class Shortfall(NamedTuple):

@@ -104,7 +104,7 @@ def fast_path(call: Invocation, mode: Mode, recipe: Recipe, general: Function) -
     ]
     exec(compile("\n".join(lines), "<adcompiler>", "exec"), scope)
     function: Function = scope["call"]
-    if recipe.helpers:
+    if recipe.helpers or executable.is_draft:
         return function
 
     from adcompiler._jit.native_entry import native_fast_path

@@ -13,7 +13,7 @@ from adcompiler._compiler.ir.nodes import saving_loops
 from adcompiler._compiler.ir.templates import Slot, tuple_of
 from adcompiler._compiler.modes import VALUE, Mode
 from adcompiler._errors import Location, LoopOutOfMemory
-from adcompiler._jit import serialisation
+from adcompiler._jit import budget, serialisation
 
 Scope = dict[str, Any]  # what callbacks can name
 Executable = Callable[[Sequence[Any], Scope], tuple[Any, ...]]
@@ -33,9 +33,16 @@ class Native:
             from adcompiler._compiler.pipeline import derive
 
             block = derive(block, mode, native=True)
-            compiled = compile_program(block, not mode.care, mode.marks_lines, self.has_budget)
+            options = not mode.care, mode.marks_lines, self.has_budget
+            compiled = compile_program(block, *options, seconds_left=budget.for_machine_code)
             disk_cache.store(key, compiled.to_bytes())
-        entries, self.checks = loading.load(compiled), compiled.checks
+        self.checks, self.is_draft = compiled.checks, compiled.draft_of is not None
+        if self.is_draft:
+            from adcompiler._jit.drafts import Draft
+
+            entries = Draft(compiled, key).entries()
+        else:
+            entries = loading.load(compiled)
         self.entry, self.resumption = entries[0], entries[-1]  # two only in a mode that pauses
         self.callbacks = [eval(source).__code__ for source in compiled.callbacks]
 

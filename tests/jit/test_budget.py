@@ -8,8 +8,10 @@ import pytest
 
 import adcompiler as ad
 from adcompiler._compiler import pipeline
+from adcompiler._compiler.backends.llvm.builder import Module
+from adcompiler._compiler.backends.llvm.loading import Compiled
 from adcompiler._compiler.infer.escapes import recovery
-from adcompiler._jit import budget, catalog
+from adcompiler._jit import budget, catalog, drafts
 
 
 @pytest.fixture
@@ -59,6 +61,33 @@ def test_running_out_of_time_is_not_kept_on_disk(clocks, monkeypatch):
     catalog.forget()
     monkeypatch.setenv("ADCOMPILER_COMPILE_SECONDS", "1000")
     assert ad.grad(f).explain(0.0).native
+
+
+def test_a_draft_is_optimised_once_it_has_run_as_long_as_that_takes(monkeypatch, tmp_path):
+    def f(x):
+        return sum(math.sin(k * x) for k in range(20))
+
+    def check_a_new_process(calls):
+        catalog.forget()
+        gradient = ad.grad(f)
+        for _ in range(calls):
+            assert gradient(0.3) == pytest.approx(expected, rel=1e-13)
+            assert ad.pullback(f, 0.3)[1](2.0)[0] == pytest.approx(2 * expected)
+
+    expected, optimised = sum(k * math.cos(k * 0.3) for k in range(20)), []
+    optimise, clock = Compiled.optimised, itertools.count().__next__
+    monkeypatch.setenv("ADCOMPILER_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("ADCOMPILER_BACKEND", "native")
+    monkeypatch.setenv("ADCOMPILER_COMPILE_SECONDS", "4")
+    monkeypatch.setattr(Module, "seconds", lambda _: 9.5)
+    monkeypatch.setattr(drafts, "time", types.SimpleNamespace(perf_counter=clock))
+    monkeypatch.setattr(Compiled, "optimised", lambda x: optimised.append(x) or optimise(x))
+    check_a_new_process(calls=4)
+    assert not optimised
+    check_a_new_process(calls=15)
+    assert len(optimised) == 2  # the gradient and the pullback
+    check_a_new_process(calls=15)
+    assert len(optimised) == 2
 
 
 @pytest.mark.parametrize("text", ["soon", "0", "nan"])

@@ -1,6 +1,8 @@
 """Compiles a typed program to a function that CPython can call."""
 
 import copy
+import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -31,9 +33,16 @@ from adcompiler._errors import Untypable
 
 
 def compile_program(
-    program: Block, speculates: bool = True, marks_lines: bool = False, has_budget: bool = False
+    program: Block,
+    speculates: bool = True,
+    marks_lines: bool = False,
+    has_budget: bool = False,
+    seconds_left: Callable[[], float] = lambda: math.inf,
 ) -> Compiled:
-    """Without `speculates`, no loop that may never end runs before the checks that precede it."""
+    """Without `speculates`, no loop that may never end runs before the checks that precede it.
+
+    If LLVM would take longer than `seconds_left` gives, the code is a draft.
+    """
     _check_dtypes(program)
     entry = _Entry(program, Module(), marks_lines, has_budget)
     pause = next((op for op in program.ops if op.is_pause), None)
@@ -45,8 +54,10 @@ def compile_program(
     routines = [name for name in support.DECLARATIONS if name in declared]
     for name in routines:
         support.begin(name)
+    shares, seconds = module.split(threads.get_num_threads()), module.seconds()
+    is_draft = seconds > seconds_left()
     return Compiled(
-        code=machine.compile_together(module.split(threads.get_num_threads())),
+        code=[machine.draft(*x) for x in shares] if is_draft else machine.compile_together(shares),
         checks=entry.frame.checks,
         callbacks=entry.calls.templates,
         routines=routines,
@@ -54,6 +65,8 @@ def compile_program(
         foreign=foreign.among(set(declared)),
         needs_runtime="ad_open" in declared,
         pauses=pause is not None,
+        draft_of=shares if is_draft else None,
+        seconds=seconds if is_draft else 0.0,
     )
 
 

@@ -1,6 +1,7 @@
 """Compiled programs as bytes, and as functions that Python can call. Imports no generator."""
 
 import ctypes
+import dataclasses
 import functools
 import importlib
 import io
@@ -34,6 +35,13 @@ class Compiled:
     foreign: list[str]
     needs_runtime: bool
     pauses: bool = False
+    draft_of: list[tuple[str, str]] | None = None  # if the code is not optimised, its LLVM text
+    seconds: float = 0.0  # that optimising it would take
+
+    def optimised(self) -> "Compiled":
+        assert self.draft_of is not None
+        code = machine.compile_together(self.draft_of)
+        return dataclasses.replace(self, code=code, draft_of=None, seconds=0.0)
 
     def to_bytes(self) -> bytes:
         description = vars(self) | {"code": list(map(len, self.code))}

@@ -104,6 +104,15 @@ def compile_together(modules: Iterable[tuple[str, str]]) -> list[bytes]:
     return [job.result() for job in [job_for(text, plain=plain), *started]]
 
 
+@while_compiling
+def draft(text: str, plain: str) -> bytes:
+    """Of one such pair, in a tenth of the time or less. The code may be ten times slower."""
+    compilation = _Compilation(level=0)
+    for module in filter(None, (text, plain)):
+        compilation.add(module, _quick_passes)
+    return compilation.finish()
+
+
 def job_for(text: str, optimize: bool = True, plain: str = "") -> Job:
     """`plain` is a second module, for whose code a few quick passes do as well."""
     compilation = _Compilation(level=2)

@@ -30,6 +30,7 @@ class Effort(enum.Enum):
 # LLVM's time for each character of text, and the least that is worth a thread: about 10 ms.
 _COSTS = {Effort.LEAST: 1, Effort.QUICK: 3, Effort.FULL: 7}
 _LEAST_SHARE = 30_000
+_COST_OF_A_SECOND = 1_500_000  # in the long functions for which it matters
 
 
 class Module:
@@ -86,6 +87,11 @@ class Module:
 
     def text(self) -> str:
         return self._with_metadata(self.definitions.values())
+
+    def seconds(self) -> float:
+        """Roughly how much processor time LLVM needs for it."""
+        costs = (_COSTS[x] * len(self.definitions[name]) for name, x in self._efforts.items())
+        return sum(costs) / _COST_OF_A_SECOND
 
     def split(self, most: int) -> list[tuple[str, str]]:
         """Shares that LLVM can compile side by side, each in about the same time.
