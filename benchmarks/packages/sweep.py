@@ -34,10 +34,11 @@ STUDIED = (
     "aerocalc3 ahrs chemicals chempy colour fluids ht HydroErr iapws navpy numpy_financial "
     "py_vollib pymeeus seawater skspatial transforms3d "
     "ambiance ase colorspacious empyrical filterpy geographiclib lmfit pvlib "
-    "PyAstronomy pymap3d pyquaternion sgp4 spatialmath tmm"
+    "PyAstronomy pymap3d pyquaternion sgp4 spatialmath tmm "
+    "electricpy geopy magpylib nvector oceans thermo"
 ).split()
 # These were held back while the compiler was tuned on the others.
-UNSEEN = "electricpy geopy magpylib nvector oceans thermo".split()
+UNSEEN = "astroML boule bruges control skrf trimesh".split()
 MOST_SECONDS = 60
 BATCH_SECONDS = 0.02
 
