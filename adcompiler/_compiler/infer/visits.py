@@ -35,7 +35,7 @@ class Visit:
         """Stand-ins for what a trip will leave, where the types are the same as they were then."""
         site, found = getattr(frame, "site", None), {}
         own = [(frame, *name) for owner, *name in self.changes if owner == site and name]
-        for key in *entry, *own:
+        for key in (*entry, *own) if self.changes else ():
             if key not in found and (change := self.changes.get(_place(key))):
                 held = loaded(entry.get(key, UNBOUND))
                 if (changed := _changed(held, *change, body)) is not held:
@@ -58,7 +58,7 @@ def _changed(held: Abstract, start: Abstract, end: Abstract, body: Block) -> Abs
     now, start, end = map(_if_bound, (held, start, end))
     if now is UNBOUND:
         return _anew(end, body)
-    if start is end or not (_is_like(now, end) and _is_like(start, end)):
+    if start is end or not (is_like(now, end) and is_like(start, end)):
         return held
     if isinstance(now, Num):
         value = leaf(now.value, start.value, end.value)
@@ -89,7 +89,9 @@ def _if_bound(x: Abstract) -> Any:
     return x.value if isinstance(x, Maybe) and not x.optional else x
 
 
-def _is_like(x: Any, other: Any) -> bool:
+def is_like(x: Any, other: Any) -> bool:
+    """Whether they have one dtype, or are containers of one layout."""
+    x, other = _if_bound(x), _if_bound(other)
     if type(x) is not type(other):
         return False
     if isinstance(x, Tup | Fields):

@@ -138,6 +138,23 @@ def a_container_that_is_changed_afterwards(x):
     return flows.pop("feed")
 
 
+def a_total_that_stays_pythons(x):
+    total = 0.0
+    for v in x:
+        total += float(v * v)
+    return total if type(total) is float else 0.0
+
+
+def a_break_and_a_total_in_dead_code(x, is_on=False):
+    total, k = 0.0, 0
+    for v in x:
+        k += 1
+        if is_on:
+            total += v
+            break
+    return "unused" if total else x[0] * x[1] * k
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -155,6 +172,8 @@ def a_container_that_is_changed_afterwards(x):
         constant_on_a_later_visit,
         of_another_type_on_a_later_visit,
         a_container_that_is_changed_afterwards,
+        a_total_that_stays_pythons,
+        a_break_and_a_total_in_dead_code,
     ],
 )
 def test_what_is_read_later_is_carried(function):
@@ -163,6 +182,20 @@ def test_what_is_read_later_is_carried(function):
     steps = 1e-6 * np.eye(len(X))
     expected = [(function(X + step) - function(X - step)) / 2e-6 for step in steps]
     np.testing.assert_allclose(gradient, expected, rtol=1e-6, atol=1e-7)
+
+
+def test_a_total_takes_the_dtype_of_its_terms():
+    def totals(x):
+        total, product = 0.0, 1.0
+        for v in x:
+            total += v * v
+            product = product * v
+        return total + product
+
+    x = X.astype(np.float32)
+    value, gradient = ad.value_and_grad(totals, backend="native")(x)
+    assert value == totals(x) and value.dtype == np.float32
+    np.testing.assert_allclose(gradient, 2 * X + np.prod(X) / X, rtol=1e-5)
 
 
 def passes_over_loops(function, monkeypatch, *args):
@@ -184,12 +217,27 @@ def test_temporaries_cost_no_second_pass(monkeypatch):
     assert passes_over_loops(products, monkeypatch, X) == 2
 
 
+def test_totals_counters_and_exits_are_foreseen(monkeypatch):
+    def search(x):
+        total, k, y = 0.0, 0, x
+        while k < len(x):
+            y = np.sin(y)
+            if y[k] < 0:
+                break
+            total += y[k]
+            k += 1
+        return total
+
+    assert passes_over_loops(search, monkeypatch, X) == 1
+
+
 def test_a_loop_that_has_settled_is_typed_once_on_each_later_visit(monkeypatch):
-    def total_of_pairs(x, y):
+    def last_of_pairs(x, y):
         total = np.float64(0)
         for v in x:
             for w in x:
-                total += v * w
+                if v > w:
+                    total = v * w
         return total * np.sum(x * y)  # the lengths turn out equal, so typing starts again
 
-    assert passes_over_loops(total_of_pairs, monkeypatch, X, X.copy()) == (2 + 3) + (1 + 1)
+    assert passes_over_loops(last_of_pairs, monkeypatch, X, X.copy()) == (2 + 3) + (1 + 1)

@@ -21,12 +21,12 @@ from adcompiler._compiler.infer.context import (
     Restart,
     Unrolls,
 )
-from adcompiler._compiler.infer.language import containers
+from adcompiler._compiler.infer.language import containers, forecasts
 from adcompiler._compiler.infer.lessons import local_spot, spot_of
 from adcompiler._compiler.infer.merging import Merger, State, fill, holes
 from adcompiler._compiler.infer.numeric.integers import at_least_zero, compare
-from adcompiler._compiler.infer.values import NONE, Abstract, Choice, Either, Site
-from adcompiler._compiler.infer.visits import DEEP, Visit
+from adcompiler._compiler.infer.values import NONE, Abstract, Choice, Either, Num, Site
+from adcompiler._compiler.infer.visits import DEEP, Visit, is_like
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.failures import TrapHit
 from adcompiler._compiler.ir.nodes import (
@@ -361,13 +361,18 @@ class Loop:
         is_alike = earlier.short_span == visit.short_span
         if is_deep and is_alike and earlier.is_short:
             return True
-        likely = self.likely_changes(earlier) if earlier.changes and (is_alike or is_deep) else {}
+        is_first = earlier is visit and visit.short_span is None  # a short one is sized as it is
+        likely = self.likely_changes(None if is_first else earlier) if is_alike or is_deep else {}
         carried = merger.changes(entry, {**entry, **likely}) if likely else {}
-        guessed = set() if is_deep else set(carried)
+        guessed = dict(carried) if is_first or not is_deep else {}
         for _ in range(_MOST_PASSES):
             questions, body = cx.questions, b.child(is_loop=True)
             try:
                 self.type_body(body, start, entry, carried)
+            except Conflict as conflict:
+                if not (is_first and guessed and conflict.loop is None):
+                    raise
+                return self.settle_afresh(start, entry)  # a total may have to become float32
             except Dead as dead:
                 cx.state = entry
                 if cx.questions > questions:  # the first trip has to run as far as it goes
@@ -382,8 +387,9 @@ class Loop:
             changed = merger.changes({**entry, **carried}, cx.state)
             if not changed:
                 break
-            if any(key in guessed and key not in entry for key in changed):
-                return self.settle_afresh(start, entry)  # a new variable has another type
+            retyped = [key for key in changed if key in guessed]
+            if any(key not in entry or not is_like(changed[key], guessed[key]) for key in retyped):
+                return self.settle_afresh(start, entry)
             carried.update(changed)
         else:
             names = [key[1] for key in changed if type(key) is tuple and key[1].isidentifier()]
@@ -394,14 +400,19 @@ class Loop:
         with b.inside(body):
             body.results = [b.negate(self.halted()), *merger.fit_state(carried, cx.state)]
         initial = merger.fit_state(carried, entry)
-        flows = zip(initial, body.params[1:], body.results[1:], strict=True)
-        visit.steady = sum(last in (first, own) for first, own, last in flows)
-        if guessed and visit.steady > earlier.steady:
+        flows = list(zip(initial, body.params[1:], body.results[1:], strict=True))
+        # A total is forecast to become NumPy's, and no harm is done if it stays Python's.
+        flags = {x.python for x in self.trip_start.values() if is_first and isinstance(x, Num)}
+        visit.steady = sum(last in (first, own) for first, own, last in flows if own not in flags)
+        if guessed and visit.steady > (0 if is_first else earlier.steady):
             return self.settle_afresh(start, entry)  # it carries what is constant this time
         cx.decisions.visits[self.site] = visit
         for key in carried.keys() & cx.state.keys():
             visit.note(key, self.trip_start[key], cx.state[key])
         _, *finals = b.loop(start, self.stop, self.step, go, initial, body)
+        for k, (first, own, last) in enumerate(flows):
+            if own in flags and last is own:
+                finals[k] = first
         if go is TRUE and body.results[0] is TRUE:
             finals = list(map(self.counted, finals, initial, body.params[1:], body.results[1:]))
         if enters is TRUE:
@@ -411,14 +422,17 @@ class Loop:
         cx.state = {**entry, **{key: fill(template, outs) for key, template in carried.items()}}
         return False
 
-    def likely_changes(self, earlier: Visit) -> State:
-        frame = getattr(self.cx, "frame", None)  # there is none around the loop of a `vmap`
-        body = self.b.child(is_loop=True)
-        return earlier.likely_changes(self.cx.state, frame, body, self.cx.loaded)
+    def likely_changes(self, earlier: Visit | None) -> State:
+        cx, body = self.cx, self.b.child(is_loop=True)
+        frame = getattr(cx, "frame", None)  # there is none around the loop of a `vmap`
+        if earlier is not None:
+            return earlier.likely_changes(cx.state, frame, body, cx.loaded)
+        return forecasts.likely_changes(self.site[-1], frame, cx.state, body) if frame else {}
 
     def settle_afresh(self, start: Value, entry: State) -> bool:
-        self.cx.decisions.visits.pop(self.site, None)
-        self.cx.state = entry
+        """With no guess of what it carries."""
+        self.cx.decisions.visits[self.site] = Visit(self.short_span(start))
+        self.cx.state, self.cx.site, self.b.where = entry, self.site, self.where
         return self.settle(start)
 
     def type_body(self, body: Block, start: Value, entry: State, carried: State) -> None:
