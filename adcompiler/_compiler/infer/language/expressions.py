@@ -94,7 +94,7 @@ class Expressions(Recovery):
         raise NotImplementedError
 
     def handler(self, node: Any) -> Callable[..., Any]:
-        handler = getattr(self, _handler_name(type(node)), None)
+        handler = getattr(self, _handler_name(node.__class__), None)
         if handler is None:
             self.at(node)
             self.refuse(f"{_SYNTAX.get(type(node), type(node).__name__)} has no native form")
