@@ -140,6 +140,13 @@ class Split(Exception):
         self.either = either
 
 
+class Recipe(NamedTuple):
+    """An operation on values that do not change."""
+
+    form: Callable[..., Template]
+    operands: Sequence[Abstract]
+
+
 class OpenLoop(NamedTuple):
     """One whose body is being typed."""
 
@@ -260,6 +267,7 @@ class Context:
         self.recorded: set[type] = set()  # the classes of the objects that buffers hold
         self.indexes: dict[Path, Abstract] = {}  # the position of each key of an `indexed` dict
         self.sets: dict[Abstract, Site] = {}  # where each set of constants was made
+        self.set_recipes: dict[Abstract, Recipe] = {}
         self.lacks_source = False
         self.repeatable = True  # given the generators' states, a second run draws the same
 

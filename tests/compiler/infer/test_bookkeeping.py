@@ -12,6 +12,7 @@ import logging
 import os
 import random
 import re
+import subprocess
 import sys
 import time
 import types
@@ -51,6 +52,59 @@ def test_the_dump_of_an_idiom_runs(f):
     exec(ad.grad(f).source(x), module)
     dumped = inspect.unwrap(module[f"{f.__name__}_pullback"])
     assert_allclose(dumped(x)[0], f(x), rtol=1e-12)
+
+
+def test_a_result_that_may_have_two_types_is_native_until_it_has_had_both():
+    def f(x):
+        return 2 * (x[:1] ** 2 if x[0] > 1 else x[1] ** 3)
+
+    gradient, low, high = ad.value_and_grad(f, backend="numpy"), np.ones(2), np.full(2, 2.0)
+    assert gradient.explain(low).native
+    for x, slopes in (low, [0, 6]), (high, [8, 0]), (low, [0, 6]):
+        value, found = gradient(x)
+        assert (np.shape(value), value, found.tolist()) == (np.shape(f(x)), f(x), slopes)
+
+
+@pytest.mark.filterwarnings("ignore::adcompiler.PerformanceWarning")
+def test_a_count_on_a_class_leaves_the_rest_typed():
+    class Part:
+        made = 0
+
+        def __init__(self, size):
+            Part.made += 1
+            self.weight = size * self.made + type(self).made
+
+    def f(x):
+        return sum([Part(size).weight ** 2 for size in x])
+
+    gradient = ad.grad(f, backend="numpy")
+    for counts in np.arange(1, 37).reshape(3, 12):
+        assert gradient(np.ones(12)).tolist() == (4 * counts**2).tolist()
+    assert Part.made == 36
+    assert gradient.explain(np.ones(12)).type_stable
+
+
+ORDERS = """
+import numpy as np
+import adcompiler as ad
+
+def weigh(x, names):
+    return sum([x[k] * ord(name) for k, name in enumerate(names)])
+
+def f(x):
+    return weigh(x, list({"a", "b", "c", "d", "e"})) + 100 * weigh(x, set("fghij") - {"g"})
+
+gradient = ad.grad(f, backend="numpy")
+assert gradient(np.ones(5)).tolist() == [f(x) for x in np.eye(5)]
+assert gradient.explain(np.ones(5)).native
+"""
+
+
+def test_the_order_of_a_set_is_not_taken_from_another_process(tmp_path):
+    (script := tmp_path / "orders.py").write_text(ORDERS)
+    for seed in "12":
+        settings = os.environ | {"PYTHONHASHSEED": seed}
+        subprocess.run([sys.executable, script], env=settings, check=True)
 
 
 def test_a_differentiated_dict_is_a_constant_under_its_other_name():

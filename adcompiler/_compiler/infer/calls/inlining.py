@@ -24,6 +24,7 @@ from adcompiler._compiler.infer.calls import (
     tabulation,
 )
 from adcompiler._compiler.infer.calls.public_api import MARKED
+from adcompiler._compiler.infer.calls.table import HANDLERS
 from adcompiler._compiler.infer.context import Conflict, Dead, Decisions, Kwargs, Restart
 from adcompiler._compiler.infer.heap import Heap
 from adcompiler._compiler.infer.language import (
@@ -155,11 +156,12 @@ class Typer(Statements):
             return self.call_ordinary(function, args, kwargs)
         if path is not None:
             self.guards.fact(path.var)
-        if args and (target is np.asarray or target is np.array):
-            first = self.loaded(args[0])
-            if isinstance(first, Ref | Record) and conversion.offers_array(first.cls.obj):
-                args = [containers.call_method(self, first, "__array__"), *args[1:]]
+        if args and (target is np.asarray or target is np.array) and "subok" not in kwargs:
+            args = [conversion.as_by_asarray(self, self.loaded(args[0])), *args[1:]]
+        is_open = hasattr(HANDLERS.get(id(target)), "takes_foreign")
         for x in (*args, *kwargs.values()) if target is not typing.cast else ():
+            if is_open and is_foreign(x):
+                continue
             if isinstance(x, Boxed | Either) or (isinstance(x, Mixed) and x.merge):
                 self.force(x)  # before any of the forms is blamed
         if self.decisions.keeps_calls and (self.in_users_code or self.keeper.shows(target)):

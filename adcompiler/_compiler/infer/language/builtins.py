@@ -282,6 +282,7 @@ def _slice(cx: Context, first: Abstract, *rest: Abstract) -> Abstract:
 
 
 @handles(enumerate)
+@takes_foreign
 def _enumerate(cx: Context, iterable: Abstract, start: Abstract = literal(0)) -> Abstract:  # noqa: B008
     iterable, offset = iteration.iterable_of(cx, iterable), containers.integer(cx, start)
     if isinstance(iterable, Stream):
@@ -294,6 +295,7 @@ def _enumerate(cx: Context, iterable: Abstract, start: Abstract = literal(0)) ->
 
 
 @handles(zip)
+@takes_foreign
 def _zip(cx: Context, first: Abstract, *rest: Abstract, strict: Abstract = NONE) -> Abstract:
     parts = [iteration.sequence(cx, iteration.iterable_of(cx, x)) for x in (first, *rest)]
     for part in parts if known(cx, strict, "an option") else ():
@@ -350,8 +352,7 @@ def _next(cx: Context, iterator: Abstract, *default: Abstract) -> Abstract:
 
 @handles(frozenset)
 def _frozenset(cx: Context, items: Abstract = _EMPTY) -> Abstract:
-    """Only of constants, and with no way to go through it."""
-    return Static(frozenset(containers.key_of(cx, item) for item in members(cx, items)))
+    return containers.set_of_constants(cx, frozenset, items)
 
 
 handles(set)(lambda cx, items=_EMPTY: containers.new_set(cx, items))

@@ -19,7 +19,7 @@ from adcompiler._compiler.infer.boundary.evaluation import Evaluation, NotConsta
 from adcompiler._compiler.infer.boundary.guards import FUNCTION, PARENT, Path
 from adcompiler._compiler.infer.boundary.kinds import MOST_MEMBERS, is_key, is_node
 from adcompiler._compiler.infer.calls.table import takes_foreign
-from adcompiler._compiler.infer.context import Context, Kwargs, Restart
+from adcompiler._compiler.infer.context import Context, Kwargs, Recipe, Restart
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.language.known import (
     DirectWriter,
@@ -125,6 +125,27 @@ def evaluated(
     cx: Context, form: Form, operands: Sequence[Abstract], writer: Writer
 ) -> Abstract | None:
     """The operation's result, or None if it is not a constant. What it raises is raised here."""
+    result = _evaluated(cx, form, operands, writer)
+    if _is_set(result) and writer.keeps_order:
+        if all(isinstance(x, Static) or is_foreign(x) for x in operands):
+            cx.set_recipes.setdefault(result, Recipe(form, operands))  # type: ignore[arg-type]
+    return result
+
+
+def _is_set(x: Any) -> bool:
+    return isinstance(x, Static) and type(x.obj) in (set, frozenset)
+
+
+def _may_show_order(record: Evaluation, operands: Sequence[Abstract]) -> bool:
+    """Of the sets among the operands."""
+    is_blind = any(getattr(operands[0], "obj", None) is x for x in (sorted, min, max, sum, len))
+    is_plain = is_blind and len(operands) == 2  # with a key, ties are settled by the order
+    return not is_plain and type(record.result) not in (bool, set, frozenset, types.NoneType)
+
+
+def _evaluated(
+    cx: Context, form: Form, operands: Sequence[Abstract], writer: Writer
+) -> Abstract | None:
     try:
         source = call("evaluated", writer.source(form, operands), *writer.operands)
         record: Evaluation = evaluate(source, cx.guards.scope)
@@ -134,6 +155,10 @@ def evaluated(
         record.error, NotImplementedError
     ):  # a typed form has declined, and Python may not
         return None
+    if writer.has_sets and _may_show_order(record, operands):
+        if not writer.keeps_order:
+            return None
+        writer.is_fixed = False
     # A kernel is typed apart from any call, and reads only the library, which does not change.
     is_in_kernel = FUNCTION.name not in cx.guards.scope
     if (record.is_closed or is_in_kernel) and writer.is_fixed:
@@ -357,8 +382,7 @@ def dispatched(cx: Context, function: Static, cls: Static) -> Abstract:
 
 def items_of(cx: Context, x: Abstract) -> Abstract:
     """A tuple of what going over it gives, if it is known. Otherwise `x` itself."""
-    if is_foreign(x) or (
-        isinstance(x, Static) and not isinstance(x.obj, str | bytes | set | frozenset)
-    ):
+    is_simple = isinstance(getattr(x, "obj", None), str | bytes) or (_is_set(x) and len(x.obj) < 2)  # type: ignore[attr-defined]
+    if is_foreign(x) or (isinstance(x, Static) and not is_simple):
         return evaluated(cx, call_form(), [Static(tuple), x], Writer(cx, unrolls=False)) or x
     return x

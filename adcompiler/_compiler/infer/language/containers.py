@@ -19,6 +19,7 @@ from adcompiler._compiler.infer.context import (
     Context,
     Dead,
     Grows,
+    Recipe,
     Restart,
     Structure,
     Unsuitable,
@@ -58,6 +59,7 @@ from adcompiler._compiler.infer.values import (
     describe_one,
     has_typed_methods,
     is_emulated,
+    is_foreign,
     is_heap_list,
     is_long_list,
     literal,
@@ -106,9 +108,29 @@ def new_set(cx: Context, items: Abstract) -> Abstract:
         call_method(cx, table, "update", items)
         return table
     with computed_keys_at(cx, site):
-        constants = Static({key_of(cx, item) for item in members(cx, items)})
+        constants = set_of_constants(cx, set, items)
     cx.sets[constants] = site
     return constants
+
+
+def set_of_constants(cx: Context, cls: type, items: Abstract) -> Static:
+    """Python sizes the table by a set or a dict that it is given, and otherwise adds one by one."""
+    maker, source = Static(cls), cx.loaded(items)
+    if isinstance(getattr(source, "obj", None), set | frozenset):
+        made, recipe = Static(cls(source.obj)), Recipe(Template.call, (maker, source))  # type: ignore[attr-defined]
+    else:
+        keys = tuple(key_of(cx, item) for item in members(cx, items))
+        made, recipe = Static(cls(keys)), Recipe(Template.call, (maker, adopt(cx, keys)))
+        if is_foreign(source) or is_emulated(source):
+            return made
+        if is_a(source, dict):
+            recipe = Recipe(_from_keys, (*recipe.operands, DICT))
+    cx.set_recipes[made] = recipe
+    return made
+
+
+def _from_keys(maker: Template, keys: Template, mapping: Template) -> Template:
+    return maker.call(mapping.attribute("fromkeys").call(keys))
 
 
 def call_method(cx: Context, owner: Abstract, name: str, *args: Abstract) -> Abstract:

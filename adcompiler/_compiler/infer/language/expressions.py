@@ -9,7 +9,7 @@ import gast
 
 from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.inputs import constant
-from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, NeedsOriginals
+from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, NeedsOriginals, Recipe
 from adcompiler._compiler.infer.escapes.recovery import Recovery
 from adcompiler._compiler.infer.language import (
     constants,
@@ -46,6 +46,7 @@ from adcompiler._compiler.infer.values import (
     python_number,
 )
 from adcompiler._compiler.ir.nodes import FALSE, FOREVER, TRUE, ZERO, Value, const
+from adcompiler._compiler.ir.templates import Display, Template
 from adcompiler._errors import Untypable
 from adcompiler._source.fragments import Form
 from adcompiler._source.thresholds import Test
@@ -320,7 +321,15 @@ class Expressions(Recovery):
     def eval_Set(self, node: Any) -> Abstract:
         items = Tup(tuple(self.spread(node.elts)))
         self.at(node)
-        return containers.new_set(self, items)
+        made, user = containers.new_set(self, items), self.operation.parent
+        kinds = set(map(type, gast.walk(node)))
+        if gast.Starred in kinds or gast.Name not in kinds:
+            # Python makes a frozenset of literals, and copies that unless a loop just goes over it.
+            loops = [user.node, *getattr(user.node, "generators", ())] if user else []
+            is_copied = not any(getattr(loop, "iter", None) is node for loop in loops)
+            if self.set_recipes.pop(made, None) and is_copied and gast.Starred not in kinds:
+                self.set_recipes[made] = Recipe(_set_display, items.items)
+        return made
 
     def eval_Dict(self, node: Any) -> Abstract:
         pairs: list[tuple[Abstract, Abstract]] = []
@@ -493,3 +502,7 @@ class Expressions(Recovery):
         if node.args and thresholds.is_tested(node.args[0], Test.PAIRED):
             thresholds.check_equality(self, function, result)
         return result
+
+
+def _set_display(*items: Template) -> Template:
+    return Display("{}", items)

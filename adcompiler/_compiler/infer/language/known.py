@@ -95,6 +95,8 @@ class Writer:
         self.operands: list[Template] = []
         self.containers: dict[Any, tuple[Name, Template]] = {}  # those that the lambda makes
         self.is_fixed = True  # guards that exist already keep every operand the same
+        self.has_sets = False  # of several members, whose order differs between processes
+        self.keeps_order = True  # each of those is made just as the program makes it
 
     def source(self, form: Form, values: Sequence[Abstract]) -> str:
         body = form(*map(self.write, values))
@@ -181,8 +183,13 @@ class Writer:
         return literal if plain is number else self.write(Static(type(number))).call(literal)
 
     def set_of(self, x: Static) -> Template:
-        items = [self.write(containers.adopt(self.cx, item)) for item in x.obj]
-        made = self.write(Static(type(x.obj))).call(tuple_of(items))
+        """The order of its members depends on how it was made, so that is done again if known."""
+        self.has_sets |= len(x.obj) > 1
+        if recipe := self.cx.set_recipes.get(x):
+            made = recipe.form(*map(self.write, recipe.operands))
+        else:
+            self.keeps_order &= len(x.obj) < 2
+            made = self.made(type(x.obj), containers.adopt(self.cx, tuple(x.obj)))
         return self.kept(x, made) if type(x.obj) is set else made
 
     def container(self, x: Ref) -> Template:
