@@ -28,6 +28,11 @@ def line_spot(filename: str, line: int) -> Spot:
     return f"{filename}:{line}"
 
 
+def attribute_label(name: str) -> str:
+    """In `Lessons.boxed`, it stands for that attribute of any class or module."""
+    return f".{name}"
+
+
 class Escaping(NamedTuple):
     form: Form | None  # None if the node cannot escape, so that one around it has to
     obstacle: Obstacle

@@ -8,6 +8,7 @@ import dis
 import enum
 import functools
 import itertools
+from collections.abc import Set
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 
 from adcompiler._compiler.infer.boundary.evaluation import Evaluation
 from adcompiler._compiler.infer.boundary.interface import Sharing
+from adcompiler._compiler.infer.lessons import Lessons, attribute_label
 from adcompiler._errors import Obstacle
 from adcompiler._jit.escapes.learning import Surprise
 from adcompiler._source.bytecode import nested_code
@@ -81,11 +83,17 @@ def shared_arrays(
     if labels:
         raise Surprise(lambda lessons: lessons.boxed.update(labels))
     metaclasses = {base for x in reached if isinstance(x, type) for base in type(x).__mro__}
-    for function in functions:
-        if names := sharing.attributes & _set_beyond_instances(function, metaclasses):
-            reason = f"Python code may set `{min(names)}` of a class or a module, which is read too"
-            raise Surprise.hopeless(Obstacle(reason))
+    assigned = {name for f in functions for name in _set_beyond_instances(f, metaclasses)}
+    if names := sharing.attributes & assigned:
+        raise Surprise(functools.partial(_leave_to_python, names))
     return arrays
+
+
+def _leave_to_python(names: Set[str], lessons: Lessons) -> None:
+    if lessons.boxed.issuperset(labels := set(map(attribute_label, names))):
+        reason = f"Python code may set `{min(names)}` of a class or a module, which is read too"
+        lessons.hopeless = Obstacle(reason)
+    lessons.boxed.update(labels)
 
 
 def _set_beyond_instances(function: FunctionType, metaclasses: set[type]) -> set[str]:

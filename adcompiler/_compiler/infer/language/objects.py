@@ -22,6 +22,7 @@ from adcompiler._compiler.infer.calls.table import METHODS, handles
 from adcompiler._compiler.infer.context import Context, Dead, Kwargs
 from adcompiler._compiler.infer.language import containers, gathered
 from adcompiler._compiler.infer.language.regions import branch
+from adcompiler._compiler.infer.lessons import attribute_label
 from adcompiler._compiler.infer.numeric import complex_numbers, conversion, indexing
 from adcompiler._compiler.infer.phrases import member_phrase
 from adcompiler._compiler.infer.values import (
@@ -95,6 +96,7 @@ def class_member(cx: Context, cls: Static, name: str, after: Static | None = Non
         return None if own is runtime.ABSENT else Static(own)
     if cls.path is None:
         return None if found is runtime.ABSENT else Static(found)
+    _expect_unshared(cx, name)
     skipped = [after.path.var] if after and after.path else []
     step = call("member", PARENT, name, *skipped)
     path = cx.guards.step(cls.path, step, cls.path.label.attribute(name))
@@ -105,6 +107,11 @@ def class_member(cx: Context, cls: Static, name: str, after: Static | None = Non
         for hook in ("__get__", "__set__"):
             cx.guards.same_type(cx.guards.step(kind, call("member", PARENT, hook)))
     return None if found is runtime.ABSENT else Static(found, path)
+
+
+def _expect_unshared(cx: Context, name: str) -> None:
+    if (shared := cx.decisions.lessons.boxed) and attribute_label(name) in shared:
+        cx.refuse(f"a line that runs in Python may set `{name}` of a class or a module")
 
 
 def applied(cx: Context, member: Static, instance: Abstract | None, cls: Static) -> Abstract:
@@ -291,6 +298,8 @@ def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
     if not isinstance(obj, types.ModuleType | type | types.FunctionType | np.ufunc):
         if not runtime.library_name(obj):
             cx.refuse(f"the attribute `{name}` of {describe(owner)} has no native form")
+    if owner.path is not None and not purity.is_pure_module(getattr(obj, "__name__", "")):
+        _expect_unshared(cx, name)
     if not hasattr(obj, name):
         if owner.path is not None:
             cx.guards.fact(call("hasattr", owner.path.var, name))
