@@ -50,13 +50,14 @@ from adcompiler._compiler.infer.language import (
     gathered,
     subscripts,
 )
-from adcompiler._compiler.infer.lessons import Lessons
+from adcompiler._compiler.infer.lessons import Lessons, spot_of
 from adcompiler._compiler.infer.values import (
     NONE,
     Abstract,
     Arr,
     Bound,
     Column,
+    Either,
     Fields,
     Num,
     Record,
@@ -65,7 +66,8 @@ from adcompiler._compiler.infer.values import (
     Unread,
     describe,
 )
-from adcompiler._compiler.ir.nodes import F64, FALSE, TRUE, Block, Kind, Op, Value
+from adcompiler._compiler.ir.failures import TrapHit
+from adcompiler._compiler.ir.nodes import F64, FALSE, TRUE, Block, Kind, Op, Value, const
 from adcompiler._compiler.ir.templates import (
     Literal,
     Name,
@@ -206,7 +208,7 @@ class _Attempt:
         else:
             if not cx.decisions.keeps_calls:  # whose records of operations would go stale
                 access_chosen_arrays(program)
-            identities = Identities(cx)
+            value, identities = _of_one_type(cx, value), Identities(cx)
             interface = self.interface(value, program, identities)
             if identities.settle():
                 interface = self.interface(value, program, identities)
@@ -368,6 +370,18 @@ class _Attempt:
             written=writes.written,
             patched=writes.patched,
         )
+
+
+def _of_one_type(cx: Typer, result: Abstract) -> Abstract:
+    """A result of several types is taken to have one, numbers first, until a run shows another."""
+    if not (isinstance(result, Either) and cx.decisions.traps):
+        return result
+    for k, option in sorted(enumerate(result.options), key=lambda x: not isinstance(x[1], Num)):
+        if (missed := spot_of(("result", k))) not in cx.decisions.lessons.taken:
+            is_so = cx.b.map("equal", result.which, const(k))
+            cx.b.check(is_so, "the result is of another type", TrapHit, (missed,))
+            return option
+    return result
 
 
 def _without_calls(cx: Typer, program: Block) -> Block:

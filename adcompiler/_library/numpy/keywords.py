@@ -11,7 +11,7 @@ from adcompiler._library.registry import folded
 def call(function: Any, /, *args: Any, out: Any = None, **options: Any) -> Any:
     if isinstance(out, tuple) and len(out) == 1:
         (out,) = out
-    if not (out is None or (isinstance(out, np.ndarray) and out.ndim)):
+    if not (out is None or isinstance(out, np.ndarray)):
         raise NotImplementedError
     if isinstance(function, np.ufunc) and function.signature is None:
         return _ufunc(function, args, out, **options)

@@ -193,6 +193,19 @@ def _setdefault(mapping: Any, key: Any, default: Any = None) -> Any:
     return mapping[key]
 
 
+@typed(dict.fromkeys)
+def _fromkeys(keys: Any, value: Any = None, /) -> dict[Any, Any]:
+    return {key: value for key in keys}
+
+
+@typed(dict.popitem)
+def _popitem(mapping: Any, /) -> tuple[Any, Any]:
+    if not mapping:
+        raise KeyError
+    key = tuple(mapping)[-1]
+    return key, mapping.pop(key)
+
+
 @typed(itertools.islice, form=moves, iterables=_FIRST)
 def _islice(items: Any, /, *bounds: Any) -> Iterator[Any]:
     span = slice(*bounds)

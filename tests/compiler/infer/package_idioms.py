@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import datetime
 import functools
+import inspect
 import itertools
 import math
 import operator
@@ -18,6 +19,7 @@ import numpy as np
 IDIOMS = []
 BANDS = [(0.0, 0.23, 1.0), (0.23, 0.47, 2.0), (0.47, 1.0, 3.0)]
 UNITS = {"m": 1.0, "km": 1e3}
+CHECKS = {"a", "b", "c"}
 
 
 def idiom(function):
@@ -454,7 +456,63 @@ def bit_flags(x):
     return math.prod(result.values())
 
 
+def with_floats(function):
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def converting(*args, **kwargs):
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        bound.arguments["scale"] = float(bound.arguments["scale"])
+        return function(*bound.args, **bound.kwargs)
+
+    return converting
+
+
+@with_floats
+def scaled_sum(first, scale=2, *rest, power=1, **others):
+    return scale * (first + sum(rest)) ** power + sum(others.values())
+
+
+@idiom
+def bound_arguments(x):
+    return scaled_sum(x[0]) * scaled_sum(x[1], x[2], x[3], x[4], power=2, shift=x[0])
+
+
+@idiom
+def dicts_and_lists_in_place(x):
+    table, items = dict.fromkeys("ab", x[0]), list(x)
+    table |= {"c": x[1]}
+    del items[1:3]
+    return table.popitem()[1] * math.prod(table.values()) * items[1]
+
+
+@idiom
+def loops_over_sets(x):
+    names = (CHECKS | set("de")) - frozenset(["a"])
+    weights = [ord(name) * x[k] for k, name in enumerate(names)]
+    return sum(weights) * sum(x[k] * len(name) for k, name in enumerate(set(UNITS)))
+
+
+@idiom
+def sorted_by_constants(x):
+    amounts = {"b": x[0], "c": x[1], "a": x[2]}
+    by_key = sorted(amounts.items(), key=lambda pair: pair[0] != "c", reverse=True)
+    ordered = collections.OrderedDict(sorted(amounts.items()))
+    return by_key[0][1] * by_key[1][1] ** 2 + list(ordered.values())[0] * ordered["c"] * (
+        "a" in ordered
+    )
+
+
 # Arrays
+
+
+@idiom
+def results_in_no_dimensions(x):
+    out = np.empty(())
+    np.mean(x * x, axis=0, out=out)
+    np.multiply(np.sqrt(out, out=out), x[0], out=out)
+    return out.item()
 
 
 @idiom

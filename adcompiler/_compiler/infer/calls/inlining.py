@@ -53,7 +53,6 @@ from adcompiler._compiler.infer.values import (
     Mark,
     Mixed,
     Num,
-    Record,
     Ref,
     Static,
     Stream,

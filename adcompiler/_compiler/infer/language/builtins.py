@@ -6,6 +6,7 @@ import itertools
 import math
 import operator
 import typing
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -77,6 +78,7 @@ from adcompiler._library.numpy.iteration import vectorized
 from adcompiler._library.python import emulated, iterables, numbers, ordering
 
 _EMPTY = Tup(())
+_ORDERED = str, bytes, int, bool, float
 # What `math` raises where a finite argument has no finite result.
 _MATH_ERRORS = {
     **dict.fromkeys("log log2 log10 log1p sqrt arcsin arccos arccosh arctanh".split(), ValueError),
@@ -92,6 +94,7 @@ for _name, _stem in operators.UNARY_STEMS.items():
         lambda cx, a, name=_name: operators.unary(cx, name, a)
     )
 handles(operator.getitem)(subscripts.get_item)
+handles(operator.contains)(lambda cx, a, b: python_number(subscripts.contains(cx, a, b)))
 
 
 @handles(operator.setitem)
@@ -360,14 +363,14 @@ handles(set)(lambda cx, items=_EMPTY: containers.new_set(cx, items))
 
 @handles(sorted)
 def _sorted(cx: Context, items: Abstract, /, **options: Abstract) -> Abstract:
-    """A few items, or constants, stay apart. Others go into buffers."""
+    """A few items, or those with constant keys, stay apart. Others go into buffers."""
+    if set(options) - {"key", "reverse"}:
+        cx.raise_(TypeError)
     key = cx.site, id(ordering.merge_sorted)
     if key in cx.decisions.failed_forms or _is_long(cx, items):
         return cx.call(Static(ordering.merge_sorted), [items], options)
     try:
-        if set(options) - {"reverse"}:
-            cx.refuse("sorted has no native form for these arguments")
-        return _few_sorted(cx, items, options.get("reverse", NONE))
+        return _few_sorted(cx, items, **options)
     except Untypable as error:
         if isinstance(error, Conflict) or cx.evaluable:
             raise
@@ -389,11 +392,42 @@ def _sort(cx: Context, items: Abstract, **options: Abstract) -> Abstract:
         raise
 
 
-def _few_sorted(cx: Context, items: Abstract, reverse: Abstract) -> Abstract:
+def _few_sorted(
+    cx: Context, items: Abstract, key: Abstract = NONE, reverse: Abstract = NONE
+) -> Abstract:
+    is_apart = isinstance(items, Tup | Ref | Static) or getattr(items, "unrolled", False)
+    if not (is_apart or containers.is_none(key)):
+        cx.refuse("sorted has no native form for these arguments")
     listed = Tup(tuple(map(cx.force, members(cx, items))))
+    ranks = listed.items
+    if not containers.is_none(key):
+        ranks = tuple(cx.call(key, [item], {}) for item in listed.items)
+    if ranks is not listed.items or any(isinstance(x, Tup) for x in ranks):
+        is_reversed = known(cx, python_number(operators.truth(cx, reverse)), "an option")
+        order = _order_of(cx, ranks, is_reversed)
+        return containers.new_list(cx, [listed.items[k] for k in order])
     if any(isinstance(x, Num) and x.value.const is None for x in listed.items):
         return cx.call(Static(iterables.few_sorted), [listed], {"reverse": reverse})
     return constants.fold(cx, sorted, listed, reverse=python_number(operators.truth(cx, reverse)))
+
+
+def _order_of(cx: Context, ranks: Sequence[Abstract], is_reversed: bool) -> list[int]:
+    """Of constants, or of tuples that begin with different constants, as a dict's items do."""
+    keys = []
+    if all(isinstance(x, Tup) and x.cls.obj is tuple and x.items for x in ranks):
+        keys = [known(cx, x.items[0], "a key") for x in ranks]  # type: ignore[attr-defined]
+    if len(keys) < len(ranks) or any(keys.count(key) > 1 for key in keys):
+        keys = [known(cx, x, "a key") for x in ranks]
+    if not all(map(_is_plainly_ordered, keys)):
+        cx.refuse("sorted has no native form for these keys")
+    try:
+        return sorted(range(len(keys)), key=keys.__getitem__, reverse=is_reversed)
+    except TypeError:
+        cx.raise_(TypeError, "two keys cannot be compared")
+
+
+def _is_plainly_ordered(key: Any) -> bool:
+    return all(map(_is_plainly_ordered, key)) if type(key) is tuple else type(key) in _ORDERED
 
 
 handles(reversed)(iteration.backwards)

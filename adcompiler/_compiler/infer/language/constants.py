@@ -7,6 +7,7 @@ Otherwise the guards ask for it at each call, and it is treated like an object o
 
 import collections
 import enum
+import inspect
 import types
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -47,6 +48,7 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir.templates import Call, Name, Template, call, evaluate
 from adcompiler._errors import Untypable, pass_on_interruption
+from adcompiler._library.python.bound_arguments import BoundArguments
 
 _METHODS = types.BuiltinMethodType, types.MethodWrapperType, types.MethodType
 _READ_ONLY = tuple, frozenset, *purity.VIEWS
@@ -334,6 +336,10 @@ def _method(cx: Context, owner: Abstract, name: Any, /, *args: Any, **kwargs: An
     def refuse(owner: Abstract, *_: Abstract) -> Abstract:
         cx.refuse(f"{member_phrase(describe(cx.force(owner)), name.obj)} has no native form")
 
+    is_signature = is_foreign(owner) and type(owner.path.obj) is inspect.Signature  # type: ignore[attr-defined]
+    if is_signature and name.obj in ("bind", "bind_partial") and cx.in_users_code:
+        given = Tup(args), containers.new_dict(cx, kwargs)
+        return cx.call(Static(BoundArguments), [owner, name, *given], {})
     return typed_or_evaluated(cx, refuse, form, owner, *args, *kwargs.values())
 
 

@@ -462,6 +462,9 @@ def in_place(cx: Context, name: str, target: Abstract, other: Abstract) -> Abstr
     if is_a(target, list) and name == "add":
         containers.extend(cx, target, other)
         return target
+    if name == "bitwise_or" and is_a(target, dict):
+        containers.call_method(cx, target, "update", other)
+        return target
     if method := objects.special(cx, target, f"__i{STEMS[name]}__"):
         return cx.call(method, [other], {})
     if is_a(target, list) and name != "multiply":

@@ -40,6 +40,7 @@ from adcompiler._compiler.infer.values import (
     Num,
     Ref,
     Slice,
+    Tup,
     describe,
     describe_call,
     is_emulated,
@@ -310,13 +311,16 @@ class Statements(Expressions):
                 if (is_plain and not isinstance(key, Slice)) or is_emulated(owner):
                     containers.call_method(self, owner, "pop" if is_plain else "__delitem__", key)
                     continue
+                if containers.is_a(owner, list) and containers.is_none(key.items[2]):  # type: ignore[attr-defined]
+                    subscripts.set_item(self, owner, key, Tup(()))
+                    continue
             if isinstance(target, gast.Attribute):
                 owner = self.evaluate(target.value)
                 self.at(target)
                 objects.delete(self, owner, self.mangled(target.attr))
                 continue
             if not isinstance(target, gast.Name) or target.id not in self.frame.names:
-                self.refuse("`del` has no native form for slices and global variables")
+                self.refuse("`del` has no native form for this target")
             self.read(target.id)
             del self.state[self.frame, target.id]
 

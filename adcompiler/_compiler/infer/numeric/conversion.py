@@ -49,6 +49,13 @@ def plain_array(cx: Context, x: Any) -> Abstract:
     return cx.force(cx.contents(x).entries[HELD]) if is_array_subclass(x) else x  # type: ignore[no-any-return]
 
 
+def as_by_asarray(cx: Context, x: Abstract) -> Abstract:
+    """For a use in which NumPy just converts an object, and asks it for nothing else."""
+    if isinstance(x, Ref | Record) and _offers_array(x.cls.obj):
+        x = containers.call_method(cx, x, "__array__")
+    return plain_array(cx, x)
+
+
 def numeric(cx: Context, x: Abstract, dtype: np.dtype | None = None) -> Numeric:
     """An array or a number. `dtype` applies only to what has to be built."""
     x = cx.force(x)
@@ -85,14 +92,14 @@ def numeric(cx: Context, x: Abstract, dtype: np.dtype | None = None) -> Numeric:
     cx.refuse(f"{describe(x)} is used as an array")
 
 
-def offers_array(cls: type) -> bool:
+def _offers_array(cls: type) -> bool:
     """Whether `np.asarray` takes its `__array__`."""
     return [name for name in _ARRAY_HOOKS if hasattr(cls, name)] == ["__array__"]
 
 
 def _converts_itself(cls: type) -> bool:
     """Whether NumPy takes its `__array__`, and then treats it as any array."""
-    return offers_array(cls) and not any(hasattr(cls, name) for name in _DELEGATED)
+    return _offers_array(cls) and not any(hasattr(cls, name) for name in _DELEGATED)
 
 
 def array(cx: Context, x: Abstract) -> Value:

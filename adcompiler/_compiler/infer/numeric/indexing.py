@@ -267,7 +267,7 @@ def element_view(cx: Context, chosen: Selection) -> Num:
 
 def stored_form(cx: Context, x: Abstract, dtype: np.dtype, shape: Sequence[Value]) -> Value:
     """A value cast and stretched, as an assignment would."""
-    source = conversion.numeric(cx, conversion.plain_array(cx, x), dtype)
+    source = conversion.numeric(cx, conversion.as_by_asarray(cx, x), dtype)
     if source.value.is_float and dtype.kind not in "fc":
         cx.refuse(f"a float is stored in an array of {dtype}")
     value = conversion.cast(cx, source, dtype)
