@@ -21,6 +21,7 @@ from adcompiler._tape.sweep import Sweep
 # An `__array_wrap__` that names nothing else, and has no arithmetic, hands on the elements.
 _ONLY_WRAP = frozenset(
     "super np numpy ndarray __array_wrap__ view type __class__ ndim shape print repr".split()
+    + "isinstance Exception TypeError ValueError".split()
 )
 
 

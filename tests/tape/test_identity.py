@@ -206,7 +206,10 @@ class Measured(np.ndarray):
         self.unit = getattr(source, "unit", 1.0)
 
     def __array_wrap__(self, result, context=None, return_scalar=False):
-        return super().__array_wrap__(result, context, return_scalar)
+        try:
+            return super().__array_wrap__(result, context, return_scalar)
+        except ValueError:
+            return result
 
     def sum(self, *args, **kwargs):
         return np.asarray(self).sum() * self.unit

@@ -508,6 +508,11 @@ def sorted_by_constants(x):
 
 
 @idiom
+def asks_for_a_mask(x):
+    return np.sum(np.ma.getdata(x) ** 2 * ~np.ma.getmaskarray(x)) * (2 - np.ma.is_masked(x))
+
+
+@idiom
 def results_in_no_dimensions(x):
     out = np.empty(())
     np.mean(x * x, axis=0, out=out)
@@ -557,7 +562,7 @@ class Turn(np.ndarray):
 @idiom
 def subclass_that_wraps(x):
     p, q = Position(x[:3]), Position([x[2], x[3], x[4]])
-    gap = np.sin(p - q) * 2
+    gap = np.sin(p - q) * p.mean() + Position([p, q]).mean(axis=0)
     return np.sum(gap**2) * gap.dimension + np.dot(p, q) * np.linalg.norm(np.cross(p, q))
 
 
@@ -566,5 +571,7 @@ def subclass_with_its_own_operator(x):
     turn = np.outer(x[:2], x[2:4]).view(Turn)
     assert np.allclose(turn @ turn.T, (turn @ turn.T).T)
     made = np.atleast_2d(turn), np.exp(turn), np.transpose(turn), np.vstack([turn[0], turn[1]])
+    made += turn - Position(x[:2]), np.hypot(Position(x[:2]), turn)
+    made += np.sort(turn), np.roll(turn, 1), np.unique(np.tile(turn, (2, 1)), axis=0)
     made += np.dot(turn, turn), np.dot(np.eye(2), turn), np.ones_like(turn) + turn, np.eye(2) - turn
     return sum([np.asarray(each * np.eye(2))[0, 0] for each in made]) + float(turn.sum())

@@ -45,6 +45,9 @@ _PLAIN |= _ids(np, "cross outer where einsum interp") | _ids(np.linalg, "norm de
 # These go by `__array_priority__`, and with the default the result is plain.
 _JOINING = _ids(np, "concatenate stack hstack vstack column_stack")
 _LIKE_THE_FIRST = _ids(np, "zeros_like ones_like empty_like full_like")
+# So are these, unless the class overrides one of the methods that they call.
+_REARRANGING = _ids(np, "sort tile roll repeat")
+_USED_TO_REARRANGE = "__getitem__ __setitem__ copy flatten ravel repeat reshape sort".split()
 _WRAPPING = _ids(np.linalg, "inv pinv cholesky")
 
 _PLAIN_MEMBERS = frozenset(
@@ -108,10 +111,13 @@ def _wrapped(cx: Context, owner: Any, result: Abstract, context: Abstract) -> Ab
 
 
 def _leader(cx: Context, operands: Sequence[Abstract]) -> Any:
-    """The operand whose class the result of a ufunc takes."""
+    """The operand whose class the result of a ufunc takes: of equal priorities, the first."""
     first, *others = [x for x in map(cx.force, operands) if objects.is_instance(x)]
     cls: Static = first.cls  # type: ignore[attr-defined]
-    if not is_array_subclass(first) or any(x.cls.obj is not cls.obj for x in others):  # type: ignore[attr-defined]
+    strangers = [x for x in others if x.cls.obj is not cls.obj]  # type: ignore[attr-defined]
+    everyone = [first, *strangers]
+    is_contested = strangers and any(_has_priority(cx, x) for x in everyone if is_array_subclass(x))
+    if is_contested or not all(map(is_array_subclass, everyone)):
         cx.refuse(f"{describe(first)} meets an object of another class")
     if _has_priority(cx, first) and not issubclass(cls.obj, np.matrix):
         cx.refuse(f"the `__array_priority__` of {describe(first)} has no native form")
@@ -150,26 +156,30 @@ def call(cx: Any, target: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abst
         named = {keyword: _without_classes(cx, x) for keyword, x in kwargs.items()}
         return cx.force(cx.call(Static(target), given, named))  # type: ignore[no-any-return]
 
+    def inherits(*names: str) -> bool:
+        return not any(_overrides(cx, x.cls, name) for x in instances for name in names)  # type: ignore[attr-defined]
+
     if key in _PLAIN or (key in _JOINING and not has_priority):
         return plainly()
     if isinstance(target, np.ufunc) and len(args) == target.nin and target.nout == 1 and not kwargs:
         if not any(map(is_array_subclass, args)):
             return plainly()
         return _wrapped(cx, _leader(cx, args), plainly(), _CONTEXT)
-    if target is np.allclose or target is np.isclose:
-        if not any(_overrides(cx, x.cls, name) for x in instances for name in _USED_BY_ISCLOSE):  # type: ignore[attr-defined]
-            return (
-                plainly()
-                if target is np.allclose
-                else _wrapped(cx, _leader(cx, args), plainly(), NONE)
-            )
+    if target is np.allclose and inherits(*_USED_BY_ISCLOSE):
+        return plainly()
+    if target is np.isclose and inherits(*_USED_BY_ISCLOSE):
+        return _wrapped(cx, _leader(cx, args), plainly(), NONE)
     if target is np.asanyarray and len(args) == 1 and not kwargs:
         return first if is_array_subclass(first) else plainly()
     if target is np.dot and len(args) == 2 and any(map(is_array_subclass, args)):
         return _dot(cx, args, plainly())
     if target is np.concatenate and instances == containers.members(cx, first):
         return instance_of(cx, _leader(cx, instances).cls, plainly(), NONE)
-    if instances == [first] and key in _LIKE_THE_FIRST:
+    if target is np.unique and not containers.is_none(kwargs.get("axis", NONE)):
+        if inherits(*_USED_TO_REARRANGE):
+            return plainly()
+    is_rearranged = key in _REARRANGING and inherits("__array_finalize__", *_USED_TO_REARRANGE)
+    if instances == [first] and (key in _LIKE_THE_FIRST or is_rearranged):
         return instance_of(cx, first.cls, plainly(), first)  # type: ignore[attr-defined]
     if instances == [first] and key in _WRAPPING:
         return containers.call_method(cx, first, "__array_wrap__", plainly())
@@ -253,12 +263,24 @@ def method(
             return owner if is_same else instance_of(cx, owner.cls, result, owner)  # type: ignore[no-any-return]
         if len(args) < 2 and (name in _REDUCTIONS or (name == "mean" and not has_wrap)):
             return _wrapped(cx, owner, plainly(), NONE)
+        if name == "mean" and len(args) < 2 and containers.is_float(part):
+            if containers.is_none(kwargs.get("dtype", NONE)) and "where" not in kwargs:
+                return _mean(cx, owner, cx.force(cx.call(cx.attribute(part, "sum"), given, kwargs)))
         if name in _REDUCTIONS and all(map(containers.is_none, args[1:3])):
             return _wrapped(cx, owner, plainly(), NONE)
         if name == "round" and _ROUNDS_TO_PLAIN and containers.is_float(part) and len(args) < 2:
             if containers.known(cx, (*given, kwargs.get("decimals", literal(0)))[0], "decimals"):
                 return plainly()
     cx.refuse(f"{member_phrase(describe(owner), name)} has no native form")
+
+
+def _mean(cx: Context, owner: Any, sums: Abstract) -> Abstract:
+    """NumPy wraps the sums, and then divides them in place."""
+    sizes = (cx.attribute(x, "size") for x in (plain_array(cx, owner), sums))
+    count = operators.binary(cx, "floor_divide", *sizes)
+    result = cx.force(_wrapped(cx, owner, sums, NONE))
+    divided = operators.in_place(cx, "divide", plain_array(cx, result), count)
+    return result if is_array_subclass(result) else divided
 
 
 def attribute(cx: Context, instance: Any, name: str) -> Abstract | None:
