@@ -27,9 +27,9 @@ from adcompiler._compiler.infer.values import (
     Maybe,
     Mixed,
     Num,
+    Padded,
     Record,
     Ref,
-    Shrinking,
     Site,
     Unread,
     describe_one,
@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from adcompiler._compiler.infer.language.catching import Catcher
 
 # How a loop is typed, from the first choice to the last.
-WHOLE, PEELED, PEELED_AND_ENTERED, SHRINKING, UNROLLED = range(5)
+WHOLE, PEELED, PEELED_AND_ENTERED, PADDED, UNROLLED = range(5)
 MOST_UNROLLED = 128
 
 Kwargs = dict[str, Abstract]
@@ -250,6 +250,7 @@ class Context:
         self.unstable: set[Site] = set()  # loops that changed the kind of a number
         self.freezing: set[Site] = set()  # loops that pass on one of several containers
         self.indices: dict[Value, OpenLoop] = {}
+        self.resizing: list[OpenLoop] = []  # those around the code at hand that pad their arrays
         self.open_loops: list[OpenLoop] = []
         self.generators: dict[Template, None] = {}  # those of the caller's that are drawn from
         self.generators_made = 0
@@ -420,7 +421,7 @@ class Context:
         if isinstance(x, Maybe):
             self.check(x.present, "a value is None" if x.optional else "a variable is unbound")
             return self.force(x.value)
-        if isinstance(x, Shrinking):
+        if isinstance(x, Padded):
             rank = len(x.lengths)
             return Arr(self.b.view(x.padded, [1] * rank, [ZERO] * rank, x.lengths), rank == 1)
         if isinstance(x, Ref) and x.has_moved:
@@ -503,6 +504,11 @@ class Context:
         """How far a loop's index goes in this call, if the inputs decide that."""
         form = linear.combine(linear.terms(loop.stop), linear.terms(loop.start), -1)
         return self.inputs.present_value(form)
+
+    def is_long(self, loop: OpenLoop) -> bool:
+        """Whether unrolling it is out of the question."""
+        span = self.span(loop)
+        return span is None or abs(span) > MOST_UNROLLED or loop.site in self.decisions.rigid
 
     def unroll(self, loop: OpenLoop, purpose: str) -> NoReturn:
         is_long = loop.stop.const != FOREVER and abs(self.span(loop) or 0) > MOST_UNROLLED

@@ -1,15 +1,18 @@
 """Merges the values of two paths into a template, whose holes are what a region passes on."""
 
 import enum
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from adcompiler._advice import Advice
-from adcompiler._compiler.infer.context import SHRINKING, Context, Grows, Restart
+from adcompiler._compiler.infer.context import PADDED, Context, Grows, Restart
+from adcompiler._compiler.infer.lessons import spot_of
 from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.values import (
     NONE,
@@ -33,9 +36,9 @@ from adcompiler._compiler.infer.values import (
     Mixed,
     Num,
     Opaque,
+    Padded,
     Record,
     Ref,
-    Shrinking,
     Site,
     Static,
     Tup,
@@ -57,6 +60,7 @@ _DIFFERENCES = {
 }
 _UNEVEN = "the size of a list's items is known on one path alone"
 _MOST_OPTIONS = 16
+_ROOMS = [4**k for k in range(3, 9)]  # for an array that grows. Each trip copies all of it.
 
 
 class Hole(Value):
@@ -74,8 +78,8 @@ def fill(template: Abstract, values: Iterator[Value]) -> Abstract:
             return replace(template, value=leaf(template.value), python=leaf(template.python))
         case Arr():
             return replace(template, value=leaf(template.value))
-        case Shrinking():
-            return Shrinking(leaf(template.padded), tuple(map(leaf, template.lengths)))
+        case Padded():
+            return Padded(leaf(template.padded), tuple(map(leaf, template.lengths)), template.spots)
         case Choice():
             return Choice(template.options, next(values))
         case Boxed():
@@ -96,7 +100,7 @@ def holes(template: Abstract) -> list[Value]:
             return [leaf for leaf in (template.value, template.python) if isinstance(leaf, Hole)]
         case Arr():
             return [template.value] * isinstance(template.value, Hole)
-        case Shrinking():
+        case Padded():
             return [x for x in (template.padded, *template.lengths) if isinstance(x, Hole)]
         case Choice():
             return [template.which]
@@ -318,8 +322,8 @@ class Merger:
             return self.join_containers(first, second)
         if all(map(options_of, (first, second or first))):
             return self.join_names(first, second or first)
-        if Shrinking in (type(first), type(second)):
-            return self.join_shrinking(first, second)
+        if Padded in (type(first), type(second)):
+            return self.join_padded(first, second)
         if second is not None and type(first) is not type(second):
             return self.mixed(first, second)
         return self.join_alike(first, second)
@@ -425,13 +429,32 @@ class Merger:
             not self.is_inner(dim.block) and self.cx.agree(dim, other)
             for dim, other in zip(mine.shape, theirs.shape, strict=True)
         ):
-            may_shrink = self.repeats and self.cx.decisions.loops.get(self.site or ()) == SHRINKING
-            return (self.join_shrinking if may_shrink else self.mixed)(first, second)
+            may_pad = self.may_pad(mine, theirs)
+            return (self.join_padded if may_pad else self.mixed)(first, second)
         value = self.leaf(mine, theirs if second else None)
         if value is mine and not isinstance(mine, Hole):
             return first
         ordered = all(x.ordered and x.value.dense for x in (first, second or first))
         return first if value is mine and ordered == first.ordered else Arr(value, ordered)
+
+    def may_pad(self, *pair: Value) -> bool:
+        """In a loop that changes an array's length, and in a branch there that lengthens it."""
+        cx, ways = self.cx, self.cx.decisions.loops
+        if self.repeats:
+            return ways.get(self.site or ()) == PADDED
+        old, new = sorted(pair, key=lambda array: self.is_inner(array.block))
+        is_renewed = self.condition and self.is_inner(new.block) and not self.is_inner(old.block)
+        is_longer = any(map(partial(linear.at_most, gap=1), old.shape, new.shape))
+        if not (is_renewed and is_longer and len(old.shape) == len(new.shape)):
+            return False
+        if cx.resizing:
+            return True
+        loop = cx.open_loops[-1] if cx.open_loops else None
+        if loop and cx.is_long(loop) and ways.get(loop.site, 0) < PADDED:
+            if cx.decisions.traps and self.subject != "the result":
+                ways[loop.site] = PADDED
+                raise Restart
+        return False
 
     def join_names(self, first: Abstract, second: Abstract) -> Abstract:
         mine = options_of(first)
@@ -448,32 +471,59 @@ class Merger:
             which = b.map("where", chosen, place, which)
         return which
 
-    def join_shrinking(self, first: Abstract, second: Abstract | None) -> Abstract:
+    def join_padded(self, first: Abstract, second: Abstract | None) -> Abstract:
         both = [x for x in (first, second) if x is not None]
-        if not all(isinstance(x, Arr | Shrinking) for x in both):
+        if not all(isinstance(x, Arr | Padded) for x in both):
             return self.mixed(first, second)
-        arrays = [x.padded if isinstance(x, Shrinking) else x.value for x in both]  # type: ignore[attr-defined]
-        room = arrays[isinstance(second, Shrinking) and not isinstance(first, Shrinking)]
-        if any((a.dtype, len(a.shape)) != (room.dtype, len(room.shape)) for a in arrays) or any(
+        arrays = [x.padded if isinstance(x, Padded) else x.value for x in both]  # type: ignore[attr-defined]
+        model = both[isinstance(second, Padded) and not isinstance(first, Padded)]
+        room = arrays[both.index(model)]
+        if any((a.dtype, len(a.shape)) != (room.dtype, len(room.shape)) for a in arrays):
+            return self.mixed(first, second)
+        if isinstance(model, Padded):
+            shape, spots = room.shape, model.spots
+        else:
+            shape, spots = zip(
+                *map(self.room, itertools.count(), room.shape, arrays[-1].shape), strict=True
+            )
+        if any(
             self.is_inner(dim.block) or linear.at_most(dim, own, gap=1)
             for array in arrays
-            for dim, own in zip(room.shape, array.shape, strict=True)
+            for dim, own in zip(shape, array.shape, strict=True)
         ):
             return self.mixed(first, second)
-        lengths = [x.lengths if isinstance(x, Shrinking) else x.value.shape for x in both]  # type: ignore[attr-defined]
-        joined = Shrinking(
-            room if isinstance(room, Hole) else Hole(room.dtype, room.shape, room.name),
+        lengths = [x.lengths if isinstance(x, Padded) else x.value.shape for x in both]  # type: ignore[attr-defined]
+        is_settled = isinstance(room, Hole) and shape == room.shape
+        joined = Padded(
+            room if is_settled else Hole(room.dtype, shape, room.name),
             tuple(map(self.leaf, lengths[0], lengths[-1])),
+            spots,
         )
         return first if vars(joined) == vars(first) else joined
 
-    def fit_shrinking(self, template: Shrinking, x: Any) -> list[Value]:
+    def room(self, axis: int, length: Value, later: Value) -> tuple[Value, str]:
+        """For an array whose length changes in a loop, and what to learn if that is too little."""
+        cx, outgrown = self.cx, self.cx.decisions.lessons.failing
+        if not (cx.resizing and cx.decisions.traps):
+            return length, ""
+        spot = f"{spot_of(cx.resizing[-1].site)} {self.subject} axis {axis}"
+        grows = linear.at_most(length, later, gap=1) and cx.is_long(cx.resizing[-1])
+        grows |= not self.repeats and linear.at_most(later, length, gap=1)
+        if not grows and spot not in outgrown:
+            return length, spot
+        least = cx.inputs.present_value(linear.terms(later)) or 0
+        sizes = (k for k in _ROOMS if k > least and f"{spot} {k}" not in outgrown)
+        size = next(sizes, None)
+        return (length, "") if size is None else (const(size), f"{spot} {size}")
+
+    def fit_padded(self, template: Padded, x: Any) -> list[Value]:
         b, room = self.cx.b, template.padded.shape
-        array = x.padded if isinstance(x, Shrinking) else x.value
-        lengths = x.lengths if isinstance(x, Shrinking) else array.shape
+        array = x.padded if isinstance(x, Padded) else x.value
+        lengths = x.lengths if isinstance(x, Padded) else array.shape
         if array.shape != room:
-            for own, dim in zip(array.shape, room, strict=True):
-                b.check(integers.compare(b, "less_equal", own, dim), "an array grows in a loop")
+            for own, dim, spot in zip(array.shape, room, template.spots, strict=True):
+                fits = integers.compare(b, "less_equal", own, dim)
+                b.check(fits, "an array grows in a loop", spots=(spot,) if spot else ())
             array = b.make(Kind.PAD, [array], array.dtype, room)
         pairs = zip(template.lengths, lengths, strict=True)
         return [array, *(length for hole, length in pairs if isinstance(hole, Hole))]
@@ -497,8 +547,8 @@ class Merger:
                 return [x.handle]
             case Either():
                 return self.fit_options(template, x, state)
-            case Shrinking():
-                return self.fit_shrinking(template, x)
+            case Padded():
+                return self.fit_padded(template, x)
             case Maybe():
                 value, present = _unwrapped(x, template.optional)
                 flags = [present] * isinstance(template.present, Hole)

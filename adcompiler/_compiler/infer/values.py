@@ -48,11 +48,12 @@ class Arr(Abstract):
 
 
 @dataclass(frozen=True, eq=False)
-class Shrinking(Abstract):
-    """An array whose lengths fall from trip to trip, in the corner of one that keeps its shape."""
+class Padded(Abstract):
+    """An array whose lengths vary from trip to trip, in the corner of one that keeps its shape."""
 
     padded: Value
     lengths: tuple[Value, ...]
+    spots: tuple[str, ...]  # for each axis, what is learnt if it turns out to need more room
 
 
 @dataclass(frozen=True, eq=False)
@@ -444,7 +445,7 @@ def may_hold(x: Abstract, root: Value) -> bool:
             return any(may_hold(item, root) for item in x.items)
         case Maybe():
             return may_hold(x.value, root)
-    return isinstance(x, Lazy | Stream | Either | Shrinking)
+    return isinstance(x, Lazy | Stream | Either | Padded)
 
 
 def is_supported(dtype: np.dtype) -> bool:
@@ -471,7 +472,7 @@ def describe(x: Abstract) -> str:
         Stream: "a generator",
         Text: "a formatted string",
         Variables: "the result of locals()",
-        Shrinking: "an array that shrinks in a loop",
+        Padded: "an array whose length changes in a loop",
         Row: "an object in a long list",
         Gathered: "an object in a long list",
         Span: "a long list",

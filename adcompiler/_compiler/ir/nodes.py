@@ -67,7 +67,7 @@ class Kind(enum.Enum):
     # (a, *owners) -> x: a copy where Python may have an alias, of `a` or of a part of an owner.
     # It may not be written, and nor may they while it is in use.
     BORROW = "borrow"
-    PAD = "pad"  # (a) -> x: a copy with zeros after it, for an array that shrinks in a loop
+    PAD = "pad"  # (a) -> x: a copy with zeros after it, for an array whose length changes in a loop
     GROWABLE = "growable"  # () -> a: the buffer of a list, which reaches its `final_length`
     RESERVE = "reserve"  # (a, n): gives a list's buffer this length
     LENGTH = "length"  # (a) -> n: of a list's buffer

@@ -241,3 +241,35 @@ def test_a_loop_that_has_settled_is_typed_once_on_each_later_visit(monkeypatch):
         return total * np.sum(x * y)  # the lengths turn out equal, so typing starts again
 
     assert passes_over_loops(last_of_pairs, monkeypatch, X, X.copy()) == (2 + 3) + (1 + 1)
+
+
+def appended(x):
+    history = np.array([])
+    for v in x:
+        history = np.append(history, v * v + (0.5 * history[-1] if len(history) else 0.0))
+    return history @ history
+
+
+def appended_at_times(x):
+    kept = np.zeros((0, 2))
+    for v in x:
+        if v > 0:
+            kept = np.vstack([kept, [v, v * len(kept)]])
+    return np.sum(np.sin(kept))
+
+
+def widened_until_done(x):
+    times, states = np.array([0.0]), np.zeros((2, 1))
+    while times[-1] < 100:
+        times = np.append(times, times[-1] + 1 + x[len(times)] / 2)
+        states = np.hstack([states, 0.9 * states[:, -1:] + x[len(times)]])
+    return np.trapezoid(states[0], times)
+
+
+@pytest.mark.parametrize("f", [appended, appended_at_times, widened_until_done])
+def test_an_array_may_grow_in_a_long_loop(f):
+    x = np.sin(np.arange(1.0, 151.0))
+    value, found = ad.value_and_grad(f, backend="native")(x)
+    step = 1e-7 * np.cos(3 * np.arange(150.0))
+    assert value == pytest.approx(f(x), rel=1e-12)
+    assert found @ step == pytest.approx((f(x + step) - f(x - step)) / 2, rel=1e-5)

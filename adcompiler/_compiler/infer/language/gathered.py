@@ -16,7 +16,7 @@ from adcompiler._compiler.infer.boundary.guards import PARENT, Path
 from adcompiler._compiler.infer.boundary.kinds import MOST_MEMBERS, is_key, is_node
 from adcompiler._compiler.infer.boundary.parameters import has_many_parts
 from adcompiler._compiler.infer.context import (
-    SHRINKING,
+    PADDED,
     Context,
     Dead,
     Restart,
@@ -262,7 +262,7 @@ def expect_unchanged(cx: Context) -> None:
     is_large = any(len(graph.obj.seen) > MOST_MEMBERS for graph in inputs.graphs)
     holds = roots.isdisjoint(inputs.gathered) and all(x.is_closed and is_large for x in escapes)
     # A loop that guesses that its arrays only shrink would be wrong about the layers of a network.
-    holds &= not (inputs.gathered_arrays and SHRINKING in cx.decisions.loops.values())
+    holds &= not (inputs.gathered_arrays and PADDED in cx.decisions.loops.values())
     if changed := [path.var for path, *_ in cx.changes()]:
         holds &= not inputs.differentiated_graphs
         holds &= all(guards.fact(x.var.attribute("lacks").call(*changed)) for x in inputs.graphs)

@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 from adcompiler._advice import Advice
 from adcompiler._compiler.infer.context import (
     MOST_UNROLLED,
+    PADDED,
     PEELED,
     PEELED_AND_ENTERED,
-    SHRINKING,
     UNROLLED,
     WHOLE,
     Conflict,
@@ -284,9 +284,15 @@ class Loop:
             self.unroll()
         elif way == PEELED:
             branch(self.cx, self.enters(self.start), self.peel, nothing, self.site)
-        elif way in (PEELED_AND_ENTERED, SHRINKING):
+        elif way in (PEELED_AND_ENTERED, PADDED):
             self.cx.check(self.enters(self.start), "a loop that sets a type does not run at all")
-            self.peel()
+            outer = self.cx.resizing
+            if way == PADDED:
+                self.cx.resizing = [*outer, OpenLoop(self.site, self.start, self.stop, 0)]
+            try:
+                self.peel()
+            finally:
+                self.cx.resizing = outer
         else:
             self.repeat(self.start)
 
