@@ -16,7 +16,7 @@ def _modules(package: str) -> list[str]:
     return [".".join(path.relative_to(_FOLDER).with_suffix("").parts) for path in paths]
 
 
-_PYTHON = "builtins", "iterables", "ordering", "recent_math"
+_PYTHON = "builtins", "cursors", "iterables", "ordering", "recent_math"
 for _module in (*_modules("numpy"), *(f"python.{name}" for name in _PYTHON)):
     importlib.import_module(f"{__name__}.{_module}")
 for _module in _modules("scipy"):

@@ -191,6 +191,7 @@ class Decisions:
     indexed: dict[Path, None] = field(default_factory=dict)  # dicts searched by computed keys
     buffered: set[Site] = field(default_factory=set)  # lists that unrolling is not tried for
     tables: set[Site] = field(default_factory=set)  # dicts and sets with computed keys
+    cursors: set[Site] = field(default_factory=set)  # iterators that keep their place
     cells: set[Site] = field(default_factory=set)  # as `needed` in `Cells`
     popped: set[Site] = field(default_factory=set)
     read_lists: set[Path] = field(default_factory=set)
@@ -288,6 +289,9 @@ class Context:
         raise NotImplementedError
 
     def builtin_attribute(self, instance: Abstract, name: str) -> Abstract | None:
+        raise NotImplementedError
+
+    def cursor_for(self, iterator: Any) -> Abstract:
         raise NotImplementedError
 
     def known_items(self, x: Abstract) -> Abstract:

@@ -276,6 +276,7 @@ class Lazy(Abstract):
     unrolled: bool = False  # its positions must be constants
     born: Block | None = None
     used: bool = False
+    origin: Site = ()  # of an iterator, the expression that made it
     sources: tuple[
         tuple[Ref | Handle, Any], ...
     ] = ()  # containers, each with the size that it must keep
@@ -300,6 +301,8 @@ class Stream(Abstract):
     born: Block
     used: bool = False
     catches: bool = False  # it has `try` or `with`, which must not be around its consumer's code
+    origin: Site = ()
+    in_steps: Callable[[], Abstract] | None = None  # makes a cursor of it
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,11 +25,12 @@ from adcompiler._compiler.infer.calls import (
 )
 from adcompiler._compiler.infer.calls.public_api import MARKED
 from adcompiler._compiler.infer.calls.table import HANDLERS
-from adcompiler._compiler.infer.context import Conflict, Dead, Decisions, Kwargs, Restart
+from adcompiler._compiler.infer.context import Conflict, Dead, Decisions, Kwargs, Restart, Structure
 from adcompiler._compiler.infer.heap import Heap
 from adcompiler._compiler.infer.language import (
     constants,
     containers,
+    cursors,
     iteration,
     objects,
     reflection,
@@ -312,16 +313,23 @@ class Typer(Statements):
         names, global_names, is_generator = syntax.scope_of(node)
         site = self.site
 
-        def run(given: Kwargs, on_yield: Any = None, halted: Any = iteration.never) -> Abstract:
+        def new_frame(given: Kwargs) -> Frame:
             frame = Frame(
                 self.b.block, None, source, _name(node), names, global_names, parent, site, node
             )
             frame.class_name = parent.class_name if parent else enclosing_class(source.obj)
             frame.first_argument = next(iter(given.values()), None) if args else None
-            frame.on_yield, frame.halted = on_yield, halted
             frame.first_op = len(self.b.block.ops)
             frame.is_bookkeeping = bool(self.evaluable and source.path)
+            return frame
+
+        def run(given: Kwargs, on_yield: Any = None, halted: Any = iteration.never) -> Abstract:
+            frame = new_frame(given)
+            frame.on_yield, frame.halted = on_yield, halted
             return self.run_body(frame, node, given)
+
+        def in_steps() -> Abstract:
+            return cursors.of_generator(self, new_frame(given), node, given, self.run_body)
 
         def generate(visit: Callable[[Abstract], None], halted: Callable[[], Any]) -> None:
             consumer, calls = self.frame, self.active_calls
@@ -338,7 +346,7 @@ class Typer(Statements):
 
         if is_generator:
             catches = any(isinstance(part, gast.Try | gast.With) for part in gast.walk(node))
-            return Stream(generate, self.b.block, catches=catches)
+            return Stream(generate, self.b.block, catches=catches, in_steps=in_steps)
         return self.call_users(source, parent, node, given, run) if source.path else run(given)
 
     def call_users(
@@ -367,6 +375,10 @@ class Typer(Statements):
         if node in decisions.shared:
             return self.sharing.call(self, source, node, given, run)
         return self.sharing.inlined(self, node, lambda: run(given))
+
+    def cursor_for(self, iterator: Any) -> Abstract:
+        self.may_use(Structure.EMULATED)
+        return cursors.in_place_of(self, iterator)
 
     def shown_as(self, function: Any, args: Sequence[Abstract], run: Callable[[], Any]) -> Any:
         if self.decisions.keeps_calls and self.in_users_code:

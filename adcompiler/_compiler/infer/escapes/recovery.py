@@ -88,6 +88,10 @@ class Recovery(Scopes):
             self.operation = parent
             if type(node) is gast.Attribute and node.value in own.seen:
                 parent.seen[node.value] = own.seen[node.value]  # a call may need a method's owner
+        if isinstance(value, Lazy | Stream) and value.born and not value.origin:
+            value.origin = (*self.frame.site, node)
+            if value.origin in self.decisions.cursors and not value.used:
+                value = self.cursor_for(value)
         is_mutable = isinstance(value, _ONLY_TYPED) or type(getattr(value, "obj", 0)) is set
         if is_mutable and getattr(value, "serial", serial) >= serial:
             self.note_birth(value, node)

@@ -75,7 +75,7 @@ from adcompiler._compiler.ir.nodes import (
 from adcompiler._compiler.ir.templates import Name
 from adcompiler._errors import Untypable
 from adcompiler._library.numpy.iteration import vectorized
-from adcompiler._library.python import emulated, iterables, numbers, ordering
+from adcompiler._library.python import cursors, emulated, iterables, numbers, ordering
 
 _EMPTY = Tup(())
 _ORDERED = str, bytes, int, bool, float
@@ -300,7 +300,11 @@ def _enumerate(cx: Context, iterable: Abstract, start: Abstract = literal(0)) ->
 @handles(zip)
 @takes_foreign
 def _zip(cx: Context, first: Abstract, *rest: Abstract, strict: Abstract = NONE) -> Abstract:
-    parts = [iteration.sequence(cx, iteration.iterable_of(cx, x)) for x in (first, *rest)]
+    given = [x if iteration.is_cursor(x) else iteration.iterable_of(cx, x) for x in (first, *rest)]
+    if any(map(iteration.is_cursor, given)) and not known(cx, strict, "an option"):
+        return cx.call(Static(cursors.zipped), given, {})
+    with iteration.or_with_cursors(cx, given):
+        parts = [iteration.sequence(cx, iteration.iterable_of(cx, x)) for x in given]
     for part in parts if known(cx, strict, "an option") else ():
         arithmetic.require_equal(cx, parts[0].length, part.length)
     usable: list[Abstract] = [dataclasses.replace(part, born=None) for part in parts]
@@ -320,6 +324,8 @@ def _map(cx: Context, function: Abstract, first: Abstract, *rest: Abstract) -> A
 
 @handles(iter)
 def _iter(cx: Context, x: Abstract) -> Abstract:
+    if iteration.is_cursor(x):
+        return x
     x = iteration.iterable_of(cx, x)
     return x if isinstance(x, Stream) else iteration.combined(cx, [x], lambda k, item: item)
 
@@ -333,6 +339,8 @@ def _repeat(cx: Context, item: Abstract, times: Abstract = literal(FOREVER)) -> 
 @handles(next)
 def _next(cx: Context, iterator: Abstract, *default: Abstract) -> Abstract:
     """Unless it is sure to have an item, the iterator cannot be used again."""
+    if default and iteration.is_cursor(iterator):
+        return cx.call(Static(cursors.next_or), [iterator, *default], {})
     if step := objects.special(cx, iterator, "__next__"):
         return (
             cx.refuse("next has no native form for this object")
@@ -342,7 +350,8 @@ def _next(cx: Context, iterator: Abstract, *default: Abstract) -> Abstract:
     if not isinstance(iterator, Lazy | Stream) or iterator.born is None:
         cx.refuse(f"next of {describe(iterator)} has no native form")
     if isinstance(iterator, Stream) or default or iterator.born is not cx.b.block:
-        return cx.call(Static(iterables.first), [iterator, *default], {})
+        with iteration.or_with_cursors(cx, [iterator]):
+            return cx.call(Static(iterables.first), [iterator, *default], {})
     b, items = cx.b, dataclasses.replace(iteration.sequence(cx, iterator))
     if items.length is ZERO:
         cx.raise_(StopIteration)

@@ -1,12 +1,13 @@
 """Loops over ranges, arrays, containers, iterators and generators."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.guards import Path
-from adcompiler._compiler.infer.context import Context, Dead, Restart
+from adcompiler._compiler.infer.context import Conflict, Context, Dead, Restart, Structure
 from adcompiler._compiler.infer.language import containers, gathered
 from adcompiler._compiler.infer.language.regions import Loop, branch, checkpointed, nothing
 from adcompiler._compiler.infer.numeric import integers
@@ -35,6 +36,8 @@ from adcompiler._compiler.infer.values import (
     wrap,
 )
 from adcompiler._compiler.ir.nodes import F64, FALSE, I64, ONE, ZERO, Block, Kind, Value, const
+from adcompiler._errors import Untypable
+from adcompiler._library.python.cursors import Cursor
 
 _MANY_KEYS = 17
 Visit = Callable[[Abstract], None]
@@ -152,9 +155,35 @@ def _of_container(cx: Context, x: Ref | Record) -> Lazy:
 def _claimed(cx: Context, iterator: Any) -> Any:
     if iterator.born is not None:
         if iterator.used or iterator.born.loop_depth != cx.b.block.loop_depth:
+            ask_for_cursor(cx, iterator)
             cx.refuse("an iterator is used more than once", advice=Advice.ITERATOR)
         iterator.used = True
     return iterator
+
+
+def is_cursor(x: Abstract) -> bool:
+    return isinstance(x, Ref) and issubclass(x.cls.obj, Cursor)
+
+
+def ask_for_cursor(cx: Context, iterator: Lazy | Stream) -> None:
+    """Starts again with one in the iterator's place, if that may be. See `cursors.py`."""
+    is_new = iterator.origin and iterator.origin not in cx.decisions.cursors
+    is_possible = isinstance(iterator, Lazy) or iterator.in_steps
+    if is_new and is_possible and not cx.evaluable and cx.may_use(Structure.EMULATED):
+        cx.decisions.cursors.add(iterator.origin)
+        raise Restart
+
+
+@contextmanager
+def or_with_cursors(cx: Context, given: list[Abstract]) -> Iterator[None]:
+    """If the generators among these cannot be inlined here, they may yet be run in steps."""
+    try:
+        yield
+    except Untypable as error:
+        for x in given:
+            if isinstance(x, Stream) and not isinstance(error, Conflict):
+                ask_for_cursor(cx, x)
+        raise
 
 
 def iterable_of(cx: Context, x: Abstract) -> Abstract:

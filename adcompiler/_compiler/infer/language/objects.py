@@ -20,7 +20,7 @@ from adcompiler._compiler.infer.boundary.links import can_change
 from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.calls.table import METHODS, handles
 from adcompiler._compiler.infer.context import Context, Dead, Kwargs
-from adcompiler._compiler.infer.language import containers, gathered
+from adcompiler._compiler.infer.language import containers, gathered, iteration
 from adcompiler._compiler.infer.language.regions import branch
 from adcompiler._compiler.infer.lessons import attribute_label
 from adcompiler._compiler.infer.numeric import complex_numbers, conversion, indexing
@@ -45,6 +45,7 @@ from adcompiler._compiler.infer.values import (
     Row,
     Slice,
     Static,
+    Stream,
     Text,
     Tup,
     Unread,
@@ -193,6 +194,8 @@ def find(cx: Context, owner: Abstract, name: str) -> Abstract | None:
         return owner.items[("start", "stop", "step").index(name)]
     if isinstance(owner, Closure) and len(owner.items) > 1 and not name.startswith("__"):
         return owner.items[1].entries.get(name)  # type: ignore[attr-defined,no-any-return]
+    if isinstance(owner, Stream) and name == "send":
+        iteration.ask_for_cursor(cx, owner)
     if isinstance(owner, Text):
         return _bound(METHODS.get((str, name)), owner) or _expect_absent(cx, str, name)
     if isinstance(owner, Opaque):

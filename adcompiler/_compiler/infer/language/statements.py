@@ -401,7 +401,9 @@ class Statements(Expressions):
         self.state[self.frame, DONE] = is_over()
         self.at(node)
         Loop(self, (ZERO, const(FOREVER), 1), trip, lambda: self.flag(DONE)).run()
-        self.state.pop((self.frame, DONE), None)
+        ends: Any = self.state.pop((self.frame, DONE))
+        if ends.value is FALSE and self.catcher:
+            raise Dead("only an exception ends a loop")
         self.after_loop(node)
 
     # A handler is typed if the exception is certain. For any other, see `catching` and `speculate`.

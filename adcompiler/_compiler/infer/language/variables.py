@@ -57,7 +57,7 @@ class Scopes(Context):
     def at(self, node: Any) -> None:
         frame = self.frame
         self.site = (*frame.site, node)
-        if frame.function.path is not None:
+        if frame.function.path is not None and node.lineno:
             filename, known = frame.function.obj.__code__.co_filename, self.b.where
             here = Location(filename, node.lineno, frame.name)
             # Inside an installed library, the line to show is still the user's.
