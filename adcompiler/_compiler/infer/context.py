@@ -294,6 +294,9 @@ class Context:
     def cursor_for(self, iterator: Any) -> Abstract:
         raise NotImplementedError
 
+    def looked_up(self, form: Any, operands: Sequence[Abstract]) -> Abstract | None:
+        raise NotImplementedError
+
     def known_items(self, x: Abstract) -> Abstract:
         raise NotImplementedError
 

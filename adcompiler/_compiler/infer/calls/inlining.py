@@ -38,6 +38,7 @@ from adcompiler._compiler.infer.language import (
     syntax,
     thresholds,
 )
+from adcompiler._compiler.infer.language.regions import each_option
 from adcompiler._compiler.infer.language.statements import Statements
 from adcompiler._compiler.infer.language.variables import RESULT
 from adcompiler._compiler.infer.numeric import conversion
@@ -95,6 +96,10 @@ class Typer(Statements):
         function = self.admit(function)
         if isinstance(function, Bound):
             target, first, named = function.items
+            if isinstance(target, Either):
+                methods = [replace(function, items=(x, first, named)) for x in target.options]
+                either = replace(target, options=tuple(methods))
+                return each_option(self, either, lambda x: self.call(x, args, kwargs))
             return self.call(target, [*first.items, *args], {**named.entries, **kwargs})  # type: ignore[attr-defined]
         if isinstance(function, Intrinsic):
             return self.handle(function.function, "a method", args, kwargs)

@@ -11,11 +11,10 @@ from adcompiler._compiler.infer.boundary.evaluation import NotConstant
 from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.boundary.kinds import is_key
 from adcompiler._compiler.infer.context import Conflict, Context, Kwargs
-from adcompiler._compiler.infer.language import constants, gathered
+from adcompiler._compiler.infer.language import constants, gathered, tables
 from adcompiler._compiler.infer.language.known import DirectWriter, Unknown
 from adcompiler._compiler.infer.values import Abstract, Num, Static, Tup
-from adcompiler._compiler.ir import linear
-from adcompiler._compiler.ir.nodes import I64, ONE, TRUE, WRITES, ZERO, Block, Kind, Value, const
+from adcompiler._compiler.ir.nodes import I64, ONE, TRUE, WRITES, ZERO, Block, Kind
 from adcompiler._compiler.ir.templates import Template, call, evaluate
 from adcompiler._errors import Untypable
 
@@ -84,19 +83,6 @@ def _is_computed(cx: Context, x: Abstract) -> bool:
     return is_int and x.value.const is None and cx.inputs.expression_for(x.value) is None  # type: ignore[attr-defined]
 
 
-def _bound(cx: Context, value: Value, sign: int) -> Value:
-    """The least or the greatest that it can be, in terms of the inputs."""
-    b, total = cx.b, ZERO
-    for symbol, weight in linear.terms(value).items():
-        term = symbol or ONE
-        if symbol is not None and symbol not in cx.inputs.symbols:
-            if (limit := symbol.high if sign * weight > 0 else symbol.low) is None:
-                raise Unknown
-            term = _bound(cx, limit, sign if weight > 0 else -sign)
-        total = b.add(total, b.multiply(const(weight), term))
-    return total
-
-
 def _looked_up(cx: Context, function: Any, args: list[Any]) -> Abstract:
     b, inputs, writer = cx.b, cx.inputs, DirectWriter(cx)
     computed = [k for k, x in enumerate(args) if _is_computed(cx, x)]
@@ -109,7 +95,7 @@ def _looked_up(cx: Context, function: Any, args: list[Any]) -> Abstract:
             passed.append(f"a{len(operands)}")
             operands.append(writer.write(x))
             continue
-        low, high = _bound(cx, x.value, -1), _bound(cx, x.value, 1)
+        low, high = tables.bound(cx, x.value, -1), tables.bound(cx, x.value, 1)
         count = b.add(b.subtract(high, low), ONE)
         most = _MOST_ENTRIES if count.const is None else _MOST_FIXED_ENTRIES
         if not inputs.assume_within(count, 1, round(most ** (1 / len(computed)))):

@@ -72,7 +72,7 @@ from adcompiler._compiler.ir.nodes import (
     Value,
     const,
 )
-from adcompiler._compiler.ir.templates import Name
+from adcompiler._compiler.ir.templates import Name, Template
 from adcompiler._errors import Untypable
 from adcompiler._library.numpy.iteration import vectorized
 from adcompiler._library.python import cursors, emulated, iterables, numbers, ordering
@@ -558,9 +558,15 @@ def _dict_view(pick: Any, cx: Context, mapping: Abstract) -> Abstract:
     )
 
 
-method(dict, "get")(
-    lambda cx, mapping, key, default=NONE: subscripts.entry_or(cx, mapping, key, default)
-)
+@method(dict, "get")
+def _get(cx: Context, mapping: Abstract, key: Abstract, default: Abstract = NONE) -> Abstract:
+    def form(mapping: Template, *parts: Template) -> Template:
+        return mapping.attribute("get").call(*parts)
+
+    typed = partial(subscripts.entry_or, cx)
+    return constants.typed_or_evaluated(cx, typed, form, mapping, key, default)
+
+
 method(dict, "keys")(
     lambda cx, mapping: Keys(**vars(_dict_view(lambda key, value: key, cx, mapping)))
 )

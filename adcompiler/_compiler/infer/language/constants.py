@@ -20,7 +20,7 @@ from adcompiler._compiler.infer.boundary.evaluation import Evaluation, NotConsta
 from adcompiler._compiler.infer.boundary.guards import FUNCTION, PARENT, Path
 from adcompiler._compiler.infer.boundary.kinds import MOST_MEMBERS, is_key, is_node
 from adcompiler._compiler.infer.calls.table import takes_foreign
-from adcompiler._compiler.infer.context import Context, Kwargs, Recipe, Restart
+from adcompiler._compiler.infer.context import Conflict, Context, Kwargs, Recipe, Restart
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.language.known import (
     DirectWriter,
@@ -39,6 +39,7 @@ from adcompiler._compiler.infer.values import (
     Intrinsic,
     Ref,
     Static,
+    Text,
     Tup,
     Unread,
     bind,
@@ -91,7 +92,10 @@ def typed_or_evaluated(
                 return typed_or_evaluated(cx, typed, form, *chosen, unrolls=unrolls)
 
             return each_option(cx, choice, again)
-        if (result := evaluated(cx, form, operands, Writer(cx, unrolls))) is None:
+        result = evaluated(cx, form, operands, Writer(cx, unrolls))
+        if result is None and not isinstance(error, Conflict):
+            result = cx.looked_up(form, operands)
+        if result is None:
             cx.state = failed
             if is_first_choice and error.within is not None:
                 cx.decisions.unevaluable.add(site)  # so its lines may escape, or use containers
@@ -171,7 +175,13 @@ def _evaluated(
             )
         if _is_fixed(record.result):
             return _baked(cx, record.result, source.attribute("result"))
-    if is_in_kernel:
+    path = guarded(cx, source, record)
+    return path and outcome(cx, path)
+
+
+def guarded(cx: Context, source: Template, record: Evaluation) -> Path | None:
+    """Has the guards ask for the record at each call, unless it might not hold all through one."""
+    if FUNCTION.name not in cx.guards.scope:
         return None
     if reads_what_changes(cx, record) or not _can_be_renewed(record.result, record, set()):
         return None
@@ -183,7 +193,7 @@ def _evaluated(
         cx.guards.fact(path.var.attribute("may_read").call(owner.var, *key))
     if record.floats:
         cx.inputs.assumed_constant.append(cx.guards.step(path, PARENT.attribute("floats")))
-    return outcome(cx, path)
+    return path
 
 
 def outcome(cx: Context, path: Path) -> Abstract:
@@ -287,7 +297,7 @@ def attribute(
     else:
         cls = (
             str
-            if isinstance(owner, Choice)
+            if isinstance(owner, Choice | Text)
             else getattr(getattr(owner, "cls", None), "obj", object)
         )
 

@@ -21,6 +21,7 @@ from adcompiler._compiler.infer.language import (
     subclasses,
     subscripts,
     syntax,
+    tables,
     thresholds,
 )
 from adcompiler._compiler.infer.language.builtins import entries_of
@@ -179,6 +180,9 @@ class Expressions(Recovery):
 
     def builtin_attribute(self, instance: Abstract, name: str) -> Abstract | None:
         return subclasses.attribute(self, instance, name)
+
+    def looked_up(self, form: Any, operands: Sequence[Abstract]) -> Abstract | None:
+        return tables.looked_up(self, form, operands)
 
     def known_items(self, x: Abstract) -> Abstract:
         return constants.items_of(self, x)

@@ -49,7 +49,7 @@ from adcompiler._compiler.ir.templates import Name, Slot, Template, call, tuple_
 from adcompiler._errors import UnsupportedError
 
 _COLUMNS = Name("columns")
-_MOST_GROUPS = 16
+MOST_GROUPS = 16
 _DEEPEST = 4  # of tuples and dicts in each other
 _LONGEST_TUPLE = 8  # whose items keep their own types
 _LARGEST_ARRAY = 4096  # to be copied at each call, where each could be an input of its own
@@ -162,7 +162,7 @@ class _Reader:
     def value(self, population: Path, index: Value, depth: int = 0) -> Abstract:
         cx, guards = self.cx, self.guards
         partition = self.derived("Partition", population)
-        if len(partition.obj.groups) > _MOST_GROUPS or depth > _DEEPEST:
+        if len(partition.obj.groups) > MOST_GROUPS or depth > _DEEPEST:
             return Mixed(f"`{population.text}` holds too many kinds of value")
         groups = PARENT.attribute("groups")
         count = guards.fact(call("len", partition.var.attribute("groups")))
@@ -201,7 +201,7 @@ class _Reader:
         def part(key: Any) -> Abstract:
             return self.value(self.derived("at_key", group, key), index, depth + 1)
 
-        if cls is dict and len(sample) <= _MOST_GROUPS and all(map(is_key, sample)):
+        if cls is dict and len(sample) <= MOST_GROUPS and all(map(is_key, sample)):
             keys = self.guards.fact(call("tuple", first.var))
             return Record((Fields(tuple(map(part, keys)), keys),), DICT)
         is_named = isinstance(sample, tuple) and hasattr(cls, "_fields")

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler._compiler.infer.boundary import purity
 from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.boundary.kinds import is_plain_class
 from adcompiler._compiler.infer.context import (
@@ -468,7 +469,8 @@ def in_place(cx: Context, name: str, target: Abstract, other: Abstract) -> Abstr
     if is_a(target, list) and name != "multiply":
         return binary(cx, name, target, other)
     if not (isinstance(target, Num | Tup | Text | Choice) or objects.is_instance(target)):
-        if not isinstance(getattr(target, "obj", None), str):
+        held = target.path.obj if is_foreign(target) else getattr(target, "obj", None)  # type: ignore[attr-defined]
+        if not (isinstance(held, str) or purity.is_value(held)):
             cx.refuse(f"{describe(target)} is changed in place")
     return binary(cx, name, target, other)
 

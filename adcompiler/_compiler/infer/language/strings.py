@@ -1,6 +1,7 @@
 """Strings. Those made of constants are worked out now, and the rest are left for a print."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,9 +10,11 @@ from adcompiler._compiler.infer.calls.table import handles, method, takes_foreig
 from adcompiler._compiler.infer.context import Context
 from adcompiler._compiler.infer.language import constants, containers
 from adcompiler._compiler.infer.language.known import Form, Writer
+from adcompiler._compiler.infer.language.regions import one_of
 from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
+    Choice,
     Compound,
     Fields,
     Num,
@@ -22,10 +25,13 @@ from adcompiler._compiler.infer.values import (
     Tup,
     describe_one,
     is_foreign,
+    literal,
 )
+from adcompiler._compiler.ir.nodes import TRUE, ZERO, Value
 from adcompiler._compiler.ir.templates import Call, Name, Slot, Template, infix
 
 _GIVE_STRINGS = "format upper lower title capitalize strip lstrip rstrip replace ljust rjust center"
+_MOST_STRINGS = 16
 _CONVERSIONS = {-1: "", ord("s"): "str", ord("r"): "repr", ord("a"): "ascii"}
 
 
@@ -59,6 +65,8 @@ def made(cx: Context, function: Any, form: Form, parts: Sequence[Abstract]) -> A
     first = [Static(function)] if function else []
     if all(type(getattr(part, "obj", 0)) is str for part in parts) and form is _joined:
         return Static("".join(part.obj for part in parts))  # type: ignore[attr-defined]
+    if chosen := _for_each_value(cx, parts, partial(made, cx, function, form)):
+        return chosen
     kept = [part if is_foreign(part) else frozen(cx, part) for part in parts]
     if all(map(_is_constant, kept)):
         if result := constants.evaluated(cx, form, [*first, *parts], Writer(cx, unrolls=False)):
@@ -66,6 +74,31 @@ def made(cx: Context, function: Any, form: Form, parts: Sequence[Abstract]) -> A
     slots = map(Slot, range(len(parts)))
     template = form(Name(function.__name__), *slots) if function else form(*slots)
     return Text(tuple(map(cx.force, kept)), template)
+
+
+def _few_values(x: Abstract) -> tuple[Value, Sequence[Abstract]] | None:
+    """Which of a few constants it is."""
+    if isinstance(x, Choice):
+        return x.which, x.options
+    if isinstance(x, Num) and x.python is TRUE and x.value.low is ZERO and x.value.high:
+        count = x.value.high.const
+        if x.value.const is None and count is not None and count < _MOST_STRINGS:
+            return x.value, [literal(k) for k in range(count + 1)]
+    return None
+
+
+def _for_each_value(
+    cx: Context, parts: list[Abstract], make: Callable[[list[Abstract]], Abstract]
+) -> Abstract | None:
+    """A string that is one of only a few is made for each, so that it can be a key or a name."""
+    varying = {k: _few_values(x) for k, x in enumerate(parts) if not _is_constant(x)}
+    known = [(k, *found) for k, found in varying.items() if found]
+    count = math.prod(len(values) for _, _, values in known)
+    if not known or len(known) < len(varying) or count > _MOST_STRINGS:
+        return None
+    k, which, values = known[0]
+    sides = [partial(make, [*parts[:k], value, *parts[k + 1 :]]) for value in values]
+    return one_of(cx, which, sides)
 
 
 def _joined(*parts: Template) -> Template:

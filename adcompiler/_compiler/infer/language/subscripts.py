@@ -26,7 +26,7 @@ from adcompiler._compiler.infer.language import (
 from adcompiler._compiler.infer.language.constants import fold
 from adcompiler._compiler.infer.language.containers import is_a, known, members
 from adcompiler._compiler.infer.language.operators import binary, equal, for_each_option, truth
-from adcompiler._compiler.infer.language.regions import branch, one_of
+from adcompiler._compiler.infer.language.regions import branch, each_option, one_of
 from adcompiler._compiler.infer.numeric import (
     conversion,
     indexing,
@@ -278,7 +278,9 @@ def look_up(
     missing: Callable[[], Abstract],
 ) -> Abstract:
     """In a dict with constant keys, each of which is tried in turn if `key` is computed."""
-    if isinstance(cx.force(key), Choice) or not _varies(cx, key):
+    if isinstance(name := cx.force(key), Choice):
+        return each_option(cx, name, lambda option: look_up(cx, mapping, option, found, missing))
+    if not _varies(cx, key):
         value = containers.entry(cx, mapping, key)
         return missing() if value is None else found(value)
     # Branches choose among a few numbers, but not among lists of other lengths.
