@@ -189,6 +189,11 @@ def is_uniform(items: Any) -> bool:
     return False
 
 
+def is_ragged(items: Any) -> bool:
+    """Whether they are arrays of one rank and dtype, too many to be gone over by name."""
+    return False
+
+
 def is_less(first: int, second: int) -> bool:
     """Compares lengths for such a branch. Typed code is guarded on it, or checks it is false."""
     return first < second

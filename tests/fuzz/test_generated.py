@@ -91,7 +91,7 @@ def keeps_outdated_snapshots(patch):
 
 
 def sees_no_shared_write(patch):
-    patch.setattr(aliases, "_may_follow", lambda later, earlier, root: False)
+    patch.setattr(aliases, "may_follow", lambda later, earlier, root: False)
 
 
 @pytest.mark.parametrize(

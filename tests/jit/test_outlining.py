@@ -243,13 +243,13 @@ def test_a_loop_that_native_code_gives_up_on_says_so_once_and_is_tried_again(nat
         total = untypable()
         for v in x:
             try:
-                total += math.log(v)
+                total += math.pow(v, 0.5)
             except ValueError:
                 total += v
         return total
 
     x = np.linspace(-1, 1, 20)
-    with pytest.warns(ad.PerformanceWarning, match="math.log is out of its domain") as caught:
+    with pytest.warns(ad.PerformanceWarning, match="is out of its domain") as caught:
         found = [ad.grad(f)(x) for _ in range(2)]
     assert len(caught) == 1 and not native_runs
     assert_allclose(found[1], np.where(x > 0, 1 / x, 1))

@@ -165,6 +165,7 @@ class HeapPlan:
     names: dict[Any, dict[Any, None]] = field(default_factory=dict)  # of each pool's columns
     elements: dict[Any, Abstract] = field(default_factory=dict)  # what columns are known to hold
     varied: set[Any] = field(default_factory=set)  # columns whose arrays are not all one
+    ragged: set[Any] = field(default_factory=set)  # columns and lists' sites; see `ragged.py`
 
 
 @dataclass
@@ -232,6 +233,9 @@ class Context:
         self.site: Site = ()
         self.behind: Location | None = None  # the line at hand, if it is in a library
         self.writes = 0
+        self.arenas: dict[Any, Value] = {}  # by dtype, the buffers of `ragged.py`
+        self.grown: list[Ref] = []  # the lists that are held in buffers of their own
+        self.late_elements = 0  # lists that were read too early, so that a loop is typed again
         self.gathers: dict[tuple[Value, Value, Block, int], Any] = {}  # by array, index and time
         # The containers and floats in the differentiated arguments. An outlined loop knows of none.
         self.differentiated: set[Ref | Value] = set()

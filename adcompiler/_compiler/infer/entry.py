@@ -59,6 +59,7 @@ from adcompiler._compiler.infer.values import (
     Column,
     Either,
     Fields,
+    Handle,
     Num,
     Record,
     Ref,
@@ -342,7 +343,7 @@ class _Attempt:
                 routes.append(route)
                 return Slot(len(outputs) - 1)
             if (
-                isinstance(x, Column)
+                isinstance(x, Column | Handle)
                 or getattr(x, "growth", None)
                 or getattr(x, "appended_only", 0)
             ):
@@ -355,11 +356,12 @@ class _Attempt:
         renderer.escapes = renderer.shows_types = True
         if aux is not None:
             result = tuple_of([result, renderer.render(aux)])
+        rebuilding = renderer.heap()
         program.results = renderer.values
         unseen = self.inputs.assumed_constant if request.is_step else ()
         return Interface(
             result=result,
-            after=writes.statements,
+            after=[*rebuilding, *writes.statements],
             outputs=outputs,
             routes=None if None in routes else routes,
             shaped=shaped,

@@ -8,12 +8,14 @@ column for each attribute or key. The items of a pool's lists lie in one column,
 Nothing in the heap is freed before the call ends, since the backward pass reads it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
+from adcompiler._compiler.infer import ragged
 from adcompiler._compiler.infer.boundary.kinds import is_plain_class
+from adcompiler._compiler.infer.boundary.rebuilding import CAPACITY, ITEMS, LENGTH, START
 from adcompiler._compiler.infer.context import Context, Dead, Restart, Structure, Unsuitable
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.language.regions import Loop, branch, nothing
@@ -33,6 +35,7 @@ from adcompiler._compiler.infer.values import (
     Mixed,
     Num,
     Opaque,
+    Ragged,
     Record,
     Ref,
     Static,
@@ -44,9 +47,9 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir.nodes import BOOL, FALSE, I64, ONE, ZERO, Kind, Value, const
 from adcompiler._library.engine import StandIn
+from adcompiler._library.python.emulated import Deque, Dict, Set
 
 _UNBOUNDED = const(2**40)
-_START, _LENGTH, _CAPACITY, _ITEMS = "%start", "%length", "%capacity", "%items"
 
 
 class _Column:
@@ -69,6 +72,8 @@ class _Column:
                 return Arr(Hole(x.value.dtype, x.value.shape), x.ordered and x.value.dense)
             case Tup() | Handle() | Gathered():
                 return replace(x, items=tuple(map(self._general, x.items)))
+            case Ragged():
+                return ragged.with_holes(x)
             case Maybe():
                 return Maybe(self._general(x.value), Hole(BOOL), x.optional)
             case Either():
@@ -83,6 +88,10 @@ class _Column:
                 cx.force(x)
         self.heap.admit([x])
         self.heap.give_up()
+
+    def packed(self, x: Abstract) -> Abstract:
+        """What has to be stored in the place of `x`."""
+        return ragged.packed(self.cx, x) if self.key in self.cx.decisions.heap.ragged else x
 
     def prepare(self, x: Abstract) -> Merger:
         """Makes the buffers, or starts again if they cannot hold `x` too."""
@@ -99,26 +108,23 @@ class _Column:
         for part in containers.parts_of(element):
             if isinstance(part, Mixed) or type(part) is Record:
                 self.heap.admit([part])
+                ragged.try_for(cx, self.key, x)
                 self.heap.give_up()
         dims = [dim for hole in holes(element) for dim in hole.shape]
         if any(merger.is_inner(dim.block) for dim in dims):
+            ragged.try_for(cx, self.key, x)
             self.heap.give_up()
-        if self.element is None and not self.was_missed:
+        if self.element is None:
             self._make_buffers(element)
+            cx.late_elements += self.was_missed
         elif element is not self.element:
-            kinds = self._kinds(element)
-            if self.was_missed and any(part is None for part in containers.parts_of(kinds)):
+            # This attempt's containers would mean nothing to the next.
+            if any(isinstance(x, Ref | Opaque | Column) for x in containers.parts_of(element)):
                 self.heap.give_up()
-            plan.elements[self.key] = kinds
+            plan.elements[self.key] = containers.kinds_of(cx, element)
             plan.varied.update([self.key] * bool(dims))
             raise Restart
         return merger
-
-    def _kinds(self, element: Abstract) -> Any:
-        """What the next attempt can keep, in which this one's containers mean nothing."""
-        if any(isinstance(x, Ref | Opaque | Column) for x in containers.parts_of(element)):
-            self.heap.give_up()
-        return containers.kinds_of(self.cx, element, self.was_missed)
 
     def _make_buffers(self, element: Abstract) -> None:
         self.element = element
@@ -133,21 +139,20 @@ class _Column:
             self.b.emit(Kind.RESERVE, [buffer, length])
 
     def store(self, index: Value, x: Abstract) -> None:
-        b, merger = self.b, self.prepare(x)
+        b, merger = self.b, self.prepare(x := self.packed(x))
         assert self.element is not None
         values = merger.fit(self.element, x, self.cx.state)
         for buffer, value in zip(self.buffers, values, strict=True):
             b.write(buffer, [index], b.like(Kind.BORROW, value) if value.shape else value)
 
     def load(self, index: Value) -> Abstract:
-        b, known = self.b, self.cx.decisions.heap.elements.get(self.key)
-        if self.element is None and None not in containers.parts_of(known):
-            self._make_buffers(containers.guarded_again(self.cx, known))
+        b = self.b
         if self.element is None:
             self.was_missed = True
             raise Dead("an index is out of range")
         rows = [b.row(buffer, [index]) for buffer in self.buffers]
-        return fill(self.element, (b.like(Kind.BORROW, row) if row.shape else row for row in rows))
+        parts = (b.like(Kind.BORROW, row) if row.shape else row for row in rows)
+        return ragged.unpacked(self.cx, fill(self.element, parts))
 
 
 class Heap:
@@ -167,7 +172,7 @@ class Heap:
         """Starts again with these containers in the heap, if that changes anything."""
         found = _origins(given)
         refs = [x for x in found if isinstance(x, Ref)]
-        is_allowed = Structure.HEAP in self.cx.decisions.structures and not self._is_out_of_reach
+        is_allowed = Structure.HEAP in self.cx.decisions.structures and not self.is_out_of_reach
         if not (is_allowed and all(map(_may_move, refs))):
             return
         new = set(map(_origin_key, refs)) - self.plan.members
@@ -185,13 +190,16 @@ class Heap:
             raise Restart
 
     @property
-    def _is_out_of_reach(self) -> bool:
+    def is_out_of_reach(self) -> bool:
         """A nested program cannot use the buffers of the one around it."""
         return bool(self.cx.isolated or self.cx.inner_derivatives)
 
+    def placed(self, ref: Ref) -> Ref | Handle:
+        """A finished object or dict, in the heap if it belongs there."""
+        return self._moved(ref) if self.wants(_origin_key(ref)) else ref
+
     def wants(self, key: Any) -> bool:
-        """For a class, or the site where a list or a dict is made."""
-        return key in self.plan.members and not self._is_out_of_reach
+        return key in self.plan.members and not self.is_out_of_reach
 
     def _list_pool(self, site: Any) -> Any:
         while site in self.plan.merged_pools:
@@ -199,7 +207,7 @@ class Heap:
         return site
 
     def _column(self, pool: Any, name: Any) -> _Column:
-        if self._is_out_of_reach:
+        if self.is_out_of_reach:
             self.cx.refuse("an object from a long list is used inside a nested function")
         if (pool, name) not in self.columns:
             self.columns[pool, name] = _Column(self, (pool, name))
@@ -219,19 +227,27 @@ class Heap:
         b.write(counter, [ZERO], count := b.add(number, ONE))
         for name, value in entries.items():
             column = self._column(pool, name)
-            column.prepare(value)
+            column.prepare(value := column.packed(value))
             column.reserve(count)
             column.store(number, value)
         return Handle((python_number(number),), cls, pool)
 
+    def contents(self, pool: Any) -> Iterator[tuple[Any, Abstract, list[Value], Value]]:
+        """Of each column: its name, its template, its buffers, and how far they are filled."""
+        for (owner, name), column in self.columns.items():
+            if owner == pool and column.element is not None:
+                counter = self._counter(pool, ITEMS if name == ITEMS else None)
+                count = self.b.load(counter, [ZERO])
+                count.low, count.high = ZERO, _UNBOUNDED
+                yield name, column.element, column.buffers, count
+
     # Objects and dicts
 
-    def moved(self, ref: Ref) -> Handle:
-        """A new object or dict, which nothing else should hold yet."""
+    def _moved(self, ref: Ref) -> Handle:
         if ref.frozen:  # its constructor has put a copy somewhere
             self.give_up()
         entries = self.cx.contents(ref).entries
-        pool = (dict, *entries) if ref.cls.obj is dict else ref.cls.obj
+        pool = (dict, *entries) if ref.cls.obj is dict else _origin_key(ref)
         names = self._names(pool, entries)
         self.pools_in_use.add(pool)
         ref.has_moved = True
@@ -275,8 +291,8 @@ class Heap:
 
     def new_list(self, site: Any) -> Handle:
         pool = self._list_pool(site)
-        end = self.b.load(self._counter(pool, _ITEMS), [ZERO])
-        header = {_START: end, _LENGTH: ZERO, _CAPACITY: ZERO}
+        end = self.b.load(self._counter(pool, ITEMS), [ZERO])
+        header = {START: end, LENGTH: ZERO, CAPACITY: ZERO}
         return self._allocate(LIST, pool, {key: python_number(x) for key, x in header.items()})
 
     def _size(self, x: Handle, name: str) -> Value:
@@ -285,27 +301,28 @@ class Heap:
         return size
 
     def length(self, x: Handle) -> Value:
-        return self._size(x, _LENGTH)
+        return self._size(x, LENGTH)
 
     def element(self, x: Handle) -> Abstract | None:
         """The template of a list's items, if one has been seen."""
-        return self._column(x.pool, _ITEMS).element
+        return self._column(x.pool, ITEMS).element
 
     def item(self, x: Handle, index: Value) -> Abstract:
-        return self._column(x.pool, _ITEMS).load(self.b.add(self._size(x, _START), index))
+        return self._column(x.pool, ITEMS).load(self.b.add(self._size(x, START), index))
 
     def set_item(self, x: Handle, index: Value, item: Abstract) -> None:
         self.cx.writes += 1
-        self._column(x.pool, _ITEMS).store(self.b.add(self._size(x, _START), index), item)
+        self._column(x.pool, ITEMS).store(self.b.add(self._size(x, START), index), item)
 
     def set_length(self, x: Handle, length: Value) -> None:
         self.cx.writes += 1
-        self._store(x, _LENGTH, python_number(length))
+        self._store(x, LENGTH, python_number(length))
 
     def append(self, x: Handle, item: Abstract) -> None:
         cx, b, length = self.cx, self.b, self.length(x)
-        self._column(x.pool, _ITEMS).prepare(item)
-        site, is_full = cx.site, b.map("equal", length, self._size(x, _CAPACITY))
+        column = self._column(x.pool, ITEMS)
+        column.prepare(item := column.packed(item))
+        site, is_full = cx.site, b.map("equal", length, self._size(x, CAPACITY))
         cx.site = (*site, "full")
         branch(cx, is_full, lambda: self._make_room(x, length), nothing)
         cx.site = site
@@ -314,15 +331,15 @@ class Heap:
 
     def _make_room(self, x: Handle, length: Value) -> None:
         """The last list in the column grows where it is. Another moves there, and doubles."""
-        b, items, counter = self.b, self._column(x.pool, _ITEMS), self._counter(x.pool, _ITEMS)
-        old, end = self._size(x, _START), b.load(counter, [ZERO])
+        b, items, counter = self.b, self._column(x.pool, ITEMS), self._counter(x.pool, ITEMS)
+        old, end = self._size(x, START), b.load(counter, [ZERO])
         is_last = b.map("equal", b.add(old, length), end)
         start, to_move = b.map("where", is_last, old, end), b.map("where", is_last, ZERO, length)
         capacity = b.add(b.add(length, to_move), ONE)
         b.write(counter, [ZERO], end := b.add(start, capacity))
         items.reserve(end)
-        self._store(x, _START, python_number(start))
-        self._store(x, _CAPACITY, python_number(capacity))
+        self._store(x, START, python_number(start))
+        self._store(x, CAPACITY, python_number(capacity))
 
         def move(k: Value) -> None:
             items.store(b.add(start, k), items.load(b.add(old, k)))
@@ -341,11 +358,11 @@ def _origins(given: Iterable[Abstract]) -> list[Ref | Handle]:
 
 
 def _origin_key(ref: Ref) -> Any:
-    return ref.site if ref.cls.obj in (list, dict) else ref.cls.obj
+    return ref.site if ref.cls.obj in (list, dict) or is_emulated(ref) else ref.cls.obj
 
 
 def _may_move(ref: Ref) -> bool:
     cls = ref.cls.obj
     is_ours = is_emulated(ref) or has_typed_methods(ref) or issubclass(cls, StandIn)
-    is_plain = cls in (list, dict, SimpleNamespace) or is_plain_class(cls)
-    return ref.path is None and is_plain and not is_ours
+    is_plain = cls in (list, dict, SimpleNamespace) or (is_plain_class(cls) and not is_ours)
+    return ref.path is None and (is_plain or issubclass(cls, Deque | Dict | Set))

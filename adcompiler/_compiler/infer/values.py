@@ -155,6 +155,17 @@ class Span(Gathered):
         return self.population
 
 
+@dataclass(frozen=True, eq=False)
+class Ragged(Compound):
+    """Stands in a list's element for an array of any shape. It has its start, and its lengths."""
+
+    dtype: np.dtype
+
+    @property
+    def tag(self) -> Any:
+        return self.dtype
+
+
 class Slice(Compound):
     pass
 
@@ -234,6 +245,7 @@ class Growth:
 
     element: Abstract | None = None
     buffers: list[Value] = field(default_factory=list)
+    was_missed: bool = False  # an item was read before typing knew what it holds
 
 
 @dataclass(eq=False)

@@ -8,14 +8,15 @@ the typed program in place.
 from collections import defaultdict
 
 from adcompiler._compiler.ir.builder import Builder
-from adcompiler._compiler.ir.nodes import WRITES, Block, Kind, Op, Value
+from adcompiler._compiler.ir.nodes import AT, WRITES, Block, Kind, Op, Value
 from adcompiler._compiler.passes.aliases import Flow, SharedWrite, may_follow
 
 
 def _holder(array: Value) -> Value | None:
     """The buffer that the array was read from, if it is a list's item."""
-    source = array.operands[0].root if array.kind is Kind.BORROW else None
-    return source if source is not None and source.kind is Kind.GROWABLE else None
+    row = array.operands[0].op if array.kind is Kind.BORROW else None
+    is_row = row is not None and row.kind is Kind.VIEW and row.subscripts[0] == AT
+    return row.args[0] if row and is_row and row.args[0].kind is Kind.GROWABLE else None
 
 
 def write_items_back(program: Block) -> set[Value]:

@@ -46,6 +46,7 @@ converts(float, complex)
 moves(list, tuple, set, frozenset, enumerate, collections.deque, iterables=_FIRST)
 moves(itertools.tee, iterables=_FIRST)
 moves(itertools.combinations_with_replacement, iterables=_FIRST)
+moves(collections._count_elements, iterables=_SECOND)  # type: ignore[attr-defined]
 moves(itertools.compress, iterables=_FIRST)
 moves(zip, iterables=_ALL)
 moves(dict.fromkeys, iterables=_FIRST)

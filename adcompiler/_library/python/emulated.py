@@ -350,9 +350,10 @@ class DefaultDict(Dict):
         self._factory = factory
         self.update(source)
 
-    def _missing(self, key: Any) -> Any:
-        value = self[key] = self._factory()
-        return value
+    def __getitem__(self, key: Any) -> Any:
+        if key not in self:
+            self[key] = self._factory()
+        return self._values[self._entry_of(key)]
 
 
 class Groups(Emulated):
@@ -409,6 +410,10 @@ class Counter(Dict):
             raise NotImplementedError
         for key in keys:
             self[key] += 1
+
+    def most_common(self, n: int | None = None) -> Any:
+        ranked = sorted(self.items(), key=lambda entry: entry[1], reverse=True)
+        return ranked if n is None else ranked[: max(n, 0)]
 
     def total(self) -> Any:
         return sum(self.values())

@@ -64,6 +64,22 @@ def pop(items: list[Any], index: int) -> Any:
     return item
 
 
+def assign_slice(items: list[Any], start: int, count: int, step: int, values: Any) -> None:
+    """`count` is the length of the slice."""
+    new = buffered([])
+    new.extend(values)
+    if len(new) != count:
+        if step != 1:
+            raise ValueError
+        new.extend(items[start + count :])
+        for _ in range(len(items) - start):
+            items.pop()
+        items.extend(new)
+    else:
+        for k, value in enumerate(new):
+            items[start + k * step] = value
+
+
 def _raise_item(heap: list[Any], top: int, place: int, item: Any) -> None:
     """Puts the item at `place`, or as far above it as it belongs."""
     while place > top and item < heap[(place - 1) >> 1]:

@@ -250,7 +250,63 @@ def list_of_arrays_written_in_place(x):
     return np.sum(np.array(sums) ** 2)
 
 
+def objects_by_key(x):
+    particles = {k: Particle(v) for k, v in enumerate(x)}
+    for t in range(300):
+        particles[t * 7 % len(x)].q *= 0.9 + 0.1 * x[t % len(x)]
+    return sum(p.q for p in particles.values())
+
+
+def a_queue_for_each(x):
+    queues, sums = [deque(maxlen=3) for _ in x], defaultdict(lambda: np.zeros(2))
+    for k, v in enumerate(x):
+        queues[k % 5].append(v)
+        sums[k % 7] += np.array([v, sum(queues[k % 3])])
+    return sum(pair[0] * pair[1] for pair in sums.values())
+
+
+def slices_of_a_list(x):
+    items = list(x)
+    for t in range(len(x) // 4):
+        items[1:-1] = [0.5 * (a + b * b) for a, b in zip(items, items[2:], strict=False)]
+        items[t : t + 1] = [items[t], x[t]]
+        items[::3] = items[::-3][: len(items[::3])]
+        del items[3:5]
+    first, *middle, last = items
+    return first * last + sum(v * v for v in middle)
+
+
+def merge_sort(items):
+    if len(items) < 2:
+        return items
+    left, right = merge_sort(items[: len(items) // 2]), merge_sort(items[len(items) // 2 :])
+    merged = []
+    while left and right:
+        merged.append(left.pop(0) if left[0] < right[0] else right.pop(0))
+    return merged + left + right
+
+
+def lists_through_a_recursion(x):
+    return sum(k * v * v for k, v in enumerate(merge_sort(list(x))))
+
+
+def arrays_of_many_lengths(x):
+    pieces = [(k, np.outer(x[: k % 9], x[:2])) for k in range(len(x))]
+    tails = [np.sin(x[k:]) for k in range(len(x))]
+    total = sum(k * np.sum(piece**2) for k, piece in pieces) + tails[5] @ x[5:]
+    return total + np.sum(np.concatenate(tails) ** 2) + np.sum(np.vstack([p for _, p in pieces]))
+
+
+def objects_with_arrays_of_many_lengths(x):
+    bodies = [Body(x[: 1 + k % 5]) for k in range(len(x))]
+    for body in bodies:
+        body.position = np.append(body.position, body.position.sum() ** 2)
+    return sum(body.position @ body.position for body in bodies)
+
+
 NATIVE = [
+    *(objects_by_key, a_queue_for_each, slices_of_a_list, lists_through_a_recursion),
+    *(arrays_of_many_lengths, objects_with_arrays_of_many_lengths),
     *(agents, pairs, in_two_lists, births_and_deaths, dicts_that_change, attribute_set_later),
     *(shared_and_own_parts, search_tree, queue_of_objects),
     *(table_of_rows, one_row_many_times, triangle, buckets, read_before_any_append),
@@ -366,12 +422,29 @@ def keys_added_later(x):
     return sum(sum(row.values()) for row in rows)
 
 
+def ragged_item_written(x):
+    tails = [x[k:].copy() for k in range(len(x))]
+    for tail in tails:
+        tail[0] *= tail[-1]
+    return sum(tail[0] for tail in tails)
+
+
+def ragged_views_of_what_is_written(x):
+    y = x.copy()
+    tails = [y[k:] for k in range(len(x))]
+    y *= y
+    return sum(tail[0] for tail in tails)
+
+
 # What these do is too tangled for the heap, and has to come out right all the same.
 TANGLED = [
     *(one_array_in_all, one_array_in_two_attributes, one_array_in_two_objects),
     *(held_across_a_write, written_after_replacement, trails_that_alias, views_of_one_array),
     *(stored_by_its_constructor, grows_while_read, changed_under_an_inner_derivative),
-    keys_added_later,
+    *(
+        keys_added_later,
+        ragged_item_written,
+    ),
 ]
 
 
@@ -402,3 +475,22 @@ RAISING = {
     attribute_never_set: AttributeError,
     ragged_array: ValueError,
 }
+
+
+class Ring:
+    """A model whose objects outlive the call."""
+
+    def __init__(self):
+        self.members, self.table, self.settings = [], None, dict(SETTINGS)
+
+    def loss(self, x):
+        self.members = [Member(v, self.settings, GRID) for v in x]
+        self.table = [[v] * (k % 3) for k, v in enumerate(x)]
+        for member, before in zip(self.members[1:], self.members, strict=False):
+            member.before, before.after = before, member
+            member.value += before.value * member.settings["rate"]
+            member.history.append(member.value)
+            member.position = np.array([member.value, 1.0])
+        self.table[0] = self.table[1]
+        self.last = self.members[-1]
+        return self.last.value**2

@@ -52,3 +52,23 @@ def test_sharing_that_the_heap_cannot_follow_is_still_right(f):
 def test_errors_are_pythons(f):
     with pytest.raises(programs.RAISING[f]):
         ad.grad(f, backend="numpy")(X)
+
+
+def test_objects_that_outlive_the_call_are_rebuilt_with_their_sharing():
+    ring, expected = programs.Ring(), programs.Ring()
+    expected.loss(X)
+    gradient = ad.grad(ring.loss, backend="native")
+    for _ in range(3):  # later calls come in by a quicker way
+        assert_allclose(gradient(X), on_the_tape(ad.grad(programs.Ring().loss), X), rtol=1e-12)
+        assert ring.table == expected.table and ring.table[0] is ring.table[1]
+        assert ring.last is ring.members[-1] and not hasattr(ring.last, "after")
+        for before, member, twin in zip(ring.members, ring.members[1:], expected.members[1:]):  # noqa: B905
+            assert member.before is before and before.after is member
+            assert member.settings is ring.settings and member.grid is programs.GRID
+            assert_allclose([member.value, *member.history], [twin.value, *twin.history])
+            assert_allclose(member.position, twin.position)
+
+
+def test_views_in_a_list_are_not_taken_for_copies():
+    with pytest.raises(ad.UnsupportedError):
+        ad.grad(programs.ragged_views_of_what_is_written, backend="native")(X)

@@ -16,6 +16,7 @@ from adcompiler._compiler.infer.merging import fill
 from adcompiler._compiler.infer.phrases import with_article
 from adcompiler._compiler.infer.values import (
     HELD,
+    UNBOUND,
     Abstract,
     Arr,
     Boxed,
@@ -26,6 +27,7 @@ from adcompiler._compiler.infer.values import (
     Maybe,
     Num,
     Opaque,
+    Ragged,
     Range,
     Record,
     Ref,
@@ -59,6 +61,7 @@ from adcompiler._library.engine import StandIn
 _PYTHON_NAMES = {"b": "bool", "i": "int", "f": "float", "c": "complex"}
 BOXED = Name("boxed")  # the objects that stay in Python, by their handles
 EITHER, _ROW = "({} if {} else {})", Name("_row_")
+_HEAP, _UNSET = Name("_heap_"), Name("NotImplemented")  # as in `rebuilding.py`
 
 
 def scalar_type(dtype: np.dtype, python: bool) -> Template:
@@ -83,6 +86,7 @@ class Renderer:
         self.shows_types = True
         self.zero_d = 0  # how many such arrays escape
         self.row_tags: dict[Value, Value] = {}
+        self.pools: list[Handle] = []  # one from each pool of the heap that has to be rebuilt
 
     def slot(self, value: Value) -> Slot:
         if value not in self.values:
@@ -251,7 +255,9 @@ class Renderer:
     def container(self, x: Ref | Record) -> Template:
         if is_emulated(x):
             raise Unsuitable(Structure.EMULATED)
-        if isinstance(x, Handle) or getattr(x, "has_moved", False):
+        if isinstance(x, Handle):
+            return self.handle(x)
+        if getattr(x, "has_moved", False):
             raise Unsuitable(Structure.HEAP)
         if has_typed_methods(x):
             self.cx.refuse(
@@ -284,20 +290,77 @@ class Renderer:
             return list_of(map(self.render, contents.items))
         if x.growth.element is None:
             return list_of([])
-        if any(isinstance(part, Handle) for part in containers.parts_of(x.growth.element)):
-            raise Unsuitable(Structure.HEAP)
         if containers.holds_records(x) or not x.growth.buffers:
             raise Unsuitable(Structure.RECORDS)
-        columns = containers.columns(self.cx, x)
-        inner = Renderer(self.cx)
-        inner.shows_types = False
+        length = (self.cx.state.get(x) or self.cx.inputs.initial(x)).value  # type: ignore[attr-defined]
+        element, columns = self.rows(x.growth.element, x.growth.buffers, length)
+        return syntax("[{} for {} in {}]", element, _ROW, call("zip", *columns))
+
+    def rows(
+        self, element: Abstract, buffers: list[Value], length: Value
+    ) -> tuple[Template, list[Template]]:
+        """An expression for an element, over a row of the columns, and those columns."""
+        b, inner = self.cx.b, _RowRenderer(self)
+        columns = [containers.filled_part(self.cx, buffer, length) for buffer in buffers]
         parts = [Value(column.dtype, column.shape[1:]) for column in columns]
         inner.values = list(parts)
-        for part, buffer in zip(parts, x.growth.buffers, strict=True):
+        for part, buffer in zip(parts, buffers, strict=True):
             if part.shape and (tags := self.tag_of(buffer)):
-                columns.append(
-                    self.cx.b.copy(self.cx.b.view(tags, [1], [ZERO], columns[0].shape[:1]))
-                )
+                columns.append(b.copy(b.view(tags, [1], [ZERO], [length])))
                 inner.slot(inner.row_tags.setdefault(part, Value(I64)))
-        element = inner.render(fill(x.growth.element, iter(parts))).filled(_ROW.item)
-        return syntax("[{} for {} in {}]", element, _ROW, call("zip", *map(self.slot, columns)))
+        expression = inner.render(fill(element, iter(parts)))
+        if len(inner.values) > len(columns):  # all the rows share an array that the program made
+            raise Unsuitable(Structure.HEAP)
+        return expression.filled(_ROW.item), list(map(self.slot, columns))
+
+    # The heap
+
+    def handle(self, x: Handle) -> Template:
+        return _HEAP.attribute("get").call(self.pool_number(x), self.slot(x.number))
+
+    def pool_number(self, x: Handle) -> int:
+        decisions = self.cx.decisions
+        # Neither a step of the tape nor a result can have a gradient go through the heap.
+        if not (self.escapes and decisions.escapes) or decisions.keeps_calls:
+            raise Unsuitable(Structure.HEAP)
+        if all(x.pool != other.pool for other in self.pools):
+            self.pools.append(x)
+        return [other.pool for other in self.pools].index(x.pool)
+
+    def heap(self) -> list[Template]:
+        """The statement that has to come first, if any object of the heap has been rendered."""
+        pools = []
+        for x in self.pools:  # which grows, as objects lead to others
+            columns = {}
+            for name, element, buffers, count in self.cx.heap.contents(x.pool):
+                expression, slots = self.rows(element, buffers, count)
+                make = syntax("(lambda {}, {}: {})", _HEAP, _ROW, expression)
+                columns[self.constant(name)] = tuple_of([make, list_of(slots)])
+            pools.append(tuple_of([self.render(x.cls), dict_of(columns.items())]))
+        return [syntax("{} = {}", _HEAP, call("Rebuilder", list_of(pools)))] if pools else []
+
+
+class _RowRenderer(Renderer):
+    """For what one row of a list's or a heap's buffers holds."""
+
+    def __init__(self, outer: Renderer) -> None:
+        super().__init__(outer.cx)
+        self.outer, self.shows_types = outer, False
+
+    def render(self, x: Abstract) -> Template:
+        if isinstance(x, Ragged):  # it may stand for a view, or for one array twice
+            raise Unsuitable(Structure.HEAP)
+        if x is UNBOUND:
+            return _UNSET
+        if isinstance(x, Maybe) and not x.optional:
+            return syntax(EITHER, self.render(x.value), self.slot(x.present), _UNSET)
+        if isinstance(x, Ref | Column | Opaque):  # which all the rows share
+            if getattr(x, "path", None) is None:
+                raise Unsuitable(Structure.HEAP)
+            return x.path.var  # type: ignore[union-attr]
+        if isinstance(x, Arr) and x.value in self.cx.inputs.parameters:
+            return self.outer.array(x.value)
+        return super().render(x)
+
+    def pool_number(self, x: Handle) -> int:
+        return self.outer.pool_number(x)

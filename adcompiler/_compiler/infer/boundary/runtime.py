@@ -15,6 +15,7 @@ from adcompiler import _containers
 from adcompiler._compiler.infer.boundary import columns
 from adcompiler._compiler.infer.boundary.evaluation import compiled, evaluated, imported
 from adcompiler._compiler.infer.boundary.parameters import Parameters
+from adcompiler._compiler.infer.boundary.rebuilding import Rebuilder
 from adcompiler._errors import pass_on_interruption
 from adcompiler._library import registry
 from adcompiler._source.frames import called_at
@@ -286,4 +287,5 @@ NAMESPACE |= {
     "compiled": compiled,
     "columns": columns,
     "Parameters": Parameters,
+    "Rebuilder": Rebuilder,
 }

@@ -363,11 +363,13 @@ class Typer(Statements):
             return self.recursions[key].invoke(source, given)  # type: ignore[no-any-return]
         if decisions.recursive.get(node):
             own = self.recursions[key] = subroutines.Recursion(self, source, _name(node), given)
+            first = len(self.grown)
             try:
                 return own.run(given, run)
             except Untypable as error:
                 if isinstance(error, Conflict) or not error.may_trap:
                     raise
+                self.heap.admit(self.grown[first:])  # the calls' own stack cannot hold a list
                 decisions.recursive[node] = False
                 decisions.recursion_obstacles[node] = error.obstacle
                 raise Restart from None

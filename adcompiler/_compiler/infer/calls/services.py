@@ -13,6 +13,7 @@ from adcompiler._compiler.infer.values import (
     Fields,
     Mixed,
     Num,
+    Ragged,
     Ref,
     Static,
     describe,
@@ -87,7 +88,14 @@ def _is_known(cx: Context, number: Abstract) -> Abstract:
 
 @handles(engine.is_uniform)
 def _is_uniform(cx: Context, items: Abstract) -> Abstract:
-    return literal(isinstance(items, Arr) or is_long_list(items))
+    return literal(isinstance(items, Arr) or (is_long_list(items) and not _holds_ragged(cx, items)))
+
+
+def _holds_ragged(cx: Context, items: Abstract) -> bool:
+    return isinstance(containers.element_of(cx, items), Ragged)
+
+
+handles(engine.is_ragged)(lambda cx, items: literal(_holds_ragged(cx, items)))
 
 
 @handles(engine.is_active)

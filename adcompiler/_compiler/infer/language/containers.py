@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from adcompiler._advice import Advice
+from adcompiler._compiler.infer import ragged
 from adcompiler._compiler.infer.boundary.guards import Path
 from adcompiler._compiler.infer.boundary.kinds import is_key
 from adcompiler._compiler.infer.boundary.names import name_of
@@ -46,6 +47,7 @@ from adcompiler._compiler.infer.values import (
     Maybe,
     Mixed,
     Num,
+    Ragged,
     Range,
     Record,
     Ref,
@@ -89,15 +91,15 @@ def new_dict(cx: Context, entries: dict[Any, Abstract]) -> Ref | Handle:
         return table
     ref = Ref(DICT, cx.b.block, cx.site)
     cx.state[ref] = Fields.of(entries)
-    return cx.heap.moved(ref) if cx.heap.wants(cx.site) else ref
+    return cx.heap.placed(ref)
 
 
-def new_table(cx: Context, cls: type) -> Ref:
+def new_table(cx: Context, cls: type) -> Ref | Handle:
     cx.may_use(Structure.EMULATED)
     table = Ref(Static(cls), cx.b.block, cx.site)
     cx.state[table] = Fields(())
     call_method(cx, table, "__init__")
-    return table
+    return cx.heap.placed(table)
 
 
 def new_set(cx: Context, items: Abstract) -> Abstract:
@@ -170,8 +172,10 @@ def is_computed_key(cx: Context, key: Abstract) -> bool:
     return isinstance(key, Static | Choice) or (isinstance(key, Num) and not key.value.is_float)
 
 
-def size_of(cx: Context, container: Ref) -> Any:
+def size_of(cx: Context, container: Ref | Handle) -> Any:
     """What has to stay the same while a loop goes over it."""
+    if is_heap_list(container):
+        return cx.heap.length(container)
     contents = cx.contents(container)
     if is_emulated(container):
         return contents.entries["_changes"].value
@@ -196,6 +200,7 @@ def new_list(cx: Context, items: Sequence[Abstract] = ()) -> Ref | Handle:
 def start_list(cx: Context, ref: Ref) -> None:
     if ref.site in cx.decisions.growing:
         ref.growth = Growth()
+        cx.grown.append(ref)
     (cx.inputs.initials if ref.path else cx.state)[ref] = (
         python_number(ZERO) if ref.growth else Tup(())
     )
@@ -388,11 +393,13 @@ def _template(cx: Context, ref: Ref, x: Abstract, depth: int = 0) -> Any:
         return replace(x, value=Hole(x.value.dtype), python=python)
     if isinstance(x, Arr):
         return Arr(Hole(x.value.dtype, x.value.shape), False)
+    if isinstance(x, Ragged):
+        return ragged.with_holes(x)
     if isinstance(x, Tup | Fields | Gathered | Handle):
         return replace(x, items=tuple(map(part, x.items)))
     if isinstance(x, Slice):
         return replace(x, items=tuple(NONE if is_none(end) else part(end) for end in x.items))
-    if getattr(x, "growth", None) and not _is_brief(cx):
+    if (getattr(x, "growth", None) or is_emulated(x)) and not _is_brief(cx):
         cx.heap.admit([x])
     _expect_records(cx, ref, x)
     if names := options_of(x):
@@ -470,10 +477,18 @@ def parts_of(x: Any) -> Iterator[Any]:
         yield from parts_of(part)
 
 
+def element_of(cx: Context, x: Abstract) -> Abstract | None:
+    """The template for the items of a list of unknown length, once it has had one."""
+    growth = getattr(x, "growth", None)
+    return cx.heap.element(x) if is_heap_list(x) else growth and growth.element
+
+
 def holds_records(x: Abstract) -> bool:
     """Whether it is a list whose buffers hold objects, which have lost their identities there."""
     growth = getattr(x, "growth", None)
-    return growth is not None and any(isinstance(p, Record) for p in parts_of(growth.element))
+    return growth is not None and any(
+        isinstance(p, Record) and not isinstance(p, Handle) for p in parts_of(growth.element)
+    )
 
 
 def guarded_again(cx: Context, element: Any) -> Any:
@@ -520,6 +535,7 @@ def store_element(
     assert growth is not None and ref.born is not None
     merger = Merger(cx, ref.born, None, repeats=False)
     merger.unites = ref.site in cx.decisions.buffered
+    item = ragged.packed(cx, item) if ref.site in cx.decisions.heap.ragged else item
     item = _with_steady_lengths(cx, ref, growth.element, item)
     offered = _template(cx, ref, item)
     element = merger.join(growth.element or offered, offered)
@@ -530,9 +546,16 @@ def store_element(
     if not _is_storable(element) or any(
         merger.is_inner(dim.block) for hole in holes(element) for dim in hole.shape
     ):
-        _unroll_instead(cx, ref, "the items of a list differ in type or size")
+        try:
+            _unroll_instead(cx, ref, "the items of a list differ in type or size")
+        except Untypable:
+            cx.decisions.growing[ref.site] = None
+            ragged.try_for(cx, ref.site, item)
+            cx.heap.admit([item])
+            raise
     if growth.element is None:
         growth.element = element
+        cx.late_elements += growth.was_missed
         with b.inside(ref.born):
             for hole in holes(element):
                 growth.buffers.append(
@@ -560,20 +583,23 @@ def _is_storable(element: Abstract) -> bool:
 def load_element(cx: Context, ref: Ref, index: Value) -> Abstract:
     assert ref.growth is not None
     if ref.growth.element is None:
+        ref.growth.was_missed = True
         raise Dead(_OUT_OF_RANGE)
     rows = [cx.b.row(buffer, [index]) for buffer in ref.growth.buffers]
-    return fill(ref.growth.element, (cx.b.like(Kind.BORROW, r) if r.shape else r for r in rows))
+    parts = (cx.b.like(Kind.BORROW, row) if row.shape else row for row in rows)
+    return ragged.unpacked(cx, fill(ref.growth.element, parts))
 
 
 def columns(cx: Context, ref: Ref) -> list[Value]:
     """A copy of each buffer of a list, as far as it is filled."""
     assert ref.growth is not None
-    b, length = cx.b, (cx.state.get(ref) or cx.inputs.initial(ref)).value  # type: ignore[attr-defined]
-    return [
-        b.copy(b.view(whole, [1] + [ALL] * len(rest), [ZERO], [length, *rest]))
-        for whole in ref.growth.buffers
-        for rest in [whole.shape[1:]]
-    ]
+    length = (cx.state.get(ref) or cx.inputs.initial(ref)).value  # type: ignore[attr-defined]
+    return [filled_part(cx, whole, length) for whole in ref.growth.buffers]
+
+
+def filled_part(cx: Context, buffer: Value, length: Value) -> Value:
+    rest = buffer.shape[1:]
+    return cx.b.copy(cx.b.view(buffer, [1] + [ALL] * len(rest), [ZERO], [length, *rest]))
 
 
 def make_growing(cx: Context, ref: Abstract) -> None:

@@ -83,7 +83,7 @@ def _copy(cx: Context, x: Any) -> Abstract:
         return cx.call(own, (), {})
     if containers.is_a(x, list) or containers.is_a(x, dict):
         return containers.call_method(cx, x, "copy")
-    return objects.placed(cx, _fill(cx, _blank(cx, x, "__copy__"), cx.contents(x)))
+    return cx.heap.placed(_fill(cx, _blank(cx, x, "__copy__"), cx.contents(x)))
 
 
 @handles(copy.deepcopy)

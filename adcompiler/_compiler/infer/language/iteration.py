@@ -72,7 +72,7 @@ def sequence(cx: Context, x: Abstract) -> Lazy:
         case Handle() if x.cls.obj is list:
             length = cx.heap.length(x)
             return Lazy(length, lambda k: cx.heap.item(x, k), sources=((x, length),))
-        case Ref() if is_emulated(x):
+        case Ref() | Handle() if is_emulated(x):
             return sequence(cx, iterable_of(cx, x))
         case Lazy():
             _expect_unchanged(cx, x)
@@ -250,7 +250,7 @@ def _expect_unchanged(cx: Context, items: Lazy) -> None:
     for source, size in items.sources:
         reason = f"{describe_one(source)} changes size while a loop goes over it"
         if isinstance(source, Handle):
-            cx.check(cx.b.map("equal", cx.heap.length(source), size), reason)
+            cx.check(cx.b.map("equal", containers.size_of(cx, source), size), reason)
         elif containers.size_of(cx, source) != size:
             cx.refuse(reason)
 

@@ -469,7 +469,7 @@ def instantiate(cx: Context, cls: Static, args: Sequence[Abstract], kwargs: Kwar
     if cls.obj is types.SimpleNamespace and not args:
         instance: Any = _blank(cx, cls)
         cx.state[instance] = Fields.of(kwargs)
-        return placed(cx, instance)
+        return cx.heap.placed(instance)
     metaclass: Any = type(cls.obj)
     is_known = is_plain_class(cls.obj) or builtin_base(cls.obj)
     if not is_known or runtime.member(metaclass, "__call__") is not _CALLS_A_CLASS:
@@ -493,12 +493,7 @@ def instantiate(cx: Context, cls: Static, args: Sequence[Abstract], kwargs: Kwar
         cx.call(initialiser, args, kwargs)
     elif (args or kwargs) and cls.obj.__new__ is object.__new__:
         cx.refuse(f"{describe(cls)} has no native form for these arguments")
-    return instance if has_own_new else placed(cx, instance)
-
-
-def placed(cx: Context, instance: Any) -> Abstract:
-    """A finished object, in the heap if its class belongs there."""
-    return cx.heap.moved(instance) if cx.heap.wants(instance.cls.obj) else instance  # type: ignore[no-any-return]
+    return instance if has_own_new else cx.heap.placed(instance)
 
 
 @handles(object.__new__)

@@ -442,6 +442,8 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
         if TRUE in (left.python, right.python) or not (left.zero_d or right.zero_d):
             is_alike = cx.b.map("equal", left.python, right.python)  # NumPy has two bools as well
             return cx.b.map("bitwise_and", is_alike, cx.b.map("equal", left.value, right.value))
+    if all(isinstance(x, Ref | Record) for x in (left, right)):
+        cx.heap.admit([left, right])
     cx.refuse(f"`is` on {describe(left)} has no native form")
 
 

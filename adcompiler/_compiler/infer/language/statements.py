@@ -27,7 +27,7 @@ from adcompiler._compiler.infer.language.regions import Loop, branch, nothing
 from adcompiler._compiler.infer.language.variables import DONE, RESULT, SKIP, STOP
 from adcompiler._compiler.infer.lessons import line_spot, local_spot, spot_of
 from adcompiler._compiler.infer.merging import RETURNED
-from adcompiler._compiler.infer.numeric import arithmetic, indexing
+from adcompiler._compiler.infer.numeric import arithmetic, indexing, integers
 from adcompiler._compiler.infer.values import (
     NONE,
     Abstract,
@@ -45,6 +45,7 @@ from adcompiler._compiler.infer.values import (
     describe_call,
     is_emulated,
     is_long_list,
+    literal,
     may_hold,
     python_number,
 )
@@ -55,6 +56,7 @@ from adcompiler._library.python import emulated
 from adcompiler._source.fragments import Form
 
 _FLAGS = SKIP, STOP, RETURNED
+_UNPACKING = "there are too many or too few values to unpack"
 _SIMPLE = gast.Assign, gast.AugAssign, gast.AnnAssign, gast.Return, gast.Expr
 
 
@@ -253,13 +255,20 @@ class Statements(Expressions):
             sequence = iteration.sequence(self, value)
             arithmetic.require_equal(self, sequence.length, const(len(parts)))
             items = [sequence.item(const(k)) for k in range(len(parts))]
+        elif star is not None and is_long_list(value):
+            ends = [literal(k) for k in range(star - len(parts) + 1, star)]
+            length, later = iteration.sequence(self, value).length, len(parts) - star - 1
+            self.check(integers.compare(self.b, "less_equal", const(len(ends)), length), _UNPACKING)
+            rest = Slice((literal(star), literal(-later) if later else NONE, NONE))
+            places = *ends[later:], rest, *ends[:later]
+            items, star = [subscripts.get_item(self, value, place) for place in places], None
         else:
             items = containers.members(self, value)
         if star is not None and len(items) >= len(parts) - 1:
             end = len(items) - (len(parts) - star - 1)
             items[star:end] = [containers.new_list(self, items[star:end])]
         if len(items) != len(parts):
-            self.raise_(ValueError, "there are too many or too few values to unpack")
+            self.raise_(ValueError, _UNPACKING)
         for part, item in zip(parts, items, strict=True):
             self.assign(part.value if isinstance(part, gast.Starred) else part, item)
 
@@ -292,6 +301,7 @@ class Statements(Expressions):
             is_buffered = is_long_list(owner) or (
                 isinstance(owner, Handle) and owner.cls.obj is dict
             )
+            is_buffered |= is_emulated(owner) and not containers.is_a(owner, emulated.Counter)
             if new is not item or not (is_buffered and is_undisturbed):
                 subscripts.set_item(self, owner, index, new)
             return None
@@ -307,6 +317,10 @@ class Statements(Expressions):
             if isinstance(target, gast.Subscript):
                 owner, key = self.evaluate(target.value), self.evaluate(target.slice)
                 self.at(target)
+                if is_long_list(owner) and isinstance(key, Slice) and key.items[2] is NONE:
+                    nothing_left = subscripts.get_item(self, owner, Slice((NONE, literal(0), NONE)))
+                    subscripts.set_item(self, owner, key, nothing_left)
+                    continue
                 is_plain = containers.is_a(owner, dict) or containers.is_a(owner, list)
                 if (is_plain and not isinstance(key, Slice)) or is_emulated(owner):
                     containers.call_method(self, owner, "pop" if is_plain else "__delitem__", key)

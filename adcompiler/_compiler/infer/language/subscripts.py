@@ -60,7 +60,7 @@ from adcompiler._compiler.ir.nodes import FALSE, ZERO, Kind, Value, const
 from adcompiler._compiler.ir.templates import Template, infix
 from adcompiler._errors import Untypable
 from adcompiler._library import registry
-from adcompiler._library.python import emulated
+from adcompiler._library.python import emulated, ordering
 
 _MOST_TRIED = 64  # items, among which branches choose by a computed key or index
 _FEW_NUMBERS = 16
@@ -171,7 +171,13 @@ def set_item(cx: Context, owner: Abstract, index: Abstract, value: Abstract) -> 
         cx.update(owner, Fields.of(entries))
     elif isinstance(owner, Ref | Record) and owner.cls.obj is list and not isinstance(index, Slice):
         _set_element(cx, owner, containers.integer(cx, index), value)
-    elif isinstance(owner, Ref) and owner.cls.obj is list and not owner.growth:
+    elif is_long_list(owner) and isinstance(index, Slice):
+        start, count, step = indexing.slice_bounds(cx, index, iteration.sequence(cx, owner).length)
+        bounds = python_number(start), python_number(count), literal(step)
+        cx.call(Static(ordering.assign_slice), [owner, *bounds, value], {})
+    elif isinstance(owner, Ref) and owner.cls.obj is list:
+        if is_long_list(value):
+            containers.make_growing(cx, owner)
         items, new = members(cx, owner), members(cx, value)
         try:
             items[known(cx, index, "a slice of a list")] = new

@@ -7,6 +7,7 @@ from adcompiler._compiler.infer.values import (
     Arr,
     Compound,
     Num,
+    Ragged,
     Ref,
     Span,
     Unread,
@@ -24,6 +25,8 @@ def holds_complex(cx: Context, x: Abstract) -> bool:
     if is_heap_list(x):
         element = cx.heap.element(x)
         return element is not None and holds_complex(cx, element)
+    if isinstance(x, Ragged):
+        return x.dtype.kind == "c"
     if isinstance(x, Span):  # whoever reads the items guards their types
         return columns.holds_complex(x.population.obj)
     if isinstance(x, Ref) and x.cls.obj is list:

@@ -20,6 +20,7 @@ from adcompiler._compiler.infer.values import (
     Arr,
     Column,
     Num,
+    Ragged,
     Range,
     Record,
     Ref,
@@ -65,9 +66,8 @@ def numeric(cx: Context, x: Abstract, dtype: np.dtype | None = None) -> Numeric:
         return Arr(cx.b.copy(x.value))
     if isinstance(x, Range):
         return cx.call(Static(np.arange), x.items, {})  # type: ignore[return-value]
-    growth = getattr(x, "growth", None)
-    element = cx.heap.element(x) if is_heap_list(x) else growth and growth.element
-    if element and is_heap_list(element):
+    element = containers.element_of(cx, x)
+    if element and (is_heap_list(element) or isinstance(element, Ragged)):
         return cx.call(Static(stacked_rows), [x, Static(dtype) if dtype else NONE], {})  # type: ignore[return-value]
     if is_heap_list(x):
         site, cx.site = cx.site, (*cx.site, "copy")

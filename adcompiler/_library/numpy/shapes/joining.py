@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from adcompiler._library.engine import is_uniform, reshaped, same_length
+from adcompiler._library.engine import is_ragged, is_uniform, reshaped, same_length
 from adcompiler._library.numpy.axes import along, axes_of, flat, with_length, with_rank
 from adcompiler._library.numpy.creation import from_slice
 from adcompiler._library.registry import composite, rearranges, typed
@@ -17,8 +17,12 @@ def _concatenate(
 ) -> Any:
     if is_uniform(arrays):
         arrays = (_end_to_end(np.asarray(arrays), axis),)
-    parts = tuple([flat(part) if axis is None else np.asarray(part) for part in tuple(arrays)])
-    dtype = np.result_type(*parts) if dtype is None else dtype
+    if is_ragged(arrays):
+        parts: Any = [flat(part) for part in arrays] if axis is None else arrays
+        dtype = parts[0].dtype if dtype is None else dtype
+    else:
+        parts = tuple([flat(part) if axis is None else np.asarray(part) for part in tuple(arrays)])
+        dtype = np.result_type(*parts) if dtype is None else dtype
     axis = normalize_axis_index(axis or 0, parts[0].ndim)
     shape = with_length(parts[0].shape, axis, sum([part.shape[axis] for part in parts]))
     out, start = np.empty(shape, dtype), 0
@@ -32,6 +36,10 @@ def _concatenate(
         out[along(axis, out.ndim, slice(start, stop))] = part
         start = stop
     return out
+
+
+def _listed(arrays: Any) -> Any:
+    return arrays if is_ragged(arrays) else tuple(arrays)
 
 
 def _end_to_end(stack: Any, axis: Any) -> Any:
@@ -60,7 +68,7 @@ def _vstack(tup: Any, **options: Any) -> Any:
         return np.concatenate(
             reshaped(stack, (len(stack), *np.atleast_2d(stack[0]).shape)), **options
         )
-    return np.concatenate([np.atleast_2d(part) for part in tuple(tup)], **options)
+    return np.concatenate([np.atleast_2d(part) for part in _listed(tup)], **options)
 
 
 @typed(np.hstack, form=rearranges, data=("tup",))
@@ -68,7 +76,7 @@ def _hstack(tup: Any, **options: Any) -> Any:
     if is_uniform(tup):
         stack = np.asarray(tup)
         return np.concatenate(stack, 1 if stack.ndim > 2 else None, **options)
-    parts = [np.atleast_1d(part) for part in tuple(tup)]
+    parts = [np.atleast_1d(part) for part in _listed(tup)]
     return np.concatenate(parts, 0 if parts[0].ndim == 1 else 1, **options)
 
 
@@ -79,7 +87,7 @@ def _column_stack(tup: Any, axis: int = 1) -> Any:
         return np.concatenate(
             stack if stack.ndim > 2 else reshaped(stack, (len(stack), stack[0].size, 1)), axis
         )
-    parts = [np.atleast_1d(part) for part in tuple(tup)]
+    parts = [np.atleast_1d(part) for part in _listed(tup)]
     return np.concatenate([part[:, None] if part.ndim == 1 else part for part in parts], axis)
 
 
