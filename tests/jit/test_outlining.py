@@ -252,8 +252,8 @@ def test_a_loop_that_native_code_gives_up_on_says_so_once_and_is_tried_again(nat
     with pytest.warns(ad.PerformanceWarning, match="is out of its domain") as caught:
         found = [ad.grad(f)(x) for _ in range(2)]
     assert len(caught) == 1 and not native_runs
-    assert_allclose(found[1], np.where(x > 0, 1 / x, 1))
-    assert_allclose(ad.grad(f)(x + 2), 1 / (x + 2))
+    assert_allclose(found[1], np.where(x > 0, 0.5 / np.sqrt(abs(x)), 1))
+    assert_allclose(ad.grad(f)(x + 2), 0.5 / np.sqrt(x + 2))
     assert native_runs
 
 
