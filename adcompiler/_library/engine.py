@@ -174,9 +174,9 @@ def same_length(first: int, second: int) -> None:
         raise ValueError("the shapes do not match")
 
 
-def is_modest(length: int) -> bool:
+def is_modest(length: int, most: int = LARGEST_MODEST_ORDER) -> bool:
     """Whether a loop this long beats a call of a library's routine. Typed code is guarded on it."""
-    return 0 < length <= LARGEST_MODEST_ORDER
+    return 0 < length <= most
 
 
 def is_known(number: Any) -> bool:

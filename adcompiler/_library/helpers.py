@@ -9,7 +9,7 @@ import numpy as np
 
 from adcompiler._library.engine import derivative_order
 from adcompiler._library.engine import is_active as is_active
-from adcompiler._library.registry import Function, composite, declare, inert, primitive
+from adcompiler._library.registry import Function, composite, declare, inert, primitive, typed
 
 F = TypeVar("F", bound=Function)
 
@@ -69,6 +69,11 @@ def present(owner: Any, names: str) -> list[Any]:
 def replaces(owner: Any, names: str, **fields: Any) -> Callable[[F], F]:
     """`composite` for private functions. One that was renamed has no rule, and is refused."""
     return composite(*present(owner, names), **fields)
+
+
+def typed_helper(owner: Any, names: str) -> Callable[[F], F]:
+    """`typed` for private functions. What calls one that was renamed is left to the tape."""
+    return typed(*present(owner, names), takes_complex=True)
 
 
 def through_source(*functions: Any, **fields: Any) -> None:

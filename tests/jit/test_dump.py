@@ -152,12 +152,12 @@ def test_a_fallback_is_named_by_explain_a_warning_and_the_native_backend():
 
 def test_a_library_call_is_type_stable_but_not_native():
     def spectrum(a):
-        return scipy.linalg.logm(a)[0, 0]
+        return scipy.linalg.eig_banded(a)[0][0]
 
-    a = np.diag(np.arange(1.0, 13))
+    a = np.arange(1.0, 25).reshape(2, 12)
     report = ad.grad(spectrum).explain(a)
-    assert report.type_stable and not report.native and "logm" in report.fallbacks[0].reason
-    with pytest.raises(ad.UnsupportedError, match="logm"):
+    assert report.type_stable and not report.native and "eig_banded" in report.fallbacks[0].reason
+    with pytest.raises(ad.UnsupportedError, match="eig_banded"):
         ad.grad(spectrum, backend="native")(a)
 
 

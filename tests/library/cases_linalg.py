@@ -115,7 +115,13 @@ CASES = [
         call=lambda f, a: f(a.reshape(2, 2, 4)),
         tier=NATIVE,
     ),
-    Case(linalg.tensorsolve, invertible(4, 4), (4,), call=lambda f, a, b: f(a.reshape(4, 2, 2), b)),
+    Case(
+        linalg.tensorsolve,
+        invertible(4, 4),
+        (4,),
+        call=lambda f, a, b: f(a.reshape(4, 2, 2), b),
+        tier=NATIVE,
+    ),
     *[
         Case(linalg.pinv, s, complex=True, covers=[least_squares.pseudoinverse], tier=NATIVE)
         for s in SHAPES
@@ -157,7 +163,7 @@ CASES = [
         hermitian=[True, False],
         compute_uv=[True, False],
         complex=True,
-        tier={NATIVE: 2, CALLED_BACK: 2},
+        tier=NATIVE,
     ),
     Case(linalg.svdvals, (2, 3, 4), complex=True, tier=NATIVE),
     *[Case(linalg.qr, shape, mode=["reduced", "r"], complex=True, tier=NATIVE) for shape in SHAPES],

@@ -1,11 +1,18 @@
 import numpy as np
-from rule_table import CALLED_BACK, NATIVE, Case, Const, Draw, definite, invertible, positive
+from rule_table import CALLED_BACK, NATIVE, Case, Const, Draw, definite, invertible, positive, unit
 from scipy import linalg as la
 
 from adcompiler._library.engine import constant
 from adcompiler._library.numpy.linalg.factorizations import decomposed
 from adcompiler._library.scipy.linalg import bands as banded
-from adcompiler._library.scipy.linalg import functions, hermitian_pairs, lu, spectra, tridiagonal
+from adcompiler._library.scipy.linalg import (
+    functions,
+    hermitian_pairs,
+    lu,
+    riccati,
+    spectra,
+    tridiagonal,
+)
 
 DOUBLE = (np.float64,)
 BOTH = [False, True]
@@ -96,8 +103,8 @@ CASES = [
     ),
     Case(la.solveh_banded, bands(3, 2), (5,), complex=True, tier=NATIVE),
     Case(la.solveh_banded, bands(2, 0), (5,), lower=True, tier=NATIVE),
-    Case(la.cholesky_banded, bands(3, 2), complex=True),
-    Case(la.cholesky_banded, bands(3, 0), lower=True),
+    Case(la.cholesky_banded, bands(3, 2), complex=True, tier=NATIVE),
+    Case(la.cholesky_banded, bands(3, 0), lower=True, tier=NATIVE),
     Case(
         la.cho_solve_banded,
         bands(3, 0),
@@ -118,7 +125,7 @@ CASES = [
         call=unsigned,
         lower=BOTH,
         subset_by_index=[None, (1, 2)],
-        tier={NATIVE: 2, CALLED_BACK: 2},
+        tier=NATIVE,
     ),
     Case(
         hermitian_pairs.pairs_of,
@@ -128,20 +135,20 @@ CASES = [
         tier=NATIVE,
     ),
     Case(la.eigvalsh, (4, 4), covers=[decomposed], tier=NATIVE),
-    Case(la.eigh, (3, 3), DEFINITE, type=[1, 2, 3], lower=BOTH, tier=CALLED_BACK),
+    Case(la.eigh, (3, 3), DEFINITE, type=[1, 2, 3], lower=BOTH, tier=NATIVE),
     Case(la.eigh, (3, 3), call=lambda f, a: abs(f(a)[1]), dtypes=(np.complex128,), tier=NATIVE),
     Case(
         la.eigh_tridiagonal,
         (4,),
         positive(3),
         call=lambda f, d, e: f(d, e)[1] ** 2,
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
-    Case(la.eig_banded, (2, 4), lower=BOTH, eigvals_only=True, tier=CALLED_BACK),
+    Case(la.eig_banded, (2, 4), lower=BOTH, eigvals_only=True, tier=NATIVE),
     Case(la.eig, (3, 3), right=[True, False], complex=True, tier={NATIVE: 1}),
     Case(la.eigvals, (3, 3), invertible(3, 3)),
     Case(la.svd, (4, 3), full_matrices=False, compute_uv=[True, False], tier=NATIVE),
-    Case(la.qr, (4, 3), mode=["economic", "r"], pivoting=BOTH, tier={NATIVE: 2, CALLED_BACK: 2}),
+    Case(la.qr, (4, 3), mode=["economic", "r"], pivoting=BOTH, tier=NATIVE),
     Case(la.lstsq, (5, 3), (5,), tier=NATIVE),
     Case(la.lstsq, (2, 3), (2, 2), tier=NATIVE),
     Case(la.pinv, (4, 3), complex=True, tier=NATIVE),
@@ -150,12 +157,19 @@ CASES = [
     Case(la.norm, (2, 3), axis=[None, 0], tier=NATIVE),
     Case(la.expm, (3, 3), complex=True, tier=NATIVE),
     Case(la.sqrtm, invertible(3, 3), complex=True, tier=NATIVE, covers=[functions.regular_root]),
-    Case(la.logm, invertible(2, 2), dtypes=DOUBLE, order=1, tier=CALLED_BACK),
-    Case(la.fractional_matrix_power, invertible(2, 2), 0.3, dtypes=DOUBLE, order=1),
+    Case(la.logm, invertible(2, 2), dtypes=DOUBLE, order=1, tier=NATIVE),
+    Case(la.fractional_matrix_power, invertible(2, 2), unit(), dtypes=DOUBLE, tier=NATIVE),
     Case(la.funm, definite(2, 2), np.sin, dtypes=DOUBLE, order=1),
     Case(la.signm, (2, 2), call=lambda f, a: f(a + np.diag([3, -3])), dtypes=DOUBLE, order=1),
-    Case(la.polar, (3, 2), side=["right", "left"], complex=True, covers=[spectra.unitary_factor]),
-    Case(la.expm_frechet, (2, 2), (2, 2), dtypes=DOUBLE, order=1, tier=CALLED_BACK),
+    Case(
+        la.polar,
+        (3, 2),
+        side=["right", "left"],
+        complex=True,
+        covers=[spectra.unitary_factor],
+        tier=NATIVE,
+    ),
+    Case(la.expm_frechet, (2, 2), (2, 2), dtypes=DOUBLE, order=1, tier=NATIVE),
     Case(
         la.solve_sylvester,
         invertible(3, 3),
@@ -179,8 +193,9 @@ CASES = [
         (3, 3),
         (2, 2),
         call=of_riccati,
+        covers=[riccati.stabilising],
         dtypes=DOUBLE,
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     # Stacks as long as their matrices are wide, where a mixed-up axis raises no error.
     Case(la.solve_triangular, invertible(3, 3, 3), (3,), tier=NATIVE),
@@ -198,7 +213,7 @@ CASES = [
         call=lambda f, a, b: f(la.lu_factor(a), b),
         tier=NATIVE,
     ),
-    Case(la.lu, (3, 3, 3), tier=CALLED_BACK),
+    Case(la.lu, (3, 3, 3), tier=NATIVE),
     Case(
         la.eigh,
         (3, 3, 3),
@@ -222,7 +237,7 @@ CASES = [
         call=lambda f, d, e: [x * x for x in f(d, e, select="i", select_range=(1, 2))],
         dtypes=DOUBLE,
         covers=[tridiagonal.simple_pairs],
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     Case(
         la.solve_toeplitz,

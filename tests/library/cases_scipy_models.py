@@ -39,6 +39,14 @@ def finite(f, *args):
     return np.where(np.isfinite(values), values, 0)
 
 
+def inherited_methods(distribution, shape, loc, x):
+    if isinstance(distribution, stats.rv_discrete):
+        frozen = distribution(shape)
+        return loc * frozen.pmf(x), finite(frozen.logpmf, x), frozen.cdf(x), frozen.sf(x)
+    frozen = distribution(shape, 0.1 * loc, scale=3)
+    return frozen.pdf(x), finite(frozen.logpdf, x), frozen.cdf(x), finite(frozen.logsf, x)
+
+
 def quantiles(names):
     return [getattr(getattr(stats, name), way) for name in names.split() for way in ("ppf", "isf")]
 
@@ -106,6 +114,17 @@ CASES = [
     Case([stats.zscore, stats.sem], (5, 2), axis=[0, None], ddof=1, **TYPED),
     Case([stats.gmean, stats.hmean, stats.entropy, stats.iqr], positive(5, 2), **TYPED),
     Case(stats.entropy, positive(4), positive(4), 2, **TYPED),
+    Case([stats.variation, stats.circmean, stats.tvar], positive(5, 2), keepdims=True, **TYPED),
+    Case([stats.median_abs_deviation, stats.gstd], positive(5, 2), axis=[0, None], **TYPED),
+    Case(
+        [stats.exponnorm, stats.gennorm, stats.nakagami, stats.gompertz, stats.powerlaw],
+        positive(),
+        (),
+        Draw((4,), -1, 3),
+        call=inherited_methods,
+        **TYPED,
+    ),
+    Case(stats.planck, positive(), (), np.array([-1, 0, 2.5, 3]), call=inherited_methods, **TYPED),
     Case(stats.moment, (2, 5), 3, 1, **TYPED),
     Case(stats.rankdata, (5,), call=lambda f, x: x * f(x) + f(np.ceil(x)), **TYPED),
     Case([stats.pearsonr, stats.linregress], (6,), (6,), call=lambda f, *x: tuple(f(*x)), **TYPED),
@@ -218,9 +237,9 @@ CASES = [
         (6,),
         KNOTS,
         call=lambda f, y, x: f(y, x=x),
-        tier={NATIVE: 1},
+        tier=NATIVE,
     ),
-    Case(integrate.romb, (5,), positive()),
+    Case(integrate.romb, (5,), positive(), tier=NATIVE),
     Case(
         [interpolate.CubicSpline, interpolate.PchipInterpolator, interpolate.interp1d],
         KNOTS,
@@ -353,6 +372,7 @@ CASES = [
         positive(),
         call=lambda f, p: f(cubic, p, args=(p,), tol=1e-13),
         dtypes=DOUBLE,
+        tier=NATIVE,
     ),
     Case(
         optimize.newton,

@@ -168,6 +168,17 @@ CASES = [
     Case(sp.betainc, positive(4), positive(), unit(4), order=1, dtypes=DOUBLE, tier=NATIVE),
     Case(sp.stdtr, positive(), np.array([-2, 0, 0.05, 1]), order=1, dtypes=DOUBLE, tier=NATIVE),
     Case(sp.stdtr, 3, Draw((3,), -0.1, 0.1), tier=NATIVE),
+    Case(
+        present(_ufuncs, "_skewnorm_ppf _skewnorm_isf"), unit(3), (), positive(), (), **OF_DOUBLES
+    ),
+    Case(
+        present(_ufuncs, "_invgauss_ppf _invgauss_isf"),
+        unit(3),
+        positive(),
+        positive(),
+        **OF_DOUBLES,
+    ),
+    Case(present(_ufuncs, "_cosine_cdf _cosine_invcdf"), unit(3), **OF_DOUBLES),
     Case(present(_ufuncs, "_skewnorm_cdf"), (3,), 0.0, 1.0, (), dtypes=DOUBLE, tier=NATIVE),
     Case(
         present(_ufuncs, "_cauchy_ppf _cauchy_isf _beta_ppf"),
@@ -226,7 +237,7 @@ CASES = [
         [sp.gamma, sp.digamma, sp.rgamma],
         Draw((3,), -2.9, 2),
         dtypes=(np.complex128,),
-        tier={NATIVE: 1},
+        tier=NATIVE,
     ),
     Case(sp.spherical_kn, 1, Draw((2,), -3, -1), dtypes=DOUBLE, tier=NATIVE),
     Case(named("jvp yvp ivp kvp"), 1.5, positive(2), n=[1, 2], dtypes=DOUBLE, tier=NATIVE),

@@ -68,7 +68,7 @@ CASES = [
     Case([Array.item], (2, 3), 4, complex=True, tier=NATIVE),
     Case(Array.tolist, (2, 3), complex=True, tier=NATIVE),
     Case(Array.__copy__, (3,), call=lambda _, a: copy.copy(a), tier=NATIVE),
-    Case(Array.__deepcopy__, (3,), call=lambda _, a: copy.deepcopy(a)),
+    Case(Array.__deepcopy__, (3,), call=lambda _, a: copy.deepcopy(a), tier=NATIVE),
     Case(Array.__array_wrap__, (2,), (3,), tier=NATIVE),
     Case(Array.getfield, (3,), np.float64, 8, dtypes=(np.complex128,)),
     Case(Array.setfield, (3,), call=with_imaginary_parts, dtypes=(np.float64,)),
@@ -121,8 +121,14 @@ CASES = [
     Case(np.meshgrid, (2,), (3,), indexing=["xy", "ij"], sparse=[False, True], tier=NATIVE),
     Case(np.ix_, (2,), (3,), tier=NATIVE),
     Case(np.vander, (3,), N=[None, 4], increasing=[False, True], complex=True, tier=NATIVE),
-    Case(np.kaiser, 5, positive(), dtypes=(np.float64,)),
-    Case(itertools.count, (), (), call=lambda f, a, b: list(itertools.islice(f(a, b), 3))),
+    Case(np.kaiser, 5, positive(), dtypes=(np.float64,), tier=NATIVE),
+    Case(
+        itertools.count,
+        (),
+        (),
+        call=lambda f, a, b: list(itertools.islice(f(a, b), 3)),
+        tier=NATIVE,
+    ),
     Case(
         type(np.mgrid), (), positive(), call=lambda _, a, b: np.mgrid[a:2:3j, 0:b:2j], tier=NATIVE
     ),
@@ -230,7 +236,7 @@ CASES = [
     Case(np.roll, (2, 3), 1, axis=[None, 1, (0, 1)], tier=NATIVE),
     Case(np.pad, (3, 4), Const(((1, 2), (2, 1))), mode=PADDINGS, tier=NATIVE),
     Case(np.pad, (2, 3), pad_width=[1, 4], mode=["wrap", "edge", "constant"], tier=NATIVE),
-    Case(np.pad, (3,), 5, mode=["reflect", "symmetric"], reflect_type="odd", tier=CALLED_BACK),
+    Case(np.pad, (3,), 5, mode=["reflect", "symmetric"], reflect_type="odd", tier=NATIVE),
     Case(
         np.pad, (3,), (), call=lambda f, a, c: f(a, 2, constant_values=c), complex=True, tier=NATIVE
     ),
@@ -258,6 +264,7 @@ CASES = [
         (3,),
         call=lambda f, a, b: f(bend)(a, b),
         covers=[np.vectorize._vectorize_call],
+        tier=NATIVE,
     ),
     Case(
         np.vectorize,

@@ -1,13 +1,13 @@
 """A row's matrices are built from its arguments, in a pattern with a duplicate and an empty row."""
 
 import numpy as np
-from rule_table import CALLED_BACK, NATIVE, TAPE, Case, positive
+from rule_table import NATIVE, TAPE, Case, positive
 from scipy import sparse as sp
 from scipy.sparse import _csparsetools, _sparsetools, linalg
 
 from adcompiler._library.helpers import present
 from adcompiler._library.scipy.sparse import eigenpairs, products
-from adcompiler._library.scipy.sparse.typed import conjugate_gradients, constructors, systems
+from adcompiler._library.scipy.sparse.typed import constructors, iterative, systems
 
 ROWS, COLUMNS = np.array([0, 3, 2, 0, 3, 2, 0]), np.array([3, 1, 0, 0, 2, 2, 3])
 DATA = (7,)
@@ -78,6 +78,12 @@ def with_diagonal(a, x):
     a.setdiag(x, 1)
     a.setdiag(2.0, -2)
     return a
+
+
+def by_other_methods(a, b):
+    a = system(a)
+    restarted = linalg.gmres(a, b, rtol=1e-14, restart=3, M=sp.diags(1 / a.diagonal()))[0]
+    return restarted + linalg.bicgstab(a, 2 * b, b, rtol=1e-14)[0]
 
 
 def by_conjugate_gradients(a, b):
@@ -203,7 +209,7 @@ CASES = [
         kinds=[CSR],
         complex=True,
         covers=[linalg.spsolve, linalg.SuperLU.solve, systems.solution],
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     row(lambda a, b: linalg.spsolve(system(a), other(b)), DATA, kinds=[CSR], tier=TAPE),
     row(
@@ -212,15 +218,14 @@ CASES = [
         kinds=[CSR],
         complex=True,
         covers=[linalg.splu],
-        tier=TAPE,
     ),
-    row(lambda a, b: linalg.factorized(system(a))(b), (4,), kinds=[CSR], tier=CALLED_BACK),
+    row(lambda a, b: linalg.factorized(system(a))(b), (4,), kinds=[CSR], tier=NATIVE),
     row(
         lambda a, b: linalg.spsolve_triangular(sp.tril(system(a), format="csr"), b),
         (4,),
         kinds=[CSR],
         covers=[linalg.spsolve_triangular],
-        tier=CALLED_BACK,
+        tier=NATIVE,
     ),
     row(linalg.norm, kinds=[CSR]),
     Case(
@@ -241,7 +246,9 @@ CASES = [
         (4,),
         kinds=[CSR],
         dtypes=(np.float64,),
-        covers=[conjugate_gradients.solution],
+        covers=[iterative.solution],
     ),
+    row(by_other_methods, (4,), kinds=[CSR], dtypes=(np.float64,), is_costly=True),
+    row(lambda a, b: linalg.expm_multiply(2j * a, b), (4,), kinds=[CSR], dtypes=(np.float64,)),
     Case(constructors.held_fixed, (3,)),
 ]

@@ -1,7 +1,7 @@
 """Rules that replace a library's shortcuts. `test_shortcuts.py` tries them at the very points."""
 
 import numpy as np
-from rule_table import NATIVE, Case, Draw, unit
+from rule_table import NATIVE, TAPE, Case, Draw, unit
 from scipy import interpolate, signal, spatial, stats
 from scipy.interpolate import _rbfinterp_np
 from scipy.spatial.transform import RigidTransform, Rotation
@@ -38,6 +38,11 @@ def rotated_in_a_grid(kind, v):
     return r.as_quat(), r.as_rotvec(), r.magnitude()
 
 
+def composed(kind, v):
+    r = kind.identity() * kind.from_euler("zyx", 3 * v) * kind.from_rotvec(v[0]).inv()
+    return r.apply(v), (r**-1).as_quat(), r[1].as_euler("XYX", degrees=True), r.as_mrp()
+
+
 def moved(kind, v):
     t = kind.from_components(v[0], Rotation.from_rotvec(v[1])) * kind.from_exp_coords(v.ravel())
     t = kind.from_matrix((kind.from_dual_quat(t.as_dual_quat()).inv() ** 0.7).as_matrix())
@@ -52,7 +57,8 @@ CASES = [
         covers=[*rotations.DEFINED, rotations.compiled.setitem],  # with the next two rows
         **ONCE,
     ),
-    Case(Rotation, (1, 2, 3), call=rotated_in_a_grid, **ONCE),
+    Case(Rotation, (1, 2, 3), call=rotated_in_a_grid, **ONCE, tier=NATIVE),
+    Case(Rotation, (3, 3), call=composed, dtypes=(np.float64,), tier=NATIVE, is_costly=True),
     Case(RigidTransform, Draw((2, 3), -0.8, 0.8), call=moved, **ONCE),
     Case(
         [spatial.minkowski_distance, spatial.minkowski_distance_p],
@@ -63,16 +69,33 @@ CASES = [
         tier=NATIVE,
     ),
     Case(signal.lfilter_zi, (3,), unit(3), **ONCE, tier=NATIVE),
-    Case(stats.pmean, unit(3), 0.5, covers=[power_transforms.POWER_MEAN], **ONCE),
+    Case(stats.pmean, unit(3), 0.5, covers=[power_transforms.POWER_MEAN], **ONCE, tier=NATIVE),
     *[
-        Case(d, unit(2), *[SHAPE] * d.numargs, call=every_method, covers=methods, **ONCE)
+        Case(
+            d,
+            unit(2),
+            *[SHAPE] * d.numargs,
+            call=every_method,
+            covers=methods,
+            tier=TAPE if d is stats.pearson3 else NATIVE,
+            **ONCE,
+        )
         for d, methods in shapes.DEFINED.items()
     ],
     Case(stats.gamma.moment, 3, unit(), (2,), unit(), covers=[shapes.MOMENT], **ONCE),
-    Case(shapes.skew_cdf, (3,), (), dtypes=(np.float64,)),
-    Case(stats.boxcox_llf, (), unit(4), covers=[power_transforms.BOXCOX_LLF], **ONCE),
-    Case(stats.yeojohnson_llf, (), (4,), covers=[power_transforms.YEOJOHNSON_LLF], **ONCE),
-    Case(stats.yeojohnson, (4,), (), covers=[_morestats._yeojohnson_transform], **ONCE),
+    Case(shapes.skew_cdf, (3,), (), dtypes=(np.float64,), tier=NATIVE),
+    Case(stats.boxcox_llf, (), unit(4), covers=[power_transforms.BOXCOX_LLF], **ONCE, tier=NATIVE),
+    Case(
+        stats.yeojohnson_llf,
+        (),
+        (4,),
+        covers=[power_transforms.YEOJOHNSON_LLF],
+        **ONCE,
+        tier=NATIVE,
+    ),
+    Case(
+        stats.yeojohnson, (4,), (), covers=[_morestats._yeojohnson_transform], **ONCE, tier=NATIVE
+    ),
     Case(
         [interpolate.BarycentricInterpolator, interpolate.FloaterHormannInterpolator],
         NODES,
@@ -97,6 +120,7 @@ CASES = [
             _rbfinterp_np._build_evaluation_coefficients,
             _rbfinterp_np._build_and_solve_system,
         ],
+        tier=NATIVE,
         **ONCE,
     ),
     Case(

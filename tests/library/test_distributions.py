@@ -195,10 +195,10 @@ def test_what_scipy_rejects_is_rejected(f, error):
         ad.grad(f)(1e-12)
 
 
-def test_a_distribution_with_no_definition_escapes_alone():
+def test_a_distribution_with_no_formula_escapes_alone():
     def f(p):
-        return stats.gennorm.logpdf(0.4, p[0]) + stats.norm.logpdf(p[1])
+        return stats.exponnorm.ppf(0.4, p[0]) + stats.norm.logpdf(p[1])
 
     gradient = ad.grad(f, backend="numpy")
     check_grads(f, [np.array([1.5, 0.2])], modes=("reverse",), order=1)
-    assert "gennorm.logpdf" in gradient.explain(np.array([1.5, 0.2])).fallbacks[0][2]
+    assert "ppf" in gradient.explain(np.array([1.5, 0.2])).fallbacks[0][2]

@@ -4,11 +4,12 @@ NumPy's own source would give the same gradients, but only on the tape.
 """
 
 import importlib
+import math
 from typing import Any
 
 import numpy as np
 
-from adcompiler._library.engine import same_length
+from adcompiler._library.engine import reshaped, same_length
 from adcompiler._library.numpy.axes import along, axes_of, flat, inexact, spread, with_length
 from adcompiler._library.registry import composite, typed
 
@@ -122,3 +123,20 @@ def matrix_power(a: Any, n: Any) -> Any:
         if remaining:
             square = square @ square
     return result
+
+
+@typed(np.kaiser)
+def _kaiser(M: int, beta: Any) -> Any:
+    if M < 2:
+        raise ValueError
+    half = (M - 1) / 2.0
+    return np.i0(beta * np.sqrt(1 - ((np.arange(M) - half) / half) ** 2.0)) / np.i0(float(beta))
+
+
+@typed(np.linalg.tensorsolve)
+def _tensorsolve(a: Any, b: Any) -> Any:
+    a, shape = np.asarray(a), np.shape(a)[np.ndim(b) :]
+    if not shape:
+        raise NotImplementedError
+    x = np.linalg.solve(reshaped(a, (np.size(b), math.prod(shape))), flat(b))
+    return reshaped(x, shape).copy()

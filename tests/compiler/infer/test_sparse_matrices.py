@@ -5,6 +5,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, MatrixRankWarning, cg, spsolve
 from sparse_programs import COLUMNS, PATTERN, PROGRAMS, ROWS, N, assembled, reals
@@ -14,7 +15,7 @@ from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.pipeline import type_call
 from adcompiler._jit import attempts, derivatives
 from adcompiler._jit.dump.modules import pullback_source
-from adcompiler._library.scipy.sparse.typed import factorisation
+from adcompiler._library.scipy.sparse.typed import factorisation, narrow_bands
 from adcompiler._tape.replay import Log
 
 UPPER = np.triu(np.ones((3, 3)))
@@ -69,11 +70,23 @@ def test_forward_mode_and_the_dump():
     assert_same(module["assembled_pullback"](k)[1](1.0), [gradient])
 
 
-def test_one_factorisation_serves_both_passes():
-    k, real = reals(N - 1), factorisation.get_lapack_funcs
-    with mock.patch.object(factorisation, "get_lapack_funcs", side_effect=real) as spy:
-        ad.grad(assembled)(k)
-    assert spy.call_count == 1
+def ring(k):
+    n = len(k)
+    ahead = sp.coo_array((k, (np.arange(n), (np.arange(n) + 2) % n)), shape=(n, n))
+    return np.sum(spsolve((4 * sp.eye_array(n) - ahead).tocsc(), k) ** 2)
+
+
+@pytest.mark.parametrize("n", [40, narrow_bands.LARGEST_ORDER + 2])
+def test_one_factorisation_serves_both_passes(n):
+    """The ring has two components, each of which is a narrow band once it is renumbered."""
+    k, real = reals(n), scipy.linalg.get_lapack_funcs
+    with (
+        mock.patch.object(scipy.linalg, "get_lapack_funcs", side_effect=real) as bands,
+        mock.patch.object(factorisation.linalg, "splu", wraps=factorisation.linalg.splu) as others,
+    ):
+        found = typed(derivatives.gradient, ring, [k], "numpy")[1]
+    assert (bands.call_count, others.call_count) == ((1, 0) if n == 40 else (0, 1))
+    assert_same(found, [on_tape(ad.grad(ring), k)])
 
 
 @pytest.mark.parametrize("dtype", [float, complex])

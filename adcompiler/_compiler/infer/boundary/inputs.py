@@ -275,9 +275,6 @@ class Inputs:
         if cls in (types.MethodType, types.BuiltinMethodType) and not is_of_a_class:
             owner = self.follow(path, PARENT.attribute("__self__"))
             is_named = cls is types.BuiltinMethodType or runtime.library_name(obj.__self__)
-            if cls is types.MethodType and is_named and registry.lookup(obj) is None:
-                reason = f"{is_named}.{obj.__name__} has no native form"
-                return self._boxed(path, Obstacle(reason), is_foreign=True)
             if isinstance(owner, Opaque) or is_named:
                 name = self.guards.fact(path.var.attribute("__name__"))
                 return bind(Static(_call_method), owner, Static(name))

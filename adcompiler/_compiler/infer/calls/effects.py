@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from adcompiler._advice import Advice
+from adcompiler._compiler.infer.boundary import kinds
 from adcompiler._compiler.infer.boundary.guards import PARENT
 from adcompiler._compiler.infer.boundary.outputs import Renderer
 from adcompiler._compiler.infer.calls.table import handles, method
-from adcompiler._compiler.infer.context import Context, Restart
+from adcompiler._compiler.infer.context import Context, Dead, Restart
 from adcompiler._compiler.infer.language import containers, strings
 from adcompiler._compiler.infer.numeric import conversion
 from adcompiler._compiler.infer.values import (
@@ -98,6 +99,8 @@ def _warn(cx: Context, *args: Abstract, **kwargs: Abstract) -> Abstract:
         if isinstance(args[0], Static | Text) and isinstance(getattr(category, "obj", 0), type):
             if issubclass(category.obj, tuple(cx.warning_filters.hidden)):
                 return NONE
+    if kinds.package_of(cx.frame.function.obj) == "scipy":
+        raise Dead("SciPy issues a warning")  # as for its errors, the tape then makes the call
     if cx.warning_filters and not cx.is_untried:  # the filters have to be real ones
         cx.decisions.failed_forms[cx.warning_filters.call] = 1
         raise Restart

@@ -110,6 +110,7 @@ class Typer(Statements):
         if is_foreign(function) and type(function.path.obj) is purity.MEMOISED:  # type: ignore[attr-defined]
             if registry.lookup(function.path.obj) is None:  # type: ignore[attr-defined]
                 return tabulation.call_memoised(self, function, args, kwargs)
+            function = Static(function.path.obj, function.path)  # type: ignore[attr-defined]
 
         def typed(function: Abstract, *given: Abstract) -> Abstract:
             named = dict(zip(kwargs, given[len(args) :], strict=True))
@@ -121,11 +122,16 @@ class Typer(Statements):
 
     def call_object(self, function: Abstract, args: Sequence[Abstract], kwargs: Kwargs) -> Abstract:
         if isinstance(function, Static) and callable(function.obj):
+            outer = self.open_forms
+            if hasattr(self, "frame") and self.frame.function.path is not None:
+                self.open_forms = ()  # the user's code may use a definition that has called it
             try:
                 return self.call_known(function, args, kwargs)
             except Untypable as error:
                 error.advise(advice_about(function.obj))
                 raise
+            finally:
+                self.open_forms = outer
         if method := objects.special(self, function, "__call__"):
             return self.call(method, args, kwargs)
         self.refuse(f"calling {describe_one(function)} has no native form")

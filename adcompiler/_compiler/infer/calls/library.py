@@ -121,8 +121,6 @@ def call(
     if "out" in kwargs or (kwargs and isinstance(target, np.ufunc) and not target.signature):
         return cx.inline_definition(keywords.call, [function, *args], kwargs)
     key = cx.site, id(target)
-    if hasattr(cx, "frame") and cx.frame.function.path is not None:
-        cx.open_forms = ()  # a definition has called the user's code, which may use it again
     choices = [
         choice
         for choice in range(cx.decisions.failed_forms.get(key, 0), len(forms))

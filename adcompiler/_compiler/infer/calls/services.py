@@ -74,11 +74,12 @@ def _same_length(cx: Context, first: Abstract, second: Abstract) -> Abstract:
 
 
 @handles(engine.is_modest)
-def _is_modest(cx: Context, length: Abstract) -> Abstract:
+def _is_modest(cx: Context, length: Abstract, most: Abstract | None = None) -> Abstract:
     value = containers.integer(cx, length)
+    limit = containers.known(cx, most, "a limit") if most else engine.LARGEST_MODEST_ORDER
     if value.const is not None:
-        return literal(engine.is_modest(value.const))
-    return literal(cx.inputs.assume_within(value, 1, engine.LARGEST_MODEST_ORDER))
+        return literal(engine.is_modest(value.const, limit))
+    return literal(cx.inputs.assume_within(value, 1, limit))
 
 
 @handles(engine.is_known)

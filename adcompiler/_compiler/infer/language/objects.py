@@ -222,6 +222,10 @@ def find(cx: Context, owner: Abstract, name: str) -> Abstract | None:
 
 def _of_super(cx: Context, owner: Super, name: str) -> Abstract | None:
     instance: Any = owner.instance
+    if isinstance(instance, Static) and runtime.library_name(instance.obj):
+        found = getattr(super(owner.after.obj, instance.obj), name, None)
+        if isinstance(found, types.MethodType):
+            return method_of(Static(found.__func__), instance)
     is_class = isinstance(getattr(instance, "obj", None), type)
     cls = instance if is_class else getattr(instance, "cls", None)
     if cls is None or owner.after.obj not in cls.obj.__mro__:
@@ -313,10 +317,10 @@ def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
             return written
         if obj.__name__ in _CONSTANT_MODULES and (found is None or type(found) is float):
             return constant(cx.guards.fact(owner.path.var.attribute(name)) if owner.path else found)
-    if isinstance(found, types.MethodType) and (known_as := runtime.library_name(obj)):
-        if (rule := registry.lookup(found)) is None:
-            cx.refuse(f"{member_phrase(known_as, name)} has no native form")
-        return Static(rule.target)
+    if isinstance(found, types.MethodType) and runtime.library_name(obj):
+        if rule := registry.lookup(found):
+            return Static(rule.target)
+        return method_of(Static(found.__func__), Static(obj))
     if owner.path is None:
         if isinstance(obj, type) and isinstance(found, types.BuiltinMethodType):
             if id(obj) not in cx.inputs.origins and (home := name_of(obj)):

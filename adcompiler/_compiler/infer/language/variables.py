@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from adcompiler._compiler.infer.boundary import kinds
 from adcompiler._compiler.infer.boundary.guards import PARENT, Guards
 from adcompiler._compiler.infer.boundary.inputs import constant
 from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.context import Context, Dead, Decisions
+from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.merging import RETURNED
 from adcompiler._compiler.infer.values import (
     UNBOUND,
@@ -163,7 +165,11 @@ class Scopes(Context):
         if name in (cells := function.__code__.co_freevars):
             return constant(function.__closure__[cells.index(name)].cell_contents)
         scope = function.__globals__ if name in function.__globals__ else vars(builtins)
-        return constant(scope[name])
+        found = scope[name]
+        if type(found) in (list, dict) and kinds.package_of(function) == "scipy":
+            if found and all(type(key) is str for key in found):  # a table of options
+                return containers.adopt(self, found)
+        return constant(found)
 
     def write(self, name: str, value: Abstract) -> None:
         key = self.key_of(name) or self.refuse("a library's global is written")

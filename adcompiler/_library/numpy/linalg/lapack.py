@@ -74,6 +74,15 @@ def reflections(a: Any, count: int) -> tuple[Any, Any]:
     return flipped, scales
 
 
+def column_order(a: Any) -> Any:
+    """That of the QR factorisation with pivoting."""
+    (m, n), scales = a.shape, np.zeros(min(a.shape), a.dtype)
+    order, work = np.zeros(n, np.int32), np.zeros((_WORK_PER_COLUMN + 2) * (n + 1), a.dtype)
+    reals = [[np.zeros(2 * n, a.real.dtype)]] if np.iscomplexobj(a) else []
+    problem = m, n, [a.T], m, [order], [scales], [work], len(work), *reals
+    return expecting_success("geqp3", a, *problem)[1] - np.int32(1)
+
+
 def basis(flipped: Any, scales: Any, columns: int) -> Any:
     """That many columns of Q."""
     m, count, name = flipped.shape[1], len(scales), "ungqr" if np.iscomplexobj(scales) else "orgqr"

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._library.engine import is_less, is_same, same_length, shorter
+from adcompiler._library.engine import is_known, is_less, is_same, same_length, seldom, shorter
 from adcompiler._library.numpy.linalg import lapack, ties
 from adcompiler._library.numpy.linalg.matrices import adjoint, constant, from_lower
 from adcompiler._library.numpy.linalg.norms import squared_size
@@ -116,7 +116,7 @@ primitive(
 
 
 def _typed_lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, Any, Any, Any]:
-    """For a matrix of full rank. One QR factorisation serves the value and every derivative."""
+    """At full rank, one QR factorisation serves the value and every derivative."""
     a, given = matrices(a), np.asarray(b)
     if a.ndim != 2 or given.ndim not in (1, 2):
         raise np.linalg.LinAlgError
@@ -124,21 +124,29 @@ def _typed_lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, Any, Any, Any]
     dtype, count = result_type(a, given), shorter(*a.shape)
     a = in_double(as_type(a, dtype))
     b = as_type(given if given.ndim == 2 else given[:, None], a.dtype)
-    if is_same(count, len(a)) and not is_same(count, a.shape[1]):
-        tall, r = adjoint(a), np.linalg.qr(adjoint(constant(a)), "r")
+    is_wide = is_same(count, len(a)) and not is_same(count, a.shape[1])
+    tall = adjoint(a) if is_wide else a
+    packed = packed_qr(tall if is_wide else np.concatenate([a, b], axis=1))
+    r, eps = np.triu(packed[:count, :count]), np.finfo(a.dtype).eps
+    sizes, cutoff = np.linalg.svd(r, compute_uv=False), eps * len(tall) if rcond is None else rcond
+    is_kept = sizes > 2 * max(cutoff, eps) * sizes[0]
+    if is_deficient := seldom(not is_kept[-1], "least squares without full rank"):
+        # Whatever is discarded must be rounding, and no value may be near the cutoff.
+        if not np.all(is_kept | (2 * sizes < min(cutoff, eps * len(tall)) * sizes[0])):
+            raise np.linalg.LinAlgError
+        x = pseudoinverse(a, cutoff) @ b
+    elif is_wide:
         x = tall @ gram_solved(tall, b, r)
     else:
-        tall, both = a, packed_qr(np.concatenate([a, b], axis=1))
-        r = np.triu(both[:count, :count])
         # Whatever the constant `x` is, adding this correction to it gives the solution.
-        x = triangular(r, both[:count, count:], False, False)
+        x = triangular(r, packed[:count, count:], False, False)
         x = x + gram_solved(a, adjoint(a) @ (b - a @ x), r)
-    sizes, eps = np.linalg.svd(r, compute_uv=False), np.finfo(a.dtype).eps
-    if not sizes[-1] > 2 * max(eps * len(tall) if rcond is None else rcond, eps) * sizes[0]:
-        raise np.linalg.LinAlgError
     squares = np.zeros(0) if is_same(count, len(a)) else np.sum(squared_size(b - a @ x), axis=0)
+    if not is_known(is_deficient):
+        squares = squares[: len(squares) * int(not is_deficient)]
     x, real = as_type(x if given.ndim == 2 else x[:, 0], dtype), real_type(dtype)
-    return x, as_type(squares, real), np.int32(count), as_type(singular_values(tall, sizes), real)
+    rank = np.int32(np.sum(is_kept))
+    return x, as_type(squares, real), rank, as_type(singular_values(tall, sizes), real)
 
 
 def packed_qr(a: Any) -> Any:

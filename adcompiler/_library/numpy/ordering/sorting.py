@@ -34,12 +34,23 @@ def _by_routine(y: Any, rows: Any, is_stable: bool) -> Any:
 inert(row_orders, result=lambda rows, is_stable: _positions_type(rows), machine=_by_routine)
 
 
+def _by_parts(rows: Any, is_stable: bool) -> Any:
+    """Complex numbers go by their real parts, and then by their imaginary ones."""
+    if not is_stable:
+        raise NotImplementedError
+    if np.any(np.isnan(rows)):
+        raise ValueError
+    minor = row_orders(rows.imag.copy(), True)
+    return np.take_along_axis(minor, row_orders(np.take_along_axis(rows.real, minor, 1), True), 1)
+
+
 @typed(np.argsort, form=inert, also=(_Array.argsort,), result=_positions_type)
 def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     lines = np.moveaxis(flat(a) if axis is None else np.asarray(a), axis or 0, -1)
-    if lines.dtype.kind == "c" or kind not in (None, "quicksort", "stable", "mergesort"):
+    if kind not in (None, "quicksort", "stable", "mergesort"):
         raise NotImplementedError
-    orders = row_orders(as_rows(lines, -1), bool(stable) or kind in ("stable", "mergesort"))
+    rows, is_stable = as_rows(lines, -1), bool(stable) or kind in ("stable", "mergesort")
+    orders = _by_parts(rows, is_stable) if rows.dtype.kind == "c" else row_orders(rows, is_stable)
     return np.moveaxis(reshaped(orders, lines.shape), -1, axis or 0)
 
 

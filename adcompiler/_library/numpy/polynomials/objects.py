@@ -1,4 +1,4 @@
-"""`np.poly1d` in typed code, as far as it is built from coefficients and evaluated."""
+"""`np.poly1d` in typed code, as far as it is built from coefficients, combined and evaluated."""
 
 from typing import Any
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler._library.engine import is_less, same_length
+from adcompiler._library.engine import is_less, is_modest, same_length
 from adcompiler._library.numpy.axes import flat
 from adcompiler._library.numpy.elementwise.kernels import mulz
 from adcompiler._library.registry import composite, primitive
@@ -96,7 +96,13 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
     if a.ndim != 1 or reach < 0:
         raise ValueError
     margins = {"valid": (0, 0), "same": (half, reach - half), "full": (reach, reach)}[mode]
-    return correlation(np.pad(a, margins), finite(v)[::-1])
+    if mode == "valid" or is_modest(len(v)):
+        return correlation(np.pad(a, margins), finite(v)[::-1])
+    # A long kernel would spend half its time on the padding.
+    full, start = np.zeros(len(a) + reach, np.result_type(a, v)), reach - margins[0]
+    for k in range(len(v)):
+        full[k : k + len(a)] += v[k] * a
+    return full if mode == "full" else full[start : start + len(a)].copy()
 
 
 primitive(

@@ -58,11 +58,21 @@ def _source(position: int, length: int, mode: str) -> int:
     return min(phase, period - phase - (mode == "symmetric"))
 
 
+def _turned(line: Any, first: Any, last: Any, reflections: int) -> Any:
+    """Each odd reflection is a half turn about an end, and two of them make a step."""
+    turned = 2 * last - line if reflections % 2 else line.copy()
+    return turned + line.dtype.type(reflections - reflections % 2) * (last - first)
+
+
 @composite(np.pad, result=_padded_type)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
     array, fill = np.asarray(array), options.get("constant_values", 0)
     is_filled = mode == "constant" and len(options) == ("constant_values" in options)
-    is_copied = mode in ("edge", "wrap", "reflect", "symmetric") and not options
+    parity = options.get("reflect_type", "even") if mode in ("reflect", "symmetric") else None
+    is_copied = mode in ("edge", "wrap", "reflect", "symmetric") and (
+        not options
+        or (len(options) == 1 and "reflect_type" in options and parity and array.dtype.kind in "fc")
+    )
     widths = _widths(pad_width, array.ndim)
     is_ramp = mode == "linear_ramp" and len(options) == ("end_values" in options)
     is_summary = mode in ("mean", "median", "maximum", "minimum") and not options
@@ -86,5 +96,8 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> A
         for k in range(before + after):
             position = k - before if k < before else k - before + n
             line = padded[along(axis, array.ndim, before + _source(position, n, mode))]
+            if parity == "odd":
+                first, last = [padded[along(axis, array.ndim, before + end)] for end in (0, n - 1)]
+                line = _turned(line, first, last, position // max(n - (mode == "reflect"), 1))
             padded[along(axis, array.ndim, before + position)] = line
     return padded

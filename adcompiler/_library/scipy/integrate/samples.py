@@ -54,3 +54,22 @@ def _simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Any:
     last = (2 * k + 3 * h) / (h + k) * y[..., -1] + (k + 3 * h) / h * y[..., -2]
     last = k / 6 * (last - k * k / (h * (h + k)) * y[..., -3])
     return total + (1 - y.shape[-1] % 2) * last
+
+
+@typed(integrate.romb, takes_complex=True)
+def _romb(y: Any, dx: Any = 1.0, axis: int = -1) -> Any:
+    """Richardson's extrapolation is linear, so it is done on the weights."""
+    y = np.moveaxis(inexact(y), axis, -1)
+    intervals, levels = y.shape[-1] - 1, 1
+    while 1 << (levels - 1) < intervals:
+        levels += 1
+    if 1 << (levels - 1) != intervals or not np.isfinite(np.sum(y) + np.sum(dx)):
+        raise ValueError
+    weights = np.zeros((levels, y.shape[-1]))
+    for level in range(levels):
+        step = intervals >> level
+        weights[level] = np.where(np.arange(y.shape[-1]) % step == 0, step, 0)
+        weights[level, 0] = weights[level, -1] = step / 2
+    for order in range(1, levels):
+        weights[1:] += (weights[1:] - weights[:-1]) / (4.0**order - 1)
+    return np.sum(y * weights[-1], -1) * dx

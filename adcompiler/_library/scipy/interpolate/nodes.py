@@ -7,7 +7,8 @@ from scipy import interpolate
 from scipy.interpolate import _rbfinterp_np
 from scipy.spatial import distance
 
-from adcompiler._library.helpers import plainly, replaces, through_source, with_value
+from adcompiler._library.engine import computed, constant
+from adcompiler._library.helpers import plainly, replaces, through_source, typed_helper, with_value
 from adcompiler._library.registry import composite, special_case
 
 
@@ -60,26 +61,44 @@ _NEGATED = "linear", "quintic", "multiquadric"  # by `RBFInterpolator`, and not 
 _SCALED = "multiquadric", "inverse_multiquadric", "gaussian"  # by `Rbf`
 
 
+def _kernel(name: str) -> Any:
+    return _KERNELS[name.removesuffix("_spline")]
+
+
+def _powers(rank: int, degree: int) -> tuple[int, ...]:
+    return tuple(_rbfinterp_np._monomial_powers(rank, degree, np).ravel().tolist())
+
+
+@typed_helper(_rbfinterp_np, "_monomial_powers")
+def _monomial_powers(rank: int, degree: int, xp: Any) -> Any:
+    return np.array(computed(_powers, rank, degree), np.int64).reshape(-1, rank).copy()
+
+
 @replaces(_rbfinterp_np, "_build_evaluation_coefficients")
 def _basis(
     x: Any, y: Any, kernel: str, epsilon: Any, powers: Any, shift: Any, scale: Any, xp: Any = None
 ) -> Any:
     squares = epsilon * epsilon * distance.cdist(x, y, "sqeuclidean")
-    radial = _KERNELS[kernel.removesuffix("_spline")](squares)
+    radial = computed(_kernel, kernel)(squares)
     monomials = np.prod(((x - shift) / scale)[:, None, :] ** powers, axis=-1)
     return np.hstack([-radial if kernel in _NEGATED else radial, monomials])
 
 
-@replaces(_rbfinterp_np, "_build_and_solve_system")
-def _solve(y: Any, d: Any, smoothing: Any, kernel: str, epsilon: Any, powers: Any, xp: Any) -> Any:
+def _fitted(y: Any, d: Any, smoothing: Any, kernel: str, epsilon: Any, powers: Any, xp: Any) -> Any:
     # The interpolant does not depend on how the monomials are shifted and scaled.
-    shift, scale, value = plainly(
-        _rbfinterp_np._build_and_solve_system, y, d, smoothing, kernel, epsilon, powers, xp
-    )
-    rows, extra = _basis(y, y, kernel, epsilon, powers, shift, scale), (0, len(powers))
-    system = np.vstack([rows, np.pad(rows[:, len(y) :].T, ((0, 0), extra))])
-    system = system + np.diag(np.pad(smoothing, extra))
-    return shift, scale, with_value(value, np.linalg.solve(system, np.pad(d, (extra, (0, 0)))))
+    low, high = np.min(constant(y), 0), np.max(constant(y), 0)
+    shift, scale = (high + low) / 2, np.where(high == low, 1, (high - low) / 2)
+    rows, n = _basis(y, y, kernel, epsilon, powers, shift, scale), len(y)
+    system = np.zeros((rows.shape[1], rows.shape[1]))
+    system[:n], system[n:, :n] = rows, rows[:, n:].T
+    system[:n, :n] += np.diag(smoothing)
+    return shift, scale, np.linalg.solve(system, np.pad(d, ((0, len(powers)), (0, 0))))
+
+
+@replaces(_rbfinterp_np, "_build_and_solve_system", typed=_fitted)
+def _solve(*args: Any) -> Any:
+    shift, scale, value = plainly(_rbfinterp_np._build_and_solve_system, *args)
+    return shift, scale, with_value(value, _fitted(*args)[2])
 
 
 def _has_a_smooth_kernel(self: Any, *args: Any) -> bool:

@@ -165,13 +165,35 @@ def _band_rows(shape: tuple[int, ...], above: int) -> tuple[np.ndarray, np.ndarr
 def upper_from_bands(ab: Any, lower: bool) -> np.ndarray:
     """The dense upper triangle of a Hermitian matrix in banded storage."""
     upper = _upper_bands(ab, lower)
-    rows, is_inside = _band_rows(upper.shape, len(upper) - 1)
-    dense = np.zeros((upper.shape[1],) * 2, upper.dtype)
-    dense[rows[is_inside], np.nonzero(is_inside)[1]] = upper[is_inside]
+    (width, n), dense = upper.shape, np.zeros((upper.shape[1],) * 2, upper.dtype)
+    for k in range(min(width, n)):
+        dense[np.arange(n - k), np.arange(n - k) + k] = upper[width - 1 - k, k:]
     return dense
 
 
-@composite(linalg.cholesky_banded)
+def _typed_cholesky_banded(
+    ab: Any, overwrite_ab: bool = False, lower: bool = False, check_finite: bool = True
+) -> Any:
+    ab = checked(single(ab), check_finite)
+    factor, (width, n) = ab.astype(result_type(ab)), ab.shape
+
+    def place(j: int, k: int) -> tuple[int, int]:
+        """Of the element that is k places along from the diagonal's j-th."""
+        return (k, j) if lower else (width - 1 - k, j + k)
+
+    for j in range(n):
+        pivot, count = factor[place(j, 0)].real, min(width, n - j)
+        if not pivot > 0:
+            raise np.linalg.LinAlgError
+        factor[place(j, 0)] = np.sqrt(pivot)
+        for k in range(1, count):
+            factor[place(j, k)] /= np.sqrt(pivot)
+            for i in range(1, k + 1):
+                factor[place(j + i, k - i)] -= factor[place(j, k)] * np.conj(factor[place(j, i)])
+    return factor
+
+
+@composite(linalg.cholesky_banded, typed=_typed_cholesky_banded)
 def cholesky_banded(
     ab: Any, overwrite_ab: bool = False, lower: bool = False, check_finite: bool = True
 ) -> Any:

@@ -1,4 +1,4 @@
-"""Functions of a matrix, and the matrix equations of control theory."""
+"""Functions of a matrix, and the equations of Sylvester and Lyapunov."""
 
 from typing import Any
 
@@ -6,15 +6,24 @@ import numpy as np
 from scipy import linalg
 
 from adcompiler._doubts import Doubt, doubt
-from adcompiler._library.helpers import implicit, is_active, plainly, with_value
+from adcompiler._library.engine import same_length
+from adcompiler._library.helpers import is_active, plainly, with_value
 from adcompiler._library.numpy.linalg import ties
-from adcompiler._library.numpy.linalg.matrices import adjoint, constant
+from adcompiler._library.numpy.linalg.matrices import adjoint, constant, identity_like
 from adcompiler._library.numpy.linalg.typed import squares
-from adcompiler._library.registry import Function, composite, declare, inert, joint, primitive
+from adcompiler._library.registry import (
+    Function,
+    composite,
+    declare,
+    inert,
+    joint,
+    primitive,
+    typed,
+)
 from adcompiler._library.results import floats_like_first
 from adcompiler._library.scipy.linalg import schur
 from adcompiler._library.scipy.linalg.exponential import expm
-from adcompiler._library.scipy.linalg.solvers import single
+from adcompiler._library.scipy.linalg.solvers import checked, single
 from adcompiler._suspicions import insist
 
 _SINGULAR_ROOT = Doubt(
@@ -22,16 +31,23 @@ _SINGULAR_ROOT = Doubt(
     "and jumps at a repeated negative one",
     "Add a small multiple of the identity.",
 )
+_LOG_REACH = 0.55  # the distance from the identity up to which the rule below is exact
+_LOG_RULE = tuple(
+    (0.5 * float(x + 1), 0.5 * float(w))
+    for x, w in zip(*np.polynomial.legendre.leggauss(12), strict=True)
+)
 
 
 def _balance(direction: np.ndarray, a: np.ndarray) -> Any:
     """A factor that makes `direction` as large as `a`, so that neither swamps the other."""
-    ours, theirs = (np.max(abs(x), axis=(-2, -1), keepdims=True, initial=0) for x in (direction, a))
+    ours, theirs = [
+        np.max(abs(constant(x)), axis=(-2, -1), keepdims=True, initial=0) for x in (direction, a)
+    ]
     is_usable = (ours > 0) & (theirs > 0) & np.isfinite(theirs / ours)
     return np.where(is_usable, theirs / ours, 1).astype(ours.dtype)
 
 
-inert(_balance)
+inert(_balance, typed=_balance)
 
 
 def frechet(function: Function, a: np.ndarray, direction: np.ndarray) -> np.ndarray:
@@ -95,6 +111,7 @@ _of_matrix(linalg.sqrtm, _sqrtm_vjp)
 
 def regular_root(a: Any) -> Any:
     """Of one matrix, whose eigenvalues are well away from the branch cut."""
+    schur.expect_regular(np.sqrt(np.linalg.eigvals(a).astype(complex)))
     return linalg.sqrtm(a)
 
 
@@ -114,7 +131,27 @@ declare(linalg.sqrtm, typed=_typed_sqrtm, result=floats_like_first)
 _of_matrix(linalg.logm, _logm_vjp)
 
 
-@composite(linalg.fractional_matrix_power)
+@typed(linalg.logm)
+def _typed_logm(A: Any) -> Any:
+    """Roots bring the matrix near the identity, where Gauss's rule gives a Padé approximant."""
+    if (a := squares(single(A))).dtype.char not in "dD":
+        raise NotImplementedError
+    one, scale = identity_like(a), 1.0
+    while not np.max(np.sum(np.abs(a - one), axis=0)) <= _LOG_REACH:
+        a, scale = regular_root(a), 2 * scale
+    step, total = a - one, np.zeros(a.shape, a.dtype)
+    for node, weight in np.array(_LOG_RULE):
+        total += weight * np.linalg.solve(one + node * step, step)
+    return scale * total
+
+
+def _typed_power(A: Any, t: Any) -> Any:
+    if isinstance(t, int):
+        return np.linalg.matrix_power(single(A), t)
+    return linalg.expm(float(t) * _typed_logm(A))
+
+
+@composite(linalg.fractional_matrix_power, typed=_typed_power)
 def fractional_matrix_power(A: Any, t: Any) -> Any:
     if not is_active(t) and t == int(t):
         return np.linalg.matrix_power(A, int(t))
@@ -145,7 +182,14 @@ def _look_up(values: np.ndarray, images: np.ndarray) -> Function:
     return lambda wanted: images[np.argmin(abs(wanted[:, None] - values), axis=1)]
 
 
-@composite(linalg.expm_frechet)
+def _typed_frechet(A: Any, E: Any, *, compute_expm: bool = True, check_finite: bool = True) -> Any:
+    a, direction = [squares(checked(single(x), check_finite)) for x in (A, E)]
+    same_length(len(a), len(direction))
+    derivative = frechet(linalg.expm, a, direction)
+    return (linalg.expm(a), derivative) if compute_expm else derivative
+
+
+@composite(linalg.expm_frechet, typed=_typed_frechet)
 def expm_frechet(
     A: Any, E: Any, method: Any = None, compute_expm: bool = True, check_finite: bool = True
 ) -> Any:
@@ -173,32 +217,3 @@ joint(
 def solve_continuous_lyapunov(a: Any, q: Any) -> Any:
     a = np.atleast_2d(a)
     return linalg.solve_sylvester(a, adjoint(a), np.atleast_2d(q))
-
-
-@composite(linalg.solve_continuous_are)
-def solve_continuous_are(a: Any, b: Any, q: Any, r: Any, *, balanced: bool = True) -> Any:
-    a, b, q, r = np.atleast_2d(a, b, q, r)
-    root = plainly(linalg.solve_continuous_are, a, b, q, r, balanced=balanced)
-
-    def closed_loop(x: Any) -> Any:
-        return a - b @ np.linalg.solve(r, adjoint(b) @ x)
-
-    held = adjoint(plainly(closed_loop, root))
-    return implicit(
-        root, lambda x: solve_continuous_lyapunov(held, adjoint(a) @ x + x @ closed_loop(x) + q)
-    )
-
-
-@composite(linalg.solve_discrete_are)
-def solve_discrete_are(a: Any, b: Any, q: Any, r: Any, *, balanced: bool = True) -> Any:
-    a, b, q, r = np.atleast_2d(a, b, q, r)
-    root = plainly(linalg.solve_discrete_are, a, b, q, r, balanced=balanced)
-
-    def closed_loop(x: Any) -> Any:
-        return a - b @ np.linalg.solve(r + adjoint(b) @ x @ b, adjoint(b) @ x @ a)
-
-    held = adjoint(plainly(closed_loop, root))
-    return implicit(
-        root,
-        lambda x: linalg.solve_discrete_lyapunov(held, x - adjoint(a) @ x @ closed_loop(x) - q),
-    )

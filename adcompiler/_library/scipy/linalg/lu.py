@@ -15,7 +15,7 @@ from adcompiler._library.numpy.linalg.matrices import (
 )
 from adcompiler._library.numpy.linalg.systems import row_order, with_factors
 from adcompiler._library.numpy.linalg.triangles import solve_each, triangular
-from adcompiler._library.numpy.linalg.typed import as_type, each, matrices, result_type
+from adcompiler._library.numpy.linalg.typed import as_type, each, matrices, real_type, result_type
 from adcompiler._library.registry import composite, declare, inert, primitive
 from adcompiler._library.scipy.linalg.solvers import checked, single
 
@@ -109,6 +109,16 @@ def _typed_lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = Tru
     return each(lambda one: lu_factor(one, False, check_finite), a.shape[:-2], likes, a)
 
 
+def _typed_lu(a: Any, permute_l: bool = False, **options: Any) -> Any:
+    a = matrices(a)
+    if a.ndim > 2 and a.size == 0:
+        raise ValueError
+    (m, n), k, dtype = a.shape[-2:], shorter(*a.shape[-2:]), result_type(a)
+    order = ((m,), np.int32) if options.get("p_indices") else ((m, m), real_type(dtype))
+    likes = *[order] * (not permute_l), ((m, k), dtype), ((k, n), dtype)
+    return each(lambda one: lu(one, permute_l, **options), a.shape[:-2], likes, a)
+
+
 def _typed_lu_solve(lu_and_piv: Any, b: Any, *args: Any, **options: Any) -> Any:
     def one(packed: Any, pivots: Any, b: Any) -> Any:
         return lu_solve((packed, pivots), b, *args, **options)
@@ -119,5 +129,5 @@ def _typed_lu_solve(lu_and_piv: Any, b: Any, *args: Any, **options: Any) -> Any:
 
 
 declare(linalg.lu_factor, typed=_typed_lu_factor)
-declare(linalg.lu, typed=lu)
+declare(linalg.lu, typed=_typed_lu)
 declare(linalg.lu_solve, typed=_typed_lu_solve)

@@ -49,12 +49,16 @@ def run_sylvester(y: Any, a: Any, b: Any, q: Any) -> Any:
     return u @ x.T @ adjoint(v)
 
 
-def run_sqrtm(y: Any, a: Any) -> Any:
+def expect_regular(roots: Any) -> None:
     """An eigenvalue at or near the negative axis, or zero, is left to SciPy."""
+    if not np.min(roots.real) > _LEAST_ROOT * np.max(np.abs(roots)):
+        raise np.linalg.LinAlgError
+
+
+def run_sqrtm(y: Any, a: Any) -> Any:
     triangle, basis = _schur(a.astype(np.complex128))
     root = np.diag(np.sqrt(np.diagonal(triangle)))
-    if not np.min(np.diagonal(root).real) > _LEAST_ROOT * np.max(np.abs(root)):
-        raise ArithmeticError
+    expect_regular(np.diagonal(root))
     for j in range(len(a)):
         for i in range(j - 1, -1, -1):
             rest = triangle[i, j]

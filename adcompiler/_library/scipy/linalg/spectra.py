@@ -10,8 +10,9 @@ import numpy as np
 from scipy import linalg
 
 from adcompiler._errors import Refusal
-from adcompiler._library.engine import is_same
+from adcompiler._library.engine import is_same, shorter
 from adcompiler._library.helpers import plainly, with_value
+from adcompiler._library.numpy.linalg import lapack
 from adcompiler._library.numpy.linalg.factorizations import complex_pairs, decomposed
 from adcompiler._library.numpy.linalg.least_squares import pseudoinverse
 from adcompiler._library.numpy.linalg.matrices import adjoint, constant
@@ -95,7 +96,24 @@ def eigh_tridiagonal(d: Any, e: Any, *args: Any, **options: Any) -> Any:
     return _as_theirs(theirs, np.diag(d) + np.diag(e, -1))
 
 
-@composite(linalg.eig_banded)
+def _typed_eig_banded(
+    a_band: Any,
+    lower: bool = False,
+    eigvals_only: bool = False,
+    overwrite_a_band: bool = False,
+    select: str = "a",
+    select_range: Any = None,
+    max_ev: int = 0,
+    check_finite: bool = True,
+) -> Any:
+    if not eigvals_only or select not in ("a", "i"):
+        raise NotImplementedError
+    upper = upper_from_bands(matrices(checked(a_band, check_finite)), lower)
+    subset = select_range if select == "i" else None
+    return typed_eigh(upper, lower=False, eigvals_only=True, subset_by_index=subset)
+
+
+@composite(linalg.eig_banded, typed=_typed_eig_banded)
 def eig_banded(
     a_band: Any,
     lower: bool = False,
@@ -159,8 +177,11 @@ def _typed_svd(
     compute_uv: bool = True,
     overwrite_a: bool = False,
     check_finite: bool = True,
+    lapack_driver: str = "gesdd",
 ) -> Any:
     """SciPy's default algorithm is NumPy's."""
+    if lapack_driver != "gesdd":
+        raise NotImplementedError
     if compute_uv and real_type(result_type(np.asarray(a))) != np.float64:
         raise NotImplementedError  # but NumPy works in double precision, which changes signs
     found = np.linalg.svd(checked(a, check_finite), full_matrices, compute_uv)  # type: ignore[call-overload]
@@ -185,21 +206,37 @@ def svd(
 
 def unitary_factor(a: Any) -> Any:
     """Of a matrix with independent columns."""
+    if np.linalg.matrix_rank(a) < a.shape[1]:
+        raise np.linalg.LinAlgError
     return linalg.polar(a)[0]
 
 
 def _unitary_factor_vjp(g: Any, y: Any, a: Any) -> Any:
     stretch, along = adjoint(y) @ a, adjoint(y) @ g
     turning = y @ linalg.solve_sylvester(stretch, stretch, along - adjoint(along))
-    if len(a) == len(stretch):
-        return turning
     return turning + adjoint(np.linalg.solve(stretch, adjoint(g - y @ along)))
 
 
-primitive(unitary_factor, _unitary_factor_vjp)
+def _run_unitary_factor(y: Any, a: Any) -> Any:
+    u, s, vh = np.linalg.svd(a, False)
+    if not s[-1] > 4 * len(a) * np.finfo(s.dtype).eps * s[0]:
+        raise np.linalg.LinAlgError
+    return u @ vh
 
 
-@composite(linalg.polar)
+primitive(unitary_factor, _unitary_factor_vjp, result=lambda a: a, machine=_run_unitary_factor)
+
+
+def _typed_polar(a: Any, side: str = "right") -> tuple[Any, Any]:
+    a = matrices(checked(single(a)))
+    a, is_tall = as_type(a, result_type(a)), is_same(shorter(*a.shape), a.shape[1])
+    if side not in ("right", "left"):
+        raise ValueError
+    unitary = unitary_factor(a) if is_tall else adjoint(unitary_factor(adjoint(a)))
+    return unitary, adjoint(unitary) @ a if side == "right" else a @ adjoint(unitary)
+
+
+@composite(linalg.polar, typed=_typed_polar)
 def polar(a: Any, side: str = "right") -> tuple[Any, Any]:
     """Not by way of singular vectors, so that it is smooth where singular values are equal."""
     a = np.asarray(a)
@@ -211,6 +248,17 @@ def polar(a: Any, side: str = "right") -> tuple[Any, Any]:
         ours = unitary_factor(a) if len(a) >= a.shape[1] else adjoint(unitary_factor(adjoint(a)))
     product = adjoint(ours) @ a if side == "right" else a @ adjoint(ours)
     return with_value(unitary, ours), with_value(stretch, product)
+
+
+def column_order(a: Any) -> Any:
+    return linalg.qr(a, mode="r", pivoting=True, check_finite=False)[1]
+
+
+inert(
+    column_order,
+    result=lambda a: np.zeros(matrices(a).shape[1], np.int32),
+    machine=lambda y, a: lapack.column_order(as_type(a, result_type(a))),
+)
 
 
 @composite(linalg.qr)
@@ -227,7 +275,7 @@ def qr(
         plainly(linalg.qr, a, mode=mode)  # which raises if there is no such mode
         raise Refusal(f"cannot differentiate scipy.linalg.qr with mode={mode!r}")
     if pivoting:
-        extra = [plainly(linalg.qr, a, mode="r", pivoting=True)[1]]
+        extra = [column_order(single(a))]
         a = np.take_along_axis(a, extra[0][..., None, :], -1)
     q, r = np.linalg.qr(a, "reduced" if mode == "economic" else "complete")
     return (r, *extra) if mode == "r" else (q, r, *extra)

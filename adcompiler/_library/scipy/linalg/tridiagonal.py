@@ -7,6 +7,7 @@ from scipy import linalg
 
 from adcompiler._library.engine import same_length
 from adcompiler._library.numpy.elementwise.kernels import mulz
+from adcompiler._library.numpy.linalg import lapack
 from adcompiler._library.registry import inert, joint, typed
 from adcompiler._library.scipy.linalg import spectra  # noqa: F401  (its records are amended)
 from adcompiler._library.scipy.linalg.bands import banded
@@ -15,23 +16,47 @@ _LEAST_GAP = 1e-9  # between eigenvalues, over the size of the matrix's elements
 
 
 def scipys_pairs(d: Any, e: Any, first: int, count: int, is_all: bool) -> tuple[Any, Any]:
-    """The signs depend on the driver, which depends on the version. Ties make the values NaN."""
+    """The signs depend on the driver. Ties make the values NaN."""
     last, n = int(first + count - 1), len(d)
     options = {} if is_all else {"select": "i", "select_range": (int(first), last)}
     values, vectors = linalg.eigh_tridiagonal(d, e, **options)
-    neighbours = [
-        linalg.eigvalsh_tridiagonal(d, e, "i", (k, k)) for k in (first - 1, last + 1) if 0 <= k < n
-    ]
-    gaps = np.diff(np.sort(np.concatenate([values, *neighbours])))
+    wider = linalg.eigvalsh_tridiagonal(d, e, "i", (max(first - 1, 0), min(last + 1, n - 1)))
+    return _unless_tied(values, wider, d, e), vectors
+
+
+def _unless_tied(values: Any, with_neighbours: Any, d: Any, e: Any) -> Any:
+    gaps = np.diff(np.sort(with_neighbours))
     is_tied = np.any(gaps <= _LEAST_GAP * (np.max(np.abs(d)) + np.max(np.abs(e))))
-    return values * (np.nan if is_tied else 1), vectors
+    return values * (np.nan if is_tied else 1.0)
+
+
+def _run_pairs(y: Any, d: Any, e: Any, first: int, count: int, is_all: bool, *, used: Any) -> Any:
+    """By SciPy's own choice of drivers."""
+    n, zero, places = len(d), np.zeros(1), np.zeros(len(d), np.int32)
+    if is_all:
+        work, counters = np.zeros(n * n + 4 * n + 1), np.zeros(5 * n + 3, np.int32)
+        space: tuple[Any, ...] = [work], len(work), [counters], len(counters)
+        problem: tuple[Any, ...] = "V" if used[1] else "N", n, [d], [e], [y[1]], n
+        values, _, vectors, _, _ = lapack.expecting_success("stevd", d, *problem, *space)
+        return _unless_tied(values, values, d, e), vectors.T
+    low, high = max(first - 1, 0), min(first + count + 1, n)
+    problem = "I", "B", n, zero, zero, low + 1, high, zero, d, e, [places[:1]], [places[:1]]
+    space = [np.zeros(5 * n)], [np.zeros(3 * n, np.int32)]
+    found = lapack.expecting_success("stebz", d, *problem, [d], [places], [places], *space)
+    wider, blocks, ends = found[2][: high - low], found[3], found[4]
+    chosen = np.argsort(wider)[first - low + np.arange(count)]
+    vectors, kept = np.zeros((count, n)), np.sort(chosen)  # in the order of the blocks
+    if used[1]:
+        problem = n, d, e, count, wider[kept], blocks[kept], ends, [vectors], n
+        vectors = lapack.expecting_success("stein", d, *problem, *space, [places])[0]
+    return _unless_tied(wider[chosen], wider, d, e), vectors[np.searchsorted(kept, chosen)].T
 
 
 def _pairs_type(d: Any, e: Any, first: int, count: int, is_all: bool) -> tuple[Any, Any]:
     return np.zeros(count), np.zeros((len(d), count))
 
 
-inert(scipys_pairs, result=_pairs_type)
+inert(scipys_pairs, result=_pairs_type, machine=_run_pairs)
 
 
 def simple_pairs(d: Any, e: Any, values: Any, vectors: Any) -> tuple[Any, Any]:
@@ -82,9 +107,10 @@ def _eigh_tridiagonal(
         raise NotImplementedError
     same_length(len(d), len(e) + 1)
     first, last = (0, len(d) - 1) if select == "a" else select_range
+    count = len(d) if select == "a" else last - first + 1
     if not (0 <= first <= last < len(d) and len(e) and np.isfinite(np.sum(d) + np.sum(e))):
         raise ValueError
-    values, vectors = scipys_pairs(d, e, first, last - first + 1, select == "a")
+    values, vectors = scipys_pairs(d, e, first, count, select == "a")
     if np.isnan(values[0]):
         raise ArithmeticError  # the tape judges what is done with repeated eigenvalues
     values, vectors = simple_pairs(d, e, values, vectors)

@@ -3,11 +3,9 @@
 The tape goes through SciPy's source to three compiled correlations. Typed code starts higher up.
 """
 
-import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 from scipy.ndimage import _nd_image
 
@@ -16,7 +14,7 @@ from adcompiler._library.engine import reshaped
 from adcompiler._library.helpers import is_active, replaces
 from adcompiler._library.numpy.axes import axes_of, other_axes, spread, with_length
 from adcompiler._library.numpy.products.inner import correlation
-from adcompiler._library.registry import composite, declare, folded, mutates, typed
+from adcompiler._library.registry import declare, folded, mutates, typed
 
 # In the order of their codes in compiled code.
 MODES = ("nearest", "wrap", "reflect", "mirror", "constant", "grid-wrap", "grid-constant")
@@ -29,7 +27,7 @@ def _pad_mode(mode: Any) -> Any:
     return names.get("reflect" if mode == "grid-mirror" else mode)
 
 
-def _extended(image: Any, sizes: Any, mode: Any, cval: Any, origins: Any) -> Any:
+def extended(image: Any, sizes: Any, mode: Any, cval: Any, origins: Any) -> Any:
     """With room for a window of those sizes around each element."""
     pairs = zip(sizes, origins, strict=True)
     widths = [(n // 2 + origin, (n - 1) // 2 - origin) for n, origin in pairs]
@@ -41,7 +39,7 @@ def _extended(image: Any, sizes: Any, mode: Any, cval: Any, origins: Any) -> Any
 
 
 def _correlated(image: Any, weights: Any, mode: int, cval: Any, origins: Any) -> Any:
-    padded = _extended(
+    padded = extended(
         np.asarray(image, np.result_type(image, float)),
         weights.shape,
         mode,
@@ -79,7 +77,7 @@ mutates(_nd_image.correlate, argument=(2, "output"))
 mutates(_nd_image.correlate1d, _nd_image.uniform_filter1d, argument=(3, "output"))
 
 
-def _for_each(option: Any, count: int) -> tuple[Any, ...]:
+def for_each(option: Any, count: int) -> tuple[Any, ...]:
     return tuple(option) if isinstance(option, (tuple, list)) else (option,) * count
 
 
@@ -95,16 +93,14 @@ def _correlate(
     image, weights = np.asarray(input), np.asarray(weights, float)
     if output is not None or image.dtype.kind != "f":
         raise NotImplementedError
-    padded = _extended(
-        image.astype(float), weights.shape, mode, cval, _for_each(origin, image.ndim)
-    )
+    padded = extended(image.astype(float), weights.shape, mode, cval, for_each(origin, image.ndim))
     total = reshaped(correlation(padded, weights), image.shape)
     if np.isnan(np.sum(total)):
         raise ArithmeticError  # SciPy skips the weights that are zero
     return total.astype(image.dtype)
 
 
-def _mirrored(origin: int, length: int) -> int:
+def mirrored(origin: int, length: int) -> int:
     return -origin - (1 - length % 2)
 
 
@@ -117,7 +113,7 @@ def _convolve(
     cval: Any = 0.0,
     origin: Any = 0,
 ) -> Any:
-    origins = tuple(map(_mirrored, _for_each(origin, np.ndim(weights)), np.shape(weights)))
+    origins = tuple(map(mirrored, for_each(origin, np.ndim(weights)), np.shape(weights)))
     return _correlate(input, np.flip(weights), output, mode, cval, origins)
 
 
@@ -147,7 +143,7 @@ def _convolve1d(
     origin: int = 0,
 ) -> Any:
     return _correlate1d(
-        input, np.flip(weights), axis, output, mode, cval, _mirrored(origin, len(weights))
+        input, np.flip(weights), axis, output, mode, cval, mirrored(origin, len(weights))
     )
 
 
@@ -183,10 +179,10 @@ def _gaussian_filter1d(
 def _axis_by_axis(one_axis: Any, input: Any, axes: Any, **options: Any) -> Any:
     """Each option is one value, or has a value for each axis."""
     axes = axes_of(np.ndim(input), axes)
-    if not axes or any([len(_for_each(x, len(axes))) != len(axes) for x in options.values()]):
+    if not axes or any([len(for_each(x, len(axes))) != len(axes) for x in options.values()]):
         raise NotImplementedError
     for k, axis in enumerate(axes):
-        own = {name: _for_each(option, len(axes))[k] for name, option in options.items()}
+        own = {name: for_each(option, len(axes))[k] for name, option in options.items()}
         input = one_axis(input, axis=axis, **own)
     return input
 
@@ -239,41 +235,3 @@ def _edge_filter(smoothing: tuple[int, ...]) -> Any:
 
 declare(ndimage.sobel, typed=_edge_filter((1, 2, 1)))
 declare(ndimage.prewitt, typed=_edge_filter((1, 1, 1)))
-
-
-def _rank_filter(pick: Any) -> Any:
-    def ranked(
-        input: Any, size: Any, *, mode: str = "reflect", cval: Any = 0.0, origin: Any = 0
-    ) -> Any:
-        image = np.asarray(input)
-        if np.any(np.isnan(image)):
-            raise Refusal(
-                "cannot differentiate a rank filter at NaN, where its value is not defined"
-            )
-        sizes = _for_each(size, image.ndim)
-        padded = _extended(image, sizes, mode, cval, _for_each(origin, image.ndim))
-        return pick(reshaped(sliding_window_view(padded, sizes), (*image.shape, math.prod(sizes))))
-
-    return ranked
-
-
-composite(ndimage.maximum_filter)(_rank_filter(lambda windows: np.max(windows, -1)))
-composite(ndimage.minimum_filter)(_rank_filter(lambda windows: np.min(windows, -1)))
-composite(ndimage.median_filter)(
-    _rank_filter(lambda windows: np.sort(windows)[..., windows.shape[-1] // 2].copy())
-)
-
-
-@composite(ndimage.rank_filter)
-def rank_filter(input: Any, rank: int, size: Any, **options: Any) -> Any:
-    size = tuple(size) if np.ndim(size) else size
-    return _rank_filter(lambda windows: np.sort(windows)[..., rank].copy())(input, size, **options)
-
-
-@composite(ndimage.percentile_filter)
-def percentile_filter(input: Any, percentile: Any, size: Any, **options: Any) -> Any:
-    count = math.prod(_for_each(size, np.ndim(input)))
-    if not -100 <= percentile <= 100:
-        raise RuntimeError("invalid percentile")
-    share = percentile + 100.0 if percentile < 0 else percentile
-    return rank_filter(input, min(int(count * share / 100.0), count - 1), size, **options)

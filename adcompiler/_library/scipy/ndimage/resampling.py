@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 from scipy.ndimage import _nd_image
 
 from adcompiler._errors import Refusal
@@ -206,3 +206,17 @@ def _affine_transform(input: Any, matrix: Any, offset: Any = 0.0, **options: Any
         raise NotImplementedError
     points = _moved(np.shape(input), matrix, _for_each_axis(offset, rank))
     return _interpolated(input, points, **options)
+
+
+@typed(ndimage.rotate)
+def _rotate(input: Any, angle: Any, *, reshape: bool = True, **options: Any) -> Any:
+    if np.ndim(input) != 2:
+        raise NotImplementedError
+    shape, cosine, sine = np.shape(input), special.cosdg(angle), special.sindg(angle)
+    height, width = shape
+    if reshape:  # to hold all four corners
+        reach = abs(cosine) * height + abs(sine) * width, abs(sine) * height + abs(cosine) * width
+        shape = int(reach[0] + 0.5), int(reach[1] + 0.5)
+    matrix = np.array([[cosine, sine], [-sine, cosine]])
+    offset = (np.array([height, width]) - 1) / 2 - matrix @ ((np.array(shape) - 1) / 2)
+    return _interpolated(input, _moved(shape, matrix, offset), **options)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import signal
+from scipy.signal import _signaltools
 
 from adcompiler._errors import Refusal
 from adcompiler._library import results
@@ -16,7 +17,7 @@ from adcompiler._library.numpy.products.bilinear import zero_proof
 from adcompiler._library.numpy.products.inner import correlation, finite
 from adcompiler._library.numpy.shapes.views import is_one
 from adcompiler._library.registry import Function, composite, primitive, typed
-from adcompiler._library.shortcuts import by_general_formula
+from adcompiler._library.shortcuts import by_general_formula, is_differentiated
 
 
 def overlap(a: np.ndarray, b: np.ndarray, method: str, axes: Any) -> np.ndarray:
@@ -98,10 +99,17 @@ def _convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> A
     if method == "fft" and a.dtype.kind in "fc" and not _is_short(b):
         return _by_spectra(a, inexact(b), mode, axes_of(b.ndim, None))
     if method != "direct":
-        if not _is_short(b) or method not in ("auto", "fft"):
+        if method not in ("auto", "fft"):
             raise NotImplementedError
         if not np.isfinite(np.sum(a) + np.sum(b)):
             raise ArithmeticError
+        if not _is_short(b):
+            if method == "fft" or a.dtype.kind not in "fc" or b.dtype.kind not in "fc":
+                raise NotImplementedError
+            shape = _convolution_type(a, b, mode).shape
+            if _signaltools._fftconv_faster(a, b, mode):
+                return reshaped(_by_spectra(a, b, mode, axes_of(b.ndim, None)), shape).copy()
+            return reshaped(_directly(a, b, mode), shape).copy()
     return _directly(a, b, mode)
 
 
@@ -290,7 +298,17 @@ by_general_formula(signal.lfilter_zi)  # which normalises the filter unless a[0]
 
 
 @composite(signal.upfirdn)
-def upfirdn(h: Any, x: Any, up: int = 1, down: int = 1, axis: int = -1) -> Any:
+def upfirdn(
+    h: Any,
+    x: Any,
+    up: int = 1,
+    down: int = 1,
+    axis: int = -1,
+    mode: str = "constant",
+    cval: Any = 0,
+) -> Any:
+    if mode != "constant" or cval != 0 or is_differentiated(cval):
+        raise Refusal("cannot differentiate upfirdn unless zeros extend the signal")
     h, x = np.asarray(h), np.moveaxis(np.asarray(x), axis, -1)
     if h.ndim != 1 or len(h) == 0 or up < 1 or down < 1:
         raise ValueError("h must be a vector that is not empty, and up and down at least 1")

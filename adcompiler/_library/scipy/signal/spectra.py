@@ -42,10 +42,20 @@ def _window(window: Any, length: int) -> Any:
 
 
 @typed(signal.get_window)
-def _get_window(window: Any, Nx: int) -> Any:
-    if not isinstance(window, (str, tuple)):
+def _get_window(
+    window: Any, Nx: int, fftbins: bool = True, *, xp: Any = None, device: None = None
+) -> Any:
+    name = window[0] if isinstance(window, tuple) else window
+    if not isinstance(name, str) or (name.endswith("_periodic") and not fftbins):
         raise NotImplementedError
-    return _window(window, Nx)
+    if name == "kaiser" and isinstance(window, tuple):
+        if Nx < 2:
+            raise ValueError
+        return np.kaiser(Nx + bool(fftbins), *window[1:])[:Nx]
+    if fftbins:
+        return _window(window, Nx)
+    period = _window(window, Nx - 1)
+    return np.concatenate([period, period[:1]])
 
 
 class _Segments:

@@ -166,7 +166,7 @@ def _shift_and_norm(A: Any) -> tuple[Any, float]:
     return shift, abs(shifted).sum(axis=0).max()
 
 
-def _evolved(A: Any, shift: Any, norm: float, time: Any, B: Any) -> Any:
+def evolved(A: Any, shift: Any, norm: float, time: Any, B: Any) -> Any:
     """By Taylor series of a fixed length, since one that stops early has lost derivatives."""
     steps = max(1, math.ceil(norm * abs(time) / _TAYLOR_REACH))
     h = time / steps
@@ -193,15 +193,15 @@ def expm_multiply(
     A = np.asarray(A) if isinstance(A, np.ndarray) else A
     B = B.toarray() if sparse.issparse(B) else np.asarray(B)
     shift, norm = run_solver(_shift_and_norm, A)
-    evolved = partial(_evolved, A, shift, norm)
+    advanced = partial(evolved, A, shift, norm)
     if all(option is None for option in (start, stop, num, endpoint)):
         if sparse.issparse(found):
-            return type(found)(attach(found.toarray(), evolved(1.0, B)))
-        return attach(found, evolved(1.0, B))
+            return type(found)(attach(found.toarray(), advanced(1.0, B)))
+        return attach(found, advanced(1.0, B))
     times = np.linspace(start, stop, len(found), endpoint is None or endpoint)
-    states = [evolved(times[0], B)]
+    states = [advanced(times[0], B)]
     for interval in np.diff(times):
-        states.append(evolved(interval, states[-1]))
+        states.append(advanced(interval, states[-1]))
     return attach(found, np.array(states))
 
 

@@ -13,6 +13,7 @@ from adcompiler._errors import Refusal
 from adcompiler._library import results
 from adcompiler._library.engine import run_loop
 from adcompiler._library.numpy.elementwise.kernels import mulz
+from adcompiler._library.numpy.elementwise.series import polynomial
 from adcompiler._library.registry import Function, declare, folded, lookup, primitive
 from adcompiler._library.scipy.special import (  # noqa: F401  (their records are amended)
     bessel,
@@ -26,8 +27,23 @@ _TOLERANCE = 1e-8  # of `lambertw`
 _GAMMA_SLOPES: dict[str, Function] = {
     "gamma": lambda z, y: y * holomorphic(z, None, "psi"),
     "loggamma": lambda z, y: holomorphic(z, None, "psi"),
-    "psi": lambda z, y: _untyped_partial("psi", None, z, y),
+    "rgamma": lambda z, y: -y * holomorphic(z, None, "psi"),
+    "psi": lambda z, y: _trigamma(z),
 }
+_BERNOULLI = 7 / 6, -691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6  # the highest first
+_SHIFTS = tuple(range(12))
+
+
+def _trigamma(z: Any) -> Any:
+    """Reflected to the right, and shifted to where the asymptotic series holds."""
+    is_left = np.real(z) < 0
+    w = np.where(is_left, 1 - z, z)
+    u = 1 / (w + len(_SHIFTS))
+    found = u + u * u * (0.5 + u * polynomial(u * u, _BERNOULLI))
+    for k in _SHIFTS:
+        found = found + 1 / ((w + k) * (w + k))
+    sine = np.sin(np.pi * np.where(is_left, z, 0.5))
+    return np.where(is_left, np.pi**2 / (sine * sine) - found, found)
 
 
 @folded
@@ -52,8 +68,6 @@ def holomorphic(z: Any, order: Any, name: str) -> Any:
 def _untyped_partial(name: str, order: Any, z: Any, y: Any) -> Any:
     """That in the ufunc's first argument. Typed code has NaN, which leaves it to the tape."""
     partial = lookup(getattr(_ufuncs, name)).partials[0]  # type: ignore[union-attr]
-    if order is None:
-        return partial(z, y)
     if np.any((np.imag(z) != 0) | (np.real(z) < 0)):
         raise Refusal(f"cannot differentiate scipy.special.{name} of a complex number in its order")
     return partial(order, np.real(z), y)
@@ -102,7 +116,7 @@ def _lambertw(z: Any, k: Any, tol: Any) -> Any:
     return _call("_lambertw", z, k, np.dtype("long"))
 
 
-for _name in "erf erfc erfcx erfi dawsn exp1 expi gamma loggamma".split():
+for _name in "erf erfc erfcx erfi dawsn exp1 expi gamma loggamma rgamma psi".split():
     declare(getattr(_ufuncs, _name), typed_if_complex=_form(_name))
 for _name in "jv yv iv kv kve".split():
     declare(getattr(_ufuncs, _name), typed_if_complex=_form(_name, np.float64))

@@ -234,6 +234,36 @@ def _skew_slopes(x: Any, loc: Any, scale: Any, a: Any) -> tuple[Any, Any, Any]:
     return density, mulz(density, -z), -np.exp(-0.5 * z * z * (1 + a * a)) / (math.pi * (1 + a * a))
 
 
+def _skew_quantile(sign: int) -> Slopes:
+    def rate(k: int, *point: Any) -> Any:
+        slopes = _skew_slopes(*point)
+        return -slopes[k] / slopes[0]
+
+    return (
+        lambda p, loc, scale, a, x: sign / _skew_slopes(x, loc, scale, a)[0],
+        lambda p, loc, scale, a, x: 1,
+        lambda p, loc, scale, a, x: rate(1, x, loc, scale, a),
+        lambda p, loc, scale, a, x: rate(2, x, loc, scale, a),
+    )
+
+
+def _passage_quantile(sign: int) -> Slopes:
+    """Of the inverse Gaussian distribution, which scales as its mean and its shape do together."""
+
+    def log_density(mean: Any, shape: Any, x: Any) -> Any:
+        return 0.5 * (np.log(shape / (2 * math.pi * x**3)) - shape / x * np.square(x / mean - 1))
+
+    def in_mean(mean: Any, shape: Any, x: Any) -> Any:
+        mills = special.erfcx(ROOT_HALF * np.sqrt(shape / x) * (x / mean + 1))
+        return ROOT_TWO_PI * np.sqrt(shape * x**3) / (mean * mean) * mills
+
+    return (
+        lambda p, mean, shape, x: sign * np.exp(-log_density(mean, shape, x)),
+        lambda p, mean, shape, x: in_mean(mean, shape, x),
+        lambda p, mean, shape, x: (x - mean * in_mean(mean, shape, x)) / shape,
+    )
+
+
 # What `scipy.stats` calls.
 _OTHERS: dict[str, Slopes] = {
     "_beta_pdf": (
@@ -266,6 +296,12 @@ _OTHERS: dict[str, Slopes] = {
         lambda p, loc, scale, y: 1,
         lambda p, loc, scale, y: 1 / np.tan(math.pi * p),
     ),
+    "_skewnorm_ppf": _skew_quantile(1),
+    "_skewnorm_isf": _skew_quantile(-1),
+    "_invgauss_ppf": _passage_quantile(1),
+    "_invgauss_isf": _passage_quantile(-1),
+    "_cosine_cdf": (lambda x, y: np.where(np.abs(x) < math.pi, np.cos(x / 2) ** 2 / math.pi, 0),),
+    "_cosine_invcdf": (lambda p, x: math.pi / np.cos(x / 2) ** 2,),
     "_skewnorm_cdf": (
         lambda x, loc, scale, a, y: _skew_slopes(x, loc, scale, a)[0],
         lambda x, loc, scale, a, y: -_skew_slopes(x, loc, scale, a)[0],

@@ -62,7 +62,7 @@ def expansion(problem: Any, basis: Any, point: Any, further: Any = 0) -> tuple[A
     `basis(j, problem, point)` gives the first four for one function. The series may need some
     `further` terms, beyond those in which the vector falls below the rounding.
     """
-    p, value, place, d_value = *problem[2:], value_slope(problem)
+    (p, value, place), d_value = problem[2:], value_slope(problem)
     (y, rise, dy, d_rise), whole, d_whole = basis(place, problem, point), 1.0, 0.0
     for direction, count in _sides(problem, further):
         pull, d_pull, norm, d_norm, f, g, df, dg = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0

@@ -92,7 +92,7 @@ def _laguerre_slope(n: Any, alpha: Any, x: Any, dn: int, d_alpha: int) -> Any:
     if is_integer(n):  # it is the sum of L(k) / (n - k) over the lower degrees
         total, k, own, lower = 0.0, 0.0, 1.0, 0.0
         for _ in steps(n):
-            total = total + np.where(k < n, own / np.maximum(n - k, 1), 0)
+            total = total + np.where(k < n, own / np.maximum(n - k, 1), 0)  # type: ignore[assignment]
             own, lower = ((2 * k + 1 + alpha - x) * own - (k + alpha) * lower) / (k + 1), own
             k = k + 1
         return total
@@ -123,7 +123,7 @@ def _associated_slope(m: Any, v: Any, x: Any, y: Any) -> Any:
     order, product, slope = np.abs(m), 1.0, 0.0
     for k in steps(m):
         factor, rate = np.where(k <= m, (v + k) * (k - 1 - v), 1), np.where(k <= m, -2 * v - 1, 0)
-        product, slope = product * factor, slope * factor + product * rate
+        product, slope = product * factor, slope * factor + product * rate  # type: ignore[assignment]
     size = (0.25 * (1 - x) * (1 + x)) ** (0.5 * order) * np.exp(rgamma_parts(order + 1.0)[0])
     return size * _scaled_slope((product, slope), v - order, order, order, x, 1, 0, 0)
 

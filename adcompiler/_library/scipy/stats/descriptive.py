@@ -77,22 +77,6 @@ def _sem(a: Any, axis: Any = 0, ddof: int = 1, *, keepdims: bool = False) -> Any
     return np.sqrt(_variance(_deviations(a, axis), axis, ddof, keepdims) / count_along(a, axis))
 
 
-def _positive(a: Any, axis: Any) -> Any:
-    if not np.all((a := _sample(a, axis)) > 0):
-        raise ValueError
-    return a
-
-
-@typed(stats.gmean)
-def _gmean(a: Any, axis: Any = 0, *, keepdims: bool = False) -> Any:
-    return np.exp(np.mean(np.log(_positive(a, axis)), axis, keepdims=keepdims))
-
-
-@typed(stats.hmean)
-def _hmean(a: Any, axis: Any = 0, *, keepdims: bool = False) -> Any:
-    return 1 / np.mean(1 / _positive(a, axis), axis, keepdims=keepdims)
-
-
 @typed(stats.entropy)
 def _entropy(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Any:
     given = [_sample(x, axis) for x in ([pk] if qk is None else [pk, qk])]

@@ -7,7 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
-from scipy.stats._distn_infrastructure import rv_continuous_frozen, rv_discrete_frozen, rv_frozen
+from scipy.stats._distn_infrastructure import (
+    rv_continuous_frozen,
+    rv_discrete_frozen,
+    rv_frozen,
+    rv_generic,
+)
 
 from adcompiler._library.engine import unavailable
 from adcompiler._library.registry import Function, composite, declare
@@ -58,8 +63,7 @@ def define(
     A `density` is needed only where it has a slope at a point at which it is zero.
     """
     is_discrete = isinstance(distribution, stats.rv_discrete)
-    shapes = (distribution.shapes or "").replace(",", " ").split()
-    parameters = (*shapes, "loc", *["scale"] * (not is_discrete))
+    parameters = parameter_names(distribution.shapes, is_discrete)
     family = FAMILIES[distribution] = Family(parameters, is_discrete, support, is_valid, is_open)
     name = "pmf" if is_discrete else "pdf"
     methods = {
@@ -69,12 +73,11 @@ def define(
     }
     for name, method in methods.items():
         composite(getattr(distribution, name))(_of_counts(method) if is_discrete else method)
-    declare(distribution, typed=_freezer(distribution, family))
     DEFINED[distribution] = list(methods)
 
 
 # Below the support, and above it.
-_LIMITS = {"cdf": (0.0, 1.0), "sf": (1.0, 0.0), "logcdf": (-np.inf, 0.0), "logsf": (0.0, -np.inf)}
+LIMITS = {"cdf": (0.0, 1.0), "sf": (1.0, 0.0), "logcdf": (-np.inf, 0.0), "logsf": (0.0, -np.inf)}
 
 
 def _all(given: dict[str, Function]) -> dict[str, Function]:
@@ -85,7 +88,7 @@ def _all(given: dict[str, Function]) -> dict[str, Function]:
         elif own not in given:
             found[own] = _complement(given[f"log{other}"])
     for own, other in (("cdf", "sf"), ("sf", "cdf")) if given else ():
-        found.setdefault(f"log{own}", _logarithm(found[own], found[other]))
+        found.setdefault(f"log{own}", logarithm(found[own], found[other]))
     return found
 
 
@@ -97,7 +100,7 @@ def _complement(log_formula: Function) -> Function:
     return lambda *args: -np.expm1(log_formula(*args))
 
 
-def _logarithm(tail: Function, other: Function) -> Function:
+def logarithm(tail: Function, other: Function) -> Function:
     def formula(*args: Any) -> Any:
         chance = tail(*args)
         is_small = chance < 0.5  # otherwise the other tail has the digits
@@ -107,23 +110,29 @@ def _logarithm(tail: Function, other: Function) -> Function:
     return formula
 
 
-def parameter_values(family: Family, args: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
+def parameter_names(shapes: str | None, is_discrete: bool) -> tuple[str, ...]:
+    return *(shapes or "").replace(",", " ").split(), "loc", *["scale"] * (not is_discrete)
+
+
+def parameter_values(
+    names: tuple[str, ...], args: tuple[Any, ...], named: dict[str, Any]
+) -> list[Any]:
     """The value of each parameter."""
     values, used = list(args), 0
-    for name in family.parameters[len(args) :]:
+    for name in names[len(args) :]:
         if name in named:
             values.append(named[name])
             used += 1
         elif name == "loc" or name == "scale":
             values.append(0 if name == "loc" else 1)
-    if len(values) != len(family.parameters) or used != len(named):
-        raise TypeError(f"the distribution takes {', '.join(family.parameters)}, once each")
+    if len(values) != len(names) or used != len(named):
+        raise TypeError(f"the distribution takes {', '.join(names)}, once each")
     return values
 
 
 def _standardised(family: Family, x: Any, args: Any, named: Any) -> tuple[Any, Any, Any, Any, Any]:
     """The point, the shapes, the scale and the support, and where the point and all are valid."""
-    values = parameter_values(family, args, named)
+    values = parameter_values(family.parameters, args, named)
     if family.is_discrete:
         values.append(1)
     shapes = [np.asarray(shape, np.float64) for shape in values[:-2]]
@@ -153,7 +162,7 @@ def _density(family: Family, formula: Function, is_log: bool) -> Function:
 
 
 def _tail(family: Family, formula: Function, name: str) -> Function:
-    below, above = _LIMITS[name]
+    below, above = LIMITS[name]
 
     def method(x: Any, *args: Any, **named: Any) -> Any:
         with np.errstate(all="ignore"):
@@ -173,11 +182,13 @@ def _of_counts(method: Function) -> Function:
     return lambda k, *args, **named: method(k, *args, **named)
 
 
-def _freezer(distribution: Any, family: Family) -> Function:
-    frozen = rv_discrete_frozen if family.is_discrete else rv_continuous_frozen
+def _freezer(distribution: Any) -> Function:
+    is_discrete = isinstance(distribution, stats.rv_discrete)
+    names = parameter_names(distribution.shapes, is_discrete)
+    frozen = rv_discrete_frozen if is_discrete else rv_continuous_frozen
 
     def freeze(*args: Any, **named: Any) -> Any:
-        parameter_values(family, args, named)
+        parameter_values(names, args, named)
         return frozen(distribution, *args, **named)
 
     return freeze
@@ -189,3 +200,7 @@ def _frozen(self: Any, dist: Any, *args: Any, **kwds: Any) -> None:
 
 
 declare(rv_frozen.__init__, typed=_frozen)
+for _member in vars(stats).values():
+    if isinstance(_member, rv_generic) and type(_member).freeze is rv_generic.freeze:
+        if type(_member).__call__ is rv_generic.__call__:
+            declare(_member, typed=_freezer(_member))

@@ -7,8 +7,10 @@ import numpy as np
 from scipy import special, stats
 from scipy.stats import _morestats
 
-from adcompiler._library.helpers import is_active, plainly, through_source, with_value
-from adcompiler._library.registry import composite, special_case
+from adcompiler._library.engine import constant
+from adcompiler._library.helpers import is_active, like_call, plainly, through_source, with_value
+from adcompiler._library.numpy.products.inner import finite
+from adcompiler._library.registry import composite, special_case, typed
 from adcompiler._library.scipy.stats.limits import log1p_over
 
 # The wrappers handle `nan_policy` and `keepdims`.
@@ -18,23 +20,40 @@ POWER_MEAN = inspect.unwrap(stats.pmean)
 through_source(POWER_MEAN)
 
 
+def _power_mean(logs: Any, p: Any, axis: Any, weights: Any) -> Any:
+    """Measured from the geometric mean, the mean of the powers is at least 1."""
+    centre = constant(np.average(logs, axis, weights, keepdims=True))
+    mean = np.average((logs - centre) * special.exprel(p * (logs - centre)), axis, weights)
+    return np.exp(np.squeeze(centre, axis) + log1p_over(mean, p))
+
+
 @special_case(POWER_MEAN, when=lambda a, p, **options: is_active(p) and abs(p) < 0.01)
 def power_mean(a: Any, p: Any, *, axis: Any = 0, dtype: Any = None, weights: Any = None) -> Any:
-    value, logs = plainly(POWER_MEAN, a, p, axis=axis, dtype=dtype, weights=weights), np.log(a)
-    mean = np.average(logs * special.exprel(p * logs), axis, weights)
-    return with_value(value, np.exp(log1p_over(mean, p)))
+    value = plainly(POWER_MEAN, a, p, axis=axis, dtype=dtype, weights=weights)
+    return with_value(value, _power_mean(np.log(a), p, axis, weights))
 
 
-@composite(BOXCOX_LLF)
-def boxcox_llf(data: Any, axis: Any = 0, *, lmb: Any) -> Any:
-    value, logs = plainly(BOXCOX_LLF, data, axis, lmb=lmb), np.log(data)
-    if not logs.size:
-        return value
+@typed(POWER_MEAN)
+def _typed_power_mean(a: Any, p: Any, *, axis: Any = 0, weights: Any = None) -> Any:
+    if not isinstance(p, (int, float)):
+        raise ValueError
+    return finite(_power_mean(np.log(a), p, axis, weights))
+
+
+def _boxcox_llf(data: Any, axis: Any = 0, *, lmb: Any) -> Any:
+    logs = np.log(data)
     # Measured from the largest power, none of the powers overflows.
-    top = plainly(np.max if lmb > 0 else np.min, logs, axis, keepdims=True)
+    ends = np.max(logs, axis, keepdims=True), np.min(logs, axis, keepdims=True)
+    top = constant(np.where(lmb > 0, *ends))
     spread = np.var((logs - top) * special.exprel(lmb * (logs - top)), axis)
     log_variance = np.log(spread) + 2 * lmb * np.squeeze(top, axis)
-    return with_value(value, (lmb - 1) * np.sum(logs, axis) - logs.shape[axis] / 2 * log_variance)
+    return (lmb - 1) * np.sum(logs, axis) - logs.shape[axis] / 2 * log_variance
+
+
+@composite(BOXCOX_LLF, typed=lambda **given: finite(_boxcox_llf(**given)))
+def boxcox_llf(data: Any, axis: Any = 0, *, lmb: Any) -> Any:
+    value = plainly(BOXCOX_LLF, data, axis, lmb=lmb)
+    return with_value(value, _boxcox_llf(data, axis, lmb=lmb)) if np.size(data) else value
 
 
 def _signed_logs(x: Any) -> Any:
@@ -46,11 +65,14 @@ def _signed_logs(x: Any) -> Any:
 def yeojohnson(x: Any, lmbda: Any, xp: Any = None) -> Any:
     logs = _signed_logs(x)
     found = logs * special.exprel(np.where(x >= 0, lmbda, lmbda - 2) * logs)
-    return with_value(plainly(_morestats._yeojohnson_transform, x, lmbda, xp), found)
+    return like_call(found, _morestats._yeojohnson_transform, x, lmbda, xp)
+
+
+typed(_morestats._yeojohnson_transform)(lambda *args, **named: finite(yeojohnson(*args, **named)))
 
 
 @composite(YEOJOHNSON_LLF)
 def yeojohnson_llf(data: Any, *, lmb: Any, axis: Any = 0) -> Any:
     log_variance = np.log(np.var(yeojohnson(data, lmb), axis))
     found = (lmb - 1) * np.sum(_signed_logs(data), axis) - data.shape[axis] / 2 * log_variance
-    return with_value(plainly(YEOJOHNSON_LLF, data, lmb=lmb, axis=axis), found)
+    return like_call(found, YEOJOHNSON_LLF, data, lmb=lmb, axis=axis)

@@ -13,7 +13,8 @@ from scipy.stats import _distn_infrastructure
 from adcompiler._library.engine import reaches_active
 from adcompiler._library.helpers import implicit, plainly, with_value
 from adcompiler._library.numpy.elementwise.kernels import mulz
-from adcompiler._library.registry import Function, composite, primitive
+from adcompiler._library.numpy.products.inner import finite
+from adcompiler._library.registry import Function, composite, primitive, typed
 from adcompiler._library.scipy.stats.continuous import LOG_ROOT_TWO_PI
 from adcompiler._library.scipy.stats.limits import log1p_over, log1p_remainder
 from adcompiler._library.shortcuts import without_its_rule
@@ -21,16 +22,24 @@ from adcompiler._library.shortcuts import without_its_rule
 DEFINED: dict[Any, list[Function]] = {}  # for each distribution, its methods that have a rule
 
 
-def _define(distribution: Any, name: str, definition: Function) -> None:
+def _define(distribution: Any, name: str, definition: Function, form: Any = None) -> None:
     method = vars(type(distribution))[name]
     DEFINED.setdefault(distribution, []).append(method)
-    composite(method)(definition)
+    composite(method, typed=form)(definition)
 
 
-def _smooth(distribution: Any, **equivalents: Function) -> None:
-    """Each equivalent takes the standardised point and the shapes, as the private method does."""
+def _smooth(distribution: Any, is_equal: bool = True, **equivalents: Function) -> None:
+    """Each equivalent takes the standardised point and the shapes, as the private method does.
+
+    Unless it `is_equal`, it has the method's derivatives but cannot give typed code its value.
+    """
     for name, equivalent in equivalents.items():
-        _define(distribution, name, _like(getattr(type(distribution), name), equivalent))
+        definition = _like(getattr(type(distribution), name), equivalent)
+        _define(distribution, name, definition, _alone(equivalent) if is_equal else None)
+
+
+def _alone(equivalent: Function) -> Function:
+    return lambda self, *args: finite(equivalent(*args))
 
 
 def _like(method: Function, equivalent: Function) -> Function:
@@ -40,17 +49,6 @@ def _like(method: Function, equivalent: Function) -> Function:
             found = equivalent(np.asarray(x), *[np.asarray(shape) for shape in shapes])
         found = np.where(np.isfinite(value) & np.isfinite(x), found, 0)
         return with_value(value, np.reshape(found, np.shape(value)))
-
-    return definition
-
-
-def _quantile(method: Function, cdf: Function, pdf: Function, sign: int = 1) -> Function:
-    """With a `sign` of -1, `cdf` is the upper tail."""
-
-    def definition(self: Any, q: Any, *shapes: Any) -> Any:
-        root = plainly(method, self, q, *shapes)
-        slope = sign * plainly(pdf, root, *shapes)
-        return implicit(root, lambda x: (cdf(x, *shapes) - q) / slope)
 
     return definition
 
@@ -98,7 +96,7 @@ def _pareto_moment(n: Any, c: Any) -> Any:
     return math.factorial(int(n)) / math.prod([1 - k * c for k in range(1, int(n) + 1)])
 
 
-_smooth(stats.genpareto, _munp=_pareto_moment)
+_smooth(stats.genpareto, is_equal=False, _munp=_pareto_moment)
 
 _TERMS = 32  # of the series below, which converge for |c| < 1/4 and serve for |c| < 0.05
 _POWERS = np.arange(2, _TERMS)
@@ -159,13 +157,17 @@ primitive(
     lambda g, y, x, a: mulz(g, _skew_pdf(x, a)),
     lambda g, y, x, a: mulz(g, -np.exp(-0.5 * x * x * (1 + a * a)) / (math.pi * (1 + a * a))),
 )
+
+
+@typed(skew_cdf)
+def _typed_skew_cdf(x: Any, a: Any) -> Any:
+    found = special.ndtr(x) - 2 * special.owens_t(x, a)
+    if np.any((found < 1e-6) & (a > 0)):
+        raise ArithmeticError  # there SciPy integrates the density
+    return found
+
+
 _smooth(stats.skewnorm, _pdf=_skew_pdf, _logpdf=_skew_logpdf, _cdf=skew_cdf)
-_define(stats.skewnorm, "_ppf", _quantile(type(stats.skewnorm)._ppf, skew_cdf, _skew_pdf))
-_define(
-    stats.skewnorm,
-    "_isf",
-    _quantile(type(stats.skewnorm)._isf, lambda x, a: skew_cdf(-x, -a), _skew_pdf, -1),
-)
 
 _SMALL_SKEW = 0.1  # below it the gamma distribution's shape, 4 / skew**2, is too large to work with
 _NODES, _WEIGHTS = special.roots_sh_legendre(48)
@@ -212,9 +214,10 @@ def _pearson_ppf(self: Any, q: Any, skew: Any) -> Any:
     return implicit(root, lambda x: (_pearson_cdf(x, skew) - offset - q) / slope)
 
 
+_smooth(stats.pearson3, _logpdf=_pearson_logpdf)
 _smooth(
     stats.pearson3,
-    _logpdf=_pearson_logpdf,
+    is_equal=False,
     _cdf=_pearson_cdf,
     _sf=lambda x, skew: -_pearson_cdf(x, skew),
 )

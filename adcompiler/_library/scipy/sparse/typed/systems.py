@@ -6,23 +6,33 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from adcompiler._library.engine import decline, is_known, keep, new_instance, same_length
+from adcompiler._library.engine import decline, is_known, is_modest, keep, new_instance, same_length
 from adcompiler._library.registry import inert, joint, typed, typed_methods_of
 from adcompiler._library.scipy.sparse import solvers  # noqa: F401  (its records are amended)
 from adcompiler._library.scipy.sparse.products import sampled
+from adcompiler._library.scipy.sparse.typed import narrow_bands
 from adcompiler._library.scipy.sparse.typed.factorisation import Factorisation, solve_by_ticket
 from adcompiler._library.scipy.sparse.typed.storage import entries, without_duplicates
 
 
-def solution(values: Any, b: Any, rows: Any, columns: Any, ticket: int, is_adjoint: bool) -> Any:
-    """For the columns of `b`, with a matrix or its conjugate transpose."""
-    return solve_by_ticket(values, b, rows, columns, ticket, is_adjoint)
+def _solve(values: Any, b: Any, rows: Any, columns: Any, is_adjoint: bool, *factors: Any) -> Any:
+    if len(factors) == 1:
+        return solve_by_ticket(values, b, rows, columns, *factors, is_adjoint)
+    return narrow_bands.substituted(b, is_adjoint, *factors)
+
+
+def solution(values: Any, b: Any, rows: Any, columns: Any, is_adjoint: bool, *factors: Any) -> Any:
+    """For the columns of `b`, with a matrix or its conjugate transpose.
+
+    `factors` are those of a band, or the ticket of a `Factorisation`.
+    """
+    return _solve(values, b, rows, columns, is_adjoint, *factors)
 
 
 def _solution_vjp(
-    g: Any, y: Any, values: Any, b: Any, rows: Any, columns: Any, ticket: int, is_adjoint: bool
+    g: Any, y: Any, values: Any, b: Any, rows: Any, columns: Any, is_adjoint: bool, *factors: Any
 ) -> Any:
-    gb = solution(values, g, rows, columns, ticket, not is_adjoint)
+    gb = solution(values, g, rows, columns, not is_adjoint, *factors)
     left, right = (y, gb) if is_adjoint else (gb, y)
     return -sampled(left, right.conj(), "coo", rows, columns), gb
 
@@ -32,14 +42,14 @@ joint(
     solution,
     _solution_vjp,
     result=lambda values, b, *others: b,
-    machine=lambda y, *args: solve_by_ticket(*args),
+    machine=lambda y, *args: _solve(*args),
 )
 
 
 @typed_methods_of(linalg.SuperLU)
 class _Factors:
     _matrix: Any
-    _ticket: int
+    _factors: tuple[Any, ...]
     _size: tuple[int, int]
 
     shape = property(lambda self: self._size)
@@ -53,7 +63,7 @@ class _Factors:
         same_length(len(rhs), self._size[0])
         b = (rhs if rhs.ndim == 2 else rhs[:, None]).astype(values.dtype)
         x = solution(
-            values, b.conj() if trans == "T" else b, rows, columns, self._ticket, trans != "N"
+            values, b.conj() if trans == "T" else b, rows, columns, trans != "N", *self._factors
         )
         x = x.conj() if trans == "T" else x
         return x.T.copy().T if rhs.ndim == 2 else x[:, 0].copy()
@@ -66,7 +76,10 @@ def _factorised(a: Any, dtype: Any) -> Any:
     rows, columns, values = entries(a)
     factors, values = new_instance(linalg.SuperLU), values.astype(np.promote_types(a.dtype, dtype))
     factors._matrix, factors._size = (rows, columns, values), a._size
-    factors._ticket = keep(Factorisation, values, rows, columns, a._size[0])
+    if is_modest(n := a._size[0], narrow_bands.LARGEST_ORDER):
+        factors._factors = narrow_bands.factorised(values, rows, columns, n)
+    else:
+        factors._factors = (keep(Factorisation, values, rows, columns, n),)
     return factors
 
 

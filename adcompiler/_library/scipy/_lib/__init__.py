@@ -1,0 +1,1 @@
+"""The rules for the helpers that all of SciPy shares."""
