@@ -47,6 +47,7 @@ from adcompiler._source.fragments import Cut, Form
 if TYPE_CHECKING:
     from adcompiler._compiler.infer.heap import Heap
     from adcompiler._compiler.infer.language.catching import Catcher
+    from adcompiler._compiler.infer.language.row_writes import Written
 
 # How a loop is typed, from the first choice to the last.
 WHOLE, PEELED, PEELED_AND_ENTERED, PADDED, UNROLLED = range(5)
@@ -166,6 +167,7 @@ class HeapPlan:
     elements: dict[Any, Abstract] = field(default_factory=dict)  # what columns are known to hold
     varied: set[Any] = field(default_factory=set)  # columns whose arrays are not all one
     ragged: set[Any] = field(default_factory=set)  # columns and lists' sites; see `ragged.py`
+    row_writes: set[tuple[Path, str]] = field(default_factory=set)  # a table, and an attribute
 
 
 @dataclass
@@ -234,6 +236,7 @@ class Context:
         self.behind: Location | None = None  # the line at hand, if it is in a library
         self.writes = 0
         self.arenas: dict[Any, Value] = {}  # by dtype, the buffers of `ragged.py`
+        self.row_writes: dict[tuple[Path, str], Written] = {}
         self.grown: list[Ref] = []  # the lists that are held in buffers of their own
         self.late_elements = 0  # lists that were read too early, so that a loop is typed again
         self.gathers: dict[tuple[Value, Value, Block, int], Any] = {}  # by array, index and time

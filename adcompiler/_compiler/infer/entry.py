@@ -48,6 +48,7 @@ from adcompiler._compiler.infer.language import (
     copying,  # noqa: F401  (it fills the tables)
     emulation,  # noqa: F401  (it fills the tables)
     gathered,
+    row_writes,
     subscripts,
 )
 from adcompiler._compiler.infer.lessons import Lessons, spot_of
@@ -356,12 +357,13 @@ class _Attempt:
         renderer.escapes = renderer.shows_types = True
         if aux is not None:
             result = tuple_of([result, renderer.render(aux)])
+        of_rows = row_writes.statements(cx, renderer)
         rebuilding = renderer.heap()
         program.results = renderer.values
         unseen = self.inputs.assumed_constant if request.is_step else ()
         return Interface(
             result=result,
-            after=[*rebuilding, *writes.statements],
+            after=[*rebuilding, *of_rows, *writes.statements],
             outputs=outputs,
             routes=None if None in routes else routes,
             shaped=shaped,

@@ -206,7 +206,7 @@ class Heap:
             site = self.plan.merged_pools[site]
         return site
 
-    def _column(self, pool: Any, name: Any) -> _Column:
+    def column(self, pool: Any, name: Any) -> _Column:
         if self.is_out_of_reach:
             self.cx.refuse("an object from a long list is used inside a nested function")
         if (pool, name) not in self.columns:
@@ -226,7 +226,7 @@ class Heap:
         number = b.load(counter, [ZERO])
         b.write(counter, [ZERO], count := b.add(number, ONE))
         for name, value in entries.items():
-            column = self._column(pool, name)
+            column = self.column(pool, name)
             column.prepare(value := column.packed(value))
             column.reserve(count)
             column.store(number, value)
@@ -282,10 +282,10 @@ class Heap:
                 self._store(x, name, value)
 
     def _load(self, x: Handle, name: Any) -> Abstract:
-        return self._column(x.pool, name).load(x.number)
+        return self.column(x.pool, name).load(x.number)
 
     def _store(self, x: Handle, name: Any, value: Abstract) -> None:
-        self._column(x.pool, name).store(x.number, value)
+        self.column(x.pool, name).store(x.number, value)
 
     # Lists
 
@@ -305,14 +305,14 @@ class Heap:
 
     def element(self, x: Handle) -> Abstract | None:
         """The template of a list's items, if one has been seen."""
-        return self._column(x.pool, ITEMS).element
+        return self.column(x.pool, ITEMS).element
 
     def item(self, x: Handle, index: Value) -> Abstract:
-        return self._column(x.pool, ITEMS).load(self.b.add(self._size(x, START), index))
+        return self.column(x.pool, ITEMS).load(self.b.add(self._size(x, START), index))
 
     def set_item(self, x: Handle, index: Value, item: Abstract) -> None:
         self.cx.writes += 1
-        self._column(x.pool, ITEMS).store(self.b.add(self._size(x, START), index), item)
+        self.column(x.pool, ITEMS).store(self.b.add(self._size(x, START), index), item)
 
     def set_length(self, x: Handle, length: Value) -> None:
         self.cx.writes += 1
@@ -320,7 +320,7 @@ class Heap:
 
     def append(self, x: Handle, item: Abstract) -> None:
         cx, b, length = self.cx, self.b, self.length(x)
-        column = self._column(x.pool, ITEMS)
+        column = self.column(x.pool, ITEMS)
         column.prepare(item := column.packed(item))
         site, is_full = cx.site, b.map("equal", length, self._size(x, CAPACITY))
         cx.site = (*site, "full")
@@ -331,7 +331,7 @@ class Heap:
 
     def _make_room(self, x: Handle, length: Value) -> None:
         """The last list in the column grows where it is. Another moves there, and doubles."""
-        b, items, counter = self.b, self._column(x.pool, ITEMS), self._counter(x.pool, ITEMS)
+        b, items, counter = self.b, self.column(x.pool, ITEMS), self._counter(x.pool, ITEMS)
         old, end = self._size(x, START), b.load(counter, [ZERO])
         is_last = b.map("equal", b.add(old, length), end)
         start, to_move = b.map("where", is_last, old, end), b.map("where", is_last, ZERO, length)

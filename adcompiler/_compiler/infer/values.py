@@ -143,6 +143,10 @@ class Row(Gathered):
     def tag(self) -> Any:
         return self.table
 
+    @property
+    def number(self) -> Value:
+        return self.items[0].value  # type: ignore[attr-defined,no-any-return]
+
 
 @dataclass(frozen=True, eq=False)
 class Span(Gathered):

@@ -72,3 +72,34 @@ def test_objects_that_outlive_the_call_are_rebuilt_with_their_sharing():
 def test_views_in_a_list_are_not_taken_for_copies():
     with pytest.raises(ad.UnsupportedError):
         ad.grad(programs.ragged_views_of_what_is_written, backend="native")(X)
+
+
+def swarm():
+    return [(programs.Particle if k % 3 else programs.Heavy)(0.01 * k) for k in range(300)]
+
+
+def pushed(x, particles, leader=None):
+    for t, v in enumerate(x):
+        for p in particles[t % 2 :: 2]:
+            p.move(v * (leader.q if leader else 1.0) - p.q)
+            if p.q > 2.9:
+                p.trail = np.array([p.q, v])
+    return sum(p.q * p.v for p in particles)
+
+
+@pytest.mark.filterwarnings("ignore::adcompiler.PerformanceWarning")
+@pytest.mark.parametrize("leader", [None, 7])
+def test_the_callers_objects_in_a_long_list_are_changed(leader):
+    x, gradient = X[:3], ad.grad(pushed)
+    mine, theirs, recorded = swarm(), swarm(), swarm()
+    for particles in mine, theirs, recorded:
+        particles[20] = particles[10]
+    for _ in range(3):
+        pushed(x, theirs, leader and theirs[leader])
+        expected = on_the_tape(ad.grad(pushed), x, recorded, leader and recorded[leader])
+        assert_allclose(gradient(x, mine, leader and mine[leader]), expected, rtol=1e-10)
+        assert_allclose([(p.q, p.v) for p in mine], [(p.q, p.v) for p in theirs], rtol=1e-12)
+        assert_allclose(mine[-1].trail, theirs[-1].trail)
+        assert not hasattr(mine[0], "trail")
+    # Reached by a second way, an object would not show what the first has written.
+    assert gradient.explain(x, mine, leader and mine[leader]).native == (leader is None)

@@ -7,7 +7,7 @@ a tree. Typed code knows a value by its position in its population.
 import enum
 import itertools
 import types
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -79,6 +79,12 @@ class Graph:
 
     def lacks(self, *objects: Any) -> bool:
         return self.seen.isdisjoint(map(id, objects))
+
+
+def is_apart(table: list[Any], others: list[Any], reached: list[Collection[int]]) -> bool:
+    """Whether none of the objects is one of the others, or has its id in one of the collections."""
+    ids = set(map(id, table))
+    return ids.isdisjoint(map(id, others)) and all(map(ids.isdisjoint, reached))
 
 
 def has_links(population: Sequence[Any]) -> bool:

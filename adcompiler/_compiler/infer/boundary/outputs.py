@@ -23,6 +23,7 @@ from adcompiler._compiler.infer.values import (
     Choice,
     Column,
     Either,
+    Gathered,
     Handle,
     Maybe,
     Num,
@@ -293,13 +294,13 @@ class Renderer:
         if containers.holds_records(x) or not x.growth.buffers:
             raise Unsuitable(Structure.RECORDS)
         length = (self.cx.state.get(x) or self.cx.inputs.initial(x)).value  # type: ignore[attr-defined]
-        element, columns = self.rows(x.growth.element, x.growth.buffers, length)
-        return syntax("[{} for {} in {}]", element, _ROW, call("zip", *columns))
+        element, row, columns = self.rows(x.growth.element, x.growth.buffers, length)
+        return syntax("[{} for {} in {}]", element, row, call("zip", *columns))
 
     def rows(
         self, element: Abstract, buffers: list[Value], length: Value
-    ) -> tuple[Template, list[Template]]:
-        """An expression for an element, over a row of the columns, and those columns."""
+    ) -> tuple[Template, Template, list[Template]]:
+        """An expression for an element, the name in it for a row of the columns, and those."""
         b, inner = self.cx.b, _RowRenderer(self)
         columns = [containers.filled_part(self.cx, buffer, length) for buffer in buffers]
         parts = [Value(column.dtype, column.shape[1:]) for column in columns]
@@ -311,7 +312,7 @@ class Renderer:
         expression = inner.render(fill(element, iter(parts)))
         if len(inner.values) > len(columns):  # all the rows share an array that the program made
             raise Unsuitable(Structure.HEAP)
-        return expression.filled(_ROW.item), list(map(self.slot, columns))
+        return expression.filled(_ROW.item), _ROW, list(map(self.slot, columns))
 
     # The heap
 
@@ -333,8 +334,8 @@ class Renderer:
         for x in self.pools:  # which grows, as objects lead to others
             columns = {}
             for name, element, buffers, count in self.cx.heap.contents(x.pool):
-                expression, slots = self.rows(element, buffers, count)
-                make = syntax("(lambda {}, {}: {})", _HEAP, _ROW, expression)
+                expression, row, slots = self.rows(element, buffers, count)
+                make = syntax("(lambda {}, {}: {})", _HEAP, row, expression)
                 columns[self.constant(name)] = tuple_of([make, list_of(slots)])
             pools.append(tuple_of([self.render(x.cls), dict_of(columns.items())]))
         return [syntax("{} = {}", _HEAP, call("Rebuilder", list_of(pools)))] if pools else []
@@ -348,6 +349,8 @@ class _RowRenderer(Renderer):
         self.outer, self.shows_types = outer, False
 
     def render(self, x: Abstract) -> Template:
+        if isinstance(x, Gathered):
+            raise Unsuitable(Structure.GATHERED)
         if isinstance(x, Ragged):  # it may stand for a view, or for one array twice
             raise Unsuitable(Structure.HEAP)
         if x is UNBOUND:

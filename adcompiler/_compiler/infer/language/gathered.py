@@ -1,7 +1,7 @@
 """Reads the caller's long lists and linked objects from the columns of `boundary/columns.py`.
 
 Guards look at the types in a column and not at its length, so another list or tree of the same
-types runs the same code. Nothing that is gathered can be changed.
+types runs the same code. Only attributes can be changed, by `row_writes.py`.
 """
 
 from collections.abc import Callable
@@ -23,6 +23,7 @@ from adcompiler._compiler.infer.context import (
     Structure,
     Unsuitable,
 )
+from adcompiler._compiler.infer.language import row_writes
 from adcompiler._compiler.infer.language.regions import one_of
 from adcompiler._compiler.infer.phrases import with_article
 from adcompiler._compiler.infer.values import (
@@ -74,7 +75,7 @@ def own_attribute(cx: Context, row: Row, name: str) -> Abstract | None:
         links.add(name)
         cx.decisions.growing = dict.fromkeys(cx.decisions.growing)  # they name the old tables
         raise Restart
-    found = reader.value(population, row.items[0].value)  # type: ignore[attr-defined]
+    found = row_writes.read(cx, row, name, partial(reader.value, population, row.number))
     return None if found is UNBOUND else found
 
 

@@ -20,7 +20,7 @@ from adcompiler._compiler.infer.boundary.links import can_change
 from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.calls.table import METHODS, handles
 from adcompiler._compiler.infer.context import Context, Dead, Kwargs
-from adcompiler._compiler.infer.language import containers, gathered, iteration
+from adcompiler._compiler.infer.language import containers, gathered, iteration, row_writes
 from adcompiler._compiler.infer.language.regions import branch
 from adcompiler._compiler.infer.lessons import attribute_label
 from adcompiler._compiler.infer.numeric import complex_numbers, conversion, indexing
@@ -419,6 +419,8 @@ def store(cx: Context, owner: Abstract, name: str, value: Abstract, plainly: boo
         cx.refuse(f"setting `{name}` of {describe_one(owner)} has no native form")
     elif kind is not types.MemberDescriptorType and not has_dict:
         cx.raise_(AttributeError, "an object has no such slot")
+    elif isinstance(owner, Row):
+        row_writes.write(cx, owner, name, value)
     else:
         cx.update(owner, Fields.of({**cx.contents(owner).entries, name: value}))
 
