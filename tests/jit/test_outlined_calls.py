@@ -1,5 +1,6 @@
 """A function that records many steps becomes one native step, where its caller is on the tape."""
 
+import functools
 import math
 from collections import Counter
 
@@ -142,3 +143,48 @@ def test_a_function_is_compiled_only_once_the_tape_has_spent_enough_on_it(compil
         assert_allclose(gradient(2.0), 2 * math.cos(2) + math.sin(2) + 4, rtol=1e-14)
         counts.append(compiled["rarely_used"])
     assert counts == [0] * 8 + [1, 2, 3, 4]  # each call records four steps
+
+
+def memoised_recursion(x):
+    @functools.cache
+    def paths(i, j):
+        if i == 0 or j == 0:
+            return 0.0
+        return 0.01 * x[i] * x[j] + 0.5 * (paths(i - 1, j) + paths(i, j - 1))
+
+    return paths(25, 25)
+
+
+def memoised_in_a_loop(x):
+    square, total = functools.cache(lambda k: x[k] ** 2), 0.0
+    for k in range(100):
+        total += square(3) * square(k % 7)
+    return total
+
+
+SCRATCH = np.zeros(30)
+
+
+@functools.cache
+def scratch_energy(power):
+    return np.sum(SCRATCH**power)
+
+
+def memoised_after_a_write(x):
+    SCRATCH[:] = x
+    return scratch_energy(2) * x[0]
+
+
+@pytest.mark.filterwarnings("ignore::adcompiler.PerformanceWarning")
+@pytest.mark.parametrize("f", [memoised_recursion, memoised_in_a_loop, memoised_after_a_write])
+def test_a_cached_function_that_reaches_active_values_is_no_constant(f):
+    def afresh(function, x):
+        scratch_energy.cache_clear()
+        SCRATCH[:] = 0
+        return function(x)
+
+    x, step = np.linspace(0.5, 1.5, 30), 1e-6 * np.cos(np.arange(30))
+    for _ in range(2):
+        value, found = afresh(ad.value_and_grad(f), x)
+        assert_allclose(value, afresh(f, x), rtol=1e-12)
+        assert_allclose(found @ step, (afresh(f, x + step) - afresh(f, x - step)) / 2, rtol=1e-6)

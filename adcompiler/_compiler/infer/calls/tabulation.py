@@ -109,7 +109,7 @@ def _looked_up(cx: Context, function: Any, args: list[Any]) -> Abstract:
     _expect_pure(
         cx, call("evaluated", source, function.path.var.attribute("__wrapped__"), *operands)
     )
-    inputs.assumed_constant += writer.given
+    inputs.assumed_constant += function.path, *writer.given
     inputs.looked_into.add(function.path)
     table = call("compiled", source).call(function.path.var, *operands)
     return gathered.item_of(cx, cx.guards.root(table, function.path.label), position)

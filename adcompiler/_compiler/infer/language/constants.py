@@ -47,6 +47,7 @@ from adcompiler._compiler.infer.values import (
     is_foreign,
     is_supported,
 )
+from adcompiler._compiler.ir.nodes import WRITES
 from adcompiler._compiler.ir.templates import Call, Name, Template, call, evaluate
 from adcompiler._errors import Untypable, pass_on_interruption
 from adcompiler._library.python.bound_arguments import BoundArguments
@@ -364,16 +365,23 @@ def memoised(cx: Context, function: Any, args: Sequence[Abstract], kwargs: Kwarg
         source = form(function.path.var, *map(writer.write, given))
     except Unknown:
         cx.refuse(f"an argument of `{function.path.text}` is not known before the call")
-    if cx.b.block is not cx.inputs.top or cx.changes():
+    if cx.b.block is not cx.inputs.top or _has_had_effects(cx):
         body = form(function.path.var.attribute("__wrapped__"), *map(writer.write, given))
         _expect_pure(cx, body, function.path)
-    cx.inputs.assumed_constant += writer.given
+    cx.inputs.assumed_constant += function.path, *writer.given
     cx.inputs.looked_into.add(function.path)
     try:
         return Unread(cx.guards.root(source, cx.guards.label_of(source)))
     except Exception as error:
         pass_on_interruption(error)
         cx.refuse(f"`{function.path.text}` raises {type(error).__name__}")
+
+
+def _has_had_effects(cx: Context) -> bool:
+    """On the caller's objects or arrays, so far."""
+    written = (op.args[0].root for op in cx.inputs.top.walk() if op.kind in WRITES)
+    has_escapes = any(not escape.is_output for _, escape in cx.escapes.values())
+    return bool(cx.changes()) or has_escapes or any(x in cx.inputs.parameters for x in written)
 
 
 def _expect_pure(cx: Context, body: Any, path: Path) -> None:
