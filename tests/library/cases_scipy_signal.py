@@ -202,6 +202,11 @@ CASES = [
     typed_row(signal.convolve, (70,), (55,), mode=MODES),
     typed_row(signal.butter, 3, Draw((), 0.2, 0.4), btype=["low", "high"]),
     typed_row(signal.firwin, 7, Draw((), 0.2, 0.4), window=["hamming", ("kaiser", 4.0)]),
+    typed_row(
+        [signal.butter, signal.bessel],
+        (9,),
+        call=lambda f, x: signal.sosfilt(f(3, [1.0, 2.0], "band", fs=10, output="sos"), x),
+    ),
     typed_row(signal.resample_poly, (9, 2), 3, 2),
     typed_row(signal.decimate, (30,), 2, ftype=["iir", "fir"]),
 ]

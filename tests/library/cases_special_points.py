@@ -106,6 +106,7 @@ CASES = [
             interpolate.BarycentricInterpolator._evaluate,
             interpolate.FloaterHormannInterpolator.__call__,
         ],
+        tier={NATIVE: 1},
         **ONCE,
     ),
     Case(

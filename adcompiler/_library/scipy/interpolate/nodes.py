@@ -7,9 +7,11 @@ from scipy import interpolate
 from scipy.interpolate import _rbfinterp_np
 from scipy.spatial import distance
 
-from adcompiler._library.engine import computed, constant
+from adcompiler._library.engine import StandIn, computed, constant, reshaped, same_length
 from adcompiler._library.helpers import plainly, replaces, through_source, typed_helper, with_value
-from adcompiler._library.registry import composite, special_case
+from adcompiler._library.numpy.axes import as_rows, flat, other_axes
+from adcompiler._library.numpy.products.inner import finite
+from adcompiler._library.registry import composite, special_case, typed
 
 
 def _barycentric(x: Any, nodes: Any, weights: Any, values: Any) -> Any:
@@ -27,6 +29,31 @@ def _barycentric(x: Any, nodes: Any, weights: Any, values: Any) -> Any:
 def _polynomial_at(self: Any, x: Any) -> Any:
     value = plainly(interpolate.BarycentricInterpolator._evaluate, self, x)
     return with_value(value, _barycentric(x, self.xi, self.wi, self.yi))
+
+
+class _Polynomial(StandIn):
+    """`BarycentricInterpolator`"""
+
+    def __init__(self, xi: Any, yi: Any) -> None:
+        self._nodes, self._values = np.array(xi, float), np.array(yi, float)
+        same_length(*self._nodes.shape, len(self._values))  # type: ignore[call-arg]
+        gaps = (self._nodes[:, None] - self._nodes) * (4 / np.ptp(constant(self._nodes)))
+        self._weights = finite(1 / np.prod(gaps + np.eye(len(gaps)), axis=1))
+
+    def __call__(self, x: Any) -> Any:
+        x, values = np.asarray(x, float), as_rows(self._values, other_axes(self._values.ndim, 0))
+        found = finite(_barycentric(flat(x), self._nodes, self._weights, values))
+        return np.array(reshaped(found, x.shape + self._values.shape[1:]))
+
+
+@typed(interpolate.BarycentricInterpolator)
+def _through_nodes(xi: Any, yi: Any) -> _Polynomial:
+    if np.ndim(xi) != 1 or np.ndim(yi) == 0:
+        raise NotImplementedError
+    return _Polynomial(xi, yi)
+
+
+typed(interpolate.barycentric_interpolate)(lambda xi, yi, x: _through_nodes(xi, yi)(x))
 
 
 @composite(interpolate.FloaterHormannInterpolator.__call__)

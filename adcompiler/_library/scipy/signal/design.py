@@ -10,6 +10,7 @@ from adcompiler._library.engine import computed
 from adcompiler._library.helpers import typed_helper
 from adcompiler._library.numpy.axes import along, inexact
 from adcompiler._library.registry import typed
+from adcompiler._library.shortcuts import without_its_rule
 
 
 @typed_helper(_polyutils, "poly")
@@ -25,8 +26,34 @@ def _with_roots(seq_of_zeros: Any, *, xp: Any) -> Any:
     return coefficients.real.copy()
 
 
-def _sections(order: int, q: int) -> tuple[float, ...]:
-    return tuple(signal.cheby1(order, 0.05, 0.8 / q, output="sos").ravel().tolist())
+_iirfilter_source = without_its_rule(signal.iirfilter)
+
+
+def _sections(*args: Any) -> tuple[float, ...]:
+    return tuple(signal.iirfilter(*args).ravel().tolist())
+
+
+@typed(signal.iirfilter)
+def _iirfilter(
+    N: int,
+    Wn: Any,
+    rp: Any = None,
+    rs: Any = None,
+    btype: str = "band",
+    analog: bool = False,
+    ftype: str = "butter",
+    output: str = "ba",
+    fs: Any = None,
+) -> Any:
+    """Pairing poles with zeros cannot be typed, so sections are only made from constants."""
+    args = N, Wn, rp, rs, btype, analog, ftype, output, fs
+    if output != "sos":
+        return _iirfilter_source(*args)
+    return np.array(computed(_sections, *args)).reshape(-1, 6).copy()
+
+
+def _cutoff(q: int) -> float:
+    return 0.8 / q
 
 
 @typed(signal.decimate)
@@ -39,7 +66,9 @@ def _decimate(
         return signal.resample_poly(x, 1, q, axis, taps.astype(x.dtype))
     if ftype != "iir":
         raise NotImplementedError
-    sos = np.array(computed(_sections, 8 if n is None else n, q), x.dtype).reshape(-1, 6)
+    sos = signal.cheby1(8 if n is None else n, 0.05, computed(_cutoff, q), output="sos").astype(
+        x.dtype
+    )
     y = signal.sosfiltfilt(sos, x, axis) if zero_phase else signal.sosfilt(sos, x, axis)
     return y[along(axis, x.ndim, slice(None, None, q))]
 

@@ -32,7 +32,7 @@ def _samples(given: list[Any], axis: Any, are_paired: bool) -> list[Any]:
 
 def _undecorated(settings: dict[str, Any]) -> Function:
     """`settings` are the variables that the decorator's wrapper encloses."""
-    function, count, outputs = [settings[x] for x in ("hypotest_fun_in", "n_samples", "n_outputs")]
+    function, count = settings["hypotest_fun_in"], settings["n_samples"]
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     optional, usual_axis = tuple(settings["kwd_samples"]), settings["default_axis"]
     is_too_small, are_paired = settings["is_too_small"], settings["paired"]
@@ -41,7 +41,7 @@ def _undecorated(settings: dict[str, Any]) -> Function:
         *args: Any, nan_policy: str = "propagate", keepdims: bool = False, **named: Any
     ) -> Any:
         is_repeated = any([name in named for name in names[: len(args)]])
-        if len(args) > len(names) or is_repeated or (keepdims and outputs != 1):
+        if len(args) > len(names) or is_repeated:
             raise NotImplementedError
         given = {**dict(zip(names, args, strict=False)), **named}
         if given.get("nan_policy", nan_policy) not in ("propagate", "omit", "raise"):
@@ -53,17 +53,21 @@ def _undecorated(settings: dict[str, Any]) -> Function:
         if is_too_small(samples, others):
             raise ValueError
         found = function(**dict(zip(keys, samples, strict=True)), **others, axis=-1)
-        if outputs != 1:
-            return found
         shape = reduced_shape(given[names[0]], axis, keepdims)
         return np.reshape(found, shape).copy() if shape else np.asarray(found)[()]
 
     return form
 
 
+def _untyped() -> Any:
+    """It fits no call. The wrapper's own source would take long to type, and then fail."""
+    raise NotImplementedError
+
+
 def _is_vectorised(settings: dict[str, Any]) -> bool:
+    """It must also give one array: the results of tests are objects that cannot be typed."""
     code = getattr(settings.get("hypotest_fun_in"), "__code__", None)
-    if code is None or type(settings.get("n_samples")) is not int:
+    if code is None or type(settings.get("n_samples")) is not int or settings["n_outputs"] != 1:
         return False
     has_axis = "axis" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     return has_axis and not settings["override"]["vectorization"]
@@ -73,5 +77,5 @@ for _function in (*vars(stats).values(), *vars(_morestats).values()):
     _code = getattr(_function, "__code__", None)
     if _code is stats.skew.__code__ and _code.co_freevars and lookup(_function) is None:
         _cells = [cell.cell_contents for cell in _function.__closure__]
-        if _is_vectorised(_settings := dict(zip(_code.co_freevars, _cells, strict=True))):
-            declare(_function, typed=_undecorated(_settings))
+        _settings = dict(zip(_code.co_freevars, _cells, strict=True))
+        declare(_function, typed=_undecorated(_settings) if _is_vectorised(_settings) else _untyped)
