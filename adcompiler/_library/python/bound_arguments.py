@@ -10,7 +10,8 @@ class BoundArguments(StandIn):
         """The real method runs while typing, on a label for each argument."""
         by_position = {str(k): x for k, x in enumerate(args)}
         labels = getattr(signature, method)(*by_position, **{name: name for name in kwargs})
-        self.signature, self.arguments = signature, {}
+        self.signature = signature
+        self.arguments: dict[str, Any] = {}
         for name, label in labels.arguments.items():
             if isinstance(label, tuple):
                 self.arguments[name] = tuple([by_position[each] for each in label])
@@ -20,7 +21,7 @@ class BoundArguments(StandIn):
                 self.arguments[name] = kwargs[name] if label == name else by_position[label]
 
     def apply_defaults(self) -> None:
-        complete = {}
+        complete: dict[str, Any] = {}
         for name, parameter in self.signature.parameters.items():
             if name in self.arguments:
                 complete[name] = self.arguments[name]
@@ -35,7 +36,9 @@ class BoundArguments(StandIn):
 
     def _as_call(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Arguments go by position, up to the first that is missing or has to be named."""
-        args, kwargs, is_positional = [], {}, True
+        args: list[Any] = []
+        kwargs: dict[str, Any] = {}
+        is_positional = True
         for name, parameter in self.signature.parameters.items():
             kind = parameter.kind.name
             if name not in self.arguments or kind in ("KEYWORD_ONLY", "VAR_KEYWORD"):

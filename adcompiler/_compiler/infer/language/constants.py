@@ -177,7 +177,7 @@ def _evaluated(
         if _is_fixed(record.result):
             return _baked(cx, record.result, source.attribute("result"))
     path = guarded(cx, source, record)
-    return path and outcome(cx, path)
+    return None if path is None else outcome(cx, path)
 
 
 def guarded(cx: Context, source: Template, record: Evaluation) -> Path | None:
