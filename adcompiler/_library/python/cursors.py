@@ -19,6 +19,11 @@ def item_at(items: Any, position: int) -> Any:
     return items[position]
 
 
+def expect(condition: bool) -> None:
+    """Typed code gives up on the run if it is false, whatever handlers are around."""
+    assert condition
+
+
 class Cursor(Emulated):
     """Over items that are known by position."""
 
@@ -29,11 +34,15 @@ class Cursor(Emulated):
 
     def _advance(self) -> bool:
         """Whether there is an item, which then has to be taken."""
+        expect(self._position >= 0)
         return self._position < len(self._items)
 
     def _take(self) -> Any:
-        self._position += 1
-        return item_at(self._items, self._position - 1)
+        # If making the item raises, what comes next depends on the kind of iterator.
+        position, self._position = self._position, -1
+        item = item_at(self._items, position)
+        self._position = position + 1
+        return item
 
     def __next__(self) -> Any:
         return self._take() if self._advance() else fail(StopIteration)
@@ -59,16 +68,33 @@ class Generator(Cursor):
         return self._take() if self._resume(value) else fail(StopIteration)
 
 
+class Adapter(Generator):
+    """One of ours in place of `filter` or the like, which an exception does not end."""
+
+    emulates = collections.abc.Iterator
+
+    def __init__(self, resume: Callable[[Any], bool], take: Callable[[], Any]) -> None:
+        self._resume, self._yielded, self._changes, self._has_raised = resume, take, 0, False
+
+    def _advance(self) -> bool:
+        expect(not self._has_raised)
+        self._has_raised = True
+        has_item = self._resume(None)
+        self._has_raised = False
+        return has_item
+
+
 def next_or(iterator: Cursor, default: Any, /) -> Any:
     return iterator._take() if iterator._advance() else default
 
 
 def zipped(*iterables: Any) -> Iterator[Any]:
     """`zip`"""
-    return _rows(tuple([cursor(items) for items in iterables]))
+    return rows(tuple([cursor(items) for items in iterables]))
 
 
-def _rows(parts: tuple[Cursor, ...]) -> Iterator[Any]:
+def rows(parts: tuple[Cursor, ...]) -> Iterator[Any]:
+    """Each step starts afresh, since a `zip` that has ended still advances its first parts."""
     while (row := _next_row(parts)) is not None:
         yield row
 

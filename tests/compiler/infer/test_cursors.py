@@ -158,9 +158,75 @@ def changes_what_it_goes_over(x):
     return total
 
 
+def in_spite_of_errors(items, x):
+    total = 0.0
+    for v in x:
+        try:
+            total += v * next(items, 2.0)
+        except ZeroDivisionError:
+            total *= 0.9
+    return total
+
+
+def expression_ended_by_an_exception(x):
+    return in_spite_of_errors((1 / (k % 4 - 3) for k in range(len(x))), x)
+
+
+def filter_goes_on_after_an_exception(x):
+    return in_spite_of_errors(filter(lambda k: 1 / (k % 4) > 0.4, range(9 * len(x))), x)
+
+
+def ended_zip_still_advances(x):
+    items = iter(x)
+    pairs = zip(items, range(5), strict=False)
+    return sum(next(pairs, (1.0, 1))[0] * v for v in x[:140]) + next(items, 7.0)
+
+
+def zip_makes_an_item_too_many(x):
+    made = []
+
+    def noted(v):
+        made.append(v)
+        return v
+
+    return sum(a * b for a, b in zip(map(noted, x), x[:140], strict=False)) + sum(made)
+
+
+def zip_draws_a_number_too_many(x):
+    rng = np.random.default_rng(0)
+    pairs = zip((rng.normal() for _ in x), x[1:], strict=False)
+    return sum(a * b for a, b in pairs) * rng.normal()
+
+
+def sends_to_an_array(x):
+    def each():
+        yield from x
+
+    items = each()
+    total = next(items)
+    for v in x[:140]:
+        try:
+            total += items.send(v)
+        except (AttributeError, StopIteration):
+            total += v * v
+    return total
+
+
 @pytest.mark.filterwarnings("ignore::adcompiler.PerformanceWarning")
 @pytest.mark.parametrize(
-    "f", [ended_by_an_exception, buffer_that_is_reused, changes_what_it_goes_over], ids=name_of
+    "f",
+    [
+        ended_by_an_exception,
+        buffer_that_is_reused,
+        changes_what_it_goes_over,
+        expression_ended_by_an_exception,
+        filter_goes_on_after_an_exception,
+        ended_zip_still_advances,
+        zip_makes_an_item_too_many,
+        zip_draws_a_number_too_many,
+        sends_to_an_array,
+    ],
+    ids=name_of,
 )
 def test_a_generator_sees_what_it_does_in_python(f):
     value, found = ad.value_and_grad(f, backend="numpy")(X)

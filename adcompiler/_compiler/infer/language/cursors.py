@@ -11,7 +11,7 @@ from typing import Any
 
 from adcompiler._compiler.infer.calls.table import handles
 from adcompiler._compiler.infer.context import Context, Kwargs
-from adcompiler._compiler.infer.language import containers, iteration, objects, resuming
+from adcompiler._compiler.infer.language import containers, iteration, objects, operators, resuming
 from adcompiler._compiler.infer.language.regions import one_of
 from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.values import (
@@ -53,13 +53,19 @@ def of_generator(
     except resuming.NotResumable:
         cx.refuse("a generator has no native form for `next`, unless each `yield` is a statement")
     frame.names, frame.captured = frame.names | names, True
-    start = {resuming.PLACE: literal(0), resuming.LENGTH: Intrinsic(_length_by_position)}
+    start: Kwargs = {
+        resuming.PLACE: literal(0),
+        resuming.LENGTH: Intrinsic(_length_by_position),
+        resuming.EXPECT: Intrinsic(_expect),
+    }
     with cx.entering(frame):
         for name, value in (given | start).items():
             cx.write(name, value)
 
     def advance(cx: Any, sent: Abstract) -> Abstract:
         cx.writes += 1
+        if frame.function.obj is cursors.rows:
+            cx.state[frame, resuming.PLACE] = literal(0)
         run(frame, step, {resuming.SENT: sent})
         del cx.state[frame, resuming.SENT]
         place = cx.state[frame, resuming.PLACE].value
@@ -72,7 +78,16 @@ def of_generator(
         return item  # type: ignore[no-any-return]
 
     parts = Intrinsic(advance), Intrinsic(take)
-    return objects.instantiate(cx, Static(cursors.Generator), parts, {})
+    cls = cursors.Generator if frame.function.path else cursors.Adapter
+    return objects.instantiate(cx, Static(cls), parts, {})
+
+
+@handles(cursors.expect)
+def _expect(cx: Context, condition: Abstract) -> Abstract:
+    cx.check(
+        operators.truth(cx, condition), "an iterator is advanced in a way that has no native form"
+    )
+    return NONE
 
 
 def _length_by_position(cx: Context, items: Abstract) -> Abstract:

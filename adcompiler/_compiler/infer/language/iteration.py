@@ -35,7 +35,18 @@ from adcompiler._compiler.infer.values import (
     serials,
     wrap,
 )
-from adcompiler._compiler.ir.nodes import F64, FALSE, I64, ONE, ZERO, Block, Kind, Value, const
+from adcompiler._compiler.ir.nodes import (
+    F64,
+    FALSE,
+    I64,
+    ONE,
+    WRITES,
+    ZERO,
+    Block,
+    Kind,
+    Value,
+    const,
+)
 from adcompiler._errors import Untypable
 from adcompiler._library.python.cursors import Cursor
 
@@ -107,9 +118,7 @@ def _run_ahead(cx: Context, generator: Stream) -> Lazy:
     items = containers.members(cx, generator)
 
     def expect_unchanged() -> None:
-        now = _shared_state(cx)
-        old = [key for key in now if key in before or _is_older(key, first_new)]
-        if any(now[key] is not before.get(key) for key in old):
+        if _has_changed(cx, before, first_new):
             cx.refuse("a generator takes turns with code that changes something")
 
     def item(position: Value) -> Abstract:
@@ -132,6 +141,12 @@ def _shared_state(cx: Context) -> dict[Any, Abstract]:
         return key[0].captured and not key[1].startswith("%")
 
     return {key: x for key, x in cx.state.items() if is_shared(key)}
+
+
+def _has_changed(cx: Context, before: dict[Any, Abstract], first_new: int) -> bool:
+    now = _shared_state(cx)
+    old = [key for key in now if key in before or _is_older(key, first_new)]
+    return any(now[key] is not before.get(key) for key in old)
 
 
 def _is_older(key: Any, serial: int) -> bool:
@@ -260,20 +275,42 @@ def combined(cx: Context, parts: list[Abstract], make: Callable[..., Abstract]) 
     sequences = [sequence(cx, iterable_of(cx, part)) for part in parts]
     fixed = [items.length for items in sequences if items.unrolled]
     length = sequences[0].length
+    reaches = [length]  # how many items of each part could be taken, but for the parts after it
     for items in sequences[1:]:
         if not cx.agree(length, items.length):
             length = integers.smaller(cx.b, length, items.length)
+        reaches.append(length)
     if fixed and length.const is None:
         least = min(fixed, key=lambda dim: dim.const)
         cx.check(integers.compare(cx.b, "equal", length, least), "a zip is shorter than a tuple")
         length = least
+
+    def item(items: Lazy, reach: Value, k: Value) -> Abstract:
+        return (
+            items.item(k) if reach is reaches[-1] else _item_of_longer(cx, items, k, reach, length)
+        )
+
     return Lazy(
         length,
-        lambda k: make(k, *(items.item(k) for items in sequences)),
+        lambda k: make(k, *(item(*part, k) for part in zip(sequences, reaches, strict=True))),
         unrolled=bool(fixed),
         born=cx.b.block,
         sources=tuple(source for items in sequences for source in items.sources),
     )
+
+
+def _item_of_longer(cx: Context, items: Lazy, k: Value, reach: Value, length: Value) -> Abstract:
+    """Python takes one item too many from it, which shows if making an item has an effect."""
+    block, count, before = cx.b.block, len(cx.b.block.ops), _shared_state(cx)
+    first_new, item = next(serials), items.item(k)
+    ops = list(Block(ops=block.ops[count:]).walk())
+    made = {out for op in ops for out in op.outs}
+    writes = any(op.kind in WRITES and op.args[0].root not in made for op in ops)
+    calls = any(op.kind is Kind.CALL and op.has_effect for op in ops)
+    if writes or calls or _has_changed(cx, before, first_new):
+        is_used_up = integers.compare(cx.b, "equal", reach, length)
+        cx.check(is_used_up, "a zip drops an item whose making has an effect")
+    return item
 
 
 def backwards(cx: Context, x: Abstract) -> Lazy:

@@ -15,12 +15,12 @@ from adcompiler._compiler.infer.language.syntax import own_nodes, yields
 
 # The number of the `yield` at which it waits, with 0 before the start and -1 after the end.
 PLACE = "_ad_place"
-SENT, ITEM, LENGTH = "_ad_sent", "_ad_item", "_ad_length"
+SENT, ITEM, LENGTH, EXPECT = "_ad_sent", "_ad_item", "_ad_length", "_ad_expect"
 _SEEK = "_ad_seek"
 _START = f"""
 {_SEEK}, {PLACE} = {PLACE}, -1
 if {_SEEK} < 0: return
-assert {_SEEK} != 0 or {SENT} is None
+{EXPECT}({_SEEK} != 0 or {SENT} is None)
 """
 _YIELD = f"""
 if {_SEEK} == 0:
@@ -50,7 +50,7 @@ def resumable(function: Any) -> tuple[Any, frozenset[str]]:
 class _Rewriter:
     def __init__(self) -> None:
         self.count = 0  # of the yields so far
-        self.names = {PLACE, SENT, ITEM, LENGTH, _SEEK}
+        self.names = {PLACE, SENT, ITEM, LENGTH, EXPECT, _SEEK}
         self.columns = itertools.count()
 
     def parsed(self, source: str, **parts: Any) -> list[Any]:
@@ -88,7 +88,8 @@ class _Rewriter:
             case gast.Assign(targets=[target], value=gast.Yield(value=value)) if not yields(target):
                 return self.stop(value, self.parsed(f"target = {SENT}", target=target))
             case gast.Expr(value=gast.YieldFrom(value=items)) if not yields(items):
-                return self.loop(items, ITEM, lambda: self.stop(*self.expression(ITEM), []), [])
+                (item,), no_value = self.expression(ITEM), self.parsed(f"{EXPECT}({SENT} is None)")
+                return self.loop(items, ITEM, lambda: self.stop(item, no_value), [])
             case gast.For(iter=items, target=target) if not yields(items):
                 return self.loop(items, target, lambda: self.block(node.body), node.orelse)
             case gast.If(test=test) | gast.While(test=test) if not yields(test):
