@@ -28,7 +28,7 @@ from adcompiler._compiler.infer.values import (
     literal,
 )
 from adcompiler._compiler.ir.nodes import TRUE, ZERO, Value
-from adcompiler._compiler.ir.templates import Call, Name, Slot, Template, infix
+from adcompiler._compiler.ir.templates import Call, Name, Slot, Template, infix, tuple_of
 
 _GIVE_STRINGS = "format upper lower title capitalize strip lstrip rstrip replace ljust rjust center"
 _MOST_STRINGS = 16
@@ -148,4 +148,7 @@ for _name in _GIVE_STRINGS.split():
 
 @method(str, "join")
 def _join(cx: Context, separator: Abstract, items: Abstract) -> Abstract:
-    return _method("join", cx, separator, Tup(tuple(containers.members(cx, items))))
+    def form(separator: Template, *parts: Template) -> Template:
+        return separator.attribute("join").call(tuple_of(parts))
+
+    return made(cx, None, form, [separator, *containers.members(cx, items)])
