@@ -54,10 +54,14 @@ def _defers_to_reflected(array: Any, other: Any) -> bool:
     kind = type(other)
     if hasattr(kind, "__array_ufunc__"):
         return kind.__array_ufunc__ is None
-    if getattr(other, "__array_priority__", -1e9) > array.__array_priority__:
+    if _has_priority(other, array):
         return True
     is_array_like = hasattr(kind, "__array__") or hasattr(kind, "__len__")
     return isinstance(array, np.generic) and not is_array_like
+
+
+def _has_priority(other: Any, array: Any) -> bool:
+    return bool(getattr(other, "__array_priority__", -1e9) > array.__array_priority__)
 
 
 def _takes_over_ufuncs(other: Any) -> bool:
@@ -149,6 +153,8 @@ def _in_place(plain: Binary, name: str, binary: Binary) -> Binary:
             result = call(method, a, b)
             return binary(a, b) if result is NotImplemented else result
         if isinstance(a, np.ndarray):
+            if not hasattr(type(b), "__array_ufunc__") and _has_priority(b, a):
+                return binary(a, b)  # NumPy leaves the array as it is
             return _update_array(plain, binary, a, b)
         if not hasattr(type(a), f"__i{name}__"):
             return binary(a, b)
@@ -167,11 +173,17 @@ def _update_array(plain: Binary, binary: Binary, array: np.ndarray, other: Any) 
     if not reaches_active(array, other) or not array.flags.writeable:
         announce_write(array)
         return plain(array, other)
-    result = binary(array, data_of(other))
+    result = binary(_for_a_ufunc(array), _for_a_ufunc(data_of(other)))
     if not isinstance(result, np.ndarray | np.generic):
         return result
     store_result(array, result)
     return array
+
+
+def _for_a_ufunc(x: Any) -> Any:
+    """An update in place calls the ufunc, and none of the operators that a subclass overrides."""
+    is_subclass = isinstance(x, np.ndarray) and type(x) is not np.ndarray
+    return _base(x) if is_subclass and not python_method(type(x), "__array_ufunc__") else x
 
 
 def _unary(plain: Function, name: str) -> Function:

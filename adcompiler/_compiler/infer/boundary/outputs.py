@@ -171,7 +171,7 @@ class Renderer:
                 advice=Advice.NO_DIMENSIONS,
             )
         if x.loose and self.shows_types:
-            self.expect_float(x)
+            self.expect_float(value, x.python)
         if value.const is not None and x.python is TRUE and not x.zero_d:
             return self.constant(value.const)
         slot = self.slot(value) if value.const is None else self.constant(value.const)
@@ -182,11 +182,14 @@ class Renderer:
         python, numpy = (scalar_type(value.dtype, own).call(slot) for own in (True, False))
         return syntax(EITHER, python, self.slot(x.python), numpy)
 
-    def expect_float(self, x: Num) -> None:
+    def expect_float(self, value: Value, is_python: Value) -> None:
         """A whole number might be an int, which would show."""
         b = self.cx.b
-        is_fraction = b.map("not_equal", b.map("floor", x.value), x.value)
-        b.check(b.map("bitwise_or", b.negate(x.python), is_fraction), "a number may be an int")
+        is_fraction = b.map("not_equal", b.map("floor", value), value)
+        holds = b.map("bitwise_or", b.negate(is_python), is_fraction)
+        if holds.shape:
+            holds = b.map("equal", b.reduce("add", b.cast(b.negate(holds), I64), [0]), ZERO)
+        b.check(holds, "a number may be an int")
 
     def array(self, value: Value) -> Template:
         if self.escapes:
@@ -298,9 +301,12 @@ class Renderer:
         return syntax("[{} for {} in {}]", element, row, call("zip", *columns))
 
     def rows(
-        self, element: Abstract, buffers: list[Value], length: Value
+        self, element: Abstract, buffers: list[Value], length: Value, exact: Value = FALSE
     ) -> tuple[Template, Template, list[Template]]:
-        """An expression for an element, the name in it for a row of the columns, and those."""
+        """An expression for an element, the name in it for a row of the columns, and those.
+
+        Where `exact` is true, an int that is held as a float fails a check.
+        """
         b, inner = self.cx.b, _RowRenderer(self)
         columns = [containers.filled_part(self.cx, buffer, length) for buffer in buffers]
         parts = [Value(column.dtype, column.shape[1:]) for column in columns]
@@ -309,7 +315,12 @@ class Renderer:
             if part.shape and (tags := self.tag_of(buffer)):
                 columns.append(b.copy(b.view(tags, [1], [ZERO], [length])))
                 inner.slot(inner.row_tags.setdefault(part, Value(I64)))
-        expression = inner.render(fill(element, iter(parts)))
+        element, whole = fill(element, iter(parts)), dict(zip(parts, columns, strict=False))
+        for x in containers.parts_of(element) if exact is not FALSE else ():
+            if isinstance(x, Num) and x.loose:
+                is_python = b.map("bitwise_and", exact, whole.get(x.python, x.python))
+                self.expect_float(whole.get(x.value, x.value), is_python)
+        expression = inner.render(element)
         if len(inner.values) > len(columns):  # all the rows share an array that the program made
             raise Unsuitable(Structure.HEAP)
         return expression.filled(_ROW.item), _ROW, list(map(self.slot, columns))
@@ -334,7 +345,7 @@ class Renderer:
         for x in self.pools:  # which grows, as objects lead to others
             columns = {}
             for name, element, buffers, count in self.cx.heap.contents(x.pool):
-                expression, row, slots = self.rows(element, buffers, count)
+                expression, row, slots = self.rows(element, buffers, count, TRUE)
                 make = syntax("(lambda {}, {}: {})", _HEAP, row, expression)
                 columns[self.constant(name)] = tuple_of([make, list_of(slots)])
             pools.append(tuple_of([self.render(x.cls), dict_of(columns.items())]))

@@ -80,7 +80,19 @@ class Writes:
         for cls in dict.fromkeys(type(path.obj) for path in others if changed):
             if len(alike := [path.var for path in others if type(path.obj) is cls]) > 1:
                 cx.guards.fact(call("distinct", *alike))
+        if changed or cx.row_writes:
+            self._expect_no_namespaces()
         return lines
+
+    def _expect_no_namespaces(self) -> None:
+        """An object and its `__dict__` are held apart, so neither shows a write to the other."""
+        refs = [x.path for x in self.inputs.objects.values() if isinstance(x, Ref) and x.path]
+        if not (dicts := {id(path.obj): path for path in refs if type(path.obj) is dict}):
+            return
+        rows = (x for table, _ in self.cx.row_writes for x in table.obj)
+        for owner in (*(path.obj for path in refs), *rows):
+            if type(owner).__dictoffset__ and (path := dicts.get(id(vars(owner)))):
+                self.cx.refuse(f"{path.text} is the `__dict__` of an object that is used too")
 
     def _replacement(self, store: Callable[..., Template], old: Any, new: Abstract) -> Template:
         if isinstance(new, Maybe) and not new.optional:

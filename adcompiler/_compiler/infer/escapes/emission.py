@@ -40,6 +40,7 @@ _SEES_MEMORY = frozenset(
     "as_strided base byte_bounds ctypes flags getbuffer id may_share_memory memoryview nditer "
     "shares_memory strides __array_interface__ __dict__ asfortranarray isfortran setflags".split()
 )
+_LAYOUT = "shape", "dtype"  # if a copy's is set, the original's stays
 _ORDERS = "A", "K", "a", "k"
 _FIRST_GUESSES: dict[Form, Observed] = {Form.TRUTH: (Number(bool),), Form.ITER: (Plain.OBJECT,)}
 
@@ -178,6 +179,8 @@ def _expect_blind(nodes: list[Any], obstacle: Obstacle) -> None:
         compared = [part.left, *part.comparators] if isinstance(part, ast.Compare) else []
         tests_identity = any(isinstance(op, ast.Is | ast.IsNot) for op in getattr(part, "ops", ()))
         if tests_identity and not any(isinstance(x, ast.Constant) for x in compared):
+            raise NeedsOriginals(*obstacle)
+        if isinstance(part, ast.Attribute) and type(part.ctx) is ast.Store and part.attr in _LAYOUT:
             raise NeedsOriginals(*obstacle)
         is_order = isinstance(part, ast.Constant) and type(part.value) is str
         if _name(part) in _SEES_MEMORY or (is_order and part.value in _ORDERS):  # type: ignore[attr-defined]

@@ -450,7 +450,10 @@ def identical(cx: Context, left: Abstract, right: Abstract) -> Value:
 def in_place(cx: Context, name: str, target: Abstract, other: Abstract) -> Abstract:
     """`target op= other`, and what the target's name then refers to."""
     if isinstance(target, Arr):
+        other = conversion.plain_array(cx, other)  # whose reflected operator NumPy does not call
         result: Any = binary(cx, name, target, other)
+        if _is_deferred_to(other):
+            return result  # type: ignore[no-any-return]
         update(cx, indexing.Selection(target.value, [], [], 0), target, result, name, other)
         return target
     if isinstance(target, Num) and target.zero_d:
@@ -475,6 +478,12 @@ def in_place(cx: Context, name: str, target: Abstract, other: Abstract) -> Abstr
         if not (isinstance(held, str) or purity.is_value(held)):
             cx.refuse(f"{describe(target)} is changed in place")
     return binary(cx, name, target, other)
+
+
+def _is_deferred_to(other: Abstract) -> bool:
+    """Whether `array op= other` makes a new object, as it does for a sparse matrix."""
+    cls = other.cls.obj if isinstance(other, Ref | Record) else None
+    return getattr(cls, "__array_priority__", 0) > 0 and not hasattr(cls, "__array_ufunc__")
 
 
 def update(

@@ -73,9 +73,12 @@ def statements(cx: Context, renderer: "Renderer") -> list[Template]:
     for (table, name), (graph, flags) in cx.row_writes.items():
         if (column := cx.heap.column(table, name)).element is not None:
             _expect_no_other_way(cx, graph, table)
-            value, row, columns = renderer.rows(column.element, column.buffers, flags.shape[0])
+            is_set = cx.b.copy(flags)
+            value, row, columns = renderer.rows(
+                column.element, column.buffers, flags.shape[0], is_set
+            )
             store = Name("object").attribute("__setattr__").call(_OBJECT, name, value)
-            rows = call("zip", table.var, renderer.slot(cx.b.copy(flags)), *columns)
+            rows = call("zip", table.var, renderer.slot(is_set), *columns)
             form = "[{} for {}, {}, *{} in {} if {}]"
             lines.append(syntax(form, store, _OBJECT, _IS_SET, row, rows, _IS_SET))
     return lines

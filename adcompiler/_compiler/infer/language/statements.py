@@ -27,7 +27,7 @@ from adcompiler._compiler.infer.language.regions import Loop, branch, nothing
 from adcompiler._compiler.infer.language.variables import DONE, RESULT, SKIP, STOP
 from adcompiler._compiler.infer.lessons import line_spot, local_spot, spot_of
 from adcompiler._compiler.infer.merging import RETURNED
-from adcompiler._compiler.infer.numeric import arithmetic, indexing, integers
+from adcompiler._compiler.infer.numeric import arithmetic, conversion, indexing, integers
 from adcompiler._compiler.infer.values import (
     NONE,
     Abstract,
@@ -58,6 +58,7 @@ from adcompiler._source.fragments import Form
 _FLAGS = SKIP, STOP, RETURNED
 _UNPACKING = "there are too many or too few values to unpack"
 _SIMPLE = gast.Assign, gast.AugAssign, gast.AnnAssign, gast.Return, gast.Expr
+_KEEPERS = Kind.CALL, Kind.INVOKE, Kind.BORROW  # which may hold on to an array
 
 
 class Statements(Expressions):
@@ -241,7 +242,7 @@ class Statements(Expressions):
             return False
         for op in Block(ops=ops[ops.index(root.op) :]).walk():  # type: ignore[arg-type]
             passed = [x for block in op.blocks for x in block.results]
-            passed += op.args if op.blocks or op.kind in (Kind.CALL, Kind.INVOKE) else ()
+            passed += op.args if op.blocks or op.kind in _KEEPERS else ()
             if any(x.root is root for x in passed):
                 return False
         others = (x for key, x in self.state.items() if key != (self.frame, name))
@@ -309,6 +310,8 @@ class Statements(Expressions):
         old, writes = indexing.read(self, owner, chosen), self.writes
         other = self.evaluate(node.value)
         self.at(node)
+        if isinstance(old, Arr):
+            other = conversion.plain_array(self, other)
         result = operators.binary(self, name, old, other)
         operators.update(self, chosen, old, result, name if writes == self.writes else "", other)
 
