@@ -238,7 +238,7 @@ class Context:
         self.arenas: dict[Any, Value] = {}  # by dtype, the buffers of `ragged.py`
         self.row_writes: dict[tuple[Path, str], Written] = {}
         self.grown: list[Ref] = []  # the lists that are held in buffers of their own
-        self.late_elements = 0  # lists that were read too early, so that a loop is typed again
+        self.late_lists: list[Block] = []  # the home of each that was read before its first item
         self.gathers: dict[tuple[Value, Value, Block, int], Any] = {}  # by array, index and time
         # The containers and floats in the differentiated arguments. An outlined loop knows of none.
         self.differentiated: set[Ref | Value] = set()
@@ -531,6 +531,10 @@ class Context:
             self.refuse(f"{purpose} changes between iterations")
         self.decisions.loops[loop.site] = UNROLLED
         raise Unrolls(loop)
+
+    def has_read_too_early(self, since: int) -> bool:
+        """Whether a region has to be typed again, now that a list from outside it has an item."""
+        return any(home.depth <= self.b.block.depth for home in self.late_lists[since:])
 
     def loops_within(self, block: Block | None) -> list[OpenLoop]:
         return [loop for loop in self.open_loops if loop.depth > (block.depth if block else 0)]

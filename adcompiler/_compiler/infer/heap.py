@@ -116,10 +116,12 @@ class _Column:
             self.heap.give_up()
         if self.element is None:
             self._make_buffers(element)
-            cx.late_elements += self.was_missed
+            cx.late_lists += [cx.inputs.top] * self.was_missed
         elif element is not self.element:
             # This attempt's containers would mean nothing to the next.
-            if any(isinstance(x, Ref | Opaque | Column) for x in containers.parts_of(element)):
+            parts = containers.parts_of(element)
+            if shared := [x for x in parts if isinstance(x, Ref | Opaque | Column)]:
+                self.heap.admit(shared)
                 self.heap.give_up()
             plan.elements[self.key] = containers.kinds_of(cx, element)
             plan.varied.update([self.key] * bool(dims))
@@ -212,6 +214,9 @@ class Heap:
         if (pool, name) not in self.columns:
             self.columns[pool, name] = _Column(self, (pool, name))
         return self.columns[pool, name]
+
+    def number_of(self, pool: Any) -> int:
+        return [owner for owner, name in self.counters].index(pool)
 
     def _counter(self, pool: Any, name: Any) -> Value:
         if (pool, name) not in self.counters:

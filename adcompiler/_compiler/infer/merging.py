@@ -375,7 +375,22 @@ class Merger:
             return Mixed(f"{self.subject} holds itself", self.site)
         mine = self.contents(first, self.states[0])
         self.open_containers.add(first)
-        joined = self.join(mine, second and self.contents(second, self.states[1]))
+        theirs = second and self.contents(second, self.states[1])
+        if (
+            isinstance(mine, Tup)
+            and isinstance(theirs, Tup)
+            and len(mine.items) != len(theirs.items)
+        ):
+            joined: Abstract = Mixed(
+                f"{self.subject} (list) {_DIFFERENCES[Tup]}",
+                self.site,
+                merge=self.merge,
+                advice=Advice.TWO_TYPES,
+            )
+        else:
+            if self.repeats and second and theirs and self.holds_its_kind(second.cls.obj, theirs):
+                self.cx.heap.admit([first, second])  # each trip would make its type deeper
+            joined = self.join(mine, theirs)
         self.open_containers.remove(first)
         if joined is mine and isinstance(first, Record):
             return first
@@ -383,6 +398,14 @@ class Merger:
         if isinstance(joined, Mixed) and first.cls.obj is list:
             joined = replace(joined, origins=origins)
         return Record((joined,), first.cls, origins=origins)
+
+    def holds_its_kind(self, cls: type, x: Abstract) -> bool:
+        """Whether an object's contents have another of its class."""
+        if isinstance(x, Ref | Record):
+            return x.cls.obj is cls and cls not in (list, dict)
+        parts = [x.value] if isinstance(x, Maybe) else getattr(x, "options", ())
+        parts = x.items if isinstance(x, Tup | Fields) else parts
+        return any(self.holds_its_kind(cls, part) for part in parts)
 
     def contents(self, container: Any, state: State) -> Abstract | None:
         return container.items[0] if isinstance(container, Record) else self.entry(state, container)

@@ -53,7 +53,7 @@ class Cursor(Emulated):
 
 
 class Generator(Cursor):
-    emulates = types.GeneratorType
+    emulates: type = types.GeneratorType
 
     def __init__(self, resume: Callable[[Any], bool], take: Callable[[], Any]) -> None:
         self._resume, self._yielded, self._changes = resume, take, 0

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def best(largest: bool, /, *args: Any, key: Any = None, **options: Any) -> Any:
         if options:
             return options["default"]
         raise ValueError
-    return found
+    return cast("Any", found)  # which tells typing that it is no longer None
 
 
 def first(items: Any, /, *default: Any) -> Any:
@@ -36,6 +36,26 @@ def first(items: Any, /, *default: Any) -> Any:
     if not default:
         raise StopIteration
     return default[0]
+
+
+def memoised(function: Any) -> Any:
+    """`functools.cache`, of a function that is defined inside the one that is typed."""
+    results: dict[Any, Any] = {}
+
+    def cached(*args: Any) -> Any:
+        if args not in results:
+            results[args] = function(*args)
+        return results[args]
+
+    return cached
+
+
+def transposed(rows: Any) -> Any:
+    """`zip(*rows)`, for rows of one length."""
+    width = len(rows[0])
+    if not all([len(row) == width for row in rows]):
+        raise ValueError
+    return (tuple([row[k] for row in rows]) for k in range(width))
 
 
 def picked(get: Any, keys: Any, owner: Any, /) -> Any:

@@ -64,6 +64,11 @@ def pop(items: list[Any], index: int) -> Any:
     return item
 
 
+def shorten(items: list[Any], length: int) -> None:
+    for _ in range(len(items) - length):
+        items.pop()
+
+
 def assign_slice(items: list[Any], start: int, count: int, step: int, values: Any) -> None:
     """`count` is the length of the slice."""
     new = buffered([])
@@ -72,8 +77,7 @@ def assign_slice(items: list[Any], start: int, count: int, step: int, values: An
         if step != 1:
             raise ValueError
         new.extend(items[start + count :])
-        for _ in range(len(items) - start):
-            items.pop()
+        shorten(items, start)
         items.extend(new)
     else:
         for k, value in enumerate(new):
@@ -178,3 +182,13 @@ def merge_sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) ->
 def sort(items: list[Any], /, *, key: Any = None, reverse: bool = False) -> None:
     for k, item in enumerate(merge_sorted(buffered(items), key=key, reverse=reverse)):
         items[k] = item
+
+
+@typed(heapq.nlargest)
+def _nlargest(n: int, iterable: Any, key: Any = None) -> list[Any]:
+    return merge_sorted(iterable, key=key, reverse=True)[: max(n, 0)]
+
+
+@typed(heapq.nsmallest)
+def _nsmallest(n: int, iterable: Any, key: Any = None) -> list[Any]:
+    return merge_sorted(iterable, key=key)[: max(n, 0)]

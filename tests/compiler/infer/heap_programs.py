@@ -3,6 +3,7 @@
 import bisect
 import copy
 import dataclasses
+import functools
 import heapq
 import math
 from collections import defaultdict, deque
@@ -304,7 +305,111 @@ def objects_with_arrays_of_many_lengths(x):
     return sum(body.position @ body.position for body in bodies)
 
 
+class Cell:
+    def __init__(self, low, high):
+        self.low, self.high, self.points, self.halves, self.mass = low, high, [], None, 0.0
+
+    def add(self, point):
+        self.mass += point
+        middle = (self.low + self.high) / 2
+        self.points.append(point)
+        if not self.halves and len(self.points) > 4:
+            self.halves = [Cell(self.low, middle), Cell(middle, self.high)]
+        if self.halves:
+            for own in self.points:
+                self.halves[int(own >= middle)].add(own)
+            self.points.clear()
+
+    def energy(self):
+        return self.mass**2 + sum(half.energy() for half in self.halves or [])
+
+
+def tree_that_splits(x):
+    root = Cell(-1.0, 1.0)
+    for v in x:
+        root.add(v)
+    return root.energy()
+
+
+@dataclasses.dataclass
+class Term:
+    value: float
+
+    def evaluate(self):
+        return math.sin(self.value)
+
+
+@dataclasses.dataclass
+class Sum:
+    left: object
+    right: object
+
+    def evaluate(self):
+        return 0.99 * self.left.evaluate() + self.right.evaluate()
+
+
+def expression_that_deepens(x):
+    expression = Term(x[0])
+    for v in x:
+        expression = Sum(expression, Term(v))
+    return expression.evaluate()
+
+
+def deep_copies(x):
+    grid = [[v * w for w in x] for v in x]
+    for _ in range(9):
+        new = copy.deepcopy(grid)
+        for i in range(1, len(x)):
+            new[i][i - 1] += 0.1 * grid[i - 1][i] ** 2
+        grid = new
+    return sum(map(sum, grid))
+
+
+def columns_of_rows(x):
+    rows = [[k, v, v * v] for k, v in enumerate(x)]
+    numbers, values, squares = zip(*rows)  # noqa: B905
+    table = [[v * w for w in x] for v in x]
+    total = sum(column[3] * sum(column) for column in zip(*table))  # noqa: B905
+    return total + numbers[5] * max(values) * sum(heapq.nlargest(4, squares))
+
+
+def lists_in_a_heap(x):
+    trees, total = [(v * v, k, [k]) for k, v in enumerate(x)], 0.0
+    heapq.heapify(trees)
+    while len(trees) > 1:
+        (first, k, left), (second, _, right) = heapq.heappop(trees), heapq.heappop(trees)
+        total += (first + second) * len(left + right)
+        heapq.heappush(trees, (first + second, k, left + right))
+    return total
+
+
+def cached_inside(x):
+    @functools.cache
+    def paths(i, j):
+        return 0.0 if i * j == 0 else x[i] * x[j] + 0.5 * (paths(i - 1, j) + paths(i, j - 1))
+
+    return paths(25, 25)
+
+
+def largest_removed(x):
+    scores = {k: v * v for k, v in enumerate(x)}
+    return sum(t * scores.pop(max(scores, key=scores.get)) for t in range(50))
+
+
+def a_table_for_each_trip(x):
+    total = 0.0
+    for v in x:
+        sums = {}
+        for k, w in enumerate(x):
+            sums[k % 5] = sums.get(k % 5, 0.0) + v * w
+        total += sums[2] * sums[3]
+    return total
+
+
 NATIVE = [
+    a_table_for_each_trip,
+    *(tree_that_splits, expression_that_deepens, deep_copies, columns_of_rows, lists_in_a_heap),
+    *(cached_inside, largest_removed),
     *(objects_by_key, a_queue_for_each, slices_of_a_list, lists_through_a_recursion),
     *(arrays_of_many_lengths, objects_with_arrays_of_many_lengths),
     *(agents, pairs, in_two_lists, births_and_deaths, dicts_that_change, attribute_set_later),
@@ -436,15 +541,19 @@ def ragged_views_of_what_is_written(x):
     return sum(tail[0] for tail in tails)
 
 
+def deep_copy_of_shared_rows(x):
+    rows = copy.deepcopy([list(x)] * len(x))
+    for k, row in enumerate(rows):
+        row[0] += row[k] ** 2 / 100
+    return rows[0][0]
+
+
 # What these do is too tangled for the heap, and has to come out right all the same.
 TANGLED = [
     *(one_array_in_all, one_array_in_two_attributes, one_array_in_two_objects),
     *(held_across_a_write, written_after_replacement, trails_that_alias, views_of_one_array),
     *(stored_by_its_constructor, grows_while_read, changed_under_an_inner_derivative),
-    *(
-        keys_added_later,
-        ragged_item_written,
-    ),
+    *(keys_added_later, ragged_item_written, deep_copy_of_shared_rows),
 ]
 
 

@@ -273,3 +273,19 @@ def test_an_array_may_grow_in_a_long_loop(f):
     step = 1e-7 * np.cos(3 * np.arange(150.0))
     assert value == pytest.approx(f(x), rel=1e-12)
     assert found @ step == pytest.approx((f(x + step) - f(x - step)) / 2, rel=1e-5)
+
+
+def test_what_may_be_none_has_a_truth():
+    def f(x):
+        total = 0.0
+        for v in x:
+            excess = v - 1 if v > 1 else None
+            total += (excess or 0.5) * v + (not excess) * v
+            if excess and excess < 1:
+                total *= v
+        return total
+
+    value, found = ad.value_and_grad(f, backend="native")(X)
+    step = 1e-7 * np.cos(np.arange(len(X)))
+    assert value == pytest.approx(f(X), rel=1e-12) and ad.grad(f).explain(X).native
+    assert found @ step == pytest.approx((f(X + step) - f(X - step)) / 2, rel=1e-5)

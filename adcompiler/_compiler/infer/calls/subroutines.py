@@ -166,7 +166,7 @@ class Recursion:
     def run(self, given: Kwargs, body: Body) -> Abstract:
         cx, b, dead = self.cx, self.cx.b, None
         for _ in range(_MOST_PASSES):
-            self.is_settled, questions, late = True, cx.questions, cx.late_elements
+            self.is_settled, questions, late = True, cx.questions, len(cx.late_lists)
             try:
                 self.type_body(body)
             except Dead as stop:
@@ -175,7 +175,7 @@ class Recursion:
                 dead = stop if self.is_settled else None  # it has to run as far as it goes
             finally:
                 cx.state = self.entry
-            if self.is_settled and cx.late_elements == late:
+            if self.is_settled and not cx.has_read_too_early(late):
                 break
         else:
             cx.refuse(f"the types in {self.subroutine.name} do not settle", advice=Advice.TWO_TYPES)

@@ -40,6 +40,7 @@ from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
     Closure,
+    Column,
     Fields,
     Intrinsic,
     Keys,
@@ -313,11 +314,12 @@ def _zip(cx: Context, first: Abstract, *rest: Abstract, strict: Abstract = NONE)
 
 @handles(map)
 def _map(cx: Context, function: Abstract, first: Abstract, *rest: Abstract) -> Abstract:
-    site = cx.site
+    site, frame = cx.site, cx.frame
 
     def apply(k: Value, *items: Abstract) -> Abstract:
-        cx.site = site
-        return cx.call(function, items, {})
+        with cx.within(frame):  # type: ignore[attr-defined]
+            cx.site = site
+            return cx.call(function, items, {})
 
     return iteration.combined(cx, [first, *rest], apply)
 
@@ -440,7 +442,18 @@ def _is_plainly_ordered(key: Any) -> bool:
 
 
 handles(reversed)(iteration.backwards)
-handles(tuple)(lambda cx, items=_EMPTY: Tup(tuple(members(cx, items))))
+
+
+@handles(tuple)
+def _tuple(cx: Context, items: Abstract = _EMPTY) -> Abstract:
+    try:
+        return Tup(tuple(members(cx, items)))
+    except Untypable as error:
+        element = containers.element_of(cx, items)
+        is_of_numbers = isinstance(element, Num) and element.python.const is not None
+        if isinstance(error, Conflict) or not is_of_numbers or element.loose:  # type: ignore[union-attr]
+            raise
+    return Column(conversion.numeric(cx, items).value, Static(tuple), element.python)  # type: ignore[union-attr]
 
 
 @handles(list)
@@ -494,6 +507,29 @@ def _insert(cx: Context, target: Abstract, index: Abstract, item: Abstract) -> A
 
 def _int(cx: Context, x: Abstract) -> Abstract:
     return python_number(containers.integer(cx, x))
+
+
+@method(list, "clear")
+def _clear(cx: Context, target: Abstract) -> Abstract:
+    if is_long_list(target):
+        return cx.call(Static(ordering.shorten), [target, literal(0)], {})
+    cx.contents(target)  # type: ignore[arg-type]
+    cx.update(target, _EMPTY)
+    return NONE
+
+
+handles(functools.cache)(lambda cx, function: _cached(cx, NONE, function))
+
+
+@handles(functools.lru_cache)
+def _lru_cache(cx: Context, maxsize: Abstract) -> Abstract:
+    return bind(Intrinsic(_cached), maxsize)
+
+
+def _cached(cx: Context, maxsize: Abstract, function: Abstract) -> Abstract:
+    if not (containers.is_none(maxsize) and isinstance(function, Closure)):
+        cx.refuse("a cache of limited size has no native form")
+    return cx.call(Static(iterables.memoised), [function], {})
 
 
 method(list, "copy")(lambda cx, items: _list(cx, items))

@@ -555,7 +555,7 @@ def store_element(
             raise
     if growth.element is None:
         growth.element = element
-        cx.late_elements += growth.was_missed
+        cx.late_lists += [ref.born] * growth.was_missed
         with b.inside(ref.born):
             for hole in holes(element):
                 growth.buffers.append(

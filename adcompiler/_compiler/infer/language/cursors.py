@@ -104,7 +104,7 @@ def _item_at(cx: Context, items: Any, position: Abstract) -> Abstract:
     count = cx.known_integer(items.length, "the length of an iterator")
     if count > _MOST_TRIED:
         cx.refuse("an iterator over many kinds of item has no native form for `next`")
-    return one_of(cx, k, [partial(items.item, const(j)) for j in range(count)] or [lambda: NONE])
+    return one_of(cx, k, [partial(items.item, const(j)) for j in range(count)]) if count else NONE
 
 
 @handles(cursors.cursor)

@@ -34,6 +34,7 @@ from adcompiler._compiler.infer.values import (
     Arr,
     Boxed,
     Closure,
+    Either,
     Fields,
     Frame,
     Maybe,
@@ -46,9 +47,11 @@ from adcompiler._compiler.infer.values import (
     is_long_list,
     python_number,
 )
+from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import FALSE, FOREVER, TRUE, ZERO, Value, const
 from adcompiler._compiler.ir.templates import Display, Template
 from adcompiler._errors import Untypable
+from adcompiler._library.python import iterables
 from adcompiler._source.fragments import Form
 from adcompiler._source.thresholds import Test
 
@@ -121,8 +124,15 @@ class Expressions(Recovery):
             return self.b.negate(self.condition(node.operand))
         value = self.passed(node)
         self.at(node)
-        truth = self.implied(node, value, Form.TRUTH, lambda x: Num(operators.truth(self, x)))
-        return truth.value
+
+        def truth(x: Abstract) -> Any:
+            if not (isinstance(x, Maybe) and x.optional):
+                return self.implied(node, x, Form.TRUTH, lambda y: Num(operators.truth(self, y)))
+            self.site = (*self.site, "truth")
+            return branch(self, x.present, lambda: truth(x.value), lambda: Num(FALSE))
+
+        holds, self.site = truth(value).value, (*self.frame.site, node)
+        return holds
 
     def loop_over(
         self,
@@ -230,7 +240,12 @@ class Expressions(Recovery):
         return operators.binary(self, OPERATORS[type(node.op)], left, right)
 
     def eval_BoolOp(self, node: Any) -> Abstract:
-        return self.short_circuit(node, node.values, self.operand)
+        def value_of(part: Any) -> Abstract:
+            x = self.loaded(self.passed(part))
+            is_optional = isinstance(x, Maybe) and x.optional
+            return x if is_optional and not isinstance(x.value, Either | Boxed) else self.admit(x)  # type: ignore[attr-defined]
+
+        return self.short_circuit(node, node.values, value_of)
 
     def short_circuit(self, node: Any, rest: Sequence[Any], value_of: Any) -> Abstract:
         first: Abstract = value_of(rest[0])
@@ -488,8 +503,23 @@ class Expressions(Recovery):
         defaults = {param.id: self.passed(default) for param, default in pairs if default}
         return Closure((Fields.of(defaults), Fields.of({})), node, self.capture())
 
+    def long_list_spread(self, call: Any) -> Abstract | None:
+        """The list in `f(*rows)`, if it is a variable and too long to be taken apart."""
+        match call:
+            case gast.Call(args=[gast.Starred(value=gast.Name() as name)], keywords=[]):
+                rows = self.loaded(self.passed(name))
+                self.at(call)
+                if is_long_list(rows):
+                    length = linear.terms(iteration.sequence(self, rows).length)
+                    size = self.inputs.present_value(length)
+                    return rows if size is None or size > self.decisions.small else None
+        return None
+
     def eval_Call(self, node: Any) -> Abstract:
-        function, args = self.operand(node.func), self.spread(node.args)
+        function = self.operand(node.func)
+        if getattr(function, "obj", None) is zip and (rows := self.long_list_spread(node)):
+            return self.call(Static(iterables.transposed), [rows], {})
+        args = self.spread(node.args)
         kwargs: Kwargs = {}
         for keyword in node.keywords:
             value = self.passed(keyword.value)

@@ -111,6 +111,13 @@ def _truth_form(x: Template) -> Template:
 
 
 def truth(cx: Context, x: Abstract) -> Value:
+    if isinstance(maybe := cx.loaded(x), Maybe) and maybe.optional:
+        site, cx.site = cx.site, (*cx.site, "truth")
+        found: Any = branch(
+            cx, maybe.present, lambda: Num(truth(cx, maybe.value)), lambda: Num(FALSE)
+        )
+        cx.site = site
+        return found.value  # type: ignore[no-any-return]
     x = cx.admit(x)
     if is_foreign(x) or isinstance(getattr(x, "obj", None), enum.Enum | enum.EnumType):
         return truth(cx, constants.typed_or_evaluated(cx, _no_truth(cx), _truth_form, x))

@@ -372,7 +372,7 @@ class Loop:
         carried = merger.changes(entry, {**entry, **likely}) if likely else {}
         guessed = dict(carried) if is_first or not is_deep else {}
         for _ in range(_MOST_PASSES):
-            questions, late, body = cx.questions, cx.late_elements, b.child(is_loop=True)
+            questions, late, body = cx.questions, len(cx.late_lists), b.child(is_loop=True)
             try:
                 self.type_body(body, start, entry, carried)
             except Conflict as conflict:
@@ -391,7 +391,7 @@ class Loop:
                 cx.decisions.visits[self.site] = visit
                 return True
             changed = merger.changes({**entry, **carried}, cx.state)
-            if not changed and cx.late_elements == late:
+            if not changed and not cx.has_read_too_early(late):
                 break
             retyped = [key for key in changed if key in guessed]
             if any(key not in entry or not is_like(changed[key], guessed[key]) for key in retyped):

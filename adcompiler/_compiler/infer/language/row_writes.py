@@ -69,7 +69,7 @@ def write(cx: Context, row: Row, name: str, value: Abstract) -> None:
 
 def statements(cx: Context, renderer: "Renderer") -> list[Template]:
     """Those that make the writes real."""
-    lines = []
+    lines: list[Template] = []
     for (table, name), (graph, flags) in cx.row_writes.items():
         if (column := cx.heap.column(table, name)).element is not None:
             _expect_no_other_way(cx, graph, table)
