@@ -55,6 +55,7 @@ class Tape:
         # By id, each result of `abs` or a norm that holds a 0: its square's rule, and its operands.
         self.zero_sizes: dict[int, tuple[Any, list[Any]]] = {}
         self.lru_caches: dict[Any, Any] = {}  # private ones, by the user's cached function
+        self.first_results: dict[Any, Any] = {}  # those of them that can change, by equal keys
         self.key_slopes: dict[int, Any] = {}  # by slot; see `calls/lru_caches.py`
         self.classes: dict[type, list[tuple[type, str]]] = {}  # each with its wrapped methods
         self.may_move: dict[Any, Any] = {}  # see `doubts_if_moving.py`
@@ -211,6 +212,7 @@ class Tape:
         for table in (self.places, self.slots, self.saved_views, self.aliases, self.copies):
             table.clear()
         self.lru_caches.clear()
+        self.first_results.clear()
         self.untrimmed.clear()
         self.zero_sizes.clear()
         self.derived_keys.clear()

@@ -260,3 +260,18 @@ def test_a_cache_is_hit_by_a_float_that_is_computed_again():
         found = ad.grad(lambda p: chance(9, 9, p))(p)
         assert len(calls) < 200
         assert found == pytest.approx((chance(9, 9, p + 1e-6) - chance(9, 9, p - 1e-6)) / 2e-6)
+
+
+@pytest.mark.filterwarnings("ignore::adcompiler.PerformanceWarning")
+def test_a_change_to_what_lru_cache_holds_is_flagged():
+    @functools.cache
+    def powers(v):
+        return [v, v * v]
+
+    def f(x, factor):
+        powers(x[0])[0] *= factor
+        return sum(powers(x[0]))
+
+    assert ad.grad(f)(np.array([1.5]), 1.0).tolist() == [4.0]
+    with pytest.warns(ad.GradientWarning, match="has been changed"):
+        ad.grad(f)(np.array([1.5]), 2.0)

@@ -265,3 +265,11 @@ class Dispatching(np.ndarray):
 def test_an_array_subclass_with_arithmetic_of_its_own_is_refused(kind):
     with pytest.raises(ad.UnsupportedError, match=kind.__name__):
         ad.grad(lambda x: np.sum(np.sin(x)))(np.ones(2).view(kind))
+
+
+@pytest.mark.parametrize("x", [np.ones(3), np.ones(6)[:3]], ids=["own", "view"])
+def test_a_differentiated_array_says_whose_memory_it_has(x):
+    def f(x):
+        return (2.0 if x.base is None else 3.0) * x[0] + (5.0 if x.flags.owndata else 7.0) * x[1]
+
+    assert ad.grad(f)(x).tolist() == ([2, 5, 0] if x.base is None else [3, 7, 0])

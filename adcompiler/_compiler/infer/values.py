@@ -318,6 +318,7 @@ class Stream(Abstract):
     used: bool = False
     catches: bool = False  # it has `try` or `with`, which must not be around its consumer's code
     origin: Site = ()
+    definition: Any = None  # the node of its function, unless it is an expression
     in_steps: Callable[[], Abstract] | None = None  # makes a cursor of it
 
 

@@ -47,6 +47,11 @@ class _Gradients:
 
 
 def _is_new_and_cleans_up(generator: Any) -> bool:
+    """Of a result, which for a statement is a tuple with the variables that it leaves."""
+    if type(generator) is tuple:
+        return any(map(_is_new_and_cleans_up, generator))
+    if type(generator) is not GeneratorType:
+        return False
     code = generator.gi_code
     if is_trusted(code.co_filename) or inspect.getgeneratorstate(generator) != inspect.GEN_CREATED:
         return False
@@ -212,7 +217,7 @@ class Escapes:
             if escape.is_closed and not escape.obstacle.is_effect:
                 entry.is_repeatable = results.is_value(entry.result)
         held.clear()
-        if type(entry.result) is GeneratorType and _is_new_and_cleans_up(entry.result):
+        if _is_new_and_cleans_up(entry.result):
             entry.is_repeatable = True  # the log would keep it alive after the user has dropped it
             raise Surprise.hopeless(escape.obstacle)
         try:

@@ -5,6 +5,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from adcompiler._containers import is_inexact
+from adcompiler._doubts import doubt
 from adcompiler._stand_ins import hashes_by_identity
 from adcompiler._tape.calls import opaque
 from adcompiler._tape.calls.reach import SCALARS, reachable
@@ -32,7 +36,23 @@ def call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs: 
     by_value = [key for key in keys if not hashes_by_identity(type(key))]
     origins = tuple(_origin(x) for x in reachable(by_value) if type(x) in SCALARS and is_active(x))
     origins += tuple(id(key) for key in keys if hashes_by_identity(type(key)))
-    return lru_caches[cached](origins, *args, **kwargs)
+    result = lru_caches[cached](origins, *args, **kwargs)
+    if origins and isinstance(result, list | dict | np.ndarray):
+        _expect_alike(cached, (args, *kwargs.items()), result)
+    return result
+
+
+def _expect_alike(cached: Any, key: Any, result: Any) -> None:
+    """Python has one result for equal keys, so a change to it would show under each of them."""
+    first = state.tapes[-1].first_results.setdefault((cached, key), result)
+    if first is not result:
+        mine, theirs = ([x for x in reachable([own]) if is_inexact(x)] for own in (first, result))
+        if len(mine) != len(theirs) or not all(map(_are_equal, mine, theirs)):
+            doubt("a result that lru_cache holds has been changed", "Change a copy of it.")
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    return np.array_equal(first, second, equal_nan=True)
 
 
 def _origin(scalar: Any) -> Any:

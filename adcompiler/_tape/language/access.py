@@ -16,6 +16,7 @@ import numpy as np
 
 from adcompiler._library import registry
 from adcompiler._library.registry import Function
+from adcompiler._stand_ins import original
 from adcompiler._tape import caches
 from adcompiler._tape.calls import opaque, sparse_patterns
 from adcompiler._tape.calls.dispatch import (
@@ -37,6 +38,7 @@ from adcompiler._tape.steps import note_external, protect
 _PLAIN = (CONTAINERS - {defaultdict, MappingProxyType}) | ATOMS
 _PLAIN_OWNERS = _PLAIN | {ModuleType, FunctionType}
 _STORES: tuple[type, ...] = (*CONTAINERS, type)
+_OF_THE_MEMORY = "base", "flags"  # a differentiated array is a view of the caller's
 _POINTERS = {"ctypes", "__array_interface__", "__array_struct__"}
 _MISSING = object()
 
@@ -174,7 +176,7 @@ def get_attribute(owner: Any, name: str) -> Any:
             raise refuse(f"cannot differentiate through .{name}, which exposes an array's memory")
         protect(owner)
     if kind is np.ndarray:
-        return getattr(owner, name)
+        return getattr(original(owner) if name in _OF_THE_MEMORY else owner, name)
     if kind in SCALARS:
         value = getattr(owner, name)
         if name in ("real", "imag", "T", "flat") and is_active(owner):

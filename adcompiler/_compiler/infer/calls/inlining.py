@@ -357,7 +357,9 @@ class Typer(Statements):
 
         if is_generator:
             catches = any(isinstance(part, gast.Try | gast.With) for part in gast.walk(node))
-            return Stream(generate, self.b.block, catches=catches, in_steps=in_steps)
+            return Stream(
+                generate, self.b.block, catches=catches, definition=node, in_steps=in_steps
+            )
         return self.call_users(source, parent, node, given, run) if source.path else run(given)
 
     def call_users(

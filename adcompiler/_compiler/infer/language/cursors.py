@@ -48,10 +48,9 @@ def of_generator(
     cx: Any, frame: Frame, node: Any, given: Kwargs, run: Callable[..., Abstract]
 ) -> Abstract:
     """`run` takes a frame, a function's node, and the variables to set first."""
-    try:
-        step, names = resuming.resumable(node)
-    except resuming.NotResumable:
-        cx.refuse("a generator has no native form for `next`, unless each `yield` is a statement")
+    found = resuming.resumable(node)
+    assert found is not None
+    step, names = found
     frame.names, frame.captured = frame.names | names, True
     start: Kwargs = {
         resuming.PLACE: literal(0),

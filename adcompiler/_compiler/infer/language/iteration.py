@@ -8,7 +8,7 @@ from typing import Any
 from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.guards import Path
 from adcompiler._compiler.infer.context import Conflict, Context, Dead, Restart, Structure
-from adcompiler._compiler.infer.language import containers, gathered
+from adcompiler._compiler.infer.language import containers, gathered, resuming
 from adcompiler._compiler.infer.language.regions import Loop, branch, checkpointed, nothing
 from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.values import (
@@ -183,7 +183,9 @@ def is_cursor(x: Abstract) -> bool:
 def ask_for_cursor(cx: Context, iterator: Lazy | Stream) -> None:
     """Starts again with one in the iterator's place, if that may be. See `cursors.py`."""
     is_new = iterator.origin and iterator.origin not in cx.decisions.cursors
-    is_possible = isinstance(iterator, Lazy) or iterator.in_steps
+    is_possible = isinstance(iterator, Lazy) or (
+        iterator.definition and resuming.resumable(iterator.definition)
+    )
     if is_new and is_possible and not cx.evaluable and cx.may_use(Structure.EMULATED):
         cx.decisions.cursors.add(iterator.origin)
         raise Restart

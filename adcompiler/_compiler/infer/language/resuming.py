@@ -11,7 +11,7 @@ from typing import Any
 
 import gast
 
-from adcompiler._compiler.infer.language.syntax import own_nodes, yields
+from adcompiler._compiler.infer.language.syntax import body_of, own_nodes, yields
 
 # The number of the `yield` at which it waits, with 0 before the start and -1 after the end.
 PLACE = "_ad_place"
@@ -34,15 +34,18 @@ if {_SEEK} == number:
 _ENTERS = f"(first <= {_SEEK} and {_SEEK} <= last) or ({_SEEK} == 0 and test)"
 
 
-class NotResumable(Exception):
+class _NotResumable(Exception):
     """A `yield` is inside an expression, a `try` or the like."""
 
 
 @functools.lru_cache(256)
-def resumable(function: Any) -> tuple[Any, frozenset[str]]:
+def resumable(function: Any) -> tuple[Any, frozenset[str]] | None:
     """A function's node with the new body, and the variables that this adds."""
     rewriter = _Rewriter()
-    body = [*rewriter.parsed(_START), *rewriter.block(function.body)]
+    try:
+        body = [*rewriter.parsed(_START), *rewriter.block(body_of(function))]
+    except _NotResumable:
+        return None
     node = gast.FunctionDef(**{**{x: getattr(function, x) for x in function._fields}, "body": body})
     return gast.copy_location(node, function), frozenset(rewriter.names)
 
@@ -95,14 +98,14 @@ class _Rewriter:
             case gast.If(test=test) | gast.While(test=test) if not yields(test):
                 first, body = self.count + 1, self.block(node.body)
                 return self.region(type(node).__name__.lower(), test, first, body, node.orelse)
-        raise NotResumable
+        raise _NotResumable
 
     def expression(self, source: str) -> list[Any]:
         return [statement.value for statement in self.parsed(source)]
 
     def stop(self, value: Any, assignment: list[Any]) -> list[Any]:
         if value and any(isinstance(x, gast.Yield | gast.YieldFrom) for x in own_nodes([value])):
-            raise NotResumable
+            raise _NotResumable
         self.count += 1
         value = value or self.expression("None")[0]
         return self.parsed(_YIELD, value=value, number=self.count, assignment=assignment)
