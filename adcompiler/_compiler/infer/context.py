@@ -203,6 +203,7 @@ class Decisions:
     strict_filters: set[Any] = field(default_factory=set)  # `catch_warnings` that do not just hide
     raising_else: set[Site] = field(default_factory=set)
     trapped: dict[Site, Obstacle] = field(default_factory=dict)  # sides of branches
+    tabulated: set[Site] = field(default_factory=set)  # operations that go straight to a table
     unevaluable: set[Site] = field(default_factory=set)  # calls that typing cannot just run
     # By a function's node: whether it is a subroutine, or has been tried as one and is not.
     recursive: dict[Any, bool] = field(default_factory=dict)

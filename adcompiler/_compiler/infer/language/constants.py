@@ -47,7 +47,7 @@ from adcompiler._compiler.infer.values import (
     is_foreign,
     is_supported,
 )
-from adcompiler._compiler.ir.nodes import WRITES
+from adcompiler._compiler.ir.nodes import WRITES, Block, Kind
 from adcompiler._compiler.ir.templates import Call, Name, Template, call, evaluate
 from adcompiler._errors import Untypable, pass_on_interruption
 from adcompiler._library.python.bound_arguments import BoundArguments
@@ -75,6 +75,9 @@ def typed_or_evaluated(
     if choice is None and not is_known:
         return typed(*operands)
     state, writes, site, where = dict(cx.state), cx.writes, cx.site, cx.b.where
+    if site in cx.decisions.tabulated and (found := cx.looked_up(form, operands)):
+        return found
+    ops, first = cx.b.block.ops, len(cx.b.block.ops)
     is_first_choice = choice is None and site not in cx.decisions.unevaluable
     try:
         cx.evaluable += is_first_choice
@@ -95,7 +98,11 @@ def typed_or_evaluated(
             return each_option(cx, choice, again)
         result = evaluated(cx, form, operands, Writer(cx, unrolls))
         if result is None and not isinstance(error, Conflict):
+            has_checks = any(op.kind is Kind.CHECK for op in Block(ops=ops[first:]).walk())
             result = cx.looked_up(form, operands)
+            if result and has_checks and site not in cx.decisions.tabulated:
+                cx.decisions.tabulated.add(site)
+                raise Restart from None  # the checks of the failed attempt might fail
         if result is None:
             cx.state = failed
             if is_first_choice and error.within is not None:

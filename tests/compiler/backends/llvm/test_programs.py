@@ -38,7 +38,8 @@ from adcompiler._errors import Location, Untypable
 
 
 def run_script(script, **environment):
-    command = [sys.executable, "-c", f"from native_programs import *\n{script}"]
+    start = f"import sys; sys.path.append({str(Path(__file__).parents[3])!r})"
+    command = [sys.executable, "-c", f"{start}\nfrom native_programs import *\n{script}"]
     options = {"cwd": Path(__file__).parent, "env": {**os.environ, **environment}}
     result = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
     assert result.returncode == 0, result.stderr
