@@ -575,3 +575,21 @@ def subclass_with_its_own_operator(x):
     made += np.sort(turn), np.roll(turn, 1), np.unique(np.tile(turn, (2, 1)), axis=0)
     made += np.dot(turn, turn), np.dot(np.eye(2), turn), np.ones_like(turn) + turn, np.eye(2) - turn
     return sum([np.asarray(each * np.eye(2))[0, 0] for each in made]) + float(turn.sum())
+
+
+_SETTER_OF = object.__setattr__.__get__
+
+
+class Frozen:
+    """As `attrs` writes such a class."""
+
+    def __init__(self, radius):
+        _SETTER_OF(self)("radius", radius)
+
+    def __setattr__(self, name, value):
+        raise AttributeError(name)
+
+
+@idiom
+def frozen_by_a_decorator(x):
+    return Frozen(x[0]).radius ** 2 * x[1]

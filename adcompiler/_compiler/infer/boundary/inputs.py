@@ -45,6 +45,7 @@ from adcompiler._compiler.infer.values import (
     Boxed,
     Column,
     Fields,
+    Intrinsic,
     Mark,
     Mixed,
     Num,
@@ -279,6 +280,11 @@ class Inputs:
                 name = self.guards.fact(path.var.attribute("__name__"))
                 return bind(Static(_call_method), owner, Static(name))
             return method_of(self.follow(path, PARENT.attribute("__func__")), owner)
+        if cls is types.MethodWrapperType and obj.__name__ == "__get__":
+            if type(obj.__self__) is types.WrapperDescriptorType:  # as `attrs` keeps one
+                self.guards.fact(path.var.attribute("__name__"))
+                method = Static(self.guards.fact(path.var.attribute("__self__")))
+                return Intrinsic(lambda cx, instance: bind(method, instance))
         if cls is functools.partial:
             args, keywords = (
                 self.follow(path, PARENT.attribute("args")),
