@@ -10,6 +10,7 @@ from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._errors import Untypable
 from adcompiler._jit import budget
 from adcompiler._jit.attempts import INTERPRETER, attempt, resolve_backend
+from adcompiler._jit.catalog import owner_of
 from adcompiler._jit.invocation import Invocation
 from adcompiler._jit.outlining import compiling_loops
 from adcompiler._tape.replay import Log
@@ -20,7 +21,7 @@ class Tiers:
 
     def __init__(self, backend: str) -> None:
         self.backend, self.log = resolve_backend(backend), Log()
-        self._compiled_before = budget.clock.seconds
+        self._account = budget.Account()
 
     def typed(self, request: Request, use: Callable[[Invocation], Any]) -> Any:
         """None if it has to be the tape, as it does inside a differentiated function."""
@@ -29,7 +30,7 @@ class Tiers:
         log = self.log
         try:
             # The loops are those that escapes hold.
-            with budget.shared(self._compiled_before), self._compiling_loops(1):
+            with self._account.charged(owner_of(request.function)), self._compiling_loops(1):
                 outcome = attempt(request, self.backend, use, log)
         except BaseException:
             self._close()
@@ -58,7 +59,11 @@ class Tiers:
         """
         log = self.log
         replaying = self._replaying() if log.pending else _NOTHING
-        with budget.shared(self._compiled_before), self._compiling_loops(orders), replaying:
+        with (
+            self._account.charged(owner_of(request.function)),
+            self._compiling_loops(orders),
+            replaying,
+        ):
             found = _tape.vjp(
                 request.function,
                 request.args,

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 _SETTING, _DEFAULT_SECONDS = "ADCOMPILER_COMPILE_SECONDS", 7.0
 _LEAST_SHARE = 1 / 8  # what a loop still gets, when its function has used everything
+_OVERDRAFT = 1 / 4  # what all such loops get together
 _LEAST_FOR_MACHINE_CODE = 1 / 4
 
 
 class _Clock(threading.local):
     seconds = 0.0  # of all the compiling on this thread
-    at_call: float | None = None  # the same when the outermost call began
+    account: "Account | None" = None  # of the outermost call
     started: float | None = None  # by the thread's clock, while it is compiling
     is_limited = True
 
@@ -37,15 +38,39 @@ def counted() -> Iterator[None]:
         clock.seconds += time.thread_time() - started
 
 
-@contextlib.contextmanager
-def shared(since: float) -> Iterator[None]:
-    """Around a call, which began when the clock showed `since`. Inner calls share its budget."""
-    before = clock.at_call
-    clock.at_call = since if before is None else before
-    try:
-        yield
-    finally:
-        clock.at_call = before
+# For each function whose last call used up its budget, when the program will have run as long.
+_debts: dict[int, float] = {}
+
+
+class Account:
+    """What one call has spent. The time that it has spent running is to its credit."""
+
+    def __init__(self) -> None:
+        self.compiled_before, self.started = clock.seconds, time.thread_time()
+        self.debt: float | None = None
+
+    @property
+    def spent(self) -> float:
+        compiled = clock.seconds - self.compiled_before
+        running = (clock.started or time.thread_time()) - self.started - compiled
+        return (self.debt or 0.0) + compiled - running
+
+    @contextlib.contextmanager
+    def charged(self, owner: object) -> Iterator[None]:
+        """Around a part of the call, whose function's code is `owner`. Inner calls share it."""
+        if clock.account is not None:
+            yield
+            return
+        if self.debt is None:
+            due = _debts.pop(id(owner), None)
+            self.debt = 0.0 if due is None else max(due - time.process_time(), 0.0)
+        clock.account = self
+        try:
+            yield
+        finally:
+            if self.debt or (clock.seconds > self.compiled_before and is_spent()):
+                _debts[id(owner)] = time.process_time() + self.spent
+            clock.account = None
 
 
 @contextlib.contextmanager
@@ -69,7 +94,7 @@ def _whole() -> float:
 
 
 def _spent() -> float:
-    return 0.0 if clock.at_call is None else clock.seconds - clock.at_call
+    return 0.0 if clock.account is None else max(clock.account.spent, 0.0)
 
 
 def is_spent() -> bool:
@@ -77,8 +102,11 @@ def is_spent() -> bool:
 
 
 def allowance(backend: str) -> float:
-    """For one typing. With the native backend there is no tape to turn to."""
-    return math.inf if backend == "native" else max(_whole() - _spent(), _LEAST_SHARE * _whole())
+    """For one typing, which may be no time. With the native backend there is no tape to turn to."""
+    if backend == "native":
+        return math.inf
+    whole, spent = _whole(), _spent()
+    return max(whole - spent, _LEAST_SHARE * whole) if spent < (1 + _OVERDRAFT) * whole else 0.0
 
 
 def for_machine_code() -> float:
@@ -94,5 +122,6 @@ class Shortfall(NamedTuple):
     ended: float  # by the process's clock
 
     def next_allowance(self, backend: str) -> float | None:
-        seconds = allowance(backend) + time.process_time() - self.ended
-        return seconds if seconds >= 2 * self.seconds else None
+        left = allowance(backend)
+        seconds = left + time.process_time() - self.ended
+        return seconds if left and seconds >= 2 * self.seconds else None

@@ -10,13 +10,14 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from adcompiler._advice import Advice
 from adcompiler._cache import disk_cache
 from adcompiler._cache.locks import compiling
 from adcompiler._compiler.infer.boundary.guards import Guard
 from adcompiler._compiler.infer.boundary.interface import Request
 from adcompiler._compiler.infer.lessons import Lessons
 from adcompiler._compiler.modes import SMALL_LENGTH
-from adcompiler._errors import unexpected
+from adcompiler._errors import Untypable, unexpected
 from adcompiler._jit import budget, serialisation
 from adcompiler._jit.executables import Scope
 from adcompiler._jit.fingerprints import Unportable, fingerprint
@@ -49,13 +50,16 @@ class Catalog:
                 return self.find(request, allowance)
             if len(seen) >= MOST_VARIANTS:
                 return None
-            variant = self.from_disk(request) or self.typed(request, Lessons(), allowance())
+            if not (seconds := allowance()):
+                raise Untypable("compiling it takes long", advice=Advice.MORE_TIME)
+            with budget.counted():
+                variant = self.from_disk(request) or self.typed(request, Lessons(), seconds)
             self.variants = [variant, *seen]
         return (variant, scope) if (scope := variant.bind(*call)) else None
 
     def retype(self, variant: Variant, request: Request, lessons: Lessons, seconds: float) -> None:
         """Replaces a variant with one that has learnt from its failure."""
-        with compiling:
+        with compiling, budget.counted():
             if variant in self.variants:
                 if lessons.hopeless:
                     typing = Typing([], lessons, obstacle=lessons.hopeless)
@@ -89,9 +93,8 @@ class Catalog:
         from adcompiler._compiler.infer.context import OutOfTime
         from adcompiler._compiler.pipeline import type_call
 
-        with budget.counted():
-            native = self.backend != "numpy"
-            typed = type_call(named(request), native, self.small, lessons, seconds=seconds)
+        native = self.backend != "numpy"
+        typed = type_call(named(request), native, self.small, lessons, seconds=seconds)
         typing = Typing([], typed.lessons or lessons, interface=typed.interface)
         if typed.failure is not None:
             typing.obstacle = typed.failure.obstacle
@@ -135,7 +138,7 @@ def named(request: Request) -> Request:
     return dataclasses.replace(request, names=names[: len(request.args)])
 
 
-def _owner(function: Any) -> Any:
+def owner_of(function: Any) -> Any:
     """What tells functions apart well enough to file them. The guards do the rest."""
     function = underlying(function)
     if type(function) is types.FunctionType:
@@ -152,7 +155,7 @@ def catalog_for(request: Request, backend: str) -> Catalog:
         tuple(sorted(request.trapped)),
         request.loop and request.loop.key,
     )
-    owner = _owner(request.function)
+    owner = owner_of(request.function)
     return _catalog(_Same(owner), options, backend, registry.generation["rules"])
 
 

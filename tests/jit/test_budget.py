@@ -24,6 +24,7 @@ def clocks(monkeypatch):
     monkeypatch.setattr(recovery, "_STEPS_BETWEEN_LOOKS", 2)
     monkeypatch.setenv("ADCOMPILER_COMPILE_SECONDS", "4")
     monkeypatch.setenv("ADCOMPILER_BACKEND", "auto")
+    monkeypatch.setattr(budget, "_debts", {})
     catalog.forget()
     yield clock
     catalog.forget()
@@ -95,3 +96,21 @@ def test_a_bad_setting_is_named(text, monkeypatch):
     monkeypatch.setenv("ADCOMPILER_COMPILE_SECONDS", text)
     with pytest.raises(ValueError, match="ADCOMPILER_COMPILE_SECONDS must be a positive number"):
         ad.grad(lambda x: x * x, backend="numpy")(1.0)
+
+
+def test_a_function_that_has_used_its_budget_compiles_only_as_long_as_the_program_runs(clocks):
+    def call(owner, compiling=0, running=0):
+        with budget.Account().charged(owner):
+            allowed = budget.allowance("auto")
+            with budget.counted():
+                clocks.now += compiling
+            clocks.now += running
+            return allowed, budget.allowance("auto")
+
+    clocks.now, clocks.thread_time, budget.clock.seconds = 1.0, lambda: clocks.now, 0.0
+    assert call("quick", compiling=3) == call("quick", compiling=3) == (4, 1)
+    assert call("slow", compiling=4.5) == (4, 0.5)
+    assert call("slow", compiling=1.5) == (0.5, 0)
+    assert call("slow", running=3) == (0, 1)
+    clocks.now += 3
+    assert call("slow") == (4, 4)
