@@ -17,6 +17,7 @@ from collections import Counter
 from pathlib import Path
 
 from adcompiler._compiler.backends.llvm.settings import GUARD_BYTES
+from fuzz import containers
 from fuzz.judge import Plan, judge
 from fuzz.programs import ObstacleWriter, Writer, from_seed
 from fuzz.shrinking import headline, shrink
@@ -27,6 +28,8 @@ _REPORT = "\n# ---\n"
 
 
 def program(seed):
+    if seed % 20 == 19:
+        return containers.Program(seed).source
     return from_seed(seed, Writer if seed % 3 else ObstacleWriter)
 
 

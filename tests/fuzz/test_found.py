@@ -236,6 +236,26 @@ def deviation_of_equals(x):
     return np.std(x * 0) + x[0]
 
 
+def positives(x):
+    for k, v in enumerate(x):
+        if v > 0:
+            yield v * k
+
+
+@found(lengths=(130, 3), plan=Plan(("numpy", "auto"), jvp=()))
+def break_and_a_caught_exception_before_an_escape(x):
+    total, last, items = 0.0, 0.5, positives(x)
+    for i in range(len(x)):
+        try:
+            for last in items:  # noqa: B007
+                break
+            last = np.sin(x[2 * i])
+        except IndexError:
+            last = next(items, 0.5)
+        total += last
+    return total + next(items, 0.4)
+
+
 @pytest.mark.parametrize(("f", "makers", "lengths", "tier", "plan"), CASES)
 def test_program(f, makers, lengths, tier, plan):
     counts = judge_function(f, makers, lengths, plan=plan)

@@ -14,7 +14,7 @@ from adcompiler import _suspicions
 from adcompiler._compiler.autodiff import saving, stacks
 from adcompiler._compiler.ir.nodes import Kind
 from adcompiler._compiler.passes import aliases, buffers
-from fuzz import calls, campaign, slices, special_points
+from fuzz import calls, campaign, containers, slices, special_points
 from fuzz.judge import EVERYTHING, Disagreement, Plan, judge
 from fuzz.programs import ObstacleWriter, from_seed, programs
 from fuzz.shrinking import shrink
@@ -37,6 +37,11 @@ def test_every_derivative_agrees(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_programs_with_obstacles_agree(seed):
     judge(from_seed(seed, ObstacleWriter), Plan(("numpy",), jvp=()))
+
+
+@pytest.mark.parametrize("seed", [*range(1, 8), 119])
+def test_programs_that_change_containers_agree(seed):
+    judge(containers.Program(seed).source, QUICK)
 
 
 def test_most_programs_are_typed_and_smooth():

@@ -463,6 +463,8 @@ class Typer(Statements):
                 if is_cache and not syntax.caching_functions[node]:
                     if doubts == (len(self.escapes), self.computed_keys):
                         self.caches.remove(cache)  # each key that it looked for was a constant
+                if (frame, RESULT) not in self.state:
+                    raise Dead("no way through the function returns")
                 return self.state[frame, RESULT]
         finally:
             self.active_calls = outer

@@ -69,6 +69,7 @@ class Recovery(Scopes):
         """The value of an expression, which need not have one type. Or it runs a statement."""
         parent = self.operation
         if node in parent.given:
+            parent.seen.setdefault(node, (parent.given[node], parent.start, parent.start))
             return parent.given[node]
         given = parent.given if type(node) is gast.Attribute else {}
         self.count_step()

@@ -14,7 +14,7 @@ import gast
 from adcompiler._compiler.infer.context import Dead, Raised
 from adcompiler._compiler.infer.escapes import speculation
 from adcompiler._compiler.infer.language import handlers
-from adcompiler._compiler.infer.language.regions import nothing, one_of
+from adcompiler._compiler.infer.language.regions import one_of
 from adcompiler._compiler.infer.language.variables import SKIP, STOP
 from adcompiler._compiler.infer.merging import RETURNED
 from adcompiler._compiler.infer.trails import Trail, Way
@@ -26,7 +26,11 @@ if TYPE_CHECKING:
     from adcompiler._compiler.infer.language.statements import Statements
 
 _MOST_WAYS = 6  # each is another copy of the statement
-_EXITS = gast.Return, gast.Break, gast.Continue
+_SETTERS = (
+    (RETURNED, [gast.Return]),
+    (STOP, [gast.Return, gast.Break]),
+    (SKIP, [gast.Return, gast.Break, gast.Continue]),
+)
 
 
 @dataclass(eq=False)
@@ -78,14 +82,14 @@ def _leave(cx: "Statements", catcher: Catcher, raised: Raised) -> None:
 def run_clauses(cx: "Statements", catcher: Catcher, node: Any) -> None:
     """After the body and the `else` clause, which is skipped if there was an exception."""
     which: Any = cx.state.pop(catcher.key)
-    parts = (part for statement in (*node.body, *node.orelse) for part in gast.walk(statement))
-    may_leave = any(isinstance(part, _EXITS) for part in parts)
+    kinds = {type(part) for each in (*node.body, *node.orelse) for part in gast.walk(each)}
 
-    def resume() -> None:
-        cx.set_flags(FALSE, SKIP, STOP, RETURNED)
+    def go_on() -> None:
+        """Only a statement of the user's can have set a flag on this way."""
+        cx.set_flags(FALSE, *(flag for flag, setters in _SETTERS if kinds.isdisjoint(setters)))
 
     def handle(error: type) -> None:
-        resume()
+        cx.set_flags(FALSE, SKIP, STOP, RETURNED)
         raised = Raised(f"{error.__name__} is raised", error, None, cx.b.block, None)
         if left := handlers.attempt(cx, lambda: handlers.run_clause(cx, node.handlers, raised)):
             if not (cx.catcher and cx.catcher.is_compiled and cx.catcher.frame is cx.frame):
@@ -94,4 +98,4 @@ def run_clauses(cx: "Statements", catcher: Catcher, node: Any) -> None:
 
     cx.site = (*catcher.site, "clauses")
     clauses = [partial(handle, error) for error in catcher.classes]
-    one_of(cx, which.value, [nothing if may_leave else resume, *clauses], is_expected=True)
+    one_of(cx, which.value, [go_on, *clauses], is_expected=True)
