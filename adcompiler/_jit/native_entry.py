@@ -8,6 +8,7 @@ be the same object. Any other call takes the guards in Python.
 import abc
 import collections
 import gc
+import keyword
 import sys
 import types
 from collections.abc import Callable
@@ -41,6 +42,7 @@ from adcompiler._compiler.ir.templates import (
     Template,
     Variable,
     evaluate,
+    syntax,
 )
 from adcompiler._jit.callbacks import NAMESPACE
 from adcompiler._jit.executables import Scope
@@ -159,8 +161,22 @@ class _Reduction:
         names = {name for statement in statements for name in _variables(statement)}
         self.expect_fixed(names)
         scope: Scope = NAMESPACE | {name: self.scope[name] for name in names}
-        exec("\n    ".join(["def finish(_r_):", *(x.over("_r_") for x in statements)]), scope)
+        lines = [self.as_assignment(statement).over("_r_") for statement in statements]
+        exec("\n    ".join(["def finish(_r_):", *lines]), scope)
         return scope["finish"]  # type: ignore[no-any-return]
+
+    def as_assignment(self, statement: Template) -> Template:
+        """`object.__setattr__` takes ten times as long as the assignment that would call it."""
+        match statement:
+            case Call(
+                Attribute(Name("object"), "__setattr__"), (Variable(name), Literal(key), new)
+            ):
+                cls = type(self.scope[name])
+                is_name = key.isidentifier() and key.isascii() and not keyword.iskeyword(key)
+                if is_name and cls.__setattr__ is object.__setattr__:
+                    self.links.member(cls, "__setattr__")
+                    return syntax("{} = {}", Variable(name).attribute(key), new)
+        return statement
 
     def expect_fixed(self, names: set[str]) -> None:
         for name in names & self.varying:
