@@ -52,7 +52,7 @@ def memoised(function: Any) -> Any:
 
 def transposed(rows: Any) -> Any:
     """`zip(*rows)`, for rows of one length."""
-    width = len(rows[0])
+    rows, width = list(rows), len(rows[0])  # the list may change before the last column is made
     if not all([len(row) == width for row in rows]):
         raise ValueError
     return (tuple([row[k] for row in rows]) for k in range(width))

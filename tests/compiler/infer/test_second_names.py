@@ -85,6 +85,13 @@ def attribute_of_one_of_many_through_the_dict(x):
     return OF_FIFTH["q"] * x[0]
 
 
+def transposed_in_place(x):
+    table = [[a * b * b for a in x] for b in x]
+    for j, column in enumerate(zip(*table)):  # noqa: B905
+        table[j] = list(column)
+    return table[5][2] + table[2][5] ** 2
+
+
 @pytest.mark.filterwarnings("ignore:the matrix subclass")
 @pytest.mark.parametrize(
     "f",
@@ -96,6 +103,7 @@ def attribute_of_one_of_many_through_the_dict(x):
         shape_of_a_choice,
         attribute_through_the_dict,
         attribute_of_one_of_many_through_the_dict,
+        transposed_in_place,
     ],
     ids=name_of,
 )
