@@ -236,6 +236,24 @@ def deviation_of_equals(x):
     return np.std(x * 0) + x[0]
 
 
+@found(lengths=(130, 3), plan=Plan(("auto",), jvp=()))
+def method_of_a_list_or_of_what_python_holds(x):
+    rows = [[v, v * v] for v in x]
+    mine = rows[0]
+    for i in range(len(x)):
+        rows[3], other = mine, rows[i]
+        mine[1:] = other[:2]
+        mine = [np.sin(sum(mine)), np.sin(other[-1] + rows[3][-1])]
+        if x[i - 1] < x[i]:
+            mine = other[:2] + mine[:1]
+        else:
+            for _ in range(i % 3):
+                rows.append(other)
+        mine.extend(other[:2])
+        mine[0], other[-1] = other[0], mine[-1]
+    return sum(np.sin(k + v) for k, row in enumerate(rows) for v in row[:9])
+
+
 def positives(x):
     for k, v in enumerate(x):
         if v > 0:

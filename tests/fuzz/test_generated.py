@@ -39,7 +39,7 @@ def test_programs_with_obstacles_agree(seed):
     judge(from_seed(seed, ObstacleWriter), Plan(("numpy",), jvp=()))
 
 
-@pytest.mark.parametrize("seed", [*range(1, 8), 119])
+@pytest.mark.parametrize("seed", range(1, 9))
 def test_programs_that_change_containers_agree(seed):
     judge(containers.Program(seed).source, QUICK)
 
