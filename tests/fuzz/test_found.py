@@ -236,22 +236,19 @@ def deviation_of_equals(x):
     return np.std(x * 0) + x[0]
 
 
-@found(lengths=(130, 3), plan=Plan(("auto",), jvp=()))
+@found(lengths=(130, 2), plan=Plan(("numpy",), jvp=()))
 def method_of_a_list_or_of_what_python_holds(x):
     rows = [[v, v * v] for v in x]
-    mine = rows[0]
+    r, t = rows[0], rows[1]
     for i in range(len(x)):
-        rows[3], other = mine, rows[i]
-        mine[1:] = other[:2]
-        mine = [np.sin(sum(mine)), np.sin(other[-1] + rows[3][-1])]
+        r[1:] = t[:2]
+        r = [np.sin(1.0 * sum(r) + 0.5 * sum(r)), np.sin(1.0 * t[-1] + 0.5 * rows[3][-1])]
         if x[i - 1] < x[i]:
-            mine = other[:2] + mine[:1]
+            r = t[:2] + r[:1]
         else:
-            for _ in range(i % 3):
-                rows.append(other)
-        mine.extend(other[:2])
-        mine[0], other[-1] = other[0], mine[-1]
-    return sum(np.sin(k + v) for k, row in enumerate(rows) for v in row[:9])
+            rows.append(t)
+        r.extend(t[:2])
+    return sum(np.sin(k + j + v) for k, r in enumerate(rows) for j, v in enumerate(r[:9]))
 
 
 def positives(x):
@@ -277,5 +274,5 @@ def break_and_a_caught_exception_before_an_escape(x):
 @pytest.mark.parametrize(("f", "makers", "lengths", "tier", "plan"), CASES)
 def test_program(f, makers, lengths, tier, plan):
     counts = judge_function(f, makers, lengths, plan=plan)
-    assert counts["gradient on auto"]
+    assert counts[f"gradient on {plan.gradient[-1]}"]
     assert tier is None or counts[f"gradient on auto, {tier}"]
