@@ -6,6 +6,7 @@ that calls one which the compiler does not supply is not typed.
 """
 
 import functools
+from collections.abc import Iterator
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -187,6 +188,11 @@ def is_known(number: Any) -> bool:
 def is_uniform(items: Any) -> bool:
     """Whether the items all have one shape and dtype, and are too many to be gone over by name."""
     return False
+
+
+def is_iterator(items: Any) -> bool:
+    """Typed code can tell this much of an iterator, but not its class."""
+    return isinstance(items, Iterator)
 
 
 def is_ragged(items: Any) -> bool:

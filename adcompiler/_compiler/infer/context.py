@@ -474,7 +474,16 @@ class Context:
             assert owner.path is not None
             self.decisions.read_lists.add(owner.path)
             raise Restart
-        return self.force(self.state.get(owner) or self.inputs.initial(owner))
+        contents = self.state.get(owner) or self.inputs.initial(owner)
+        if isinstance(contents, Either) and owner.cls.obj is dict and owner.path is None:
+            self.make_table(owner.site)  # its keys depend on the path
+        return self.force(contents)
+
+    def make_table(self, site: Site) -> None:
+        """Starts again with a hash table for the dict or set that is made there, if that may be."""
+        if site not in self.decisions.tables and Structure.EMULATED in self.decisions.structures:
+            self.decisions.tables.add(site)
+            raise Restart
 
     def update(self, owner: Abstract, contents: Abstract) -> None:
         if isinstance(owner, Handle):

@@ -48,6 +48,7 @@ from adcompiler._compiler.infer.values import (
 )
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import F32, F64, FALSE, I64, TRUE, Block, Kind, Value, const
+from adcompiler._library.python import emulated
 
 State = dict[Any, Abstract]
 RETURNED = "%returned"
@@ -146,7 +147,8 @@ class Merger:
         self.open_containers: set[Abstract] = set()  # those that are being joined
         self.subject = "a value"
         self.condition: Value | None = None  # if the paths are the sides of a branch
-        self.merge = cx.site if cx.in_users_code else None
+        is_look_up = hasattr(cx, "frame") and cx.frame.function.obj is emulated.Dict.get
+        self.merge = cx.site if cx.in_users_code or is_look_up else None
         is_declared = hasattr(cx, "frame") and hasattr(cx.frame.function.obj, "gives_union")
         self.unites = is_declared or cx.site in cx.decisions.unions
 

@@ -182,6 +182,10 @@ class CheckpointedRange(Range):
     pass
 
 
+class Thrown(Compound):
+    """An exception that can only be shown or raised again: its class, and its arguments."""
+
+
 class Bound(Compound):
     """A function, a Tup of its first arguments, and Fields of keyword arguments."""
 
@@ -491,6 +495,7 @@ def describe(x: Abstract) -> str:
         Lazy: "an iterator",
         Stream: "a generator",
         Text: "a formatted string",
+        Thrown: "an exception that was caught",
         Variables: "the result of locals()",
         Padded: "an array whose length changes in a loop",
         Row: "an object in a long list",

@@ -32,6 +32,7 @@ from adcompiler._tape.steps import copy_saved, tracked_copy
 from adcompiler._tape.sweep import Sweep
 
 _FEW = 8  # an escape that is recorded no more often than this costs too little to warn of
+_MANY = 2000  # escapes in one run, beyond which it is worth starting again on the tape
 
 
 class _Gradients:
@@ -101,6 +102,7 @@ class Escapes:
         # What an escape makes may meet active values later, if any escape may be given them.
         escapes = interface.escapes.values()
         self.records_all = any(x.varied or x.result is None for x in escapes)
+        self.suits_the_tape = interface.suits_the_tape and is_native
         self.outputs: list[Any] = []  # by position, in the order in which they ran
         self.details: dict[int, tuple[BoundSite, Entry, list[Any]]] = {}  # of those with arrays
         self.gradients: dict[int, _Gradients] = {}
@@ -139,6 +141,8 @@ class Escapes:
         return outputs
 
     def _run_recorded(self, site: BoundSite, position: int, slots: tuple[Any, ...]) -> Any:
+        if self.suits_the_tape and position > _MANY:
+            raise Surprise.hopeless(site.escape.obstacle)
         log, state = self.log, recording.state
         tape = log.tape = log.tape or Tape()
         gradients = _Gradients(len(tape.steps))

@@ -8,6 +8,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from adcompiler._library.engine import is_iterator, is_uniform
+from adcompiler._library.python.emulated import buffered
 from adcompiler._library.registry import inert, moves, typed
 
 _FIRST, _SECOND, _ALL = slice(1), slice(1, 2), slice(None)
@@ -168,12 +170,20 @@ def _ndindex(*shape: Any) -> Any:
 
 @typed(itertools.combinations, form=moves, iterables=_FIRST)
 def _combinations(pool: Any, r: int) -> Iterator[Any]:
+    items = _pool(pool)
     if r != 2:
-        return _distinct(pool if isinstance(pool, range) else tuple(pool), r, (), True)
-    if isinstance(pool, (list, tuple)):
-        items = tuple(pool)
+        return _distinct(items, r, (), True)
+    if isinstance(items, tuple):
         return ((a, b) for i, a in enumerate(items) for b in items[i + 1 :])
-    return _pairs(pool)
+    return _pairs(items)
+
+
+def _pool(items: Any) -> Any:
+    """Python reads it at once. A few items, which may differ in type, are kept apart."""
+    if is_iterator(items) or not isinstance(items, (range, np.ndarray)):
+        items = list(items)
+        return items if is_uniform(items) else buffered(items) if len(items) > 16 else tuple(items)
+    return items
 
 
 def _pairs(pool: Any) -> Iterator[Any]:
@@ -242,7 +252,7 @@ def _islice(items: Any, /, *bounds: Any) -> Iterator[Any]:
 
 @typed(itertools.permutations, form=moves, iterables=_FIRST)
 def _permutations(items: Any, r: int | None = None) -> Iterator[Any]:
-    pool = items if isinstance(items, range) else tuple(items)
+    pool = _pool(items)
     return _distinct(pool, len(pool) if r is None else r, (), False)
 
 

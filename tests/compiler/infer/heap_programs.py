@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import functools
 import heapq
+import itertools
 import math
 from collections import defaultdict, deque
 from types import SimpleNamespace
@@ -406,7 +407,39 @@ def a_table_for_each_trip(x):
     return total
 
 
+def one_of_two_heaps(x):
+    bids, asks, profit = [], [], 0.0
+    for k, v in enumerate(x):
+        book, other = (bids, asks) if k % 2 else (asks, bids)
+        if other and v > other[0]:
+            profit += heapq.heappop(other) * v
+        else:
+            heapq.heappush(book, v)
+    return profit
+
+
+def neighbours_by_cell(x):
+    cells, counts = defaultdict(list), {0: 1.0}
+    for k, v in enumerate(x):
+        cells[int(6 * v)].append(k)
+        if v > counts.get(k % 5, 0.0):
+            counts[k % 5] = v
+    pairs = ((m, n) for cell in cells for m in cells[cell] for n in cells.get(cell + 1, ()))
+    return sum(x[m] * x[n] for m, n in pairs) * sum(counts.values())
+
+
+def closest_clusters(x):
+    clusters, total = [[v] for v in x[:20]], 0.0
+    while len(clusters) > 3:
+        pairs = itertools.combinations(enumerate(clusters), 2)
+        gap, i, j = min((abs(sum(a) - sum(b)), i, j) for (i, a), (j, b) in pairs)
+        clusters[i].extend(clusters.pop(j))
+        total += gap
+    return total
+
+
 NATIVE = [
+    *(one_of_two_heaps, neighbours_by_cell, closest_clusters),
     a_table_for_each_trip,
     *(tree_that_splits, expression_that_deepens, deep_copies, columns_of_rows, lists_in_a_heap),
     *(cached_inside, largest_removed),

@@ -1,6 +1,7 @@
 """An exception that is caught again and again is compiled in, with its handler."""
 
 import contextlib
+import logging
 import math
 from collections import deque
 
@@ -12,6 +13,7 @@ from test_structures import name_of, on_the_tape
 import adcompiler as ad
 
 X = np.random.default_rng(0).uniform(-1, 1, 150)
+LOG = logging.getLogger("model")
 
 
 class Rejected(Exception):
@@ -226,6 +228,23 @@ def test_other_exceptions_are_still_right(f):
     value, found = ad.value_and_grad(f, backend="numpy")(X)
     assert_allclose(value, f(X), rtol=1e-12)
     assert_allclose(found, on_the_tape(ad.grad(f), X), rtol=1e-10, atol=1e-13)
+
+
+def test_a_handler_may_log_its_exception(caplog):
+    def f(x):
+        total = 0.0
+        for v in x:
+            try:
+                if v > 0.9:
+                    raise Rejected("too large")
+            except Rejected as error:
+                LOG.warning("%r", error)
+                continue
+            total += v * v
+        return total
+
+    assert_allclose(ad.grad(f, backend="native")(X), np.where(X > 0.9, 0, 2 * X))
+    assert caplog.messages == ["Rejected('too large')"] * np.sum(X > 0.9)
 
 
 @pytest.mark.filterwarnings("ignore::adcompiler.PerformanceWarning")

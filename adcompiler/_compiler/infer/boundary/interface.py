@@ -115,6 +115,7 @@ class Interface:
     boxed: list[str] = field(default_factory=list)  # the objects with the handles -1, -2 and so on
     sharing: Sharing | None = None  # if there is any escape that is not closed
     traps: list[Obstacle] = field(default_factory=list)  # those in branches that have not run
+    suits_the_tape: bool = False  # its loops are mostly escapes, which is slower if they are long
     is_partial: bool = False  # the program has no results, and runs only to teach a lesson
     has_loops: bool = True
     has_places: bool = True  # otherwise some of `wrt` are columns of leaves from many places

@@ -35,6 +35,7 @@ from adcompiler._compiler.infer.values import (
     Slice,
     Static,
     Text,
+    Thrown,
     Tup,
     Unread,
     Variables,
@@ -119,6 +120,8 @@ class Renderer:
                 return tuple_of(map(self.render, x.options)).item(self.slot(x.which))
             case Text():
                 return x.form.filled([*map(self.render, x.items)].__getitem__)
+            case Thrown() if not self.escapes:
+                return Template.call(*map(self.render, x.items))
             case Opaque():
                 return x.expression
             case Column() if x.value in cx.inputs.parameters and self.escapes:

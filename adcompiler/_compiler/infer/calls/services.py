@@ -11,11 +11,13 @@ from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
     Fields,
+    Lazy,
     Mixed,
     Num,
     Ragged,
     Ref,
     Static,
+    Stream,
     describe,
     has_typed_methods,
     is_long_list,
@@ -96,6 +98,7 @@ def _holds_ragged(cx: Context, items: Abstract) -> bool:
     return isinstance(containers.element_of(cx, items), Ragged)
 
 
+handles(engine.is_iterator)(lambda cx, items: literal(isinstance(items, Lazy | Stream)))
 handles(engine.is_ragged)(lambda cx, items: literal(_holds_ragged(cx, items)))
 
 

@@ -36,6 +36,7 @@ from adcompiler._compiler.infer.values import (
     Ref,
     Static,
     Stream,
+    Thrown,
     Unread,
     has_typed_methods,
     is_emulated,
@@ -154,6 +155,8 @@ class Operands(Renderer):
                 cx.box(x, self.obstacle)
             case Lazy() | Stream() | Closure() | Bound() | Static(obj=set()):
                 cx.box(x, self.obstacle)
+            case Thrown() if not self.is_reader:
+                cx.refuse("an exception that was caught is used")
             case Ref() | Record() | Column():
                 self.note_container(x)
             case Arr() if len(x.value.shape) > 1 and not x.ordered:

@@ -1,18 +1,22 @@
 """Tells whoever runs a program about its escapes."""
 
 import types
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from adcompiler._compiler.autodiff.activity import active_set
 from adcompiler._compiler.infer.boundary import purity, runtime
 from adcompiler._compiler.infer.boundary.evaluation import Evaluation
-from adcompiler._compiler.infer.boundary.interface import Interface, Sharing, Touched
+from adcompiler._compiler.infer.boundary.interface import Escape, Interface, Sharing, Touched
 from adcompiler._compiler.infer.context import Context, GiveUp
 from adcompiler._compiler.infer.language.variables import variable_label
 from adcompiler._compiler.infer.values import Column, Opaque, Ref
-from adcompiler._compiler.ir.nodes import WRITES, Block, Kind, Value
+from adcompiler._compiler.ir.nodes import WRITES, Block, Kind, Op, Value
 from adcompiler._compiler.ir.templates import Attribute, Call, Literal, Name
+
+# The tape runs about this many of the IR's operations in the time of one recorded escape.
+_OPERATIONS_PER_ESCAPE = 16
 
 
 def sharing(cx: Any) -> Sharing | None:
@@ -103,6 +107,34 @@ def note_escapes(cx: Context, program: Block, interface: Interface) -> None:
             raise GiveUp(*escape.obstacle)
         if not escape.is_closed and any(_is_rounded(arg, varied) for arg in op.args):
             raise GiveUp(*escape.obstacle)  # it may be the key of a cache, which the tape watches
+    interface.suits_the_tape = _is_no_better_than_the_tape(cx, program)
+
+
+def _is_no_better_than_the_tape(cx: Context, program: Block) -> bool:
+    """Whether each loop that holds escapes records one on every trip, and does little else.
+
+    The tape compiles all the other loops, and runs such a one several times as fast.
+    """
+
+    def own_ops(block: Block) -> Iterator[Op]:
+        for op in block.ops:
+            yield op
+            for side in op.blocks if op.kind is not Kind.LOOP else ():
+                yield from own_ops(side)
+
+    def escapes(ops: Iterable[Op]) -> list[Escape]:
+        calls = (op.callback.template for op in ops if op.kind is Kind.CALL)
+        return [by_template[call] for call in calls if call in by_template]
+
+    by_template = {callback.template: escape for callback, (_, escape) in cx.escapes.items()}
+    for loop in program.walk():
+        if loop.kind is Kind.LOOP and escapes((body := loop.blocks[0]).walk()):
+            ops = list(own_ops(body))
+            inner = [op for op in ops if op.kind is Kind.LOOP and escapes(op.blocks[0].walk())]
+            always = [x for x in escapes(body.ops) if x.varied or not (x.is_closed or x.is_output)]
+            if len(ops) > _OPERATIONS_PER_ESCAPE * (len(always) + len(inner)):
+                return False
+    return any(escape.varied for escape in by_template.values())
 
 
 def _is_rounded(value: Value, varied: set[Any], steps: int = 4) -> bool:

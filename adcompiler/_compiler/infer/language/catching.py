@@ -18,7 +18,7 @@ from adcompiler._compiler.infer.language.regions import one_of
 from adcompiler._compiler.infer.language.variables import SKIP, STOP
 from adcompiler._compiler.infer.merging import RETURNED
 from adcompiler._compiler.infer.trails import Trail, Way
-from adcompiler._compiler.infer.values import Frame, Num, Site
+from adcompiler._compiler.infer.values import Abstract, Frame, Num, Site
 from adcompiler._compiler.ir.nodes import FALSE, TRUE, ZERO, const
 from adcompiler._dataclasses import dataclass
 
@@ -49,6 +49,10 @@ class Catcher:
         """Of the variable that says which class was raised, counting from 1."""
         return self.frame, f"%raised {self.spot}"
 
+    def key_of(self, error: type) -> tuple[Frame, str]:
+        """Of the variable that holds the exception, if it is of this class."""
+        return self.frame, f"%exception {self.classes.index(error)} {self.spot}"
+
 
 def run_statement(cx: "Statements", catcher: Catcher, node: Any) -> None:
     site, questions, escapes = cx.site, cx.questions, len(cx.escapes)
@@ -76,6 +80,7 @@ def _leave(cx: "Statements", catcher: Catcher, raised: Raised) -> None:
     if raised.error not in catcher.classes:
         catcher.classes.append(raised.error)
     cx.state[catcher.key] = Num(const(1 + catcher.classes.index(raised.error)))
+    cx.state[catcher.key_of(raised.error)] = raised.instance or handlers.UNKNOWN_EXCEPTION
     cx.set_flags(TRUE, SKIP, STOP, RETURNED)
 
 
@@ -88,14 +93,14 @@ def run_clauses(cx: "Statements", catcher: Catcher, node: Any) -> None:
         """Only a statement of the user's can have set a flag on this way."""
         cx.set_flags(FALSE, *(flag for flag, setters in _SETTERS if kinds.isdisjoint(setters)))
 
-    def handle(error: type) -> None:
+    def handle(error: type, instance: Abstract | None) -> None:
         cx.set_flags(FALSE, SKIP, STOP, RETURNED)
-        raised = Raised(f"{error.__name__} is raised", error, None, cx.b.block, None)
+        raised = Raised(f"{error.__name__} is raised", error, instance, cx.b.block, None)
         if left := handlers.attempt(cx, lambda: handlers.run_clause(cx, node.handlers, raised)):
             if not (cx.catcher and cx.catcher.is_compiled and cx.catcher.frame is cx.frame):
                 raise left
             _leave(cx, cx.catcher, left)
 
     cx.site = (*catcher.site, "clauses")
-    clauses = [partial(handle, error) for error in catcher.classes]
+    clauses = [partial(handle, x, cx.state.pop(catcher.key_of(x), None)) for x in catcher.classes]
     one_of(cx, which.value, [go_on, *clauses], is_expected=True)

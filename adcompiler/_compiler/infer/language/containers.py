@@ -139,13 +139,6 @@ def call_method(cx: Context, owner: Abstract, name: str, *args: Abstract) -> Abs
     return cx.call(cx.attribute(owner, name), args, {})
 
 
-def make_table(cx: Context, site: Site) -> None:
-    """Starts again with a hash table for the dict or the set that is made there, if that may be."""
-    if site not in cx.decisions.tables and Structure.EMULATED in cx.decisions.structures:
-        cx.decisions.tables.add(site)
-        raise Restart
-
-
 @contextmanager
 def computed_keys_at(cx: Context, site: Site | None) -> Iterator[None]:
     """If the keys inside turn out not to be constants, the container becomes a hash table."""
@@ -153,7 +146,7 @@ def computed_keys_at(cx: Context, site: Site | None) -> Iterator[None]:
         yield
     except Untypable as error:
         if site is not None and not isinstance(error, Conflict):
-            make_table(cx, site)
+            cx.make_table(site)
         raise
 
 

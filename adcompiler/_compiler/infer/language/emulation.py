@@ -14,6 +14,7 @@ from adcompiler._compiler.infer.values import (
     Arr,
     Column,
     Lazy,
+    Record,
     Ref,
     Static,
     Stream,
@@ -49,6 +50,8 @@ def _buffered(cx: Context, items: Abstract) -> Abstract:
     if is_heap_list(items):
         return items
     is_own = isinstance(items, Ref) and items.cls.obj is list and items.path is None
+    if isinstance(items, Record) or getattr(items, "frozen", False):
+        cx.heap.admit([items])
     if not (is_own and cx.may_use(Structure.EMULATED)):
         cx.refuse(f"{describe(items)} cannot be rearranged, since it is not a list made here")
     assert isinstance(items, Ref)

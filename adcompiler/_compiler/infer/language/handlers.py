@@ -20,7 +20,16 @@ from adcompiler._compiler.infer.language import (
     reflection,
 )
 from adcompiler._compiler.infer.language.known import Writer
-from adcompiler._compiler.infer.values import NONE, Abstract, Mixed, Static, Stream
+from adcompiler._compiler.infer.values import (
+    NONE,
+    Abstract,
+    Mixed,
+    Num,
+    Static,
+    Stream,
+    Text,
+    Thrown,
+)
 from adcompiler._compiler.ir.nodes import Block, Kind
 from adcompiler._compiler.ir.templates import call
 from adcompiler._compiler.modes import FLOAT_ERRORS
@@ -33,7 +42,7 @@ if TYPE_CHECKING:
 _ERRORS = {"all", *FLOAT_ERRORS}
 _WARNED = frozenset(FLOAT_ERRORS) - {"under"}  # by NumPy, unless it is told otherwise
 _ANY = Static(Warning)
-_UNKNOWN_EXCEPTION = Mixed("an exception that was caught is used")
+UNKNOWN_EXCEPTION = Mixed("an exception that was caught is used")
 
 
 def attempt(cx: "Statements", body: Callable[[], Any]) -> Raised | None:
@@ -72,7 +81,7 @@ def run_clause(cx: "Statements", clauses: list[Any], raised: Raised) -> None:
             caught = clause.type and reflection.alternatives(cx, cx.passed(clause.type))
             if caught is None or any(cls.obj in raised.error.__mro__ for cls in caught):
                 if clause.name:
-                    cx.write(clause.name.id, raised.instance or _UNKNOWN_EXCEPTION)
+                    cx.write(clause.name.id, raised.instance or UNKNOWN_EXCEPTION)
                 cx.run(clause.body)
                 if clause.name:
                     cx.state.pop(cx.key_of(clause.name.id), None)
@@ -84,7 +93,7 @@ def leave_with_exception(cx: "Statements", manager: Abstract, raised: Raised) ->
     """Calls `__exit__`, which may swallow the exception."""
     with handling(cx, raised):
         cls = cx.inputs.named(raised.error)
-        details = [cls, raised.instance or _UNKNOWN_EXCEPTION, Mixed("a traceback is used")]
+        details = [cls, raised.instance or UNKNOWN_EXCEPTION, Mixed("a traceback is used")]
         swallows = operators.truth(cx, cx.call(cx.attribute(manager, "__exit__"), details, {}))
     if swallows.const is None:
         cx.check(swallows, str(raised))
@@ -117,7 +126,8 @@ def raise_exactly(cx: "Statements", node: Any) -> None:
         and isinstance(node.cause, gast.Name | gast.Constant | None)
     ):
         made = constants.evaluated(cx, constants.call_form(), [cls, *args], Writer(cx, False))
-        cx.raise_(cls.obj, instance=made)
+        is_shown = all(isinstance(x, Static | Text | Num) for x in args) and not node.cause
+        cx.raise_(cls.obj, instance=made or (Thrown((cls, *args)) if is_shown else None))
 
 
 def imported(cx: "Statements", name: str, level: int = 0) -> Abstract:

@@ -266,7 +266,7 @@ def _in_segments(cx: Context, items: Lazy, visit: Visit, halted: Callable[[], Va
 def _expect_unchanged(cx: Context, items: Lazy) -> None:
     for source, size in items.sources:
         reason = f"{describe_one(source)} changes size while a loop goes over it"
-        if isinstance(source, Handle):
+        if isinstance(source, Handle) or is_emulated(source):
             cx.check(cx.b.map("equal", containers.size_of(cx, source), size), reason)
         elif containers.size_of(cx, source) != size:
             cx.refuse(reason)

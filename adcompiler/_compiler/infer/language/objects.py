@@ -291,7 +291,7 @@ def _of_static(cx: Context, owner: Static, name: str) -> Abstract | None:
     if isinstance(obj, np.dtype) and name in ("kind", "char", "itemsize", "type"):
         return constant(getattr(obj, name))
     if owner in cx.sets and name in ("add", "discard", "remove", "update", "clear"):
-        containers.make_table(cx, cx.sets[owner])
+        cx.make_table(cx.sets[owner])
     if isinstance(obj, np.ufunc) and hasattr(obj, name):
         return constant(getattr(obj, name))
     if isinstance(obj, str) and (str, name) in METHODS:

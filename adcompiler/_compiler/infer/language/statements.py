@@ -1,6 +1,7 @@
 """Runs statements on abstract values. `break`, `continue` and `return` become flags."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -433,19 +434,24 @@ class Statements(Expressions):
             catcher = catching.Catcher(self.frame, self.site, caught, caught in failing)
         compiled = catcher if catcher and catcher.is_compiled else None
 
-        def body() -> None:
+        @contextmanager
+        def escaping_on_failure() -> Iterator[None]:
             if node.handlers and self.may_escape_here and not _has_loop(node):
                 self.b.handler = (spot,)
             try:
-                with self.catching(catcher):
+                yield
+            finally:
+                self.b.handler = outer
+
+        def body() -> None:
+            try:
+                with escaping_on_failure(), self.catching(catcher):
                     self.run(node.body)
             except Dead:  # every way raises, so there is no need to wait for a run
                 if catcher and catcher.could_help and catcher.spot not in failing:
                     failing.add(catcher.spot)
                     raise Restart from None
                 raise
-            finally:
-                self.b.handler = outer
 
         def guarded() -> None:
             if compiled:
@@ -454,7 +460,8 @@ class Statements(Expressions):
                 return handlers.run_clause(self, node.handlers, raised)
             self.run(node.orelse)
             if compiled:
-                catching.run_clauses(self, compiled, node)
+                with escaping_on_failure():  # a handler may have no native form
+                    catching.run_clauses(self, compiled, node)
 
         self.frame.captured |= bool(node.finalbody)
         if not node.finalbody:
