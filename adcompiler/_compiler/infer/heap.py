@@ -17,9 +17,9 @@ from adcompiler._compiler.infer import ragged
 from adcompiler._compiler.infer.boundary.kinds import is_plain_class
 from adcompiler._compiler.infer.boundary.rebuilding import CAPACITY, ITEMS, LENGTH, START
 from adcompiler._compiler.infer.context import Context, Dead, Restart, Structure, Unsuitable
-from adcompiler._compiler.infer.language import containers
+from adcompiler._compiler.infer.language import elements
 from adcompiler._compiler.infer.language.regions import Loop, branch, nothing
-from adcompiler._compiler.infer.merging import Hole, Merger, fill, holes
+from adcompiler._compiler.infer.merging import Merger, fill, holes
 from adcompiler._compiler.infer.values import (
     LIST,
     UNBOUND,
@@ -31,6 +31,7 @@ from adcompiler._compiler.infer.values import (
     Fields,
     Gathered,
     Handle,
+    Hole,
     Maybe,
     Mixed,
     Num,
@@ -100,12 +101,10 @@ class _Column:
         merger.unites = True
         offered = self._general(x)
         if self.element is None:
-            element = merger.join(
-                offered, containers.guarded_again(cx, plan.elements.get(self.key))
-            )
+            element = merger.join(offered, elements.guarded_again(cx, plan.elements.get(self.key)))
         else:
             element = merger.join(self.element, offered)
-        for part in containers.parts_of(element):
+        for part in elements.parts_of(element):
             if isinstance(part, Mixed) or type(part) is Record:
                 self.heap.admit([part])
                 ragged.try_for(cx, self.key, x)
@@ -119,11 +118,11 @@ class _Column:
             cx.late_lists += [cx.inputs.top] * self.was_missed
         elif element is not self.element:
             # This attempt's containers would mean nothing to the next.
-            parts = containers.parts_of(element)
+            parts = elements.parts_of(element)
             if shared := [x for x in parts if isinstance(x, Ref | Opaque | Column)]:
                 self.heap.admit(shared)
                 self.heap.give_up()
-            plan.elements[self.key] = containers.kinds_of(cx, element)
+            plan.elements[self.key] = elements.kinds_of(cx, element)
             plan.varied.update([self.key] * bool(dims))
             raise Restart
         return merger

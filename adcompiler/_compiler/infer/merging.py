@@ -1,19 +1,16 @@
 """Merges the values of two paths into a template, whose holes are what a region passes on."""
 
 import enum
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from adcompiler._advice import Advice
-from adcompiler._compiler.infer.context import PADDED, Context, Grows, Restart
-from adcompiler._compiler.infer.lessons import spot_of
-from adcompiler._compiler.infer.numeric import integers
+from adcompiler._compiler.infer import padding
+from adcompiler._compiler.infer.context import Context, Grows, Restart
 from adcompiler._compiler.infer.values import (
     NONE,
     UNBOUND,
@@ -30,6 +27,7 @@ from adcompiler._compiler.infer.values import (
     Frame,
     Gathered,
     Handle,
+    Hole,
     Intrinsic,
     Mark,
     Maybe,
@@ -61,11 +59,6 @@ _DIFFERENCES = {
 }
 _UNEVEN = "the size of a list's items is known on one path alone"
 _MOST_OPTIONS = 16
-_ROOMS = [4**k for k in range(3, 9)]  # for an array that grows. Each trip copies all of it.
-
-
-class Hole(Value):
-    __slots__ = ()
 
 
 def fill(template: Abstract, values: Iterator[Value]) -> Abstract:
@@ -325,7 +318,7 @@ class Merger:
         if all(map(options_of, (first, second or first))):
             return self.join_names(first, second or first)
         if Padded in (type(first), type(second)):
-            return self.join_padded(first, second)
+            return padding.join(self, first, second)
         if second is not None and type(first) is not type(second):
             return self.mixed(first, second)
         return self.join_alike(first, second)
@@ -454,32 +447,14 @@ class Merger:
             not self.is_inner(dim.block) and self.cx.agree(dim, other)
             for dim, other in zip(mine.shape, theirs.shape, strict=True)
         ):
-            may_pad = self.may_pad(mine, theirs)
-            return (self.join_padded if may_pad else self.mixed)(first, second)
+            if padding.may_pad(self, mine, theirs):
+                return padding.join(self, first, second)
+            return self.mixed(first, second)
         value = self.leaf(mine, theirs if second else None)
         if value is mine and not isinstance(mine, Hole):
             return first
         ordered = all(x.ordered and x.value.dense for x in (first, second or first))
         return first if value is mine and ordered == first.ordered else Arr(value, ordered)
-
-    def may_pad(self, *pair: Value) -> bool:
-        """In a loop that changes an array's length, and in a branch there that lengthens it."""
-        cx, ways = self.cx, self.cx.decisions.loops
-        if self.repeats:
-            return ways.get(self.site or ()) == PADDED
-        old, new = sorted(pair, key=lambda array: self.is_inner(array.block))
-        is_renewed = self.condition and self.is_inner(new.block) and not self.is_inner(old.block)
-        is_longer = any(map(partial(linear.at_most, gap=1), old.shape, new.shape))
-        if not (is_renewed and is_longer and len(old.shape) == len(new.shape)):
-            return False
-        if cx.resizing:
-            return True
-        loop = cx.open_loops[-1] if cx.open_loops else None
-        if loop and cx.is_long(loop) and ways.get(loop.site, 0) < PADDED:
-            if cx.decisions.traps and self.subject != "the result":
-                ways[loop.site] = PADDED
-                raise Restart
-        return False
 
     def join_names(self, first: Abstract, second: Abstract) -> Abstract:
         mine = options_of(first)
@@ -495,63 +470,6 @@ class Merger:
             chosen = b.map("equal", x.which, const(own)) if isinstance(x, Choice) else TRUE
             which = b.map("where", chosen, place, which)
         return which
-
-    def join_padded(self, first: Abstract, second: Abstract | None) -> Abstract:
-        both = [x for x in (first, second) if x is not None]
-        if not all(isinstance(x, Arr | Padded) for x in both):
-            return self.mixed(first, second)
-        arrays = [x.padded if isinstance(x, Padded) else x.value for x in both]  # type: ignore[attr-defined]
-        model = both[isinstance(second, Padded) and not isinstance(first, Padded)]
-        room = arrays[both.index(model)]
-        if any((a.dtype, len(a.shape)) != (room.dtype, len(room.shape)) for a in arrays):
-            return self.mixed(first, second)
-        if isinstance(model, Padded):
-            shape, spots = room.shape, model.spots
-        else:
-            shape, spots = zip(
-                *map(self.room, itertools.count(), room.shape, arrays[-1].shape), strict=True
-            )
-        if any(
-            self.is_inner(dim.block) or linear.at_most(dim, own, gap=1)
-            for array in arrays
-            for dim, own in zip(shape, array.shape, strict=True)
-        ):
-            return self.mixed(first, second)
-        lengths = [x.lengths if isinstance(x, Padded) else x.value.shape for x in both]  # type: ignore[attr-defined]
-        is_settled = isinstance(room, Hole) and shape == room.shape
-        joined = Padded(
-            room if is_settled else Hole(room.dtype, shape, room.name),
-            tuple(map(self.leaf, lengths[0], lengths[-1])),
-            spots,
-        )
-        return first if vars(joined) == vars(first) else joined
-
-    def room(self, axis: int, length: Value, later: Value) -> tuple[Value, str]:
-        """For an array whose length changes in a loop, and what to learn if that is too little."""
-        cx, outgrown = self.cx, self.cx.decisions.lessons.failing
-        if not (cx.resizing and cx.decisions.traps):
-            return length, ""
-        spot = f"{spot_of(cx.resizing[-1].site)} {self.subject} axis {axis}"
-        grows = linear.at_most(length, later, gap=1) and cx.is_long(cx.resizing[-1])
-        grows |= not self.repeats and linear.at_most(later, length, gap=1)
-        if not grows and spot not in outgrown:
-            return length, spot
-        least = cx.inputs.present_value(linear.terms(later)) or 0
-        sizes = (k for k in _ROOMS if k > least and f"{spot} {k}" not in outgrown)
-        size = next(sizes, None)
-        return (length, "") if size is None else (const(size), f"{spot} {size}")
-
-    def fit_padded(self, template: Padded, x: Any) -> list[Value]:
-        b, room = self.cx.b, template.padded.shape
-        array = x.padded if isinstance(x, Padded) else x.value
-        lengths = x.lengths if isinstance(x, Padded) else array.shape
-        if array.shape != room:
-            for own, dim, spot in zip(array.shape, room, template.spots, strict=True):
-                fits = integers.compare(b, "less_equal", own, dim)
-                b.check(fits, "an array grows in a loop", spots=(spot,) if spot else ())
-            array = b.make(Kind.PAD, [array], array.dtype, room)
-        pairs = zip(template.lengths, lengths, strict=True)
-        return [array, *(length for hole, length in pairs if isinstance(hole, Hole))]
 
     def fit(self, template: Abstract, x: Any, state: State) -> list[Value]:
         """What `x` puts in each hole, computed where the builder is."""
@@ -573,7 +491,7 @@ class Merger:
             case Either():
                 return self.fit_options(template, x, state)
             case Padded():
-                return self.fit_padded(template, x)
+                return padding.fit(self, template, x)
             case Maybe():
                 value, present = _unwrapped(x, template.optional)
                 flags = [present] * isinstance(template.present, Hole)

@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import reduce
 
 from adcompiler._compiler.infer.context import Context, Restart, Structure
-from adcompiler._compiler.infer.merging import Hole
 from adcompiler._compiler.infer.values import (
     Abstract,
     Arr,
     Compound,
     Either,
+    Hole,
     Maybe,
     Num,
     Ragged,

@@ -21,6 +21,12 @@ HELD = "%held"  # among the attributes of a subclass of a built-in class, that p
 serials = itertools.count()
 
 
+class Hole(Value):
+    """In a template, a place for what a region passes on or a buffer holds."""
+
+    __slots__ = ()
+
+
 class Abstract:
     pass
 
@@ -426,6 +432,10 @@ def bind(function: Abstract, *args: Abstract, **kwargs: Abstract) -> Bound:
 
 def method_of(function: Abstract, instance: Abstract) -> Method:
     return Method(bind(function, instance).items)
+
+
+def is_none(x: Abstract) -> bool:
+    return x is NONE or (isinstance(x, Static) and x.obj is None)
 
 
 def is_foreign(x: Abstract) -> bool:

@@ -113,10 +113,6 @@ def _filter(keep: Any, items: Any, /) -> Iterator[Any]:
             yield item
 
 
-def is_indexable(items: Any) -> bool:
-    return isinstance(items, list | tuple | np.ndarray)
-
-
 def _reduced(function: Any, items: Any) -> Any:
     found: Any = None  # in a tuple, since an item may be None too
     for item in items:
@@ -128,12 +124,9 @@ def _reduced(function: Any, items: Any) -> Any:
 
 @typed(functools.reduce, form=moves, iterables=_SECOND, callbacks=(0,))
 def _reduce(function: Any, items: Any, /, *initial: Any) -> Any:
-    if initial:
-        (total,) = initial
-    elif is_indexable(items):
-        total, items = items[0], items[1:]
-    else:
+    if not initial:
         return _reduced(function, items)
+    (total,) = initial
     for item in items:
         total = function(total, item)
     return total

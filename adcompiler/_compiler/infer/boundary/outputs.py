@@ -11,7 +11,7 @@ from adcompiler._compiler.infer.boundary.identities import TABLE, Identities
 from adcompiler._compiler.infer.boundary.kinds import is_key
 from adcompiler._compiler.infer.boundary.names import name_of
 from adcompiler._compiler.infer.context import Context, Structure, Unsuitable
-from adcompiler._compiler.infer.language import containers
+from adcompiler._compiler.infer.language import elements
 from adcompiler._compiler.infer.merging import fill
 from adcompiler._compiler.infer.phrases import with_article
 from adcompiler._compiler.infer.values import (
@@ -297,7 +297,7 @@ class Renderer:
             return list_of(map(self.render, contents.items))
         if x.growth.element is None:
             return list_of([])
-        if containers.holds_records(x) or not x.growth.buffers:
+        if elements.holds_records(x) or not x.growth.buffers:
             raise Unsuitable(Structure.RECORDS)
         length = (self.cx.state.get(x) or self.cx.inputs.initial(x)).value  # type: ignore[attr-defined]
         element, row, columns = self.rows(x.growth.element, x.growth.buffers, length)
@@ -311,7 +311,7 @@ class Renderer:
         Where `exact` is true, an int that is held as a float fails a check.
         """
         b, inner = self.cx.b, _RowRenderer(self)
-        columns = [containers.filled_part(self.cx, buffer, length) for buffer in buffers]
+        columns = [elements.filled_part(self.cx, buffer, length) for buffer in buffers]
         parts = [Value(column.dtype, column.shape[1:]) for column in columns]
         inner.values = list(parts)
         for part, buffer in zip(parts, buffers, strict=True):
@@ -319,7 +319,7 @@ class Renderer:
                 columns.append(b.copy(b.view(tags, [1], [ZERO], [length])))
                 inner.slot(inner.row_tags.setdefault(part, Value(I64)))
         element, whole = fill(element, iter(parts)), dict(zip(parts, columns, strict=False))
-        for x in containers.parts_of(element) if exact is not FALSE else ():
+        for x in elements.parts_of(element) if exact is not FALSE else ():
             if isinstance(x, Num) and x.loose:
                 is_python = b.map("bitwise_and", exact, whole.get(x.python, x.python))
                 self.expect_float(whole.get(x.value, x.value), is_python)

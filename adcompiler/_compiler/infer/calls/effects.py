@@ -26,6 +26,7 @@ from adcompiler._compiler.infer.values import (
     Static,
     Text,
     Tup,
+    is_none,
     literal,
     python_number,
     wrap,
@@ -121,7 +122,7 @@ for _name in ("time", "perf_counter", "monotonic", "process_time"):
 def _generator(cls: type, maker: str, cx: Context, seed: Abstract = NONE) -> Abstract:
     if isinstance(seed, Opaque) and seed.cls is cls is np.random.Generator:
         return seed
-    cx.repeatable &= not containers.is_none(seed)
+    cx.repeatable &= not is_none(seed)
     if cx.checkpoints:
         cx.refuse("a random generator is made inside a checkpoint")
     number, cx.generators_made = cx.generators_made, cx.generators_made + 1
@@ -189,8 +190,8 @@ def _method(
 
 def _standard_draw(cx: Context, owner: Opaque, name: str, size: Abstract = NONE) -> Abstract:
     b, function = cx.b, owner.expression.attribute(name)
-    shape = [] if containers.is_none(size) else conversion.shape_of(cx, size)
-    if not shape and not containers.is_none(size):
+    shape = [] if is_none(size) else conversion.shape_of(cx, size)
+    if not shape and not is_none(size):
         cx.refuse("a draw of no dimensions has no native form", advice=Advice.NO_DIMENSIONS)
     if owner.cls is not np.random.Generator:
         sizes = [Tup(tuple(map(python_number, shape)))] * bool(shape)

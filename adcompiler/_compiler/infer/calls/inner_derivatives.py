@@ -14,7 +14,7 @@ from adcompiler._compiler.autodiff.nested import (
 from adcompiler._compiler.infer.calls import nested
 from adcompiler._compiler.infer.context import Context, Dead, Kwargs
 from adcompiler._compiler.infer.language import containers
-from adcompiler._compiler.infer.language.containers import is_float, is_none, known, map_floats
+from adcompiler._compiler.infer.language.containers import is_float, known, map_floats
 from adcompiler._compiler.infer.numeric import arithmetic, conversion
 from adcompiler._compiler.infer.values import (
     NONE,
@@ -30,6 +30,7 @@ from adcompiler._compiler.infer.values import (
     Tup,
     bind,
     describe,
+    is_none,
     literal,
     wrap,
 )

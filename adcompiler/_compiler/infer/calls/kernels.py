@@ -19,7 +19,7 @@ from adcompiler._compiler.infer.context import Context, Dead, Decisions, Kwargs,
 from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.lessons import Lessons
 from adcompiler._compiler.infer.numeric import arithmetic, conversion
-from adcompiler._compiler.infer.values import NONE, Abstract, Arr, Num, Static, Tup, wrap
+from adcompiler._compiler.infer.values import NONE, Abstract, Arr, Num, Static, Tup, is_none, wrap
 from adcompiler._compiler.ir.nodes import I64, Block, Callback, Kind, Value, const, lengths_of
 from adcompiler._compiler.ir.templates import Call, Literal, Name, call
 from adcompiler._compiler.modes import SMALL_LENGTH
@@ -164,7 +164,7 @@ def _rule(kernel: Kernel) -> Any:
 
 
 def _fitted(cx: Context, x: Abstract, like: Value) -> Value:
-    if containers.is_none(x := cx.force(x)):
+    if is_none(x := cx.force(x)):
         return cx.b.zeros(like)
     value = arithmetic.conformed(cx, conversion.array(cx, x), like.shape, stretches=False)
     return cx.b.cast(value, like.dtype)

@@ -16,7 +16,14 @@ from adcompiler._compiler.infer.context import Conflict, Dead, Kwargs, Restart
 from adcompiler._compiler.infer.language import builtins, constants, containers
 from adcompiler._compiler.infer.numeric import arithmetic, conversion, ufuncs
 from adcompiler._compiler.infer.numeric.complex_numbers import holds_complex
-from adcompiler._compiler.infer.values import Abstract, Opaque, Static, describe, describe_call
+from adcompiler._compiler.infer.values import (
+    Abstract,
+    Opaque,
+    Static,
+    describe,
+    describe_call,
+    is_none,
+)
 from adcompiler._compiler.ir import templates
 from adcompiler._compiler.ir.functions import FUNCTIONS, evaluator
 from adcompiler._errors import Untypable
@@ -164,8 +171,7 @@ def _with_keyword_out(
     return args, {
         name: x
         for name, x in kwargs.items()
-        if getattr(x, "obj", None) is not _NO_VALUE
-        and not (name == "out" and containers.is_none(x))
+        if getattr(x, "obj", None) is not _NO_VALUE and not (name == "out" and is_none(x))
     }
 
 

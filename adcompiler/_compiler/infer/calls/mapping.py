@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from adcompiler._compiler.infer.context import Context, Dead, Kwargs
-from adcompiler._compiler.infer.language.containers import is_none, known_axis
+from adcompiler._compiler.infer.language.containers import known_axis
 from adcompiler._compiler.infer.language.regions import Loop
 from adcompiler._compiler.infer.numeric import arithmetic
 from adcompiler._compiler.infer.values import (
@@ -20,6 +20,7 @@ from adcompiler._compiler.infer.values import (
     Static,
     Tup,
     describe,
+    is_none,
     wrap,
 )
 from adcompiler._compiler.ir import linear

@@ -6,9 +6,8 @@ from typing import Any
 
 from adcompiler._compiler.autodiff.nested import InnerRule
 from adcompiler._compiler.infer.context import Context, Kwargs
-from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.language.containers import is_float
-from adcompiler._compiler.infer.values import Abstract, Arr, Column, Num, Record, Ref, Tup
+from adcompiler._compiler.infer.values import Abstract, Arr, Column, Num, Record, Ref, Tup, is_none
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.nodes import WRITES, Block, Kind, Value, all_reads
@@ -121,7 +120,7 @@ def attached(cx: Context, name: str, y: Any, args: Sequence[Any], pull_back: Any
 
 
 def _cotangent(cx: Context, name: str, part: Abstract, like: Value) -> Value:
-    if containers.is_none(part):
+    if is_none(part):
         return cx.b.zeros(like)
     if not isinstance(part, Num | Arr) or len(part.value.shape) != len(like.shape):
         cx.refuse(f"the rule for {name} gives a cotangent of another shape")

@@ -4,7 +4,7 @@ from adcompiler._compiler.infer.calls import callbacks, routines  # noqa: F401
 from adcompiler._compiler.infer.calls.public_api import MARKED
 from adcompiler._compiler.infer.calls.table import handles
 from adcompiler._compiler.infer.context import Context, Dead
-from adcompiler._compiler.infer.language import containers
+from adcompiler._compiler.infer.language import containers, elements
 from adcompiler._compiler.infer.numeric import arithmetic, arrays, conversion, integers
 from adcompiler._compiler.infer.values import (
     NONE,
@@ -95,7 +95,7 @@ def _is_uniform(cx: Context, items: Abstract) -> Abstract:
 
 
 def _holds_ragged(cx: Context, items: Abstract) -> bool:
-    return isinstance(containers.element_of(cx, items), Ragged)
+    return isinstance(elements.element_of(cx, items), Ragged)
 
 
 handles(engine.is_iterator)(lambda cx, items: literal(isinstance(items, Lazy | Stream)))

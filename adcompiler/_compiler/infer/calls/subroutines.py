@@ -8,13 +8,14 @@ from typing import Any
 from adcompiler._advice import Advice
 from adcompiler._compiler.infer.context import Conflict, Context, Dead, Kwargs, Restart
 from adcompiler._compiler.infer.language.regions import compile_cost
-from adcompiler._compiler.infer.merging import Hole, Merger, State, fill, holes
+from adcompiler._compiler.infer.merging import Merger, State, fill, holes
 from adcompiler._compiler.infer.values import (
     NONE,
     Abstract,
     Arr,
     Fields,
     Handle,
+    Hole,
     Num,
     Record,
     Ref,

@@ -29,6 +29,7 @@ from adcompiler._compiler.infer.values import (
     describe,
     describe_call,
     describe_one,
+    is_none,
     literal,
 )
 from adcompiler._library import registry
@@ -150,7 +151,7 @@ def call(cx: Any, target: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abst
         cx.refuse(f"{describe(instances[0])} is used as an array")  # a library may keep its class
 
     def plainly() -> Abstract:
-        if not containers.is_none(kwargs.get("out", NONE)) or "subok" in kwargs:
+        if not is_none(kwargs.get("out", NONE)) or "subok" in kwargs:
             cx.refuse(f"{name} has no native form for these arguments")
         given = [_without_classes(cx, x) for x in args]
         named = {keyword: _without_classes(cx, x) for keyword, x in kwargs.items()}
@@ -175,7 +176,7 @@ def call(cx: Any, target: Any, args: Sequence[Abstract], kwargs: Kwargs) -> Abst
         return _dot(cx, args, plainly())
     if target is np.concatenate and instances == containers.members(cx, first):
         return instance_of(cx, _leader(cx, instances).cls, plainly(), NONE)
-    if target is np.unique and not containers.is_none(kwargs.get("axis", NONE)):
+    if target is np.unique and not is_none(kwargs.get("axis", NONE)):
         if inherits(*_USED_TO_REARRANGE):
             return plainly()
     is_rearranged = key in _REARRANGING and inherits("__array_finalize__", *_USED_TO_REARRANGE)
@@ -250,9 +251,7 @@ def method(
             )
         return cx.force(cx.call(cx.attribute(part, name), given, kwargs))
 
-    if all(containers.is_none(x) for x in (*args[2:3], kwargs.get("out", NONE))) or (
-        name in _ALIKE_MEMBERS
-    ):
+    if all(is_none(x) for x in (*args[2:3], kwargs.get("out", NONE))) or (name in _ALIKE_MEMBERS):
         if name in _PLAIN_MEMBERS:
             return plainly()
         if name in _ALIKE_MEMBERS and name != "squeeze" or (name == "astype" and not kwargs):
@@ -264,9 +263,9 @@ def method(
         if len(args) < 2 and (name in _REDUCTIONS or (name == "mean" and not has_wrap)):
             return _wrapped(cx, owner, plainly(), NONE)
         if name == "mean" and len(args) < 2 and containers.is_float(part):
-            if containers.is_none(kwargs.get("dtype", NONE)) and "where" not in kwargs:
+            if is_none(kwargs.get("dtype", NONE)) and "where" not in kwargs:
                 return _mean(cx, owner, cx.force(cx.call(cx.attribute(part, "sum"), given, kwargs)))
-        if name in _REDUCTIONS and all(map(containers.is_none, args[1:3])):
+        if name in _REDUCTIONS and all(map(is_none, args[1:3])):
             return _wrapped(cx, owner, plainly(), NONE)
         if name == "round" and _ROUNDS_TO_PLAIN and containers.is_float(part) and len(args) < 2:
             if containers.known(cx, (*given, kwargs.get("decimals", literal(0)))[0], "decimals"):

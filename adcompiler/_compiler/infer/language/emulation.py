@@ -11,20 +11,17 @@ from adcompiler._compiler.infer.context import Context, Raised, Restart, Structu
 from adcompiler._compiler.infer.language import containers, objects
 from adcompiler._compiler.infer.values import (
     Abstract,
-    Arr,
-    Column,
     Lazy,
     Record,
     Ref,
     Static,
     Stream,
-    Tup,
     describe,
     is_heap_list,
     literal,
     python_number,
 )
-from adcompiler._library.python import emulated, emulated_random, iterables
+from adcompiler._library.python import emulated, emulated_random
 
 
 def _made(cls: Any, cx: Context, /, *args: Abstract, **kwargs: Abstract) -> Abstract:
@@ -91,11 +88,6 @@ def _is_mapping(cx: Context, source: Abstract) -> Abstract:
     if isinstance(source, Lazy | Stream):
         return literal(False)
     return cx.call(Static(hasattr), [source, Static("keys")], {})
-
-
-@handles(iterables.is_indexable)
-def _is_indexable(cx: Context, items: Abstract) -> Abstract:
-    return literal(isinstance(items, Arr | Tup | Column) or containers.is_a(items, list))
 
 
 @handles(emulated.fail)

@@ -24,7 +24,7 @@ from adcompiler._compiler.infer.language import (
     tables,
     thresholds,
 )
-from adcompiler._compiler.infer.language.builtins import entries_of
+from adcompiler._compiler.infer.language.methods import entries_of
 from adcompiler._compiler.infer.language.regions import Loop, branch, nothing
 from adcompiler._compiler.infer.language.syntax import last_key_tests
 from adcompiler._compiler.infer.values import (

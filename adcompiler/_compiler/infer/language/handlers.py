@@ -29,6 +29,7 @@ from adcompiler._compiler.infer.values import (
     Stream,
     Text,
     Thrown,
+    is_none,
 )
 from adcompiler._compiler.ir.nodes import Block, Kind
 from adcompiler._compiler.ir.templates import call
@@ -165,7 +166,7 @@ def _catch_warnings(
     manager = WarningsCaught((cx.site, id(warnings.catch_warnings)), cx.b.block)
     is_recorded = containers.known(cx, record, "an option")
     manager.is_watching = bool(is_recorded) or manager.call in cx.decisions.strict_filters
-    if not containers.is_none(action):
+    if not is_none(action):
         _hide(cx, manager, action, category)
     return manager
 

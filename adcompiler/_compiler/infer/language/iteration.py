@@ -8,7 +8,7 @@ from typing import Any
 from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.guards import Path
 from adcompiler._compiler.infer.context import Conflict, Context, Dead, Restart, Structure
-from adcompiler._compiler.infer.language import containers, gathered, resuming
+from adcompiler._compiler.infer.language import containers, elements, gathered, resuming
 from adcompiler._compiler.infer.language.regions import Loop, branch, checkpointed, nothing
 from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.values import (
@@ -31,6 +31,7 @@ from adcompiler._compiler.infer.values import (
     describe,
     describe_one,
     is_emulated,
+    is_none,
     python_number,
     serials,
     wrap,
@@ -159,7 +160,7 @@ def _of_container(cx: Context, x: Ref | Record) -> Lazy:
     if isinstance(contents, Fields):
         items = of_items([containers.adopt(cx, key) for key in contents.keys])
     elif isinstance(x, Ref) and x.growth:
-        items = Lazy(contents.value, lambda k: containers.load_element(cx, x, k))
+        items = Lazy(contents.value, lambda k: elements.load_element(cx, x, k))
     else:
         items = replace(of_items(contents.items), item=lambda k: cx.contents(x).items[k.const])
     return (
@@ -211,7 +212,7 @@ def iterable_of(cx: Context, x: Abstract) -> Abstract:
         if not hasattr(x.cls.obj, "__iter__"):
             cx.raise_(TypeError, f"{describe(x)} cannot be iterated over")
         return cx.force(cx.call(cx.attribute(x, "__iter__"), (), {}))
-    if isinstance(x, Num) or containers.is_none(x):
+    if isinstance(x, Num) or is_none(x):
         cx.raise_(TypeError, f"{describe(x)} cannot be iterated over")
     return x
 

@@ -47,6 +47,7 @@ from adcompiler._compiler.infer.values import (
     class_of,
     describe,
     is_foreign,
+    is_none,
     literal,
     python_number,
 )
@@ -175,7 +176,7 @@ def _fits_protocol(cx: Context, x: Abstract, protocol: Any, own: list[Static]) -
         if not has_attribute(cx, x, name):
             return _is_registered(cx, own, protocol)
         if objects.is_instance(x) and callable(getattr(protocol, name, None)):
-            if containers.is_none(cx.admit(cx.attribute(x, name))):
+            if is_none(cx.admit(cx.attribute(x, name))):
                 return _is_registered(cx, own, protocol)
     return True
 

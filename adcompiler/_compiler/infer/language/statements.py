@@ -46,6 +46,7 @@ from adcompiler._compiler.infer.values import (
     describe_call,
     is_emulated,
     is_long_list,
+    is_none,
     literal,
     may_hold,
     python_number,
@@ -329,7 +330,7 @@ class Statements(Expressions):
                 if (is_plain and not isinstance(key, Slice)) or is_emulated(owner):
                     containers.call_method(self, owner, "pop" if is_plain else "__delitem__", key)
                     continue
-                if containers.is_a(owner, list) and containers.is_none(key.items[2]):  # type: ignore[attr-defined]
+                if containers.is_a(owner, list) and is_none(key.items[2]):  # type: ignore[attr-defined]
                     subscripts.set_item(self, owner, key, Tup(()))
                     continue
             if isinstance(target, gast.Attribute):

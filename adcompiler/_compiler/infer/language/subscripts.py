@@ -19,6 +19,7 @@ from adcompiler._compiler.infer.context import (
 from adcompiler._compiler.infer.language import (
     constants,
     containers,
+    elements,
     gathered,
     iteration,
     objects,
@@ -208,7 +209,7 @@ def _set_element(cx: Context, owner: Ref | Record, index: Value, value: Abstract
         cx.refuse_change(owner)
     if owner.growth:
         cx.update(owner, cx.contents(owner))
-        return containers.store_element(cx, owner, position, value)
+        return elements.store_element(cx, owner, position, value)
     if position.const is None:
         containers.make_growing(cx, owner)
         cx.known_integer(index, "an index into a list")

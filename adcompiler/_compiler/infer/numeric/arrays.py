@@ -10,7 +10,7 @@ from adcompiler._advice import Advice
 from adcompiler._compiler.infer.calls.table import handles, method
 from adcompiler._compiler.infer.context import Context, Dead, NeedsOriginals
 from adcompiler._compiler.infer.language import containers
-from adcompiler._compiler.infer.language.containers import is_none, known
+from adcompiler._compiler.infer.language.containers import known
 from adcompiler._compiler.infer.numeric import arithmetic, conversion, indexing, integers
 from adcompiler._compiler.infer.numeric.conversion import (
     array,
@@ -27,6 +27,7 @@ from adcompiler._compiler.infer.values import (
     Num,
     Static,
     Tup,
+    is_none,
     literal,
     python_number,
     wrap,

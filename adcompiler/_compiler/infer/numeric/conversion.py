@@ -9,7 +9,7 @@ import numpy as np
 from adcompiler._advice import advice_about
 from adcompiler._compiler.infer.boundary.kinds import builtin_base
 from adcompiler._compiler.infer.context import Context, Dead, Restart
-from adcompiler._compiler.infer.language import containers
+from adcompiler._compiler.infer.language import containers, elements
 from adcompiler._compiler.infer.merging import fill
 from adcompiler._compiler.infer.numeric import integers
 from adcompiler._compiler.infer.numeric.arithmetic import Numeric, conformed, converted
@@ -29,6 +29,7 @@ from adcompiler._compiler.infer.values import (
     Tup,
     describe,
     is_heap_list,
+    is_none,
     is_supported,
 )
 from adcompiler._compiler.ir.nodes import BOOL, C128, F32, F64, FALSE, I64, ZERO, Value, const
@@ -66,7 +67,7 @@ def numeric(cx: Context, x: Abstract, dtype: np.dtype | None = None) -> Numeric:
         return Arr(cx.b.copy(x.value))
     if isinstance(x, Range):
         return cx.call(Static(np.arange), x.items, {})  # type: ignore[return-value]
-    element = containers.element_of(cx, x)
+    element = elements.element_of(cx, x)
     if element and (is_heap_list(element) or isinstance(element, Ragged)):
         return cx.call(Static(stacked_rows), [x, Static(dtype) if dtype else NONE], {})  # type: ignore[return-value]
     if is_heap_list(x):
@@ -163,7 +164,7 @@ def _from_growing(cx: Context, ref: Ref, dtype: np.dtype | None) -> Numeric:
     if ref.growth.element is None:
         return stacked(cx, [], dtype)
     # Each leaf of the element now stands for its whole column.
-    whole: Any = fill(ref.growth.element, iter(containers.columns(cx, ref)))
+    whole: Any = fill(ref.growth.element, iter(elements.columns(cx, ref)))
     if not (isinstance(whole, Num) and whole.value.dtype == F64):
         cx.check(integers.compare(b, "greater", length, ZERO), "an empty list has no shape")
 
@@ -194,7 +195,7 @@ def _expect_settled(cx: Context, column: Num) -> None:
 
 def dtype_of(cx: Context, x: Abstract, default: np.dtype | None = None) -> Any:
     """The dtype that an argument names."""
-    if containers.is_none(x):
+    if is_none(x):
         return default
     try:
         dtype = np.dtype(containers.known(cx, x, "a dtype"))
@@ -232,7 +233,7 @@ def size_of(cx: Context, shape: Sequence[Value]) -> Value:
 
 
 def axes_of(cx: Context, x: Abstract, rank: int) -> list[int]:
-    if containers.is_none(x):
+    if is_none(x):
         return list(range(rank))
     given = containers.known_axis(cx, x)
     axes = list(given) if isinstance(given, tuple | list) else [given]

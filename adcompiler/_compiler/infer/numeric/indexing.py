@@ -17,7 +17,7 @@ from adcompiler._compiler.infer.numeric.arithmetic import (
     conformed,
     require_equal,
 )
-from adcompiler._compiler.infer.values import Abstract, Arr, Num, Slice, Static, Tup, wrap
+from adcompiler._compiler.infer.values import Abstract, Arr, Num, Slice, Static, Tup, is_none, wrap
 from adcompiler._compiler.ir.failures import SliceClamped
 from adcompiler._compiler.ir.masks import flattened, true_positions
 from adcompiler._compiler.ir.nodes import ALL, AT, BOOL, I64, NEW, ONE, ZERO, Value, const
@@ -42,7 +42,7 @@ def slice_bounds(cx: Context, piece: Slice, length: Value) -> tuple[Value, Value
     """The start, the number of elements and the step."""
     b, (first, last, stride) = cx.b, map(cx.force, piece.items)
     step = 1
-    if not containers.is_none(stride):
+    if not is_none(stride):
         step = cx.known_integer(containers.integer(cx, stride), "a slice's step")
     if step == 0:
         raise Dead("a slice's step is zero")
@@ -50,7 +50,7 @@ def slice_bounds(cx: Context, piece: Slice, length: Value) -> tuple[Value, Value
     exact = cx.decisions.lessons.clamps_slices
 
     def bound(given: Abstract, default: Value) -> Value:
-        if containers.is_none(given):
+        if is_none(given):
             return default
         value = containers.integer(cx, given)
         negative = integers.compare(b, "less", value, ZERO)

@@ -2,10 +2,9 @@
 
 from adcompiler._advice import Advice
 from adcompiler._compiler.infer.context import Context
-from adcompiler._compiler.infer.language import containers
 from adcompiler._compiler.infer.numeric import conversion, indexing
 from adcompiler._compiler.infer.numeric.arrays import viewed
-from adcompiler._compiler.infer.values import Abstract, Arr, Num, Slice, Tup, literal
+from adcompiler._compiler.infer.values import Abstract, Arr, Num, Slice, Tup, is_none, literal
 from adcompiler._compiler.ir.nodes import BOOL, I64, ONE, TRUE
 
 _UNTYPED = "this subscript of a number has no native form"
@@ -37,7 +36,7 @@ def read(cx: Context, owner: Num, index: Abstract) -> Abstract:
     if mask := _mask(cx, entries):
         whole = Arr(cx.b.broadcast(conversion.array(cx, owner), [ONE]))
         return indexing.read(cx, whole, indexing.select(cx, whole.value, mask))
-    ellipses, rank = sum(map(indexing.is_ellipsis, entries)), sum(map(containers.is_none, entries))
+    ellipses, rank = sum(map(indexing.is_ellipsis, entries)), sum(map(is_none, entries))
     if ellipses > 1 or ellipses + rank < len(entries):
         cx.refuse(_UNTYPED)
     if rank:
