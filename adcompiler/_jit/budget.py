@@ -8,10 +8,10 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_SETTING, _DEFAULT_SECONDS = "ADCOMPILER_COMPILE_SECONDS", 7.0
+_SETTING, _DEFAULT_SECONDS = "ADCOMPILER_COMPILE_SECONDS", 6.0
 _LEAST_SHARE = 1 / 8  # what a loop still gets, when its function has used everything
-_OVERDRAFT = 1 / 4  # what all such loops get together
-_LEAST_FOR_MACHINE_CODE = 1 / 4
+_OVERDRAFT = 1 / 8  # what all such loops get together
+_LEAST_FOR_MACHINE_CODE = 1 / 6
 
 
 class _Clock(threading.local):
@@ -53,7 +53,9 @@ class Account:
     def spent(self) -> float:
         compiled = clock.seconds - self.compiled_before
         running = (clock.started or time.thread_time()) - self.started - compiled
-        return (self.debt or 0.0) + compiled - running
+        if self.debt:
+            return self.debt + compiled - running
+        return compiled - max(running - _whole(), 0.0)  # a first call that is short earns nothing
 
     @contextlib.contextmanager
     def charged(self, owner: object) -> Iterator[None]:

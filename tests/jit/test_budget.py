@@ -109,8 +109,8 @@ def test_a_function_that_has_used_its_budget_compiles_only_as_long_as_the_progra
 
     clocks.now, clocks.thread_time, budget.clock.seconds = 1.0, lambda: clocks.now, 0.0
     assert call("quick", compiling=3) == call("quick", compiling=3) == (4, 1)
-    assert call("slow", compiling=4.5) == (4, 0.5)
-    assert call("slow", compiling=1.5) == (0.5, 0)
+    assert call("slow", compiling=4.25) == (4, 0.5)
+    assert call("slow", compiling=1.75) == (0.5, 0)
     assert call("slow", running=3) == (0, 1)
     clocks.now += 3
     assert call("slow") == (4, 4)
