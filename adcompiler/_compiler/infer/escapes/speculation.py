@@ -1,7 +1,7 @@
-"""Compiles a failure in: a statement runs in Python on just those occasions when a check fails.
+"""Finds out beforehand whether a statement's checks would fail, so that this can be compiled in.
 
-The statement is typed twice. The first copy has no effects, and only finds out whether all of its
-checks pass. That decides between the second copy and an escape.
+The statement is typed twice. The first copy has no effects, and only says which check fails. That
+decides between the second copy and an escape, or a way to a handler (`language/catching.py`).
 """
 
 from collections.abc import Callable, Sequence
