@@ -1,5 +1,6 @@
 """Runs a compiled loop or call, and records it as one step of the tape."""
 
+import copy
 import functools
 import linecache
 from collections.abc import Iterable, Sequence
@@ -84,27 +85,37 @@ class _Step:
     def record(self, outputs: list[Any]) -> None:
         self.likes = list(map(without_memory, outputs))
         inputs = self.inputs
+        self.keep(self.call.params)
+        _tape.record_step(inputs, outputs, self.back)
+
+    def keep(self, params: list[Any]) -> None:
         for tape in _tape.state.tapes:
             for position in self.call.interface.passed:
-                _tape.keep(tape, self.call.params, position)
-        _tape.record_step(inputs, outputs, self.back)
+                _tape.keep(tape, params, position)
 
     def back(self, sweep: Any, cotangents: list[Any], wanted: Any) -> Sequence[Any]:
         seeds = list(map(as_seed, cotangents, self.likes))
         gradients = _with_own_floats(self.call.run_backward(self.pullback, seeds))
         if sweep.is_recorded:
-            again = functools.partial(self.back_again, seeds)
+            self.keep(params := list(self.call.params))  # a checkpoint drops the step's own again
+            again = functools.partial(self.back_again, params, seeds)
             _tape.record_step([*cotangents, *self.inputs], gradients, again)
         return gradients
 
     def back_again(
-        self, seeds: list[Any], sweep: Any, cotangents: list[Any], wanted: list[bool]
+        self,
+        params: list[Any],
+        seeds: list[Any],
+        sweep: Any,
+        cotangents: list[Any],
+        wanted: list[bool],
     ) -> Sequence[Any]:
         """The pullback of `back` is two forward derivatives, since a Hessian is symmetric."""
         if sweep.is_recorded:
             raise UnsupportedError("call ad.pullback inside the function that is differentiated")
-        run, count = self.call.run_backward, len(seeds)
-        direction = list(map(as_tangent, cotangents, self.inputs))
+        call, count = copy.copy(self.call), len(seeds)
+        call.params, run = params, call.run_backward
+        direction = list(map(as_tangent, cotangents, [params[k] for k in self.pullback.wrt]))
         found: list[Any] = [None] * len(wanted)
         if any(wanted[:count]):
             found[:count] = run(self.tangents, direction)[-count:]

@@ -287,3 +287,22 @@ def test_a_loop_of_convolutions_or_sparse_products_does_not_warn():
 
     assert ad.grad(convolves)(np.array([[[0.0, 1.0, 0.0]]]))[0, 0, 1] == 90
     assert_allclose(ad.grad(multiplies)(np.ones(9), 2 * scipy.sparse.eye(9, format="csr")), 1024)
+
+
+@pytest.mark.filterwarnings("ignore::adcompiler.PerformanceWarning")
+def test_a_loop_inside_a_checkpoint_has_second_derivatives():
+    matrix = np.cos(np.arange(40.0)).reshape(4, 10)
+
+    def f(x):
+        total, x = untypable(), x.copy()
+        for _ in ad.checkpointed_range(11):
+            x.fill(x[-1] + 0.1 * x[0])
+            for _ in range(9):
+                x = np.tanh(matrix @ (x @ matrix) / 4 + x)
+        return total + x @ x
+
+    x, direction = np.linspace(0.1, 0.4, 4), np.array([1.0, -2.0, 0.5, 3.0])
+    expected = ad.grad(f, backend="numpy")(x) @ direction
+    assert_allclose(ad.jvp(f, (x,), (direction,))[1], expected, rtol=1e-9)
+    curvature = ad.hvp(f, backend="numpy")(x, direction)
+    assert_allclose(ad.hvp(f)(x, direction), curvature, rtol=1e-8)
