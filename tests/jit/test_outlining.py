@@ -2,6 +2,7 @@
 
 import io
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -289,8 +290,8 @@ def test_a_loop_of_convolutions_or_sparse_products_does_not_warn():
     assert_allclose(ad.grad(multiplies)(np.ones(9), 2 * scipy.sparse.eye(9, format="csr")), 1024)
 
 
-@pytest.mark.filterwarnings("ignore::adcompiler.PerformanceWarning")
 def test_a_loop_inside_a_checkpoint_has_second_derivatives():
+    warnings.simplefilter("ignore", ad.PerformanceWarning)  # the outer loop stays on the tape
     matrix = np.cos(np.arange(40.0)).reshape(4, 10)
 
     def f(x):
