@@ -16,10 +16,10 @@ from typing import Any, NoReturn
 from adcompiler._compiler.infer import ragged
 from adcompiler._compiler.infer.boundary.kinds import is_plain_class
 from adcompiler._compiler.infer.boundary.rebuilding import CAPACITY, ITEMS, LENGTH, START
-from adcompiler._compiler.infer.context import Context, Dead, Restart, Structure, Unsuitable
+from adcompiler._compiler.infer.context import Context, Restart, Structure, Unsuitable
 from adcompiler._compiler.infer.language import elements
 from adcompiler._compiler.infer.language.regions import Loop, branch, nothing
-from adcompiler._compiler.infer.merging import Merger, fill, holes
+from adcompiler._compiler.infer.merging import Merger, holes
 from adcompiler._compiler.infer.values import (
     LIST,
     UNBOUND,
@@ -30,6 +30,7 @@ from adcompiler._compiler.infer.values import (
     Either,
     Fields,
     Gathered,
+    Growth,
     Handle,
     Hole,
     Maybe,
@@ -46,21 +47,26 @@ from adcompiler._compiler.infer.values import (
     is_emulated,
     python_number,
 )
-from adcompiler._compiler.ir.nodes import BOOL, FALSE, I64, ONE, ZERO, Kind, Value, const
+from adcompiler._compiler.ir.nodes import (
+    BOOL,
+    FALSE,
+    I64,
+    LONGEST_AXIS,
+    ONE,
+    ZERO,
+    Kind,
+    Value,
+)
 from adcompiler._library.engine import StandIn
 from adcompiler._library.python.emulated import Deque, Dict, Set
 
-_UNBOUNDED = const(2**40)
 
-
-class _Column:
+class _Column(Growth):
     """A buffer for each part of its values that is not always the same."""
 
     def __init__(self, heap: "Heap", key: tuple[Any, Any]) -> None:
+        super().__init__()
         self.heap, self.cx, self.b, self.key = heap, heap.cx, heap.cx.b, key
-        self.element: Abstract | None = None
-        self.buffers: list[Value] = []
-        self.was_missed = False  # it was read before typing knew what it holds
 
     def _general(self, x: Abstract) -> Abstract:
         """Numbers nearly always vary, so they get holes at once."""
@@ -114,8 +120,7 @@ class _Column:
             ragged.try_for(cx, self.key, x)
             self.heap.give_up()
         if self.element is None:
-            self._make_buffers(element)
-            cx.late_lists += [cx.inputs.top] * self.was_missed
+            elements.make_buffers(cx, self, element, cx.inputs.top)
         elif element is not self.element:
             # This attempt's containers would mean nothing to the next.
             parts = elements.parts_of(element)
@@ -126,14 +131,6 @@ class _Column:
             plan.varied.update([self.key] * bool(dims))
             raise Restart
         return merger
-
-    def _make_buffers(self, element: Abstract) -> None:
-        self.element = element
-        with self.b.inside(self.cx.inputs.top):
-            self.buffers = [
-                self.b.make(Kind.GROWABLE, (), hole.dtype, (_UNBOUNDED, *hole.shape))
-                for hole in holes(element)
-            ]
 
     def reserve(self, length: Value) -> None:
         for buffer in self.buffers:
@@ -147,13 +144,7 @@ class _Column:
             b.write(buffer, [index], b.like(Kind.BORROW, value) if value.shape else value)
 
     def load(self, index: Value) -> Abstract:
-        b = self.b
-        if self.element is None:
-            self.was_missed = True
-            raise Dead("an index is out of range")
-        rows = [b.row(buffer, [index]) for buffer in self.buffers]
-        parts = (b.like(Kind.BORROW, row) if row.shape else row for row in rows)
-        return ragged.unpacked(self.cx, fill(self.element, parts))
+        return elements.load_element(self.cx, self, index)
 
 
 class Heap:
@@ -242,7 +233,7 @@ class Heap:
             if owner == pool and column.element is not None:
                 counter = self._counter(pool, ITEMS if name == ITEMS else None)
                 count = self.b.load(counter, [ZERO])
-                count.low, count.high = ZERO, _UNBOUNDED
+                count.low, count.high = ZERO, LONGEST_AXIS
                 yield name, column.element, column.buffers, count
 
     # Objects and dicts
@@ -301,7 +292,7 @@ class Heap:
 
     def _size(self, x: Handle, name: str) -> Value:
         size: Value = self._load(x, name).value  # type: ignore[attr-defined]
-        size.low, size.high = ZERO, _UNBOUNDED
+        size.low, size.high = ZERO, LONGEST_AXIS
         return size
 
     def length(self, x: Handle) -> Value:

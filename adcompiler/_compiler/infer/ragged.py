@@ -16,9 +16,7 @@ from adcompiler._compiler.infer.values import (
     Tup,
     python_number,
 )
-from adcompiler._compiler.ir.nodes import I64, ZERO, Kind, Value, const
-
-_UNBOUNDED = const(2**40)
+from adcompiler._compiler.ir.nodes import I64, LONGEST_AXIS, ZERO, Kind, Value
 
 
 def try_for(cx: Context, key: object, item: Abstract) -> None:
@@ -53,7 +51,7 @@ def packed(cx: Context, x: Abstract) -> Abstract:
     array = b.like(Kind.BORROW, x.value)
     if array.dtype not in cx.arenas:
         with b.inside(cx.inputs.top):
-            cx.arenas[array.dtype] = b.make(Kind.GROWABLE, (), array.dtype, (_UNBOUNDED,))
+            cx.arenas[array.dtype] = b.make(Kind.GROWABLE, (), array.dtype, (LONGEST_AXIS,))
     start = b.make(Kind.LENGTH, [cx.arenas[array.dtype]], I64)
     b.emit(Kind.RESERVE, [cx.arenas[array.dtype], b.add(start, reduce(b.multiply, array.shape))])
     found = Ragged(tuple(map(python_number, (start, *array.shape))), array.dtype)
@@ -76,7 +74,7 @@ def unpacked(cx: Context, x: Abstract) -> Abstract:
             if cx.heap.is_out_of_reach:
                 cx.refuse("a list of arrays that differ in size is used inside a nested function")
             for size in (item.value for item in x.items if item.value.const is None):  # type: ignore[attr-defined]
-                size.low, size.high = ZERO, _UNBOUNDED
+                size.low, size.high = ZERO, LONGEST_AXIS
             return Arr(cx.b.like(Kind.BORROW, _place(cx, x)), len(x.items) == 2)
         case Maybe():
             return replace(x, value=unpacked(cx, x.value))

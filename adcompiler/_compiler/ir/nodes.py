@@ -197,6 +197,7 @@ def _constant(number: Any, dtype: np.dtype) -> Value:
 
 _whole_constant = functools.lru_cache(4096)(_constant)
 TRUE, FALSE, ZERO, ONE = const(True, BOOL), const(False, BOOL), const(0), const(1)
+LONGEST_AXIS = const(2**40)  # the upper bound of a length that nothing else limits
 
 
 @dataclass(eq=False)

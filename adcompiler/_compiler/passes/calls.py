@@ -16,6 +16,7 @@ from adcompiler._compiler.ir.nodes import (
     ALL,
     FOREVER,
     I64,
+    LONGEST_AXIS,
     NEW,
     ONE,
     TRUE,
@@ -42,7 +43,7 @@ from adcompiler._compiler.passes.call_graph import (
     passed_on,
 )
 
-_UNBOUNDED, _FINISHED = const(2**40), const(-1)
+_FINISHED = const(-1)
 
 
 def run_calls(
@@ -110,7 +111,7 @@ class _Machine:
         self.arenas = self.buffers([value.dtype for value in stored if value.shape])
 
     def buffers(self, dtypes: list[np.dtype]) -> dict[np.dtype, Value]:
-        return {d: self.b.make(Kind.GROWABLE, (), d, [_UNBOUNDED]) for d in dict.fromkeys(dtypes)}
+        return {d: self.b.make(Kind.GROWABLE, (), d, [LONGEST_AXIS]) for d in dict.fromkeys(dtypes)}
 
     def make_room(self, end: Value) -> None:
         """A buffer keeps its greatest length, which its shadow needs."""

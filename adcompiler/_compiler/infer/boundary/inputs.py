@@ -69,14 +69,24 @@ from adcompiler._compiler.infer.values import (
 from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.builder import Builder
 from adcompiler._compiler.ir.functions import COMPARISONS
-from adcompiler._compiler.ir.nodes import ALL, FALSE, I64, ONE, TRUE, ZERO, Value, const
+from adcompiler._compiler.ir.nodes import (
+    ALL,
+    FALSE,
+    I64,
+    LONGEST_AXIS,
+    ONE,
+    TRUE,
+    ZERO,
+    Value,
+    const,
+)
 from adcompiler._compiler.ir.templates import NP, Literal, Name, Template, call, evaluate, infix
 from adcompiler._errors import Obstacle
 from adcompiler._library import registry
 from adcompiler._library.numpy.iteration import as_ufunc, vectorized
 
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
-_LONGEST_AXIS, _MODEST = const(2**40), 2**31
+_MODEST = 2**31
 _PATTERNS = {
     "csr": ("indptr", "indices"),
     "csc": ("indptr", "indices"),
@@ -501,7 +511,7 @@ class Inputs:
             value = self._input(path, Value(I64))
             self.symbols[value] = path
             if is_length(path.source):
-                value.name, value.low, value.high = "n", const(2), _LONGEST_AXIS
+                value.name, value.low, value.high = "n", const(2), LONGEST_AXIS
             elif self.guards.fact(infix("<", 0, path.var, _MODEST)):
                 value.low, value.high = ONE, const(_MODEST)
         self.loaded[path] = python_number(value)

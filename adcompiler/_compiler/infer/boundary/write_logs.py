@@ -17,6 +17,7 @@ from adcompiler._compiler.ir.nodes import (
     AT,
     FOREVER,
     I64,
+    LONGEST_AXIS,
     NEW,
     ONE,
     VIEWS,
@@ -33,7 +34,6 @@ from adcompiler._compiler.passes.dead_code import drop_dead
 
 _LARGE = 16384  # elements; a smaller array is copied in a few microseconds
 _ENTRY_COST = 8  # of logging an element, with copying and comparing one as 1
-_UNBOUNDED = const(2**40)
 _ESTIMATED = "add", "subtract", "multiply", "negative", "minimum", "maximum", "less", "greater"
 
 
@@ -183,8 +183,8 @@ class _Logger(Rewriter):
     def rebuild(self, op: Op) -> list[Value]:
         b, uses = self.b, self.uses
         if op.kind is Kind.BUFFER and op.outs[0] is uses.buffer:
-            self.positions = b.make(Kind.GROWABLE, (), I64, [_UNBOUNDED])
-            self.elements = b.make(Kind.GROWABLE, (), uses.param.dtype, [_UNBOUNDED])
+            self.positions = b.make(Kind.GROWABLE, (), I64, [LONGEST_AXIS])
+            self.elements = b.make(Kind.GROWABLE, (), uses.param.dtype, [LONGEST_AXIS])
             return [self.value(uses.param)]
         if op in uses.ends:
             return [self.contents(self.elements)]

@@ -27,6 +27,7 @@ from adcompiler._compiler.ir import linear
 from adcompiler._compiler.ir.nodes import (
     BOOL,
     I64,
+    LONGEST_AXIS,
     WRITES,
     ZERO,
     Block,
@@ -34,7 +35,6 @@ from adcompiler._compiler.ir.nodes import (
     Op,
     Subroutine,
     Value,
-    const,
 )
 from adcompiler._compiler.ir.rewriter import Rewriter
 from adcompiler._compiler.ir.templates import call, infix
@@ -45,7 +45,6 @@ from adcompiler._errors import Untypable
 
 Body = Callable[[Kwargs], Abstract]  # inlines the function, for these arguments
 _MOST_PASSES = 12
-_LONGEST_AXIS = const(2**40)
 _SPARE_FRAMES = 100  # of Python's limit, for the calls around the first
 # A function is shared once it has been inlined this often, at this cost each and in all.
 _MANY_CALLS, _LEAST_COST, _MOST_TOTAL_COST = 12, 40, 1200
@@ -86,7 +85,7 @@ def _blanks(templates: Iterable[Abstract]) -> tuple[list[Value], Iterator[Value]
         dim: Value(I64) for hole in wanted for dim in hole.shape if isinstance(dim, Hole)
     }
     for length in lengths.values():
-        length.low, length.high = ZERO, _LONGEST_AXIS
+        length.low, length.high = ZERO, LONGEST_AXIS
     values = [Value(x.dtype, [lengths.get(dim, dim) for dim in x.shape], x.name) for x in wanted]
     return [*lengths.values(), *values], iter(values)
 

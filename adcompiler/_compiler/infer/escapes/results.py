@@ -26,11 +26,10 @@ from adcompiler._compiler.infer.values import (
     Tup,
 )
 from adcompiler._compiler.ir import linear
-from adcompiler._compiler.ir.nodes import BOOL, FALSE, I64, TRUE, ZERO, Value, const
+from adcompiler._compiler.ir.nodes import BOOL, FALSE, I64, LONGEST_AXIS, TRUE, ZERO, Value, const
 from adcompiler._errors import Obstacle, Untypable
 
 _ABSENT = {Plain.NONE: NONE, Plain.MISSING: UNBOUND}
-_LONGEST_AXIS = const(2**40)
 
 
 class Results:
@@ -81,7 +80,7 @@ class Results:
     def length(self, seen: int | None) -> Value:
         """Guesses that a length is that of another array, if the two are equal in this call."""
         found = self.scalar(I64)
-        found.low, found.high = ZERO, _LONGEST_AXIS
+        found.low, found.high = ZERO, LONGEST_AXIS
         if seen is None:
             return found
         if 0 < seen <= self.cx.decisions.small:

@@ -29,6 +29,7 @@ from adcompiler._compiler.infer.values import (
     Either,
     Fields,
     Gathered,
+    Growth,
     Handle,
     Hole,
     Maybe,
@@ -46,10 +47,18 @@ from adcompiler._compiler.infer.values import (
     is_none,
 )
 from adcompiler._compiler.ir.invariance import is_invariant
-from adcompiler._compiler.ir.nodes import ALL, BOOL, I64, ZERO, Kind, Value, const
+from adcompiler._compiler.ir.nodes import (
+    ALL,
+    BOOL,
+    I64,
+    LONGEST_AXIS,
+    ZERO,
+    Block,
+    Kind,
+    Value,
+)
 from adcompiler._errors import Untypable
 
-_UNBOUNDED = const(2**40)
 _DEEPEST_ELEMENT = 8
 
 
@@ -228,13 +237,7 @@ def store_element(
             cx.heap.admit([item])
             raise
     if growth.element is None:
-        growth.element = element
-        cx.late_lists += [ref.born] * growth.was_missed
-        with b.inside(ref.born):
-            for hole in holes(element):
-                growth.buffers.append(
-                    b.make(Kind.GROWABLE, (), hole.dtype, (_UNBOUNDED, *hole.shape))
-                )
+        make_buffers(cx, growth, element, ref.born)
     elif element is not growth.element:
         cx.decisions.growing[ref.site] = kinds_of(cx, element)
         raise Restart
@@ -249,19 +252,27 @@ def store_element(
         b.write(buffer, [index], b.like(Kind.BORROW, value) if value.shape else value)
 
 
+def make_buffers(cx: Context, growth: Growth, element: Abstract, block: Block) -> None:
+    growth.element = element
+    cx.late_lists += [block] * growth.was_missed
+    with cx.b.inside(block):
+        for hole in holes(element):
+            shape = LONGEST_AXIS, *hole.shape
+            growth.buffers.append(cx.b.make(Kind.GROWABLE, (), hole.dtype, shape))
+
+
 def _is_storable(element: Abstract) -> bool:
     kinds = Num | Arr | Compound | Choice | Either | Maybe | Static
     return all(isinstance(part, kinds) for part in parts_of(element))
 
 
-def load_element(cx: Context, ref: Ref, index: Value) -> Abstract:
-    assert ref.growth is not None
-    if ref.growth.element is None:
-        ref.growth.was_missed = True
+def load_element(cx: Context, growth: Growth, index: Value) -> Abstract:
+    if growth.element is None:
+        growth.was_missed = True
         raise Dead("an index is out of range")
-    rows = [cx.b.row(buffer, [index]) for buffer in ref.growth.buffers]
+    rows = [cx.b.row(buffer, [index]) for buffer in growth.buffers]
     parts = (cx.b.like(Kind.BORROW, row) if row.shape else row for row in rows)
-    return ragged.unpacked(cx, fill(ref.growth.element, parts))
+    return ragged.unpacked(cx, fill(growth.element, parts))
 
 
 def columns(cx: Context, ref: Ref) -> list[Value]:

@@ -45,7 +45,7 @@ from adcompiler._compiler.infer.values import (
     is_supported,
     python_number,
 )
-from adcompiler._compiler.ir.nodes import FALSE, ONE, TRUE, WRITES, ZERO, Value, const
+from adcompiler._compiler.ir.nodes import FALSE, LONGEST_AXIS, ONE, TRUE, WRITES, ZERO, Value
 from adcompiler._compiler.ir.templates import Name, Slot, Template, call, tuple_of
 from adcompiler._errors import UnsupportedError
 
@@ -242,7 +242,7 @@ class _Reader:
         for axis in range(guards.fact(first.var.attribute("ndim"))):
             if axis in uneven:
                 length = self.number(self.derived("lengths_along", group, axis), index)
-                length.low, length.high = ONE, const(2**40)
+                length.low, length.high = ONE, LONGEST_AXIS
             else:
                 length = inputs.length_of(first, axis)
             shape.append(length)

@@ -159,8 +159,8 @@ def _of_container(cx: Context, x: Ref | Record) -> Lazy:
     contents = cx.contents(x)
     if isinstance(contents, Fields):
         items = of_items([containers.adopt(cx, key) for key in contents.keys])
-    elif isinstance(x, Ref) and x.growth:
-        items = Lazy(contents.value, lambda k: elements.load_element(cx, x, k))
+    elif isinstance(x, Ref) and (growth := x.growth):
+        items = Lazy(contents.value, lambda k: elements.load_element(cx, growth, k))
     else:
         items = replace(of_items(contents.items), item=lambda k: cx.contents(x).items[k.const])
     return (
