@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from adcompiler._advice import Advice
 from adcompiler._compiler.infer.boundary.guards import Guards, Path
-from adcompiler._compiler.infer.boundary.inputs import Inputs, LinearForm
+from adcompiler._compiler.infer.boundary.inputs import Inputs
+from adcompiler._compiler.infer.boundary.integers import LinearForm
 from adcompiler._compiler.infer.boundary.interface import Escape
 from adcompiler._compiler.infer.boundary.kinds import is_definition
 from adcompiler._compiler.infer.cells import Cells
